@@ -1,0 +1,66 @@
+//! One error type: what went wrong, what to do about it, and the exit status that says so.
+
+use std::{fmt::Display, io};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    NoMatch,
+    /// Bad usage or bad input.
+    Usage,
+    /// Nothing that was asked for could be measured, or a gate lacks its numbers.
+    Unmeasurable,
+    CommandNotExecutable,
+    CommandNotFound,
+    /// The reader of our output has gone, which ends a tool quietly.
+    ClosedPipe,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+impl Error {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), fix: None }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(Kind::Usage, message)
+    }
+
+    pub fn unmeasurable(message: impl Into<String>) -> Self {
+        Self::new(Kind::Unmeasurable, message)
+    }
+
+    /// A failure to read or write `what`, such as a path.
+    pub fn io(what: impl Display, error: io::Error) -> Self {
+        let kind = if error.kind() == io::ErrorKind::BrokenPipe { Kind::ClosedPipe } else { Kind::Usage };
+        Self::new(kind, format!("{what}: {error}"))
+    }
+
+    pub fn with_fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    /// Puts the place, such as a file and line, before the cause.
+    pub fn at(self, place: impl Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    pub fn status(&self) -> u8 {
+        match self.kind {
+            Kind::ClosedPipe => 0,
+            Kind::NoMatch => 1,
+            Kind::Usage => 2,
+            Kind::Unmeasurable => 125,
+            Kind::CommandNotExecutable => 126,
+            Kind::CommandNotFound => 127,
+        }
+    }
+}

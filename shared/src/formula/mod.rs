@@ -1,0 +1,167 @@
+//! The one formula language, which covers Intel's formulas and thresholds, Linux's metrics and our own.
+//!
+//! From loosest to tightest: `x if c else y`, `|`, `^`, `&`, comparisons, `+ -`, `* / %`. Any name may be written
+//! in backquotes. What cannot be computed is NaN.
+
+mod parse;
+
+use std::fmt::{self, Display};
+
+/// A formula over names of type `N`: text when parsed, and whatever they are bound to later.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Expr<N = String> {
+    Number(f64),
+    Name(N),
+    Binary(Op, Box<[Expr<N>; 2]>),
+    /// The condition, the value if it holds, and the value otherwise.
+    If(Box<[Expr<N>; 3]>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Op {
+    Or,
+    Xor,
+    And,
+    Less,
+    Greater,
+    AtMost,
+    AtLeast,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Min,
+    Max,
+    /// Linux's `d_ratio`: a division that gives 0 for a divisor of 0.
+    Ratio,
+}
+
+/// Each operator's spelling and how tightly it binds; 0 marks a function.
+const OPERATORS: [(Op, &str, u8); 15] = [
+    (Op::Or, "|", 1),
+    (Op::Xor, "^", 2),
+    (Op::And, "&", 3),
+    (Op::Less, "<", 4),
+    (Op::Greater, ">", 4),
+    (Op::AtMost, "<=", 4),
+    (Op::AtLeast, ">=", 4),
+    (Op::Add, "+", 5),
+    (Op::Subtract, "-", 5),
+    (Op::Multiply, "*", 6),
+    (Op::Divide, "/", 6),
+    (Op::Remainder, "%", 6),
+    (Op::Min, "min", 0),
+    (Op::Max, "max", 0),
+    (Op::Ratio, "d_ratio", 0),
+];
+
+/// NaN is false, so a threshold that cannot be computed is not crossed.
+pub fn is_true(value: f64) -> bool {
+    value.abs() > 0.0
+}
+
+impl Op {
+    pub fn apply(self, a: f64, b: f64) -> f64 {
+        match self {
+            Op::Or => (is_true(a) || is_true(b)).into(),
+            Op::Xor => (is_true(a) != is_true(b)).into(),
+            Op::And => (is_true(a) && is_true(b)).into(),
+            Op::Less => (a < b).into(),
+            Op::Greater => (a > b).into(),
+            Op::AtMost => (a <= b).into(),
+            Op::AtLeast => (a >= b).into(),
+            Op::Add => a + b,
+            Op::Subtract => a - b,
+            Op::Multiply => a * b,
+            Op::Remainder => a % b,
+            Op::Min | Op::Max | Op::Ratio if a.is_nan() || b.is_nan() => f64::NAN,
+            Op::Min => a.min(b),
+            Op::Max => a.max(b),
+            Op::Divide | Op::Ratio if b != 0.0 => a / b,
+            Op::Divide => f64::NAN,
+            Op::Ratio => 0.0,
+        }
+    }
+}
+
+impl<N> Expr<N> {
+    /// Computes at once what needs no names.
+    pub fn binary(op: Op, a: Self, b: Self) -> Self {
+        match (a, b) {
+            (Self::Number(a), Self::Number(b)) => Self::Number(op.apply(a, b)),
+            (a, b) => Self::Binary(op, Box::new([a, b])),
+        }
+    }
+
+    pub fn evaluate(&self, value_of: &impl Fn(&N) -> f64) -> f64 {
+        match self {
+            Self::Number(number) => *number,
+            Self::Name(name) => value_of(name),
+            Self::Binary(op, parts) => op.apply(parts[0].evaluate(value_of), parts[1].evaluate(value_of)),
+            Self::If(parts) => parts[if is_true(parts[0].evaluate(value_of)) { 1 } else { 2 }].evaluate(value_of),
+        }
+    }
+
+    /// Replaces each name by a formula. A branch that a constant condition rules out is not visited.
+    pub fn substitute<M, E>(&self, replace: &mut impl FnMut(&N) -> Result<Expr<M>, E>) -> Result<Expr<M>, E> {
+        Ok(match self {
+            Self::Number(number) => Expr::Number(*number),
+            Self::Name(name) => replace(name)?,
+            Self::Binary(op, parts) => Expr::binary(*op, parts[0].substitute(replace)?, parts[1].substitute(replace)?),
+            Self::If(parts) => match parts[0].substitute(replace)? {
+                Expr::Number(condition) => parts[if is_true(condition) { 1 } else { 2 }].substitute(replace)?,
+                condition => {
+                    Expr::If(Box::new([condition, parts[1].substitute(replace)?, parts[2].substitute(replace)?]))
+                }
+            },
+        })
+    }
+
+    pub fn for_each_name<'a>(&'a self, visit: &mut impl FnMut(&'a N)) {
+        match self {
+            Self::Number(_) => {}
+            Self::Name(name) => visit(name),
+            Self::Binary(_, parts) => parts.iter().for_each(|part| part.for_each_name(visit)),
+            Self::If(parts) => parts.iter().for_each(|part| part.for_each_name(visit)),
+        }
+    }
+}
+
+impl Expr {
+    /// Writes the formula, in parentheses if it binds more loosely than `context`.
+    fn write(&self, out: &mut fmt::Formatter, context: u8) -> fmt::Result {
+        let parenthesis =
+            |out: &mut fmt::Formatter, own: u8, text| out.write_str(if own < context { text } else { "" });
+        match self {
+            Self::Number(number) if number.is_finite() => write!(out, "{number}"),
+            Self::Number(_) => out.write_str("(0 / 0)"),
+            Self::Name(name) if parse::is_plain_name(name) => out.write_str(name),
+            Self::Name(name) => write!(out, "`{name}`"),
+            Self::Binary(op, parts) => match OPERATORS[*op as usize] {
+                (_, function, 0) => write!(out, "{function}({}, {})", parts[0], parts[1]),
+                (_, symbol, own) => {
+                    parenthesis(out, own, "(")?;
+                    parts[0].write(out, own)?;
+                    write!(out, " {symbol} ")?;
+                    parts[1].write(out, own + 1)?;
+                    parenthesis(out, own, ")")
+                }
+            },
+            Self::If(parts) => {
+                parenthesis(out, 0, "(")?;
+                parts[1].write(out, 1)?;
+                out.write_str(" if ")?;
+                parts[0].write(out, 1)?;
+                write!(out, " else {}", parts[2])?;
+                parenthesis(out, 0, ")")
+            }
+        }
+    }
+}
+
+impl Display for Expr {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.write(out, 0)
+    }
+}

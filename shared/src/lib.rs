@@ -1,0 +1,31 @@
+//! The library under the five tools. Each step, from `kernel` to `render`, knows only the steps before it;
+//! `error` and `record` are the vocabulary of all of them.
+
+pub mod error;
+pub mod record;
+
+pub mod kernel;
+
+pub mod machine;
+
+pub mod formula;
+
+pub mod catalog;
+
+pub mod event;
+
+pub mod plan;
+
+pub mod target;
+
+pub mod measure;
+
+pub mod analyse;
+
+pub mod run;
+
+pub mod render;
+
+pub mod tool;
+
+pub use error::{Error, Result};

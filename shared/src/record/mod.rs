@@ -1,0 +1,72 @@
+//! The JSON Lines that join the tools: a contract, described in `docs/records.md`.
+
+mod counting;
+mod listing;
+mod sampling;
+mod stream;
+
+pub use counting::*;
+pub use listing::*;
+pub use sampling::*;
+pub use stream::{Line, Reader, write_line};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The `v` of every record that this release writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
+
+/// The `scope` of a result that is not broken down.
+pub const ALL: &str = "all";
+
+macro_rules! records {
+    ($($name:ident),*) => {
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(tag = "type", rename_all = "lowercase")]
+        #[allow(clippy::large_enum_variant, reason = "records are written as they are made")]
+        pub enum Record {
+            $($name($name),)*
+            /// A type from a later release or another program.
+            #[serde(other, skip_serializing)]
+            #[schemars(skip)]
+            Unknown,
+        }
+
+        $(impl From<$name> for Record {
+            fn from(record: $name) -> Self {
+                Self::$name(record)
+            }
+        })*
+    };
+}
+
+records!(Machine, Pmu, Event, Metric, Group, Run, Count, Node, Value, Finding, Change, Profile, Stack, Hotspot, Note);
+
+/// Something that the reader of a result should know, such as a step down in precision.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Note {
+    /// Stable, such as `no-pmu`, `not-precise` or `user-only`.
+    pub code: String,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+}
+
+impl Note {
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into(), fix: None }
+    }
+
+    pub fn with_fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    /// An error that cost only a part of the result.
+    pub fn from_error(code: &str, error: crate::Error) -> Self {
+        Self { code: code.into(), message: error.message, fix: error.fix }
+    }
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}

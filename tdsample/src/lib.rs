@@ -1,0 +1,11 @@
+//! serde_json.
+
+use shared::{Result, tool::Host};
+
+#[derive(Debug, clap::Parser)]
+#[command(version, about)]
+pub struct Cli {}
+
+pub fn run(_cli: Cli, _host: &mut Host) -> Result<u8> {
+    todo!()
+}
