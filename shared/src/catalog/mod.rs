@@ -1,6 +1,7 @@
 //! One set of events and metrics for each PMU, from sysfs, the built-in models and the vendors' files.
 
 mod entry;
+pub mod vendor;
 
 pub use entry::*;
 
