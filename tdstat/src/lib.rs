@@ -1,5 +1,8 @@
 //! serde_json.
 
+pub mod import;
+pub mod judge;
+
 use shared::{Result, tool::Host};
 
 #[derive(Debug, clap::Parser)]
