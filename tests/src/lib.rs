@@ -1,1 +1,20 @@
 //! What the tests and the benchmark share.
+//!
+//! ```no_run
+//! use tests::{Shell, Values};
+//!
+//! let output = Shell::vpmu("spr", "dram-latency").catalog().run("tdstat -l3 -- spin 1").ok();
+//! assert!(output.node("Memory_Bound").number("value") > 50.0);
+//! ```
+
+mod binaries;
+mod in_process;
+mod material;
+mod output;
+mod shell;
+
+pub use binaries::{TOOLS, binaries, build_tools, checkout};
+pub use in_process::InProcess;
+pub use material::{material, peers, truth};
+pub use output::{Output, Values};
+pub use shell::Shell;
