@@ -1,10 +1,13 @@
 //! Attrs and places into counters and rings. Nothing else calls `perf_event_open`.
 
+mod explain;
 mod linux;
+mod ring;
 
+pub use explain::explain;
 pub use linux::Linux;
 
-use std::{fs::File, io};
+use std::{fs::File, io, os::fd::BorrowedFd};
 
 /// The attr `type`s that the kernel fixes.
 pub mod pmu_type {
@@ -65,7 +68,7 @@ pub struct Options {
     /// Groups open disabled. This one starts by itself when its task calls exec.
     pub start_on_exec: bool,
     pub pinned: bool,
-    /// What the records of a sampling group hold.
+    /// What the records of a sampling group hold. Their times are those of `CLOCK_MONOTONIC`.
     pub recording: Option<Recording>,
 }
 
@@ -77,7 +80,10 @@ pub struct Recording {
     pub user_stack_bytes: u32,
     /// The leader also reports mappings, names, forks and exits.
     pub side_band: bool,
-    pub wakeup_bytes: u32,
+    /// Mappings carry their file's build id. Needs Linux 5.12.
+    pub build_ids: bool,
+    /// Each event counts the records that did not fit its ring. Needs Linux 6.0.
+    pub count_lost: bool,
 }
 
 /// A group's totals since it was opened.
@@ -108,4 +114,40 @@ pub trait Group: Send {
 
     /// Fails with `UnexpectedEof` for a pinned group that has lost its counters.
     fn read(&mut self, into: &mut Reading) -> io::Result<()>;
+
+    /// What a reader of this group's records must know of each event, the leader first.
+    fn members(&self) -> Vec<Member> {
+        Vec::new()
+    }
+
+    /// Gives the leader a ring of `bytes`, a power of two.
+    fn map(&mut self, _bytes: usize) -> io::Result<Box<dyn Ring>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Sends the records of all events to another group's ring on the same CPU.
+    fn redirect(&mut self, _ring: &dyn Ring) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// How many records each event has lost; empty without `Recording::count_lost`.
+    fn lost(&mut self) -> io::Result<Vec<u64>> {
+        Ok(Vec::new())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Member {
+    /// What its records are marked with.
+    pub id: u64,
+    /// The whole `perf_event_attr`, as perf.data holds it.
+    pub attr: Vec<u8>,
+}
+
+pub trait Ring: Send {
+    /// Readable when the ring is half full.
+    fn fd(&self) -> BorrowedFd<'_>;
+
+    /// Moves all records, each whole, to the end of `into`.
+    fn drain(&mut self, into: &mut Vec<u8>);
 }

@@ -40,7 +40,10 @@ macro_rules! records {
     };
 }
 
-records!(Machine, Pmu, Event, Metric, Group, Run, Count, Node, Value, Finding, Change, Profile, Stack, Hotspot, Note);
+records!(
+    Machine, Pmu, Event, Metric, Group, Run, Count, Node, Value, Finding, Change, Profile, Stack, Hotspot, Annotation,
+    Cacheline, Note
+);
 
 /// Something that the reader of a result should know, such as a step down in precision.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,0 +1,99 @@
+//! Why the kernel refused an event, and the smallest change that makes it accept.
+
+use super::{Attr, Period, Place, pmu_type};
+use crate::Error;
+use std::io;
+
+/// `paranoid` is the value of `kernel.perf_event_paranoid`. The caller adds the event's name with `Error::at`.
+pub fn explain(error: &io::Error, attr: &Attr, place: Place, paranoid: i32) -> Error {
+    let (cause, fix) = match error.raw_os_error() {
+        Some(libc::EACCES | libc::EPERM) => return forbidden(error, attr, place, paranoid),
+        Some(libc::ENOENT) if attr.precise_ip > 0 => ("no PMU here samples this event precisely", Some(LESS_PRECISE)),
+        Some(libc::ENOENT) if attr.type_id == pmu_type::SOFTWARE => ("this kernel does not have the event", None),
+        Some(libc::ENOENT) => (
+            "no PMU here has this event; most virtual machines have no hardware counters",
+            Some("`pmu-list` shows the events that there are"),
+        ),
+        Some(libc::EOPNOTSUPP) if attr.precise_ip > 0 => ("the PMU cannot be that precise", Some(LESS_PRECISE)),
+        Some(libc::EOPNOTSUPP) if attr.period.is_some() => {
+            ("the PMU can count but not sample", Some("sample the clock instead: -e cpu-clock"))
+        }
+        Some(libc::EOPNOTSUPP) => ("the PMU does not support one of the event's modifiers", None),
+        Some(libc::EINVAL) => (invalid(attr), None),
+        Some(libc::ENODATA) => ("this CPU samples loads only in a group led by mem-loads-aux", Some("use --mem loads")),
+        Some(libc::ENXIO) => {
+            ("the event needs a register that is out of reach, as is usual in a virtual machine", None)
+        }
+        Some(libc::ENODEV) => ("the CPU is offline or lacks the feature, or the task has exited", None),
+        Some(libc::ESRCH) => ("the task has exited", None),
+        Some(libc::EMFILE | libc::ENFILE) => (
+            "too many open files: each event takes one for each CPU or thread",
+            Some("raise the hard limit (ulimit -Hn), or observe fewer events, CPUs or threads"),
+        ),
+        Some(libc::EBUSY) => ("another program holds the PMU for itself", Some("stop the other profiler")),
+        Some(libc::E2BIG) => ("the group is too large, or the event uses a field that this kernel lacks", None),
+        Some(libc::ENOSYS) => ("this kernel or sandbox has no perf_event_open", None),
+        None if error.kind() == io::ErrorKind::Unsupported => ("the event uses a field that this kernel lacks", None),
+        _ => return Error::unmeasurable(format!("the kernel refused the event: {error}")),
+    };
+    Error { fix: fix.map(Into::into), ..Error::unmeasurable(cause) }
+}
+
+const LESS_PRECISE: &str = "leave out the `p` modifier";
+
+fn invalid(attr: &Attr) -> &'static str {
+    match attr.period {
+        None if attr.precise_ip > 0 => "the kernel refuses a precise event that only counts",
+        None if attr.exclude.user || attr.exclude.kernel => {
+            "the kernel calls the event invalid: its group does not fit the PMU, a term is out of range, \
+             or its PMU cannot follow a task or tell user from kernel mode"
+        }
+        None => {
+            "the kernel calls the event invalid: its group does not fit the PMU, a term is out of range, \
+             or its PMU cannot follow a task"
+        }
+        Some(Period::Hertz(_)) => {
+            "the kernel calls the event invalid: it cannot be sampled, its group does not fit the PMU, \
+             or its rate is over kernel.perf_event_max_sample_rate"
+        }
+        Some(Period::Events(_)) => {
+            "the kernel calls the event invalid: it cannot be sampled with this period, or its group does not fit the PMU"
+        }
+    }
+}
+
+fn forbidden(error: &io::Error, attr: &Attr, place: Place, paranoid: i32) -> Error {
+    const ANY_THREAD: u64 = 1 << 21;
+    let (what, needed) = match place {
+        Place::Cpu(_) => ("observing whole CPUs", 0),
+        Place::Cgroup { .. } => ("observing a cgroup", 0),
+        _ if attr.type_id == pmu_type::RAW && attr.config[0] & ANY_THREAD != 0 => {
+            ("counting both threads of a core", 0)
+        }
+        _ if !attr.exclude.kernel => ("observing kernel mode", 1),
+        _ => ("observing a program", 2),
+    };
+    // The setting gives EACCES. EPERM comes from a filter in front of the call, whatever the setting is.
+    if error.raw_os_error() == Some(libc::EPERM) {
+        return Error::unmeasurable(format!(
+            "perf_event_open is not permitted, most likely by a container's seccomp filter \
+             (kernel.perf_event_paranoid is {paranoid})"
+        ))
+        .with_fix("start the container with --cap-add PERFMON, or allow perf_event_open in its seccomp profile");
+    }
+    if paranoid > needed {
+        return Error::unmeasurable(format!(
+            "kernel.perf_event_paranoid is {paranoid}, and {what} needs {needed} or less"
+        ))
+        .with_fix(format!("sudo sysctl kernel.perf_event_paranoid={needed}"));
+    }
+    let allowed = format!("although kernel.perf_event_paranoid is {paranoid}");
+    match place {
+        Place::Task { tid, .. } if tid != 0 => Error::unmeasurable(format!(
+            "task {tid} may not be observed, {allowed}: it is another user's, or a security module forbids it"
+        ))
+        .with_fix("run as the task's owner, or with CAP_PERFMON"),
+        _ => Error::unmeasurable(format!("a security module such as SELinux forbids the event, {allowed}"))
+            .with_fix("run with CAP_PERFMON, or allow perf_event in the module's policy"),
+    }
+}
