@@ -2,12 +2,14 @@
 
 mod counting;
 mod listing;
+mod round;
 mod sampling;
 mod stream;
 
 pub use counting::*;
 pub use listing::*;
 pub use sampling::*;
+pub(crate) use stream::write_number;
 pub use stream::{Line, Reader, write_line};
 
 use schemars::JsonSchema;
@@ -20,16 +22,33 @@ pub const VERSION: u32 = 1;
 pub const ALL: &str = "all";
 
 macro_rules! records {
-    ($($name:ident),*) => {
+    ($($name:ident = $tag:literal),* $(,)?) => {
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-        #[serde(tag = "type", rename_all = "lowercase")]
+        #[serde(tag = "type")]
         #[allow(clippy::large_enum_variant, reason = "records are written as they are made")]
         pub enum Record {
-            $($name($name),)*
+            $(#[serde(rename = $tag)] $name($name),)*
             /// A type from a later release or another program.
             #[serde(other, skip_serializing)]
             #[schemars(skip)]
             Unknown,
+        }
+
+        impl Record {
+            /// Reads the fields of a record whose type is known, which spares serde a copy of them all.
+            fn parse(tag: &str, json: &str) -> serde_json::Result<Self> {
+                match tag {
+                    $($tag => serde_json::from_str(json).map(Self::$name),)*
+                    _ => serde_json::from_str::<serde::de::IgnoredAny>(json).map(|_| Self::Unknown),
+                }
+            }
+
+            fn write(&self, out: &mut impl std::io::Write) -> std::io::Result<()> {
+                match self {
+                    $(Self::$name(fields) => stream::write_tagged(out, $tag, fields),)*
+                    Self::Unknown => Ok(()),
+                }
+            }
         }
 
         $(impl From<$name> for Record {
@@ -40,10 +59,39 @@ macro_rules! records {
     };
 }
 
-records!(
-    Machine, Pmu, Event, Metric, Group, Run, Count, Node, Value, Finding, Change, Profile, Stack, Hotspot, Annotation,
-    Cacheline, Note
-);
+records! {
+    Machine = "machine",
+    Pmu = "pmu",
+    Event = "event",
+    Metric = "metric",
+    Group = "group",
+    Run = "run",
+    Count = "count",
+    Node = "node",
+    Value = "value",
+    Finding = "finding",
+    Change = "change",
+    Profile = "profile",
+    Stack = "stack",
+    Hotspot = "hotspot",
+    Annotation = "annotation",
+    Cacheline = "cacheline",
+    Note = "note",
+}
+
+impl Record {
+    /// Where and when a result of counting was measured.
+    pub fn origin(&self) -> Option<&Origin> {
+        match self {
+            Self::Count(Count { origin, .. })
+            | Self::Node(Node { origin, .. })
+            | Self::Value(Value { origin, .. })
+            | Self::Finding(Finding { origin, .. })
+            | Self::Change(Change { origin, .. }) => Some(origin),
+            _ => None,
+        }
+    }
+}
 
 /// Something that the reader of a result should know, such as a step down in precision.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,36 +3,136 @@
 use super::{Record, VERSION};
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
-use std::io::{self, BufRead, Write};
+use serde_json::{
+    ser::{CompactFormatter, Formatter},
+    value::RawValue,
+};
+use std::{
+    borrow::Cow,
+    io::{self, BufRead, Read, Write},
+};
+
+/// The longest record that is read, in MiB.
+const MAX_MIB: u64 = 16;
+const MAX_BYTES: u64 = MAX_MIB << 20;
 
 pub fn write_line(out: &mut impl Write, record: &Record) -> io::Result<()> {
+    record.write(out)
+}
+
+pub(super) fn write_tagged(out: &mut impl Write, tag: &str, fields: &impl Serialize) -> io::Result<()> {
     #[derive(Serialize)]
-    struct Versioned<'a> {
-        #[serde(flatten)]
-        record: &'a Record,
+    struct Tagged<'a, T> {
+        r#type: &'a str,
         v: u32,
+        #[serde(flatten)]
+        fields: &'a T,
     }
-    serde_json::to_writer(&mut *out, &Versioned { record, v: VERSION })?;
+    let mut serializer = serde_json::Serializer::with_formatter(&mut *out, WholeNumbers);
+    Tagged { r#type: tag, v: VERSION, fields }.serialize(&mut serializer)?;
     out.write_all(b"\n")
+}
+
+/// Writes a finite number as JSON does, but `12` for `12.0`.
+pub(crate) fn write_number<W: Write + ?Sized>(out: &mut W, value: f64) -> io::Result<()> {
+    let whole = value as i64;
+    if whole as f64 == value { CompactFormatter.write_i64(out, whole) } else { CompactFormatter.write_f64(out, value) }
+}
+
+struct WholeNumbers;
+
+impl Formatter for WholeNumbers {
+    fn write_f64<W: Write + ?Sized>(&mut self, out: &mut W, value: f64) -> io::Result<()> {
+        write_number(out, value)
+    }
 }
 
 /// A record that was read, with its text so that it can be passed on with the fields that we do not know.
 #[derive(Debug, Clone)]
 pub struct Line {
     pub number: usize,
+    /// On one line, without its end.
     pub text: String,
     pub record: Record,
 }
 
+/// Reads one record a line, or records as jq prints them. A type that we do not know comes as `Record::Unknown`.
+/// The first error ends the input.
 pub struct Reader<R> {
-    lines: std::iter::Enumerate<io::Lines<R>>,
+    input: R,
     source: String,
+    buffer: Vec<u8>,
+    lines_read: usize,
+    failed: bool,
+    cut_off: bool,
 }
 
 impl<R: BufRead> Reader<R> {
     /// `source` names the input in errors.
     pub fn new(input: R, source: impl Into<String>) -> Self {
-        Self { lines: input.lines().enumerate(), source: source.into() }
+        Self { input, source: source.into(), buffer: Vec::new(), lines_read: 0, failed: false, cut_off: false }
+    }
+
+    /// Whether the error was that the input ended within a record, so that all before it is whole.
+    pub fn is_cut_off(&self) -> bool {
+        self.cut_off
+    }
+
+    /// The next line that holds anything but the punctuation of an array.
+    fn next_text(&mut self) -> Result<Option<String>> {
+        loop {
+            self.buffer.clear();
+            self.lines_read += 1;
+            let read = (&mut self.input).take(MAX_BYTES).read_until(b'\n', &mut self.buffer);
+            match read.map_err(|error| Error::io("cannot read", error))? as u64 {
+                0 => return Ok(None),
+                MAX_BYTES => return Err(too_long()),
+                _ => {}
+            }
+            let text = String::from_utf8_lossy(&self.buffer);
+            let text = text.trim_start_matches('\u{feff}').trim();
+            if !matches!(text, "" | "[" | "]" | "[]" | ",") {
+                return Ok(Some(text.to_owned()));
+            }
+        }
+    }
+
+    /// Reads on to the end of the record that `start` opens, and puts it on one line.
+    fn complete(&mut self, start: &str) -> Result<String> {
+        let mut rest = (&mut self.input).take(MAX_BYTES);
+        let mut json = serde_json::Deserializer::from_reader(start.as_bytes().chain(&mut rest));
+        match Box::<RawValue>::deserialize(&mut json) {
+            Ok(whole) => {
+                // The end of the last line is still to be read.
+                self.lines_read += whole.get().matches('\n').count();
+                Ok(whole.get().lines().map(str::trim).collect())
+            }
+            Err(_) if rest.limit() == 0 => Err(too_long()),
+            Err(error) if error.is_eof() => {
+                self.cut_off = true;
+                Err(Error::usage("the input ends in the middle of a record"))
+            }
+            Err(error) => Err(malformed(&error)),
+        }
+    }
+
+    fn parse(&mut self, mut text: String) -> Result<(String, Record)> {
+        if !text.starts_with('{') {
+            return Err(Error::usage("not a record: expected a JSON object, as these tools write with --json"));
+        }
+        let mut parsed = parse(&text);
+        if matches!(&parsed, Err(Fault::Json(error)) if error.is_eof()) {
+            text = self.complete(&text)?;
+            parsed = parse(&text);
+        }
+        match parsed {
+            Ok(record) => Ok((text, record)),
+            Err(Fault::Json(error)) => Err(malformed(&error)),
+            Err(Fault::Newer(version)) => {
+                let message = format!("the record has format version {version}, newer than this release's {VERSION}");
+                Err(Error::usage(message).with_fix("read it with a newer tdtools"))
+            }
+        }
     }
 }
 
@@ -40,17 +140,51 @@ impl<R: BufRead> Iterator for Reader<R> {
     type Item = Result<Line>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            #[serde(flatten)]
-            record: Record,
+        if self.failed {
+            return None;
         }
-        let (index, text) = self.lines.next()?;
-        let number = index + 1;
-        let parse = |text: String| {
-            let Versioned { record } = serde_json::from_str(&text)?;
-            Ok(Line { number, text, record })
-        };
-        Some(text.and_then(parse).map_err(|error| Error::io(format!("{}, line {number}", self.source), error)))
+        let text = self.next_text().transpose()?;
+        let number = self.lines_read;
+        let line = text.and_then(|text| self.parse(text)).map(|(text, record)| Line { number, text, record });
+        self.failed = line.is_err();
+        Some(line.map_err(|error| error.at(format_args!("{}, line {number}", self.source))))
     }
+}
+
+enum Fault {
+    Json(serde_json::Error),
+    Newer(u64),
+}
+
+fn parse(text: &str) -> Result<Record, Fault> {
+    #[derive(Deserialize)]
+    struct Head<'a> {
+        #[serde(borrow)]
+        r#type: Cow<'a, str>,
+        v: Option<u64>,
+    }
+    if let Some(tag) = own_tag(text) {
+        return Record::parse(tag, text).map_err(Fault::Json);
+    }
+    match serde_json::from_str(text).map_err(Fault::Json)? {
+        Head { v: Some(version), .. } if version > VERSION.into() => Err(Fault::Newer(version)),
+        Head { r#type, .. } => Record::parse(&r#type, text).map_err(Fault::Json),
+    }
+}
+
+/// The type of a line that starts as ours do, found without a pass over all of it.
+fn own_tag(text: &str) -> Option<&str> {
+    let (tag, rest) = text.strip_prefix(r#"{"type":""#)?.split_once('"')?;
+    rest.starts_with(r#","v":1,"#).then_some(tag)
+}
+
+fn malformed(error: &serde_json::Error) -> Error {
+    // serde counts lines within the record, which would contradict our count within the file.
+    let cause = error.to_string();
+    let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+    Error::usage(format!("malformed record: {cause}"))
+}
+
+fn too_long() -> Error {
+    Error::usage(format!("a record is longer than the limit of {MAX_MIB} MiB"))
 }

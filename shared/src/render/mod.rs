@@ -1,33 +1,24 @@
 //! Records into JSON Lines, text, CSV, HTML and Prometheus's format.
+//!
+//! A renderer sees only records. Notes come at any time. For each interval, and then for the whole run, each scope
+//! has its counts, nodes, values and findings. Changes follow, and `run` is last.
 
-use crate::{
-    Result,
-    record::{Line, Record},
-    tool::Host,
-};
-use std::{borrow::Cow, path::PathBuf};
+mod csv;
+mod file;
+mod format;
+mod output;
+mod place;
+mod progress;
+mod words;
 
-#[derive(Debug, Clone, Default, clap::Args)]
-pub struct OutputArgs {
-    /// Write JSON Lines, even to a terminal
-    #[arg(long, conflicts_with = "format")]
-    pub json: bool,
-    /// The output format [default: text on a terminal, else json]
-    #[arg(long)]
-    pub format: Option<Format>,
-    /// Write to FILE, in the format of its extension
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-}
+pub use file::WholeFile;
+pub use format::{Format, OutputArgs};
+pub use output::Output;
+pub use place::{hostname, rank};
+pub use progress::Progress;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    Json,
-    Text,
-    Csv,
-    Html,
-    Prometheus,
-}
+use crate::record::Record;
+use std::{borrow::Cow, io};
 
 /// How much of the records the text shows.
 #[derive(Debug, Clone, Copy, Default)]
@@ -36,42 +27,33 @@ pub struct View {
     pub all_nodes: bool,
 }
 
-pub struct Output<'a> {
-    _host: &'a mut Host,
+/// Turns records into the bytes of one format, which it adds to `out`.
+trait Renderer: Send {
+    fn record(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()>;
+
+    fn end_interval(&mut self, _out: &mut Vec<u8>) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn finish(&mut self, _out: &mut Vec<u8>) -> io::Result<()> {
+        Ok(())
+    }
 }
 
-impl<'a> Output<'a> {
-    /// Fails now, not after the run, if the file cannot be written.
-    pub fn open(_args: &OutputArgs, _view: View, _host: &'a mut Host) -> Result<Self> {
-        todo!()
-    }
+struct JsonLines;
 
-    /// Whether stdout carries records, so that the workload's must go to stderr.
-    pub fn owns_stdout(&self) -> bool {
-        todo!()
-    }
-
-    pub fn write(&mut self, _record: Record) -> Result<()> {
-        todo!()
-    }
-
-    /// Passes on a record that was read.
-    pub fn pass(&mut self, _line: Line) -> Result<()> {
-        todo!()
-    }
-
-    /// An interval has ended: shows it.
-    pub fn flush(&mut self) -> Result<()> {
-        todo!()
-    }
-
-    /// Only this puts a file in place.
-    pub fn finish(self) -> Result<()> {
-        todo!()
+impl Renderer for JsonLines {
+    fn record(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
+        crate::record::write_line(out, record)
     }
 }
 
 /// Users' text, with what would steer a terminal escaped.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    text.into()
+    // The ranges are the marks that reorder text or break a line.
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(steers) {
+        return text.into();
+    }
+    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }

@@ -1,0 +1,261 @@
+//! A tool's output: records go in, and reach stdout or a file in the chosen format.
+
+use super::{
+    Format, JsonLines, OutputArgs, Renderer, View, WholeFile, csv::Csv, file::cannot_write, place::expand, printable,
+};
+use crate::{
+    Error, Result,
+    record::{Line, Note, Record, Run},
+    tool::Host,
+};
+use std::{
+    fs::File,
+    io::{self, Write},
+    mem,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+/// Bytes are passed on once there are this many: a pipe's capacity.
+const CHUNK: usize = 64 << 10;
+
+pub struct Output {
+    format: Format,
+    main: Channel,
+    /// The text that a terminal shows while the records go to a file.
+    summary: Option<Channel>,
+    stderr: Stream,
+    owns_stdout: bool,
+    /// The interval whose records are coming.
+    interval: Option<f64>,
+    failed: bool,
+    replaying: bool,
+}
+
+impl Output {
+    /// Fails now, not after the run, if the file cannot be written.
+    pub fn open(args: &OutputArgs, view: View, host: &mut Host) -> Result<Self> {
+        Self::open_among(Format::COUNTING, args, view, host)
+    }
+
+    /// For a tool with other formats than `Format::COUNTING`.
+    pub fn open_among(offered: &[Format], args: &OutputArgs, view: View, host: &mut Host) -> Result<Self> {
+        let terminal = host.stdout_is_terminal;
+        let format = args.choose(offered, terminal)?;
+        let file = args.file().map(|pattern| WholeFile::create(&expand(pattern)?)).transpose()?;
+        let stdout = Sink::Stdout(Stream::share(&mut host.stdout));
+        let owns_stdout = file.is_none() && !(terminal && format == Format::Text);
+        let (main, summary) = match file {
+            Some(file) => (
+                Channel::new(format, view, Sink::File(file), false),
+                terminal.then(|| Channel::new(Format::Text, view, stdout, true)),
+            ),
+            None => (Channel::new(format, view, stdout, terminal), None),
+        };
+        let stderr = Stream::share(&mut host.stderr);
+        Ok(Self { format, main, summary, stderr, owns_stdout, interval: None, failed: false, replaying: false })
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// Whether stdout carries records, so that the workload's must go to stderr.
+    pub fn owns_stdout(&self) -> bool {
+        self.owns_stdout
+    }
+
+    /// The records come from a file, so a failed run among them does not keep this output from its place.
+    pub fn replaying(&mut self) {
+        self.replaying = true;
+    }
+
+    pub fn write(&mut self, mut record: Record) -> Result<()> {
+        record.round();
+        self.observe(&record)?;
+        self.main.render(|renderer, out| renderer.record(&record, out))
+    }
+
+    /// Passes on a record that was read.
+    pub fn pass(&mut self, line: Line) -> Result<()> {
+        if self.format != Format::Json {
+            return self.write(line.record);
+        }
+        self.observe(&line.record)?;
+        self.main.render(|_, out| writeln!(out, "{}", line.text))
+    }
+
+    /// Writes a format that the tool makes itself, from `Folded` to `PerfData`.
+    pub fn write_raw(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let mut buffered = io::BufWriter::with_capacity(CHUNK, self.main.sink.writer());
+        let written = write(&mut buffered).and_then(|()| buffered.flush());
+        drop(buffered);
+        written.map_err(|error| self.main.sink.error(error))
+    }
+
+    /// The file of `-o`, for a format of the tool's own that seeks.
+    pub fn file(&mut self) -> Option<&mut File> {
+        match &mut self.main.sink {
+            Sink::File(file) => Some(file.file()),
+            Sink::Stdout(_) => None,
+        }
+    }
+
+    /// An interval has ended: shows it.
+    pub fn flush(&mut self) -> Result<()> {
+        self.end_interval()?;
+        self.channels().try_for_each(Channel::drain)
+    }
+
+    /// Only this puts a file in place.
+    pub fn finish(mut self) -> Result<()> {
+        self.end_interval()?;
+        self.main.finish()?;
+        // The file comes first: it must not be lost to a terminal that has gone.
+        let mut said = None;
+        if let Sink::File(mut file) = self.main.sink {
+            if self.failed && !self.replaying && !file.is_direct() {
+                let asked = file.name().display().to_string();
+                file.set_aside();
+                let kept = file.name().display();
+                said = Some(format!("The run did not succeed, so its result is in {kept} and not in {asked}."));
+            } else if self.summary.is_some() {
+                said = Some(format!("Wrote {}", file.name().display()));
+            }
+            file.commit()?;
+        }
+        self.summary.as_mut().map(Channel::finish).transpose()?;
+        said.inspect(|message| self.stderr.say(message));
+        Ok(())
+    }
+
+    /// Does all that a record calls for, but to render it in the main format.
+    fn observe(&mut self, record: &Record) -> Result<()> {
+        match record {
+            Record::Note(note) => self.show_note(note),
+            _ => {
+                let time = record.origin().and_then(|origin| origin.time_s);
+                if time != self.interval {
+                    self.end_interval()?;
+                    self.interval = time;
+                }
+            }
+        }
+        self.failed |= matches!(record, Record::Run(run) if has_failed(run));
+        self.summary.iter_mut().try_for_each(|summary| summary.render(|renderer, out| renderer.record(record, out)))
+    }
+
+    fn show_note(&mut self, note: &Note) {
+        if self.summary.is_none() && !matches!(self.format, Format::Json | Format::Text | Format::Html) {
+            self.stderr.say(&format!("note: {}", note.message));
+            note.fix.iter().for_each(|fix| self.stderr.say(&format!("  {fix}")));
+        }
+    }
+
+    fn end_interval(&mut self) -> Result<()> {
+        if self.interval.take().is_none() {
+            return Ok(());
+        }
+        self.channels().try_for_each(|channel| channel.render(|renderer, out| renderer.end_interval(out)))
+    }
+
+    fn channels(&mut self) -> impl Iterator<Item = &mut Channel> {
+        [&mut self.main].into_iter().chain(&mut self.summary)
+    }
+}
+
+/// Without a workload, an interrupt is the usual way to end.
+fn has_failed(run: &Run) -> bool {
+    run.exit_code.is_some_and(|code| code != 0) || (run.interrupted && !run.command.is_empty())
+}
+
+/// A renderer, and where its bytes go.
+struct Channel {
+    renderer: Box<dyn Renderer>,
+    buffer: Vec<u8>,
+    sink: Sink,
+}
+
+impl Channel {
+    fn new(format: Format, _view: View, sink: Sink, _terminal: bool) -> Self {
+        let renderer: Box<dyn Renderer> = match format {
+            Format::Json | Format::Text | Format::Html | Format::Prometheus => Box::new(JsonLines),
+            Format::Csv => Box::new(Csv::default()),
+            Format::Folded | Format::Svg | Format::Firefox | Format::Pprof | Format::PerfData => Box::new(ToolsOwn),
+        };
+        Self { renderer, buffer: Vec::new(), sink }
+    }
+
+    fn render(&mut self, step: impl FnOnce(&mut dyn Renderer, &mut Vec<u8>) -> io::Result<()>) -> Result<()> {
+        step(&mut *self.renderer, &mut self.buffer).map_err(|error| self.sink.error(error))?;
+        if self.buffer.len() >= CHUNK { self.drain() } else { Ok(()) }
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        let writer = self.sink.writer();
+        let written = writer.write_all(&self.buffer).and_then(|()| writer.flush());
+        self.buffer.clear();
+        written.map_err(|error| self.sink.error(error))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.render(|renderer, out| renderer.finish(out))?;
+        self.drain()
+    }
+}
+
+/// Stands in where the tool writes the format itself.
+struct ToolsOwn;
+
+impl Renderer for ToolsOwn {
+    fn record(&mut self, _: &Record, _: &mut Vec<u8>) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+enum Sink {
+    Stdout(Stream),
+    File(WholeFile),
+}
+
+impl Sink {
+    fn writer(&mut self) -> &mut dyn Write {
+        match self {
+            Self::Stdout(stream) => stream,
+            Self::File(file) => file,
+        }
+    }
+
+    fn error(&self, error: io::Error) -> Error {
+        match self {
+            Self::Stdout(_) => Error::io("cannot write the output", error),
+            Self::File(file) => cannot_write(file.name(), error),
+        }
+    }
+}
+
+/// One of the host's streams, which the host can go on using.
+#[derive(Clone)]
+struct Stream(Arc<Mutex<Box<dyn Write + Send>>>);
+
+impl Stream {
+    fn share(stream: &mut Box<dyn Write + Send>) -> Self {
+        let shared = Self(Arc::new(Mutex::new(mem::replace(stream, Box::new(io::sink())))));
+        *stream = Box::new(shared.clone());
+        shared
+    }
+
+    /// A message that cannot be shown is no reason to lose the result.
+    fn say(&mut self, message: &str) {
+        let _ = self.write_all(format!("{}\n", printable(message)).as_bytes());
+    }
+}
+
+impl Write for Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).flush()
+    }
+}
