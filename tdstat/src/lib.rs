@@ -2,6 +2,7 @@
 
 pub mod import;
 pub mod judge;
+pub mod listen;
 
 use shared::{Result, tool::Host};
 

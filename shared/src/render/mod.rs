@@ -9,6 +9,7 @@ mod format;
 mod output;
 mod place;
 mod progress;
+mod prometheus;
 mod words;
 
 pub use file::WholeFile;
@@ -16,6 +17,7 @@ pub use format::{Format, OutputArgs};
 pub use output::Output;
 pub use place::{hostname, rank};
 pub use progress::Progress;
+pub use prometheus::Exposition;
 
 use crate::record::Record;
 use std::{borrow::Cow, io};
@@ -32,6 +34,11 @@ trait Renderer: Send {
     fn record(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()>;
 
     fn end_interval(&mut self, _out: &mut Vec<u8>) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// For a format that holds only the latest state: that state, while the run goes on.
+    fn snapshot(&self, _out: &mut Vec<u8>) -> io::Result<()> {
         Ok(())
     }
 

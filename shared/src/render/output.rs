@@ -1,7 +1,8 @@
 //! A tool's output: records go in, and reach stdout or a file in the chosen format.
 
 use super::{
-    Format, JsonLines, OutputArgs, Renderer, View, WholeFile, csv::Csv, file::cannot_write, place::expand, printable,
+    Exposition, Format, JsonLines, OutputArgs, Renderer, View, WholeFile, csv::Csv, file::cannot_write, place::expand,
+    printable,
 };
 use crate::{
     Error, Result,
@@ -103,7 +104,14 @@ impl Output {
     /// An interval has ended: shows it.
     pub fn flush(&mut self) -> Result<()> {
         self.end_interval()?;
-        self.channels().try_for_each(Channel::drain)
+        self.main.render(|renderer, out| renderer.snapshot(out))?;
+        self.channels().try_for_each(Channel::drain)?;
+        match &mut self.main.sink {
+            Sink::File(file) if self.format == Format::Prometheus && !file.is_direct() => {
+                mem::replace(file, WholeFile::create(file.name())?).commit()
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Only this puts a file in place.
@@ -178,7 +186,8 @@ struct Channel {
 impl Channel {
     fn new(format: Format, _view: View, sink: Sink, _terminal: bool) -> Self {
         let renderer: Box<dyn Renderer> = match format {
-            Format::Json | Format::Text | Format::Html | Format::Prometheus => Box::new(JsonLines),
+            Format::Json | Format::Text | Format::Html => Box::new(JsonLines),
+            Format::Prometheus => Box::new(Exposition::new()),
             Format::Csv => Box::new(Csv::default()),
             Format::Folded | Format::Svg | Format::Firefox | Format::Pprof | Format::PerfData => Box::new(ToolsOwn),
         };
