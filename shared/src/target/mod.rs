@@ -1,53 +1,51 @@
 //! Whom to observe: a command that we start, running tasks, CPUs or cgroups.
 
-use crate::{Result, machine::Machine, record::Note};
+mod args;
+mod cgroup;
+mod child;
+mod control;
+mod held;
+mod limit;
+mod procfs;
+mod signals;
+mod sys;
+mod tasks;
+mod usage;
+
+pub use args::TargetArgs;
+pub use cgroup::Cgroup;
+pub use control::{Command, Control};
+pub use limit::raise_descriptor_limit;
+pub use usage::Usage;
+
+use crate::{
+    Error, Result,
+    machine::{Machine, format_cpu_list},
+    record::Note,
+};
+use child::Child;
+use held::Launch;
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::Errno,
+};
+use signals::Catcher;
 use std::{
-    ffi::OsString,
-    fs::File,
-    os::fd::BorrowedFd,
-    path::PathBuf,
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
     time::{Duration, Instant},
 };
+use tasks::Task;
+use usage::Accounts;
 
-#[derive(Debug, Clone, Default, clap::Args)]
-pub struct TargetArgs {
-    /// Observe these running processes, with all their threads
-    #[arg(short, long, value_name = "PIDS", value_delimiter = ',')]
-    pub pid: Vec<u32>,
-    /// Observe these running threads
-    #[arg(short, long, value_name = "TIDS", value_delimiter = ',')]
-    pub tid: Vec<u32>,
-    /// Observe all CPUs
-    #[arg(short, long)]
-    pub all_cpus: bool,
-    /// Observe these CPUs, such as 0-3,8
-    #[arg(short = 'C', long, value_name = "LIST")]
-    pub cpu: Option<String>,
-    /// Observe these cgroups
-    #[arg(short = 'G', long, value_name = "PATHS", value_delimiter = ',')]
-    pub cgroup: Vec<String>,
-    /// Stop after this many milliseconds
-    #[arg(long, value_name = "MS")]
-    pub timeout: Option<u64>,
-    /// Give the command this file as its input
-    #[arg(long, value_name = "FILE")]
-    pub stdin: Option<PathBuf>,
-    /// The command to run
-    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
-    pub command: Vec<OsString>,
-}
+/// How often orphans are collected, and how often an exit is looked for that no descriptor tells of.
+const COLLECT_EVERY: Duration = Duration::from_millis(100);
+const LOOK_EVERY: Duration = Duration::from_millis(4);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Thread {
     pub pid: u32,
     pub tid: u32,
     pub comm: String,
-}
-
-pub struct Cgroup {
-    /// As the user gave it.
-    pub name: String,
-    pub folder: File,
 }
 
 pub enum Subject {
@@ -85,7 +83,7 @@ pub enum Wake {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Outcome {
-    /// The command's status as a shell gives it, but 0 if our timeout ended it.
+    /// The command's status as a shell gives it, but 0 if we ended it, and 128 + n if signal n made us do so.
     pub exit_code: Option<i32>,
     /// The signal that asked us to stop.
     pub interrupted: Option<i32>,
@@ -93,66 +91,172 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// What the tool exits with, unless it has a failure of its own.
+    /// What the tool exits with, unless it has a failure of its own. Without a command, a signal is the usual end.
     pub fn status(&self) -> u8 {
-        todo!()
+        self.exit_code.unwrap_or(0) as u8
     }
 }
 
-/// Dropping it leaves no command held or running.
+/// Dropping it leaves no command held or running. A thread has one at a time, and keeps it to itself.
 pub struct Target {
     pub subject: Subject,
     pub notes: Vec<Note>,
+    label: Option<String>,
+    tasks: Vec<Task>,
+    child: Option<Child>,
+    /// The command, or else the tasks that are still alive, with the last one's notice of exit.
+    awaited: Vec<Task>,
+    exit_notice: Option<OwnedFd>,
+    catcher: Catcher,
+    accounts: Accounts,
+    timeout: Option<Duration>,
+    started: Instant,
+    ended: Option<Instant>,
 }
 
 impl Target {
     /// Checks the options, and starts the command held.
-    pub fn prepare(_args: &TargetArgs, _machine: &Machine, _plumbing: Plumbing) -> Result<Self> {
-        todo!()
+    pub fn prepare(args: &TargetArgs, machine: &Machine, plumbing: Plumbing) -> Result<Self> {
+        let mut notes = Vec::new();
+        let (subject, tasks) = (args.subject(machine, &mut notes)?, args.tasks(&mut notes)?);
+        let launch = Launch::new(args, plumbing)?;
+        let catcher = Catcher::new().map_err(|error| Error::unmeasurable(format!("cannot catch signals: {error}")))?;
+        let child = launch.map(Child::hold).transpose()?;
+        let pid = child.as_ref().map(Child::pid);
+        let subject = subject.or(pid.map(|pid| Subject::Command { pid })).ok_or_else(|| {
+            Error::usage("nothing to observe").with_fix("Give a command after --, or one of -p, -t, -a, -C and -G.")
+        })?;
+        let awaited = pid.map_or_else(|| tasks.clone(), |pid| vec![Task { pid, tid: None }]);
+        Ok(Self {
+            label: label(&subject, &tasks, machine),
+            accounts: Accounts::new(&subject, &tasks),
+            exit_notice: awaited.last().and_then(Task::exit_notice),
+            timeout: args.timeout.map(Duration::from_millis),
+            started: Instant::now(),
+            ended: None,
+            subject,
+            notes,
+            tasks,
+            child,
+            awaited,
+            catcher,
+        })
     }
 
     /// For the `run` record; None for a command.
     pub fn label(&self) -> Option<String> {
-        todo!()
+        self.label.clone()
+    }
+
+    /// Also where the command only sets the duration.
+    pub fn command_pid(&self) -> Option<u32> {
+        self.child.as_ref().map(Child::pid)
     }
 
     /// The threads that the command, with its children, or the tasks have now.
     pub fn threads(&self) -> Vec<Thread> {
-        todo!()
-    }
-
-    /// Lets the command exec, and starts the clock.
-    pub fn start(&mut self) -> Result<()> {
-        todo!()
-    }
-
-    pub fn wait(&mut self, _deadline: Option<Instant>, _also: &[BorrowedFd]) -> Result<Wake> {
-        todo!()
+        match (&self.subject, &self.child) {
+            (Subject::Command { .. }, Some(child)) => procfs::descend(child.roots())
+                .flat_map(|(pid, tids)| tids.into_iter().filter_map(move |tid| procfs::live_thread(pid, tid)))
+                .collect(),
+            _ => self.tasks.iter().flat_map(Task::threads).collect(),
+        }
     }
 
     /// Starts to keep the accounts that `usage` gives. Call it before `start`.
+    /// Without it, only the duration and the user and system times are known, and not by thread.
     pub fn keep_accounts(&mut self) {
-        todo!()
+        self.accounts.keep_in_full();
+    }
+
+    /// Lets the command exec, and starts the clock. After a request to stop, the command is not run.
+    pub fn start(&mut self) -> Result<()> {
+        self.accounts.open(&self.subject, self.child.as_ref());
+        let child = self.child.as_mut().filter(|_| self.catcher.request().is_none());
+        self.started = child.map_or_else(|| Ok(Instant::now()), Child::release)?;
+        Ok(())
+    }
+
+    pub fn wait(&mut self, deadline: Option<Instant>, also: &[BorrowedFd]) -> Result<Wake> {
+        let time_up = self.timeout.and_then(|timeout| self.started.checked_add(timeout));
+        while self.ended.is_none() {
+            let chores = self.accounts.due().and_then(|due| self.started.checked_add(due));
+            let (may_have_exited, ready) = self.sleep([deadline, time_up, chores].into_iter().flatten().min(), also)?;
+            let now = Instant::now();
+            let has_come = |time: Option<Instant>| time.is_some_and(|time| time <= now);
+            if (may_have_exited && self.all_exited()) || self.catcher.request().is_some() || has_come(time_up) {
+                self.ended = Some(now);
+            }
+            if self.ended.is_some() || has_come(chores) {
+                self.accounts.poll(self.child.as_ref(), now - self.started);
+            }
+            self.child.iter_mut().for_each(Child::collect);
+            if self.ended.is_none() && (ready || has_come(deadline)) {
+                return Ok(if ready { Wake::Ready } else { Wake::Deadline });
+            }
+        }
+        Ok(Wake::Ended)
+    }
+
+    /// Tells whether what we await may have exited, and whether one of `also` is readable.
+    fn sleep(&self, until: Option<Instant>, also: &[BorrowedFd]) -> Result<(bool, bool)> {
+        let must_look = self.exit_notice.is_none() && !self.awaited.is_empty();
+        let longest = if must_look { Some(LOOK_EVERY) } else { self.child.as_ref().map(|_| COLLECT_EVERY) };
+        let left = until.map(|time| time.saturating_duration_since(Instant::now())).into_iter().chain(longest).min();
+        let ours = [self.catcher.fd()].into_iter().chain(self.exit_notice.as_ref().map(AsFd::as_fd));
+        let mut fds: Vec<_> =
+            also.iter().copied().chain(ours).map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        match poll(&mut fds, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(Error::unmeasurable(format!("cannot wait for the target: {error}"))),
+        }
+        let any_ready = |fds: &[PollFd]| fds.iter().any(|fd| !fd.revents().is_empty());
+        let (theirs, ours) = fds.split_at(also.len());
+        Ok((must_look || any_ready(ours), any_ready(theirs)))
+    }
+
+    fn all_exited(&mut self) -> bool {
+        if let Some(child) = &self.child {
+            return child.has_exited();
+        }
+        while self.awaited.pop_if(|task| !task.is_alive()).is_some() {
+            self.exit_notice = self.awaited.last().and_then(Task::exit_notice);
+        }
+        self.awaited.is_empty()
     }
 
     /// The kernel's accounts since `start`, by scope label: one entry, or one for each CPU, cgroup or thread.
-    pub fn usage(&mut self, _split: bool) -> Vec<(String, Usage)> {
-        todo!()
+    pub fn usage(&mut self, split: bool) -> Vec<(String, Usage)> {
+        let elapsed = self.elapsed();
+        self.accounts.report(&self.subject, self.child.as_ref(), elapsed, split)
     }
 
-    /// Ends the command if it still runs, and collects it.
-    pub fn finish(self) -> Outcome {
-        todo!()
+    fn elapsed(&self) -> Duration {
+        self.ended.unwrap_or_else(Instant::now) - self.started
+    }
+
+    /// Ends the command if it still runs, and collects it. What it left running when it exited is left alone.
+    pub fn finish(mut self) -> Outcome {
+        let (elapsed, request) = (self.elapsed(), self.catcher.request());
+        let exit_code = self.child.as_mut().map(|child| {
+            child.collect();
+            child.status.filter(|_| request.is_none()).unwrap_or_else(|| {
+                child.end(request);
+                request.map_or(0, |request| 128 + request.signal)
+            })
+        });
+        Outcome { exit_code, interrupted: request.map(|request| request.signal), elapsed }
     }
 }
 
-/// The values of the `tool` PMU's events.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Usage {}
-
-impl Usage {
-    /// By the config of a `tool` event; None if the kernel does not tell. Times are in nanoseconds.
-    pub fn get(&self, _config: u64) -> Option<f64> {
-        todo!()
-    }
+fn label(subject: &Subject, tasks: &[Task], machine: &Machine) -> Option<String> {
+    let task = |task: &Task| task.tid.map_or_else(|| format!("process {}", task.pid), |tid| format!("thread {tid}"));
+    let parts: Vec<_> = match subject {
+        Subject::Command { .. } => return None,
+        Subject::Tasks => tasks.iter().map(task).collect(),
+        Subject::Cpus(cpus) if *cpus == machine.online => vec!["all CPUs".into()],
+        Subject::Cpus(cpus) => vec![format!("CPU {}", format_cpu_list(cpus))],
+        Subject::Cgroups { cgroups, .. } => cgroups.iter().map(|cgroup| format!("cgroup {}", cgroup.name)).collect(),
+    };
+    Some(parts.join(", "))
 }

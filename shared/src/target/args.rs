@@ -1,0 +1,98 @@
+//! The options that choose a target, and what they name on this machine.
+
+use super::{Cgroup, Subject, tasks::Task};
+use crate::{
+    Error, Result,
+    machine::{Machine, format_cpu_list, parse_cpu_list},
+    record::Note,
+};
+use std::{ffi::OsString, path::PathBuf};
+
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct TargetArgs {
+    /// Observe these running processes, with all their threads
+    #[arg(short, long, value_name = "PIDS", value_delimiter = ',')]
+    pub pid: Vec<u32>,
+    /// Observe these running threads
+    #[arg(short, long, value_name = "TIDS", value_delimiter = ',')]
+    pub tid: Vec<u32>,
+    /// Observe all CPUs
+    #[arg(short, long)]
+    pub all_cpus: bool,
+    /// Observe these CPUs, such as 0-3,8
+    #[arg(short = 'C', long, value_name = "LIST")]
+    pub cpu: Option<String>,
+    /// Observe these cgroups
+    #[arg(short = 'G', long, value_name = "PATHS", value_delimiter = ',')]
+    pub cgroup: Vec<String>,
+    /// Stop after this many milliseconds
+    #[arg(long, value_name = "MS")]
+    pub timeout: Option<u64>,
+    /// Give the command this file as its input
+    #[arg(long, value_name = "FILE")]
+    pub stdin: Option<PathBuf>,
+    /// The command to run; with -p, -t, -a, -C or -G it only sets the duration
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+impl TargetArgs {
+    pub(super) fn tasks(&self, notes: &mut Vec<Note>) -> Result<Vec<Task>> {
+        let processes = self.pid.iter().map(|&pid| Task::process(pid));
+        let threads = self.tid.iter().map(|&tid| Task::thread(tid));
+        Ok(Task::distinct(found(processes.chain(threads), "no-such-task", notes)?))
+    }
+
+    /// None if it is the command that is observed.
+    pub(super) fn subject(&self, machine: &Machine, notes: &mut Vec<Note>) -> Result<Option<Subject>> {
+        if self.stdin.is_some() && self.command.is_empty() {
+            return Err(Error::usage("--stdin needs a command to feed"));
+        }
+        let by_task = !self.pid.is_empty() || !self.tid.is_empty();
+        let by_cpu = self.all_cpus || self.cpu.is_some() || !self.cgroup.is_empty();
+        match (by_task, by_cpu) {
+            (true, true) => Err(Error::usage("-p and -t cannot be combined with -a, -C or -G")),
+            (true, false) => Ok(Some(Subject::Tasks)),
+            (false, true) if self.cgroup.is_empty() => Ok(Some(Subject::Cpus(self.cpus(machine, notes)?))),
+            (false, true) => {
+                Ok(Some(Subject::Cgroups { cgroups: self.cgroups(notes)?, cpus: self.cpus(machine, notes)? }))
+            }
+            (false, false) => Ok(None),
+        }
+    }
+
+    fn cpus(&self, machine: &Machine, notes: &mut Vec<Note>) -> Result<Vec<u32>> {
+        let Some(list) = &self.cpu else { return Ok(machine.online.clone()) };
+        let wanted = parse_cpu_list(list).map_err(|error| error.at("-C"))?;
+        let (online, offline): (Vec<_>, Vec<_>) = wanted.iter().partition(|cpu| machine.online.contains(cpu));
+        let choice = || format!("The online CPUs are {}.", format_cpu_list(&machine.online));
+        let absent = || format!("CPU {} is offline or does not exist", format_cpu_list(&offline));
+        match (online.is_empty(), offline.is_empty()) {
+            (true, true) => return Err(Error::usage("-C: the list of CPUs is empty").with_fix(choice())),
+            (true, false) => return Err(Error::usage(absent()).with_fix(choice())),
+            (false, false) => notes.push(Note::new("cpu-offline", absent()).with_fix(choice())),
+            (false, true) => {}
+        }
+        Ok(online)
+    }
+
+    fn cgroups(&self, notes: &mut Vec<Note>) -> Result<Vec<Cgroup>> {
+        found(Cgroup::open_all(&self.cgroup)?, "no-such-cgroup", notes)
+    }
+}
+
+/// One that is missing costs a note, unless all are.
+fn found<T>(wanted: impl IntoIterator<Item = Result<T>>, code: &str, notes: &mut Vec<Note>) -> Result<Vec<T>> {
+    let (mut present, mut errors) = (Vec::new(), Vec::new());
+    for result in wanted {
+        match result {
+            Ok(item) => present.push(item),
+            Err(error) => errors.push(error),
+        }
+    }
+    if present.is_empty() && !errors.is_empty() {
+        return Err(errors.swap_remove(0));
+    }
+    notes.extend(errors.into_iter().map(|error| Note::from_error(code, error)));
+    Ok(present)
+}

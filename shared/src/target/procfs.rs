@@ -1,0 +1,136 @@
+//! What /proc tells of tasks. Any of them may be gone by the time that it is read.
+
+use super::Thread;
+use std::{
+    fs::{self, File},
+    io::Read,
+};
+
+/// Lossy, since a task's name is any bytes.
+pub fn read(path: &str) -> Option<String> {
+    let mut bytes = Vec::with_capacity(2048);
+    // Through `take`, the reader does not ask for a size, which these files lack.
+    File::open(path).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into())
+}
+
+/// The numbers on the line that starts with this word.
+pub fn row(text: &str, key: &str) -> Option<Vec<f64>> {
+    text.lines().find_map(|line| {
+        let mut words = line.split_ascii_whitespace();
+        (words.next()? == key).then(|| words.filter_map(|word| word.parse().ok()).collect())
+    })
+}
+
+pub fn value(text: &str, key: &str) -> Option<f64> {
+    row(text, key)?.first().copied()
+}
+
+pub fn ticks_to_ns(ticks: f64) -> f64 {
+    ticks * 1e9 / rustix::param::clock_ticks_per_second() as f64
+}
+
+/// A `stat` file. Times are in nanoseconds.
+pub struct Stat {
+    pub comm: String,
+    state: char,
+    parent: u32,
+    pub own: Spent,
+    /// Of the children that it has waited for, and theirs.
+    pub children: Spent,
+}
+
+pub struct Spent {
+    pub user: f64,
+    pub system: f64,
+    pub faults: f64,
+}
+
+impl Stat {
+    pub fn of_process(pid: u32) -> Option<Self> {
+        Self::parse(&read(&format!("/proc/{pid}/stat"))?)
+    }
+
+    pub fn of_thread(tid: u32) -> Option<Self> {
+        Self::parse(&read(&format!("/proc/{tid}/task/{tid}/stat"))?)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (comm, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
+        let fields: Vec<_> = rest.split(' ').take(15).collect();
+        // Numbered as in proc_pid_stat(5).
+        let field = |number: usize| fields.get(number - 3)?.parse::<f64>().ok();
+        let spent = |user, system, minor, major| {
+            let (user, system) = (ticks_to_ns(field(user)?), ticks_to_ns(field(system)?));
+            Some(Spent { user, system, faults: field(minor)? + field(major)? })
+        };
+        Some(Self {
+            comm: comm.into(),
+            state: rest.chars().next()?,
+            parent: field(4)? as u32,
+            own: spent(14, 15, 10, 12)?,
+            children: spent(16, 17, 11, 13)?,
+        })
+    }
+
+    pub fn is_runnable(&self) -> bool {
+        self.state == 'R'
+    }
+
+    pub fn has_exited(&self) -> bool {
+        matches!(self.state, 'Z' | 'X')
+    }
+}
+
+pub fn thread_file(tid: u32, name: &str) -> Option<String> {
+    read(&format!("/proc/{tid}/task/{tid}/{name}"))
+}
+
+pub fn live_thread(pid: u32, tid: u32) -> Option<Thread> {
+    Stat::of_thread(tid).filter(|stat| !stat.has_exited()).map(|stat| Thread { pid, tid, comm: stat.comm })
+}
+
+pub fn tids(pid: u32) -> Vec<u32> {
+    numbered(&format!("/proc/{pid}/task"))
+}
+
+/// The processes that one thread has started or adopted.
+pub fn children(pid: u32, tid: u32) -> Vec<u32> {
+    match thread_file(tid, "children") {
+        Some(text) => text.split(' ').filter_map(|word| word.parse().ok()).collect(),
+        // Without CONFIG_PROC_CHILDREN, only the children know their parent.
+        None if pid == tid && !fs::exists("/proc/thread-self/children").unwrap_or(true) => {
+            let is_child = |&other: &u32| Stat::of_process(other).is_some_and(|stat| stat.parent == pid);
+            numbered("/proc").into_iter().filter(is_child).collect()
+        }
+        None => Vec::new(),
+    }
+}
+
+/// These processes and their descendants, each after its parent, with their threads.
+pub fn descend(mut pids: Vec<u32>) -> impl Iterator<Item = (u32, Vec<u32>)> {
+    std::iter::from_fn(move || {
+        let pid = pids.pop()?;
+        let tids = tids(pid);
+        pids.extend(tids.iter().flat_map(|&tid| children(pid, tid)));
+        Some((pid, tids))
+    })
+}
+
+fn numbered(folder: &str) -> Vec<u32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_look_like_the_fields_after_it() {
+        let stat = Stat::parse("7 (a) Z 1 (\n) R 3 7 7 0 -1 0 10 200 1 20 0 0 0 0 20 0 1\n").unwrap();
+        assert_eq!((stat.comm.as_str(), stat.state, stat.parent), ("a) Z 1 (\n", 'R', 3));
+        assert_eq!((stat.own.faults, stat.children.faults), (11.0, 220.0));
+        assert!(Stat::parse("7 (cut) R 3 7").is_none());
+    }
+}

@@ -1,0 +1,44 @@
+//! Safe forms of a few system calls.
+#![allow(unsafe_code)]
+
+use rustix::time::{ClockId, clock_gettime};
+use std::{fs::File, io, os::fd::FromRawFd, time::Duration};
+
+/// Our own copy of a descriptor that we inherited.
+pub fn duplicate(number: i32) -> io::Result<File> {
+    // SAFETY: the call is harmless for any number, and nothing else owns the descriptor that it gives.
+    match unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) } {
+        -1 => Err(io::Error::last_os_error()),
+        copy => Ok(unsafe { File::from_raw_fd(copy) }),
+    }
+}
+
+pub struct Reaped {
+    pub pid: u32,
+    pub status: i32,
+    pub usage: libc::rusage,
+}
+
+/// Collects a child of this thread that has exited, if there is one.
+pub fn reap() -> Option<Reaped> {
+    // SAFETY: zeroes are a valid `rusage`, and both pointers are to locals.
+    unsafe {
+        let (mut status, mut usage) = (0, std::mem::zeroed());
+        let pid = libc::wait4(-1, &mut status, libc::WNOHANG | libc::__WNOTHREAD, &mut usage);
+        (pid > 0).then_some(Reaped { pid: pid as u32, status, usage })
+    }
+}
+
+/// The CPU time of any process, with its dead threads, in nanoseconds. /proc has it only in ticks.
+pub fn cpu_time(pid: u32) -> Option<f64> {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: both pointers are to locals.
+    let read =
+        unsafe { libc::clock_getcpuclockid(pid as i32, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
+    read.then_some(time.tv_sec as f64 * 1e9 + time.tv_nsec as f64)
+}
+
+/// The CPU time of the calling thread.
+pub fn own_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}

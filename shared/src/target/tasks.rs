@@ -1,0 +1,53 @@
+//! The running processes and threads that `-p` and `-t` name.
+
+use super::{Thread, procfs};
+use crate::{Error, Result};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use std::os::fd::OwnedFd;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Task {
+    pub pid: u32,
+    /// None for the whole process.
+    pub tid: Option<u32>,
+}
+
+impl Task {
+    /// The id of any of its threads will do.
+    pub fn process(id: u32) -> Result<Self> {
+        let task = process_of(id).map(|pid| Self { pid, tid: None });
+        task.filter(Self::is_alive).ok_or_else(|| Error::usage(format!("no such process: {id}")))
+    }
+
+    pub fn thread(tid: u32) -> Result<Self> {
+        let task = process_of(tid).map(|pid| Self { pid, tid: Some(tid) });
+        task.filter(Self::is_alive).ok_or_else(|| Error::usage(format!("no such thread: {tid}")))
+    }
+
+    /// Leaves out what would be counted twice.
+    pub fn distinct(mut tasks: Vec<Self>) -> Vec<Self> {
+        tasks.sort_unstable();
+        tasks.dedup_by(|later, earlier| later == earlier || (later.pid == earlier.pid && earlier.tid.is_none()));
+        tasks
+    }
+
+    pub fn threads(&self) -> impl Iterator<Item = Thread> + use<> {
+        let pid = self.pid;
+        let tids = self.tid.map_or_else(|| procfs::tids(pid), |tid| vec![tid]);
+        tids.into_iter().filter_map(move |tid| procfs::live_thread(pid, tid))
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.threads().next().is_some()
+    }
+
+    /// Readable once it has exited. None for a thread, or where the kernel or a sandbox refuses.
+    pub fn exit_notice(&self) -> Option<OwnedFd> {
+        let pid = Pid::from_raw(self.pid.try_into().ok()?).filter(|_| self.tid.is_none())?;
+        pidfd_open(pid, PidfdFlags::empty()).ok()
+    }
+}
+
+fn process_of(tid: u32) -> Option<u32> {
+    procfs::value(&procfs::thread_file(tid, "status")?, "Tgid:").map(|pid| pid as u32)
+}

@@ -1,0 +1,164 @@
+//! The accounts of a command or of running tasks.
+//!
+//! A process keeps the CPU time and the faults of its dead threads and children, so those totals are exact. The time
+//! spent waiting for a CPU dies with each thread, so it is polled, and estimated for what no poll has seen.
+
+use super::{
+    Ledger, at_least_zero, faults,
+    threads::{self, Threads},
+};
+use crate::target::{
+    child::Child,
+    procfs::{self, Stat},
+    sys,
+    tasks::Task,
+};
+use std::time::Duration;
+
+/// Polls come a sixteenth of the run so far apart, within these bounds.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// However many threads there are, polling takes no more than this fraction of a CPU.
+const CPU_FRACTION: u32 = 50;
+
+#[derive(Default)]
+pub struct Census {
+    pub in_full: bool,
+    /// When to poll next, from the start. None if nothing would be lost without it.
+    pub due: Option<Duration>,
+    /// Empty for a command.
+    attached: Vec<Attached>,
+    threads: Threads,
+    /// The totals of the processes, at the start and now.
+    before: Ledger,
+    latest: Ledger,
+    huge_faults_before: f64,
+    last_look: Look,
+    /// The number of runnable threads, summed over time.
+    demand: f64,
+    /// The time between two looks that found no thread runnable, less what was used in between.
+    quiet: f64,
+}
+
+struct Attached {
+    task: Task,
+    /// As the counters do, we follow the children that it starts from now on. The kernel would mix in the
+    /// whole lives of those that it has already, so then none is followed.
+    with_children: bool,
+    latest: Ledger,
+}
+
+#[derive(Default, Clone, Copy)]
+struct Look {
+    time: f64,
+    runnable: usize,
+    busy: f64,
+}
+
+impl Census {
+    pub fn new(tasks: &[Task]) -> Self {
+        let attached = |&task: &Task| {
+            let with_children = task.tid.is_none() && procfs::descend(vec![task.pid]).nth(1).is_none();
+            Attached { task, with_children, latest: Ledger::default() }
+        };
+        Self { attached: tasks.iter().map(attached).collect(), ..Self::default() }
+    }
+
+    pub fn open(&mut self, child: Option<&Child>) {
+        if self.in_full || !self.attached.is_empty() {
+            self.take(child, Duration::ZERO, true);
+            self.threads.restart();
+            (self.before, self.last_look.busy) = (self.latest, 0.0);
+            self.due = Some(SHORTEST_PAUSE);
+        }
+        if self.in_full {
+            self.huge_faults_before = faults::machine_wide().1;
+            // A held command is about to run.
+            self.last_look.runnable += usize::from(self.attached.is_empty());
+        }
+    }
+
+    pub fn poll(&mut self, child: Option<&Child>, elapsed: Duration) {
+        let before = sys::own_cpu_time();
+        self.take(child, elapsed, false);
+        let cost = sys::own_cpu_time() - before;
+        self.due = Some(elapsed + (elapsed / 16).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(cost * CPU_FRACTION));
+    }
+
+    pub fn take(&mut self, child: Option<&Child>, elapsed: Duration, with_switches: bool) {
+        let mut tids = Vec::new();
+        let total = match child.filter(|_| self.attached.is_empty()) {
+            Some(child) => child.collected + family(child.roots(), &mut tids),
+            None => self.attached.iter_mut().fold(Ledger::default(), |sum, task| sum + task.read(&mut tids)),
+        };
+        self.latest = total.at_least(self.latest);
+        if !self.in_full {
+            return;
+        }
+        // What a task that is not our child did after the last look is lost, so that time is not called blocked.
+        let is_lost = tids.is_empty() && !self.attached.is_empty();
+        let time = if is_lost { self.last_look.time } else { elapsed.as_nanos() as f64 };
+        let runnable = self.threads.update(tids, time, with_switches);
+        let look = Look { time, runnable, busy: (self.latest - self.before).cpu() + self.threads.sum().runqueue };
+        let last = std::mem::replace(&mut self.last_look, look);
+        self.demand += (time - last.time) * (runnable + last.runnable) as f64 / 2.0;
+        if runnable + last.runnable == 0 {
+            self.quiet += at_least_zero(time - last.time - (look.busy - last.busy));
+        }
+    }
+
+    pub fn total(&self) -> Ledger {
+        let (exact, seen) = (self.latest - self.before, self.threads.sum());
+        if !self.in_full {
+            return Ledger { user: exact.user, system: exact.system, ..Ledger::UNKNOWN };
+        }
+        // Threads that came and went between the looks waited as the states of the others suggest.
+        let seen_cpu = if threads::waits_are_kept() { seen.cpu() } else { 0.0 };
+        let unseen = at_least_zero(1.0 - seen_cpu / exact.cpu().max(1.0));
+        let runqueue = seen.runqueue + unseen * at_least_zero(self.demand - exact.cpu());
+        Ledger {
+            runqueue,
+            blocked: (self.last_look.time - exact.cpu() - runqueue).max(self.quiet),
+            huge_faults: (faults::machine_wide().1 - self.huge_faults_before).min(exact.faults),
+            voluntary: exact.voluntary.max(seen.voluntary),
+            involuntary: exact.involuntary.max(seen.involuntary),
+            ..exact
+        }
+    }
+
+    pub fn by_thread(&self) -> Vec<(String, Ledger)> {
+        self.threads.each()
+    }
+}
+
+impl Attached {
+    /// It keeps its last totals once it has gone.
+    fn read(&mut self, tids: &mut Vec<u32>) -> Ledger {
+        let Task { pid, tid } = self.task;
+        let now = if let Some(tid) = tid {
+            threads::read(tid).inspect(|_| tids.push(tid)).map(|(_, ledger)| ledger)
+        } else if self.with_children {
+            Some(family(vec![pid], tids))
+        } else {
+            tids.extend(procfs::tids(pid));
+            process(pid).map(|(own, _)| own)
+        };
+        self.latest = now.unwrap_or_default().at_least(self.latest);
+        self.latest
+    }
+}
+
+/// Parents come first, so a child that is collected meanwhile is missed this once, and never counted twice.
+fn family(roots: Vec<u32>, tids: &mut Vec<u32>) -> Ledger {
+    procfs::descend(roots).fold(Ledger::default(), |sum, (pid, threads)| {
+        tids.extend(threads);
+        process(pid).map_or(sum, |(own, children)| sum + own + children)
+    })
+}
+
+/// What a process has used, and what its collected children have.
+fn process(pid: u32) -> Option<(Ledger, Ledger)> {
+    let stat = Stat::of_process(pid)?;
+    let own = Ledger::from(&stat.own);
+    Some((sys::cpu_time(pid).map_or(own, |cpu| own.with_cpu(cpu)), Ledger::from(&stat.children)))
+}

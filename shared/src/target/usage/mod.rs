@@ -1,0 +1,123 @@
+//! Where the time went, by the kernel's own accounts. They need no counters and no privilege.
+
+mod census;
+mod faults;
+mod ledger;
+mod system;
+mod threads;
+
+pub use ledger::Ledger;
+
+use super::{Subject, child::Child, tasks::Task};
+use crate::record::ALL;
+use census::Census;
+use std::{ops::Add, time::Duration};
+use system::System;
+
+/// The values of the `tool` PMU's events, in the order of their configs. NaN is what the kernel does not tell.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Usage([f64; 9]);
+
+impl Usage {
+    fn new(ledger: Ledger, duration: Duration) -> Self {
+        let Ledger { user, system, runqueue, blocked, faults, voluntary, involuntary, .. } = ledger;
+        let (duration, in_faults) = (duration.as_nanos() as f64, faults::time(&ledger));
+        Self([duration, user, system, runqueue, blocked, in_faults, faults, voluntary, involuntary])
+    }
+
+    /// By the config of a `tool` event; None if the kernel does not tell. Times are in nanoseconds.
+    pub fn get(&self, config: u64) -> Option<f64> {
+        let index = usize::try_from(config.checked_sub(1)?).ok()?;
+        self.0.get(index).filter(|value| !value.is_nan()).map(|value| value.round())
+    }
+
+    /// Never negative, although a later reading may revise an estimate downwards.
+    pub fn since(&self, earlier: &Self) -> Self {
+        Self(std::array::from_fn(|index| at_least_zero(self.0[index] - earlier.0[index])))
+    }
+}
+
+/// Of one stretch of time and the next.
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(std::array::from_fn(|index| self.0[index] + other.0[index]))
+    }
+}
+
+impl PartialEq for Usage {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.map(f64::to_bits) == other.0.map(f64::to_bits)
+    }
+}
+
+/// Unlike `max`, it keeps NaN.
+fn at_least_zero(value: f64) -> f64 {
+    if value < 0.0 { 0.0 } else { value }
+}
+
+pub enum Accounts {
+    Tasks(Box<Census>),
+    System(System),
+}
+
+impl Accounts {
+    pub fn new(subject: &Subject, tasks: &[Task]) -> Self {
+        match subject {
+            Subject::Command { .. } | Subject::Tasks => Self::Tasks(Box::new(Census::new(tasks))),
+            Subject::Cpus(_) | Subject::Cgroups { .. } => Self::System(System::default()),
+        }
+    }
+
+    pub fn keep_in_full(&mut self) {
+        match self {
+            Self::Tasks(census) => census.in_full = true,
+            Self::System(system) => system.in_full = true,
+        }
+    }
+
+    pub fn open(&mut self, subject: &Subject, child: Option<&Child>) {
+        match self {
+            Self::Tasks(census) => census.open(child),
+            Self::System(system) => system.open(subject),
+        }
+    }
+
+    /// How long after the start `poll` should next be called.
+    pub fn due(&self) -> Option<Duration> {
+        match self {
+            Self::Tasks(census) => census.due,
+            Self::System(_) => None,
+        }
+    }
+
+    pub fn poll(&mut self, child: Option<&Child>, elapsed: Duration) {
+        if let Self::Tasks(census) = self
+            && census.due.is_some()
+        {
+            census.poll(child, elapsed);
+        }
+    }
+
+    pub fn report(
+        &mut self,
+        subject: &Subject,
+        child: Option<&Child>,
+        elapsed: Duration,
+        split: bool,
+    ) -> Vec<(String, Usage)> {
+        let ledgers = match self {
+            Self::Tasks(census) => {
+                census.take(child, elapsed, true);
+                if split { census.by_thread() } else { vec![(ALL.into(), census.total())] }
+            }
+            Self::System(system) if split => system.by_scope(subject, elapsed),
+            Self::System(system) => {
+                let known = system.by_scope(subject, elapsed).into_iter().filter(|(_, ledger)| !ledger.user.is_nan());
+                vec![(ALL.into(), known.map(|(_, ledger)| ledger).reduce(Add::add).unwrap_or(Ledger::UNKNOWN))]
+            }
+        };
+        ledgers.into_iter().map(|(scope, ledger)| (scope, Usage::new(ledger, elapsed))).collect()
+    }
+}
