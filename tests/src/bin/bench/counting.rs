@@ -1,0 +1,81 @@
+//! `tdstat` and `tddrill` on live targets.
+
+use crate::{job::Job, listing::EMPTY_CACHE};
+
+/// Starts as many sleeping threads as its argument says.
+const SLEEPERS: &str = r#"
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+static void *sleeper(void *unused) { pause(); return unused; }
+int main(int argc, char **argv) {
+    pthread_t thread;
+    for (int left = atoi(argv[1]); left > 1; left--) pthread_create(&thread, NULL, sleeper, NULL);
+    puts("ready");
+    fflush(stdout);
+    pause();
+}"#;
+
+pub fn jobs() -> Vec<Job> {
+    [starting(), formats(), targets()].into_iter().flatten().collect()
+}
+
+fn levels(depth: usize) -> String {
+    (1..=depth).map(|level| format!("TopdownL{level}")).collect::<Vec<_>>().join(",")
+}
+
+fn stat(name: &str, ours: &str, perf: &str) -> Job {
+    Job::new(name, format!("tdstat {ours}")).peer(format!("perf stat {perf}"))
+}
+
+fn tree(name: &str, depth: usize) -> Job {
+    let job = stat(name, &format!("-l{depth} -- true"), &format!("-M {} true", levels(depth)));
+    job.peer(format!("toplev -l{depth} true")).on("spr").catalog().target(5.0)
+}
+
+fn starting() -> Vec<Job> {
+    let event = |name: &str, event: &str| stat(name, &format!("-e {event} -- true"), &format!("-e {event} true"));
+    vec![
+        stat("tdstat, built-in model", "-- true", "-M TopdownL1 true").on("spr"),
+        stat("tdstat, this machine", "-- true", "true"),
+        event("tdstat -e task-clock, this machine", "task-clock"),
+        event("tdstat -e cycles", "cycles").on("spr").catalog().target(3.0),
+        event("tdstat -e VENDOR_EVENT", "br_misp_retired.all_branches").on("spr").catalog().target(3.0),
+        tree("tdstat -l3", 3),
+        tree("tdstat -l3, hybrid", 3).on("adl"),
+        tree("tdstat -l6", 6),
+        tree("tdstat -l6, cold cache", 6).before_each(EMPTY_CACHE).target(1.0),
+        stat("tdstat -l2, AMD", "-l2 -- true", "-M PipelineL1,PipelineL2 true").on("zen5").catalog(),
+        stat("tdstat -r 100", "-r 100 -e cycles -- true", "-r 100 -e cycles true").on("spr").target(1.0),
+        Job::new("tddrill", "tddrill -- spin 0.3").peer("toplev --drilldown spin 0.3").on("spr").catalog(),
+    ]
+}
+
+fn formats() -> Vec<Job> {
+    let format = |(format, perf): (&str, &str)| {
+        let (ours, perf) = (format!("-l3 --format {format} -- true"), format!("{perf} -M {} true", levels(3)));
+        stat(&format!("tdstat -l3, {format}"), &ours, &perf).on("spr").catalog().target(5.0)
+    };
+    [("text", ""), ("csv", "-x,"), ("html", ""), ("prometheus", "")].map(format).into()
+}
+
+fn targets() -> Vec<Job> {
+    let two_levels = |name: &str, target: &str| {
+        stat(name, &format!("-l2 {target}"), &format!("-M {} {target}", levels(2))).on("icx").catalog()
+    };
+    let attached = |name: &str, threads: usize, options: &str| {
+        let job = two_levels(name, &format!("-p {{pid}} {options} -- true")).on("spr");
+        job.setup(|shell| _ = shell.compile("sleepers", SLEEPERS, &[])).beside(&format!("./sleepers {threads}"))
+    };
+    vec![
+        attached("tdstat -l2 -p", 1, ""),
+        attached("tdstat -l2 -p, 100 threads", 100, ""),
+        attached("tdstat -l2 -p, 1,000 threads", 1000, ""),
+        attached("tdstat -l2 -p --per-thread, 1,000 threads", 1000, "--per-thread"),
+        two_levels("tdstat -l2 -C", "-C 0-3 -- true"),
+        two_levels("tdstat -l2 -a, 144 CPUs", "-a -- true"),
+        two_levels("tdstat -l2 -a --per-core, 144 CPUs", "-a --per-core -- true"),
+        two_levels("tdstat -l2 -a -A -I 100, 144 CPUs", "-a -A -I 100 -- sleep 2").by_cpu_time().target(3.0),
+    ]
+}

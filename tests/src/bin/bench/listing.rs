@@ -1,0 +1,27 @@
+//! `pmu-list` and `evgen`.
+
+use crate::job::Job;
+
+pub const EMPTY_CACHE: &str = "rm -rf home/.cache/tdtools";
+const EVENT: &str = "br_misp_retired.all_branches";
+
+pub fn jobs() -> Vec<Job> {
+    let list = |name: &str, ours: &str, perf: &str| {
+        Job::new(name, format!("pmu-list {ours}")).peer(format!("perf list {perf}")).on("spr").catalog().target(5.0)
+    };
+    let encode = |name: &str| {
+        let peer = format!("ocperf --print stat -e {EVENT} true");
+        Job::new(name, format!("evgen --perf {EVENT}")).peer(peer).on("spr").catalog().target(20.0)
+    };
+    vec![
+        list("pmu-list, text", "--format text", ""),
+        list("pmu-list, JSON", "--json", "--json"),
+        list("pmu-list, hybrid", "--format text", "").on("adl"),
+        list("pmu-list GLOB", "--format text l2_rqsts.*", "l2_rqsts.*"),
+        list("pmu-list --metrics", "--format text --metrics", "metric"),
+        list("pmu-list, cold cache", "--format text", "").before_each(EMPTY_CACHE).target(1.0),
+        encode("evgen --perf EVENT"),
+        encode("evgen --perf EVENT, cold cache").before_each(EMPTY_CACHE).target(2.0),
+        Job::new("evgen -l6 --perf", "evgen -l6 --perf").peer("toplev -l6 --print true").on("spr").catalog(),
+    ]
+}
