@@ -52,11 +52,19 @@ pub struct Model {
     /// Events that are always kept: the names here of cycles, instructions and, where there are any, slots.
     pub cycles: String,
     pub instructions: String,
-    /// A formula for all the slots; empty for the software model, whose whole is `total_time`.
+    /// A formula for all the slots; for the software model, the whole in seconds. Empty if they are unknown.
     pub slots: String,
     pub substitutes: Vec<Substitute>,
     /// What to tell anyone who uses this model, such as that the CPU is unknown.
     pub notes: Vec<record::Note>,
+}
+
+impl Model {
+    /// In any case, with or without `tma_`. A metric's own name goes before another's alias.
+    pub fn metric(&self, name: &str) -> Option<&Metric> {
+        let own = self.metrics.iter().find(|metric| metric.name.eq_ignore_ascii_case(name));
+        own.or_else(|| self.metrics.iter().find(|metric| metric.is_named(name)))
+    }
 }
 
 /// A node of the tree, or a metric outside it.
@@ -85,6 +93,18 @@ pub struct Metric {
     pub core_wide: bool,
     /// Its formula holds the vendor's default retire latencies.
     pub default_latency: bool,
+}
+
+impl Metric {
+    /// By its name or an alias, in any case, with or without `tma_`.
+    pub fn is_named(&self, name: &str) -> bool {
+        fn plain(name: &str) -> &str {
+            name.split_at_checked(4)
+                .filter(|(head, _)| head.eq_ignore_ascii_case("tma_"))
+                .map_or(name, |(_, rest)| rest)
+        }
+        std::iter::once(&self.name).chain(&self.aliases).any(|own| plain(own).eq_ignore_ascii_case(plain(name)))
+    }
 }
 
 /// A formula that stands in for an event that cannot be counted.
@@ -119,12 +139,21 @@ pub struct Counters {
     pub rules: Vec<CounterRule>,
     /// The same, tried first, for precise sampling.
     pub precise_rules: Vec<CounterRule>,
+    /// The general counters that can sample at precision 3; 0 if that needs none in particular.
+    pub most_precise: u64,
     pub registers: Vec<Register>,
     /// The config of the cycles event, which the NMI watchdog holds.
     pub cycles: u64,
     /// The config of `slots`, and those of the events that only a group led by it can read.
     pub slots: Option<u64>,
     pub slot_metrics: Vec<u64>,
+    /// A config that only a fixed counter understands, and the one that counts the same on any counter.
+    pub twins: Vec<(u64, u64)>,
+    /// A config that cannot be sampled precisely, and the name of an event that can and counts the same.
+    pub precise_twins: Vec<(u64, String)>,
+    /// The configs that the kernel hands to the PMU `forward_to` (IBS) at precision 1 or 2.
+    pub forwarded: Vec<u64>,
+    pub forward_to: String,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -145,4 +174,17 @@ pub struct Register {
     pub events: Vec<u64>,
     /// How many different values one group can hold.
     pub values: u8,
+}
+
+/// How a PMU samples memory accesses. Each event is what goes between the slashes of `PMU/.../`.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct MemoryRecipe {
+    pub loads: Option<String>,
+    pub stores: Option<String>,
+    /// The event that must lead the group of `loads`.
+    pub leader: Option<String>,
+    /// The term that leaves out loads faster than a number of cycles.
+    pub latency_term: Option<String>,
+    /// 0 for no limit.
+    pub default_latency: u32,
 }

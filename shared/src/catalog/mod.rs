@@ -1,12 +1,26 @@
 //! One set of events and metrics for each PMU, from sysfs, the built-in models and the vendors' files.
 
+mod builtin;
 mod entry;
+mod merge;
+mod snapshot;
 pub mod vendor;
 
 pub use entry::*;
 
-use crate::{Result, machine::Machine, record};
-use std::{env, path::PathBuf};
+use crate::{
+    Result,
+    machine::{Machine, Pmu},
+    record::Note,
+};
+use builtin::{Block, Library};
+use std::{
+    collections::BTreeMap,
+    env,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+use vendor::Vendor;
 
 /// Where the vendors' files and their compiled form are kept.
 #[derive(Debug, Clone, Default)]
@@ -40,45 +54,186 @@ pub struct MachineArgs {
     pub machine: Option<PathBuf>,
 }
 
+/// Nothing is read until it is asked for.
 pub struct Catalog {
     pub machine: Machine,
-    /// What went wrong or was assumed while loading.
-    pub notes: Vec<record::Note>,
+    /// What was assumed in opening it.
+    pub notes: Vec<Note>,
+    folders: Folders,
+    library: Library,
+    families: Vec<Family>,
+    /// With what went wrong in loading it.
+    vendor: OnceLock<(Option<Vendor>, Vec<Note>)>,
+}
+
+/// A core PMU, all boxes of one kind, `SOFTWARE` or `TOOL`.
+#[derive(Default)]
+struct Family {
+    name: String,
+    /// The place of its first box among the machine's PMUs; None for the kernel's own events.
+    first: Option<usize>,
+    block: OnceLock<Block>,
+    model: OnceLock<Model>,
+    counters: OnceLock<Counters>,
 }
 
 impl Catalog {
     /// For the machine under `root`, or the one that `args` name.
-    pub fn open(_root: &std::path::Path, _folders: &Folders, _args: &MachineArgs) -> Result<Self> {
-        todo!()
+    pub fn open(root: &Path, folders: &Folders, args: &MachineArgs) -> Result<Self> {
+        Self::with_library(builtin::library(), root, folders, args)
+    }
+
+    fn with_library(library: Library, root: &Path, folders: &Folders, args: &MachineArgs) -> Result<Self> {
+        let mut notes = Vec::new();
+        let machine = match (&args.model, &args.machine) {
+            (Some(name), _) => builtin::machine_named(&library, name, &mut notes)?,
+            (_, Some(path)) => snapshot::read(path)?,
+            _ => Machine::read(root),
+        };
+        let boxes = machine.pmus.iter().enumerate().map(|(at, pmu)| (pmu.family(), Some(at)));
+        let mut families: Vec<Family> = Vec::new();
+        for (name, first) in [(SOFTWARE, None), (TOOL, None)].into_iter().chain(boxes) {
+            if families.iter().all(|family| family.name != name) {
+                families.push(Family { name: name.into(), first, ..Family::default() });
+            }
+        }
+        Ok(Self { machine, notes, folders: folders.clone(), library, families, vendor: OnceLock::new() })
+    }
+
+    /// `notes`, and what went wrong in the vendors' files if they have been needed so far.
+    pub fn all_notes(&self) -> Vec<Note> {
+        self.notes.iter().chain(self.vendor.get().into_iter().flat_map(|(_, notes)| notes)).cloned().collect()
     }
 
     /// The event of this name, in any case, on a PMU family.
-    pub fn event(&self, _pmu: &str, _name: &str) -> Option<EventDef> {
-        todo!()
+    pub fn event(&self, pmu: &str, name: &str) -> Option<EventDef> {
+        let family = self.family(pmu)?;
+        self.native_event(family, name).or_else(|| self.listed_event(family, name))
     }
 
     /// The event of this name on each PMU family that has it.
-    pub fn find(&self, _name: &str) -> Vec<EventDef> {
-        todo!()
+    pub fn find(&self, name: &str) -> Vec<EventDef> {
+        if let Some(event) = self.kernel_event(name) {
+            return vec![event];
+        }
+        let native: Vec<_> = self.families.iter().filter_map(|family| self.native_event(family, name)).collect();
+        if !native.is_empty() {
+            return native;
+        }
+        self.families.iter().filter_map(|family| self.listed_event(family, name)).collect()
     }
 
     /// Every event of a PMU family, by name.
-    pub fn events(&self, _pmu: &str) -> Vec<EventDef> {
-        todo!()
+    pub fn events(&self, pmu: &str) -> Vec<EventDef> {
+        let Some(family) = self.family(pmu) else { return Vec::new() };
+        let (block, pmu) = (self.block(family), self.first_box(family));
+        let by_name = |event: EventDef| (event.name.to_ascii_lowercase(), event);
+        let mut events: BTreeMap<_, _> = builtin::events(block, &family.name).into_iter().map(by_name).collect();
+        let vendor = pmu.and_then(|_| self.vendor()).map(|vendor| vendor.events(&family.name));
+        for (key, event) in vendor.into_iter().flatten().map(by_name) {
+            let own = events.remove(&key);
+            events.insert(key, merge::event(own, event));
+        }
+        let sysfs = pmu.map(|pmu| pmu.event_files().keys().filter_map(|name| builtin::sysfs_event(block, pmu, name)));
+        for (key, mut event) in sysfs.into_iter().flatten().map(by_name) {
+            if let Some(listed) = events.remove(&key) {
+                event.description = listed.description;
+            }
+            events.insert(key, event);
+        }
+        events.into_values().collect()
     }
 
     /// The metrics of a core PMU, or of `SOFTWARE`.
-    pub fn model(&self, _pmu: &str) -> Option<&Model> {
-        todo!()
+    pub fn model(&self, pmu: &str) -> Option<&Model> {
+        let family = self.family(pmu)?;
+        match self.first_box(family) {
+            Some(pmu) if pmu.core => Some(family.model.get_or_init(|| self.core_model(family, pmu))),
+            _ if pmu == SOFTWARE => Some(family.model.get_or_init(|| builtin::model(self.block(family), pmu, pmu))),
+            _ => None,
+        }
     }
 
     /// The counters of a PMU family, and the kernel's rules for them.
-    pub fn counters(&self, _pmu: &str) -> Counters {
-        todo!()
+    pub fn counters(&self, pmu: &str) -> Counters {
+        let read = |family: &Family| {
+            let pmu = self.first_box(family)?;
+            Some(family.counters.get_or_init(|| builtin::counters(self.block(family), &self.machine, pmu)).clone())
+        };
+        self.family(pmu).and_then(read).unwrap_or_default()
+    }
+
+    /// How a PMU family samples memory accesses, if it can.
+    pub fn memory_recipe(&self, pmu: &str) -> Option<MemoryRecipe> {
+        let family = self.family(pmu)?;
+        builtin::memory_recipe(self.block(family), self.first_box(family)?)
+    }
+
+    /// What to try for the last node of `path`, or else for its nearest ancestor that has advice.
+    pub fn advice(&self, path: &[String]) -> String {
+        builtin::advice(&self.library, path)
     }
 
     /// How to install the vendors' files, unless they are installed or have nothing for this CPU.
     pub fn fetch_hint(&self) -> Option<String> {
-        todo!()
+        (self.vendor().is_none() && vendor::covers(&self.machine))
+            .then(|| "`pmu-list --fetch` installs all of this CPU's events and metrics".into())
+    }
+
+    fn core_model(&self, family: &Family, pmu: &Pmu) -> Model {
+        let (block, cpuid) = (self.block(family), self.machine.cpuid_of(pmu));
+        let mut own = builtin::model(block, builtin::cpu_name(&self.library, &cpuid).unwrap_or(&cpuid), "built-in");
+        if block.setting("guessed").is_some() {
+            let message = format!("there is no model for the CPU {cpuid}: its tree comes from the events in sysfs");
+            own.notes.push(Note::new("unknown-cpu", message));
+        }
+        let Some((about, metrics)) = self.vendor().and_then(|vendor| vendor.metrics(&pmu.name)) else { return own };
+        let is_precise = |name: &str| self.event(&pmu.name, name).is_some_and(|def| def.precision != Precision::Never);
+        merge::model(own, about, metrics, is_precise)
+    }
+
+    fn kernel_event(&self, name: &str) -> Option<EventDef> {
+        let mut own = self.families.iter().take_while(|family| family.first.is_none());
+        own.find_map(|family| self.native_event(family, name))
+    }
+
+    /// An event that the kernel itself names.
+    fn native_event(&self, family: &Family, name: &str) -> Option<EventDef> {
+        match self.first_box(family) {
+            Some(pmu) => builtin::sysfs_event(self.block(family), pmu, name),
+            None => builtin::event(self.block(family), &family.name, name),
+        }
+    }
+
+    /// An event of the vendor's files or of a built-in model.
+    fn listed_event(&self, family: &Family, name: &str) -> Option<EventDef> {
+        family.first.filter(|_| self.kernel_event(name).is_none())?;
+        let own = builtin::event(self.block(family), &family.name, name);
+        match self.vendor().and_then(|vendor| vendor.event(&family.name, name)) {
+            Some(event) => Some(merge::event(own, event)),
+            None => own,
+        }
+    }
+
+    /// By its name, or by that of one of its boxes.
+    fn family(&self, pmu: &str) -> Option<&Family> {
+        let named = |name| self.families.iter().find(|family| family.name == name);
+        named(pmu).or_else(|| named(self.machine.pmu(pmu)?.family()))
+    }
+
+    fn first_box(&self, family: &Family) -> Option<&Pmu> {
+        self.machine.pmus.get(family.first?)
+    }
+
+    fn block<'a>(&self, family: &'a Family) -> &'a Block {
+        family.block.get_or_init(|| builtin::block_for(&self.library, &self.machine, &family.name))
+    }
+
+    fn vendor(&self) -> Option<&Vendor> {
+        let open = || {
+            let mut notes = Vec::new();
+            (Vendor::open(&self.machine, &self.folders, &mut notes), notes)
+        };
+        self.vendor.get_or_init(open).0.as_ref()
     }
 }

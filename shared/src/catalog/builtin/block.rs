@@ -1,0 +1,159 @@
+//! The format of the data files: named blocks of `keyword key value` lines, which build on one another.
+
+use std::borrow::Cow;
+
+/// The value that withdraws an inherited line.
+const NOTHING: &str = "-";
+
+/// Stops a `let` that is defined through itself.
+const NESTING_LIMIT: u8 = 8;
+
+/// A block as it is written.
+#[derive(Debug, Clone, Copy)]
+pub struct Source {
+    header: &'static str,
+    body: &'static str,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        self.names().next().unwrap_or_default()
+    }
+
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        self.header.split(' ')
+    }
+
+    /// The rest of the first line, if it starts with `keyword`.
+    pub fn opening(self, keyword: &str) -> Option<&'static str> {
+        self.body.strip_prefix(keyword)?.strip_prefix(' ')?.lines().next()
+    }
+}
+
+/// All blocks. Only those that a machine needs are read past their first line.
+pub struct Library {
+    pub sources: Vec<Source>,
+}
+
+impl Library {
+    pub fn new(text: &'static str) -> Self {
+        let blocks = text.split('[').filter_map(|block| block.split_once(']'));
+        Self { sources: blocks.map(|(header, body)| Source { header, body: body.trim_start() }).collect() }
+    }
+
+    pub fn source(&self, name: &str) -> Option<Source> {
+        let is_named = |source: &Source| source.header.contains(name) && source.names().any(|own| own == name);
+        self.sources.iter().copied().find(is_named)
+    }
+
+    /// A block with all that it uses; empty if there is none of this name.
+    pub fn block(&self, name: &str) -> Block {
+        let mut block = Block::default();
+        self.include(name, &mut block, &mut Vec::new());
+        for at in 0..block.lines.len() {
+            if block.lines[at].key.contains('$') {
+                block.lines[at].key = block.text(&block.lines[at].key).into();
+            }
+        }
+        block
+    }
+
+    fn include(&self, name: &str, block: &mut Block, seen: &mut Vec<&'static str>) {
+        let Some(source) = self.source(name).filter(|source| !seen.contains(&source.name())) else { return };
+        seen.push(source.name());
+        for (keyword, rest) in source.body.lines().map(first_word) {
+            if keyword == "use" {
+                rest.split(' ').for_each(|base| self.include(base, block, seen));
+            } else {
+                let (key, value) = first_word(rest);
+                block.lines.push(Line { keyword, key: key.into(), value: value.into() });
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Line {
+    pub keyword: &'static str,
+    pub key: Cow<'static, str>,
+    pub value: Cow<'static, str>,
+}
+
+/// A later line replaces an earlier one with the same keyword and key.
+#[derive(Debug, Clone, Default)]
+pub struct Block {
+    pub lines: Vec<Line>,
+}
+
+impl Block {
+    pub fn get(&self, keyword: &str, key: &str) -> Option<&str> {
+        self.history(keyword, key).next().filter(|&value| value != NOTHING)
+    }
+
+    /// Every value that a key was given, the latest first.
+    pub fn history(&self, keyword: &str, key: &str) -> impl Iterator<Item = &str> {
+        let lines = self.lines.iter().rev();
+        lines.filter(move |line| line.keyword == keyword && line.key.eq_ignore_ascii_case(key)).map(|line| &*line.value)
+    }
+
+    /// The keys and values of a keyword, in the order in which the keys first appear.
+    pub fn all(&self, keyword: &str) -> Vec<(&str, &str)> {
+        let mut all: Vec<(&str, &str)> = Vec::new();
+        for line in self.lines.iter().filter(|line| line.keyword == keyword) {
+            match all.iter_mut().find(|(key, _)| *key == line.key) {
+                Some((_, value)) => *value = &line.value,
+                None => all.push((&line.key, &line.value)),
+            }
+        }
+        all.retain(|&(_, value)| value != NOTHING);
+        all
+    }
+
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.get("set", name)
+    }
+
+    pub fn define(&mut self, name: &'static str, value: String) {
+        self.lines.push(Line { keyword: "let", key: name.into(), value: value.into() });
+    }
+
+    /// Replaces each `$name` by its `let`.
+    pub fn text(&self, text: &str) -> String {
+        self.expand(text, false, NESTING_LIMIT)
+    }
+
+    /// The same, with parentheses around each replacement that is more than a word.
+    pub fn formula(&self, text: &str) -> String {
+        self.expand(text, true, NESTING_LIMIT)
+    }
+
+    fn expand(&self, text: &str, parenthesize: bool, depth: u8) -> String {
+        let mut parts = text.split('$');
+        let mut expanded = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let end = part.find(|c: char| !c.is_ascii_alphanumeric() && c != '-').unwrap_or(part.len());
+            let (name, rest) = part.split_at(end);
+            let value = self.get("let", name).filter(|_| depth > 0);
+            let value = value.map_or_else(|| format!("${name}"), |value| self.expand(value, parenthesize, depth - 1));
+            let (open, close) = if parenthesize && value.contains(' ') { ("(", ")") } else { ("", "") };
+            expanded.extend([open, &value, close, rest]);
+        }
+        expanded
+    }
+}
+
+pub fn first_word(text: &str) -> (&str, &str) {
+    text.split_once(' ').unwrap_or((text, ""))
+}
+
+/// Reads `0x03..0x0a,0x32` as inclusive ranges. The `0x` is optional.
+pub fn hex_ranges(text: &str) -> impl Iterator<Item = (u64, u64)> {
+    text.split(',').filter_map(|range| {
+        let (first, last) = range.split_once("..").unwrap_or((range, range));
+        Some((hex(first)?, hex(last)?))
+    })
+}
+
+pub fn hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
+}

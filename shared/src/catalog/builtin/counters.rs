@@ -1,0 +1,113 @@
+//! A block's counters, the kernel's rules for them, and its recipe for sampling memory accesses.
+
+use super::block::{Block, first_word, hex, hex_ranges};
+use crate::{
+    catalog::{CounterRule, Counters, MemoryRecipe, Register},
+    machine::{Machine, Pmu, parse_cpu_list},
+};
+use std::fs;
+
+/// The code and umask, and the bits that keep an event off a fixed counter: edge, inv, cmask and TSX's.
+const FIXED_MASK: u64 = 0x3_ff84_ffff;
+
+/// Fixed counter 0 in a mask.
+const FIRST_FIXED: u64 = 1 << 32;
+
+/// What most uncore boxes have.
+const BOX_COUNTERS: u8 = 4;
+
+pub fn counters(block: &Block, machine: &Machine, pmu: &Pmu) -> Counters {
+    let general = general_counters(block, machine, pmu);
+    let has = |event: &str| pmu.event_files().contains_key(event);
+    let own_slots = block.setting("slots-config").and_then(hex);
+    let slots = own_slots.filter(|_| has("slots"));
+    let fixed = block.all("fixed").into_iter().filter_map(|(config, value)| fixed_rule(config, value, general));
+    let fixed = fixed.filter(|rule| slots.is_some() || Some(rule.first) != own_slots);
+    let metrics = block.all("alias").into_iter().filter(|&(name, _)| slots.is_some() && name.starts_with("topdown-"));
+    let (forward_to, forwarded) = block.all("forward").first().copied().unwrap_or_default();
+    Counters {
+        general,
+        rules: fixed.chain(rules(block, "rule")).collect(),
+        precise_rules: rules(block, "precise-rule"),
+        most_precise: block.setting("most-precise").map_or(0, counter_mask),
+        registers: block.all("register").into_iter().filter_map(|(_, value)| register(value)).collect(),
+        cycles: block.setting("cycles-config").and_then(hex).unwrap_or_default(),
+        slots,
+        slot_metrics: metrics.filter_map(|(name, _)| config(pmu, pmu.event_files().get(name)?)).collect(),
+        twins: block.all("twin").into_iter().filter_map(|(from, to)| hex(from).zip(hex(to))).collect(),
+        precise_twins: (block.all("precise-twin").into_iter())
+            .filter_map(|(config, event)| Some((hex(config)?, event.into())))
+            .collect(),
+        forwarded: hex_ranges(forwarded).map(|(config, _)| config).collect(),
+        forward_to: forward_to.into(),
+    }
+}
+
+fn general_counters(block: &Block, machine: &Machine, pmu: &Pmu) -> u8 {
+    let unshared = block.setting("counters-without-smt").filter(|_| lacks_smt(machine));
+    let usual = || if pmu.is_uncore() && !pmu.name.contains("free_running") { BOX_COUNTERS } else { 0 };
+    unshared.or(block.setting("counters")).and_then(|text| text.parse().ok()).unwrap_or_else(usual)
+}
+
+/// A thread gets its sibling's counters only if the firmware turned SMT off, not the kernel or a hypervisor.
+fn lacks_smt(machine: &Machine) -> bool {
+    let control = || fs::read_to_string(machine.root()?.join("sys/devices/system/cpu/smt/control")).ok();
+    !machine.smt && !machine.guest && !control().is_some_and(|state| state.contains("off"))
+}
+
+/// Reads `NUMBER [or-general]`.
+fn fixed_rule(config: &str, value: &str, general: u8) -> Option<CounterRule> {
+    let (config, (number, spills)) = (hex(config)?, first_word(value));
+    let general = if spills.is_empty() { 0 } else { (1 << general) - 1 };
+    let counters = FIRST_FIXED.checked_shl(number.parse().ok()?)? | general;
+    Some(CounterRule { mask: FIXED_MASK, first: config, last: config, counters, pair: false })
+}
+
+/// Reads `CODES COUNTERS [pair]`. A code of four digits includes the umask.
+fn rules(block: &Block, keyword: &str) -> Vec<CounterRule> {
+    let event_mask = block.setting("event-mask").and_then(hex).unwrap_or(0xff);
+    let mut rules = Vec::new();
+    for (codes, value) in block.all(keyword) {
+        let (counters, pair) = first_word(value);
+        let (counters, pair) = (counter_mask(counters), !pair.is_empty());
+        for code in codes.split(',') {
+            let mask = if code.len() == "0x01cd".len() { 0xffff } else { event_mask };
+            rules.extend(hex_ranges(code).map(|(first, last)| CounterRule { mask, first, last, counters, pair }));
+        }
+    }
+    rules
+}
+
+fn counter_mask(list: &str) -> u64 {
+    parse_cpu_list(list).unwrap_or_default().iter().fold(0, |mask, counter| mask | 1 << counter)
+}
+
+/// Reads `VALUES CODES`.
+fn register(value: &str) -> Option<Register> {
+    let (values, codes) = first_word(value);
+    Some(Register { events: hex_ranges(codes).map(|(code, _)| code).collect(), values: values.parse().ok()? })
+}
+
+fn config(pmu: &Pmu, terms: &str) -> Option<u64> {
+    let mut words = [0; 4];
+    for (term, value) in terms.split(',').filter_map(|term| term.split_once('=')) {
+        pmu.format(term)?.set(&mut words, hex(value)?)?;
+    }
+    Some(words[0])
+}
+
+pub fn memory_recipe(block: &Block, pmu: &Pmu) -> Option<MemoryRecipe> {
+    let available = |key| {
+        let text = block.get("memory", key)?;
+        (text.contains('=') || pmu.event_files().contains_key(text)).then(|| text.to_owned())
+    };
+    let (term, cycles) = first_word(block.get("memory", "latency")?);
+    let recipe = MemoryRecipe {
+        loads: available("loads"),
+        stores: available("stores"),
+        leader: available("leader"),
+        latency_term: pmu.format(term).map(|_| term.into()),
+        default_latency: cycles.parse().ok()?,
+    };
+    (recipe.loads.is_some() || recipe.stores.is_some()).then_some(recipe)
+}

@@ -1,0 +1,129 @@
+//! Which CPU a CPUID means, and which block describes each of its PMUs.
+
+use super::block::{Block, Library, Source, first_word, hex, hex_ranges};
+use crate::machine::{Machine, Pmu};
+use std::cmp::Reverse;
+
+/// What stands for the vendor in the pattern of a MIDR.
+pub const ARM: &str = "Arm";
+
+/// A CPUID as patterns see it: family, model and stepping, or a MIDR's implementer, part and revision.
+#[derive(Debug, Clone, Default)]
+pub struct Id<'a> {
+    pub vendor: &'a str,
+    pub numbers: Vec<u64>,
+}
+
+impl<'a> Id<'a> {
+    pub fn parse(cpuid: &'a str) -> Option<Self> {
+        if let Some(midr) = cpuid.strip_prefix("0x").or_else(|| cpuid.strip_prefix("0X")) {
+            let midr = u32::try_from(hex(midr)?).ok().map(u64::from)?;
+            let revision = midr >> 16 & 0xf0 | midr & 0xf;
+            return Some(Self { vendor: ARM, numbers: vec![midr >> 24, midr >> 4 & 0xfff, revision] });
+        }
+        let mut fields = cpuid.split('-');
+        Some(Self { vendor: fields.next()?, numbers: fields.map(hex).collect::<Option<_>>()? })
+    }
+
+    /// As perf spells it.
+    pub fn spelled(&self) -> String {
+        match self.numbers[..] {
+            [implementer, part, ref rest @ ..] if self.vendor == ARM => {
+                let revision = rest.first().copied().unwrap_or(0);
+                format!(
+                    "{:#018x}",
+                    implementer << 24 | (revision & 0xf0) << 16 | 0xf << 16 | part << 4 | revision & 0xf
+                )
+            }
+            _ => self.numbers.iter().fold(self.vendor.into(), |text, number| format!("{text}-{number:X}")),
+        }
+    }
+}
+
+/// A block that starts with a `cpu` line.
+#[derive(Debug, Clone, Copy)]
+pub struct Cpu {
+    pub source: Source,
+    pattern: &'static str,
+    pub title: &'static str,
+}
+
+impl Cpu {
+    pub fn all(library: &Library) -> impl Iterator<Item = Self> {
+        library.sources.iter().filter_map(|&source| {
+            let (pattern, title) = first_word(source.opening("cpu")?);
+            Some(Self { source, pattern, title })
+        })
+    }
+
+    /// Those whose pattern allows `id`, the most specific first.
+    pub fn matching(library: &Library, id: &Id) -> Vec<Self> {
+        let mut cpus: Vec<_> = Self::all(library).filter(|cpu| cpu.matches(id)).collect();
+        cpus.sort_by_key(|cpu| Reverse(cpu.pattern.matches('-').count()));
+        cpus
+    }
+
+    fn matches(self, id: &Id) -> bool {
+        let mut fields = self.pattern.split('-');
+        let allows = |(field, number)| hex_ranges(field).any(|(first, last)| (first..=last).contains(number));
+        fields.next().is_some_and(|vendor| vendor.eq_ignore_ascii_case(id.vendor))
+            && fields.zip(&id.numbers).all(allows)
+    }
+
+    /// The first value of each field.
+    pub fn typical_id(self) -> Id<'static> {
+        let mut fields = self.pattern.split('-');
+        let vendor = fields.next().unwrap_or_default();
+        Id { vendor, numbers: fields.filter_map(|field| Some(hex_ranges(field).next()?.0)).collect() }
+    }
+
+    /// It stands for all of a vendor's CPUs that have no block of their own.
+    pub fn is_fallback(self) -> bool {
+        !self.pattern.contains('-')
+    }
+}
+
+fn cpus_of(library: &Library, cpuid: &str) -> Vec<Cpu> {
+    Id::parse(cpuid).map(|id| Cpu::matching(library, &id)).unwrap_or_default()
+}
+
+/// The short name, such as `spr`, unless the CPU is unknown.
+pub fn cpu_name(library: &Library, cpuid: &str) -> Option<&'static str> {
+    cpus_of(library, cpuid).first().filter(|cpu| !cpu.is_fallback()).map(|cpu| cpu.source.name())
+}
+
+pub fn block_for(library: &Library, machine: &Machine, family: &str) -> Block {
+    if let Some(pmu) = machine.pmu(family).filter(|pmu| pmu.core) {
+        return core_block(library, machine, pmu);
+    }
+    let own = |cpu: &Cpu| Some(library.block(library.block(cpu.source.name()).get("pmu", family)?));
+    let shared = library.source(family).map(|_| library.block(family));
+    cpus_of(library, &machine.cpuid).first().and_then(own).or(shared).unwrap_or_default()
+}
+
+fn core_block(library: &Library, machine: &Machine, pmu: &Pmu) -> Block {
+    let choose = |cpu: Cpu| {
+        let cpu = library.block(cpu.source.name());
+        let cores = cpu.all("core");
+        // Arm's names vary, and a hybrid CPU has a plain `cpu` in a guest or with its small cores off.
+        let only = || cores.first().filter(|_| cores.len() == 1 || !machine.is_hybrid());
+        let (_, choices) = cores.iter().find(|(name, _)| *name == pmu.name).or_else(only)?;
+        let source = choices.split(' ').filter_map(|name| library.source(name)).find(|&source| suits(source, pmu))?;
+        Some(source.name())
+    };
+    let name = cpus_of(library, &machine.cpuid_of(pmu)).into_iter().find_map(choose);
+    let mut block = library.block(name.unwrap_or("any-core"));
+    if let Some(width) = pmu.cap("slots").filter(|&width| width > 0) {
+        block.define("width", width.to_string());
+    }
+    block
+}
+
+fn suits(source: Source, pmu: &Pmu) -> bool {
+    source.opening("needs").into_iter().flat_map(|needs| needs.split(' ')).all(|need| {
+        match need.strip_prefix("caps/") {
+            Some(cap) => pmu.cap(cap).is_some_and(|value| value > 0),
+            None => pmu.event_files().contains_key(need),
+        }
+    })
+}

@@ -1,0 +1,61 @@
+//! The events of a block, and those of sysfs with what a block knows about them.
+
+use super::block::{Block, first_word};
+use crate::{
+    catalog::{EventDef, Precision, SOFTWARE, TOOL},
+    machine::Pmu,
+};
+
+/// By any of its names, in any case.
+pub fn event(block: &Block, family: &str, name: &str) -> Option<EventDef> {
+    let mut keys = block.lines.iter().filter(|line| line.keyword == "event").map(|line| &*line.key);
+    read(block, "event", keys.find(|key| key.split('|').any(|own| own.eq_ignore_ascii_case(name)))?, family)
+}
+
+pub fn events(block: &Block, family: &str) -> Vec<EventDef> {
+    block.all("event").into_iter().filter_map(|(key, _)| read(block, "event", key, family)).collect()
+}
+
+pub fn sysfs_event(block: &Block, pmu: &Pmu, name: &str) -> Option<EventDef> {
+    let is_attribute = |file: &str| [".scale", ".unit", ".per-pkg", ".snapshot"].iter().any(|end| file.ends_with(end));
+    let files = pmu.event_files();
+    let (name, terms) = files.iter().find(|(file, _)| file.eq_ignore_ascii_case(name) && !is_attribute(file))?;
+    let attribute = |end: &str| files.get(&format!("{name}.{end}"));
+    let known = read(block, "alias", name, pmu.family()).or_else(|| event(block, pmu.family(), name));
+    Some(EventDef {
+        name: name.clone(),
+        pmu: pmu.family().into(),
+        terms: terms.clone(),
+        source: "sysfs".into(),
+        scale: attribute("scale").and_then(|text| text.parse().ok()),
+        unit: attribute("unit").cloned().unwrap_or_default(),
+        snapshot: attribute("snapshot").is_some_and(|text| text != "0"),
+        per_package: attribute("per-pkg").is_some_and(|text| text != "0"),
+        ..known.unwrap_or_default()
+    })
+}
+
+/// Reads `TERMS PRECISION PERIOD DESCRIPTION`. A line without a description keeps the one before.
+pub fn read(block: &Block, keyword: &str, key: &str, family: &str) -> Option<EventDef> {
+    let mut fields = block.get(keyword, key)?.splitn(4, ' ');
+    let name = key.split('|').next()?;
+    let unit = block.text(block.get("unit", name).unwrap_or_default());
+    let (unit, scale) = first_word(&unit);
+    Some(EventDef {
+        name: name.into(),
+        pmu: family.into(),
+        terms: block.text(fields.next()?),
+        precision: match fields.next()? {
+            "no" => Precision::Never,
+            "precise" => Precision::Possible,
+            "only" => Precision::Required,
+            _ => return None,
+        },
+        period: fields.next()?.parse().ok()?,
+        description: block.history(keyword, key).find_map(|value| value.splitn(4, ' ').nth(3))?.into(),
+        source: if [SOFTWARE, TOOL].contains(&family) { "kernel" } else { "built-in" }.into(),
+        unit: unit.into(),
+        scale: scale.parse().ok(),
+        ..EventDef::default()
+    })
+}

@@ -1,0 +1,23 @@
+//! The built-in models: the files under `models/`, whose format `docs/cpus.md` describes.
+//!
+//! `block` reads the format, `cpus` finds the block for a PMU, and the other modules turn a block into entries.
+
+mod block;
+mod counters;
+mod cpus;
+mod events;
+mod named;
+mod tree;
+
+pub(super) use block::{Block, Library};
+pub(super) use counters::{counters, memory_recipe};
+pub(super) use cpus::{block_for, cpu_name};
+pub(super) use events::{event, events, sysfs_event};
+pub(super) use named::machine_named;
+pub(super) use tree::{advice, model};
+
+const EMBEDDED: &str = include_str!(concat!(env!("OUT_DIR"), "/models.txt"));
+
+pub(super) fn library() -> Library {
+    Library::new(EMBEDDED)
+}

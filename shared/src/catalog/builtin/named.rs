@@ -1,0 +1,96 @@
+//! A typical machine with the CPU that `--model` names.
+
+use super::{
+    block::{Block, Library},
+    cpus::{Cpu, Id},
+    events,
+};
+use crate::{
+    Error, Result,
+    kernel::pmu_type,
+    machine::Machine,
+    record::{self, CpuPlace, Note},
+};
+use std::collections::BTreeMap;
+
+const CPUS_PER_KIND: u32 = 8;
+
+/// The kernel numbers the other PMUs as it finds them, from about here.
+const FIRST_FREE_TYPE: u32 = 10;
+
+pub fn machine_named(library: &Library, name: &str, notes: &mut Vec<Note>) -> Result<Machine> {
+    let (cpu, id) = identify(library, name.trim(), notes).ok_or_else(|| unknown(library, name))?;
+    let own = library.block(cpu.source.name());
+    let blocks: Vec<_> = Cpu::matching(library, &id).iter().map(|cpu| library.block(cpu.source.name())).collect();
+    let cores = blocks.iter().map(|block| block.all("core")).find(|cores| !cores.is_empty()).unwrap_or_default();
+    let mut pmus = vec![record::Pmu { name: "software".into(), type_id: pmu_type::SOFTWARE, ..Default::default() }];
+    let mut free_types = FIRST_FREE_TYPE..;
+    for (&(name, choices), kind) in cores.iter().zip(0..) {
+        // The last choice is the one that assumes least.
+        let block = library.block(choices.rsplit(' ').next().unwrap_or_default());
+        let type_id = if kind == 0 && name.starts_with("cpu") { Some(pmu_type::RAW) } else { free_types.next() };
+        let cpus = format!("{}-{}", kind * CPUS_PER_KIND, (kind + 1) * CPUS_PER_KIND - 1);
+        pmus.push(record::Pmu { core: true, cpus, ..pmu(&block, name, type_id.unwrap_or_default()) });
+    }
+    let others = own.all("pmu").into_iter().zip(free_types);
+    pmus.extend(others.map(|((name, block), type_id)| pmu(&library.block(block), name, type_id)));
+    let (count, smt) = (CPUS_PER_KIND * cores.len().max(1) as u32, own.setting("smt").is_some());
+    let core_of = |cpu| if smt && cpu < CPUS_PER_KIND { cpu / 2 } else { cpu };
+    let machine = record::Machine {
+        cpuid: id.spelled(),
+        cpu: cpu.title.into(),
+        cpus: format!("0-{}", count - 1),
+        smt,
+        // Most distributions turn it on, and a plan that allows for it runs without it too.
+        nmi_watchdog: true,
+        paranoid: -1,
+        topology: (0..count).map(|cpu| CpuPlace { cpu, core: core_of(cpu), ..Default::default() }).collect(),
+        ..Default::default()
+    };
+    Machine::from_snapshot(machine, pmus)
+}
+
+fn identify(library: &Library, name: &str, notes: &mut Vec<Note>) -> Option<(Cpu, Id<'static>)> {
+    let plain = |name: &str| name.replace(['-', '_', ' '], "").to_ascii_lowercase();
+    let wanted = plain(name.rsplit('/').next()?);
+    let mut known = Cpu::all(library).filter(|cpu| !cpu.is_fallback());
+    if let Some(cpu) = known.find(|cpu| cpu.source.names().any(|own| plain(own) == wanted)) {
+        return Some((cpu, cpu.typical_id()));
+    }
+    let given = Id::parse(name).filter(|id| (2..=3).contains(&id.numbers.len()))?;
+    let cpu = Cpu::matching(library, &given).into_iter().find(|cpu| !cpu.is_fallback())?;
+    let mut id = cpu.typical_id();
+    if let Some(&stepping) = id.numbers.get(given.numbers.len()) {
+        id.numbers = [&given.numbers[..], &[stepping]].concat();
+        let message = format!("{name} needs a stepping: taking {} ({})", id.spelled(), cpu.title);
+        notes.push(Note::new("assumed-stepping", message).with_fix("add the stepping of /proc/cpuinfo, in hex"));
+    } else {
+        id.numbers = given.numbers;
+    }
+    Some((cpu, id))
+}
+
+fn unknown(library: &Library, name: &str) -> Error {
+    let wanted: String = name.chars().take(60).collect();
+    let lowercase = wanted.to_ascii_lowercase();
+    let names = Cpu::all(library).filter(|cpu| !cpu.is_fallback()).flat_map(|cpu| cpu.source.names());
+    let mut near: Vec<_> = names.map(|own| (strsim::normalized_damerau_levenshtein(own, &lowercase), own)).collect();
+    near.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let near: Vec<_> = near.iter().take(3).filter(|(likeness, _)| *likeness > 0.3).map(|&(_, own)| own).collect();
+    let forms = "give a name such as spr, zen5 or neoverse-v2, a CPUID such as GenuineIntel-6-8F, or an Arm MIDR";
+    let fix = if near.is_empty() { forms.into() } else { format!("did you mean {}?", near.join(", ")) };
+    Error::usage(format!("unknown CPU model `{wanted}`")).with_fix(fix)
+}
+
+fn pmu(block: &Block, name: &str, type_id: u32) -> record::Pmu {
+    let files = |keyword| block.all(keyword).into_iter().map(|(key, value)| (key.into(), block.text(value))).collect();
+    let mut aliases = BTreeMap::new();
+    for event in block.all("alias").into_iter().filter_map(|(key, _)| events::read(block, "alias", key, name)) {
+        aliases.extend(event.scale.map(|scale| (format!("{}.scale", event.name), format!("{scale:e}"))));
+        aliases.extend((!event.unit.is_empty()).then(|| (format!("{}.unit", event.name), event.unit)));
+        aliases.insert(event.name, event.terms);
+    }
+    let cpus = if block.setting("per-task").is_some() { "" } else { "0" }.into();
+    let (caps, formats) = (files("cap"), files("format"));
+    record::Pmu { name: name.into(), type_id, core: false, cpus, caps, formats, events: aliases }
+}

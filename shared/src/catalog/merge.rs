@@ -1,0 +1,33 @@
+//! A built-in entry and the vendor's into one.
+
+use super::{EventDef, Metric, Model, Precision};
+use crate::record;
+
+/// Linux's files have no periods for most cores, and do not know what IBS makes precise.
+pub fn event(own: Option<EventDef>, vendor: EventDef) -> EventDef {
+    let Some(own) = own else { return vendor };
+    let precision = if vendor.precision == Precision::Never { own.precision } else { vendor.precision };
+    EventDef { precision, period: if vendor.period == 0 { own.period } else { vendor.period }, ..vendor }
+}
+
+/// The vendor's tree, where there is one, replaces ours but keeps our aliases and the better of the events to sample.
+pub fn model(own: Model, about: record::Model, mut metrics: Vec<Metric>, is_precise: impl Fn(&str) -> bool) -> Model {
+    if metrics.iter().all(|metric| metric.level == 0) {
+        metrics.retain(|metric| own.metric(&metric.name).is_none());
+        let about = if own.metrics.is_empty() { about } else { own.about };
+        return Model { about, metrics: [own.metrics, metrics].concat(), ..own };
+    }
+    for node in metrics.iter_mut().filter(|metric| metric.level > 0) {
+        let Some(ours) = own.metric(&node.name) else { continue };
+        for alias in &ours.aliases {
+            if !node.is_named(alias) {
+                node.aliases.push(alias.clone());
+            }
+        }
+        if !node.sample_events.first().is_some_and(|event| is_precise(event)) {
+            node.sample_events.retain(|event| !ours.sample_events.contains(event));
+            node.sample_events.splice(..0, ours.sample_events.iter().cloned());
+        }
+    }
+    Model { about, metrics, notes: Vec::new(), ..own }
+}

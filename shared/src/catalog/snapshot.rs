@@ -1,0 +1,25 @@
+//! The machine that `--machine` names.
+
+use crate::{
+    Error, Result,
+    machine::Machine,
+    record::{Reader, Record},
+};
+use std::{fs::File, io::BufReader, path::Path};
+
+pub fn read(path: &Path) -> Result<Machine> {
+    let file = File::open(path).map_err(|error| Error::io(path.display(), error))?;
+    let (mut machines, mut pmus) = (Vec::new(), Vec::new());
+    for line in Reader::new(BufReader::new(file), path.display().to_string()) {
+        match line?.record {
+            Record::Machine(machine) => machines.push(machine),
+            Record::Pmu(pmu) => pmus.push(pmu),
+            _ => {}
+        }
+    }
+    let [machine] = <[_; 1]>::try_from(machines).map_err(|machines| {
+        Error::usage(format!("{} has {} `machine` records, not one", path.display(), machines.len()))
+            .with_fix("save it on that machine with `pmu-list --pmus > FILE`")
+    })?;
+    Machine::from_snapshot(machine, pmus).map_err(|error| error.at(path.display()))
+}
