@@ -6,10 +6,14 @@
 mod csv;
 mod file;
 mod format;
+mod number;
 mod output;
 mod place;
 mod progress;
 mod prometheus;
+mod report;
+mod sheet;
+mod text;
 mod words;
 
 pub use file::WholeFile;

@@ -2,7 +2,7 @@
 
 use super::{
     Exposition, Format, JsonLines, OutputArgs, Renderer, View, WholeFile, csv::Csv, file::cannot_write, place::expand,
-    printable,
+    printable, text::Text,
 };
 use crate::{
     Error, Result,
@@ -47,10 +47,10 @@ impl Output {
         let owns_stdout = file.is_none() && !(terminal && format == Format::Text);
         let (main, summary) = match file {
             Some(file) => (
-                Channel::new(format, view, Sink::File(file), false),
-                terminal.then(|| Channel::new(Format::Text, view, stdout, true)),
+                Channel::new(format, view, Sink::File(file)),
+                terminal.then(|| Channel::new(Format::Text, view, stdout)),
             ),
-            None => (Channel::new(format, view, stdout, terminal), None),
+            None => (Channel::new(format, view, stdout), None),
         };
         let stderr = Stream::share(&mut host.stderr);
         Ok(Self { format, main, summary, stderr, owns_stdout, interval: None, failed: false, replaying: false })
@@ -184,9 +184,10 @@ struct Channel {
 }
 
 impl Channel {
-    fn new(format: Format, _view: View, sink: Sink, _terminal: bool) -> Self {
+    fn new(format: Format, view: View, sink: Sink) -> Self {
         let renderer: Box<dyn Renderer> = match format {
-            Format::Json | Format::Text | Format::Html => Box::new(JsonLines),
+            Format::Text => Box::new(Text::new(view, matches!(sink, Sink::Stdout(_)))),
+            Format::Json | Format::Html => Box::new(JsonLines),
             Format::Prometheus => Box::new(Exposition::new()),
             Format::Csv => Box::new(Csv::default()),
             Format::Folded | Format::Svg | Format::Firefox | Format::Pprof | Format::PerfData => Box::new(ToolsOwn),

@@ -31,9 +31,9 @@ impl Progress {
     }
 
     /// Shows the time, and the tree if `records` has nodes.
-    pub fn show(&mut self, elapsed: Duration, _records: &[Record]) {
+    pub fn show(&mut self, elapsed: Duration, records: &[Record]) {
         if self.wanted() {
-            self.say(format!("measuring, {:.1} s", elapsed.as_secs_f64()));
+            self.say(format!("measuring, {:.1} s\n{}", elapsed.as_secs_f64(), super::text::glimpse(records)));
         }
     }
 

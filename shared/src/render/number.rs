@@ -1,0 +1,55 @@
+//! Numbers for people, the same in every locale.
+
+/// Three digits and a prefix: `18.6 G`.
+pub(super) fn human(value: f64) -> String {
+    let prefixes = [(1e15, " P"), (1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")];
+    let (scale, prefix) = prefixes.into_iter().find(|(scale, _)| value.abs() >= scale * 0.9995).unwrap_or((1.0, ""));
+    if prefix.is_empty() && value.fract() == 0.0 { format!("{value}") } else { digits(value / scale, 3) + prefix }
+}
+
+/// `human`, with the unit where that is a time.
+pub(super) fn quantity(value: f64, unit: &str) -> String {
+    match (unit, value.abs()) {
+        ("seconds" | "s", ..0.0009995) if value != 0.0 => format!("{} µs", digits(value * 1e6, 3)),
+        ("seconds" | "s", ..0.9995) if value != 0.0 => format!("{} ms", digits(value * 1e3, 3)),
+        ("seconds" | "s", _) => format!("{} s", digits(value, 3)),
+        _ => human(value),
+    }
+}
+
+/// In full, as perf prints a count: `1,234,567` or `12.35`.
+pub(super) fn grouped(value: f64) -> String {
+    let text = match value.abs() {
+        size if size.fract() == 0.0 => format!("{size}"),
+        size @ ..1.0 => digits(size, 3),
+        size => format!("{size:.2}"),
+    };
+    let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
+    let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    format!("{}{}{fraction}", if value < 0.0 { "-" } else { "" }, groups.join(","))
+}
+
+/// `-` stands for what was not measured.
+pub(super) fn percent(value: Option<f64>) -> String {
+    value.map_or("-".into(), |value| format!("{value:.1}%"))
+}
+
+/// Empty where the error is too small to show beside one decimal.
+pub(super) fn plus_minus(error: Option<f64>) -> String {
+    match error {
+        Some(error @ 99.5..) => format!("±{error:.0}"),
+        Some(error @ 0.05..) => format!("±{error:.1}"),
+        _ => String::new(),
+    }
+}
+
+/// A count's or a metric's error, relative to its value.
+pub(super) fn spread(value: Option<f64>, error: Option<f64>) -> String {
+    let relative = value.zip(error).map(|(value, error)| error / value.abs() * 100.0).filter(|share| share.is_finite());
+    Some(plus_minus(relative)).filter(|text| !text.is_empty()).map(|text| text + "%").unwrap_or_default()
+}
+
+fn digits(value: f64, count: i32) -> String {
+    let whole_digits = if value == 0.0 { count } else { (value.abs() * 1.0005).log10().floor() as i32 + 1 };
+    format!("{value:.*}", (count - whole_digits).clamp(0, 9) as usize)
+}

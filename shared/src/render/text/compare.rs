@@ -1,0 +1,60 @@
+//! A baseline and this run, side by side.
+
+use super::{
+    page::{ALERT, BOLD, DIM, GOOD, PLAIN, Page, paint},
+    tree::twigs,
+};
+use crate::{
+    record::Change,
+    render::{
+        View,
+        number::{percent, plus_minus, quantity},
+        report::{comparisons, outline},
+    },
+};
+
+const LAYOUT: &str = "<  > >  > >  > < <";
+
+pub fn show(page: &mut Page, changes: &[Change], view: View) {
+    if changes.is_empty() {
+        return;
+    }
+    let headings = ["Against the baseline", "before", "after", "before", "after", "change"];
+    let mut rows = vec![headings.map(|heading| paint(DIM, heading)).to_vec()];
+    for (label, group) in comparisons(changes) {
+        rows.extend((rows.len() > 1).then(Vec::new));
+        rows.extend((!label.is_empty()).then(|| vec![paint(BOLD, label)]));
+        let wanted = |change: &Change| view.all_nodes || change.path.len() <= 2 || change.is_notable();
+        rows.extend(
+            twigs(&outline(group, |change| &change.path), &wanted).iter().map(|twig| row(&twig.guide, twig.item)),
+        );
+    }
+    if changes.iter().all(|change| change.path.is_empty()) {
+        rows[0][1..3].fill(String::new());
+    }
+    page.gap();
+    page.table(LAYOUT, &rows);
+    let legend = if changes.iter().any(|change| change.significant) { "▲ and ▼ mark" } else { "None of these is" };
+    page.line(paint(DIM, format!("{legend} a change that noise does not explain.")));
+}
+
+fn row(guide: &str, change: &Change) -> Vec<String> {
+    let share = |value| if change.path.is_empty() { String::new() } else { percent(value) };
+    let amount = |value: Option<f64>| value.map_or("-".into(), |value| quantity(value, &change.unit));
+    let (before, after) = change.amounts();
+    let (style, arrow) = match change.rose() {
+        _ if !change.significant => (DIM, ""),
+        rose => (if change.is_cost() { if rose { ALERT } else { GOOD } } else { BOLD }, if rose { "▲" } else { "▼" }),
+    };
+    let relative = change.relative();
+    vec![
+        paint(DIM, guide) + &paint(PLAIN, &change.name),
+        share(change.before),
+        share(change.after),
+        amount(before),
+        amount(after),
+        paint(style, change.difference()),
+        paint(DIM, plus_minus(relative.filter(|(percent, _)| *percent < 900.0).and_then(|(_, error)| error))),
+        paint(style, arrow),
+    ]
+}

@@ -1,0 +1,135 @@
+//! A row for each interval and scope. Columns keep their places from one interval to the next.
+
+use super::{
+    page::{BOLD, DIM, PLAIN, Page, pad, paint},
+    tree::Legend,
+};
+use crate::{
+    record::ALL,
+    render::{
+        View,
+        report::Results,
+        sheet::{self, Heading, Kind},
+    },
+};
+use std::ops::Range;
+use textwrap::core::display_width;
+
+/// The headings come again after about a screen.
+const ROWS_PER_HEADING: usize = 40;
+const MAX_SCOPE_WIDTH: usize = 28;
+const KEYS: [(&str, char); 3] = [("time", '>'), ("scope", '<'), ("pmu", '<')];
+
+#[derive(Default)]
+pub struct Grid {
+    key_widths: [usize; 3],
+    columns: Vec<(Heading, usize)>,
+    /// None when the headings above no longer fit the columns.
+    rows_since_heading: Option<usize>,
+}
+
+struct Row {
+    keys: [String; 3],
+    cells: Vec<(Heading, String)>,
+}
+
+impl Grid {
+    pub fn show(&mut self, page: &mut Page, results: &Results, view: View, legend: &mut Legend) {
+        let time = results.time_s.map(|time| format!("{time:7.3}")).unwrap_or_default();
+        let rows = sheet::rows(results, view.all_nodes).into_iter().map(|row| {
+            let cell = |entry: sheet::Entry| {
+                let text = paint(if entry.stands_out { BOLD } else { PLAIN }, entry.text);
+                (entry.heading, legend.signs(entry.marks, entry.reason) + &text)
+            };
+            let scope = if row.scope == ALL && results.scopes.len() == 1 { "" } else { row.scope };
+            Row {
+                keys: [time.clone(), paint(PLAIN, tail(scope)), paint(PLAIN, row.pmu)],
+                cells: row.entries.into_iter().map(cell).collect(),
+            }
+        });
+        let rows: Vec<_> = rows.collect();
+        rows.iter().for_each(|row| self.make_room(row));
+        let blocks = self.blocks(page.width);
+        for block in &blocks {
+            if blocks.len() > 1 || self.rows_since_heading.is_none_or(|rows| rows >= ROWS_PER_HEADING) {
+                page.gap();
+                let line = self.line(KEYS.map(|(name, _)| name), block, |heading| Some(paint(PLAIN, &heading.name)));
+                page.line(paint(DIM, line.unwrap_or_default().trim_end()));
+                self.rows_since_heading = Some(0);
+            }
+            for Row { keys, cells } in &rows {
+                let cell =
+                    |heading: &Heading| cells.iter().find(|(own, _)| own == heading).map(|(_, text)| text.clone());
+                self.line(keys.each_ref().map(String::as_str), block, cell).inspect(|line| page.line(line));
+            }
+        }
+        self.rows_since_heading = self.rows_since_heading.map(|shown| shown + rows.len());
+    }
+
+    fn make_room(&mut self, row: &Row) {
+        let mut widen = |width: &mut usize, needed: usize| {
+            if needed > *width {
+                (*width, self.rows_since_heading) = (needed, None);
+            }
+        };
+        for ((width, key), (name, _)) in
+            self.key_widths.iter_mut().zip(&row.keys).zip(KEYS).filter(|((_, key), _)| !key.is_empty())
+        {
+            widen(width, display_width(key).max(name.len()));
+        }
+        for (heading, text) in &row.cells {
+            let position = self.columns.iter().position(|(known, _)| known == heading).unwrap_or_else(|| {
+                let position = self.columns.partition_point(|(known, _)| known.kind <= heading.kind);
+                self.columns.insert(position, (heading.clone(), 0));
+                position
+            });
+            // Room to grow, so that the headings seldom come again. The last column may run on.
+            let needed = match heading.kind {
+                Kind::Node => display_width(text).max(6),
+                Kind::Ipc => display_width(text),
+                Kind::Count | Kind::Value => display_width(text).next_multiple_of(4) + 1,
+                Kind::Bottleneck => 18,
+            };
+            widen(&mut self.columns[position].1, needed.max(display_width(&paint(PLAIN, &heading.name))));
+        }
+    }
+
+    /// Splits the columns into runs that each fit the page.
+    fn blocks(&self, page_width: usize) -> Vec<Range<usize>> {
+        let room =
+            page_width.saturating_sub(self.key_widths.iter().filter(|width| **width > 0).map(|width| width + 1).sum());
+        let (mut blocks, mut used) = (Vec::<Range<usize>>::new(), 0);
+        for (index, (_, width)) in self.columns.iter().enumerate() {
+            used += width + 2;
+            match blocks.last_mut() {
+                Some(block) if used <= room + 1 => block.end += 1,
+                _ => {
+                    blocks.push(index..index + 1);
+                    used = width + 2;
+                }
+            }
+        }
+        blocks
+    }
+
+    /// None where the row has nothing in this block.
+    fn line(&self, keys: [&str; 3], block: &Range<usize>, cell: impl Fn(&Heading) -> Option<String>) -> Option<String> {
+        let keys = keys.iter().zip(self.key_widths).zip(KEYS).filter(|((_, width), _)| *width > 0);
+        let mut line = keys.map(|((key, width), (_, align))| pad(key, align, width)).collect::<Vec<_>>().join(" ");
+        let mut filled = false;
+        for (heading, width) in &self.columns[block.clone()] {
+            let text = cell(heading).inspect(|_| filled = true).unwrap_or_default();
+            line += "  ";
+            line += &pad(&text, if heading.kind == Kind::Bottleneck { '<' } else { '>' }, *width);
+        }
+        filled.then_some(line)
+    }
+}
+
+/// The end of a long scope, where a cgroup's path differs from the others.
+fn tail(scope: &str) -> String {
+    match scope.chars().count().checked_sub(MAX_SCOPE_WIDTH + 1) {
+        Some(extra) => ['…'].into_iter().chain(scope.chars().skip(extra + 2)).collect(),
+        None => scope.into(),
+    }
+}

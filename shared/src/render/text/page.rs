@@ -1,0 +1,136 @@
+//! Styled lines, paragraphs and tables that fit a terminal.
+
+use crate::render::printable;
+use anstyle::{AnsiColor, Style};
+use textwrap::core::display_width;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const ALERT: Style = AnsiColor::Red.on_default().bold();
+pub const CAUTION: Style = AnsiColor::Yellow.on_default();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const ACCENT: Style = AnsiColor::Cyan.on_default();
+
+/// Lines longer than this are hard to read, however wide the terminal.
+const PROSE_WIDTH: usize = 100;
+
+/// The one way for text from a record to reach a page: it is made printable here.
+pub fn paint(style: Style, text: impl AsRef<str>) -> String {
+    match text.as_ref() {
+        "" => String::new(),
+        text if style.is_plain() => printable(text).into(),
+        text => format!("{style}{}{style:#}", printable(text)),
+    }
+}
+
+/// Cuts text to `width` columns, with a sign that it was cut.
+pub fn clip(text: &str, width: usize) -> String {
+    let text = printable(text);
+    if text.len() <= width || display_width(&text) <= width {
+        return text.into();
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += display_width(c.encode_utf8(&mut [0; 4]));
+        used < width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// `percent` of `width` columns, in eighths.
+pub fn bar(percent: f64, width: usize) -> String {
+    let eighths = (percent.clamp(0.0, 100.0) / 100.0 * (width * 8) as f64).round() as usize;
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+}
+
+/// Pads painted text: `align` is `<` or `>`.
+pub fn pad(text: &str, align: char, width: usize) -> String {
+    let padding = " ".repeat(width.saturating_sub(display_width(text)));
+    if align == '>' { padding + text } else { [text, &padding].concat() }
+}
+
+pub struct Page {
+    pub width: usize,
+    text: String,
+    /// A blank line is owed before the next one.
+    gap: bool,
+    started: bool,
+}
+
+impl Page {
+    pub fn new(width: usize) -> Self {
+        Self { width, text: String::new(), gap: false, started: false }
+    }
+
+    /// What was added since the last call.
+    pub fn take(&mut self) -> String {
+        std::mem::take(&mut self.text)
+    }
+
+    pub fn gap(&mut self) {
+        self.gap = self.started;
+    }
+
+    /// Adds painted text.
+    pub fn line(&mut self, line: impl AsRef<str>) {
+        if std::mem::take(&mut self.gap) {
+            self.text.push('\n');
+        }
+        self.started = true;
+        self.text.push_str(line.as_ref().trim_end());
+        self.text.push('\n');
+    }
+
+    /// Wraps plain text after a painted `lead`, and indents its further lines by `hang`.
+    pub fn paragraph(&mut self, lead: &str, hang: usize, style: Style, text: &str) {
+        let (first, further) = (" ".repeat(display_width(lead)), " ".repeat(hang));
+        let options =
+            textwrap::Options::new(self.width.min(PROSE_WIDTH)).initial_indent(&first).subsequent_indent(&further);
+        // A name or a path that is broken cannot be copied.
+        let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        for (index, line) in textwrap::wrap(&printable(text), options).iter().enumerate() {
+            self.line([if index == 0 { lead } else { &further }, &paint(style, line.trim_start())].concat());
+        }
+    }
+
+    /// Short facts on as few lines as they fit.
+    pub fn facts(&mut self, facts: &[String]) {
+        let mut lines: Vec<String> = Vec::new();
+        for fact in facts {
+            match lines.last_mut() {
+                Some(line) if display_width(line) + 3 + display_width(fact) <= self.width => {
+                    *line += &format!(" · {fact}")
+                }
+                _ => lines.push(fact.clone()),
+            }
+        }
+        lines.iter().for_each(|line| self.line(paint(DIM, line)));
+    }
+
+    /// `layout` has a `<` or `>` for each column of painted cells, with the spaces to put before it.
+    /// A column with no text takes no room.
+    pub fn table(&mut self, layout: &str, rows: &[Vec<String>]) {
+        let columns: Vec<_> = layout.split_inclusive(['<', '>']).zip(column_widths(rows)).collect();
+        for row in rows {
+            let cells = row.iter().zip(&columns).filter(|(_, (_, width))| *width > 0);
+            let cell = |(text, (spec, width)): (&String, &(&str, usize))| {
+                let align = if spec.ends_with('>') { '>' } else { '<' };
+                spec.trim_end_matches(align).to_owned() + &pad(text, align, *width)
+            };
+            self.line(cells.map(cell).collect::<String>());
+        }
+    }
+
+    /// The columns that are left beside such a table.
+    pub fn room_beside(&self, layout: &str, rows: &[Vec<String>]) -> usize {
+        let columns = layout.split_inclusive(['<', '>']).zip(column_widths(rows)).filter(|(_, width)| *width > 0);
+        self.width.saturating_sub(columns.map(|(spec, width)| spec.len() - 1 + width).sum())
+    }
+}
+
+fn column_widths(rows: &[Vec<String>]) -> impl Iterator<Item = usize> {
+    let count = rows.iter().map(Vec::len).max().unwrap_or(0);
+    (0..count)
+        .map(|column| rows.iter().filter_map(|row| row.get(column)).map(|cell| display_width(cell)).max().unwrap_or(0))
+}
