@@ -6,13 +6,14 @@
 mod csv;
 mod file;
 mod format;
+mod html;
 mod number;
 mod output;
 mod place;
 mod progress;
 mod prometheus;
 mod report;
-mod sheet;
+
 mod text;
 mod words;
 

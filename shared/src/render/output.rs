@@ -1,8 +1,8 @@
 //! A tool's output: records go in, and reach stdout or a file in the chosen format.
 
 use super::{
-    Exposition, Format, JsonLines, OutputArgs, Renderer, View, WholeFile, csv::Csv, file::cannot_write, place::expand,
-    printable, text::Text,
+    Exposition, Format, JsonLines, OutputArgs, Renderer, View, WholeFile, csv::Csv, file::cannot_write, html::Html,
+    place::expand, printable, text::Text,
 };
 use crate::{
     Error, Result,
@@ -187,7 +187,8 @@ impl Channel {
     fn new(format: Format, view: View, sink: Sink) -> Self {
         let renderer: Box<dyn Renderer> = match format {
             Format::Text => Box::new(Text::new(view, matches!(sink, Sink::Stdout(_)))),
-            Format::Json | Format::Html => Box::new(JsonLines),
+            Format::Json => Box::new(JsonLines),
+            Format::Html => Box::new(Html::default()),
             Format::Prometheus => Box::new(Exposition::new()),
             Format::Csv => Box::new(Csv::default()),
             Format::Folded | Format::Svg | Format::Firefox | Format::Pprof | Format::PerfData => Box::new(ToolsOwn),

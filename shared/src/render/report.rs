@@ -168,6 +168,10 @@ impl Tree {
         self.leaders().iter().any(|finding| finding.path.starts_with(path))
     }
 
+    pub fn is_bottleneck(&self, node: &Node) -> bool {
+        self.leaders().iter().any(|leader| leader.path == node.path && leader.verdict != Verdict::TooLittleData)
+    }
+
     pub fn outline(&self) -> Vec<Branch<'_, Node>> {
         outline(&self.nodes, |node| &node.path)
     }

@@ -1,7 +1,7 @@
 //! The names and sentences that the formats share.
 
 use super::{
-    number::{human, quantity},
+    number::{grouped, human, plus_minus, quantity},
     report::{Report, Results, Scope, Tree},
 };
 use crate::record::{ALL, Change, Finding, Mark, Profile, Run, Verdict};
@@ -119,6 +119,22 @@ impl Tree {
     }
 }
 
+impl Finding {
+    /// For a narrow column.
+    pub(super) fn gist(&self) -> String {
+        match (self.verdict, self.path.last()) {
+            (Verdict::TooLittleData, _) => "(too little data)".into(),
+            (_, None) => "(none)".into(),
+            (Verdict::Tie, Some(name)) => format!("{name} (tie)"),
+            (Verdict::Clear, Some(name)) => name.clone(),
+        }
+    }
+}
+
+pub(super) fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 /// What a node in this unit is a share of.
 pub(super) fn share_of(unit: &str) -> &str {
     if unit == "seconds" { "time" } else { unit }
@@ -141,6 +157,9 @@ pub(super) fn hue(root: &str, position: usize) -> usize {
     let known = ["Frontend_Bound", "Bad_Speculation", "Backend_Bound", "Retiring", "SMT_Contention"];
     known.iter().position(|name| *name == root).unwrap_or([3, 2, 1, 0, 4][position % 5])
 }
+
+/// A rise of this many percent reads better as a factor.
+const TENFOLD: f64 = 900.0;
 
 impl Change {
     /// In absolute terms, where a node has those.
@@ -169,14 +188,27 @@ impl Change {
 
     pub(super) fn difference(&self) -> String {
         match self.relative() {
-            Some((percent @ 900.0.., _)) => format!("×{}", human(percent / 100.0 + 1.0)),
+            Some((percent @ TENFOLD.., _)) => format!("×{}", human(percent / 100.0 + 1.0)),
             Some((percent, _)) => format!("{percent:+.1}%"),
             None => String::new(),
         }
     }
 
+    /// Half the 95% interval of `difference`.
+    pub(super) fn uncertainty(&self) -> String {
+        plus_minus(self.relative().filter(|(percent, _)| *percent < TENFOLD).and_then(|(_, error)| error))
+    }
+
+    pub(super) fn arrow(&self) -> &'static str {
+        match (self.significant, self.rose()) {
+            (false, _) => "",
+            (true, true) => "▲",
+            (true, false) => "▼",
+        }
+    }
+
     /// The absolute difference and its error, in percent of the baseline.
-    pub(super) fn relative(&self) -> Option<(f64, Option<f64>)> {
+    fn relative(&self) -> Option<(f64, Option<f64>)> {
         let (Some(before), Some(after)) = self.amounts() else { return None };
         let percent = |amount: f64| amount / before.abs() * 100.0;
         (before != 0.0).then(|| (percent(after - before), self.error.map(percent)))
@@ -186,7 +218,7 @@ impl Change {
 impl Profile {
     pub(super) fn facts(&self) -> Vec<String> {
         let facts = [
-            Some(format!("{} samples", super::number::grouped(self.samples as f64))),
+            Some(format!("{} samples", grouped(self.samples as f64))),
             (self.precise_ip > 0).then(|| "precise".into()),
             (self.lost > 0).then(|| format!("{} lost", self.lost)),
             (self.throttled > 0).then(|| format!("throttled {} times", self.throttled)),

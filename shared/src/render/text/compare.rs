@@ -8,7 +8,7 @@ use crate::{
     record::Change,
     render::{
         View,
-        number::{percent, plus_minus, quantity},
+        number::{percent, quantity},
         report::{comparisons, outline},
     },
 };
@@ -42,11 +42,12 @@ fn row(guide: &str, change: &Change) -> Vec<String> {
     let share = |value| if change.path.is_empty() { String::new() } else { percent(value) };
     let amount = |value: Option<f64>| value.map_or("-".into(), |value| quantity(value, &change.unit));
     let (before, after) = change.amounts();
-    let (style, arrow) = match change.rose() {
-        _ if !change.significant => (DIM, ""),
-        rose => (if change.is_cost() { if rose { ALERT } else { GOOD } } else { BOLD }, if rose { "▲" } else { "▼" }),
+    let style = match (change.significant, change.is_cost(), change.rose()) {
+        (false, ..) => DIM,
+        (true, false, _) => BOLD,
+        (true, true, true) => ALERT,
+        (true, true, false) => GOOD,
     };
-    let relative = change.relative();
     vec![
         paint(DIM, guide) + &paint(PLAIN, &change.name),
         share(change.before),
@@ -54,7 +55,7 @@ fn row(guide: &str, change: &Change) -> Vec<String> {
         amount(before),
         amount(after),
         paint(style, change.difference()),
-        paint(DIM, plus_minus(relative.filter(|(percent, _)| *percent < 900.0).and_then(|(_, error)| error))),
-        paint(style, arrow),
+        paint(DIM, change.uncertainty()),
+        paint(style, change.arrow()),
     ]
 }

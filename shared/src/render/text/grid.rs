@@ -2,15 +2,12 @@
 
 use super::{
     page::{BOLD, DIM, PLAIN, Page, pad, paint},
+    sheet::{self, Heading, Kind},
     tree::Legend,
 };
 use crate::{
     record::ALL,
-    render::{
-        View,
-        report::Results,
-        sheet::{self, Heading, Kind},
-    },
+    render::{View, report::Results},
 };
 use std::ops::Range;
 use textwrap::core::display_width;

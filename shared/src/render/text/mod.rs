@@ -6,6 +6,7 @@ mod grid;
 mod listing;
 mod page;
 mod profile;
+mod sheet;
 mod tree;
 
 use super::{

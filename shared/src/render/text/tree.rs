@@ -95,9 +95,6 @@ pub fn show(page: &mut Page, label: &str, tree: &Tree, view: View, legend: &mut 
 
     let mut rows: Vec<_> = twigs.iter().map(|twig| figures(twig, tree, unit, legend)).collect();
     let room = page.room_beside(LAYOUT, &rows).saturating_sub(2);
-    let is_leader = |node: &Node| {
-        tree.leaders().iter().any(|leader| leader.path == node.path && leader.verdict != Verdict::TooLittleData)
-    };
     let bar_width = room.saturating_sub(POINTER.chars().count() + 1).clamp(6, 30);
     for (row, Twig { item: node, root, .. }) in rows.iter_mut().zip(&twigs) {
         let colour = HUES[hue(node.path.first().unwrap_or(&node.name), *root)].on_default();
@@ -105,7 +102,7 @@ pub fn show(page: &mut Page, label: &str, tree: &Tree, view: View, legend: &mut 
         let length = node.value.filter(|_| !node.marks.contains(&Mark::Impossible)).unwrap_or(0.0);
         let bar = bar(length, bar_width);
         let fits = bar.chars().count() + POINTER.chars().count() < room;
-        let pointer = if !is_leader(node) {
+        let pointer = if !tree.is_bottleneck(node) {
             ""
         } else if fits {
             POINTER

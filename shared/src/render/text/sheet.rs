@@ -1,11 +1,11 @@
 //! Results as a table with a row for each scope: the compact form for intervals and for many CPUs.
 
-use super::{
+use crate::record::Mark;
+use crate::render::{
     number::{grouped, percent},
-    report::{Results, Scope, Tree},
+    report::{Results, Scope},
     words::abbreviation,
 };
-use crate::record::{Mark, Verdict};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// In the order of the columns.
@@ -92,7 +92,7 @@ fn entries(scope: &Scope, all_nodes: bool) -> Vec<(&str, Entry<'_>)> {
             ));
         }
         let ipc = scope.ipc(&tree.pmu).map(|ipc| entry(Kind::Ipc, "IPC", "", format!("{ipc:.2}")));
-        let bottleneck = bottleneck(tree).map(|text| entry(Kind::Bottleneck, "bottleneck", "", text));
+        let bottleneck = tree.findings.first().map(|finding| entry(Kind::Bottleneck, "bottleneck", "", finding.gist()));
         entries.extend(ipc.into_iter().chain(bottleneck).map(|entry| (tree.pmu.as_str(), entry)));
     }
     for count in scope.asked_counts() {
@@ -110,14 +110,4 @@ fn entries(scope: &Scope, all_nodes: bool) -> Vec<(&str, Entry<'_>)> {
         entries.push((&value.origin.pmu, Entry { marks: &value.marks, reason: &value.reason, ..plain }));
     }
     entries
-}
-
-fn bottleneck(tree: &Tree) -> Option<String> {
-    let finding = tree.findings.first()?;
-    Some(match (finding.verdict, finding.path.last()) {
-        (Verdict::TooLittleData, _) => "(too little data)".into(),
-        (_, None) => "(none)".into(),
-        (Verdict::Tie, Some(name)) => format!("{name} (tie)"),
-        (Verdict::Clear, Some(name)) => name.clone(),
-    })
 }

@@ -1,0 +1,122 @@
+//! Hot functions, each of which unfolds to its lines and instructions.
+
+use super::bar;
+use crate::{
+    record::{Cacheline, Hotspot, Instruction, Memory, SourceLine},
+    render::{
+        number::{human, percent},
+        report::Sampled,
+        words::file_name,
+    },
+};
+use maud::{Markup, html};
+
+const MAX_FUNCTIONS: usize = 200;
+const UNFOLDED: usize = 3;
+/// In percent; a function with less starts folded.
+const NOTABLE: f64 = 5.0;
+
+pub fn hotspots(profiles: &[Sampled]) -> Markup {
+    html! {
+        @for sampled in profiles {
+            @let profile = &sampled.profile;
+            h3 { (profile.event) " " span.muted { (profile.pmu) " · " (profile.facts().join(" · ")) } }
+            (memory(&profile.memory))
+            @if sampled.hotspots.iter().any(|hotspot| hotspot.cycles_share.is_some()) {
+                div.function.muted { span.number { "event" } span.number { "cycles" } }
+            }
+            @for (rank, hotspot) in sampled.hotspots.iter().take(MAX_FUNCTIONS).enumerate() { (function(sampled, hotspot, rank)) }
+            @if sampled.hotspots.len() > MAX_FUNCTIONS { p.muted { "and " (sampled.hotspots.len() - MAX_FUNCTIONS) " more" } }
+        }
+    }
+}
+
+fn function(sampled: &Sampled, hotspot: &Hotspot, rank: usize) -> Markup {
+    let code = sampled.annotations.iter().find(|code| code.symbol == hotspot.symbol && code.module == hotspot.module);
+    let instructions = code.map_or(&hotspot.addresses, |code| &code.instructions);
+    html! {
+        details open[rank < UNFOLDED && hotspot.share >= NOTABLE] {
+            summary.function {
+                span.number { (percent(Some(hotspot.share))) }
+                span.number.muted { (optional(hotspot.cycles_share)) }
+                (bar(hotspot.share))
+                span.name { code { (hotspot.symbol) } " " span.muted title=(hotspot.module) { (file_name(&hotspot.module)) } }
+            }
+            div.inside {
+                (memory(&hotspot.memory))
+                @if !hotspot.lines.is_empty() { table.code { @for line in &hotspot.lines { (source_line(line)) } } }
+                @if !instructions.is_empty() { table.code { @for each in instructions { (instruction(each)) } } }
+                @if hotspot.lines.is_empty() && instructions.is_empty() { p.muted { (hotspot.samples) " samples, with no source lines." } }
+            }
+        }
+    }
+}
+
+fn source_line(line: &SourceLine) -> Markup {
+    html! {
+        tr style=(heat(line.share)) {
+            td.number { (percent(Some(line.share))) }
+            td.number.muted { (optional(line.cycles_share)) }
+            td.muted title=(line.file) { (file_name(&line.file)) ":" (line.line) }
+            td.source {
+                (line.text.as_deref().unwrap_or_default().trim())
+                @if let Some(inlined) = &line.inlined { span.muted { "  (in " (inlined) ")" } }
+            }
+        }
+    }
+}
+
+fn instruction(instruction: &Instruction) -> Markup {
+    html! {
+        tr style=(heat(instruction.share)) {
+            td.number { (optional((instruction.samples > 0).then_some(instruction.share))) }
+            td.number.muted { (optional(instruction.cycles_share)) }
+            td.muted { (instruction.address) }
+            td.source { (instruction.text.as_deref().unwrap_or_default()) }
+            td.muted title=[&instruction.source] { (place(&instruction.file, instruction.line)) }
+        }
+    }
+}
+
+fn memory(memory: &Option<Memory>) -> Markup {
+    let latency = |cycles: Option<f64>| cycles.map(|cycles| format!(", {} cycles", human(cycles))).unwrap_or_default();
+    html! {
+        @if let Some(memory) = memory {
+            p.muted {
+                "Sampled accesses" (latency(memory.mean_latency)) @if memory.mean_latency.is_some() { " on average" }
+                @for level in &memory.levels { " · " (level.level) ": " (level.samples) (latency(level.mean_latency)) }
+            }
+        }
+    }
+}
+
+pub fn cachelines(lines: &[Cacheline]) -> Markup {
+    html! {
+        @for line in lines {
+            h3 {
+                code { (line.address) } " " @if line.false_sharing { b.badge { "false sharing" } " " }
+                span.muted { (line.threads) " threads · " (line.hitm) " loads from another core · " (line.stores) " stores" }
+            }
+            table.code {
+                @for access in &line.accesses {
+                    tr {
+                        td { "+" (access.offset) } td.number { (access.samples) " samples" }
+                        td.source { (access.symbol) } td.muted { (place(&access.file, access.line)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn place(file: &Option<String>, line: Option<u32>) -> String {
+    file.as_ref().zip(line).map(|(file, line)| format!("{}:{line}", file_name(file))).unwrap_or_default()
+}
+
+fn optional(share: Option<f64>) -> String {
+    share.map(|share| percent(Some(share))).unwrap_or_default()
+}
+
+fn heat(share: f64) -> String {
+    format!("--heat:{:.0}%", (share / 2.0).clamp(0.0, 30.0))
+}
