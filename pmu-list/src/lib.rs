@@ -1,11 +1,75 @@
-//! tempfile.
+//! `pmu-list`: finds events, metrics and PMUs, and installs the vendors' catalog.
 
-use shared::{Result, tool::Host};
+mod fetch;
+mod list;
+mod long;
+mod query;
 
+use shared::{
+    Result,
+    catalog::{Catalog, MachineArgs},
+    record::Note,
+    render::{Format, Output, OutputArgs, View},
+    tool::Host,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  pmu-list 'l2_rqsts.*'                  events by name
+  pmu-list --precise mispredict          events by a word in their name or description
+  pmu-list --metrics Memory_Bound        a node's formula, and what to sample
+  pmu-list --model spr --pmu cha         the events of another CPU's uncore
+  pmu-list --fetch                       install every event and metric of this CPU";
+
+/// List the events, metrics and PMUs of a CPU
 #[derive(Debug, clap::Parser)]
-#[command(version, about)]
-pub struct Cli {}
+#[command(version, after_help = EXAMPLES, mut_arg("format", |arg| arg.value_parser(Format::parser(Format::LISTING))))]
+pub struct Cli {
+    /// Names or globs, of which any may match, and words, which must all be in the name or description
+    #[arg(value_name = "PATTERN")]
+    patterns: Vec<String>,
+    /// Only these PMUs, by name or glob; `uncore_` may be left out
+    #[arg(long, value_name = "PMU", value_delimiter = ',')]
+    pmu: Vec<String>,
+    /// Only events that can be sampled precisely
+    #[arg(long, conflicts_with_all = ["metrics", "pmus"])]
+    precise: bool,
+    /// List the top-down tree and the other metrics
+    #[arg(long, conflicts_with = "pmus")]
+    metrics: bool,
+    /// List the PMUs; as JSON, this is the snapshot that --machine reads
+    #[arg(long)]
+    pmus: bool,
+    /// Show all that is known of each: encoding, counters, formula, what to sample
+    #[arg(short = 'v', long)]
+    long: bool,
+    /// Download and install the vendors' events and metrics for this CPU
+    #[arg(long, conflicts_with_all = ["patterns", "pmu", "precise", "metrics", "pmus", "long"])]
+    fetch: bool,
+    /// Fetch them for every CPU
+    #[arg(long, requires = "fetch")]
+    all: bool,
+    /// Fetch from a mirror that holds intel-perfmon/ and linux-pmu-events/
+    #[arg(long, value_name = "DIR|URL", requires = "fetch")]
+    from: Option<String>,
+    #[command(flatten)]
+    machine: MachineArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
 
-pub fn run(_cli: Cli, _host: &mut Host) -> Result<u8> {
-    todo!()
+pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
+    let mut output = Output::open_among(Format::LISTING, &cli.output, View::default(), host)?;
+    let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
+    if cli.fetch {
+        let machine = (!cli.all).then_some(&catalog.machine);
+        write_notes(&mut output, fetch::fetch(machine, cli.from.as_deref(), host)?)?;
+    } else {
+        list::list(&cli, &catalog, &mut output)?;
+    }
+    output.finish().map(|()| 0)
+}
+
+fn write_notes(output: &mut Output, notes: impl IntoIterator<Item = Note>) -> Result<()> {
+    notes.into_iter().try_for_each(|note| output.write(note.into()))
 }

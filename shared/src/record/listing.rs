@@ -62,6 +62,11 @@ pub struct Event {
     /// In the PMU's format terms.
     #[serde(default)]
     pub encoding: String,
+    /// The general counters that can take it, such as `0-3`, where the vendor says.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub counters: String,
+    #[serde(default, skip_serializing_if = "super::is_false")]
+    pub deprecated: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,6 +83,18 @@ pub struct Metric {
     pub formula: String,
     #[serde(default)]
     pub description: String,
+    /// When it is worth attention, as a formula over other metrics.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub threshold: String,
+    /// Other names that select it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    /// The groups that `-M` finds it in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+    /// Events that locate it in the code, the best first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sample_events: Vec<String>,
 }
 
 /// Events that the kernel counts together.
