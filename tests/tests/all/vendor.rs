@@ -228,9 +228,9 @@ fn a_damaged_cache_changes_no_answer() {
         failure_persistence: None,
         ..Default::default()
     };
-    proptest!(config, |(at in 0..whole.len(), bit in 0..8, cut in prop::bool::weighted(0.2))| {
+    proptest!(config, |(at in 0..whole.len(), bit in 0..8u8, cut in prop::bool::weighted(0.2))| {
         let mut damaged = whole.clone();
-        damaged[at] ^= 1 << bit;
+        damaged[at] ^= 1u8 << bit;
         fs::write(&path, if cut { &damaged[..at] } else { &damaged }).unwrap();
         prop_assert_eq!(&answer(), &right);
     });
