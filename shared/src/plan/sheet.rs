@@ -1,37 +1,32 @@
 //! The metrics that are wanted, with their formulas bound to events.
 
+pub use super::select::Selection;
+
+use super::{
+    bind::{Binder, Binding, Input},
+    select::{ancestors, parent_of, position},
+};
 use crate::{
     Result,
-    catalog::Catalog,
+    catalog::{Catalog, Model, SOFTWARE},
     event::{Event, Identity, Privilege, Request},
-    formula::Expr,
-    record::{Mark, Note},
+    formula::{Expr, Op},
+    record::{self, Mark, Note},
 };
-use std::collections::BTreeSet;
+use rustc_hash::FxHashMap;
+use std::{collections::BTreeSet, convert::Infallible};
 
 /// An index into `Sheet::events`.
 pub type EventId = usize;
 
-/// Which metrics are wanted.
-#[derive(Debug, Clone, Default, clap::Args)]
-pub struct Selection {
-    /// The top-down tree, down to this level
-    #[arg(short = 'l', long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=6))]
-    pub level: Option<u8>,
-    /// Add these nodes, or leave out those after a `-`; `NAME*` takes what is below it too
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', allow_hyphen_values = true)]
-    pub nodes: Vec<String>,
-    /// These metrics or groups of metrics
-    #[arg(short = 'M', long, value_name = "NAMES", value_delimiter = ',')]
-    pub metrics: Vec<String>,
-}
-
-/// Which events the formulas may use.
+/// Which events the formulas may use. `refused` are those that the kernel would not open, each with its reason.
 #[derive(Clone, Copy)]
 pub enum Supply<'a> {
-    /// All that the machine has, but for those that the kernel refused, each with its reason.
+    /// All that the machine has.
     Machine { refused: &'a [(Identity, String)] },
-    /// Only those of the requests, as in an imported file. An empty selection then means all nodes that they allow.
+    /// Only those of the requests. An empty selection then means every node that they allow.
+    Asked { refused: &'a [(Identity, String)] },
+    /// The same for an imported file, whose events also tell whether SMT was on.
     Requests,
 }
 
@@ -48,8 +43,8 @@ pub struct Conditions<'a> {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Term {
     Event(EventId),
-    /// An earlier row.
-    Row(usize),
+    /// The number of boxes that the event is summed over.
+    Sources(EventId),
     Duration,
 }
 
@@ -58,16 +53,38 @@ pub enum Term {
 pub struct Asked {
     pub name: String,
     pub id: EventId,
+    pub unit: String,
+    /// Its value, from those of `Sheet::events`: another spelling of an event can have another scale.
+    pub formula: Expr<Term>,
 }
 
 #[derive(Debug, Clone)]
 pub struct Row {
     pub name: String,
+    pub pmu: String,
+    /// From level 1 down to this node; empty outside the tree.
+    pub path: Vec<String>,
+    /// An earlier row.
+    pub parent: Option<usize>,
+    pub unit: String,
+    /// False for a row that only a threshold needs.
+    pub shown: bool,
     /// The events that its value needs, sorted.
     pub events: Vec<EventId>,
     /// The formula, or why there can be no value.
     pub formula: Result<Expr<Term>, String>,
+    /// Over the values of rows.
+    pub threshold: Option<Expr<usize>>,
     pub marks: BTreeSet<Mark>,
+}
+
+/// The absolute quantities of one PMU, which its nodes are shares of.
+#[derive(Debug, Clone)]
+pub struct Whole {
+    pub pmu: String,
+    pub slots: Option<Expr<Term>>,
+    pub cycles: Option<EventId>,
+    pub instructions: Option<EventId>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -79,21 +96,180 @@ pub struct Sheet {
     /// The user's own groups, which stay whole.
     pub groups: Vec<Vec<EventId>>,
     pub rows: Vec<Row>,
+    pub wholes: Vec<Whole>,
+    pub model: record::Model,
     pub notes: Vec<Note>,
+    ids: FxHashMap<Identity, EventId>,
 }
 
 impl Sheet {
-    pub fn build(
-        _catalog: &Catalog,
-        _requests: &[Request],
-        _selection: &Selection,
-        _conditions: Conditions,
-    ) -> Result<Self> {
-        todo!()
+    pub fn build(catalog: &Catalog, requests: &[Request], selection: &Selection, conditions: Conditions) -> Result<Self> {
+        let mut sheet = Self::default();
+        requests.iter().for_each(|request| sheet.ask(request));
+        let cores = catalog.machine.cores();
+        let core_events = sheet.events.iter().filter(|event| cores.iter().any(|core| core.name == event.pmu)).count();
+        if selection.is_empty() && (core_events < 2 || matches!(conditions.supply, Supply::Machine { .. })) {
+            return Ok(sheet);
+        }
+        let pmus = if conditions.software { vec![SOFTWARE] } else { cores.iter().map(|core| &*core.name).collect() };
+        let models: Vec<_> = pmus.into_iter().filter_map(|pmu| Some((pmu, catalog.model(pmu)?))).collect();
+        selection.check(catalog, &models.iter().map(|(_, model)| *model).collect::<Vec<_>>())?;
+
+        let fill = |smt| {
+            let mut filled = sheet.clone();
+            for &model in &models {
+                filled.fill(model, selection, Binder::new(catalog, model, conditions, smt, &sheet.events));
+            }
+            filled
+        };
+        let as_machine = fill(catalog.machine.smt);
+        let otherwise = matches!(conditions.supply, Supply::Requests).then(|| fill(!catalog.machine.smt));
+        Ok(otherwise.filter(|other| other.events_in_use() > as_machine.events_in_use()).unwrap_or(as_machine))
     }
 
     /// The id of an event, which is added if it is new.
-    pub fn add(&mut self, _event: Event) -> EventId {
-        todo!()
+    pub fn add(&mut self, event: Event) -> EventId {
+        *self.ids.entry(event.identity()).or_insert_with(|| {
+            self.events.push(event);
+            self.events.len() - 1
+        })
     }
+
+    /// Whether any node can have a value.
+    pub fn has_tree(&self) -> bool {
+        self.rows.iter().any(|row| !row.path.is_empty() && row.formula.is_ok())
+    }
+
+    fn events_in_use(&self) -> usize {
+        self.rows.iter().flat_map(|row| &row.events).collect::<BTreeSet<_>>().len()
+    }
+
+    fn ask(&mut self, request: &Request) {
+        let mut group = Vec::new();
+        for event in &request.events {
+            let id = self.add(event.clone());
+            let mut formula = self.count_of(event);
+            if event.box_mean {
+                formula = Expr::binary(Op::Divide, formula, Expr::Name(Term::Sources(id)));
+            }
+            self.asked.push(Asked { name: event.name.clone(), id, unit: event.unit.clone(), formula });
+            group.extend((!group.contains(&id)).then_some(id));
+        }
+        self.groups.extend(request.grouped.then_some(group));
+    }
+
+    /// Adds the rows of one PMU.
+    fn fill(&mut self, (pmu, model): (&str, &Model), selection: &Selection, mut binder: Binder) {
+        let wanted = if selection.is_empty() {
+            model.metrics.iter().map(|metric| metric.level > 0 && binder.name(&metric.name).is_ok()).collect()
+        } else {
+            selection.wanted(model)
+        };
+        let mut rows = Rows { pmu, model, index: vec![None; wanted.len()] };
+        let shown: Vec<_> = (0..wanted.len()).filter(|&at| wanted[at]).collect();
+        let Some(&first) = shown.first() else { return };
+        for &at in &shown {
+            let row = self.row(&mut rows, at, &mut binder);
+            self.rows[row].shown = true;
+        }
+        for &at in shown.iter().filter(|&&at| model.metrics[at].level > 0) {
+            let row = self.row(&mut rows, at, &mut binder);
+            self.rows[row].threshold = self.threshold(&mut rows, at, &mut binder);
+        }
+        if model.metrics[first].level > 0 {
+            self.add_whole(pmu, model, &mut binder);
+            self.notes.extend(model.notes.iter().cloned());
+        }
+        if self.model.source.is_empty() {
+            self.model = model.about.clone();
+        }
+        self.notes.extend(stand_in_note(pmu, &binder));
+    }
+
+    fn row(&mut self, rows: &mut Rows, at: usize, binder: &mut Binder) -> usize {
+        if let Some(row) = rows.index[at] {
+            return row;
+        }
+        let (model, metric) = (rows.model, &rows.model.metrics[at]);
+        let binding = binder.name(&metric.name);
+        let marks = binding.as_ref().map(|bound| bound.marks.clone()).unwrap_or_default();
+        let formula = self.adopt(binding);
+        let mut events = BTreeSet::new();
+        if let Ok(formula) = &formula {
+            formula.for_each_name(&mut |term| {
+                if let Term::Event(id) | Term::Sources(id) = term {
+                    events.insert(*id);
+                }
+            });
+        }
+        let lineage = [at].into_iter().chain(ancestors(model, at)).filter(|_| metric.level > 0);
+        let mut path: Vec<_> = lineage.map(|at| model.metrics[at].name.clone()).collect();
+        path.reverse();
+        self.rows.push(Row {
+            name: metric.name.clone(),
+            pmu: rows.pmu.into(),
+            path,
+            parent: parent_of(model, at).and_then(|parent| rows.index[parent]),
+            unit: metric.unit.clone(),
+            shown: false,
+            events: events.into_iter().collect(),
+            formula,
+            threshold: None,
+            marks,
+        });
+        *rows.index[at].insert(self.rows.len() - 1)
+    }
+
+    /// Adds the rows that a threshold needs, but for deeper nodes: those would cost a shallow run its counters.
+    fn threshold(&mut self, rows: &mut Rows, at: usize, binder: &mut Binder) -> Option<Expr<usize>> {
+        let (model, metric) = (rows.model, &rows.model.metrics[at]);
+        let threshold = metric.threshold.parse::<Expr>().ok()?;
+        let Ok(threshold) = threshold.substitute(&mut |name| {
+            let other = position(model, name);
+            let other = other.filter(|&other| rows.index[other].is_some() || model.metrics[other].level <= metric.level);
+            Ok::<_, Infallible>(other.map_or(Expr::Number(f64::NAN), |other| Expr::Name(self.row(rows, other, binder))))
+        });
+        Some(threshold)
+    }
+
+    fn add_whole(&mut self, pmu: &str, model: &Model, binder: &mut Binder) {
+        let slots = self.adopt(binder.formula(&model.slots)).ok();
+        let [cycles, instructions] = [&model.cycles, &model.instructions].map(|name| match self.adopt(binder.name(name)) {
+            Ok(Expr::Name(Term::Event(id))) => Some(id),
+            _ => None,
+        });
+        self.wholes.push(Whole { pmu: pmu.into(), slots, cycles, instructions });
+    }
+
+    /// Takes a formula's events onto the sheet.
+    fn adopt(&mut self, binding: Binding) -> Result<Expr<Term>, String> {
+        binding?.formula.substitute(&mut |input| {
+            Ok(match input {
+                Input::Event(event) => self.count_of(event),
+                Input::Sources(event) => Expr::Name(Term::Sources(self.add(Event::clone(event)))),
+                Input::Duration => Expr::Name(Term::Duration),
+            })
+        })
+    }
+
+    fn count_of(&mut self, event: &Event) -> Expr<Term> {
+        let id = self.ids.get(&event.identity()).copied().unwrap_or_else(|| self.add(event.clone()));
+        let factor = event.scale.unwrap_or(1.0) / self.events[id].scale.unwrap_or(1.0);
+        let count = Expr::Name(Term::Event(id));
+        if factor == 1.0 { count } else { Expr::binary(Op::Multiply, count, Expr::Number(factor)) }
+    }
+}
+
+/// Where each metric of a model is on the sheet.
+struct Rows<'a> {
+    pmu: &'a str,
+    model: &'a Model,
+    index: Vec<Option<usize>>,
+}
+
+fn stand_in_note(pmu: &str, binder: &Binder) -> Option<Note> {
+    let reason = &binder.stand_ins.first()?.reason;
+    let events: BTreeSet<_> = binder.stand_ins.iter().map(|substitute| &*substitute.event).collect();
+    let events = events.into_iter().collect::<Vec<_>>().join(", ");
+    Some(Note::new("substituted", format!("On {pmu}, other events stand in for {events}: {reason}")))
 }

@@ -1,0 +1,222 @@
+//! Folds one lane's slices into totals with errors, in bounded memory. `docs/method.md` gives the reasoning.
+//!
+//! An event's rate is taken within each phase, and scaled by the work done in that phase. Its error comes from the
+//! differences between successive visits to its group, so slow drift, which every round follows, does not count.
+
+use super::{Total, phases::Signature};
+use crate::{
+    measure::{Part, Slice},
+    plan::sheet::EventId,
+};
+use rustc_hash::FxHashMap;
+
+const MOST_PHASES: usize = 12;
+const DEVIATIONS: usize = 16;
+/// Slices closer than this share their noise, so they count as one visit.
+const VISIT_NS: f64 = 12e6;
+/// The relative error of a rate that was seen once in a phase, and of one borrowed from another phase.
+const SEEN_ONCE: f64 = 0.2;
+const BORROWED: f64 = 0.7;
+
+#[derive(Debug, Clone)]
+pub struct Estimator {
+    phases: Vec<Phase>,
+    plain: FxHashMap<EventId, Plain>,
+    present_ns: f64,
+    latest: Signature,
+    /// The signs that make the differences of separate pairs, and of separate lanes, independent.
+    coin: fastrand::Rng,
+}
+
+/// What needs no estimate.
+#[derive(Debug, Clone, Copy, Default)]
+struct Plain {
+    count: f64,
+    running_ns: f64,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Phase {
+    signature: Signature,
+    present_ns: f64,
+    /// By group.
+    visits: Vec<Visit>,
+    cells: FxHashMap<EventId, Cell>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Visit {
+    number: usize,
+    /// The phase's time at which it ends.
+    until_ns: f64,
+    /// Visits are paired; a pair's two have opposite signs, and go to the same deviation.
+    sign: f64,
+    deviation: usize,
+}
+
+/// One event in one phase.
+#[derive(Debug, Clone, Default)]
+struct Cell {
+    sum: Sample,
+    visits: usize,
+    differences: [Sample; DEVIATIONS],
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Sample {
+    count: f64,
+    work: f64,
+}
+
+impl Sample {
+    fn add(&mut self, other: Self, weight: f64) {
+        self.count += other.count * weight;
+        self.work += other.work * weight;
+    }
+}
+
+impl Estimator {
+    pub fn new(seed: u64) -> Self {
+        let (coin, latest) = (fastrand::Rng::with_seed(seed), Signature::default());
+        Self { phases: Vec::new(), plain: FxHashMap::default(), present_ns: 0.0, latest, coin }
+    }
+
+    pub fn clear(&mut self) {
+        self.phases.clear();
+        self.plain.clear();
+        self.present_ns = 0.0;
+    }
+
+    pub fn observe(&mut self, slice: &Slice) {
+        if slice.present_ns <= 0.0 {
+            return;
+        }
+        self.present_ns += slice.present_ns;
+        match slice.guide {
+            Some(guide) => self.latest.set(&guide.counts),
+            None => self.latest.set(&[slice.present_ns]),
+        }
+        let at = self.place_latest();
+        let phase = &mut self.phases[at];
+        for part in slice.parts.iter().filter(|part| part.running_ns > 0.0) {
+            phase.observe(part, self.latest.work * part.running_ns / slice.present_ns, slice.weights, &mut self.coin);
+            for (&id, count) in part.events.iter().zip(&part.counts) {
+                let plain = self.plain.entry(id).or_default();
+                plain.count += count;
+                plain.running_ns += part.running_ns;
+            }
+        }
+        phase.present_ns += slice.present_ns;
+    }
+
+    /// Adds the latest slice to the phase that it is like, or to a new one.
+    fn place_latest(&mut self) -> usize {
+        let like = nearest(self.phases.iter().enumerate(), &self.latest);
+        if let Some(at) = like.filter(|&at| self.phases[at].signature.is_like(&self.latest) || self.latest.work == 0.0) {
+            self.phases[at].signature.absorb(&self.latest);
+            return at;
+        }
+        if self.phases.len() == MOST_PHASES {
+            self.phases.sort_by(|a, b| b.signature.work.total_cmp(&a.signature.work));
+            if let Some(least) = self.phases.pop()
+                && let Some(at) = nearest(self.phases.iter().enumerate(), &least.signature)
+            {
+                self.phases[at].absorb(least);
+            }
+        }
+        self.phases.push(Phase { signature: self.latest.clone(), ..Phase::default() });
+        self.phases.len() - 1
+    }
+
+    pub fn total(&self, id: EventId) -> Total {
+        let mut total = Total { sources: Some(1), present_s: Some(self.present_ns / 1e9), ..Total::default() };
+        let Some(plain) = self.plain.get(&id) else { return total };
+        // Groups are read one after another, so their times differ by a little even when all are on.
+        let is_whole = plain.running_ns > self.present_ns * 0.999;
+        total.coverage = if is_whole { 1.0 } else { plain.running_ns / self.present_ns };
+
+        let seen = || self.phases.iter().enumerate().filter(|(_, phase)| phase.cell(id).is_some());
+        let (mut value, mut visits, mut deviations) = (0.0, 0, [0.0; DEVIATIONS]);
+        for (at, phase) in self.phases.iter().enumerate() {
+            let own = phase.cell(id);
+            let Some(cell) = own.or_else(|| self.phases[nearest(seen(), &phase.signature)?].cell(id)) else { continue };
+            let (rate, scale) = (cell.sum.count / cell.sum.work, phase.signature.work / cell.sum.work);
+            let amount = rate * phase.signature.work;
+            value += amount;
+            visits += own.map_or(0, |cell| cell.visits);
+            for (deviation, difference) in deviations.iter_mut().zip(own.iter().flat_map(|cell| &cell.differences)) {
+                *deviation += scale * (difference.count - rate * difference.work);
+            }
+            let guess = own.map_or(BORROWED, |cell| if cell.visits < 2 { SEEN_ONCE } else { 0.0 });
+            let sign = if (id / DEVIATIONS).is_multiple_of(2) { 1.0 } else { -1.0 };
+            deviations[(id + at) % DEVIATIONS] += sign * amount * guess * (1.0 - total.coverage);
+        }
+        let is_plain = is_whole || seen().next().is_none();
+        total.value = Some(if is_plain { plain.count * self.plain_scale(plain) } else { value });
+        if visits > 1 || !is_whole {
+            total.deviations = deviations.into();
+        }
+        total
+    }
+
+    /// 1 for an event that one group had on all the time; less where several had it at once.
+    fn plain_scale(&self, plain: &Plain) -> f64 {
+        let scale = self.present_ns / plain.running_ns;
+        if (scale - 1.0).abs() < 0.002 { 1.0 } else { scale }
+    }
+}
+
+fn nearest<'a>(phases: impl Iterator<Item = (usize, &'a Phase)>, to: &Signature) -> Option<usize> {
+    let distances = phases.map(|(at, phase)| (at, phase.signature.distance(to)));
+    distances.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(at, _)| at)
+}
+
+impl Phase {
+    fn cell(&self, id: EventId) -> Option<&Cell> {
+        self.cells.get(&id).filter(|cell| cell.sum.work > 0.0)
+    }
+
+    fn observe(&mut self, part: &Part, work: f64, weights: &[f64], coin: &mut fastrand::Rng) {
+        if self.visits.len() <= part.group {
+            self.visits.resize(part.group + 1, Visit::default());
+        }
+        let visit = &mut self.visits[part.group];
+        let is_new = self.present_ns >= visit.until_ns;
+        if is_new {
+            visit.begin(self.present_ns, coin);
+        }
+        for (&id, &count) in part.events.iter().zip(&part.counts) {
+            let (cell, weight) = (self.cells.entry(id).or_default(), weights.get(id).copied().unwrap_or(1.0));
+            cell.sum.add(Sample { count, work }, weight);
+            cell.differences[visit.deviation].add(Sample { count, work }, weight * visit.sign);
+            cell.visits += usize::from(is_new);
+        }
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.signature.absorb(&other.signature);
+        self.present_ns += other.present_ns;
+        for (id, cell) in other.cells {
+            let own = self.cells.entry(id).or_default();
+            own.sum.add(cell.sum, 1.0);
+            own.visits += cell.visits;
+            own.differences.iter_mut().zip(cell.differences).for_each(|(own, other)| own.add(other, 1.0));
+        }
+    }
+}
+
+impl Visit {
+    fn begin(&mut self, now_ns: f64, coin: &mut fastrand::Rng) {
+        if self.number == 0 {
+            self.deviation = coin.usize(..DEVIATIONS);
+        }
+        if self.number.is_multiple_of(2) {
+            self.sign = if coin.bool() { 1.0 } else { -1.0 };
+            self.deviation = (self.deviation + 1) % DEVIATIONS;
+        } else {
+            self.sign = -self.sign;
+        }
+        self.number += 1;
+        self.until_ns = now_ns + VISIT_NS;
+    }
+}

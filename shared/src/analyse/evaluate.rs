@@ -1,0 +1,92 @@
+//! The sheet's formulas on one scope's totals.
+
+use super::{Totals, statistics::half_width};
+use crate::{
+    formula::{Expr, is_true},
+    plan::sheet::{EventId, Row, Sheet, Term},
+    record::Mark,
+};
+
+/// How far outside 0 to 100% the vendors' approximations take a node, in points.
+const FORMULA_SLACK: f64 = 5.0;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Estimate {
+    pub value: Option<f64>,
+    /// Half the 95% interval.
+    pub error: Option<f64>,
+}
+
+impl Estimate {
+    /// For a percentage: whether it is outside its range, and by how much.
+    pub fn range_mark(self) -> Option<Mark> {
+        let excess = self.value.map(|value| (value - 100.0).max(-value))?;
+        let explained = FORMULA_SLACK + 2.0 * self.error.unwrap_or(0.0).min(50.0);
+        // Rounding alone is not worth a mark.
+        (excess > 1e-6).then_some(if excess > explained { Mark::Impossible } else { Mark::OutOfRange })
+    }
+}
+
+pub struct Evaluation<'a> {
+    pub sheet: &'a Sheet,
+    pub totals: &'a Totals,
+    /// By row.
+    pub rows: Vec<Estimate>,
+    degrees_of_freedom: Option<f64>,
+}
+
+impl<'a> Evaluation<'a> {
+    /// `totals` are the mean of so many `runs`.
+    pub fn new(sheet: &'a Sheet, totals: &'a Totals, runs: usize) -> Self {
+        let degrees_of_freedom = (runs > 1).then(|| runs as f64 - 1.0);
+        let mut evaluation = Self { sheet, totals, rows: Vec::new(), degrees_of_freedom };
+        let estimate = |row: &Row| Some(evaluation.estimate(row.formula.as_ref().ok()?, &row.events));
+        evaluation.rows = sheet.rows.iter().map(|row| estimate(row).unwrap_or_default()).collect();
+        evaluation
+    }
+
+    pub fn estimate(&self, formula: &Expr<Term>, events: &[EventId]) -> Estimate {
+        let Some(value) = value_of(formula, self.totals) else { return Estimate::default() };
+        let counts = || events.iter().filter_map(|&id| self.totals.event(id)).map(|total| total.deviations.len());
+        let deviations = if counts().min() == Some(0) { 0 } else { counts().max().unwrap_or(0) };
+        let moved = |nth| formula.evaluate(&|term| self.totals.term(*term, Some(nth)).unwrap_or(f64::NAN)) - value;
+        Estimate { value: Some(value), error: half_width((0..deviations).map(moved), self.degrees_of_freedom) }
+    }
+
+    pub fn is_over_threshold(&self, row: usize) -> bool {
+        let value_of = |row: &usize| self.rows[*row].value.unwrap_or(f64::NAN);
+        let threshold = self.sheet.rows[row].threshold.as_ref();
+        self.rows[row].value.is_some() && threshold.is_some_and(|threshold| is_true(threshold.evaluate(&value_of)))
+    }
+
+    /// The least coverage among a row's events.
+    pub fn coverage(&self, row: usize) -> f64 {
+        let row = &self.sheet.rows[row];
+        let coverage_of = |&id: &EventId| self.totals.event(id).map_or(0.0, |total| total.coverage);
+        row.events.iter().map(coverage_of).fold(row.formula.is_ok().into(), f64::min)
+    }
+
+    /// The first of a row's events that could have been counted, and was not.
+    pub fn uncounted(&self, row: usize) -> Option<EventId> {
+        let is_uncounted = |id: &EventId| self.totals.event(*id).is_none_or(|total| total.value.is_none());
+        self.sheet.rows[row].events.iter().copied().find(is_uncounted)
+    }
+
+    /// All the `unit` on a PMU, which its nodes are percentages of.
+    pub fn whole(&self, pmu: &str, unit: &str) -> Option<f64> {
+        let whole = self.sheet.wholes.iter().find(|whole| whole.pmu == pmu)?;
+        let slots = || value_of(whole.slots.as_ref()?, self.totals);
+        match unit {
+            "cycles" => self.totals.event(whole.cycles?)?.value,
+            "uops" => {
+                let retiring = self.sheet.rows.iter().position(|row| row.pmu == pmu && row.name == "Retiring")?;
+                Some(slots()? * self.rows[retiring].value? / 100.0)
+            }
+            _ => slots(),
+        }
+    }
+}
+
+pub(super) fn value_of(formula: &Expr<Term>, totals: &Totals) -> Option<f64> {
+    Some(formula.evaluate(&|term| totals.term(*term, None).unwrap_or(f64::NAN))).filter(|value| value.is_finite())
+}

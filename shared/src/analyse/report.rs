@@ -1,0 +1,235 @@
+//! Totals into records.
+
+use super::{Estimate, Evaluation, Totals, Trail, evaluate::value_of, trails};
+use crate::{
+    catalog::Catalog,
+    event::{Identity, Privilege, Purpose, Resolver},
+    formula::Expr,
+    plan::sheet::{EventId, Row, Sheet, Term},
+    record::{Count, Finding, Node, Origin, Record, Value, Verdict},
+};
+use std::cell::OnceCell;
+
+pub struct Analysis<'a> {
+    catalog: &'a Catalog,
+    sheet: &'a Sheet,
+    /// What the events to sample are limited to.
+    pub privilege: Privilege,
+    /// The events that the kernel would not open, each with its reason.
+    pub refused: &'a [(Identity, String)],
+    /// By row; found once, as there can be a finding for each of many CPUs.
+    locators: Vec<OnceCell<Vec<String>>>,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn new(catalog: &'a Catalog, sheet: &'a Sheet) -> Self {
+        let locators = vec![OnceCell::new(); sheet.rows.len()];
+        Self { catalog, sheet, privilege: Privilege::default(), refused: &[], locators }
+    }
+
+    /// The `node`, `value` and `finding` records.
+    pub fn metrics(&self, totals: &Totals, out: &mut Vec<Record>) {
+        self.derive(&Evaluation::new(self.sheet, totals, 1), &[], out);
+    }
+
+    /// All the records of one scope, from its totals in each repeat.
+    pub fn report(&self, runs: &[Totals], out: &mut Vec<Record>) {
+        let (mean, repeats) = match runs {
+            [only] => (only, &[][..]),
+            _ => (&Totals::mean(runs), runs),
+        };
+        let evaluation = Evaluation::new(self.sheet, mean, runs.len());
+        let repeats: Vec<_> = repeats.iter().map(|run| Evaluation::new(self.sheet, run, 1)).collect();
+        self.counts(&evaluation, &repeats, out);
+        self.derive(&evaluation, &repeats, out);
+    }
+
+    fn counts(&self, evaluation: &Evaluation, repeats: &[Evaluation], out: &mut Vec<Record>) {
+        let (sheet, totals) = (self.sheet, evaluation.totals);
+        let count = |name: &str, unit: &str, formula: &Expr<Term>, id: EventId, supporting: bool| {
+            let total = totals.event(id)?;
+            let Estimate { value, error } = evaluation.estimate(formula, &[id]);
+            let round = |value: f64| if unit.is_empty() { value.round() } else { value };
+            Some(Count {
+                event: name.into(),
+                origin: origin(&sheet.events[id].pmu, totals),
+                value: value.map(round),
+                unit: unit.into(),
+                coverage: total.coverage,
+                // One run's count that was never off a counter is exact.
+                error: error.filter(|_| total.coverage < 1.0 || !repeats.is_empty()).map(round),
+                reason: value.is_none().then(|| self.why_uncounted(totals, id)),
+                supporting,
+                role: self.role(id).map(Into::into),
+                repeats: repeats.iter().filter_map(|run| value_of(formula, run.totals)).map(round).collect(),
+            })
+        };
+        let mut is_told = vec![false; sheet.events.len()];
+        for (at, asked) in sheet.asked.iter().enumerate() {
+            is_told[asked.id] = true;
+            if !sheet.asked[..at].iter().any(|other| other.id == asked.id && other.name == asked.name) {
+                out.extend(count(&asked.name, &asked.unit, &asked.formula, asked.id, false).map(Record::from));
+            }
+        }
+        // An interval keeps only the absolute quantities; the other events behind its nodes would triple its size.
+        let is_kept = |id: EventId| totals.time_s.is_none() || self.role(id).is_some();
+        for (id, event) in sheet.events.iter().enumerate().filter(|&(id, _)| !is_told[id] && is_kept(id)) {
+            if self.was_used(&event.pmu, totals) {
+                out.extend(count(&event.name, &event.unit, &Expr::Name(Term::Event(id)), id, true).map(Record::from));
+            }
+        }
+        // Most CPUs have no event for slots, and their models compute them.
+        for whole in sheet.wholes.iter().filter(|whole| self.was_used(&whole.pmu, totals)) {
+            if let (Some(slots @ Expr::Binary(..)), Some(cycles)) = (&whole.slots, whole.cycles)
+                && !(0..sheet.events.len()).any(|id| sheet.events[id].pmu == whole.pmu && self.role(id) == Some("slots"))
+            {
+                let slots = count("slots", "", slots, cycles, true);
+                out.extend(slots.map(|slots| Count { role: Some("slots".into()), ..slots }.into()));
+            }
+        }
+    }
+
+    fn role(&self, id: EventId) -> Option<&'static str> {
+        let event = &self.sheet.events[id];
+        let whole = self.sheet.wholes.iter().find(|whole| whole.pmu == event.pmu);
+        let is = |role: &str, id_there: Option<EventId>| id_there == Some(id) || (id_there.is_none() && event.name == role);
+        let slots = whole.and_then(|whole| match whole.slots {
+            Some(Expr::Name(Term::Event(id))) => Some(id),
+            _ => None,
+        });
+        let (cycles, instructions) = whole.map_or((None, None), |whole| (whole.cycles, whole.instructions));
+        let roles = [("cycles", cycles), ("instructions", instructions), ("slots", slots)];
+        roles.into_iter().find(|&(role, id)| is(role, id)).map(|(role, _)| role)
+    }
+
+    /// The time that a scope spent on a PMU, where that is known.
+    fn present_s(&self, pmu: &str, totals: &Totals) -> Option<f64> {
+        let on_pmu = self.sheet.events.iter().zip(&totals.events).filter(|(event, _)| event.pmu == pmu);
+        on_pmu.filter_map(|(_, total)| total.as_ref()?.present_s).reduce(f64::max)
+    }
+
+    /// False for the type of core that a program never ran on.
+    fn was_used(&self, pmu: &str, totals: &Totals) -> bool {
+        !self.catalog.machine.is_hybrid() || self.present_s(pmu, totals) != Some(0.0)
+    }
+
+    fn why_uncounted(&self, totals: &Totals, id: EventId) -> String {
+        let event = &self.sheet.events[id];
+        let identity = event.identity();
+        if let Some((_, reason)) = self.refused.iter().find(|(refused, _)| *refused == identity) {
+            return reason.clone();
+        }
+        match totals.event(id) {
+            None => format!("{} has no value for {} alone", event.name, totals.scope),
+            Some(total) if total.present_s == Some(0.0) => format!("nothing ran on {}", event.pmu),
+            Some(_) => format!("{} was not counted", event.name),
+        }
+    }
+
+    fn derive(&self, evaluation: &Evaluation, repeats: &[Evaluation], out: &mut Vec<Record>) {
+        let (rows, totals) = (&self.sheet.rows, evaluation.totals);
+        let mut pmus: Vec<_> = rows.chunk_by(|a, b| a.pmu == b.pmu).map(|rows| &*rows[0].pmu).collect();
+        let has_place = |row: &Row| row.events.iter().any(|&id| totals.event(id).is_some());
+        pmus.retain(|pmu| self.was_used(pmu, totals) && rows.iter().any(|row| row.pmu == *pmu && (has_place(row) || totals.scope == crate::record::ALL)));
+        for (at, _) in rows.iter().enumerate().filter(|(_, row)| row.shown && pmus.contains(&&*row.pmu)) {
+            out.push(self.row(evaluation, repeats, at));
+        }
+        if totals.time_s.is_some() {
+            return;
+        }
+        let time_on = |pmu: &str| self.present_s(pmu, totals).or_else(|| evaluation.whole(pmu, "cycles")).unwrap_or(0.0);
+        let time: f64 = pmus.iter().map(|pmu| time_on(pmu)).sum();
+        pmus.sort_by(|a, b| time_on(b).total_cmp(&time_on(a)));
+        let mut findings = Vec::new();
+        for pmu in pmus {
+            let residency = (self.catalog.machine.is_hybrid() && time > 0.0).then(|| time_on(pmu) / time);
+            let finding = |trail: Trail| (!trail.leads, Finding { residency, ..self.finding(evaluation, pmu, &trail) });
+            findings.extend(trails(evaluation, pmu).into_iter().map(finding));
+        }
+        findings.sort_by_key(|(is_lesser, _)| *is_lesser);
+        out.extend(findings.into_iter().map(|(_, finding)| finding.into()));
+    }
+
+    fn row(&self, evaluation: &Evaluation, repeats: &[Evaluation], at: usize) -> Record {
+        let (row, totals) = (&self.sheet.rows[at], evaluation.totals);
+        let mismatch = self.mixes_scopes(row, totals);
+        let estimate = if mismatch { Estimate::default() } else { evaluation.rows[at] };
+        let Estimate { value, error } = estimate;
+        let reason = value.is_none().then(|| match (&row.formula, evaluation.uncounted(at)) {
+            (Err(reason), _) => reason.clone(),
+            _ if mismatch => "it compares core events with those of a whole socket".into(),
+            (_, Some(id)) => self.why_uncounted(totals, id),
+            _ => "its formula divides by a quantity that is 0 or unknown".into(),
+        });
+        let (name, unit, origin) = (row.name.clone(), row.unit.clone(), origin(&row.pmu, totals));
+        let mut marks: Vec<_> = row.marks.iter().copied().collect();
+        if row.path.is_empty() {
+            return Value { name, origin, value, unit, error, reason, marks }.into();
+        }
+        marks.extend(estimate.range_mark());
+        let amount = |run: &Evaluation| Some(run.rows[at].value? / 100.0 * run.whole(&row.pmu, &row.unit)?);
+        Record::Node(Node {
+            name,
+            path: row.path.clone(),
+            level: row.path.len() as u8,
+            origin,
+            value,
+            unit,
+            error,
+            coverage: evaluation.coverage(at),
+            over_threshold: value.is_some() && evaluation.is_over_threshold(at),
+            amount: value.and(amount(evaluation)),
+            reason,
+            marks,
+            repeats: repeats.iter().filter_map(amount).collect(),
+        })
+    }
+
+    /// An uncore count is labelled with the CPU that read it, but is not that CPU's.
+    fn mixes_scopes(&self, row: &Row, totals: &Totals) -> bool {
+        let is_uncore = |id: &EventId| self.catalog.machine.boxes(&self.sheet.events[*id].pmu).iter().any(|pmu| pmu.is_uncore());
+        let on_core = |id: &EventId| self.sheet.events[*id].pmu == row.pmu;
+        (totals.scope.starts_with("CPU") || totals.scope.contains("-C"))
+            && row.events.iter().any(on_core)
+            && row.events.iter().filter(|id| !on_core(id)).any(is_uncore)
+    }
+
+    fn finding(&self, evaluation: &Evaluation, pmu: &str, trail: &Trail) -> Finding {
+        let totals = evaluation.totals;
+        let path = trail.row.map(|row| self.sheet.rows[row].path.clone()).unwrap_or_default();
+        let estimate = trail.row.map(|row| evaluation.rows[row]).unwrap_or_default();
+        let needs_s = trail.shortfall.zip(totals.duration_s).map(|(times, seconds)| round_up((times * seconds).max(0.1)));
+        let advice = match (trail.verdict, needs_s) {
+            _ if !path.is_empty() => self.catalog.advice(&path),
+            (Verdict::TooLittleData, Some(seconds)) => format!("Give the program about {seconds} s of work, or more."),
+            (Verdict::TooLittleData, None) => "Give the program more work.".into(),
+            _ => "No one cause stands out. Look at where the cycles go, and at doing less work.".into(),
+        };
+        let resolver = Resolver { catalog: self.catalog, purpose: Purpose::Sample(None), privilege: self.privilege };
+        let locate = |row: usize| self.locators[row].get_or_init(|| resolver.locators(pmu, &self.sheet.rows[row].name));
+        Finding {
+            path,
+            origin: origin(pmu, totals),
+            value: estimate.value,
+            error: estimate.error,
+            verdict: trail.verdict,
+            advice,
+            sample_events: trail.row.map(locate).cloned().unwrap_or_default(),
+            residency: None,
+            needs_s,
+        }
+    }
+}
+
+fn origin(pmu: &str, totals: &Totals) -> Origin {
+    Origin { pmu: pmu.into(), scope: totals.scope.clone(), time_s: totals.time_s }
+}
+
+/// To one significant digit.
+fn round_up(seconds: f64) -> f64 {
+    if seconds < 1.0 {
+        return (seconds * 10.0).ceil() / 10.0;
+    }
+    let step = 10f64.powf(seconds.log10().floor());
+    (seconds / step).ceil() * step
+}

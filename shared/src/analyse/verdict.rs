@@ -1,0 +1,94 @@
+//! The search for the bottleneck, from the top of one PMU's tree.
+
+use super::Evaluation;
+use crate::record::{Mark, Verdict};
+
+/// Less than about 10 ms of work is start-up and little else.
+const LEAST_CYCLES: f64 = 3e7;
+/// The kernel accounts time in ticks of up to 10 ms.
+const LEAST_SECONDS: f64 = 0.03;
+/// Siblings that are closer than this, in points, are not told apart: the hardware rounds level 1 to 0.4.
+const RESOLUTION: f64 = 0.5;
+/// The relative error that is assumed of a multiplexed value that came without one.
+const UNKNOWN_ERROR: f64 = 0.05;
+/// Overlapping intervals that are wider than this, in points, show a lack of data and not a tie.
+const WIDEST_TIE: f64 = 10.0;
+const MOST_LESSER: usize = 3;
+
+/// A way down the tree, through nodes that are over their thresholds.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Trail {
+    /// Its last node. None if no node is over its threshold, or there is too little data to name one.
+    pub row: Option<usize>,
+    pub verdict: Verdict,
+    /// It is the strongest, or tied with it.
+    pub leads: bool,
+    /// How many times longer a run would have to be, to go further.
+    pub shortfall: Option<f64>,
+    /// The least value on the way.
+    strength: f64,
+}
+
+/// The strongest first.
+pub fn trails(evaluation: &Evaluation, pmu: &str) -> Vec<Trail> {
+    let start = Trail { row: None, verdict: Verdict::Clear, leads: true, shortfall: None, strength: f64::INFINITY };
+    if children(evaluation, pmu, None).next().is_none() {
+        return Vec::new();
+    }
+    let cycles = evaluation.whole(pmu, "cycles").map(|cycles| LEAST_CYCLES / cycles.max(1.0));
+    let is_timed = children(evaluation, pmu, None).any(|row| evaluation.sheet.rows[row].unit == "seconds");
+    let seconds = evaluation.whole(pmu, "seconds").filter(|_| is_timed).map(|whole| LEAST_SECONDS / whole.max(1e-4));
+    let mut trails = Vec::new();
+    match cycles.or(seconds).filter(|&shortfall| shortfall > 1.0) {
+        Some(shortfall) => trails.push(Trail { shortfall: Some(shortfall), ..start }),
+        None => follow(evaluation, pmu, start, &mut trails),
+    }
+    let leaders = trails.iter().filter(|trail| trail.leads).count();
+    trails.sort_by(|a, b| b.leads.cmp(&a.leads).then(if a.leads { std::cmp::Ordering::Equal } else { b.strength.total_cmp(&a.strength) }));
+    trails.truncate(leaders + MOST_LESSER);
+    for trail in &mut trails {
+        if trail.row.is_none() && trail.shortfall.is_some() {
+            trail.verdict = Verdict::TooLittleData;
+        }
+    }
+    trails
+}
+
+fn children<'a>(evaluation: &'a Evaluation, pmu: &'a str, parent: Option<usize>) -> impl Iterator<Item = usize> {
+    let rows = &evaluation.sheet.rows;
+    let level = parent.map_or(0, |parent| rows[parent].path.len()) + 1;
+    (0..rows.len()).filter(move |&at| {
+        let row = &rows[at];
+        row.shown && row.parent == parent && row.path.len() == level && row.pmu == pmu && row.formula.is_ok()
+    })
+}
+
+fn follow(evaluation: &Evaluation, pmu: &str, trail: Trail, trails: &mut Vec<Trail>) {
+    let value = |row: usize| evaluation.rows[row].value.unwrap_or(0.0);
+    let error = |row: usize| {
+        let assumed = if evaluation.coverage(row) < 0.99 { UNKNOWN_ERROR * value(row) } else { 0.0 };
+        evaluation.rows[row].error.unwrap_or(assumed)
+    };
+    let is_believable = |row: usize| evaluation.rows[row].range_mark() != Some(Mark::Impossible);
+    let mut suspects: Vec<_> =
+        children(evaluation, pmu, trail.row).filter(|&row| evaluation.is_over_threshold(row) && is_believable(row)).collect();
+    suspects.sort_by(|&a, &b| value(b).total_cmp(&value(a)));
+    let is_level_with = |first: usize, row: usize| value(first) - value(row) <= (error(first) + error(row)).max(RESOLUTION);
+    let level = suspects.iter().take_while(|&&row| is_level_with(suspects[0], row)).count();
+
+    // A child that was never counted might be the largest.
+    let has_gap = children(evaluation, pmu, trail.row).any(|row| evaluation.uncounted(row).is_some());
+    let widest = suspects[..level].iter().map(|&row| error(row)).fold(0.0, f64::max);
+    let is_vague = widest > WIDEST_TIE && (level > 1 || widest > value(suspects[0]) / 2.0);
+    let shortfall = (has_gap || is_vague).then(|| (2.0 * widest / WIDEST_TIE).powi(2).max(4.0));
+    if shortfall.is_some() || suspects.is_empty() {
+        return trails.push(Trail { shortfall, ..trail });
+    }
+    for (rank, &row) in suspects.iter().enumerate() {
+        let leads = trail.leads && rank < level;
+        let is_tie = leads && (level > 1 || trail.verdict == Verdict::Tie);
+        let verdict = if is_tie { Verdict::Tie } else { Verdict::Clear };
+        let strength = trail.strength.min(value(row));
+        follow(evaluation, pmu, Trail { row: Some(row), verdict, leads, shortfall: None, strength }, trails);
+    }
+}
