@@ -1,11 +1,27 @@
 //! A name or perf string and a purpose, into an attr and the perf string that means the same.
 
+mod encode;
+mod generic;
+mod locate;
+mod lookup;
+mod records;
+mod resolve;
+mod sampling;
+mod spell;
+mod suggest;
+pub mod syntax;
+
+pub use generic::{Generic, HARDWARE_EVENTS, cache_events};
+pub use records::metric_names;
+pub use spell::perf_group;
+pub use suggest::nearest;
+
 use crate::{
-    Result,
     catalog::Catalog,
-    kernel::{Attr, Period},
-    record::Note,
+    kernel::{Attr, Period, pmu_type},
+    machine::Pmu,
 };
+use spell::Spelling;
 
 /// An event that is ready to open.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -25,6 +41,9 @@ pub struct Event {
     pub pinned: bool,
     /// `:one_unit`: the mean of the boxes is meant, not their sum.
     pub box_mean: bool,
+    /// Why it is sampled as it is, a sentence each.
+    pub reasons: Vec<String>,
+    pub spelling: Spelling,
 }
 
 /// What an event counts, however it was spelled.
@@ -34,17 +53,30 @@ pub struct Identity {
     pub config: [u64; 4],
     pub user: bool,
     pub kernel: bool,
+    /// Whether the idle task, the host and guests are left out.
+    pub without: [bool; 3],
 }
 
 impl Event {
     /// `cycles`, `r3c`, `cpu/event=0x3c/` and `CPU_CLK_UNHALTED.THREAD` have the same.
     pub fn identity(&self) -> Identity {
-        todo!()
+        let Attr { type_id, mut config, exclude, .. } = self.attr;
+        if self.is_generic() {
+            // Its number is not an event code.
+            config = [config[0], 0, 0, !u64::from(type_id)];
+        }
+        let without = [exclude.idle, exclude.host, exclude.guest];
+        Identity { pmu: self.pmu.clone(), config, user: !exclude.user, kernel: !exclude.kernel, without }
     }
 
-    /// For `perf -e`, in the PMU's format terms, with the name.
-    pub fn perf(&self, _catalog: &Catalog) -> String {
-        todo!()
+    /// The attr for one box of its family.
+    pub fn attr_on(&self, pmu: &Pmu) -> Attr {
+        if self.is_generic() { self.attr } else { Attr { type_id: pmu.type_id(), ..self.attr } }
+    }
+
+    /// Only the kernel knows its event code.
+    pub fn is_generic(&self) -> bool {
+        matches!(self.attr.type_id, pmu_type::HARDWARE | pmu_type::CACHE)
     }
 }
 
@@ -78,31 +110,10 @@ pub enum Access {
     Stores,
 }
 
+#[derive(Clone, Copy)]
 pub struct Resolver<'a> {
     pub catalog: &'a Catalog,
     pub purpose: Purpose,
     /// For the events that have no modifier of their own.
     pub privilege: Privilege,
-}
-
-impl Resolver<'_> {
-    /// A list as `perf -e` takes it. A name that several core PMUs have gives a request for each.
-    pub fn list(&self, _text: &str, _notes: &mut Vec<Note>) -> Result<Vec<Request>> {
-        todo!()
-    }
-
-    /// One event, on the core PMU `core` unless it belongs to another kind of PMU.
-    pub fn one(&self, _core: &str, _text: &str, _notes: &mut Vec<Note>) -> Result<Event> {
-        todo!()
-    }
-
-    /// What samples memory accesses on each PMU that can.
-    pub fn memory(&self, _access: Access, _ldlat: Option<u32>, _notes: &mut Vec<Note>) -> Result<Vec<Request>> {
-        todo!()
-    }
-
-    /// Event strings that locate a node in the code, from the nearest ancestor that has any.
-    pub fn locators(&self, _core: &str, _node: &str) -> Vec<String> {
-        todo!()
-    }
 }

@@ -1,0 +1,93 @@
+//! The hardware events that the kernel names on every machine.
+
+use crate::kernel::pmu_type;
+
+/// An event with a config that the kernel fixes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Generic {
+    /// The usual name first.
+    pub names: &'static [&'static str],
+    pub config: u64,
+    /// What a core PMU's `events` folder may call it.
+    pub(super) sysfs: &'static [&'static str],
+    pub description: &'static str,
+}
+
+const fn generic(
+    config: u64,
+    names: &'static [&'static str],
+    sysfs: &'static [&'static str],
+    description: &'static str,
+) -> Generic {
+    Generic { names, config, sysfs, description }
+}
+
+pub static HARDWARE_EVENTS: [Generic; 10] = [
+    generic(0, &["cycles", "cpu-cycles"], &["cpu-cycles", "cpu_cycles"], "Core clock cycles while not halted"),
+    generic(1, &["instructions"], &["instructions", "inst_retired"], "Instructions retired"),
+    generic(2, &["cache-references"], &["cache-references", "l1d_cache"], "Accesses to a cache that the kernel picks"),
+    generic(3, &["cache-misses"], &["cache-misses", "l1d_cache_refill"], "Misses of that cache"),
+    generic(4, &["branches", "branch-instructions"], &["branch-instructions"], "Branches retired"),
+    generic(5, &["branch-misses"], &["branch-misses"], "Mispredicted branches"),
+    generic(6, &["bus-cycles"], &["bus-cycles", "bus_cycles"], "Cycles of the bus or crystal clock"),
+    generic(
+        7,
+        &["stalled-cycles-frontend", "idle-cycles-frontend"],
+        &["stalled-cycles-frontend", "stall_frontend"],
+        "Cycles in which the front end delivered nothing",
+    ),
+    generic(
+        8,
+        &["stalled-cycles-backend", "idle-cycles-backend"],
+        &["stalled-cycles-backend", "stall_backend"],
+        "Cycles in which the back end accepted nothing",
+    ),
+    generic(9, &["ref-cycles"], &["ref-cycles"], "Cycles at the nominal frequency while not halted"),
+];
+
+/// The caches in the order of their ids, each with the operations that it has.
+const CACHES: [(&str, &[usize]); 7] = [
+    ("L1-dcache", &[0, 1, 2]),
+    ("L1-icache", &[0, 2]),
+    ("LLC", &[0, 1, 2]),
+    ("dTLB", &[0, 1, 2]),
+    ("iTLB", &[0]),
+    ("branch", &[0]),
+    ("node", &[0, 1, 2]),
+];
+
+/// For each operation, the endings for accesses and for misses.
+const OPERATIONS: [[&str; 2]; 3] =
+    [["loads", "load-misses"], ["stores", "store-misses"], ["prefetches", "prefetch-misses"]];
+
+fn caches() -> impl Iterator<Item = (&'static str, &'static str, u64)> {
+    CACHES.iter().zip(0..).flat_map(|(&(cache, operations), id)| {
+        let ending = move |operation: usize, miss: usize| {
+            (cache, OPERATIONS[operation][miss], id | (operation as u64) << 8 | (miss as u64) << 16)
+        };
+        operations.iter().flat_map(move |&operation| [ending(operation, 0), ending(operation, 1)])
+    })
+}
+
+/// The names and configs of the generic cache events, such as `LLC-load-misses`.
+pub fn cache_events() -> impl Iterator<Item = (String, u64)> {
+    caches().map(|(cache, ending, config)| (format!("{cache}-{ending}"), config))
+}
+
+pub(super) fn find(name: &str) -> Option<&'static Generic> {
+    HARDWARE_EVENTS.iter().find(|event| event.names.iter().any(|own| own.eq_ignore_ascii_case(name)))
+}
+
+/// The attr type, the usual name and the config of a generic hardware or cache event.
+pub(super) fn find_hardware(name: &str) -> Option<(u32, String, u64)> {
+    if let Some(event) = find(name) {
+        return Some((pmu_type::HARDWARE, event.names[0].into(), event.config));
+    }
+    let is = |cache: &str, ending: &str| {
+        name.split_at_checked(cache.len()).is_some_and(|(head, tail)| {
+            head.eq_ignore_ascii_case(cache) && tail.strip_prefix('-').is_some_and(|t| t.eq_ignore_ascii_case(ending))
+        })
+    };
+    let (cache, ending, config) = caches().find(|(cache, ending, _)| is(cache, ending))?;
+    Some((pmu_type::CACHE, format!("{cache}-{ending}"), config))
+}
