@@ -3,7 +3,7 @@
 use super::{Access, Event, Purpose, Request, Resolver, syntax};
 use crate::{
     Error, Result,
-    catalog::{Memory, SOFTWARE},
+    catalog::{MemoryRecipe, SOFTWARE},
     machine::Pmu,
     record::Note,
 };
@@ -22,7 +22,7 @@ impl Resolver<'_> {
         pmus.dedup_by(|a, b| a.family() == b.family());
         let mut requests = Vec::new();
         for pmu in pmus {
-            if let Some(recipe) = &self.catalog.counters(pmu.family()).memory {
+            if let Some(recipe) = &self.catalog.memory_recipe(pmu.family()) {
                 requests.extend(self.sampling().accesses(pmu, recipe, access, ldlat, notes)?);
             }
         }
@@ -36,7 +36,7 @@ impl Resolver<'_> {
     fn accesses(
         &self,
         pmu: &Pmu,
-        recipe: &Memory,
+        recipe: &MemoryRecipe,
         access: Access,
         ldlat: Option<u32>,
         notes: &mut Vec<Note>,
@@ -45,40 +45,35 @@ impl Resolver<'_> {
             Access::Loads => ("mem-loads", &recipe.loads),
             Access::Stores => ("mem-stores", &recipe.stores),
         };
+        let Some(terms) = terms else { return Ok(None) };
         let mut spec = syntax::Spec { text: name, prefix: Some(pmu.family()), ..Default::default() };
         for term in terms.split(',') {
             spec.add_term(term)?;
         }
-        if spec.words.iter().any(|alias| !pmu.event_files().contains_key(*alias)) {
-            return Ok(None);
-        }
         spec.label = spec.words.is_empty().then_some(name);
-        let latency = ldlat.or(Some(recipe.latency).filter(|&usual| usual > 0 && access == Access::Loads));
-        if let Some(latency) = latency {
-            check_latency(pmu, recipe, latency)?;
-            spec.terms.push((&recipe.latency_term, latency.into()));
-        }
+        let usual = Some(recipe.default_latency).filter(|&usual| usual > 0 && access == Access::Loads);
+        let latency = ldlat.or(usual).map(|cycles| latency_term(pmu, recipe, cycles)).transpose()?;
+        spec.terms.extend(latency);
         let Some(base) = self.scope().bases(&spec)?.pop() else { return Ok(None) };
         let mut events = vec![self.event(&spec, base, notes)?];
-        events[0].reasons.extend(latency.map(|cycles| {
-            format!("`{}={cycles}`: only loads that take at least so many cycles", recipe.latency_term)
-        }));
+        let reason = |(term, cycles)| format!("`{term}={cycles}`: only loads that take at least so many cycles");
+        events[0].reasons.extend(latency.map(reason));
         if recipe.loads == recipe.stores {
             notes.push(Note::new("all-operations", format!("{} samples loads, stores and all else alike", pmu.name)));
         }
-        if access == Access::Loads && pmu.event_files().contains_key(&recipe.leader) {
-            events.insert(0, self.one(&pmu.name, &recipe.leader, notes)?);
+        if let Some(leader) = recipe.leader.as_ref().filter(|_| access == Access::Loads) {
+            events.insert(0, self.one(&pmu.name, leader, notes)?);
         }
         Ok(Some(Request { grouped: events.len() > 1, events }))
     }
 
     /// Event strings that locate a node in the code, from the nearest ancestor that has any.
     pub fn locators(&self, core: &str, node: &str) -> Vec<String> {
-        let metrics = self.catalog.model(core).map_or(&[][..], |model| &model.metrics);
-        let named = |name: &str| metrics.iter().find(|metric| metric.name.eq_ignore_ascii_case(name));
+        let model = self.catalog.model(core);
+        let named = |name: &str| model?.metric(name);
         let ancestors = std::iter::successors(named(node), |metric| named(metric.parent.as_ref()?));
         let last_resort = [if core == SOFTWARE { "cpu-clock" } else { "cycles" }.to_owned()];
-        let lists = ancestors.take(metrics.len()).map(|metric| &metric.sample_events[..]).chain([&last_resort[..]]);
+        let lists = ancestors.take(u8::MAX.into()).map(|metric| &metric.sample_events[..]).chain([&last_resort[..]]);
         let events = lists.map(|names| self.sampleable(core, names)).find(|events| !events.is_empty());
         events.unwrap_or_default().iter().map(|event| event.short(self.catalog)).collect()
     }
@@ -102,11 +97,13 @@ impl Resolver<'_> {
 }
 
 /// A PMU that announces its filter in `caps` takes steps of 128 cycles only.
-fn check_latency(pmu: &Pmu, recipe: &Memory, latency: u32) -> Result<()> {
-    let cause = match pmu.cap(&recipe.latency_term) {
-        _ if pmu.format(&recipe.latency_term).is_none() => "cannot select loads by their latency",
-        Some(_) if latency > 2048 || !latency.is_multiple_of(128) => "takes a latency of 128 to 2048, in steps of 128",
-        _ => return Ok(()),
+fn latency_term<'a>(pmu: &Pmu, recipe: &'a MemoryRecipe, cycles: u32) -> Result<(&'a str, u64)> {
+    let cause = match &recipe.latency_term {
+        None => "cannot select loads by their latency",
+        Some(term) if pmu.cap(term).is_some() && (cycles > 2048 || !cycles.is_multiple_of(128)) => {
+            "takes a latency of 128 to 2048, in steps of 128"
+        }
+        Some(term) => return Ok((term, cycles.into())),
     };
     Err(Error::usage(format!("the PMU {} {cause}", pmu.family())))
 }

@@ -66,7 +66,7 @@ impl Resolver<'_> {
 
     /// IBS and SPE tag single operations, so they are precise by their nature.
     fn samples_operations(&self, pmu: &Pmu) -> bool {
-        !pmu.core && (pmu.format("swfilt").is_some() || self.catalog.counters(pmu.family()).memory.is_some())
+        !pmu.core && (pmu.format("swfilt").is_some() || self.catalog.memory_recipe(pmu.family()).is_some())
     }
 
     /// The catalog's entry for what the event counts, however it was spelled. It has no name if there is none.
@@ -84,7 +84,14 @@ impl Resolver<'_> {
         alike.max_by_key(rank).unwrap_or_default()
     }
 
-    fn make_precise(&self, event: &mut Event, wish: Modifiers, base: &Base, def: &mut EventDef, counters: &Counters) -> Outcome {
+    fn make_precise(
+        &self,
+        event: &mut Event,
+        wish: Modifiers,
+        base: &Base,
+        def: &mut EventDef,
+        counters: &Counters,
+    ) -> Outcome {
         let level = if wish.precise == 0 { USUAL_LEVEL } else { wish.precise };
         let pmu = match base.pmu.or_else(|| self.catalog.machine.pmu(base.family)) {
             Some(pmu) if pmu.core => pmu,
@@ -93,12 +100,11 @@ impl Resolver<'_> {
             _ if event.is_generic() => return Err("this machine has no core PMU".into()),
             _ => return Ok("the kernel takes each sample where the event happens".into()),
         };
-        if let Some((sampler, configs)) = counters.forwarded.as_ref()
-            && let Some(sampler) = self.catalog.machine.pmu(sampler)
-        {
-            return forward(event, wish, sampler, configs);
+        if let Some(sampler) = self.catalog.machine.pmu(&counters.forward_to) {
+            return forward(event, wish, sampler, &counters.forwarded);
         }
-        let leader = counters.memory.as_ref().and_then(|memory| self.catalog.event(&pmu.name, &memory.leader));
+        let leader =
+            self.catalog.memory_recipe(&pmu.name).and_then(|recipe| self.catalog.event(&pmu.name, &recipe.leader?));
         if leader.and_then(|leader| encode::config_of(pmu, &leader.terms)) == Some(event.attr.config) {
             return Ok("it must lead the loads, or this CPU does not tell where their data came from".into());
         }
@@ -117,7 +123,14 @@ impl Resolver<'_> {
     }
 
     /// Changes to the precise twin where the CPU has one. An event that no file describes is the user's to judge.
-    fn precise_form(&self, event: &mut Event, pmu: &Pmu, def: &mut EventDef, counters: &Counters, asked: bool) -> Outcome {
+    fn precise_form(
+        &self,
+        event: &mut Event,
+        pmu: &Pmu,
+        def: &mut EventDef,
+        counters: &Counters,
+        asked: bool,
+    ) -> Outcome {
         let code = self.canonical(pmu, event.attr.config[0]);
         let twin = counters.precise_twins.iter().find(|(own, _)| *own == code && !event.is_generic());
         let twin = twin.and_then(|(_, name)| self.catalog.event(&pmu.name, name));
@@ -146,9 +159,10 @@ impl Resolver<'_> {
                 return Err(Error::usage(format!("the PMU {} takes a period, not a frequency", event.pmu)));
             }
             (Some(period), _) => (period, "as asked"),
-            (None, Some(least)) => {
-                (Period::Events(least.max(1).saturating_mul(USUAL_INTERVALS)), "a little over the least that the PMU takes")
-            }
+            (None, Some(least)) => (
+                Period::Events(least.max(1).saturating_mul(USUAL_INTERVALS)),
+                "a little over the least that the PMU takes",
+            ),
             (None, None) if vendors > 0 => (Period::Events(vendors), "as the vendor recommends for this event"),
             (None, None) => (Period::Hertz(USUAL_FREQUENCY), "since the event has no recommended period"),
         };

@@ -5,7 +5,11 @@ use super::{
     lookup::Scope,
     syntax::{Spec, excerpt, parse_event, unknown_modifier},
 };
-use crate::{Error, catalog::{SOFTWARE, TOOL}, machine::Pmu};
+use crate::{
+    Error,
+    catalog::{SOFTWARE, TOOL},
+    machine::Pmu,
+};
 
 const OFFERED: usize = 4;
 

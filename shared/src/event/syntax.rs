@@ -161,7 +161,8 @@ pub fn parse_event(text: &str) -> Result<Spec<'_>> {
 impl<'a> Spec<'a> {
     pub(super) fn add_term(&mut self, term: &'a str) -> Result<()> {
         // A `:` before the `=` makes it a name with modifiers.
-        match term.split_once('=').filter(|(key, _)| !key.contains(':')).map(|(key, value)| (key.trim(), value.trim())) {
+        match term.split_once('=').filter(|(key, _)| !key.contains(':')).map(|(key, value)| (key.trim(), value.trim()))
+        {
             None => self.add_word(term)?,
             Some(("name", label)) => self.label = Some(label.trim_matches('\'')).filter(|label| !label.is_empty()),
             Some(("metric-id", _)) => {}
@@ -238,7 +239,7 @@ pub(super) fn raw_config(word: &str) -> Option<u64> {
 }
 
 /// As much of a user's text as an error should repeat.
-pub(super) fn excerpt(text: &str) -> String {
+pub(crate) fn excerpt(text: &str) -> String {
     text.char_indices().nth(120).map_or_else(|| text.into(), |(at, _)| format!("{}...", &text[..at]))
 }
 

@@ -1,7 +1,20 @@
 //! Events into the fewest groups that fit the counters.
 
-use super::sheet::{EventId, Sheet};
-use crate::{Result, catalog::Catalog};
+use super::{
+    bins::{self, Bin},
+    fit::Board,
+    reference,
+    sheet::{EventId, Sheet},
+};
+use crate::{
+    Error, Result,
+    catalog::{Catalog, TOOL},
+    event::{Event, Privilege, Purpose, Request, Resolver},
+    record::Mark,
+};
+
+/// Events that need no counter share a group up to this size, which keeps its reading far below the kernel's limit.
+const FREE_GROUP_LIMIT: usize = 128;
 
 /// Events of one PMU that are counted together, the leader first.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -30,6 +43,204 @@ pub enum Style {
 
 /// Packs the sheet's events, adds the leaders that they need, and marks the rows that had to be split.
 /// `lost` gives, for a PMU, how many general counters others hold, beside the watchdog's.
-pub fn pack(_catalog: &Catalog, _sheet: &mut Sheet, _style: Style, _lost: &dyn Fn(&str) -> u8) -> Result<Vec<PmuPlan>> {
-    todo!()
+pub fn pack(catalog: &Catalog, sheet: &mut Sheet, style: Style, lost: &dyn Fn(&str) -> u8) -> Result<Vec<PmuPlan>> {
+    for row in &mut sheet.rows {
+        row.marks.remove(&Mark::Split);
+    }
+    let mut pmus: Vec<String> = Vec::new();
+    for event in sheet.events.iter().filter(|event| event.pmu != TOOL || style == Style::Standalone) {
+        if !pmus.contains(&event.pmu) {
+            pmus.push(event.pmu.clone());
+        }
+    }
+    let plan = |pmu: &String| {
+        let board = Board::new(catalog, pmu, lost(pmu));
+        let mut packer = Packer { catalog, sheet, style, pmu, board };
+        if packer.board.is_free() { Ok(packer.free()) } else { packer.counted() }
+    };
+    let plans = pmus.iter().map(plan).collect::<Result<Vec<_>>>()?;
+    plans.iter().for_each(|plan| mark_split(sheet, plan));
+    Ok(plans.into_iter().filter(|plan| plan.reference.is_some() || !plan.turns.is_empty()).collect())
+}
+
+/// Refuses a group of sampled events that the counters cannot hold.
+pub fn check(catalog: &Catalog, request: &Request) -> Result<()> {
+    let Some(pmu) = counter_pmu(catalog, request.events.iter()) else { return Ok(()) };
+    let mut board = Board::new(catalog, pmu, 0);
+    board.learn(&request.events);
+    board.require(&Vec::from_iter(0..request.events.len()), &request.events)
+}
+
+/// The PMU whose counters a group needs, if it needs any.
+fn counter_pmu<'a>(catalog: &Catalog, mut events: impl Iterator<Item = &'a Event>) -> Option<&'a str> {
+    events.find(|event| !Board::new(catalog, &event.pmu, 0).is_free()).map(|event| event.pmu.as_str())
+}
+
+/// The work on one PMU.
+pub(super) struct Packer<'a> {
+    catalog: &'a Catalog,
+    pub sheet: &'a mut Sheet,
+    style: Style,
+    pmu: &'a str,
+    pub board: Board,
+}
+
+impl Packer<'_> {
+    fn is_own(&self, id: EventId) -> bool {
+        self.sheet.events[id].pmu == self.pmu
+    }
+
+    pub fn own(&self) -> Vec<EventId> {
+        (0..self.sheet.events.len()).filter(|&id| self.is_own(id)).collect()
+    }
+
+    /// The user's groups that this PMU runs. Where we count ourselves, a software member is better off on its own:
+    /// it then counts all the time.
+    fn users_groups(&self) -> Vec<Bin> {
+        let events = &self.sheet.events;
+        let is_home = |group: &&Vec<EventId>| {
+            let first = || group.first().map(|&id| events[id].pmu.as_str());
+            counter_pmu(self.catalog, group.iter().map(|&id| &events[id])).or_else(first) == Some(self.pmu)
+        };
+        let stays = |id: &EventId| self.style == Style::Standalone || self.is_own(*id);
+        let members = |group: &Vec<EventId>| bins::union(&[], &Vec::from_iter(group.iter().copied().filter(stays)));
+        self.sheet.groups.iter().filter(is_home).map(members).collect()
+    }
+
+    fn resolve(&self, name: &str) -> Option<Event> {
+        let resolver = Resolver { catalog: self.catalog, purpose: Purpose::Count, privilege: Privilege::default() };
+        resolver.one(self.pmu, name, &mut Vec::new()).ok().filter(|event| event.pmu == self.pmu)
+    }
+
+    /// Whether the event of this name would cost no general counter beside `others`.
+    pub fn is_free(&self, name: &str, others: &[EventId]) -> bool {
+        self.resolve(name).is_some_and(|event| self.board.has_fixed_counter_for(&event, others))
+    }
+
+    /// An event of this PMU, in the modes of `like`. It is added to the sheet if it is new.
+    pub fn add(&mut self, name: &str, like: EventId) -> Option<EventId> {
+        let mut event = self.resolve(name)?;
+        event.attr.exclude = self.sheet.events[like].attr.exclude;
+        let id = self.sheet.add(event);
+        self.board.learn(&self.sheet.events);
+        Some(id)
+    }
+
+    /// Events that need no counter all run at once.
+    fn free(&self) -> PmuPlan {
+        let groups = if self.style == Style::Referenced {
+            self.own().chunks(FREE_GROUP_LIMIT).map(Vec::from).collect()
+        } else {
+            let rides = |id: &EventId| self.sheet.groups.iter().any(|group| group.contains(id));
+            let alone = self.own().into_iter().filter(|id| !rides(id)).map(|id| vec![id]);
+            self.users_groups().into_iter().chain(alone).collect()
+        };
+        self.plan(Vec::new(), vec![groups])
+    }
+
+    fn counted(&mut self) -> Result<PmuPlan> {
+        self.board.learn(&self.sheet.events);
+        let led = self.slots_groups()?;
+        let mut whole = self.users_groups();
+        for group in &mut whole {
+            let is_led = |led: &&Bin| led[1..].iter().any(|metric| group.contains(metric));
+            *group = bins::union(&Vec::from_iter(led.iter().filter(is_led).map(|led| led[0])), group);
+            self.board.require(group, &self.sheet.events)?;
+        }
+        for id in self.own().into_iter().filter(|&id| !self.board.can_count(id)) {
+            self.board.require(&[id], &self.sheet.events)?;
+        }
+        match self.style {
+            Style::Standalone => self.standalone(led, whole),
+            Style::Referenced => Ok(self.referenced(&led, &whole)),
+        }
+    }
+
+    /// For each set of modes, `slots` and then the events that only its group can read.
+    fn slots_groups(&mut self) -> Result<Vec<Bin>> {
+        let mut groups: Vec<Bin> = Vec::new();
+        for metric in self.own() {
+            if !self.board.needs_slots(metric) {
+                continue;
+            }
+            let modes = |id: EventId| self.sheet.events[id].attr.exclude;
+            if let Some(group) = groups.iter_mut().find(|group| modes(group[0]) == modes(metric)) {
+                group.push(metric);
+                continue;
+            }
+            let slots = self.add("slots", metric).ok_or_else(|| Error::usage("topdown events need `slots` to lead"))?;
+            groups.push(vec![slots, metric]);
+        }
+        Ok(groups)
+    }
+
+    fn standalone(&mut self, mut led: Vec<Bin>, mut closed: Vec<Bin>) -> Result<PmuPlan> {
+        // perf merges groups of topdown events, so those that are not in a user's group join the one that has some.
+        led.retain(|led| {
+            let host = closed.iter_mut().find(|group| group.first() == led.first());
+            host.map(|group| *group = bins::union(group, led)).is_none()
+        });
+        let is_pinned = |group: &Bin| group.iter().any(|&id| self.sheet.events[id].pinned);
+        let loose = self.own().into_iter().filter(|id| closed.iter().chain(&led).all(|group| !group.contains(id)));
+        let (pinned, loose): (Vec<_>, Vec<_>) = loose.partition(|&id| self.sheet.events[id].pinned);
+        closed.extend(pinned.into_iter().map(|id| vec![id]));
+        let rest = led.iter().rev().fold(loose, |rest, led| bins::union(led, &rest));
+        let at_once = Vec::from_iter(closed.iter().cloned().chain([rest]));
+        if self.board.fits(at_once.iter().flatten()) {
+            return Ok(self.plan(Vec::new(), vec![at_once]));
+        }
+        let always = Vec::from_iter(closed.iter().chain(&led).filter(|group| is_pinned(group)).flatten().copied());
+        if !always.is_empty() {
+            self.board.require(&always, &self.sheet.events).map_err(|error| error.at("the pinned events"))?;
+        }
+        closed.extend(led.extract_if(.., |group| is_pinned(group)));
+        let open = self.fill(&always, led, &closed);
+        Ok(self.plan(Vec::new(), closed.into_iter().chain(open).map(|group| vec![group]).collect()))
+    }
+
+    fn referenced(&mut self, led: &[Bin], whole: &[Bin]) -> PmuPlan {
+        let all = bins::union(led.first().map_or(&[], |led| led), &self.own());
+        if self.board.fits(&all) {
+            return self.plan(Vec::new(), vec![vec![all]]);
+        }
+        let is_core = self.catalog.machine.pmu(self.pmu).is_some_and(|pmu| pmu.core);
+        let mut reference = if is_core { reference::choose(self, led, whole) } else { Vec::new() };
+        let seeds = bins::seeds(&self.board, &reference, led, whole);
+        let mut turns = self.fill(&reference, seeds, &[]);
+        reference::absorb(&self.board, &mut reference, &mut turns);
+        self.plan(reference, turns.into_iter().map(|group| vec![group]).collect())
+    }
+
+    /// Groups, starting from `seeds`, for all that is neither always on nor in a closed group.
+    fn fill(&self, always: &[EventId], seeds: Vec<Bin>, closed: &[Bin]) -> Vec<Bin> {
+        let rotates = |id: &EventId| self.is_own(*id) && !always.contains(id);
+        let sets = self.sheet.rows.iter().map(|row| Vec::from_iter(row.events.iter().copied().filter(rotates)));
+        let sets = sets.filter(|set| set.len() > 1 && !closed.iter().any(|group| bins::holds(group, set)));
+        let is_loose = |id: &EventId| rotates(id) && closed.iter().all(|group| !group.contains(id));
+        let loose = Vec::from_iter((0..self.sheet.events.len()).filter(is_loose));
+        bins::fill(&self.board, always, seeds, &Vec::from_iter(sets), &loose)
+    }
+
+    fn plan(&self, reference: Bin, turns: Vec<Vec<Bin>>) -> PmuPlan {
+        let group = |events: Bin| (!events.is_empty()).then(|| Group { pmu: self.pmu.into(), events });
+        let turns = turns.into_iter().map(|turn| Vec::from_iter(turn.into_iter().filter_map(group)));
+        let turns = turns.filter(|turn| !turn.is_empty()).collect();
+        PmuPlan { pmu: self.pmu.into(), reference: group(reference), turns }
+    }
+}
+
+/// Marks the rows whose events on the plan's PMU are never all counted at once.
+fn mark_split(sheet: &mut Sheet, plan: &PmuPlan) {
+    let Sheet { rows, events, .. } = sheet;
+    let turns = Vec::from_iter(
+        plan.turns.iter().map(|turn| Vec::from_iter(turn.iter().flat_map(|group| group.events.clone()))),
+    );
+    let is_always_on = |id: EventId| plan.reference.as_ref().is_some_and(|group| group.events.contains(&id));
+    for row in rows.iter_mut().filter(|_| turns.len() > 1) {
+        let rotating =
+            Vec::from_iter(row.events.iter().copied().filter(|&id| events[id].pmu == plan.pmu && !is_always_on(id)));
+        if !turns.iter().any(|turn| bins::holds(turn, &rotating)) {
+            row.marks.insert(Mark::Split);
+        }
+    }
 }

@@ -1,0 +1,83 @@
+//! A plan, tried on the live kernel: no file tells of the counters that a hypervisor or another user holds.
+
+use super::{
+    fit::Board,
+    pack::{Group, PmuPlan, Style, pack},
+    sheet::Sheet,
+};
+use crate::{
+    Result,
+    catalog::Catalog,
+    kernel::{Attr, Exclude, Kernel, Options, Place, Reading},
+    machine::Pmu,
+    record::Note,
+};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use std::{collections::BTreeMap, io};
+
+const THIS_THREAD: Place = Place::Task { tid: 0, cpu: None, inherit: false };
+
+/// Packs, and packs again with a counter less for as long as the fullest turn of a core PMU does not run.
+/// The sheet gets a note if that was needed.
+pub fn pack_tried(kernel: &dyn Kernel, catalog: &Catalog, sheet: &mut Sheet, style: Style) -> Result<Vec<PmuPlan>> {
+    let mut lost: BTreeMap<String, u8> = BTreeMap::new();
+    loop {
+        let lost_on = |pmu: &str| lost.get(pmu).copied().unwrap_or(0);
+        let plans = pack(catalog, sheet, style, &lost_on)?;
+        let is_short = |plan: &&PmuPlan| lacks_counters(kernel, catalog, sheet, plan, lost_on(&plan.pmu));
+        let Some(plan) = plans.iter().filter(|_| catalog.machine.root().is_some()).find(is_short) else {
+            sheet.notes.extend(lost.iter().map(|(pmu, count)| {
+                let message = format!("something else holds {count} of the counters of {pmu}, so groups are smaller");
+                Note::new("counters-in-use", message)
+            }));
+            return Ok(plans);
+        };
+        *lost.entry(plan.pmu.clone()).or_default() += 1;
+    }
+}
+
+fn lacks_counters(kernel: &dyn Kernel, catalog: &Catalog, sheet: &Sheet, plan: &PmuPlan, lost: u8) -> bool {
+    let Some(pmu) = catalog.machine.pmu(&plan.pmu).filter(|pmu| pmu.core) else { return false };
+    let mut board = Board::new(catalog, &plan.pmu, lost);
+    board.learn(&sheet.events);
+    let turns = plan.turns.iter().map(|turn| Vec::from_iter(plan.reference.iter().chain(turn)));
+    let spare = |groups: &Vec<&Group>| board.spare(groups.iter().flat_map(|group| &group.events)).unwrap_or(0);
+    let (Some(fullest), Some(all)) = (turns.min_by_key(spare), board.spare([])) else { return false };
+    let needs_few = all.saturating_sub(spare(&fullest)) <= 1 || (lost == 0 && spare(&fullest) * 2 >= all);
+    !needs_few && on_cpus_of(pmu, catalog, || is_crowded_out(kernel, sheet, &fullest)).unwrap_or(false)
+}
+
+/// Pinned, the groups go before all that would merely take turns with them, and tell at once if they have no room.
+fn is_crowded_out(kernel: &dyn Kernel, sheet: &Sheet, groups: &[&Group]) -> bool {
+    let exclude = Exclude { kernel: true, hypervisor: true, ..Exclude::default() };
+    let options = Options { pinned: true, ..Options::default() };
+    let mut opened = Vec::new();
+    for group in groups {
+        let events = group.events.iter().map(|&id| &sheet.events[id]).filter(|event| event.pmu == group.pmu);
+        let attrs = Vec::from_iter(events.map(|event| Attr { exclude, ..event.attr }));
+        match kernel.open(&attrs, THIS_THREAD, &options) {
+            Ok(group) => opened.push(group),
+            Err(refusal) => {
+                let is_invalid = refusal.member > 0 && refusal.error.raw_os_error() == Some(libc::EINVAL);
+                let alone = attrs.get(refusal.member..=refusal.member).unwrap_or_default();
+                return is_invalid && kernel.open(alone, THIS_THREAD, &options).is_ok();
+            }
+        }
+    }
+    let has_no_room = |error: io::Error| error.kind() == io::ErrorKind::UnexpectedEof;
+    opened.iter_mut().all(|group| group.enable().is_ok())
+        && opened.iter_mut().any(|group| group.read(&mut Reading::default()).is_err_and(has_no_room))
+}
+
+/// Does `work` with this thread on the PMU's own cores. None if it may not run there.
+fn on_cpus_of<T>(pmu: &Pmu, catalog: &Catalog, work: impl FnOnce() -> T) -> Option<T> {
+    if !catalog.machine.is_hybrid() {
+        return Some(work());
+    }
+    let (before, mut own) = (sched_getaffinity(None).ok()?, CpuSet::new());
+    let cpus = pmu.cpus().iter().map(|&cpu| cpu as usize);
+    cpus.filter(|&cpu| cpu < CpuSet::MAX_CPU && before.is_set(cpu)).for_each(|cpu| own.set(cpu));
+    sched_setaffinity(None, &own).ok()?;
+    let result = work();
+    sched_setaffinity(None, &before).ok().map(|()| result)
+}
