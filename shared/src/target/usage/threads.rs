@@ -61,7 +61,9 @@ impl Threads {
             if stat.is_none() && !entry.comm.is_empty() {
                 self.all_dead = self.all_dead + entry.spent();
                 if self.dead.len() < DEAD_LIMIT {
-                    self.dead.push((format!("{}-{tid}", entry.comm), entry.spent()));
+                    // The polls do not read the switches.
+                    let spent = Ledger { voluntary: f64::NAN, involuntary: f64::NAN, ..entry.spent() };
+                    self.dead.push((format!("{}-{tid}", entry.comm), spent));
                 }
             }
             stat.is_some()
