@@ -8,7 +8,7 @@ use crate::{
 use shared::{
     Error, Result,
     catalog::{Catalog, EventDef, Metric, Precision, SOFTWARE, TOOL},
-    error::Kind,
+    error::{Kind, nearest},
     machine::Pmu,
     record::{self, Note},
     render::{Format, Output},
@@ -151,7 +151,15 @@ impl<'a> Listing<'a> {
             return write_long(output, pmus.into_iter().map(long::pmu));
         }
         output.write(machine.record().into())?;
-        pmus.into_iter().try_for_each(|pmu| output.write(pmu.record().into()))
+        // A snapshot needs every box, and a reader only one of each family.
+        let is_text = output.format() == Format::Text;
+        pmus.chunk_by(|a, b| is_text && a.family() == b.family() && a.cpus() == b.cpus()).try_for_each(|boxes| {
+            let name = match boxes {
+                [only] => only.name.clone(),
+                _ => format!("{} ({} boxes)", boxes[0].family(), boxes.len()),
+            };
+            output.write(record::Pmu { name, ..boxes[0].record() }.into())
+        })
     }
 
     fn no_match(&self) -> Error {
@@ -236,7 +244,4 @@ impl Item for &Pmu {
     fn description(&self) -> &str {
         ""
     }
-}
-fn nearest<'a>(_: &str, _: impl Iterator<Item = &'a str>) -> String {
-    String::new()
 }

@@ -69,7 +69,8 @@ impl Error {
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let name = name.to_lowercase();
     let likeness = |other: &str| strsim::jaro_winkler(&name, &other.to_lowercase());
-    let mut near: Vec<_> = known.into_iter().map(|other| (likeness(other), other)).filter(|near| near.0 > 0.8).collect();
+    let mut near: Vec<_> =
+        known.into_iter().map(|other| (likeness(other), other)).filter(|near| near.0 > 0.8).collect();
     near.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
     near.dedup();
     let near: Vec<_> = near.into_iter().take(3).map(|(_, other)| other).collect();

@@ -112,7 +112,8 @@ impl Estimator {
     /// Adds the latest slice to the phase that it is like, or to a new one.
     fn place_latest(&mut self) -> usize {
         let like = nearest(self.phases.iter().enumerate(), &self.latest);
-        if let Some(at) = like.filter(|&at| self.phases[at].signature.is_like(&self.latest) || self.latest.work == 0.0) {
+        if let Some(at) = like.filter(|&at| self.phases[at].signature.is_like(&self.latest) || self.latest.work == 0.0)
+        {
             self.phases[at].signature.absorb(&self.latest);
             return at;
         }

@@ -9,7 +9,7 @@ mod totals;
 mod verdict;
 
 pub use estimate::Estimator;
-pub use evaluate::{Evaluation, Estimate};
+pub use evaluate::{Estimate, Evaluation};
 pub use report::Analysis;
 pub use statistics::student_t95;
 pub use totals::{Total, Totals};

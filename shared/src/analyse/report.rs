@@ -81,7 +81,8 @@ impl<'a> Analysis<'a> {
         // Most CPUs have no event for slots, and their models compute them.
         for whole in sheet.wholes.iter().filter(|whole| self.was_used(&whole.pmu, totals)) {
             if let (Some(slots @ Expr::Binary(..)), Some(cycles)) = (&whole.slots, whole.cycles)
-                && !(0..sheet.events.len()).any(|id| sheet.events[id].pmu == whole.pmu && self.role(id) == Some("slots"))
+                && !(0..sheet.events.len())
+                    .any(|id| sheet.events[id].pmu == whole.pmu && self.role(id) == Some("slots"))
             {
                 let slots = count("slots", "", slots, cycles, true);
                 out.extend(slots.map(|slots| Count { role: Some("slots".into()), ..slots }.into()));
@@ -92,7 +93,8 @@ impl<'a> Analysis<'a> {
     fn role(&self, id: EventId) -> Option<&'static str> {
         let event = &self.sheet.events[id];
         let whole = self.sheet.wholes.iter().find(|whole| whole.pmu == event.pmu);
-        let is = |role: &str, id_there: Option<EventId>| id_there == Some(id) || (id_there.is_none() && event.name == role);
+        let is =
+            |role: &str, id_there: Option<EventId>| id_there == Some(id) || (id_there.is_none() && event.name == role);
         let slots = whole.and_then(|whole| match whole.slots {
             Some(Expr::Name(Term::Event(id))) => Some(id),
             _ => None,
@@ -130,14 +132,18 @@ impl<'a> Analysis<'a> {
         let (rows, totals) = (&self.sheet.rows, evaluation.totals);
         let mut pmus: Vec<_> = rows.chunk_by(|a, b| a.pmu == b.pmu).map(|rows| &*rows[0].pmu).collect();
         let has_place = |row: &Row| row.events.iter().any(|&id| totals.event(id).is_some());
-        pmus.retain(|pmu| self.was_used(pmu, totals) && rows.iter().any(|row| row.pmu == *pmu && (has_place(row) || totals.scope == crate::record::ALL)));
+        pmus.retain(|pmu| {
+            self.was_used(pmu, totals)
+                && rows.iter().any(|row| row.pmu == *pmu && (has_place(row) || totals.scope == crate::record::ALL))
+        });
         for (at, _) in rows.iter().enumerate().filter(|(_, row)| row.shown && pmus.contains(&&*row.pmu)) {
             out.push(self.row(evaluation, repeats, at));
         }
         if totals.time_s.is_some() {
             return;
         }
-        let time_on = |pmu: &str| self.present_s(pmu, totals).or_else(|| evaluation.whole(pmu, "cycles")).unwrap_or(0.0);
+        let time_on =
+            |pmu: &str| self.present_s(pmu, totals).or_else(|| evaluation.whole(pmu, "cycles")).unwrap_or(0.0);
         let time: f64 = pmus.iter().map(|pmu| time_on(pmu)).sum();
         pmus.sort_by(|a, b| time_on(b).total_cmp(&time_on(a)));
         let mut findings = Vec::new();
@@ -187,7 +193,8 @@ impl<'a> Analysis<'a> {
 
     /// An uncore count is labelled with the CPU that read it, but is not that CPU's.
     fn mixes_scopes(&self, row: &Row, totals: &Totals) -> bool {
-        let is_uncore = |id: &EventId| self.catalog.machine.boxes(&self.sheet.events[*id].pmu).iter().any(|pmu| pmu.is_uncore());
+        let is_uncore =
+            |id: &EventId| self.catalog.machine.boxes(&self.sheet.events[*id].pmu).iter().any(|pmu| pmu.is_uncore());
         let on_core = |id: &EventId| self.sheet.events[*id].pmu == row.pmu;
         (totals.scope.starts_with("CPU") || totals.scope.contains("-C"))
             && row.events.iter().any(on_core)
@@ -198,7 +205,8 @@ impl<'a> Analysis<'a> {
         let totals = evaluation.totals;
         let path = trail.row.map(|row| self.sheet.rows[row].path.clone()).unwrap_or_default();
         let estimate = trail.row.map(|row| evaluation.rows[row]).unwrap_or_default();
-        let needs_s = trail.shortfall.zip(totals.duration_s).map(|(times, seconds)| round_up((times * seconds).max(0.1)));
+        let needs_s =
+            trail.shortfall.zip(totals.duration_s).map(|(times, seconds)| round_up((times * seconds).max(0.1)));
         let advice = match (trail.verdict, needs_s) {
             _ if !path.is_empty() => self.catalog.advice(&path),
             (Verdict::TooLittleData, Some(seconds)) => format!("Give the program about {seconds} s of work, or more."),

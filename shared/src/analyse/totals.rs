@@ -71,7 +71,9 @@ impl Totals {
         let mean = |values: &[f64]| (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64);
         let events = (0..first.events.len()).map(|id| {
             let totals: Vec<_> = runs.iter().filter_map(|run| run.event(id)).collect();
-            let mean_of = |part: fn(&Total) -> Option<f64>| mean(&totals.iter().filter_map(|total| part(total)).collect::<Vec<_>>());
+            let mean_of = |part: fn(&Total) -> Option<f64>| {
+                mean(&totals.iter().filter_map(|total| part(total)).collect::<Vec<_>>())
+            };
             // A run that never came to a hybrid CPU's PMU did nothing there.
             let value_in = |total: &Total| total.value.or(total.present_s.filter(|&seconds| seconds == 0.0));
             let value = mean_of(|total| total.value).and(mean_of(value_in));

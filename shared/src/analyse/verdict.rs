@@ -44,7 +44,9 @@ pub fn trails(evaluation: &Evaluation, pmu: &str) -> Vec<Trail> {
         None => follow(evaluation, pmu, start, &mut trails),
     }
     let leaders = trails.iter().filter(|trail| trail.leads).count();
-    trails.sort_by(|a, b| b.leads.cmp(&a.leads).then(if a.leads { std::cmp::Ordering::Equal } else { b.strength.total_cmp(&a.strength) }));
+    trails.sort_by(|a, b| {
+        b.leads.cmp(&a.leads).then(if a.leads { std::cmp::Ordering::Equal } else { b.strength.total_cmp(&a.strength) })
+    });
     trails.truncate(leaders + MOST_LESSER);
     for trail in &mut trails {
         if trail.row.is_none() && trail.shortfall.is_some() {
@@ -70,10 +72,12 @@ fn follow(evaluation: &Evaluation, pmu: &str, trail: Trail, trails: &mut Vec<Tra
         evaluation.rows[row].error.unwrap_or(assumed)
     };
     let is_believable = |row: usize| evaluation.rows[row].range_mark() != Some(Mark::Impossible);
-    let mut suspects: Vec<_> =
-        children(evaluation, pmu, trail.row).filter(|&row| evaluation.is_over_threshold(row) && is_believable(row)).collect();
+    let mut suspects: Vec<_> = children(evaluation, pmu, trail.row)
+        .filter(|&row| evaluation.is_over_threshold(row) && is_believable(row))
+        .collect();
     suspects.sort_by(|&a, &b| value(b).total_cmp(&value(a)));
-    let is_level_with = |first: usize, row: usize| value(first) - value(row) <= (error(first) + error(row)).max(RESOLUTION);
+    let is_level_with =
+        |first: usize, row: usize| value(first) - value(row) <= (error(first) + error(row)).max(RESOLUTION);
     let level = suspects.iter().take_while(|&&row| is_level_with(suspects[0], row)).count();
 
     // A child that was never counted might be the largest.

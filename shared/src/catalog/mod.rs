@@ -176,8 +176,10 @@ impl Catalog {
 
     /// How to install the vendors' files, unless they are installed or have nothing for this CPU.
     pub fn fetch_hint(&self) -> Option<String> {
+        let other =
+            if self.machine.root().is_some() { String::new() } else { format!(" --model {}", self.machine.cpuid) };
         (self.vendor().is_none() && vendor::covers(&self.machine))
-            .then(|| "`pmu-list --fetch` installs all of this CPU's events and metrics".into())
+            .then(|| format!("`pmu-list --fetch{other}` installs all of this CPU's events and metrics"))
     }
 
     fn core_model(&self, family: &Family, pmu: &Pmu) -> Model {

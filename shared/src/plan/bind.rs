@@ -138,7 +138,9 @@ impl<'a> Binder<'a> {
         let event = self.event(name);
         // A file that holds a core-wide event was measured for whole cores.
         let is_estimated = |substitute: &Substitute| {
-            substitute.per_thread && one_sibling && (event.is_err() || !matches!(self.conditions.supply, Supply::Requests))
+            substitute.per_thread
+                && one_sibling
+                && (event.is_err() || !matches!(self.conditions.supply, Supply::Requests))
         };
         let usable: Vec<_> = substitutes().filter(|substitute| event.is_err() || is_estimated(substitute)).collect();
         for substitute in usable {

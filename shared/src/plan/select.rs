@@ -57,9 +57,10 @@ impl Selection {
     /// Each name, and whether it is added or left out. toplev's `+` and `!` are taken too.
     fn names(&self) -> impl Iterator<Item = (&str, bool)> {
         let names = self.metrics.iter().filter(|name| level_group(name).is_none()).chain(&self.nodes);
-        names.map(|name| name.trim().trim_start_matches(['+', '!'])).filter(|name| !name.is_empty()).map(|name| {
-            name.strip_prefix(['-', '^']).map_or((name, true), |name| (name, false))
-        })
+        names
+            .map(|name| name.trim().trim_start_matches(['+', '!']))
+            .filter(|name| !name.is_empty())
+            .map(|name| name.strip_prefix(['-', '^']).map_or((name, true), |name| (name, false)))
     }
 }
 

@@ -103,7 +103,12 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    pub fn build(catalog: &Catalog, requests: &[Request], selection: &Selection, conditions: Conditions) -> Result<Self> {
+    pub fn build(
+        catalog: &Catalog,
+        requests: &[Request],
+        selection: &Selection,
+        conditions: Conditions,
+    ) -> Result<Self> {
         let mut sheet = Self::default();
         requests.iter().for_each(|request| sheet.ask(request));
         let cores = catalog.machine.cores();
@@ -226,7 +231,8 @@ impl Sheet {
         let threshold = metric.threshold.parse::<Expr>().ok()?;
         let Ok(threshold) = threshold.substitute(&mut |name| {
             let other = position(model, name);
-            let other = other.filter(|&other| rows.index[other].is_some() || model.metrics[other].level <= metric.level);
+            let other =
+                other.filter(|&other| rows.index[other].is_some() || model.metrics[other].level <= metric.level);
             Ok::<_, Infallible>(other.map_or(Expr::Number(f64::NAN), |other| Expr::Name(self.row(rows, other, binder))))
         });
         Some(threshold)
@@ -234,10 +240,11 @@ impl Sheet {
 
     fn add_whole(&mut self, pmu: &str, model: &Model, binder: &mut Binder) {
         let slots = self.adopt(binder.formula(&model.slots)).ok();
-        let [cycles, instructions] = [&model.cycles, &model.instructions].map(|name| match self.adopt(binder.name(name)) {
-            Ok(Expr::Name(Term::Event(id))) => Some(id),
-            _ => None,
-        });
+        let [cycles, instructions] =
+            [&model.cycles, &model.instructions].map(|name| match self.adopt(binder.name(name)) {
+                Ok(Expr::Name(Term::Event(id))) => Some(id),
+                _ => None,
+            });
         self.wholes.push(Whole { pmu: pmu.into(), slots, cycles, instructions });
     }
 
