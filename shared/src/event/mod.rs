@@ -14,7 +14,6 @@ pub mod syntax;
 pub use generic::{Generic, HARDWARE_EVENTS, cache_events};
 pub use records::metric_names;
 pub use spell::perf_group;
-pub use suggest::nearest;
 
 use crate::{
     catalog::Catalog,

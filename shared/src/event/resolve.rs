@@ -174,7 +174,7 @@ impl Resolver<'_> {
         if let Some(pmu) = base.pmu.filter(|pmu| pmu.core) {
             event.attr.config[0] = self.canonical(pmu, event.attr.config[0]);
         }
-        if spec.modifiers.precise > 0 || period.is_some() {
+        if (spec.modifiers.precise > 0 || period.is_some()) && !spec.modifiers.best_effort {
             let message = format!("{} is counted, so its precise level and period do not apply", event.name);
             notes.push(Note::new("not-sampled", message));
         }

@@ -8,28 +8,9 @@ use super::{
 use crate::{
     Error,
     catalog::{SOFTWARE, TOOL},
+    error::nearest,
     machine::Pmu,
 };
-
-const OFFERED: usize = 4;
-
-/// Longer than any vendor's name.
-const NAME_LIMIT: usize = 160;
-
-/// The few of `known` that are most like `name`, in any case, the nearest first.
-pub fn nearest(name: &str, known: impl IntoIterator<Item = String>) -> Vec<String> {
-    let name: String = name.to_lowercase().chars().take(NAME_LIMIT).collect();
-    let likeness = |other: &str| {
-        let part = if other.starts_with(&name) { 0.6 } else { 0.45 * f64::from(other.contains(&name)) };
-        let alike = strsim::normalized_damerau_levenshtein(&name, other);
-        alike + part * (1.0 - alike)
-    };
-    let mut scored: Vec<_> = known.into_iter().map(|other| (likeness(&other.to_lowercase()), other)).collect();
-    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-    scored.dedup_by(|a, b| a.1.eq_ignore_ascii_case(&b.1));
-    let floor = scored.first().map_or(0.0, |best| (best.0 - 0.15).max(0.5));
-    scored.into_iter().take_while(|(score, _)| *score >= floor).take(OFFERED).map(|(_, other)| other).collect()
-}
 
 pub(super) fn unknown(spec: &Spec) -> Error {
     let name = excerpt(spec.words.first().unwrap_or(&spec.text));
@@ -52,11 +33,14 @@ pub(super) fn with_offers(scope: Scope, spec: &Spec) -> Error {
     families.dedup();
     let listed = families.into_iter().flat_map(|family| catalog.events(family)).map(|def| def.name);
     let generic = HARDWARE_EVENTS.iter().map(|event| event.names[0].to_owned());
-    let offers = nearest(name, listed.chain(generic).chain(cache_events().map(|(name, _)| name)));
-    let advice = match &offers[..] {
-        [] if name.contains(':') => "a tracepoint needs read access to /sys/kernel/tracing".into(),
-        [] => "`pmu-list WORD` searches the names and descriptions".into(),
-        _ => format!("did you mean {}?", offers.join(", ")),
+    let known: Vec<_> = listed.chain(generic).chain(cache_events().map(|(name, _)| name)).collect();
+    let offers = nearest(&excerpt(name), known.iter().map(String::as_str));
+    let fix = match catalog.fetch_hint() {
+        _ if name.contains(':') && !name.contains(['.', '=']) => {
+            "a tracepoint needs read access to /sys/kernel/tracing".into()
+        }
+        Some(hint) => hint,
+        None => "`pmu-list WORD` searches the names and descriptions".into(),
     };
-    unknown(spec).with_fix(catalog.fetch_hint().map_or_else(|| advice.clone(), |hint| format!("{advice} ({hint})")))
+    Error::usage(unknown(spec).message + &offers).with_fix(fix)
 }

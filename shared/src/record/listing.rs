@@ -116,8 +116,23 @@ pub struct GroupEvent {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Attr {
+    /// For a family of boxes, that of the first.
+    #[serde(rename = "type")]
+    pub type_id: u32,
     /// In hex, as are the other configs.
     pub config: String,
     pub config1: String,
+    pub config2: String,
+    pub config3: String,
     pub precise_ip: u8,
+    pub exclude_user: bool,
+    pub exclude_kernel: bool,
+    pub exclude_hv: bool,
+    pub exclude_idle: bool,
+    pub exclude_host: bool,
+    pub exclude_guest: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_period: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_freq: Option<u64>,
 }
