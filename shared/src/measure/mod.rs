@@ -1,5 +1,15 @@
 //! A plan and a target, into a stream of slices.
+//!
+//! Each PMU has a bank of lanes. A lane is the PMU's groups, opened for all the threads or CPUs of one scope.
 
+mod bank;
+mod deck;
+mod lane;
+mod pace;
+mod site;
 mod slice;
 
+pub use bank::{Bank, Failure, Opener};
+pub use pace::Pace;
+pub use site::{Breakdown, Scope};
 pub use slice::{Part, Slice};

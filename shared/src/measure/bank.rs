@@ -1,0 +1,287 @@
+//! One PMU's lanes, and which of its groups are on.
+
+use super::{
+    Breakdown, Part, Scope, Slice,
+    deck::Deck,
+    lane::{Counted, Lane, Trouble},
+    site::{self, Site},
+};
+use crate::{
+    Error,
+    kernel::{self, Attr, Kernel, Options, Place, Reading},
+    machine::{Machine, Pmu},
+    plan::{
+        pack::{Group, PmuPlan},
+        sheet::{EventId, Sheet},
+    },
+    record::Note,
+    target::{Subject, Thread},
+};
+use std::{collections::BTreeSet, io};
+
+/// All that opening takes.
+#[derive(Clone, Copy)]
+pub struct Opener<'a> {
+    pub kernel: &'a dyn Kernel,
+    pub machine: &'a Machine,
+    pub sheet: &'a Sheet,
+    pub subject: &'a Subject,
+    /// The subject's threads, where each is attached by itself.
+    pub threads: &'a [Thread],
+    pub breakdown: Breakdown,
+    /// The subject is a held command, to be counted from its exec.
+    pub on_exec: bool,
+    /// Open this turn alone, and leave the others to other runs.
+    pub only_turn: Option<usize>,
+}
+
+/// A group that the kernel refused.
+pub struct Failure {
+    pub pmu: String,
+    pub event: EventId,
+    pub errno: Option<i32>,
+    pub error: Error,
+    /// The events of this PMU that it refuses by themselves too. If `event` is not among them, its group is at fault.
+    pub refused: Vec<(EventId, Error)>,
+}
+
+impl Opener<'_> {
+    fn sites(&self, plan: &PmuPlan) -> Vec<Site<'_>> {
+        let boxes = self.machine.boxes(&plan.pmu);
+        if boxes.first().is_none_or(|pmu| !pmu.is_uncore()) {
+            return site::following(self.machine, boxes.first().copied(), self.subject, self.threads, self.breakdown);
+        }
+        let per_package = groups_of(plan).flat_map(|group| &group.events).all(|&id| self.sheet.events[id].per_package);
+        boxes.into_iter().flat_map(|pmu| site::uncore(self.machine, pmu, self.subject, self.breakdown, per_package)).collect()
+    }
+
+    pub fn descriptors(&self, plan: &PmuPlan) -> u64 {
+        let places: usize = self.sites(plan).iter().map(|site| site.places.len()).sum();
+        (places * groups_of(plan).map(|group| group.events.len()).sum::<usize>()) as u64
+    }
+
+    fn attrs(&self, events: &[EventId], pmu: Option<&Pmu>) -> Vec<Attr> {
+        let events = events.iter().map(|&id| &self.sheet.events[id]);
+        events.map(|event| pmu.filter(|pmu| pmu.is_uncore()).map_or(event.attr, |pmu| event.attr_on(pmu))).collect()
+    }
+
+    /// Finds all the events at fault in one pass, by opening each alone or, failing that, under its leader.
+    fn diagnose(&self, plan: &PmuPlan, pmu: Option<&Pmu>, place: Place, event: EventId, error: io::Error) -> Failure {
+        let explain = |id, error: &_| kernel::explain(error, &self.attrs(&[id], pmu)[0], place, self.machine.paranoid);
+        let open = |events: &[EventId]| self.kernel.open(&self.attrs(events, pmu), place, &Options::default());
+        let mut tried = BTreeSet::new();
+        let members = groups_of(plan).flat_map(|group| group.events.iter().map(|&id| (group.events[0], id)));
+        let refused = members.filter(|(_, id)| tried.insert(*id)).filter_map(|(leader, id)| {
+            let refusal = open(&[id]).err().filter(|_| leader == id || open(&[leader, id]).is_err())?;
+            Some((id, explain(id, &refusal.error)))
+        });
+        let refused = refused.collect();
+        Failure { pmu: plan.pmu.clone(), event, errno: error.raw_os_error(), error: explain(event, &error), refused }
+    }
+}
+
+/// The reference first, then each turn's.
+fn groups_of(plan: &PmuPlan) -> impl Iterator<Item = &Group> {
+    plan.reference.iter().chain(plan.turns.iter().flatten())
+}
+
+pub struct Bank {
+    plan: PmuPlan,
+    lanes: Vec<Lane>,
+    lanes_opened: usize,
+    /// The indexes of the reference group, and of each turn's groups.
+    reference: Vec<usize>,
+    turns: Vec<Vec<usize>>,
+    /// The turn that is on. None where all are, and the kernel rotates them if it must.
+    turn: Option<usize>,
+    deck: Deck,
+    weights: Vec<f64>,
+    /// The first group is never off a counter, and its first event measures work.
+    is_guided: bool,
+    is_core: bool,
+    /// Its groups start when the command calls exec.
+    starts_by_itself: bool,
+    is_on: bool,
+    /// The threads that had gone, and the CPUs that were offline, when it was opened.
+    missed: BTreeSet<String>,
+    scratch: Reading,
+    trouble: Trouble,
+}
+
+impl Bank {
+    pub fn open(opener: &Opener, plan: &PmuPlan) -> Result<Self, Box<Failure>> {
+        let mut next = 0..;
+        let reference: Vec<_> = next.by_ref().take(plan.reference.iter().len()).collect();
+        let mut turns: Vec<Vec<_>> = plan.turns.iter().map(|turn| next.by_ref().take(turn.len()).collect()).collect();
+        if let Some(only) = opener.only_turn.filter(|_| !turns.is_empty()) {
+            turns = vec![turns.swap_remove(only % plan.turns.len())];
+        }
+        let pmu = opener.machine.boxes(&plan.pmu).first().copied();
+        let is_core = pmu.is_some_and(|pmu| pmu.core);
+        let is_part_time = is_core && opener.machine.is_hybrid() && opener.subject.is_tasks();
+        let mut bank = Self {
+            plan: plan.clone(),
+            lanes: Vec::new(),
+            lanes_opened: 0,
+            // Under the kernel's rotation, only a reference could tell time on another core type from waiting.
+            turn: (turns.len() > 1 && (!reference.is_empty() || is_part_time)).then_some(0),
+            deck: Deck::new(turns.len()),
+            weights: Vec::new(),
+            is_guided: !reference.is_empty(),
+            is_core,
+            starts_by_itself: opener.on_exec && !pmu.is_some_and(Pmu::is_uncore),
+            is_on: false,
+            reference,
+            turns,
+            missed: BTreeSet::new(),
+            scratch: Reading::default(),
+            trouble: None,
+        };
+        bank.attach(opener)?;
+        Ok(bank)
+    }
+
+    /// Opens a lane for each of the opener's sites. Each starts at once if the others are on.
+    pub fn attach(&mut self, opener: &Opener) -> Result<(), Box<Failure>> {
+        let (wanted, first) = ([&self.reference[..], &self.turns.concat()].concat(), self.enabled());
+        for site in opener.sites(&self.plan) {
+            let mut groups = Vec::new();
+            for (at, group) in groups_of(&self.plan).enumerate() {
+                let attrs = opener.attrs(&group.events, site.pmu);
+                let pinned = self.reference.contains(&at) || opener.sheet.events[group.events[0]].pinned;
+                let start_on_exec = self.starts_by_itself && !self.is_on && first.contains(&at);
+                let mut opened = Vec::new();
+                for &place in site.places.iter().filter(|_| wanted.contains(&at)) {
+                    match opener.kernel.open(&attrs, place, &Options { start_on_exec, pinned, ..Options::default() }) {
+                        Ok(group) => opened.push((group, Reading::default())),
+                        Err(refusal) if has_gone(&refusal.error, place) => self.missed.extend(label(place)),
+                        Err(kernel::Refusal { member, error }) => {
+                            return Err(opener.diagnose(&self.plan, site.pmu, place, group.events[member], error).into());
+                        }
+                    }
+                }
+                let part = Part { group: at, events: group.events.clone(), counts: vec![0.0; attrs.len()], ..Part::default() };
+                groups.push((!opened.is_empty()).then_some(Counted { opened, part }));
+            }
+            let is_part_time = self.is_core && opener.machine.is_hybrid() && opener.subject.is_tasks();
+            let mut lane = Lane { id: self.lanes_opened, scope: site.scope, groups, is_part_time };
+            self.lanes_opened += 1;
+            if self.is_on {
+                lane.switch(&first, true, &mut self.trouble);
+            }
+            self.lanes.push(lane);
+        }
+        Ok(())
+    }
+
+    /// Closes the lanes whose scope is no longer wanted.
+    pub fn retain(&mut self, keep: impl Fn(&Scope) -> bool) {
+        self.lanes.retain(|lane| keep(&lane.scope));
+    }
+
+    fn enabled(&self) -> Vec<usize> {
+        let turns = self.turn.map_or(&self.turns[..], |turn| &self.turns[turn..=turn]);
+        self.reference.iter().chain(turns.iter().flatten()).copied().collect()
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = EventId> {
+        groups_of(&self.plan).flat_map(|group| group.events.iter().copied())
+    }
+
+    pub fn places(&self) -> usize {
+        self.lanes.iter().filter_map(|lane| Some(lane.groups.iter().flatten().next()?.opened.len())).sum()
+    }
+
+    /// The number of turns, while we are the ones who switch them.
+    pub fn own_turns(&self) -> Option<usize> {
+        self.turn.map(|_| self.turns.len())
+    }
+
+    /// Whether error bars need it read often: it is multiplexed, or it feeds formulas.
+    pub fn is_watched(&self, has_formulas: bool) -> bool {
+        self.turns.len() > 1 || (self.is_core && has_formulas)
+    }
+
+    pub fn switch(&mut self, on: bool) {
+        if !std::mem::take(&mut self.starts_by_itself) {
+            let groups = self.enabled();
+            self.lanes.iter_mut().for_each(|lane| lane.switch(&groups, on, &mut self.trouble));
+        }
+        self.is_on = on;
+    }
+
+    /// Leaves the turns to the kernel from now on, if a reference keeps the time. Call it right after a step.
+    pub fn rotate(&mut self) {
+        if let Some(turn) = self.turn.take_if(|_| !self.reference.is_empty()) {
+            let others: Vec<_> = self.turns.concat().into_iter().filter(|at| !self.turns[turn].contains(at)).collect();
+            self.lanes.iter_mut().filter(|_| self.is_on).for_each(|lane| lane.switch(&others, true, &mut self.trouble));
+            self.weights.clear();
+        }
+    }
+
+    /// Gives each turn time in proportion to the greatest interest, which must be positive, among its events.
+    pub fn favour(&mut self, interest: &[f64]) {
+        if self.turn.is_none() {
+            return;
+        }
+        let events = |turn: &'_ Vec<Group>| turn.iter().flat_map(|group| group.events.clone()).collect::<Vec<_>>();
+        let turns: Vec<_> = self.plan.turns.iter().map(events).collect();
+        self.deck.set_shares(turns.iter().map(|events| events.iter().map(|&id| interest[id]).fold(f64::MIN_POSITIVE, f64::max)).collect());
+        let mut shares = vec![0.0; interest.len()];
+        for (events, share) in turns.iter().zip(self.deck.shares()) {
+            events.iter().for_each(|&id| shares[id] += share);
+        }
+        // Relative to an even deck, under which the slices before this call were weighed 1.
+        let mean = self.deck.shares().iter().sum::<f64>() / turns.len() as f64;
+        let copies = |id| turns.iter().filter(|events| events.contains(&id)).count() as f64;
+        self.weights = shares.iter().enumerate().map(|(id, &share)| if share > 0.0 { mean * copies(id) / share } else { 1.0 }).collect();
+    }
+
+    /// Ends a slice on each lane and, with `advance`, begins the next turn.
+    pub fn step(&mut self, advance: bool, sink: &mut impl FnMut(usize, &Scope, &Slice)) {
+        let groups = self.enabled();
+        let ending = &groups[self.reference.len()..];
+        let next = self.turn.filter(|_| advance && self.is_on).map(|_| self.deck.draw()).filter(|&next| Some(next) != self.turn);
+        let Self { lanes, reference, turns, scratch, trouble, .. } = self;
+        for lane in lanes {
+            // The ending groups are read last: once they are off, that disturbs nobody.
+            if next.is_some() {
+                lane.switch(ending, false, trouble);
+            }
+            lane.read(reference, scratch, trouble);
+            if let Some(next) = next {
+                lane.switch(&turns[next], true, trouble);
+            }
+            lane.read(ending, scratch, trouble);
+            let kept_time = lane.parts(reference).next().map(|part| part.running_ns).filter(|_| turns.len() > 1);
+            let present_ns = kept_time.unwrap_or_else(|| lane.align(&groups));
+            lane.emit(&groups, present_ns, &self.weights, self.is_guided, &mut |slice| sink(lane.id, &lane.scope, slice));
+        }
+        self.turn = next.or(self.turn);
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = Note> {
+        let pmu = &self.plan.pmu;
+        let missed = self.missed.iter().map(move |cpu| Note::new("offline-cpu", format!("{cpu} is offline, and {pmu} was not counted there.")));
+        missed.chain(self.trouble.iter().map(move |error| {
+            let cause = match error.kind() {
+                io::ErrorKind::UnexpectedEof => "another user of the PMU holds the counters".into(),
+                _ => error.to_string(),
+            };
+            Note::new("counting-failed", format!("Some counts on {pmu} were lost: {cause}."))
+        }))
+    }
+}
+
+fn has_gone(error: &io::Error, place: Place) -> bool {
+    let errno = if matches!(place, Place::Task { .. }) { libc::ESRCH } else { libc::ENODEV };
+    error.raw_os_error() == Some(errno)
+}
+
+/// A thread that has exited is no news.
+fn label(place: Place) -> Option<String> {
+    match place {
+        Place::Task { .. } => None,
+        Place::Cpu(cpu) | Place::Cgroup { cpu, .. } => Some(format!("CPU{cpu}")),
+    }
+}

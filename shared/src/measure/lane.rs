@@ -1,0 +1,101 @@
+//! A PMU's groups, opened for all the threads or CPUs of one scope.
+
+use super::{Part, Scope, Slice};
+use crate::kernel::{Group, Reading};
+use std::io;
+
+/// A read fails with ECHILD for the moment in which a new thread has only a part of its group.
+const READ_TRIES: usize = 4;
+
+pub(super) struct Lane {
+    /// Stays the same when a command is run again, and when other lanes close.
+    pub id: usize,
+    pub scope: Scope,
+    /// In the order of the bank's groups; None for one that is left to another run.
+    pub groups: Vec<Option<Counted>>,
+    /// Its tasks also run on another type of core, during which its groups are enabled and not running.
+    pub is_part_time: bool,
+}
+
+/// One group at each of a lane's places.
+pub(super) struct Counted {
+    pub opened: Vec<(Box<dyn Group>, Reading)>,
+    pub part: Part,
+}
+
+/// What went wrong while counting. Only the counts concerned are lost.
+pub(super) type Trouble = Option<io::Error>;
+
+impl Lane {
+    pub fn switch(&mut self, groups: &[usize], on: bool, trouble: &mut Trouble) {
+        for &at in groups {
+            for (group, _) in self.groups[at].iter_mut().flat_map(|counted| &mut counted.opened) {
+                if let Err(error) = if on { group.enable() } else { group.disable() } {
+                    *trouble = Some(error);
+                }
+            }
+        }
+    }
+
+    pub fn read(&mut self, groups: &[usize], scratch: &mut Reading, trouble: &mut Trouble) {
+        for &at in groups {
+            self.groups[at].iter_mut().for_each(|counted| counted.read(scratch, trouble));
+        }
+    }
+
+    /// Groups that were all enabled are read one after another, so their times differ a little. Only the share of its
+    /// own time that each one ran means anything.
+    pub fn align(&mut self, groups: &[usize]) -> f64 {
+        let share = |part: &Part| if part.enabled_ns > 0.0 { part.running_ns / part.enabled_ns } else { 1.0 };
+        let most = |of: fn(&Part) -> f64| self.parts(groups).map(of).fold(0.0, f64::max);
+        let enabled_ns = most(|part| part.enabled_ns);
+        let present_ns = if self.is_part_time { most(|part| part.running_ns) } else { enabled_ns };
+        for &at in groups {
+            if let Some(Counted { part, .. }) = &mut self.groups[at] {
+                part.running_ns = (share(part) * enabled_ns).min(present_ns);
+            }
+        }
+        present_ns
+    }
+
+    pub fn parts<'a>(&'a self, groups: &'a [usize]) -> impl Iterator<Item = &'a Part> {
+        groups.iter().filter_map(|&at| Some(&self.groups[at].as_ref()?.part))
+    }
+
+    /// Hands the groups that were last read to `sink`. The first is the guide, if it was on throughout.
+    pub fn emit(&self, groups: &[usize], present_ns: f64, weights: &[f64], is_guided: bool, sink: &mut impl FnMut(&Slice)) {
+        let parts: Vec<_> = self.parts(groups).collect();
+        let guide = parts.first().copied().filter(|_| is_guided);
+        sink(&Slice { present_ns, guide, parts: &parts, weights });
+    }
+}
+
+impl Counted {
+    /// Sets `part` to what all places have counted since the last read.
+    fn read(&mut self, now: &mut Reading, trouble: &mut Trouble) {
+        let part = &mut self.part;
+        (part.enabled_ns, part.running_ns) = (0.0, 0.0);
+        part.counts.fill(0.0);
+        for (group, last) in &mut self.opened {
+            let is_passing = |error: &io::Error| matches!(error.raw_os_error(), Some(libc::ECHILD | libc::EINTR));
+            let mut tries = (0..READ_TRIES).map(|_| group.read(now));
+            match tries.find(|result| !result.as_ref().is_err_and(is_passing)) {
+                Some(Ok(())) => {}
+                Some(Err(error)) => {
+                    *trouble = Some(error);
+                    continue;
+                }
+                // The next read makes up for this one.
+                None => continue,
+            }
+            part.enabled_ns += now.enabled_ns.saturating_sub(last.enabled_ns) as f64;
+            part.running_ns += now.running_ns.saturating_sub(last.running_ns) as f64;
+            last.counts.resize(now.counts.len(), 0);
+            for ((sum, now), last) in part.counts.iter_mut().zip(&now.counts).zip(&last.counts) {
+                // A level, such as a temperature, can fall.
+                *sum += now.wrapping_sub(*last) as i64 as f64;
+            }
+            std::mem::swap(last, now);
+        }
+    }
+}
