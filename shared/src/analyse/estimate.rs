@@ -81,21 +81,12 @@ impl Estimator {
         Self { phases: Vec::new(), plain: FxHashMap::default(), present_ns: 0.0, latest, coin }
     }
 
-    pub fn clear(&mut self) {
-        self.phases.clear();
-        self.plain.clear();
-        self.present_ns = 0.0;
-    }
-
     pub fn observe(&mut self, slice: &Slice) {
         if slice.present_ns <= 0.0 {
             return;
         }
         self.present_ns += slice.present_ns;
-        match slice.guide {
-            Some(guide) => self.latest.set(&guide.counts),
-            None => self.latest.set(&[slice.present_ns]),
-        }
+        self.latest.set(slice.work, slice.signs);
         let at = self.place_latest();
         let phase = &mut self.phases[at];
         for part in slice.parts.iter().filter(|part| part.running_ns > 0.0) {

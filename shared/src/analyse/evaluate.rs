@@ -47,8 +47,9 @@ impl<'a> Evaluation<'a> {
 
     pub fn estimate(&self, formula: &Expr<Term>, events: &[EventId]) -> Estimate {
         let Some(value) = value_of(formula, self.totals) else { return Estimate::default() };
-        let counts = || events.iter().filter_map(|&id| self.totals.event(id)).map(|total| total.deviations.len());
-        let deviations = if counts().min() == Some(0) { 0 } else { counts().max().unwrap_or(0) };
+        let totals = || events.iter().filter_map(|&id| self.totals.event(id));
+        let is_known = totals().all(|total| total.coverage == 1.0 || !total.deviations.is_empty());
+        let deviations = totals().map(|total| total.deviations.len()).max().filter(|_| is_known).unwrap_or(0);
         let moved = |nth| formula.evaluate(&|term| self.totals.term(*term, Some(nth)).unwrap_or(f64::NAN)) - value;
         Estimate { value: Some(value), error: half_width((0..deviations).map(moved), self.degrees_of_freedom) }
     }

@@ -3,7 +3,7 @@
 /// Signatures that differ by less than this share of their sum are one phase.
 const SAME_PHASE: f64 = 0.14;
 
-/// The rates of the guide's events in a phase.
+/// The rates of those events in a phase.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Signature {
     pub rates: Vec<f64>,
@@ -12,11 +12,10 @@ pub(super) struct Signature {
 }
 
 impl Signature {
-    /// From the guide's counts, the first of which is the work.
-    pub fn set(&mut self, counts: &[f64]) {
-        self.work = counts.first().copied().unwrap_or(0.0);
+    pub fn set(&mut self, work: f64, counts: &[f64]) {
+        self.work = work;
         self.rates.clear();
-        self.rates.extend(counts.iter().skip(1).map(|count| count / self.work.max(1.0)));
+        self.rates.extend(counts.iter().map(|count| count / work.max(1.0)));
     }
 
     /// From 0, for the same rates, to 1.

@@ -15,9 +15,9 @@ use crate::{
         sheet::{EventId, Sheet},
     },
     record::Note,
-    target::{Subject, Thread},
+    target::{Subject, Thread, raise_descriptor_limit},
 };
-use std::{collections::BTreeSet, io};
+use std::{collections::{BTreeMap, BTreeSet}, io};
 
 /// All that opening takes.
 #[derive(Clone, Copy)]
@@ -96,9 +96,9 @@ pub struct Bank {
     turn: Option<usize>,
     deck: Deck,
     weights: Vec<f64>,
-    /// The first group is never off a counter, and its first event measures work.
-    is_guided: bool,
     is_core: bool,
+    /// Its tasks also run on another type of core, during which its groups are enabled and not running.
+    is_part_time: bool,
     /// Its groups start when the command calls exec.
     starts_by_itself: bool,
     is_on: bool,
@@ -118,7 +118,8 @@ impl Bank {
         }
         let pmu = opener.machine.boxes(&plan.pmu).first().copied();
         let is_core = pmu.is_some_and(|pmu| pmu.core);
-        let is_part_time = is_core && opener.machine.is_hybrid() && opener.subject.is_tasks();
+        let is_tasks = matches!(opener.subject, Subject::Command { .. } | Subject::Tasks);
+        let is_part_time = is_core && is_tasks && opener.machine.is_hybrid();
         let mut bank = Self {
             plan: plan.clone(),
             lanes: Vec::new(),
@@ -127,8 +128,8 @@ impl Bank {
             turn: (turns.len() > 1 && (!reference.is_empty() || is_part_time)).then_some(0),
             deck: Deck::new(turns.len()),
             weights: Vec::new(),
-            is_guided: !reference.is_empty(),
             is_core,
+            is_part_time,
             starts_by_itself: opener.on_exec && !pmu.is_some_and(Pmu::is_uncore),
             is_on: false,
             reference,
@@ -142,7 +143,7 @@ impl Bank {
     }
 
     /// Opens a lane for each of the opener's sites. Each starts at once if the others are on.
-    pub fn attach(&mut self, opener: &Opener) -> Result<(), Box<Failure>> {
+    fn attach(&mut self, opener: &Opener) -> Result<(), Box<Failure>> {
         let (wanted, first) = ([&self.reference[..], &self.turns.concat()].concat(), self.enabled());
         for site in opener.sites(&self.plan) {
             let mut groups = Vec::new();
@@ -163,8 +164,7 @@ impl Bank {
                 let part = Part { group: at, events: group.events.clone(), counts: vec![0.0; attrs.len()], ..Part::default() };
                 groups.push((!opened.is_empty()).then_some(Counted { opened, part }));
             }
-            let is_part_time = self.is_core && opener.machine.is_hybrid() && opener.subject.is_tasks();
-            let mut lane = Lane { id: self.lanes_opened, scope: site.scope, groups, is_part_time };
+            let mut lane = Lane { id: self.lanes_opened, scope: site.scope, groups };
             self.lanes_opened += 1;
             if self.is_on {
                 lane.switch(&first, true, &mut self.trouble);
@@ -174,9 +174,21 @@ impl Bank {
         Ok(())
     }
 
-    /// Closes the lanes whose scope is no longer wanted.
-    pub fn retain(&mut self, keep: impl Fn(&Scope) -> bool) {
-        self.lanes.retain(|lane| keep(&lane.scope));
+    /// In a breakdown by thread: keeps the lanes of the `living`, under their present names, and adds the opener's.
+    pub fn follow(&mut self, opener: &Opener, living: &BTreeMap<[u32; 4], String>) {
+        if opener.machine.boxes(&self.plan.pmu).iter().any(|pmu| pmu.is_uncore()) {
+            return;
+        }
+        self.lanes.retain_mut(|lane| living.get(&lane.scope.key).map(|label| lane.scope.label.clone_from(label)).is_some());
+        let descriptors = opener.descriptors(&self.plan) + (self.places() * self.events().count()) as u64;
+        let attached = raise_descriptor_limit(descriptors * opener.machine.cores().len().max(1) as u64 * 2);
+        if let Err(error) = self.attach(opener).map_err(|failure| attached.err().unwrap_or(failure.error)) {
+            self.trouble = Some(io::Error::other(error));
+        }
+    }
+
+    pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        self.lanes.iter().map(|lane| &lane.scope)
     }
 
     fn enabled(&self) -> Vec<usize> {
@@ -184,7 +196,7 @@ impl Bank {
         self.reference.iter().chain(turns.iter().flatten()).copied().collect()
     }
 
-    pub fn events(&self) -> impl Iterator<Item = EventId> {
+    fn events(&self) -> impl Iterator<Item = EventId> {
         groups_of(&self.plan).flat_map(|group| group.events.iter().copied())
     }
 
@@ -254,8 +266,14 @@ impl Bank {
             }
             lane.read(ending, scratch, trouble);
             let kept_time = lane.parts(reference).next().map(|part| part.running_ns).filter(|_| turns.len() > 1);
-            let present_ns = kept_time.unwrap_or_else(|| lane.align(&groups));
-            lane.emit(&groups, present_ns, &self.weights, self.is_guided, &mut |slice| sink(lane.id, &lane.scope, slice));
+            let present_ns = kept_time.unwrap_or_else(|| lane.align(&groups, self.is_part_time));
+            let parts: Vec<_> = lane.parts(&groups).collect();
+            let (work, signs) = match (lane.parts(reference).next().and_then(|part| part.counts.split_first()), &parts[..]) {
+                (Some((work, signs)), _) => (*work, signs),
+                (None, [first, ..]) if self.is_core && turns.len() == 1 => (present_ns, &first.counts[..]),
+                _ => (present_ns, &[][..]),
+            };
+            sink(lane.id, &lane.scope, &Slice { present_ns, work, signs, parts: &parts, weights: &self.weights });
         }
         self.turn = next.or(self.turn);
     }

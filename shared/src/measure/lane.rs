@@ -1,6 +1,6 @@
 //! A PMU's groups, opened for all the threads or CPUs of one scope.
 
-use super::{Part, Scope, Slice};
+use super::{Part, Scope};
 use crate::kernel::{Group, Reading};
 use std::io;
 
@@ -13,8 +13,6 @@ pub(super) struct Lane {
     pub scope: Scope,
     /// In the order of the bank's groups; None for one that is left to another run.
     pub groups: Vec<Option<Counted>>,
-    /// Its tasks also run on another type of core, during which its groups are enabled and not running.
-    pub is_part_time: bool,
 }
 
 /// One group at each of a lane's places.
@@ -44,12 +42,12 @@ impl Lane {
     }
 
     /// Groups that were all enabled are read one after another, so their times differ a little. Only the share of its
-    /// own time that each one ran means anything.
-    pub fn align(&mut self, groups: &[usize]) -> f64 {
+    /// own time that each one ran means anything. Gives the time on this PMU.
+    pub fn align(&mut self, groups: &[usize], is_part_time: bool) -> f64 {
         let share = |part: &Part| if part.enabled_ns > 0.0 { part.running_ns / part.enabled_ns } else { 1.0 };
         let most = |of: fn(&Part) -> f64| self.parts(groups).map(of).fold(0.0, f64::max);
         let enabled_ns = most(|part| part.enabled_ns);
-        let present_ns = if self.is_part_time { most(|part| part.running_ns) } else { enabled_ns };
+        let present_ns = if is_part_time { most(|part| part.running_ns) } else { enabled_ns };
         for &at in groups {
             if let Some(Counted { part, .. }) = &mut self.groups[at] {
                 part.running_ns = (share(part) * enabled_ns).min(present_ns);
@@ -60,13 +58,6 @@ impl Lane {
 
     pub fn parts<'a>(&'a self, groups: &'a [usize]) -> impl Iterator<Item = &'a Part> {
         groups.iter().filter_map(|&at| Some(&self.groups[at].as_ref()?.part))
-    }
-
-    /// Hands the groups that were last read to `sink`. The first is the guide, if it was on throughout.
-    pub fn emit(&self, groups: &[usize], present_ns: f64, weights: &[f64], is_guided: bool, sink: &mut impl FnMut(&Slice)) {
-        let parts: Vec<_> = self.parts(groups).collect();
-        let guide = parts.first().copied().filter(|_| is_guided);
-        sink(&Slice { present_ns, guide, parts: &parts, weights });
     }
 }
 

@@ -7,9 +7,11 @@ use crate::plan::sheet::EventId;
 pub struct Slice<'a> {
     /// The time on this PMU, summed over the lane's threads or CPUs.
     pub present_ns: f64,
-    /// A group that was on throughout, if there is one. Its first event measures the work done.
-    pub guide: Option<&'a Part>,
-    /// Every group that was read, the guide among them.
+    /// What was done in that time: the reference group's slots or cycles, or else just the time.
+    pub work: f64,
+    /// Counts of events that are on all the time, by which phases are told apart.
+    pub signs: &'a [f64],
+    /// Every group that was read.
     pub parts: &'a [&'a Part],
     /// By event: the inverse of the share of slices that the schedule now gives it.
     pub weights: &'a [f64],

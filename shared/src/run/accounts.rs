@@ -1,0 +1,87 @@
+//! The `tool` PMU's events, which come from the kernel's accounting.
+
+use crate::{
+    analyse::Total,
+    catalog::TOOL,
+    machine::Machine,
+    measure::{Breakdown, Scope},
+    plan::sheet::{EventId, Sheet},
+    record::ALL,
+    target::{Subject, Target, Usage},
+};
+use std::collections::BTreeMap;
+
+const DURATION: u64 = 1;
+pub(super) const USER_TIME: u64 = 2;
+pub(super) const SYSTEM_TIME: u64 = 3;
+/// The kernel splits CPU time into user and system by where its ticks fall.
+const TICK_NS: f64 = 4e6;
+/// One normal error, as this many equal deviations.
+const DEVIATIONS: usize = 16;
+
+/// What has been used in each scope.
+#[derive(Clone, Default)]
+pub(super) struct Accounts(pub BTreeMap<[u32; 4], (String, Usage)>);
+
+impl Accounts {
+    pub fn are_needed(sheet: &Sheet) -> bool {
+        sheet.events.iter().any(|event| event.pmu == TOOL && event.attr.config[0] != DURATION)
+    }
+
+    pub fn read(target: &mut Target, machine: &Machine, breakdown: Breakdown) -> Self {
+        let is_split = breakdown != Breakdown::None || matches!(target.subject, Subject::Cgroups { .. });
+        let mut accounts = Self::default();
+        for (label, usage) in target.usage(is_split) {
+            let number = |text: &str| text.parse().unwrap_or(0);
+            let scope = match &target.subject {
+                _ if label == ALL => Scope::all(),
+                Subject::Cpus(_) => breakdown.scope_of(machine, number(label.trim_start_matches("CPU"))),
+                Subject::Cgroups { cgroups, .. } => {
+                    let nth = cgroups.iter().position(|cgroup| cgroup.name == label);
+                    Scope::cgroup(nth.unwrap_or(0), &label, &Scope::all())
+                }
+                _ => Scope { key: [0, 0, 0, label.rsplit('-').next().map_or(0, number)], label },
+            };
+            accounts.add(scope.key, scope.label, usage);
+        }
+        accounts
+    }
+
+    /// Adds what was used between two readings.
+    pub fn add_change(&mut self, before: &Self, after: &Self) {
+        for (key, (label, usage)) in &after.0 {
+            self.add(*key, label.clone(), before.0.get(key).map_or(*usage, |(_, before)| usage.since(before)));
+        }
+    }
+
+    pub fn merged(&self) -> Self {
+        let (mut merged, all) = (Self::default(), Scope::all());
+        self.0.values().for_each(|(_, usage)| merged.add(all.key, all.label.clone(), *usage));
+        merged
+    }
+
+    fn add(&mut self, key: [u32; 4], label: String, usage: Usage) {
+        let sum = self.0.get(&key).map_or(usage, |(_, own)| *own + usage);
+        self.0.insert(key, (label, sum));
+    }
+}
+
+/// The total of each `tool` event that has a place in a scope.
+pub(super) fn totals(sheet: &Sheet, usage: Option<&Usage>, duration_s: f64) -> impl Iterator<Item = (EventId, Total)> {
+    let tools = sheet.events.iter().enumerate().filter(|(_, event)| event.pmu == TOOL);
+    tools.filter_map(move |(id, event)| {
+        let config = event.attr.config[0];
+        let value = if config == DURATION { Some(duration_s * 1e9) } else { usage?.get(config) };
+        let sign = [(USER_TIME, 1.0), (SYSTEM_TIME, -1.0)].iter().find(|(time, _)| *time == config).map(|(_, sign)| sign);
+        let deviations = sign.zip(usage.and_then(split_error)).map(|(sign, error)| sign * error / (DEVIATIONS as f64).sqrt());
+        let deviations = deviations.map(|deviation| vec![deviation; DEVIATIONS]).unwrap_or_default();
+        Some((id, Total { value, coverage: value.map_or(0.0, |_| 1.0), deviations, ..Total::default() }))
+    })
+}
+
+fn split_error(usage: &Usage) -> Option<f64> {
+    let (user, system) = (usage.get(USER_TIME)?, usage.get(SYSTEM_TIME)?);
+    // Half a tick on each side keeps the error of a run with no ticks on one side above 0.
+    let (user, system) = (user + TICK_NS / 2.0, system + TICK_NS / 2.0);
+    Some((user * system / (user + system) * TICK_NS).sqrt())
+}

@@ -1,0 +1,164 @@
+//! A job's runs, and the records of them all.
+
+use super::{
+    Audience, Job, Policy,
+    accounts::{SYSTEM_TIME, USER_TIME},
+    describe,
+    ledger::Ledger,
+    session::Session,
+    setup::Setup,
+};
+use crate::{
+    Error, Result,
+    analyse::{Analysis, Totals},
+    measure::{Bank, Breakdown},
+    record::{Note, Record, Repeat, Run},
+    target::{Control, Outcome, Subject, Target},
+};
+
+/// Reruns whose work differs by more than this share were not alike.
+const ALIKE: f64 = 0.05;
+
+/// Counts the job, and gives the audience every record but the `run`, which it returns with the exit status.
+pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) -> Result<(Run, Result<u8>)> {
+    let mut control = job.timing.control.as_deref().map(Control::open).transpose()?;
+    let prepare = || Target::prepare(job.target, &job.catalog.machine, job.plumbing);
+    let target = prepare()?;
+    let (setup, banks) = Setup::new(job, &target)?;
+    let mut run = Run { target: target.label(), model: setup.sheet.model.clone(), ..describe(job.tool, job.catalog, job.target) };
+    let early = [&job.catalog.notes[..], &target.notes, &setup.notes, &setup.sheet.notes].concat();
+    early.into_iter().try_for_each(|note| audience.record(note.into()))?;
+
+    let mut analysis = Analysis::new(job.catalog, &setup.sheet);
+    (analysis.privilege, analysis.refused) = (setup.privilege, &setup.refused);
+    let mut runner = Runner { job, setup: &setup, analysis: &analysis, policy, audience, control: control.as_mut(), ready: Some((target, banks)), notes: Vec::new(), runs: 0 };
+    let (mut results, mut outcome) = (Vec::new(), Outcome::default());
+    while results.len() < job.timing.repeats.max(1) as usize && outcome.status() == 0 && outcome.interrupted.is_none() {
+        let (totals, times);
+        (totals, times, outcome) = runner.repeat()?;
+        // A run that was cut short would spoil the mean of the whole ones.
+        if results.is_empty() || (outcome.status() == 0 && outcome.interrupted.is_none()) {
+            results.push(totals);
+            run.repeats.push(times);
+        }
+    }
+    let Runner { audience, mut notes, runs, .. } = runner;
+    run.runs = runs;
+    run.elapsed_s = Some(run.repeats.iter().map(|times| times.elapsed_s).sum::<f64>() / run.repeats.len() as f64);
+    (run.exit_code, run.interrupted) = (outcome.exit_code, outcome.interrupted.is_some());
+
+    let has_values = report(&analysis, results, audience)?;
+    notes.extend(waiting_note(job, &setup, &run));
+    notes.dedup();
+    notes.into_iter().try_for_each(|note| audience.record(note.into()))?;
+    let status = match outcome.status() {
+        0 if !has_values => Err(Error::unmeasurable("the counters opened, but never counted")),
+        status => Ok(status),
+    };
+    Ok((run, status))
+}
+
+struct Runner<'a, 'b> {
+    job: &'a Job<'a>,
+    setup: &'a Setup,
+    analysis: &'a Analysis<'a>,
+    policy: &'b mut dyn Policy,
+    audience: &'b mut dyn Audience,
+    control: Option<&'b mut Control>,
+    /// The target that the plan was made for, with its counters, until it has run.
+    ready: Option<(Target, Vec<Bank>)>,
+    notes: Vec<Note>,
+    runs: u32,
+}
+
+impl Runner<'_, '_> {
+    /// One measurement of everything: one run, or with `rerun` one for each turn.
+    fn repeat(&mut self) -> Result<(Vec<Totals>, Repeat, Outcome)> {
+        let (sheet, plans) = (&self.setup.sheet, &self.setup.plans);
+        let turns = plans.iter().map(|plan| plan.turns.len()).max().filter(|_| self.job.timing.rerun).unwrap_or(1);
+        let (mut ledger, mut times, mut outcome, mut work) = (Ledger::default(), Vec::new(), Outcome::default(), Vec::new());
+        for turn in 0..turns.max(1) {
+            let once;
+            (once, outcome) = self.run(&mut ledger, (turns > 1).then_some(turn))?;
+            times.push(once);
+            work.push(self.instructions(&ledger));
+            if outcome.status() != 0 || outcome.interrupted.is_some() {
+                break;
+            }
+        }
+        ledger.runs = times.len() as u32;
+        self.notes.extend(likeness_note(&work, &times));
+        let mean = |of: fn(&Repeat) -> Option<f64>| Some(times.iter().map(of).sum::<Option<f64>>()? / times.len() as f64);
+        let elapsed_s = mean(|once| Some(once.elapsed_s)).unwrap_or(0.0);
+        let times = Repeat { elapsed_s, user_s: mean(|once| once.user_s), system_s: mean(|once| once.system_s) };
+        Ok((ledger.totals(sheet, plans, false), times, outcome))
+    }
+
+    fn run(&mut self, whole: &mut Ledger, only_turn: Option<usize>) -> Result<(Repeat, Outcome)> {
+        let Self { job, setup, analysis, .. } = *self;
+        let (mut target, banks) = match self.ready.take() {
+            Some((target, banks)) => (target, Some(banks).filter(|_| only_turn.is_none())),
+            None => (Target::prepare(job.target, &job.catalog.machine, job.plumbing)?, None),
+        };
+        let banks = banks.map_or_else(|| setup.open(job, &target, only_turn), Ok)?;
+        let (policy, audience) = (&mut *self.policy, &mut *self.audience);
+        let session = Session { job, setup, analysis, target: &mut target, banks, whole, policy, audience };
+        self.notes.extend(session.run(self.control.as_deref_mut())?);
+        self.runs += 1;
+        if let Subject::Cgroups { cgroups, .. } = &target.subject {
+            let removed = cgroups.iter().filter(|cgroup| !cgroup.exists());
+            let note = |name| Note::new("cgroup-removed", format!("The cgroup {name} was removed; its counts end there."));
+            self.notes.extend(removed.map(|cgroup| note(&cgroup.name)));
+        }
+        let usage = target.usage(false).pop().map(|(_, usage)| usage);
+        let seconds = |config| Some(usage?.get(config)? / 1e9);
+        let outcome = target.finish();
+        Ok((Repeat { elapsed_s: outcome.elapsed.as_secs_f64(), user_s: seconds(USER_TIME), system_s: seconds(SYSTEM_TIME) }, outcome))
+    }
+
+    /// The instructions in the ledger, which each rerun counts in its reference group.
+    fn instructions(&self, ledger: &Ledger) -> Option<f64> {
+        let (sheet, plans) = (&self.setup.sheet, &self.setup.plans);
+        let totals = self.job.timing.rerun.then(|| ledger.totals(sheet, plans, true).pop())??;
+        let counts = sheet.wholes.iter().filter_map(|whole| totals.event(whole.instructions?));
+        counts.filter(|total| total.coverage == 1.0).filter_map(|total| total.value).reduce(|a, b| a + b)
+    }
+}
+
+/// Reports each scope over all repeats. True if anything has a value, or nothing ran that could have given one.
+fn report(analysis: &Analysis, results: Vec<Vec<Totals>>, audience: &mut dyn Audience) -> Result<bool> {
+    let is_known = |total: &crate::analyse::Total| total.value.is_some() || total.present_s == Some(0.0);
+    let has_values = results.iter().flatten().any(|totals| totals.events.iter().flatten().any(is_known));
+    let mut results: Vec<_> = results.into_iter().map(Vec::into_iter).collect();
+    let mut records = Vec::new();
+    loop {
+        let runs: Vec<_> = results.iter_mut().filter_map(Iterator::next).collect();
+        if runs.is_empty() {
+            return Ok(has_values);
+        }
+        analysis.report(&runs, &mut records);
+        records.drain(..).try_for_each(|record: Record| audience.record(record))?;
+    }
+}
+
+/// `instructions` is the running sum after each rerun.
+fn likeness_note(instructions: &[Option<f64>], times: &[Repeat]) -> Option<Note> {
+    let sums = [Some(0.0)].iter().chain(instructions).copied().collect::<Option<Vec<_>>>();
+    let (measure, amounts): (_, Vec<_>) = match sums {
+        Some(sums) => ("instructions", sums.windows(2).map(|pair| pair[1] - pair[0]).collect()),
+        None => ("time", times.iter().map(|once| once.elapsed_s).collect()),
+    };
+    let spread = amounts.iter().copied().fold(0.0, f64::max) / amounts.iter().copied().fold(f64::INFINITY, f64::min) - 1.0;
+    let message = format!("The {} runs differ by {:.0}% in {measure}, so nodes that combine them may be off by as much.", amounts.len(), 100.0 * spread);
+    (spread > ALIKE).then(|| Note::new("runs-differ", message).with_fix("leave out --no-multiplex"))
+}
+
+/// A hardware tree says nothing of the time that a program spends off the CPU.
+fn waiting_note(job: &Job, setup: &Setup, run: &Run) -> Option<Note> {
+    let times = run.repeats.first().filter(|times| times.elapsed_s > 0.05)?;
+    let share = (times.user_s? + times.system_s?) / times.elapsed_s;
+    let is_tasks = run.target.is_none() || !job.target.pid.is_empty() || !job.target.tid.is_empty();
+    let message = format!("The program was on a CPU for {:.0}% of the time, and the tree describes only that part.", 100.0 * share);
+    let applies = is_tasks && share < 0.5 && !setup.software && setup.sheet.has_tree() && job.wanted.breakdown != Breakdown::Thread;
+    applies.then(|| Note::new("mostly-waiting", message).with_fix("--software shows where the rest went"))
+}

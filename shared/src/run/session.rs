@@ -1,0 +1,286 @@
+//! One run of the target, from its start to its end.
+
+use super::{Audience, Job, Policy, accounts::Accounts, ledger::Ledger, setup::Setup};
+use crate::{
+    Result,
+    analyse::{Analysis, Evaluation},
+    measure::{Bank, Breakdown, Opener, Pace, Scope},
+    record::Note,
+    target::{Control, ControlCommand, Target, Wake},
+};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+/// Counters are read at least this often, even if nothing else asks for it.
+const SLOW_READ: Duration = Duration::from_secs(1);
+/// Reviews come often while the first results take shape, and seldom later.
+const FIRST_REVIEW: Duration = Duration::from_millis(60);
+const REVIEW_EVERY: Duration = Duration::from_millis(400);
+const RESCAN_EVERY: Duration = Duration::from_millis(10);
+/// A chore is not done again until this many times its cost has passed.
+const CHORE_BUDGET: u32 = 50;
+
+pub(super) struct Session<'a> {
+    pub job: &'a Job<'a>,
+    pub setup: &'a Setup,
+    pub analysis: &'a Analysis<'a>,
+    pub target: &'a mut Target,
+    pub banks: Vec<Bank>,
+    pub whole: &'a mut Ledger,
+    pub policy: &'a mut dyn Policy,
+    pub audience: &'a mut dyn Audience,
+}
+
+/// The state of the loop.
+struct Running<'a> {
+    session: Session<'a>,
+    interval: Option<Ledger>,
+    accounts: Accounts,
+    pace: Pace,
+    started: Instant,
+    /// When the time was last booked, while counting is on.
+    on_since: Option<Instant>,
+    /// The threads that have lanes, in a breakdown by thread.
+    attached: BTreeSet<u32>,
+}
+
+/// When each thing is next to be done.
+struct Agenda {
+    slice: Option<Instant>,
+    slow_read: Option<Instant>,
+    interval: Option<Instant>,
+    enable: Option<Instant>,
+    review: Option<Instant>,
+    rescan: Option<Instant>,
+}
+
+impl Session<'_> {
+    /// Gives the notes on what went wrong.
+    pub fn run(mut self, control: Option<&mut Control>) -> Result<Vec<Note>> {
+        let (timing, needs_accounts) = (&self.job.timing, Accounts::are_needed(&self.setup.sheet));
+        if needs_accounts {
+            self.target.keep_accounts();
+        }
+        let is_on = timing.delay.is_none();
+        self.banks.iter_mut().filter(|_| is_on).for_each(|bank| bank.switch(true));
+        let by_thread = self.job.wanted.breakdown == Breakdown::Thread;
+        let attached = self.banks.iter().flat_map(Bank::scopes).filter(|_| by_thread).map(|scope| scope.key[3]).collect();
+        let pace = Pace::new(self.banks.iter().filter(|bank| self.is_watched(bank)).map(Bank::places).sum());
+        let started = Instant::now();
+        self.target.start()?;
+        let mut running = Running {
+            interval: timing.interval.map(|_| Ledger::default()),
+            accounts: Accounts::default(),
+            pace,
+            started,
+            on_since: is_on.then_some(started),
+            attached,
+            session: self,
+        };
+        running.until_the_end(control)?;
+        Ok(running.session.banks.iter().flat_map(Bank::notes).collect())
+    }
+
+    fn is_watched(&self, bank: &Bank) -> bool {
+        bank.is_watched(!self.setup.sheet.rows.is_empty())
+    }
+}
+
+impl Running<'_> {
+    fn until_the_end(&mut self, mut control: Option<&mut Control>) -> Result<()> {
+        let (job, started) = (self.session.job, self.started);
+        let mut agenda = Agenda {
+            slice: self.next_slice(),
+            slow_read: Some(started + SLOW_READ),
+            interval: job.timing.interval.and_then(|length| started.checked_add(length)),
+            enable: job.timing.delay.and_then(|delay| started.checked_add(delay)),
+            review: Some(started + FIRST_REVIEW),
+            rescan: (job.wanted.breakdown == Breakdown::Thread).then_some(started),
+        };
+        loop {
+            let Agenda { slice, slow_read, interval, enable, review, rescan } = agenda;
+            let deadline = [slice, slow_read, interval, enable, review, rescan].into_iter().flatten().min();
+            let commands: Vec<_> = control.iter().filter_map(|control| control.fd()).collect();
+            let goes_on = match self.session.target.wait(deadline, &commands)? {
+                Wake::Deadline => self.attend_to(&mut agenda)?,
+                Wake::Ready => control.as_deref_mut().is_none_or(|control| self.obey(control)),
+                Wake::Ended => false,
+            };
+            if !goes_on {
+                self.settle(false);
+                return self.end_interval();
+            }
+        }
+    }
+
+    /// Does what is due. False if the policy has seen enough.
+    fn attend_to(&mut self, agenda: &mut Agenda) -> Result<bool> {
+        let now = Instant::now();
+        let is_due = |time: &mut Option<Instant>| time.take_if(|time| *time <= now);
+        let after = |pause: Duration| Some(Instant::now() + pause.max(now.elapsed() * CHORE_BUDGET));
+        if is_due(&mut agenda.enable).is_some() {
+            self.switch(true);
+        }
+        let interval = is_due(&mut agenda.interval).zip(self.session.job.timing.interval);
+        if interval.is_some() || is_due(&mut agenda.slow_read).is_some() {
+            self.settle(true);
+            (agenda.slice, agenda.slow_read) = (self.next_slice(), Some(now + SLOW_READ));
+        } else if is_due(&mut agenda.slice).is_some() {
+            self.step(true, false);
+            self.pace.step();
+            agenda.slice = self.next_slice();
+        }
+        if let Some((due, length)) = interval {
+            self.end_interval()?;
+            // After a stall, such as a full pipe, there is no catching up.
+            agenda.interval = Some(if due + length > Instant::now() { due + length } else { Instant::now() + length });
+        }
+        if is_due(&mut agenda.rescan).is_some() {
+            self.follow_threads();
+            agenda.rescan = after(RESCAN_EVERY);
+        }
+        if is_due(&mut agenda.review).is_some() {
+            let cost = Instant::now();
+            if self.review() {
+                return Ok(false);
+            }
+            let pause = (self.started.elapsed() / 2).max(cost.elapsed() * CHORE_BUDGET).min(REVIEW_EVERY.max(cost.elapsed() * 10));
+            agenda.review = Some(Instant::now() + pause);
+        }
+        Ok(true)
+    }
+
+    /// Also hands a bank over to the kernel's rotation, once that does better.
+    fn next_slice(&mut self) -> Option<Instant> {
+        let session = &mut self.session;
+        for bank in &mut session.banks {
+            if bank.own_turns().is_some_and(|turns| self.pace.kernel_does_better(turns, session.job.timing.interval)) {
+                bank.rotate();
+            }
+        }
+        let is_switching = session.banks.iter().any(|bank| bank.own_turns().is_some());
+        let is_watching = session.banks.iter().any(|bank| session.is_watched(bank));
+        is_watching.then(|| Instant::now() + self.pace.next_slice(is_switching))
+    }
+
+    fn step(&mut self, advance: bool, all_banks: bool) {
+        let Session { banks, whole, setup, .. } = &mut self.session;
+        let has_formulas = !setup.sheet.rows.is_empty();
+        for (at, bank) in banks.iter_mut().enumerate().filter(|(_, bank)| all_banks || bank.is_watched(has_formulas)) {
+            bank.step(advance, &mut |lane, scope, slice| {
+                [&mut **whole].into_iter().chain(&mut self.interval).for_each(|ledger| ledger.observe((at, lane), scope, slice));
+            });
+        }
+    }
+
+    /// Brings the ledgers up to now.
+    fn settle(&mut self, advance: bool) {
+        let now = Instant::now();
+        self.step(advance, true);
+        let Session { job, setup, target, whole, .. } = &mut self.session;
+        let before = std::mem::take(&mut self.accounts);
+        if Accounts::are_needed(&setup.sheet) {
+            self.accounts = Accounts::read(target, &job.catalog.machine, job.wanted.breakdown);
+        }
+        let Some(since) = &mut self.on_since else { return };
+        let seconds = (now - std::mem::replace(since, now)).as_secs_f64();
+        for ledger in [&mut **whole].into_iter().chain(&mut self.interval) {
+            ledger.duration_s += seconds;
+            ledger.accounts.add_change(&before, &self.accounts);
+        }
+    }
+
+    fn switch(&mut self, on: bool) {
+        if on != self.on_since.is_some() {
+            self.session.banks.iter_mut().for_each(|bank| bank.switch(on));
+            self.settle(false);
+            self.on_since = on.then(Instant::now);
+        }
+    }
+
+    /// False once told to stop.
+    fn obey(&mut self, control: &mut Control) -> bool {
+        while let Some(command) = control.next() {
+            match command {
+                ControlCommand::Enable => self.switch(true),
+                ControlCommand::Disable => self.switch(false),
+                ControlCommand::Stop | ControlCommand::Ping => {}
+            }
+            control.acknowledge();
+            if command == ControlCommand::Stop {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn end_interval(&mut self) -> Result<()> {
+        let Session { setup, analysis, audience, whole, .. } = &mut self.session;
+        let Some(ledger) = self.interval.as_mut().map(std::mem::take).filter(|ledger| ledger.duration_s > 0.0) else { return Ok(()) };
+        let (sheet, time_s) = (&setup.sheet, Some(self.started.elapsed().as_secs_f64()));
+        let has_levels = sheet.events.iter().any(|event| event.snapshot);
+        let so_far = if has_levels { whole.totals(sheet, &setup.plans, false) } else { Vec::new() };
+        let mut records = Vec::new();
+        for mut totals in ledger.totals(sheet, &setup.plans, false) {
+            totals.time_s = time_s;
+            // A level is the sum of all its changes.
+            for so_far in so_far.iter().filter(|so_far| so_far.scope == totals.scope) {
+                let levels = (0..sheet.events.len()).filter(|&id| sheet.events[id].snapshot);
+                levels.for_each(|id| totals.events[id].clone_from(&so_far.events[id]));
+            }
+            analysis.report(&[totals], &mut records);
+            records.drain(..).try_for_each(|record| audience.record(record))?;
+        }
+        audience.end_interval()
+    }
+
+    /// Shows the results so far to the policy and the audience. True if the policy has seen enough.
+    fn review(&mut self) -> bool {
+        let Session { job, setup, banks, policy, audience, .. } = &self.session;
+        let may_stop = policy.stops_by_itself() && job.target.command.is_empty();
+        let is_switching = banks.iter().any(|bank| bank.own_turns().is_some());
+        let wants_progress = job.timing.interval.is_none() && audience.wants_progress();
+        if !(may_stop || is_switching || wants_progress) {
+            return false;
+        }
+        if Accounts::are_needed(&setup.sheet) || !is_switching {
+            self.settle(true);
+        }
+        let Session { setup, analysis, banks, whole, policy, audience, .. } = &mut self.session;
+        let (sheet, elapsed) = (&setup.sheet, self.started.elapsed());
+        let Some(mut totals) = whole.totals(sheet, &setup.plans, true).pop() else { return false };
+        totals.duration_s = Some(elapsed.as_secs_f64());
+        let evaluation = Evaluation::new(sheet, &totals, 1);
+        if is_switching {
+            let mut interest = vec![0.0; sheet.events.len()];
+            for (row, own) in sheet.rows.iter().zip(policy.interest(&evaluation)) {
+                row.events.iter().for_each(|&id| interest[id] = own.max(interest[id]));
+            }
+            sheet.asked.iter().for_each(|asked| interest[asked.id] = 1.0);
+            banks.iter_mut().for_each(|bank| bank.favour(&interest));
+        }
+        if wants_progress {
+            let mut records = Vec::new();
+            analysis.metrics(&totals, &mut records);
+            audience.progress(elapsed, &records);
+        }
+        may_stop && policy.has_seen_enough(&evaluation, elapsed)
+    }
+
+    /// Gives each new thread a lane of its own, and closes those of the threads that have gone.
+    fn follow_threads(&mut self) {
+        let threads = self.session.target.threads();
+        let alive: BTreeSet<_> = threads.iter().map(|thread| thread.tid).collect();
+        if !self.attached.is_subset(&alive) {
+            self.step(false, true);
+        }
+        let Session { job, setup, target, banks, .. } = &mut self.session;
+        let new: Vec<_> = threads.iter().filter(|thread| !self.attached.contains(&thread.tid)).cloned().collect();
+        let opener = Opener { on_exec: false, ..setup.opener(job, &target.subject, &new) };
+        let scopes = threads.iter().map(Scope::thread).map(|scope| (scope.key, scope.label)).collect();
+        banks.iter_mut().for_each(|bank| bank.follow(&opener, &scopes));
+        self.attached = alive;
+    }
+}

@@ -1,0 +1,227 @@
+//! Finds the most that the kernel will count of what is wanted, and says what had to be given up.
+
+use super::Job;
+use crate::{
+    Error, Result,
+    catalog::{SOFTWARE, TOOL},
+    event::{Identity, Privilege, Purpose, Resolver},
+    measure::{Bank, Breakdown, Failure, Opener},
+    plan::{
+        pack::{Group, PmuPlan, Style, pack_tried},
+        sheet::{Conditions, Sheet, Supply},
+    },
+    record::Note,
+    target::{Subject, Target, Thread, raise_descriptor_limit},
+};
+
+/// A thread that is born while we attach may be missed, or get only a part of a group, so we start again.
+const ATTACH_TRIES: usize = 4;
+/// Software events that happen in the kernel only: context switches and migrations.
+const KERNEL_ONLY: [u64; 2] = [3, 4];
+
+#[derive(Default)]
+pub(super) struct Setup {
+    pub sheet: Sheet,
+    pub plans: Vec<PmuPlan>,
+    pub privilege: Privilege,
+    pub refused: Vec<(Identity, String)>,
+    pub notes: Vec<Note>,
+    pub software: bool,
+    /// The first refusal, which explains a run that can count nothing.
+    cause: Option<Error>,
+}
+
+impl Setup {
+    pub fn new(job: &Job, target: &Target) -> Result<(Self, Vec<Bank>)> {
+        job.wanted.breakdown.check(&target.subject)?;
+        let mut setup = Self { privilege: job.wanted.privilege, software: job.wanted.software, ..Self::default() };
+        setup.plan(job, target)?;
+        // Each failure refuses an event, drops a privilege or splits a group, so this ends.
+        loop {
+            match setup.try_open(job, target, None)? {
+                Ok(banks) => return setup.finish().map(|setup| (setup, banks)),
+                Err(failure) if setup.give_up(job, target, &failure) => setup.plan(job, target)?,
+                Err(failure) => setup.split(*failure)?,
+            }
+        }
+    }
+
+    /// For a further run of the same plan.
+    pub fn open(&mut self, job: &Job, target: &Target, only_turn: Option<usize>) -> Result<Vec<Bank>> {
+        self.try_open(job, target, only_turn)?.map_err(|failure| failure.error)
+    }
+
+    pub fn opener<'a>(&'a self, job: &'a Job, subject: &'a Subject, threads: &'a [Thread]) -> Opener<'a> {
+        Opener {
+            kernel: job.kernel,
+            machine: &job.catalog.machine,
+            sheet: &self.sheet,
+            subject,
+            threads,
+            breakdown: job.wanted.breakdown,
+            on_exec: matches!(subject, Subject::Command { .. }) && job.timing.delay.is_none(),
+            only_turn: None,
+        }
+    }
+
+    fn plan(&mut self, job: &Job, target: &Target) -> Result<()> {
+        let selection = &job.wanted.selection;
+        self.software |= !selection.is_empty() && job.catalog.machine.cores().is_empty();
+        self.sheet = self.sheet(job, target)?;
+        if selection.depth() > 0 && !self.sheet.has_tree() && !self.software {
+            self.software = true;
+            self.sheet = self.sheet(job, target)?;
+        }
+        self.plans = pack_tried(job.kernel, job.catalog, &mut self.sheet, Style::Referenced)?;
+        let is_refused = |id: &usize| self.refused.iter().any(|(refused, _)| *refused == self.sheet.events[*id].identity());
+        let prune = |group: &mut Group| {
+            group.events.retain(|id| !is_refused(id));
+            !group.events.is_empty()
+        };
+        for plan in &mut self.plans {
+            plan.reference.take_if(|group| !prune(group));
+            plan.turns.iter_mut().for_each(|turn| turn.retain_mut(prune));
+            plan.turns.retain(|turn| !turn.is_empty());
+        }
+        self.plans.retain(|plan| plan.reference.is_some() || !plan.turns.is_empty());
+        Ok(())
+    }
+
+    fn sheet(&mut self, job: &Job, target: &Target) -> Result<Sheet> {
+        let (catalog, wanted) = (job.catalog, &job.wanted);
+        let resolver = Resolver { catalog, purpose: Purpose::Count, privilege: self.privilege };
+        let (mut notes, mut requests) = (Vec::new(), Vec::new());
+        for list in &wanted.events {
+            requests.extend(resolver.list(list, &mut notes)?);
+        }
+        if !wanted.records.is_empty() {
+            requests.extend(resolver.records(&wanted.records, &mut notes)?);
+        }
+        for event in requests.iter().flat_map(|request| &request.events) {
+            if event.pmu == SOFTWARE && event.attr.exclude.kernel && KERNEL_ONLY.contains(&event.attr.config[0]) {
+                self.refuse(event.identity(), format!("{} happen in the kernel, and only user mode was counted", event.name));
+            }
+        }
+        let refused = &self.refused;
+        let conditions = Conditions {
+            supply: if wanted.selection.is_empty() { Supply::Asked { refused } } else { Supply::Machine { refused } },
+            privilege: self.privilege,
+            core_wide: wanted.breakdown.sums_siblings(&catalog.machine, &target.subject),
+            software: self.software,
+        };
+        let mut sheet = Sheet::build(catalog, &requests, &wanted.selection, conditions).map_err(|error| match self.software {
+            true if !wanted.software => Error::unmeasurable(format!("{}: {}", error.message, self.why_software(job))),
+            _ => error,
+        })?;
+        sheet.notes.extend(notes);
+        if self.software && !wanted.software {
+            let note = Note::new("no-pmu", format!("The tree shows where the time went, because {}.", self.why_software(job)));
+            let has_no_model = self.cause.is_none() && !catalog.machine.cores().is_empty();
+            let fix = if has_no_model { catalog.fetch_hint() } else { self.cause.clone().and_then(|cause| cause.fix) };
+            sheet.notes.push(Note { fix, ..note });
+        } else if let Some(fix) = self.lacks_depth(&sheet, job) {
+            sheet.notes.push(Note::new("no-catalog", "The built-in model has only the top of the tree.").with_fix(fix));
+        }
+        Ok(sheet)
+    }
+
+    /// How to get the levels that were asked for and that the built-in model does not have.
+    fn lacks_depth(&self, sheet: &Sheet, job: &Job) -> Option<String> {
+        (sheet.model.source == "built-in" && job.wanted.selection.depth() > 2).then(|| job.catalog.fetch_hint())?
+    }
+
+    fn why_software(&self, job: &Job) -> String {
+        match &self.cause {
+            _ if job.catalog.machine.cores().is_empty() => "this machine offers no hardware counters".into(),
+            Some(cause) => format!("the hardware counters cannot be used: {}", cause.message),
+            None => "this CPU has no top-down events that we know".into(),
+        }
+    }
+
+    fn try_open(&mut self, job: &Job, target: &Target, only_turn: Option<usize>) -> Result<Result<Vec<Bank>, Box<Failure>>> {
+        let is_attaching = matches!(target.subject, Subject::Tasks) && !self.plans.is_empty();
+        let by_thread = job.wanted.breakdown == Breakdown::Thread;
+        let mut threads = if is_attaching || by_thread { target.threads() } else { Vec::new() };
+        for tries in 1.. {
+            let opener = Opener { only_turn, ..self.opener(job, &target.subject, &threads) };
+            raise_descriptor_limit(self.plans.iter().map(|plan| opener.descriptors(plan)).sum())?;
+            let banks = self.plans.iter().map(|plan| Bank::open(&opener, plan)).collect();
+            if !is_attaching || by_thread {
+                return Ok(banks);
+            }
+            let before = std::mem::replace(&mut threads, target.threads());
+            let before: std::collections::BTreeSet<_> = before.iter().map(|thread| thread.tid).collect();
+            if threads.iter().all(|thread| before.contains(&thread.tid)) {
+                return Ok(banks);
+            }
+            if tries == ATTACH_TRIES {
+                let message = "The target starts threads all the time; some born while we attached may not be counted.";
+                self.notes.push(Note::new("missed-threads", message));
+                return Ok(banks);
+            }
+        }
+        Ok(Ok(Vec::new()))
+    }
+
+    /// Drops kernel mode, or the events at fault. False if it is a group that is at fault.
+    fn give_up(&mut self, job: &Job, target: &Target, failure: &Failure) -> bool {
+        let is_tasks = matches!(target.subject, Subject::Command { .. } | Subject::Tasks);
+        let follows_tasks = is_tasks && job.catalog.machine.boxes(&failure.pmu).iter().all(|pmu| !pmu.is_uncore());
+        let paranoid = job.catalog.machine.paranoid;
+        if failure.errno == Some(libc::EACCES) && follows_tasks && paranoid >= 2 && !self.privilege.user && !self.privilege.kernel {
+            self.privilege.user = true;
+            let message = format!("Only user mode was counted, because kernel.perf_event_paranoid is {paranoid}.");
+            self.notes.push(Note::new("user-only", message).with_fix("sudo sysctl kernel.perf_event_paranoid=1"));
+            return true;
+        }
+        let Some((_, first)) = failure.refused.first() else { return false };
+        self.cause.get_or_insert_with(|| first.clone());
+        let names: Vec<_> = failure.refused.iter().map(|(id, _)| &*self.sheet.events[*id].name).collect();
+        let more = if names.len() > 3 { format!(" and {} more", names.len() - 3) } else { String::new() };
+        let message = format!("{}{more} could not be counted: {}", names[..names.len().min(3)].join(", "), first.message);
+        self.notes.push(Note { fix: first.fix.clone(), ..Note::new("refused", message) });
+        for (id, error) in &failure.refused {
+            let event = &self.sheet.events[*id];
+            self.refuse(event.identity(), format!("{}: {}", event.name, error.message));
+        }
+        true
+    }
+
+    fn refuse(&mut self, identity: Identity, reason: String) {
+        if self.refused.iter().all(|(refused, _)| *refused != identity) {
+            self.refused.push((identity, reason));
+        }
+    }
+
+    /// The kernel's rules are tighter than we know: the event that did not fit, and the rest of its group, get a turn.
+    fn split(&mut self, failure: Failure) -> Result<()> {
+        let plan = self.plans.iter_mut().find(|plan| plan.pmu == failure.pmu);
+        let place = |group: &Group| group.events.iter().position(|&id| id == failure.event).filter(|&at| at > 0);
+        let Some(plan) = plan.filter(|_| failure.errno == Some(libc::EINVAL)) else { return Err(failure.error) };
+        let mut groups = plan.reference.iter_mut().chain(plan.turns.iter_mut().flatten());
+        let Some((at, group)) = groups.find_map(|group| Some((place(group)?, group))) else { return Err(failure.error) };
+        if self.sheet.groups.contains(&group.events) {
+            return Err(failure.error.at(format!("the group of {}", self.sheet.events[failure.event].name)));
+        }
+        let rest = Group { pmu: failure.pmu, events: group.events.split_off(at) };
+        plan.turns.push(vec![rest]);
+        Ok(())
+    }
+
+    /// Fails before the workload starts if there is nothing to wait for.
+    fn finish(mut self) -> Result<Self> {
+        let has_accounts = self.sheet.events.iter().any(|event| event.pmu == TOOL);
+        if self.plans.is_empty() {
+            // Nothing is counted in any mode, and the note on the software model has the cause.
+            self.notes.retain(|note| note.code != "user-only" && (note.code != "refused" || !self.sheet.asked.is_empty()));
+        }
+        let has_rows = self.sheet.rows.iter().any(|row| row.shown && row.formula.is_ok());
+        if has_rows || (!self.sheet.asked.is_empty() && (has_accounts || !self.plans.is_empty())) {
+            return Ok(self);
+        }
+        let reasons = self.sheet.rows.iter().filter_map(|row| row.formula.as_ref().err());
+        let reason = reasons.chain(self.refused.iter().map(|(_, reason)| reason)).next();
+        let message = format!("nothing can be measured: {}", reason.map_or("nothing is selected", |reason| reason));
+        Err(Error { fix: self.cause.and_then(|cause| cause.fix), ..Error::unmeasurable(message) })
+    }
+}

@@ -1,0 +1,127 @@
+//! The command line, and the job that it describes.
+
+use crate::judge::JudgeArgs;
+use shared::{
+    catalog::MachineArgs,
+    event::Privilege,
+    measure::Breakdown,
+    plan::sheet::Selection,
+    render::OutputArgs,
+    run::Timing,
+    target::TargetArgs,
+};
+use std::{path::PathBuf, time::Duration};
+
+const DEFAULT_LEVEL: u8 = 2;
+/// How often `--listen` has new values, unless `-I` says.
+const LISTEN_INTERVAL_MS: u64 = 5000;
+
+const EXAMPLES: &str = "Examples:
+  tdstat -l3 -- ./app
+  tdstat -e cycles,instructions -p 1234 -I 1000
+  tdstat -r5 --baseline main.jsonl --fail-if-slower 3 -- ./bench
+  tdstat --import perf-stat.csv --model spr";
+
+/// Count events and show the top-down tree
+#[derive(Debug, clap::Parser)]
+#[command(version, after_help = EXAMPLES, arg_required_else_help = true)]
+pub struct Cli {
+    #[command(flatten, next_help_heading = "What to measure")]
+    pub selection: Selection,
+    /// Count these events, spelled as for perf or evgen; `-` reads records from stdin
+    #[arg(short, long, value_name = "EVENTS")]
+    pub event: Vec<String>,
+    #[command(flatten)]
+    pub privilege: Privilege,
+    /// Show where the time went (user code, kernel, waiting), even if there are hardware counters
+    #[arg(long)]
+    pub software: bool,
+    /// Explain a node or metric, and measure nothing
+    #[arg(long, value_name = "NODE", conflicts_with_all = ["import", "command"])]
+    pub describe: Option<String>,
+
+    #[command(flatten, next_help_heading = "Target")]
+    pub target: TargetArgs,
+    /// Show each CPU by itself
+    #[arg(short = 'A', long, group = "breakdown")]
+    no_aggr: bool,
+    /// Show each core by itself
+    #[arg(long, group = "breakdown")]
+    per_core: bool,
+    /// Show each socket by itself
+    #[arg(long, group = "breakdown")]
+    per_socket: bool,
+    /// Show each thread by itself
+    #[arg(long, group = "breakdown", conflicts_with_all = ["repeat", "no_multiplex"])]
+    per_thread: bool,
+
+    /// Also give the results of every MS milliseconds, as they come
+    #[arg(short = 'I', long, value_name = "MS", help_heading = "Time", value_parser = clap::value_parser!(u64).range(1..))]
+    interval_print: Option<u64>,
+    /// Run the command N times, and give the mean and its interval
+    #[arg(short, long, value_name = "N", help_heading = "Time", requires = "command", conflicts_with_all = ["interval_print", "listen"])]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    repeat: Option<u32>,
+    /// Start counting after MS milliseconds; -1 waits for `enable` on --control
+    #[arg(short = 'D', long, value_name = "MS", help_heading = "Time", allow_negative_numbers = true, requires_if("-1", "control"))]
+    #[arg(value_parser = clap::value_parser!(i64).range(-1..))]
+    delay: Option<i64>,
+    /// Take `enable`, `disable` and `stop` from fd:CTL[,ACK] or fifo:CTL[,ACK], as perf does
+    #[arg(long, value_name = "CHANNEL", help_heading = "Time")]
+    control: Option<String>,
+    /// Run the command once for each set of counters, instead of switching them
+    #[arg(long, help_heading = "Time", requires = "command", conflicts_with_all = ["interval_print", "listen"])]
+    no_multiplex: bool,
+
+    /// Read the output of perf stat or toplev, or saved runs, instead of measuring; `-` is stdin
+    #[arg(long, value_name = "FILE", num_args = 1.., help_heading = "Files")]
+    #[arg(conflicts_with_all = ["command", "pid", "tid", "listen", "software"])]
+    pub import: Vec<PathBuf>,
+    #[command(flatten, next_help_heading = "Files")]
+    pub machine: MachineArgs,
+    #[command(flatten, next_help_heading = "Compare")]
+    pub judge: JudgeArgs,
+
+    #[command(flatten, next_help_heading = "Output")]
+    pub output: OutputArgs,
+    /// Also show the nodes under their threshold
+    #[arg(short, long)]
+    pub verbose: bool,
+    /// Serve the latest interval to Prometheus; a bare port means loopback
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+}
+
+impl Cli {
+    /// What a live run measures, with the names that the gates need.
+    pub fn live_selection(&self, gated: Vec<String>) -> Selection {
+        let mut selection = self.selection.clone();
+        if self.software || (self.event.is_empty() && selection.metrics.is_empty()) {
+            selection.level.get_or_insert(DEFAULT_LEVEL);
+        }
+        selection.metrics.extend(gated);
+        selection
+    }
+
+    pub fn breakdown(&self) -> Breakdown {
+        let options = [
+            (self.no_aggr, Breakdown::Cpu),
+            (self.per_core, Breakdown::Core),
+            (self.per_socket, Breakdown::Socket),
+            (self.per_thread, Breakdown::Thread),
+        ];
+        options.into_iter().find_map(|(given, breakdown)| given.then_some(breakdown)).unwrap_or_default()
+    }
+
+    pub fn timing(&self) -> Timing {
+        let interval = self.interval_print.or(self.listen.as_ref().map(|_| LISTEN_INTERVAL_MS));
+        let delay = |ms| u64::try_from(ms).map_or(Duration::MAX, Duration::from_millis);
+        Timing {
+            interval: interval.map(Duration::from_millis),
+            delay: self.delay.filter(|&ms| ms != 0).map(delay),
+            control: self.control.clone(),
+            repeats: self.repeat.unwrap_or(1),
+            rerun: self.no_multiplex,
+        }
+    }
+}
