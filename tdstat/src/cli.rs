@@ -8,7 +8,7 @@ use shared::{
     plan::sheet::Selection,
     render::OutputArgs,
     run::Timing,
-    target::TargetArgs,
+    target::{Control, TargetArgs},
 };
 use std::{path::PathBuf, time::Duration};
 
@@ -68,7 +68,7 @@ pub struct Cli {
     delay: Option<i64>,
     /// Take `enable`, `disable` and `stop` from fd:CTL[,ACK] or fifo:CTL[,ACK], as perf does
     #[arg(long, value_name = "CHANNEL", help_heading = "Time")]
-    control: Option<String>,
+    control: Option<Control>,
     /// Run the command once for each set of counters, instead of switching them
     #[arg(long, help_heading = "Time", requires = "command", conflicts_with_all = ["interval_print", "listen"])]
     no_multiplex: bool,

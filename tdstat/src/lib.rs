@@ -1,15 +1,93 @@
-//! serde_json.
+//! `tdstat`: counts and the top-down tree, measured or imported.
 
+mod cli;
+mod describe;
 pub mod import;
 pub mod judge;
 pub mod listen;
+mod live;
 
-use shared::{Result, tool::Host};
+pub use cli::Cli;
 
-#[derive(Debug, clap::Parser)]
-#[command(version, about)]
-pub struct Cli {}
+use judge::Judge;
+use listen::Listener;
+use shared::{
+    Result,
+    record::Record,
+    render::{Output, Stage, View},
+    run::Audience,
+    tool::Host,
+};
+use std::time::Duration;
 
-pub fn run(_cli: Cli, _host: &mut Host) -> Result<u8> {
-    todo!()
+pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
+    if let Some(name) = &cli.describe {
+        return describe::run(name, &cli, host);
+    }
+    let mut import = import::Job {
+        machine: cli.machine.clone(),
+        selection: cli.selection.clone(),
+        root: host.root.clone(),
+        folders: host.folders.clone(),
+        progress: host.stderr_is_terminal,
+    };
+    let judge = Judge::new(&cli.judge, &import)?;
+    let listener = cli.listen.as_deref().map(Listener::bind).transpose()?;
+    let mut output = Output::open(&cli.output, View { all_nodes: cli.verbose, ..View::default() }, host)?;
+    let (owns_stdout, gated) = (output.owns_stdout(), judge.names());
+    if !cli.import.is_empty() {
+        output.replaying();
+    }
+    let mut outlets = Outlets { stage: Stage::new(output, host.stderr_is_terminal), judge, listener, run: None };
+
+    let status = if cli.import.is_empty() {
+        live::run(&cli, gated, owns_stdout, host, &mut outlets)?
+    } else {
+        // With nothing selected, an import gives every node anyway.
+        import.selection.metrics.extend(gated.into_iter().filter(|_| !cli.selection.is_empty()));
+        import::import(&cli.import, &import, &mut host.stdin, &mut |record| outlets.record(record))?;
+        0
+    };
+    outlets.finish(status)
+}
+
+/// All that sees the records of a run.
+struct Outlets {
+    stage: Stage,
+    judge: Judge,
+    listener: Option<Listener>,
+    /// Held back, because it must follow the judge's records.
+    run: Option<Record>,
+}
+
+impl Outlets {
+    /// The workload's own failure comes before a gate's.
+    fn finish(mut self, status: u8) -> Result<u8> {
+        let (records, passed) = self.judge.conclude();
+        records.into_iter().chain(self.run).try_for_each(|record| self.stage.record(record))?;
+        self.stage.finish()?;
+        if status == 0 { passed.map(|passed| (!passed).into()) } else { Ok(status) }
+    }
+}
+
+impl Audience for Outlets {
+    fn record(&mut self, record: Record) -> Result<()> {
+        self.judge.observe(&record);
+        self.listener.iter_mut().for_each(|listener| listener.observe(&record));
+        let record = if matches!(record, Record::Run(_)) { self.run.replace(record) } else { Some(record) };
+        record.map_or(Ok(()), |record| self.stage.record(record))
+    }
+
+    fn end_interval(&mut self) -> Result<()> {
+        self.listener.iter_mut().for_each(Listener::publish);
+        self.stage.end_interval()
+    }
+
+    fn wants_progress(&self) -> bool {
+        self.stage.wants_progress()
+    }
+
+    fn progress(&mut self, elapsed: Duration, records: &[Record]) {
+        self.stage.progress(elapsed, records);
+    }
 }

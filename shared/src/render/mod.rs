@@ -15,6 +15,7 @@ mod prometheus;
 mod report;
 
 mod text;
+mod stage;
 mod words;
 
 pub use file::WholeFile;
@@ -23,6 +24,7 @@ pub use output::Output;
 pub use place::{hostname, rank};
 pub use progress::Progress;
 pub use prometheus::Exposition;
+pub use stage::Stage;
 
 use crate::record::Record;
 use std::{borrow::Cow, io};

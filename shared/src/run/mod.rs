@@ -18,7 +18,7 @@ use crate::{
     measure::Breakdown,
     plan::sheet::Selection,
     record::{Record, Run},
-    target::{Plumbing, TargetArgs},
+    target::{Control, Plumbing, TargetArgs},
 };
 use std::time::Duration;
 
@@ -51,8 +51,7 @@ pub struct Timing {
     pub interval: Option<Duration>,
     /// Start counting this late; `Duration::MAX` leaves the start to `control`.
     pub delay: Option<Duration>,
-    /// As perf's `--control` takes it.
-    pub control: Option<String>,
+    pub control: Option<Control>,
     /// 0 means 1.
     pub repeats: u32,
     /// Run the command once for each turn, instead of switching them.
@@ -79,8 +78,8 @@ pub fn describe(tool: &str, catalog: &Catalog, target: &TargetArgs) -> Run {
         command: target.command.iter().map(|word| word.to_string_lossy().into()).collect(),
         cpu: if machine.cpu_name.is_empty() { &machine.cpuid } else { &machine.cpu_name }.clone(),
         cpuid: machine.cpuid.clone(),
-        host: crate::machine::hostname(),
-        rank: crate::machine::rank(),
+        host: crate::render::hostname(),
+        rank: crate::render::rank(),
         runs: 1,
         ..Run::default()
     }

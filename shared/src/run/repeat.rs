@@ -19,11 +19,10 @@ use crate::{
 /// Reruns whose work differs by more than this share were not alike.
 const ALIKE: f64 = 0.05;
 
-/// Counts the job, and gives the audience every record but the `run`, which it returns with the exit status.
-pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) -> Result<(Run, Result<u8>)> {
-    let mut control = job.timing.control.as_deref().map(Control::open).transpose()?;
-    let prepare = || Target::prepare(job.target, &job.catalog.machine, job.plumbing);
-    let target = prepare()?;
+/// Counts the job, and gives the audience every record, the `run` last. Returns the exit status.
+pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) -> Result<u8> {
+    let mut control = job.timing.control.clone();
+    let target = Target::prepare(job.target, &job.catalog.machine, job.plumbing)?;
     let (setup, banks) = Setup::new(job, &target)?;
     let mut run = Run { target: target.label(), model: setup.sheet.model.clone(), ..describe(job.tool, job.catalog, job.target) };
     let early = [&job.catalog.notes[..], &target.notes, &setup.notes, &setup.sheet.notes].concat();
@@ -50,12 +49,13 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
     let has_values = report(&analysis, results, audience)?;
     notes.extend(waiting_note(job, &setup, &run));
     notes.dedup();
-    notes.into_iter().try_for_each(|note| audience.record(note.into()))?;
-    let status = match outcome.status() {
-        0 if !has_values => Err(Error::unmeasurable("the counters opened, but never counted")),
-        status => Ok(status),
-    };
-    Ok((run, status))
+    if outcome.status() == 0 && !has_values {
+        let causes: Vec<_> = notes.iter().map(|note| format!(" {}", note.message)).collect();
+        let error = Error::unmeasurable(format!("the counters opened, but never counted.{}", causes.concat()));
+        return Err(error.with_fix("another profiler may hold the PMU; --software needs no counters"));
+    }
+    notes.into_iter().map(Record::from).chain([run.into()]).try_for_each(|record| audience.record(record))?;
+    Ok(outcome.status())
 }
 
 struct Runner<'a, 'b> {

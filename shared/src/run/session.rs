@@ -6,7 +6,7 @@ use crate::{
     analyse::{Analysis, Evaluation},
     measure::{Bank, Breakdown, Opener, Pace, Scope},
     record::Note,
-    target::{Control, ControlCommand, Target, Wake},
+    target::{Control, Command, Target, Wake},
 };
 use std::{
     collections::BTreeSet,
@@ -102,7 +102,7 @@ impl Running<'_> {
         loop {
             let Agenda { slice, slow_read, interval, enable, review, rescan } = agenda;
             let deadline = [slice, slow_read, interval, enable, review, rescan].into_iter().flatten().min();
-            let commands: Vec<_> = control.iter().filter_map(|control| control.fd()).collect();
+            let commands: Vec<_> = control.iter().map(|control| control.fd()).collect();
             let goes_on = match self.session.target.wait(deadline, &commands)? {
                 Wake::Deadline => self.attend_to(&mut agenda)?,
                 Wake::Ready => control.as_deref_mut().is_none_or(|control| self.obey(control)),
@@ -204,12 +204,12 @@ impl Running<'_> {
     fn obey(&mut self, control: &mut Control) -> bool {
         while let Some(command) = control.next() {
             match command {
-                ControlCommand::Enable => self.switch(true),
-                ControlCommand::Disable => self.switch(false),
-                ControlCommand::Stop | ControlCommand::Ping => {}
+                Command::Enable => self.switch(true),
+                Command::Disable => self.switch(false),
+                Command::Stop | Command::Ping => {}
             }
             control.acknowledge();
-            if command == ControlCommand::Stop {
+            if command == Command::Stop {
                 return false;
             }
         }

@@ -38,8 +38,9 @@ impl Setup {
         setup.plan(job, target)?;
         // Each failure refuses an event, drops a privilege or splits a group, so this ends.
         loop {
-            match setup.try_open(job, target, None)? {
-                Ok(banks) => return setup.finish().map(|setup| (setup, banks)),
+            let mut notes = Vec::new();
+            match setup.try_open(job, target, None, &mut notes)? {
+                Ok(banks) => return setup.finish(notes).map(|setup| (setup, banks)),
                 Err(failure) if setup.give_up(job, target, &failure) => setup.plan(job, target)?,
                 Err(failure) => setup.split(*failure)?,
             }
@@ -47,8 +48,8 @@ impl Setup {
     }
 
     /// For a further run of the same plan.
-    pub fn open(&mut self, job: &Job, target: &Target, only_turn: Option<usize>) -> Result<Vec<Bank>> {
-        self.try_open(job, target, only_turn)?.map_err(|failure| failure.error)
+    pub fn open(&self, job: &Job, target: &Target, only_turn: Option<usize>) -> Result<Vec<Bank>> {
+        self.try_open(job, target, only_turn, &mut Vec::new())?.map_err(|failure| failure.error)
     }
 
     pub fn opener<'a>(&'a self, job: &'a Job, subject: &'a Subject, threads: &'a [Thread]) -> Opener<'a> {
@@ -138,7 +139,7 @@ impl Setup {
         }
     }
 
-    fn try_open(&mut self, job: &Job, target: &Target, only_turn: Option<usize>) -> Result<Result<Vec<Bank>, Box<Failure>>> {
+    fn try_open(&self, job: &Job, target: &Target, only_turn: Option<usize>, notes: &mut Vec<Note>) -> Result<Result<Vec<Bank>, Box<Failure>>> {
         let is_attaching = matches!(target.subject, Subject::Tasks) && !self.plans.is_empty();
         let by_thread = job.wanted.breakdown == Breakdown::Thread;
         let mut threads = if is_attaching || by_thread { target.threads() } else { Vec::new() };
@@ -156,7 +157,7 @@ impl Setup {
             }
             if tries == ATTACH_TRIES {
                 let message = "The target starts threads all the time; some born while we attached may not be counted.";
-                self.notes.push(Note::new("missed-threads", message));
+                notes.push(Note::new("missed-threads", message));
                 return Ok(banks);
             }
         }
@@ -209,7 +210,8 @@ impl Setup {
     }
 
     /// Fails before the workload starts if there is nothing to wait for.
-    fn finish(mut self) -> Result<Self> {
+    fn finish(mut self, notes: Vec<Note>) -> Result<Self> {
+        self.notes.extend(notes);
         let has_accounts = self.sheet.events.iter().any(|event| event.pmu == TOOL);
         if self.plans.is_empty() {
             // Nothing is counted in any mode, and the note on the software model has the cause.

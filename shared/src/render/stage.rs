@@ -1,0 +1,42 @@
+//! The audience of a live run: its output, and the progress display that must make way for it.
+
+use super::{Output, Progress};
+use crate::{Result, record::Record, run::Audience};
+use std::time::Duration;
+
+pub struct Stage {
+    output: Output,
+    progress: Progress,
+}
+
+impl Stage {
+    pub fn new(output: Output, stderr_is_terminal: bool) -> Self {
+        Self { output, progress: Progress::new(stderr_is_terminal) }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        drop(self.progress);
+        self.output.finish()
+    }
+}
+
+impl Audience for Stage {
+    fn record(&mut self, record: Record) -> Result<()> {
+        if !matches!(record, Record::Note(_)) {
+            self.progress = Progress::new(false);
+        }
+        self.output.write(record)
+    }
+
+    fn end_interval(&mut self) -> Result<()> {
+        self.output.flush()
+    }
+
+    fn wants_progress(&self) -> bool {
+        self.progress.wanted()
+    }
+
+    fn progress(&mut self, elapsed: Duration, records: &[Record]) {
+        self.progress.show(elapsed, records);
+    }
+}

@@ -1,0 +1,46 @@
+//! Counting on this machine.
+
+use crate::Cli;
+use shared::{
+    Error, Result,
+    catalog::Catalog,
+    record::{Reader, Record},
+    run::{self, Audience, Job, Survey, Wanted},
+    target::Plumbing,
+    tool::Host,
+};
+
+/// `gated` are the nodes and metrics that the gates need.
+pub fn run(cli: &Cli, gated: Vec<String>, owns_stdout: bool, host: &mut Host, audience: &mut dyn Audience) -> Result<u8> {
+    if cli.machine.model.is_some() || cli.machine.machine.is_some() {
+        return Err(Error::usage("only this machine can be measured").with_fix("--model and --machine go with --import"));
+    }
+    let (dashes, events): (Vec<_>, _) = cli.event.iter().cloned().partition(|list| list == "-");
+    let stdin_taken = !dashes.is_empty();
+    let wanted = Wanted {
+        events,
+        records: if stdin_taken { read_records(host)? } else { Vec::new() },
+        selection: cli.live_selection(gated),
+        privilege: cli.privilege,
+        software: cli.software,
+        breakdown: cli.breakdown(),
+    };
+    let job = Job {
+        tool: "tdstat",
+        kernel: &*host.kernel,
+        catalog: &Catalog::open(&host.root, &host.folders, &cli.machine)?,
+        target: &cli.target,
+        plumbing: Plumbing { stdout_to_stderr: owns_stdout, stdin_taken },
+        wanted,
+        timing: cli.timing(),
+    };
+    run::count(&job, &mut Survey, audience)
+}
+
+fn read_records(host: &mut Host) -> Result<Vec<Record>> {
+    let records: Vec<_> = Reader::new(&mut host.stdin, "stdin").map(|line| Ok(line?.record)).collect::<Result<_>>()?;
+    if records.is_empty() {
+        return Err(Error::usage("stdin holds no records").with_fix("name the events instead, such as -e cycles"));
+    }
+    Ok(records)
+}
