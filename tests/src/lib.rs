@@ -12,9 +12,13 @@ mod in_process;
 mod material;
 mod output;
 mod shell;
+mod tree;
+mod workloads;
 
 pub use binaries::{TOOLS, binaries, build_tools, checkout};
 pub use in_process::InProcess;
 pub use material::{material, peers, truth};
 pub use output::{Output, Values};
 pub use shell::Shell;
+pub use tree::{MACHINES, STEADY, Scene, TrueNode, plain_name};
+pub use workloads::HARD;

@@ -1,0 +1,76 @@
+//! The mean error over the nodes of levels 1 to 4 that are at least 3%, and how often the intervals hold the truth.
+
+use crate::{Cli, mean};
+use std::collections::HashMap;
+use tests::{HARD, Scene, Shell, TrueNode, Values, plain_name};
+
+/// The peers have other formulas or constants for these.
+const OTHER_FORMULAS: [&str; 10] = [
+    "mem_bandwidth",
+    "mem_latency",
+    "lock_latency",
+    "ports_utilized_0",
+    "ports_utilization",
+    "false_sharing",
+    "data_sharing",
+    "contested_accesses",
+    "l2_hit_latency",
+    "l3_hit_latency",
+];
+
+type Percents = HashMap<String, f64>;
+
+pub fn print(cli: &Cli) {
+    println!("| Machine | Workload | tdstat | toplev | perf | Intervals that hold | Mean half-width |\n|---|---|--:|--:|--:|--:|--:|");
+    for machine in cli.machines(&["skx", "icx", "spr", "zen4"]) {
+        for workload in ["bursty", "phased"].iter().chain(&HARD) {
+            println!("| {machine} | {workload} | {} |", row(cli, machine, &Scene::new(machine, workload, 2.0)));
+        }
+    }
+}
+
+fn row(cli: &Cli, machine: &str, scene: &Scene) -> String {
+    let mut nodes = scene.nodes();
+    nodes.retain(|node| node.level <= 4 && node.value >= 3.0 && !OTHER_FORMULAS.contains(&&*node.name));
+    let (mut ours, mut toplevs, mut perfs) = (Vec::new(), Vec::new(), Vec::new());
+    for seed in 1..=cli.seeds {
+        let shell = cli.shell(scene, seed);
+        let records = shell.run("tdstat -l6 -- spin 2").ok().all("node");
+        for node in &nodes {
+            let record = node.among(&records).expect("every node has a record");
+            ours.push(((record.number("value") - node.value).abs(), record.number("error")));
+        }
+        if !cli.alone {
+            toplevs.extend(errors(&nodes, &toplev(&shell)));
+            perfs.extend(errors(&nodes, &perf(&shell, machine)));
+        }
+    }
+    let cell = |errors: Vec<f64>| if errors.is_empty() { "–".into() } else { format!("{:.2}", mean(errors)) };
+    let held = 100.0 * mean(ours.iter().map(|(error, width)| f64::from(error <= width)));
+    let (error, width) = (mean(ours.iter().map(|pair| pair.0)), mean(ours.iter().map(|pair| pair.1)));
+    format!("{error:.2} | {} | {} | {held:.0}% | {width:.2}", cell(toplevs), cell(perfs))
+}
+
+/// A node that a peer leaves out does not count against it.
+fn errors(nodes: &[TrueNode], values: &Percents) -> Vec<f64> {
+    nodes.iter().filter_map(|node| Some((values.get(&node.name)? - node.value).abs())).collect()
+}
+
+fn toplev(shell: &Shell) -> Percents {
+    let output = shell.run("toplev -l6 -S --no-uncore -v --no-desc -x, -o toplev.csv spin 2 >&2 && cat toplev.csv");
+    let value = |line: &str| {
+        let mut cells = line.split(',');
+        Some((plain_name(cells.next()?.rsplit('.').next()?), cells.next()?.parse().ok()?))
+    };
+    output.stdout.lines().filter_map(value).collect()
+}
+
+fn perf(shell: &Shell, machine: &str) -> Percents {
+    let groups = if machine.starts_with("zen") { "PipelineL1,PipelineL2" } else { "TopdownL1,TopdownL2,TopdownL3,TopdownL4,TopdownL5,TopdownL6" };
+    let output = shell.run(&format!("perf stat -j -D 1 -M {groups} -o perf.json spin 2 >&2 && cat perf.json"));
+    let value = |line: &str| {
+        let record: serde_json::Value = serde_json::from_str(line).ok()?;
+        Some((plain_name(record["metric-unit"].as_str()?.rsplit(' ').next()?), record["metric-value"].as_str()?.parse().ok()?))
+    };
+    output.stdout.lines().filter_map(value).collect()
+}

@@ -1,0 +1,67 @@
+//! Measures how right the results are under vpmu, beside perf and toplev, and what switching costs a workload.
+//!
+//! `cargo run -p tests --release --bin accuracy -- [PART...]`, as root, with `TDTOOLS_MATERIAL` and `TDTOOLS_PEERS`.
+
+mod errors;
+mod overhead;
+mod verdicts;
+
+use clap::Parser;
+use std::path::PathBuf;
+use tests::Shell;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// The error of each node and the coverage of the intervals
+    Errors,
+    /// tddrill's paths and ties
+    Verdicts,
+    /// The workload's slowdown on this machine's own kernel
+    Overhead,
+}
+
+#[derive(Parser)]
+struct Cli {
+    /// [default: all]
+    parts: Vec<Part>,
+    #[arg(long, default_value_t = 10)]
+    seeds: u32,
+    /// Only these simulated machines
+    #[arg(long, value_delimiter = ',')]
+    machines: Vec<String>,
+    /// Leave out perf and toplev
+    #[arg(long)]
+    alone: bool,
+    /// Use the tools in this folder
+    #[arg(long, value_name = "DIR", default_value = "a new build")]
+    tools: PathBuf,
+}
+
+impl Cli {
+    fn machines<'a>(&'a self, usual: &'a [&str]) -> Vec<&'a str> {
+        if self.machines.is_empty() { usual.into() } else { self.machines.iter().map(String::as_str).collect() }
+    }
+
+    fn shell(&self, scene: &tests::Scene, seed: u32) -> Shell {
+        let shell = scene.on(Shell::with_tools(&self.tools).peers().catalog());
+        shell.options(&["--noise", "0.1", "--seed", &seed.to_string()])
+    }
+}
+
+fn main() {
+    let mut cli = Cli::parse();
+    cli.tools = cli.tools.canonicalize().unwrap_or_else(|_| tests::build_tools("release"));
+    let parts: [(_, fn(&Cli)); 3] =
+        [(Part::Errors, errors::print), (Part::Verdicts, verdicts::print), (Part::Overhead, overhead::print)];
+    for (part, print) in parts {
+        if cli.parts.is_empty() || cli.parts.contains(&part) {
+            print(&cli);
+            println!();
+        }
+    }
+}
+
+fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (count, sum) = values.into_iter().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+    sum / count
+}
