@@ -2,7 +2,6 @@
 
 mod fetch;
 mod list;
-mod long;
 mod query;
 
 use shared::{

@@ -1,7 +1,7 @@
 //! The listings of events, metrics and PMUs.
 
 use crate::{
-    Cli, long,
+    Cli,
     query::{Glob, Item, is_glob, looks_like_name, select},
     write_notes,
 };
@@ -11,6 +11,7 @@ use shared::{
     error::{Kind, nearest},
     machine::Pmu,
     record::{self, Note},
+    render::page,
     render::{Format, Output},
 };
 use std::iter;
@@ -128,16 +129,16 @@ impl<'a> Listing<'a> {
 
     fn write_events(&self, events: Vec<EventDef>, output: &mut Output) -> Result<()> {
         if self.is_long(&events, output) {
-            return write_long(output, events.iter().map(|event| long::event(event, self.catalog)));
+            return write_long(output, events.iter().map(|event| page::event(event, self.catalog)));
         }
         events.into_iter().try_for_each(|event| output.write(event_record(event).into()))
     }
 
     fn write_metrics(&self, metrics: Vec<PmuMetric>, output: &mut Output) -> Result<()> {
         if self.is_long(&metrics, output) {
-            return write_long(output, metrics.iter().map(|(pmu, metric)| long::metric(metric, pmu, self.catalog)));
+            return write_long(output, metrics.iter().map(|(pmu, metric)| page::metric(metric, pmu, self.catalog)));
         }
-        metrics.into_iter().try_for_each(|(pmu, metric)| output.write(metric_record(metric, pmu).into()))
+        metrics.into_iter().try_for_each(|(pmu, metric)| output.write(metric.record(pmu).into()))
     }
 
     fn write_pmus(&self, output: &mut Output) -> Result<()> {
@@ -148,7 +149,7 @@ impl<'a> Listing<'a> {
             return Err(self.no_match());
         }
         if self.cli.long && output.format() == Format::Text {
-            return write_long(output, pmus.into_iter().map(long::pmu));
+            return write_long(output, pmus.into_iter().map(page::pmu));
         }
         output.write(machine.record().into())?;
         // A snapshot needs every box, and a reader only one of each family.
@@ -194,7 +195,7 @@ fn write_long(output: &mut Output, pages: impl Iterator<Item = String>) -> Resul
 fn event_record(event: EventDef) -> record::Event {
     record::Event {
         precise: event.precision != Precision::Never,
-        counters: long::counters(event.counters),
+        counters: page::counters(event.counters),
         name: event.name,
         pmu: event.pmu,
         description: event.description,
@@ -202,13 +203,6 @@ fn event_record(event: EventDef) -> record::Event {
         encoding: event.terms,
         deprecated: event.deprecated,
     }
-}
-
-fn metric_record(metric: &Metric, pmu: &str) -> record::Metric {
-    let Metric { name, aliases, level, parent, unit, formula, threshold, description, groups, sample_events, .. } =
-        metric.clone();
-    let (pmu, level) = (pmu.into(), (level > 0).then_some(level));
-    record::Metric { name, pmu, parent, level, unit, formula, description, threshold, aliases, groups, sample_events }
 }
 
 impl Item for EventDef {

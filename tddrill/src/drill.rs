@@ -63,7 +63,8 @@ impl Policy for Drill {
         let leading = all_trails(evaluation).filter(|(pmu, trail)| trail.leads && cycles(pmu) >= all_cycles / 20.0);
         let leading: Vec<_> = leading.map(|(_, trail)| trail).collect();
         let estimate = |trail: &Trail| trail.row.map(|row| evaluation.rows[row]).unwrap_or_default();
-        let mut answer: Vec<_> = leading.iter().map(|trail| (trail.row, estimate(trail).value.unwrap_or(0.0))).collect();
+        let mut answer: Vec<_> =
+            leading.iter().map(|trail| (trail.row, estimate(trail).value.unwrap_or(0.0))).collect();
         answer.sort_by_key(|(row, _)| *row);
 
         let is_same = |a: &(_, f64), b: &(_, f64)| a.0 == b.0 && (a.1 - b.1).abs() <= SETTLED;
@@ -71,7 +72,8 @@ impl Policy for Drill {
             self.answer = (answer, elapsed);
         }
         let is_sure = |trail: &Trail| {
-            trail.shortfall.is_none() && (trail.verdict == Verdict::Clear || estimate(trail).error < Some(SETTLED / 2.0))
+            trail.shortfall.is_none()
+                && (trail.verdict == Verdict::Clear || estimate(trail).error < Some(SETTLED / 2.0))
         };
         let has_settled = elapsed >= SHORTEST && self.answer.1 * 3 <= elapsed * 2;
         (has_settled && leading.iter().all(is_sure)) || (!self.has_timeout && elapsed >= LONGEST)

@@ -63,7 +63,14 @@ pub struct Cli {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000))]
     repeat: Option<u32>,
     /// Start counting after MS milliseconds; -1 waits for `enable` on --control
-    #[arg(short = 'D', long, value_name = "MS", help_heading = "Time", allow_negative_numbers = true, requires_if("-1", "control"))]
+    #[arg(
+        short = 'D',
+        long,
+        value_name = "MS",
+        help_heading = "Time",
+        allow_negative_numbers = true,
+        requires_if("-1", "control")
+    )]
     #[arg(value_parser = clap::value_parser!(i64).range(-1..))]
     delay: Option<i64>,
     /// Take `enable`, `disable` and `stop` from fd:CTL[,ACK] or fifo:CTL[,ACK], as perf does

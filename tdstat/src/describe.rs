@@ -5,10 +5,26 @@ use shared::{
     Error, Result,
     catalog::{Catalog, SOFTWARE},
     error::{Kind, nearest},
-    render::{Output, View},
+    render::{Format, Output, View, page},
     tool::Host,
 };
 
 pub fn run(name: &str, cli: &Cli, host: &mut Host) -> Result<u8> {
-    todo!()
+    let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
+    let pmus = catalog.machine.cores().into_iter().map(|core| &*core.name).chain([SOFTWARE]);
+    let models: Vec<_> = pmus.filter_map(|pmu| Some((pmu, catalog.model(pmu)?))).collect();
+    let found: Vec<_> = models.iter().filter_map(|(pmu, model)| Some((*pmu, model.metric(name)?))).collect();
+    if found.is_empty() {
+        let near = nearest(name, models.iter().flat_map(|(_, model)| &model.metrics).map(|metric| &*metric.name));
+        let error = Error::new(Kind::NoMatch, format!("this CPU has no node or metric `{name}`{near}"));
+        return Err(error.with_fix(catalog.fetch_hint().unwrap_or_else(|| "--model names another CPU".into())));
+    }
+    let mut output = Output::open(&cli.output, View::default(), host)?;
+    if output.format() == Format::Text {
+        let pages: Vec<_> = found.iter().map(|(pmu, metric)| page::metric(metric, pmu, &catalog)).collect();
+        output.write_raw(|out| out.write_all(pages.join("\n").as_bytes()))?;
+    } else {
+        found.iter().try_for_each(|(pmu, metric)| output.write(metric.record(pmu).into()))?;
+    }
+    output.finish().map(|()| 0)
 }

@@ -11,9 +11,17 @@ use shared::{
 };
 
 /// `gated` are the nodes and metrics that the gates need.
-pub fn run(cli: &Cli, gated: Vec<String>, owns_stdout: bool, host: &mut Host, audience: &mut dyn Audience) -> Result<u8> {
+pub fn run(
+    cli: &Cli,
+    gated: Vec<String>,
+    owns_stdout: bool,
+    host: &mut Host,
+    audience: &mut dyn Audience,
+) -> Result<u8> {
     if cli.machine.model.is_some() || cli.machine.machine.is_some() {
-        return Err(Error::usage("only this machine can be measured").with_fix("--model and --machine go with --import"));
+        return Err(
+            Error::usage("only this machine can be measured").with_fix("--model and --machine go with --import")
+        );
     }
     let (dashes, events): (Vec<_>, _) = cli.event.iter().cloned().partition(|list| list == "-");
     let stdin_taken = !dashes.is_empty();

@@ -61,7 +61,8 @@ impl Scene {
             let names = |path: Vec<&str>| path.into_iter().map(plain_name).collect::<Vec<_>>();
             let expected = names(path.as_array()?.iter().filter_map(Value::as_str).collect());
             let found = names(output.find("finding", &[("pmu", pmu)]).texts("path"));
-            (found != expected).then(|| format!("{} {} {pmu}: {found:?}, not {expected:?}", self.machine, self.workload))
+            (found != expected)
+                .then(|| format!("{} {} {pmu}: {found:?}, not {expected:?}", self.machine, self.workload))
         };
         self.truth["bottleneck"].as_object().unwrap().iter().filter_map(wrong).collect()
     }

@@ -36,6 +36,7 @@ fn memory_bound(ms: f64, depth: f64) -> Value {
 
 fn phase(ms: f64, traits: Value) -> Value {
     let ports = json!({"ports_1": 0.1, "ports_2": 0.08, "ports_3m": 0.12});
-    let all: serde_json::Map<_, _> = [ports, traits].iter().flat_map(|part| part.as_object().unwrap().clone()).collect();
+    let all: serde_json::Map<_, _> =
+        [ports, traits].iter().flat_map(|part| part.as_object().unwrap().clone()).collect();
     json!({"ms": ms, "share": {"cpu_core": 0.7, "cpu_atom": 0.3}, "traits": {"all": all}})
 }

@@ -60,6 +60,15 @@ pub struct Model {
 }
 
 impl Model {
+    /// From level 1 down to a node; empty for a metric outside the tree.
+    pub fn path(&self, metric: &Metric) -> Vec<String> {
+        let parent = |node: &&Metric| self.metrics.iter().find(|other| node.parent.as_ref() == Some(&other.name));
+        let lineage = std::iter::successors(Some(metric), parent).take(metric.level.into());
+        let mut path: Vec<_> = lineage.map(|node| node.name.clone()).collect();
+        path.reverse();
+        path
+    }
+
     /// In any case, with or without `tma_`. A metric's own name goes before another's alias.
     pub fn metric(&self, name: &str) -> Option<&Metric> {
         let own = self.metrics.iter().find(|metric| metric.name.eq_ignore_ascii_case(name));
@@ -96,6 +105,25 @@ pub struct Metric {
 }
 
 impl Metric {
+    pub fn record(&self, pmu: &str) -> record::Metric {
+        let Self { name, aliases, level, parent, unit, formula, threshold, description, groups, sample_events, .. } =
+            self.clone();
+        let (pmu, level) = (pmu.into(), (level > 0).then_some(level));
+        record::Metric {
+            name,
+            pmu,
+            parent,
+            level,
+            unit,
+            formula,
+            description,
+            threshold,
+            aliases,
+            groups,
+            sample_events,
+        }
+    }
+
     /// By its name or an alias, in any case, with or without `tma_`.
     pub fn is_named(&self, name: &str) -> bool {
         fn plain(name: &str) -> &str {

@@ -154,6 +154,11 @@ impl Catalog {
         }
     }
 
+    /// The top of the tree from the kernel's `topdown-*` events alone, without any CPU's corrections.
+    pub fn plain_model(&self) -> Model {
+        builtin::model(&self.library.block("intel-sysfs-level2"), "", "built-in")
+    }
+
     /// The counters of a PMU family, and the kernel's rules for them.
     pub fn counters(&self, pmu: &str) -> Counters {
         let read = |family: &Family| {

@@ -17,7 +17,10 @@ use crate::{
     record::Note,
     target::{Subject, Thread, raise_descriptor_limit},
 };
-use std::{collections::{BTreeMap, BTreeSet}, io};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+};
 
 /// All that opening takes.
 #[derive(Clone, Copy)]
@@ -52,7 +55,10 @@ impl Opener<'_> {
             return site::following(self.machine, boxes.first().copied(), self.subject, self.threads, self.breakdown);
         }
         let per_package = groups_of(plan).flat_map(|group| &group.events).all(|&id| self.sheet.events[id].per_package);
-        boxes.into_iter().flat_map(|pmu| site::uncore(self.machine, pmu, self.subject, self.breakdown, per_package)).collect()
+        boxes
+            .into_iter()
+            .flat_map(|pmu| site::uncore(self.machine, pmu, self.subject, self.breakdown, per_package))
+            .collect()
     }
 
     pub fn descriptors(&self, plan: &PmuPlan) -> u64 {
@@ -157,11 +163,14 @@ impl Bank {
                         Ok(group) => opened.push((group, Reading::default())),
                         Err(refusal) if has_gone(&refusal.error, place) => self.missed.extend(label(place)),
                         Err(kernel::Refusal { member, error }) => {
-                            return Err(opener.diagnose(&self.plan, site.pmu, place, group.events[member], error).into());
+                            return Err(opener
+                                .diagnose(&self.plan, site.pmu, place, group.events[member], error)
+                                .into());
                         }
                     }
                 }
-                let part = Part { group: at, events: group.events.clone(), counts: vec![0.0; attrs.len()], ..Part::default() };
+                let part =
+                    Part { group: at, events: group.events.clone(), counts: vec![0.0; attrs.len()], ..Part::default() };
                 groups.push((!opened.is_empty()).then_some(Counted { opened, part }));
             }
             let mut lane = Lane { id: self.lanes_opened, scope: site.scope, groups };
@@ -179,7 +188,8 @@ impl Bank {
         if opener.machine.boxes(&self.plan.pmu).iter().any(|pmu| pmu.is_uncore()) {
             return;
         }
-        self.lanes.retain_mut(|lane| living.get(&lane.scope.key).map(|label| lane.scope.label.clone_from(label)).is_some());
+        self.lanes
+            .retain_mut(|lane| living.get(&lane.scope.key).map(|label| lane.scope.label.clone_from(label)).is_some());
         let descriptors = opener.descriptors(&self.plan) + (self.places() * self.events().count()) as u64;
         let attached = raise_descriptor_limit(descriptors * opener.machine.cores().len().max(1) as u64 * 2);
         if let Err(error) = self.attach(opener).map_err(|failure| attached.err().unwrap_or(failure.error)) {
@@ -238,7 +248,12 @@ impl Bank {
         }
         let events = |turn: &'_ Vec<Group>| turn.iter().flat_map(|group| group.events.clone()).collect::<Vec<_>>();
         let turns: Vec<_> = self.plan.turns.iter().map(events).collect();
-        self.deck.set_shares(turns.iter().map(|events| events.iter().map(|&id| interest[id]).fold(f64::MIN_POSITIVE, f64::max)).collect());
+        self.deck.set_shares(
+            turns
+                .iter()
+                .map(|events| events.iter().map(|&id| interest[id]).fold(f64::MIN_POSITIVE, f64::max))
+                .collect(),
+        );
         let mut shares = vec![0.0; interest.len()];
         for (events, share) in turns.iter().zip(self.deck.shares()) {
             events.iter().for_each(|&id| shares[id] += share);
@@ -246,14 +261,22 @@ impl Bank {
         // Relative to an even deck, under which the slices before this call were weighed 1.
         let mean = self.deck.shares().iter().sum::<f64>() / turns.len() as f64;
         let copies = |id| turns.iter().filter(|events| events.contains(&id)).count() as f64;
-        self.weights = shares.iter().enumerate().map(|(id, &share)| if share > 0.0 { mean * copies(id) / share } else { 1.0 }).collect();
+        self.weights = shares
+            .iter()
+            .enumerate()
+            .map(|(id, &share)| if share > 0.0 { mean * copies(id) / share } else { 1.0 })
+            .collect();
     }
 
     /// Ends a slice on each lane and, with `advance`, begins the next turn.
     pub fn step(&mut self, advance: bool, sink: &mut impl FnMut(usize, &Scope, &Slice)) {
         let groups = self.enabled();
         let ending = &groups[self.reference.len()..];
-        let next = self.turn.filter(|_| advance && self.is_on).map(|_| self.deck.draw()).filter(|&next| Some(next) != self.turn);
+        let next = self
+            .turn
+            .filter(|_| advance && self.is_on)
+            .map(|_| self.deck.draw())
+            .filter(|&next| Some(next) != self.turn);
         let Self { lanes, reference, turns, scratch, trouble, .. } = self;
         for lane in lanes {
             // The ending groups are read last: once they are off, that disturbs nobody.
@@ -268,11 +291,12 @@ impl Bank {
             let kept_time = lane.parts(reference).next().map(|part| part.running_ns).filter(|_| turns.len() > 1);
             let present_ns = kept_time.unwrap_or_else(|| lane.align(&groups, self.is_part_time));
             let parts: Vec<_> = lane.parts(&groups).collect();
-            let (work, signs) = match (lane.parts(reference).next().and_then(|part| part.counts.split_first()), &parts[..]) {
-                (Some((work, signs)), _) => (*work, signs),
-                (None, [first, ..]) if self.is_core && turns.len() == 1 => (present_ns, &first.counts[..]),
-                _ => (present_ns, &[][..]),
-            };
+            let (work, signs) =
+                match (lane.parts(reference).next().and_then(|part| part.counts.split_first()), &parts[..]) {
+                    (Some((work, signs)), _) => (*work, signs),
+                    (None, [first, ..]) if self.is_core && turns.len() == 1 => (present_ns, &first.counts[..]),
+                    _ => (present_ns, &[][..]),
+                };
             sink(lane.id, &lane.scope, &Slice { present_ns, work, signs, parts: &parts, weights: &self.weights });
         }
         self.turn = next.or(self.turn);
@@ -280,7 +304,10 @@ impl Bank {
 
     pub fn notes(&self) -> impl Iterator<Item = Note> {
         let pmu = &self.plan.pmu;
-        let missed = self.missed.iter().map(move |cpu| Note::new("offline-cpu", format!("{cpu} is offline, and {pmu} was not counted there.")));
+        let missed = self
+            .missed
+            .iter()
+            .map(move |cpu| Note::new("offline-cpu", format!("{cpu} is offline, and {pmu} was not counted there.")));
         missed.chain(self.trouble.iter().map(move |error| {
             let cause = match error.kind() {
                 io::ErrorKind::UnexpectedEof => "another user of the PMU holds the counters".into(),

@@ -8,7 +8,7 @@ use crate::{
     record::Mark,
 };
 use rustc_hash::FxHashMap;
-use std::{collections::BTreeSet, rc::Rc};
+use std::{cell::OnceCell, collections::BTreeSet, rc::Rc};
 
 /// The vendors' metrics refer to one another about 8 deep.
 const NESTING_LIMIT: usize = 32;
@@ -39,6 +39,7 @@ pub(super) struct Binder<'a> {
     /// The events of the requests.
     given: &'a [Event],
     metrics: FxHashMap<&'a str, &'a Metric>,
+    plain: OnceCell<Model>,
     bound: FxHashMap<String, Binding>,
     /// The names that are being bound, outermost first.
     open: Vec<String>,
@@ -62,6 +63,7 @@ impl<'a> Binder<'a> {
             smt,
             given,
             metrics: model.metrics.iter().map(|metric| (metric.name.as_str(), metric)).collect(),
+            plain: OnceCell::new(),
             bound: FxHashMap::default(),
             open: Vec::new(),
             stand_ins: Vec::new(),
@@ -98,10 +100,21 @@ impl<'a> Binder<'a> {
     }
 
     fn metric(&mut self, metric: &Metric) -> Binding {
-        let mut bound = self.formula(&metric.formula)?;
+        let mut bound = self.formula(&metric.formula).or_else(|reason| self.uncorrected(metric).ok_or(reason))?;
         bound.marks.extend((metric.core_wide && self.is_one_sibling()).then_some(Mark::SmtEstimate));
         bound.marks.extend(metric.default_latency.then_some(Mark::DefaultLatency));
         Ok(bound)
+    }
+
+    /// perf's own listings have the topdown events, but not those that correct them by a fraction of a point.
+    fn uncorrected(&mut self, metric: &Metric) -> Option<Bound> {
+        if !(1..=2).contains(&metric.level) || self.available("topdown-retiring").is_err() {
+            return None;
+        }
+        let plain = self.plain.get_or_init(|| self.resolver.catalog.plain_model()).metric(&metric.name)?;
+        let mut bound = self.formula(&plain.formula.clone()).ok()?;
+        bound.marks.insert(Mark::Substituted);
+        Some(bound)
     }
 
     fn is_one_sibling(&self) -> bool {

@@ -94,6 +94,6 @@ pub(super) fn parent_of(model: &Model, at: usize) -> Option<usize> {
 }
 
 /// From the parent upward.
-pub(super) fn ancestors(model: &Model, at: usize) -> impl Iterator<Item = usize> {
+fn ancestors(model: &Model, at: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(parent_of(model, at), |&at| parent_of(model, at))
 }

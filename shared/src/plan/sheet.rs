@@ -4,7 +4,7 @@ pub use super::select::Selection;
 
 use super::{
     bind::{Binder, Binding, Input},
-    select::{ancestors, parent_of, position},
+    select::{parent_of, position},
 };
 use crate::{
     Result,
@@ -207,13 +207,10 @@ impl Sheet {
                 }
             });
         }
-        let lineage = [at].into_iter().chain(ancestors(model, at)).filter(|_| metric.level > 0);
-        let mut path: Vec<_> = lineage.map(|at| model.metrics[at].name.clone()).collect();
-        path.reverse();
         self.rows.push(Row {
             name: metric.name.clone(),
             pmu: rows.pmu.into(),
-            path,
+            path: model.path(metric),
             parent: parent_of(model, at).and_then(|parent| rows.index[parent]),
             unit: metric.unit.clone(),
             shown: false,

@@ -9,13 +9,14 @@ mod format;
 mod html;
 mod number;
 mod output;
+pub mod page;
 mod place;
 mod progress;
 mod prometheus;
 mod report;
 
-mod text;
 mod stage;
+mod text;
 mod words;
 
 pub use file::WholeFile;

@@ -72,8 +72,10 @@ pub(super) fn totals(sheet: &Sheet, usage: Option<&Usage>, duration_s: f64) -> i
     tools.filter_map(move |(id, event)| {
         let config = event.attr.config[0];
         let value = if config == DURATION { Some(duration_s * 1e9) } else { usage?.get(config) };
-        let sign = [(USER_TIME, 1.0), (SYSTEM_TIME, -1.0)].iter().find(|(time, _)| *time == config).map(|(_, sign)| sign);
-        let deviations = sign.zip(usage.and_then(split_error)).map(|(sign, error)| sign * error / (DEVIATIONS as f64).sqrt());
+        let sign =
+            [(USER_TIME, 1.0), (SYSTEM_TIME, -1.0)].iter().find(|(time, _)| *time == config).map(|(_, sign)| sign);
+        let deviations =
+            sign.zip(usage.and_then(split_error)).map(|(sign, error)| sign * error / (DEVIATIONS as f64).sqrt());
         let deviations = deviations.map(|deviation| vec![deviation; DEVIATIONS]).unwrap_or_default();
         Some((id, Total { value, coverage: value.map_or(0.0, |_| 1.0), deviations, ..Total::default() }))
     })

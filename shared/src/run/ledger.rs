@@ -22,7 +22,8 @@ pub(super) struct Ledger {
 
 impl Ledger {
     pub fn observe(&mut self, lane: (usize, usize), scope: &Scope, slice: &Slice) {
-        let (own, estimator) = self.lanes.entry(lane).or_insert_with(|| (scope.clone(), Estimator::new(fastrand::u64(..))));
+        let (own, estimator) =
+            self.lanes.entry(lane).or_insert_with(|| (scope.clone(), Estimator::new(fastrand::u64(..))));
         own.label.clone_from(&scope.label);
         estimator.observe(slice);
     }
@@ -32,9 +33,17 @@ impl Ledger {
         let runs = f64::from(self.runs.max(1));
         let duration_s = self.duration_s / runs;
         let mut scopes = BTreeMap::<[u32; 4], Totals>::new();
-        let empty = |label: &str| Totals { scope: label.into(), time_s: None, duration_s: Some(duration_s), events: vec![None; sheet.events.len()] };
+        let empty = |label: &str| Totals {
+            scope: label.into(),
+            time_s: None,
+            duration_s: Some(duration_s),
+            events: vec![None; sheet.events.len()],
+        };
         let all = Scope::all();
-        let by_bank: Vec<Vec<_>> = plans.iter().map(|plan| (0..sheet.events.len()).filter(|&id| sheet.events[id].pmu == plan.pmu).collect()).collect();
+        let by_bank: Vec<Vec<_>> = plans
+            .iter()
+            .map(|plan| (0..sheet.events.len()).filter(|&id| sheet.events[id].pmu == plan.pmu).collect())
+            .collect();
         for (&(bank, _), (scope, estimator)) in &self.lanes {
             let scope = if merged { &all } else { scope };
             let events = &mut scopes.entry(scope.key).or_insert_with(|| empty(&scope.label)).events;

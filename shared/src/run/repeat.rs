@@ -24,13 +24,24 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
     let mut control = job.timing.control.clone();
     let target = Target::prepare(job.target, &job.catalog.machine, job.plumbing)?;
     let (setup, banks) = Setup::new(job, &target)?;
-    let mut run = Run { target: target.label(), model: setup.sheet.model.clone(), ..describe(job.tool, job.catalog, job.target) };
-    let early = [&job.catalog.notes[..], &target.notes, &setup.notes, &setup.sheet.notes].concat();
+    let mut run =
+        Run { target: target.label(), model: setup.sheet.model.clone(), ..describe(job.tool, job.catalog, job.target) };
+    let early = [&job.catalog.all_notes()[..], &target.notes, &setup.notes, &setup.sheet.notes].concat();
     early.into_iter().try_for_each(|note| audience.record(note.into()))?;
 
     let mut analysis = Analysis::new(job.catalog, &setup.sheet);
     (analysis.privilege, analysis.refused) = (setup.privilege, &setup.refused);
-    let mut runner = Runner { job, setup: &setup, analysis: &analysis, policy, audience, control: control.as_mut(), ready: Some((target, banks)), notes: Vec::new(), runs: 0 };
+    let mut runner = Runner {
+        job,
+        setup: &setup,
+        analysis: &analysis,
+        policy,
+        audience,
+        control: control.as_mut(),
+        ready: Some((target, banks)),
+        notes: Vec::new(),
+        runs: 0,
+    };
     let (mut results, mut outcome) = (Vec::new(), Outcome::default());
     while results.len() < job.timing.repeats.max(1) as usize && outcome.status() == 0 && outcome.interrupted.is_none() {
         let (totals, times);
@@ -76,7 +87,8 @@ impl Runner<'_, '_> {
     fn repeat(&mut self) -> Result<(Vec<Totals>, Repeat, Outcome)> {
         let (sheet, plans) = (&self.setup.sheet, &self.setup.plans);
         let turns = plans.iter().map(|plan| plan.turns.len()).max().filter(|_| self.job.timing.rerun).unwrap_or(1);
-        let (mut ledger, mut times, mut outcome, mut work) = (Ledger::default(), Vec::new(), Outcome::default(), Vec::new());
+        let (mut ledger, mut times, mut outcome, mut work) =
+            (Ledger::default(), Vec::new(), Outcome::default(), Vec::new());
         for turn in 0..turns.max(1) {
             let once;
             (once, outcome) = self.run(&mut ledger, (turns > 1).then_some(turn))?;
@@ -88,7 +100,8 @@ impl Runner<'_, '_> {
         }
         ledger.runs = times.len() as u32;
         self.notes.extend(likeness_note(&work, &times));
-        let mean = |of: fn(&Repeat) -> Option<f64>| Some(times.iter().map(of).sum::<Option<f64>>()? / times.len() as f64);
+        let mean =
+            |of: fn(&Repeat) -> Option<f64>| Some(times.iter().map(of).sum::<Option<f64>>()? / times.len() as f64);
         let elapsed_s = mean(|once| Some(once.elapsed_s)).unwrap_or(0.0);
         let times = Repeat { elapsed_s, user_s: mean(|once| once.user_s), system_s: mean(|once| once.system_s) };
         Ok((ledger.totals(sheet, plans, false), times, outcome))
@@ -107,13 +120,21 @@ impl Runner<'_, '_> {
         self.runs += 1;
         if let Subject::Cgroups { cgroups, .. } = &target.subject {
             let removed = cgroups.iter().filter(|cgroup| !cgroup.exists());
-            let note = |name| Note::new("cgroup-removed", format!("The cgroup {name} was removed; its counts end there."));
+            let note =
+                |name| Note::new("cgroup-removed", format!("The cgroup {name} was removed; its counts end there."));
             self.notes.extend(removed.map(|cgroup| note(&cgroup.name)));
         }
         let usage = target.usage(false).pop().map(|(_, usage)| usage);
         let seconds = |config| Some(usage?.get(config)? / 1e9);
         let outcome = target.finish();
-        Ok((Repeat { elapsed_s: outcome.elapsed.as_secs_f64(), user_s: seconds(USER_TIME), system_s: seconds(SYSTEM_TIME) }, outcome))
+        Ok((
+            Repeat {
+                elapsed_s: outcome.elapsed.as_secs_f64(),
+                user_s: seconds(USER_TIME),
+                system_s: seconds(SYSTEM_TIME),
+            },
+            outcome,
+        ))
     }
 
     /// The instructions in the ledger, which each rerun counts in its reference group.
@@ -148,8 +169,13 @@ fn likeness_note(instructions: &[Option<f64>], times: &[Repeat]) -> Option<Note>
         Some(sums) => ("instructions", sums.windows(2).map(|pair| pair[1] - pair[0]).collect()),
         None => ("time", times.iter().map(|once| once.elapsed_s).collect()),
     };
-    let spread = amounts.iter().copied().fold(0.0, f64::max) / amounts.iter().copied().fold(f64::INFINITY, f64::min) - 1.0;
-    let message = format!("The {} runs differ by {:.0}% in {measure}, so nodes that combine them may be off by as much.", amounts.len(), 100.0 * spread);
+    let spread =
+        amounts.iter().copied().fold(0.0, f64::max) / amounts.iter().copied().fold(f64::INFINITY, f64::min) - 1.0;
+    let message = format!(
+        "The {} runs differ by {:.0}% in {measure}, so nodes that combine them may be off by as much.",
+        amounts.len(),
+        100.0 * spread
+    );
     (spread > ALIKE).then(|| Note::new("runs-differ", message).with_fix("leave out --no-multiplex"))
 }
 
@@ -158,7 +184,14 @@ fn waiting_note(job: &Job, setup: &Setup, run: &Run) -> Option<Note> {
     let times = run.repeats.first().filter(|times| times.elapsed_s > 0.05)?;
     let share = (times.user_s? + times.system_s?) / times.elapsed_s;
     let is_tasks = run.target.is_none() || !job.target.pid.is_empty() || !job.target.tid.is_empty();
-    let message = format!("The program was on a CPU for {:.0}% of the time, and the tree describes only that part.", 100.0 * share);
-    let applies = is_tasks && share < 0.5 && !setup.software && setup.sheet.has_tree() && job.wanted.breakdown != Breakdown::Thread;
+    let message = format!(
+        "The program was on a CPU for {:.0}% of the time, and the tree describes only that part.",
+        100.0 * share
+    );
+    let applies = is_tasks
+        && share < 0.5
+        && !setup.software
+        && setup.sheet.has_tree()
+        && job.wanted.breakdown != Breakdown::Thread;
     applies.then(|| Note::new("mostly-waiting", message).with_fix("--software shows where the rest went"))
 }

@@ -6,7 +6,7 @@ use crate::{
     analyse::{Analysis, Evaluation},
     measure::{Bank, Breakdown, Opener, Pace, Scope},
     record::Note,
-    target::{Control, Command, Target, Wake},
+    target::{Command, Control, Target, Wake},
 };
 use std::{
     collections::BTreeSet,
@@ -66,7 +66,8 @@ impl Session<'_> {
         let is_on = timing.delay.is_none();
         self.banks.iter_mut().filter(|_| is_on).for_each(|bank| bank.switch(true));
         let by_thread = self.job.wanted.breakdown == Breakdown::Thread;
-        let attached = self.banks.iter().flat_map(Bank::scopes).filter(|_| by_thread).map(|scope| scope.key[3]).collect();
+        let attached =
+            self.banks.iter().flat_map(Bank::scopes).filter(|_| by_thread).map(|scope| scope.key[3]).collect();
         let pace = Pace::new(self.banks.iter().filter(|bank| self.is_watched(bank)).map(Bank::places).sum());
         let started = Instant::now();
         self.target.start()?;
@@ -146,7 +147,9 @@ impl Running<'_> {
             if self.review() {
                 return Ok(false);
             }
-            let pause = (self.started.elapsed() / 2).max(cost.elapsed() * CHORE_BUDGET).min(REVIEW_EVERY.max(cost.elapsed() * 10));
+            let pause = (self.started.elapsed() / 2)
+                .max(cost.elapsed() * CHORE_BUDGET)
+                .min(REVIEW_EVERY.max(cost.elapsed() * 10));
             agenda.review = Some(Instant::now() + pause);
         }
         Ok(true)
@@ -170,7 +173,10 @@ impl Running<'_> {
         let has_formulas = !setup.sheet.rows.is_empty();
         for (at, bank) in banks.iter_mut().enumerate().filter(|(_, bank)| all_banks || bank.is_watched(has_formulas)) {
             bank.step(advance, &mut |lane, scope, slice| {
-                [&mut **whole].into_iter().chain(&mut self.interval).for_each(|ledger| ledger.observe((at, lane), scope, slice));
+                [&mut **whole]
+                    .into_iter()
+                    .chain(&mut self.interval)
+                    .for_each(|ledger| ledger.observe((at, lane), scope, slice));
             });
         }
     }
@@ -218,7 +224,9 @@ impl Running<'_> {
 
     fn end_interval(&mut self) -> Result<()> {
         let Session { setup, analysis, audience, whole, .. } = &mut self.session;
-        let Some(ledger) = self.interval.as_mut().map(std::mem::take).filter(|ledger| ledger.duration_s > 0.0) else { return Ok(()) };
+        let Some(ledger) = self.interval.as_mut().map(std::mem::take).filter(|ledger| ledger.duration_s > 0.0) else {
+            return Ok(());
+        };
         let (sheet, time_s) = (&setup.sheet, Some(self.started.elapsed().as_secs_f64()));
         let has_levels = sheet.events.iter().any(|event| event.snapshot);
         let so_far = if has_levels { whole.totals(sheet, &setup.plans, false) } else { Vec::new() };

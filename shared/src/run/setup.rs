@@ -74,7 +74,8 @@ impl Setup {
             self.sheet = self.sheet(job, target)?;
         }
         self.plans = pack_tried(job.kernel, job.catalog, &mut self.sheet, Style::Referenced)?;
-        let is_refused = |id: &usize| self.refused.iter().any(|(refused, _)| *refused == self.sheet.events[*id].identity());
+        let is_refused =
+            |id: &usize| self.refused.iter().any(|(refused, _)| *refused == self.sheet.events[*id].identity());
         let prune = |group: &mut Group| {
             group.events.retain(|id| !is_refused(id));
             !group.events.is_empty()
@@ -100,7 +101,10 @@ impl Setup {
         }
         for event in requests.iter().flat_map(|request| &request.events) {
             if event.pmu == SOFTWARE && event.attr.exclude.kernel && KERNEL_ONLY.contains(&event.attr.config[0]) {
-                self.refuse(event.identity(), format!("{} happen in the kernel, and only user mode was counted", event.name));
+                self.refuse(
+                    event.identity(),
+                    format!("{} happen in the kernel, and only user mode was counted", event.name),
+                );
             }
         }
         let refused = &self.refused;
@@ -110,13 +114,16 @@ impl Setup {
             core_wide: wanted.breakdown.sums_siblings(&catalog.machine, &target.subject),
             software: self.software,
         };
-        let mut sheet = Sheet::build(catalog, &requests, &wanted.selection, conditions).map_err(|error| match self.software {
+        let mut sheet = Sheet::build(catalog, &requests, &wanted.selection, conditions).map_err(|error| match self
+            .software
+        {
             true if !wanted.software => Error::unmeasurable(format!("{}: {}", error.message, self.why_software(job))),
             _ => error,
         })?;
         sheet.notes.extend(notes);
         if self.software && !wanted.software {
-            let note = Note::new("no-pmu", format!("The tree shows where the time went, because {}.", self.why_software(job)));
+            let note =
+                Note::new("no-pmu", format!("The tree shows where the time went, because {}.", self.why_software(job)));
             let has_no_model = self.cause.is_none() && !catalog.machine.cores().is_empty();
             let fix = if has_no_model { catalog.fetch_hint() } else { self.cause.clone().and_then(|cause| cause.fix) };
             sheet.notes.push(Note { fix, ..note });
@@ -139,7 +146,13 @@ impl Setup {
         }
     }
 
-    fn try_open(&self, job: &Job, target: &Target, only_turn: Option<usize>, notes: &mut Vec<Note>) -> Result<Result<Vec<Bank>, Box<Failure>>> {
+    fn try_open(
+        &self,
+        job: &Job,
+        target: &Target,
+        only_turn: Option<usize>,
+        notes: &mut Vec<Note>,
+    ) -> Result<Result<Vec<Bank>, Box<Failure>>> {
         let is_attaching = matches!(target.subject, Subject::Tasks) && !self.plans.is_empty();
         let by_thread = job.wanted.breakdown == Breakdown::Thread;
         let mut threads = if is_attaching || by_thread { target.threads() } else { Vec::new() };
@@ -169,7 +182,12 @@ impl Setup {
         let is_tasks = matches!(target.subject, Subject::Command { .. } | Subject::Tasks);
         let follows_tasks = is_tasks && job.catalog.machine.boxes(&failure.pmu).iter().all(|pmu| !pmu.is_uncore());
         let paranoid = job.catalog.machine.paranoid;
-        if failure.errno == Some(libc::EACCES) && follows_tasks && paranoid >= 2 && !self.privilege.user && !self.privilege.kernel {
+        if failure.errno == Some(libc::EACCES)
+            && follows_tasks
+            && paranoid >= 2
+            && !self.privilege.user
+            && !self.privilege.kernel
+        {
             self.privilege.user = true;
             let message = format!("Only user mode was counted, because kernel.perf_event_paranoid is {paranoid}.");
             self.notes.push(Note::new("user-only", message).with_fix("sudo sysctl kernel.perf_event_paranoid=1"));
@@ -179,7 +197,8 @@ impl Setup {
         self.cause.get_or_insert_with(|| first.clone());
         let names: Vec<_> = failure.refused.iter().map(|(id, _)| &*self.sheet.events[*id].name).collect();
         let more = if names.len() > 3 { format!(" and {} more", names.len() - 3) } else { String::new() };
-        let message = format!("{}{more} could not be counted: {}", names[..names.len().min(3)].join(", "), first.message);
+        let message =
+            format!("{}{more} could not be counted: {}", names[..names.len().min(3)].join(", "), first.message);
         self.notes.push(Note { fix: first.fix.clone(), ..Note::new("refused", message) });
         for (id, error) in &failure.refused {
             let event = &self.sheet.events[*id];
@@ -200,7 +219,9 @@ impl Setup {
         let place = |group: &Group| group.events.iter().position(|&id| id == failure.event).filter(|&at| at > 0);
         let Some(plan) = plan.filter(|_| failure.errno == Some(libc::EINVAL)) else { return Err(failure.error) };
         let mut groups = plan.reference.iter_mut().chain(plan.turns.iter_mut().flatten());
-        let Some((at, group)) = groups.find_map(|group| Some((place(group)?, group))) else { return Err(failure.error) };
+        let Some((at, group)) = groups.find_map(|group| Some((place(group)?, group))) else {
+            return Err(failure.error);
+        };
         if self.sheet.groups.contains(&group.events) {
             return Err(failure.error.at(format!("the group of {}", self.sheet.events[failure.event].name)));
         }
@@ -215,7 +236,8 @@ impl Setup {
         let has_accounts = self.sheet.events.iter().any(|event| event.pmu == TOOL);
         if self.plans.is_empty() {
             // Nothing is counted in any mode, and the note on the software model has the cause.
-            self.notes.retain(|note| note.code != "user-only" && (note.code != "refused" || !self.sheet.asked.is_empty()));
+            self.notes
+                .retain(|note| note.code != "user-only" && (note.code != "refused" || !self.sheet.asked.is_empty()));
         }
         let has_rows = self.sheet.rows.iter().any(|row| row.shown && row.formula.is_ok());
         if has_rows || (!self.sheet.asked.is_empty() && (has_accounts || !self.plans.is_empty())) {

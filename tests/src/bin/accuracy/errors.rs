@@ -21,7 +21,9 @@ const OTHER_FORMULAS: [&str; 10] = [
 type Percents = HashMap<String, f64>;
 
 pub fn print(cli: &Cli) {
-    println!("| Machine | Workload | tdstat | toplev | perf | Intervals that hold | Mean half-width |\n|---|---|--:|--:|--:|--:|--:|");
+    println!(
+        "| Machine | Workload | tdstat | toplev | perf | Intervals that hold | Mean half-width |\n|---|---|--:|--:|--:|--:|--:|"
+    );
     for machine in cli.machines(&["skx", "icx", "spr", "zen4"]) {
         for workload in ["bursty", "phased"].iter().chain(&HARD) {
             println!("| {machine} | {workload} | {} |", row(cli, machine, &Scene::new(machine, workload, 2.0)));
@@ -66,11 +68,18 @@ fn toplev(shell: &Shell) -> Percents {
 }
 
 fn perf(shell: &Shell, machine: &str) -> Percents {
-    let groups = if machine.starts_with("zen") { "PipelineL1,PipelineL2" } else { "TopdownL1,TopdownL2,TopdownL3,TopdownL4,TopdownL5,TopdownL6" };
+    let groups = if machine.starts_with("zen") {
+        "PipelineL1,PipelineL2"
+    } else {
+        "TopdownL1,TopdownL2,TopdownL3,TopdownL4,TopdownL5,TopdownL6"
+    };
     let output = shell.run(&format!("perf stat -j -D 1 -M {groups} -o perf.json spin 2 >&2 && cat perf.json"));
     let value = |line: &str| {
         let record: serde_json::Value = serde_json::from_str(line).ok()?;
-        Some((plain_name(record["metric-unit"].as_str()?.rsplit(' ').next()?), record["metric-value"].as_str()?.parse().ok()?))
+        Some((
+            plain_name(record["metric-unit"].as_str()?.rsplit(' ').next()?),
+            record["metric-value"].as_str()?.parse().ok()?,
+        ))
     };
     output.stdout.lines().filter_map(value).collect()
 }

@@ -72,7 +72,8 @@ pub fn print(cli: &Cli) {
     let shell = shell.on("spr", "dram-latency").peers().catalog().logged();
     for tool in ["tdstat -l6 --", "perf stat -M TopdownL1,TopdownL2,TopdownL3,TopdownL4,TopdownL5,TopdownL6"] {
         shell.run(&format!("{tool} spin 2")).ok();
-        let [opens, reads, ioctls] = ["open", "read", "ioctl"].map(|call| mean(shell.log("totals").iter().map(|log| log.number(call))));
+        let [opens, reads, ioctls] =
+            ["open", "read", "ioctl"].map(|call| mean(shell.log("totals").iter().map(|log| log.number(call))));
         println!("| {} | {opens} | {:.0} | {:.0} |", tool.split(" -").next().unwrap(), reads / 2.0, ioctls / 2.0);
     }
 }

@@ -16,7 +16,8 @@ pub fn print(cli: &Cli) {
             }
         }
         let scene = Scene::new(machine, "tied", 1.0);
-        let is_tie = |seed: &u32| cli.shell(&scene, *seed).run("tddrill -- spin 1").ok().first("finding")["verdict"] == "tie";
+        let is_tie =
+            |seed: &u32| cli.shell(&scene, *seed).run("tddrill -- spin 1").ok().first("finding")["verdict"] == "tie";
         let seeds = 3 * cli.seeds;
         println!("| {machine} | {right} of {runs} | {} of {seeds} |", (1..=seeds).filter(is_tie).count());
     }

@@ -1,6 +1,6 @@
 //! The long form: a page of text for one event, metric or PMU.
 
-use shared::{
+use crate::{
     catalog::{Catalog, EventDef, Metric, Precision},
     formula::Expr,
     machine::{Pmu, format_cpu_list},
@@ -54,6 +54,14 @@ pub fn metric(metric: &Metric, pmu: &str, catalog: &Catalog) -> String {
         ("Unit", format!("{}{}", if is_node { "percent of " } else { "" }, metric.unit)),
         formula,
         ("Threshold", metric.threshold.clone()),
+        (
+            "Advice",
+            if is_node {
+                catalog.advice(&model.map(|model| model.path(metric)).unwrap_or_default())
+            } else {
+                String::new()
+            },
+        ),
         ("Sample", metric.sample_events.join(", ")),
         ("Groups", metric.groups.join(", ")),
         ("Also called", metric.aliases.join(", ")),
