@@ -212,3 +212,58 @@ impl Visit {
         self.until_ns = now_ns + VISIT_NS;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analyse::statistics::half_width;
+
+    const GROUPS: usize = 20;
+
+    /// 2000 slices with 10% noise, in bursts of two phases that `shows` tells apart or not. Gives the true total of
+    /// event 0, which is counted in one slice of each round, and the estimate.
+    fn run(seed: u64, shows: f64) -> (f64, Total) {
+        let (mut random, mut estimator) = (fastrand::Rng::with_seed(seed), Estimator::new(seed));
+        let (mut is_high, mut truth, mut round) = (false, 0.0, Vec::from_iter(0..GROUPS));
+        for slice in 0..2000 {
+            if slice % GROUPS == 0 {
+                random.shuffle(&mut round);
+            }
+            is_high ^= random.f64() < 0.02;
+            let (rate, sign) = if is_high { (5e5, 1e6 * (1.0 + shows)) } else { (1e5, 1e6) };
+            let (group, noise) = (round[slice % GROUPS], 1.0 + 0.35 * (random.f64() - 0.5));
+            let part =
+                Part { group, events: vec![group], enabled_ns: 1e6, running_ns: 1e6, counts: vec![rate * noise] };
+            estimator.observe(&Slice { present_ns: 1e6, work: 3e6, signs: &[sign], parts: &[&part], weights: &[] });
+            truth += rate;
+        }
+        (truth, estimator.total(0))
+    }
+
+    /// The mean relative error, and the share of intervals that hold the truth.
+    fn over_seeds(shows: f64) -> (f64, f64) {
+        let runs = (0..100).map(|seed| run(seed, shows)).map(|(truth, total)| {
+            let error = (total.value.unwrap() - truth).abs();
+            (error / truth, f64::from(error <= half_width(total.deviations.into_iter(), None).unwrap()))
+        });
+        runs.fold((0.0, 0.0), |sum, run| (sum.0 + run.0 / 100.0, sum.1 + run.1 / 100.0))
+    }
+
+    #[test]
+    fn phases_that_show_are_taken_out_and_hidden_ones_widen_the_interval() {
+        let ((shown_error, shown_held), (hidden_error, hidden_held)) = (over_seeds(2.0), over_seeds(0.0));
+        assert!(shown_error < 0.012 && hidden_error > 1.5 * shown_error, "{shown_error} {hidden_error}");
+        assert!(shown_held >= 0.9 && hidden_held >= 0.9, "{shown_held} {hidden_held}");
+    }
+
+    #[test]
+    fn memory_stays_bounded_when_no_two_slices_are_alike() {
+        let mut estimator = Estimator::new(1);
+        for slice in 0..5000 {
+            let part = Part { group: 0, events: vec![0], enabled_ns: 1e6, running_ns: 1e6, counts: vec![7.0] };
+            let signs = [1.5f64.powi(slice % 50)];
+            estimator.observe(&Slice { present_ns: 1e6, work: 1e6, signs: &signs, parts: &[&part], weights: &[] });
+        }
+        assert_eq!((estimator.phases.len(), estimator.total(0).value), (MOST_PHASES, Some(35_000.0)));
+    }
+}

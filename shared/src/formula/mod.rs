@@ -4,6 +4,8 @@
 //! in backquotes. What cannot be computed is NaN.
 
 mod parse;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::{self, Display};
 

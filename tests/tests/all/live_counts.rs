@@ -1,0 +1,108 @@
+//! `tdstat` on this machine's own kernel, with software events.
+
+use tests::{Shell, Values};
+
+/// Each of `threads` threads waits for the file `go`, then touches 5000 fresh pages. Half of them start only then.
+const TOUCH: &str = r#"
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+static void *touch(void *unused) {
+    while (access("go", F_OK)) usleep(1000);
+    char *pages = mmap(0, 5000 << 12, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(pages, 5000 << 12, MADV_NOHUGEPAGE);
+    for (int i = 0; i < 5000; i++) pages[i << 12] = 1;
+    return unused;
+}
+int main(void) {
+    pthread_t early, late;
+    pthread_create(&early, 0, touch, 0);
+    close(creat("ready", 0600));
+    touch(0);
+    pthread_create(&late, 0, touch, 0);
+    pthread_join(early, 0);
+    pthread_join(late, 0);
+    close(creat("done", 0600));
+}
+"#;
+
+const ATTACH: &str = "rm -f go ready done; ./touch & until [ -e ready ]; do sleep 0.01; done;";
+const RELEASE: &str = "sh -c 'touch go; until [ -e done ]; do sleep 0.01; done'";
+
+fn toucher() -> Shell {
+    let shell = Shell::new();
+    shell.compile("touch", &format!("#include <fcntl.h>{TOUCH}"), &[]);
+    shell
+}
+
+#[test]
+#[ignore = "needs perf, and root for CPUs"]
+fn software_counts_agree_with_perf() {
+    let shell = toucher().peers();
+    let cases = [
+        ("touch go;", "-- ./touch".into(), 15_000.0, 0.02),
+        (ATTACH, format!("-p $! -- {RELEASE}"), 15_000.0, 0.02),
+        (ATTACH, format!("-t $! -- {RELEASE}"), 10_000.0, 0.02),
+    ];
+    for (before, target, faults, tolerance) in cases {
+        let ours = shell.run(&format!("{before} tdstat -e page-faults {target}")).ok().count("page-faults").number("value");
+        let perf = shell.run(&format!("{before} perf stat -x, -o perf.csv -e page-faults {target} && tdstat --import perf.csv"));
+        let perf = perf.ok().count("page-faults").number("value");
+        assert!((ours / perf - 1.0).abs() < tolerance && (ours / faults - 1.0).abs() < 0.05, "{target}: {ours}, {perf}");
+    }
+    let clock = shell.run("tdstat -C 0 -e cpu-clock,duration_time -- sleep 0.5").ok();
+    let seconds = clock.count("duration_time").number("value") / 1e9;
+    assert!((clock.count("cpu-clock").number("value") / 1e3 / seconds - 1.0).abs() < 0.2);
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn each_thread_has_its_own_count() {
+    let output = toucher().run(&format!("{ATTACH} tdstat --per-thread -e page-faults -p $! -- {RELEASE}")).ok();
+    let counts: Vec<_> = output.all("count").into_iter().filter(|count| count["value"].as_f64() >= Some(5000.0)).collect();
+    assert!(counts.len() >= 2 && counts.iter().all(|count| count.text("scope").starts_with("touch-")), "{output}");
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn intervals_add_up_to_the_whole() {
+    let output = toucher().run("tdstat -I 20 -e page-faults -- sh -c 'sleep 0.1; touch go; ./touch'").ok();
+    let intervals: Vec<_> = output.all("count").into_iter().filter(|count| !count["time_s"].is_null()).collect();
+    let sum: f64 = intervals.iter().filter_map(|count| count["value"].as_f64()).sum();
+    assert!(intervals.len() > 1 && sum == output.count("page-faults").number("value"), "{output}");
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn the_control_channel_brackets_a_region() {
+    let shell = toucher();
+    let region = "./touch; echo enable >ctl; read -r _ <ack; ./touch; echo disable >ctl; read -r _ <ack; ./touch";
+    let script = format!("touch go; mkfifo ctl ack; tdstat -D -1 --control fifo:ctl,ack -e page-faults -- sh -c '{region}'");
+    let faults = shell.run(&script).ok().count("page-faults").number("value");
+    assert!((15_000.0..16_000.0).contains(&faults), "{faults}");
+}
+
+#[test]
+fn repeats_give_their_mean_and_spread() {
+    let output = Shell::new().run("tdstat -r3 -e duration_time -- sh -c 'echo >>n; sleep 0.0$(wc -l <n)'").ok();
+    let (run, count) = (output.first("run"), output.count("duration_time"));
+    let repeats: Vec<_> = count["repeats"].as_array().unwrap().iter().filter_map(|value| value.as_f64()).collect();
+    assert_eq!((run.number("runs"), repeats.len()), (3.0, 3));
+    assert!((repeats.iter().sum::<f64>() / 3.0 / count.number("value") - 1.0).abs() < 1e-4);
+    assert!(count.number("error") > 0.0);
+}
+
+#[test]
+fn a_failed_repeat_ends_the_series_and_stays_out_of_the_mean() {
+    let run = Shell::new().run("tdstat -r5 --software -- sh -c 'echo >>n; [ $(wc -l <n) -lt 3 ]'").exits(1).first("run");
+    assert_eq!(run["repeats"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_node_is_described_under_any_of_its_names() {
+    let shell = Shell::new();
+    assert_eq!(shell.run("tdstat --model spr --describe tma_dram_bound").ok().first("metric")["name"], "L3_Miss_Bound");
+    shell.run("tdstat --model spr --describe Memory_Bound --format text").ok().prints("Advice");
+    shell.run("tdstat --model spr --describe Memory_Bund").exits(1).says("Memory_Bound");
+}
