@@ -7,8 +7,9 @@ use crate::{
     event::{Identity, Privilege, Purpose, Resolver},
     measure::{Bank, Breakdown, Failure, Opener},
     plan::{
-        pack::{Group, PmuPlan, Style, pack_tried},
+        pack::{Group, PmuPlan, Style},
         sheet::{Conditions, Sheet, Supply},
+        trial::pack_tried,
     },
     record::Note,
     target::{Subject, Target, Thread, raise_descriptor_limit},

@@ -30,7 +30,8 @@ fn a_start_up_phase_does_not_decide() {
 fn equal_siblings_tie_and_both_are_followed() {
     let scene = Scene::new("spr", "tied", 1.0);
     let findings = scene.on(Shell::new()).catalog().run("tddrill -- spin 1").ok().all("finding");
-    let tied: Vec<_> = findings.iter().filter(|finding| finding["verdict"] == "tie").map(|finding| finding.texts("path")).collect();
+    let tied: Vec<_> =
+        findings.iter().filter(|finding| finding["verdict"] == "tie").map(|finding| finding.texts("path")).collect();
     for leader in ["Frontend_Bound", "Backend_Bound"] {
         assert!(tied.iter().any(|path| path[0] == leader && path.len() > 1), "{findings:?}");
     }

@@ -46,10 +46,15 @@ fn software_counts_agree_with_perf() {
         (ATTACH, format!("-t $! -- {RELEASE}"), 10_000.0, 0.02),
     ];
     for (before, target, faults, tolerance) in cases {
-        let ours = shell.run(&format!("{before} tdstat -e page-faults {target}")).ok().count("page-faults").number("value");
-        let perf = shell.run(&format!("{before} perf stat -x, -o perf.csv -e page-faults {target} && tdstat --import perf.csv"));
+        let ours =
+            shell.run(&format!("{before} tdstat -e page-faults {target}")).ok().count("page-faults").number("value");
+        let perf = shell
+            .run(&format!("{before} perf stat -x, -o perf.csv -e page-faults {target} && tdstat --import perf.csv"));
         let perf = perf.ok().count("page-faults").number("value");
-        assert!((ours / perf - 1.0).abs() < tolerance && (ours / faults - 1.0).abs() < 0.05, "{target}: {ours}, {perf}");
+        assert!(
+            (ours / perf - 1.0).abs() < tolerance && (ours / faults - 1.0).abs() < 0.05,
+            "{target}: {ours}, {perf}"
+        );
     }
     let clock = shell.run("tdstat -C 0 -e cpu-clock,duration_time -- sleep 0.5").ok();
     let seconds = clock.count("duration_time").number("value") / 1e9;
@@ -60,7 +65,8 @@ fn software_counts_agree_with_perf() {
 #[ignore = "needs perf_event_open"]
 fn each_thread_has_its_own_count() {
     let output = toucher().run(&format!("{ATTACH} tdstat --per-thread -e page-faults -p $! -- {RELEASE}")).ok();
-    let counts: Vec<_> = output.all("count").into_iter().filter(|count| count["value"].as_f64() >= Some(5000.0)).collect();
+    let counts: Vec<_> =
+        output.all("count").into_iter().filter(|count| count["value"].as_f64() >= Some(5000.0)).collect();
     assert!(counts.len() >= 2 && counts.iter().all(|count| count.text("scope").starts_with("touch-")), "{output}");
 }
 
@@ -78,7 +84,8 @@ fn intervals_add_up_to_the_whole() {
 fn the_control_channel_brackets_a_region() {
     let shell = toucher();
     let region = "./touch; echo enable >ctl; read -r _ <ack; ./touch; echo disable >ctl; read -r _ <ack; ./touch";
-    let script = format!("touch go; mkfifo ctl ack; tdstat -D -1 --control fifo:ctl,ack -e page-faults -- sh -c '{region}'");
+    let script =
+        format!("touch go; mkfifo ctl ack; tdstat -D -1 --control fifo:ctl,ack -e page-faults -- sh -c '{region}'");
     let faults = shell.run(&script).ok().count("page-faults").number("value");
     assert!((15_000.0..16_000.0).contains(&faults), "{faults}");
 }
@@ -95,7 +102,8 @@ fn repeats_give_their_mean_and_spread() {
 
 #[test]
 fn a_failed_repeat_ends_the_series_and_stays_out_of_the_mean() {
-    let run = Shell::new().run("tdstat -r5 --software -- sh -c 'echo >>n; [ $(wc -l <n) -lt 3 ]'").exits(1).first("run");
+    let run =
+        Shell::new().run("tdstat -r5 --software -- sh -c 'echo >>n; [ $(wc -l <n) -lt 3 ]'").exits(1).first("run");
     assert_eq!(run["repeats"].as_array().unwrap().len(), 2);
 }
 

@@ -1,5 +1,8 @@
 //! The integration tests, in one binary so that they link once.
 
+mod drilling;
 mod fetch;
+mod live_counts;
+mod simulated_counts;
 mod usage;
 mod vendor;

@@ -23,7 +23,11 @@ fn every_built_in_node_is_within_half_a_point() {
         let measured: Vec<_> = nodes.iter().filter_map(|node| Some((node, node.among(&records)?))).collect();
         assert!(measured.len() >= 4 && measured.len() == records.len(), "{machine}: a node is not the vendor's");
         for (node, record) in measured {
-            assert!((record.number("value") - node.value).abs() <= 0.5, "{machine} {workload}: {record}, not {}", node.value);
+            assert!(
+                (record.number("value") - node.value).abs() <= 0.5,
+                "{machine} {workload}: {record}, not {}",
+                node.value
+            );
         }
         assert_all_ran(&shell);
     });
@@ -67,7 +71,8 @@ fn a_topdown_event_is_counted_alone() {
 fn time_on_the_other_core_type_is_not_scaled_up() {
     let truth = truth("adl", "mispredict", &["--seconds", "0.5", "--counts"]);
     for options in ["-e instructions", "-e instructions -l6"] {
-        let output = Shell::vpmu("adl", "mispredict").catalog().run(&format!("tdstat {options} -e task-clock -- spin 0.5")).ok();
+        let output =
+            Shell::vpmu("adl", "mispredict").catalog().run(&format!("tdstat {options} -e task-clock -- spin 0.5")).ok();
         // The program's start-up, and any time that the host stole, count too.
         let seconds = output.count("task-clock").number("value") / 1e3;
         for pmu in ["cpu_core", "cpu_atom"] {
@@ -98,7 +103,12 @@ fn uncore_boxes_merge_by_event_and_socket() {
 fn each_breakdown_has_perfs_labels_and_the_same_tree() {
     let shell = Shell::vpmu("spr", "mispredict");
     let whole = shell.run("tdstat -l1 -a -- sleep 0.1").ok().node("Bad_Speculation").number("value");
-    let cases = [("-a -A", 32, "CPU31"), ("-a --per-core", 16, "S1-D0-C7"), ("-a --per-socket", 2, "S1"), ("-C 2,5 -A", 2, "CPU5")];
+    let cases = [
+        ("-a -A", 32, "CPU31"),
+        ("-a --per-core", 16, "S1-D0-C7"),
+        ("-a --per-socket", 2, "S1"),
+        ("-C 2,5 -A", 2, "CPU5"),
+    ];
     for (options, scopes, last) in cases {
         let mut nodes = shell.run(&format!("tdstat -l1 {options} -- sleep 0.1")).ok().all("node");
         nodes.retain(|node| node["name"] == "Bad_Speculation");
@@ -125,7 +135,8 @@ fn an_unprivileged_user_gets_the_tree_of_user_mode() {
 #[ignore = "needs vpmu and root"]
 fn reruns_give_what_one_run_gives() {
     let shell = Shell::vpmu("skx", "dram-latency");
-    let [once, reruns] = ["", "--no-multiplex"].map(|option| shell.run(&format!("tdstat -l3 {option} -- spin 0.2")).ok());
+    let [once, reruns] =
+        ["", "--no-multiplex"].map(|option| shell.run(&format!("tdstat -l3 {option} -- spin 0.2")).ok());
     assert!(reruns.first("run").number("runs") > 1.0);
     for (once, rerun) in once.all("node").iter().zip(reruns.all("node")) {
         assert!((once.number("value") - rerun.number("value")).abs() < 0.5, "{once} {rerun}");
