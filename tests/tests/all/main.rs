@@ -4,5 +4,7 @@ mod drilling;
 mod fetch;
 mod live_counts;
 mod simulated_counts;
+mod software_model;
 mod usage;
 mod vendor;
+mod workloads;

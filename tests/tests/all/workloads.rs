@@ -1,0 +1,254 @@
+//! How a workload is started, fed and ended. `duration_time` needs no counter, so these run on any machine.
+
+use rustix::process::{Pid, Signal, kill_process};
+use std::{
+    fs,
+    process::Child,
+    thread,
+    time::{Duration, Instant},
+};
+use tests::{Output, Shell, Values};
+
+const STAT: &str = "tdstat -e duration_time";
+
+fn stat(shell: &Shell, arguments: &str) -> Output {
+    shell.run(&format!("{STAT} {arguments}"))
+}
+
+#[track_caller]
+fn eventually(what: &str, is_so: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !is_so() {
+        assert!(began.elapsed() < Duration::from_secs(30), "never so: {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// The processes that work in the shell's folder, which no other test shares.
+fn survivors(shell: &Shell) -> Vec<Pid> {
+    let folder = shell.path("").canonicalize().unwrap();
+    let processes = fs::read_dir("/proc").unwrap().flatten();
+    let here = processes.filter(|process| fs::read_link(process.path().join("cwd")).is_ok_and(|cwd| cwd == folder));
+    here.filter_map(|process| Pid::from_raw(process.file_name().to_str()?.parse().ok()?)).collect()
+}
+
+/// Returns once the script has made the file `ready`.
+fn start(shell: &Shell, options: &str, script: &str) -> Child {
+    let line = format!("{STAT} {options}");
+    let words: Vec<_> = line.split_whitespace().chain(["--", "sh", "-c", script]).collect();
+    let tool = shell.command(&words).spawn().unwrap();
+    eventually("the workload is ready", || shell.path("ready").exists());
+    tool
+}
+
+fn signal(tool: Child, signal: Signal) -> Output {
+    kill_process(Pid::from_child(&tool), signal).unwrap();
+    tool.wait_with_output().unwrap().into()
+}
+
+#[test]
+fn the_status_is_the_workloads() {
+    let shell = Shell::new();
+    assert_eq!(stat(&shell, "-- sh -c 'exit 7'").exits(7).first("run")["exit_code"], 7);
+    stat(&shell, "-- sh -c 'kill -USR1 $$'").exits(138);
+    shell.run(&format!("trap '' CHLD; exec {STAT} -- sh -c 'exit 7'")).exits(7);
+}
+
+#[test]
+fn a_command_that_cannot_run_is_127_or_126() {
+    let shell = Shell::new();
+    shell.write("plain", "true\n");
+    shell.run("printf '#!/no/such/interpreter\n' >local-script; chmod +x local-script").ok();
+    stat(&shell, "-- no-such-program").exits(127).says("no-such-program: command not found");
+    stat(&shell, "-- local-script").exits(127).says("./local-script");
+    stat(&shell, "-- ./local-script").exits(127).says("interpreter");
+    stat(&shell, "-- ./plain").exits(126).says("Permission denied");
+    stat(&shell, "-- ./home").exits(126);
+}
+
+#[test]
+fn a_target_that_is_not_there_is_bad_usage() {
+    let shell = Shell::new();
+    for (arguments, message) in [
+        ("", "nothing to observe"),
+        ("-p 4194305", "no such process: 4194305"),
+        ("-t 4294967295", "no such thread"),
+        ("-p 1 -a", "cannot be combined"),
+        ("-C '' -- touch ran", "empty"),
+        ("-C 60000 -- touch ran", "CPU 60000 is offline"),
+        ("--stdin missing -- touch ran", "missing: No such file"),
+        ("--stdin home -- touch ran", "directory"),
+    ] {
+        stat(&shell, arguments).exits(2).says(message);
+    }
+    assert!(!shell.path("ran").exists());
+}
+
+#[test]
+fn one_missing_target_among_several_is_a_note() {
+    let shell = Shell::new();
+    stat(&shell, "-p $$,4194305 -- true").ok().note("no-such-task");
+    stat(&shell, "-C 0,60000 -- true").ok().note("cpu-offline");
+}
+
+#[test]
+fn observing_tasks_ends_when_they_do() {
+    for option in ["-p", "-t"] {
+        let script = format!("mkfifo go; cat go & {STAT} {option} $! -I 10 | {{ read -r; : >go; cat; }}");
+        Shell::new().run(&script).ok().count("duration_time");
+    }
+}
+
+#[test]
+fn the_workload_inherits_what_the_tool_was_given() {
+    let show = "sh -c 'grep -E \"^(Sig(Ign|Blk)|Cpus_allowed:)\" /proc/self/status; ulimit -Sn; ls /proc/self/fd'";
+    for given in [":", "trap '' INT HUP PIPE; ulimit -Sn 40"] {
+        let output = Shell::new().run(&format!("{given}; {show}; tdstat -o run.jsonl -- {show} >seen; cat seen")).ok();
+        let (direct, observed) = output.stdout.split_at(output.stdout.len() / 2);
+        assert!(direct.contains("SigIgn") && direct == observed, "{output}");
+    }
+}
+
+#[test]
+fn the_workloads_output_stays_out_of_the_records() {
+    stat(&Shell::new(), "-- echo hello").ok().says("hello").count("duration_time");
+}
+
+#[test]
+fn stdin_is_the_workloads_unless_records_came_from_it() {
+    let shell = Shell::new();
+    shell.write("input", "line\n");
+    stat(&shell, "-- sh -c 'cat >piped' <input").ok();
+    stat(&shell, "-r3 --stdin input -- sh -c 'cat >>repeated'").ok();
+    shell.run("pmu-list duration_time | tdstat -e - -- sh -c 'readlink /proc/self/fd/0 >taken'").ok();
+    assert_eq!(
+        ["piped", "repeated", "taken"].map(|name| shell.read(name)),
+        ["line\n", "line\nline\nline\n", "/dev/null\n"]
+    );
+}
+
+#[test]
+fn a_signal_to_the_tool_gives_the_result_so_far_and_ends_the_workload() {
+    for (sent, status) in [(Signal::INT, 130), (Signal::TERM, 143)] {
+        let shell = Shell::new();
+        let tool = start(&shell, "-r5", "echo >>runs; setsid sleep 600 & (sleep 600 &); touch ready; sleep 600");
+        assert!(signal(tool, sent).exits(status).count("duration_time").number("value") > 0.0);
+        assert_eq!((survivors(&shell), shell.read("runs").len()), (vec![], 1));
+    }
+}
+
+#[test]
+fn the_workload_may_clean_up_after_a_signal() {
+    let shell = Shell::new();
+    signal(start(&shell, "", "trap ': >tidied; exit' TERM; touch ready; while :; do sleep 1; done"), Signal::TERM)
+        .exits(143);
+    assert!(shell.path("tidied").exists());
+}
+
+#[test]
+fn a_fork_storm_that_ignores_signals_is_ended_too() {
+    let shell = Shell::new();
+    let storm = "trap '' INT TERM; for i in 1 2; do (while :; do (sleep 0.1 &); done) & done; touch ready; sleep 600";
+    signal(start(&shell, "", storm), Signal::TERM).exits(143).count("duration_time");
+    assert_eq!(survivors(&shell), []);
+}
+
+#[test]
+fn a_signal_at_any_stage_leaves_nothing_behind() {
+    let shell = Shell::new();
+    for stage in 0..40 {
+        let tool = shell.command(&["tdstat", "-r1000", "--", "sleep", "0.002"]).spawn().unwrap();
+        thread::sleep(Duration::from_micros(20 * stage * stage));
+        let sent = [Signal::TERM, Signal::KILL][stage as usize % 2];
+        signal(tool, sent).exits(128 + sent.as_raw());
+        eventually("the workload is gone", || survivors(&shell).is_empty());
+    }
+}
+
+#[test]
+fn the_workload_dies_with_a_killed_tool() {
+    let shell = Shell::new();
+    signal(start(&shell, "", "touch ready; exec sleep 600 >&- 2>&-"), Signal::KILL).exits(137);
+    eventually("the workload is gone", || survivors(&shell).is_empty());
+}
+
+#[test]
+fn a_timeout_is_no_failure_even_if_the_workload_resists() {
+    for script in ["sleep 600 & sleep 600", "trap \"\" TERM; sleep 600 & sleep 600", "kill -STOP $$"] {
+        let shell = Shell::new();
+        let run = stat(&shell, &format!("--timeout 100 -- sh -c '{script}'")).ok().first("run");
+        assert!(run["exit_code"] == 0 && run.number("elapsed_s") >= 0.1, "{run}");
+        assert_eq!(survivors(&shell), []);
+    }
+}
+
+#[test]
+fn a_daemon_is_neither_awaited_nor_ended() {
+    let shell = Shell::new();
+    stat(&shell, "-r2 -- sh -c 'sleep 600 >&- 2>&- &'").ok();
+    let daemons = survivors(&shell);
+    daemons.iter().for_each(|&daemon| kill_process(daemon, Signal::KILL).unwrap());
+    assert_eq!(daemons.len(), 2);
+}
+
+#[test]
+fn an_orphan_that_exits_does_not_linger() {
+    let script = "(sleep 0.01 & echo $! >orphan); while kill -0 $(cat orphan); do sleep 0.01; done; touch gone";
+    let shell = Shell::new();
+    stat(&shell, &format!("--timeout 30000 -- sh -c '{script}'")).ok();
+    assert!(shell.path("gone").exists());
+}
+
+#[test]
+fn a_closed_pipe_ends_the_tool_quietly_and_the_workload_with_it() {
+    let shell = Shell::new();
+    let output = stat(&shell, "-I 10 -- sleep 600 | head -1").ok();
+    assert_eq!((output.stderr.as_str(), survivors(&shell)), ("", vec![]));
+}
+
+#[test]
+fn a_full_disk_is_an_error_and_ends_the_workload() {
+    let shell = Shell::new();
+    for arguments in ["-- true >/dev/full", "-o /dev/full -- true", "-I 10 -- sleep 600 >/dev/full"] {
+        stat(&shell, arguments).exits(2).says("No space left");
+    }
+    assert_eq!(survivors(&shell), []);
+}
+
+#[test]
+fn the_home_folder_is_not_needed() {
+    let shell = Shell::new().unprivileged();
+    for setting in ["unset HOME", "HOME=/no/such/folder", "chmod a-w home"] {
+        shell.run(&format!("{setting}; tdstat -- true")).ok().first("run");
+    }
+}
+
+#[test]
+fn another_program_controls_the_counting() {
+    let talk = "for word in ping enable disable stop; do echo $word >ctl; head -c5 ack >>heard; done; sleep 600";
+    let shell = Shell::new();
+    shell.run("mkfifo ctl ack").ok();
+    for channel in ["fifo:ctl,ack", "fd:5,6 5<>ctl 6<>ack"] {
+        stat(&shell, &format!("-D -1 --control {channel} -- sh -c ': >heard; {talk}'")).ok().count("duration_time");
+        assert!(shell.read("heard").starts_with(&"ack\n\0".repeat(3)));
+    }
+    stat(&shell, "--control fd:99 -- true").exits(2).says("Bad file descriptor");
+    stat(&shell, "--control fifo:heard -- true").exits(2).says("not a FIFO");
+}
+
+#[test]
+fn a_controller_that_has_gone_causes_no_busy_loop() {
+    // The workload shows how much the tool has read.
+    let output = stat(&Shell::new(), "--control fd:5 5</dev/null -- sh -c 'sleep 0.3; grep syscr /proc/$PPID/io'").ok();
+    let reads = output.stderr.split_whitespace().last().and_then(|count| count.parse::<u32>().ok());
+    assert!(reads.is_some_and(|reads| reads < 5000), "{output}");
+}
+
+#[test]
+#[ignore = "needs vpmu"]
+fn the_descriptor_limit_is_raised_for_the_counters_alone() {
+    let shell = Shell::vpmu("icx", "dram-latency");
+    let run = "tdstat -a -e cycles,instructions -- sh -c 'echo limit $(ulimit -Sn)'";
+    assert!(shell.run(&format!("ulimit -Sn 64; {run}")).ok().says("limit 64").count("cycles").number("value") > 0.0);
+    shell.run(&format!("ulimit -n 64; {run}")).exits(125).says("the hard limit is 64");
+}
