@@ -57,14 +57,15 @@ struct Look {
 
 impl Census {
     pub fn new(tasks: &[Task]) -> Self {
-        let attached = |&task: &Task| {
-            let with_children = task.tid.is_none() && procfs::descend(vec![task.pid]).nth(1).is_none();
-            Attached { task, with_children, latest: Ledger::default() }
-        };
+        let attached = |&task| Attached { task, with_children: false, latest: Ledger::default() };
         Self { attached: tasks.iter().map(attached).collect(), ..Self::default() }
     }
 
     pub fn open(&mut self, child: Option<&Child>) {
+        for Attached { task, with_children, .. } in &mut self.attached {
+            // Finding the children takes a file for each thread.
+            *with_children = self.in_full && task.tid.is_none() && procfs::descend(vec![task.pid]).nth(1).is_none();
+        }
         if self.in_full || !self.attached.is_empty() {
             self.take(child, Duration::ZERO, true);
             self.threads.restart();
