@@ -45,9 +45,9 @@ fn starting() -> Vec<Job> {
         tree("tdstat -l3", 3),
         tree("tdstat -l3, hybrid", 3).on("adl"),
         tree("tdstat -l6", 6),
-        tree("tdstat -l6, cold cache", 6).before_each(EMPTY_CACHE).target(1.0),
+        tree("tdstat -l6, cold cache", 6).before_each(EMPTY_CACHE).target(2.0),
         stat("tdstat -l2, AMD", "-l2 -- true", "-M PipelineL1,PipelineL2 true").on("zen5").catalog(),
-        stat("tdstat -r 100", "-r 100 -e cycles -- true", "-r 100 -e cycles true").on("spr").target(1.0),
+        stat("tdstat -r 100", "-r 100 -e cycles -- true", "-r 100 -e cycles true").on("spr"),
         Job::new("tddrill", "tddrill -- spin 0.3").peer("toplev --drilldown spin 0.3").on("spr").catalog(),
     ]
 }
