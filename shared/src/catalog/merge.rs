@@ -3,11 +3,12 @@
 use super::{EventDef, Metric, Model, Precision};
 use crate::record;
 
-/// Linux's files have no periods for most cores, and do not know what IBS makes precise.
+/// Linux's files do not know what IBS makes precise.
 pub fn event(own: Option<EventDef>, vendor: EventDef) -> EventDef {
-    let Some(own) = own else { return vendor };
-    let precision = if vendor.precision == Precision::Never { own.precision } else { vendor.precision };
-    EventDef { precision, period: if vendor.period == 0 { own.period } else { vendor.period }, ..vendor }
+    match own {
+        Some(own) if vendor.precision == Precision::Never => EventDef { precision: own.precision, ..vendor },
+        _ => vendor,
+    }
 }
 
 /// The vendor's tree, where there is one, replaces ours but keeps our aliases and the better of the events to sample.

@@ -4,6 +4,8 @@ mod builtin;
 mod entry;
 mod merge;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 pub mod vendor;
 
 pub use entry::*;

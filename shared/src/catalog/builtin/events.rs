@@ -51,7 +51,7 @@ pub fn read(block: &Block, keyword: &str, key: &str, family: &str) -> Option<Eve
             "only" => Precision::Required,
             _ => return None,
         },
-        period: fields.next()?.parse().ok()?,
+        period: block.get("period", name).or(fields.next())?.parse().ok()?,
         description: block.history(keyword, key).find_map(|value| value.splitn(4, ' ').nth(3))?.into(),
         source: if [SOFTWARE, TOOL].contains(&family) { "kernel" } else { "built-in" }.into(),
         unit: unit.into(),

@@ -11,12 +11,14 @@ mod tree;
 
 pub(super) use block::{Block, Library};
 pub(super) use counters::{counters, memory_recipe};
+#[cfg(test)]
+pub(super) use cpus::Cpu;
 pub(super) use cpus::{block_for, cpu_name};
 pub(super) use events::{event, events, sysfs_event};
 pub(super) use named::machine_named;
 pub(super) use tree::{advice, model};
 
-const EMBEDDED: &str = include_str!(concat!(env!("OUT_DIR"), "/models.txt"));
+pub(super) const EMBEDDED: &str = include_str!(concat!(env!("OUT_DIR"), "/models.txt"));
 
 pub(super) fn library() -> Library {
     Library::new(EMBEDDED)

@@ -46,7 +46,7 @@ fn node(block: &Block, key: &str, value: &str, parent: Option<&Metric>) -> Optio
     let samples = block.get("sample", key).into_iter().flat_map(|names| names.split(' '));
     Some(Metric {
         name: name.into(),
-        aliases: aliases.filter(|&alias| alias != name).map(String::from).collect(),
+        aliases: aliases.filter(|alias| !alias.eq_ignore_ascii_case(name)).map(String::from).collect(),
         level: parent.map_or(1, |parent| parent.level + 1),
         parent: parent.map(|parent| parent.name.clone()),
         unit: unit.into(),
