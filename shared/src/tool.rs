@@ -5,7 +5,7 @@ use crate::{
     catalog::Folders,
     error::Kind,
     kernel::{Kernel, Linux},
-    render::printable,
+    render::{Screen, printable},
 };
 use rustix::fs::FileType;
 use std::{
@@ -26,6 +26,8 @@ pub struct Host {
     pub stdin_is_data: bool,
     pub stdout: Box<dyn Write + Send>,
     pub stdout_is_terminal: bool,
+    /// What text on stdout may look like.
+    pub screen: Screen,
     pub stderr: Box<dyn Write + Send>,
     pub stderr_is_terminal: bool,
 }
@@ -41,6 +43,7 @@ impl Host {
             stdin_is_data: matches!(stdin_type, Ok(FileType::Fifo | FileType::RegularFile | FileType::Socket)),
             stdout: Box::new(io::stdout()),
             stdout_is_terminal: io::stdout().is_terminal(),
+            screen: Screen::of(&io::stdout()),
             stderr: Box::new(io::stderr()),
             stderr_is_terminal: io::stderr().is_terminal(),
         }

@@ -1,7 +1,7 @@
 //! Runs a tool's entry point in this process, on a kernel and a machine of the test's choice.
 
 use crate::Output;
-use shared::{Result, catalog::Folders, kernel::Kernel, tool::Host};
+use shared::{Result, catalog::Folders, kernel::Kernel, render::Screen, tool::Host};
 use std::{
     io::{self, Cursor, Write},
     path::PathBuf,
@@ -46,6 +46,7 @@ impl InProcess {
             stdin_is_data: self.stdin.is_some(),
             stdout: Box::new(stdout.clone()),
             stdout_is_terminal: self.terminal,
+            screen: Screen::PLAIN,
             stderr: Box::new(stderr.clone()),
             stderr_is_terminal: false,
         };

@@ -93,6 +93,16 @@ impl Record {
     }
 }
 
+/// The JSON Schema of one line of output.
+pub fn schema() -> serde_json::Value {
+    let generator = schemars::generate::SchemaSettings::draft2020_12().for_serialize().into_generator();
+    let mut schema = generator.into_root_schema_for::<Record>();
+    schema.insert("title".into(), "A tdtools record".into());
+    schema.insert("properties".into(), serde_json::json!({ "v": { "const": VERSION } }));
+    schema.insert("required".into(), serde_json::json!(["type", "v"]));
+    schema.into()
+}
+
 /// Something that the reader of a result should know, such as a step down in precision.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Note {

@@ -1,6 +1,6 @@
 //! Drops the digits that mean nothing. Rounding twice changes nothing, so a saved run shows as the live one did.
 
-use super::Record;
+use super::{Instruction, Record};
 
 const PERCENT: i32 = 5;
 const ERROR: i32 = 3;
@@ -47,10 +47,21 @@ impl Record {
             }
             Self::Hotspot(hotspot) => {
                 round(&mut hotspot.cycles_share, PERCENT);
+                hotspot.lines.iter_mut().for_each(|line| round(&mut line.cycles_share, PERCENT));
+                round_instructions(&mut hotspot.addresses);
                 round_each(hotspot.lines.iter_mut().map(|line| &mut line.share).chain([&mut hotspot.share]), PERCENT);
             }
+            Self::Stack(stack) => round_each([&mut stack.share], PERCENT),
+            Self::Annotation(code) => round_instructions(&mut code.instructions),
             _ => {}
         }
+    }
+}
+
+fn round_instructions(instructions: &mut [Instruction]) {
+    for instruction in instructions {
+        round_each([&mut instruction.share], PERCENT);
+        round(&mut instruction.cycles_share, PERCENT);
     }
 }
 

@@ -26,6 +26,7 @@ pub use place::{hostname, rank};
 pub use progress::Progress;
 pub use prometheus::Exposition;
 pub use stage::Stage;
+pub use text::Screen;
 
 use crate::record::Record;
 use std::{borrow::Cow, io};

@@ -49,7 +49,7 @@ pub(super) fn spread(value: Option<f64>, error: Option<f64>) -> String {
     Some(plus_minus(relative)).filter(|text| !text.is_empty()).map(|text| text + "%").unwrap_or_default()
 }
 
-fn digits(value: f64, count: i32) -> String {
-    let whole_digits = if value == 0.0 { count } else { (value.abs() * 1.0005).log10().floor() as i32 + 1 };
-    format!("{value:.*}", (count - whole_digits).clamp(0, 9) as usize)
+fn digits(value: f64, count: u8) -> String {
+    let whole_digits = if value == 0.0 { count.into() } else { (value.abs() * 1.0005).log10().floor() + 1.0 };
+    format!("{value:.*}", (f64::from(count) - whole_digits).clamp(0.0, 9.0) as usize)
 }

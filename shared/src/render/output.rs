@@ -1,8 +1,8 @@
 //! A tool's output: records go in, and reach stdout or a file in the chosen format.
 
 use super::{
-    Exposition, Format, JsonLines, OutputArgs, Renderer, View, WholeFile, csv::Csv, file::cannot_write, html::Html,
-    place::expand, printable, text::Text,
+    Exposition, Format, JsonLines, OutputArgs, Renderer, Screen, View, WholeFile, csv::Csv, file::cannot_write,
+    html::Html, place::expand, printable, text::Text,
 };
 use crate::{
     Error, Result,
@@ -47,10 +47,10 @@ impl Output {
         let owns_stdout = file.is_none() && !(terminal && format == Format::Text);
         let (main, summary) = match file {
             Some(file) => (
-                Channel::new(format, view, Sink::File(file)),
-                terminal.then(|| Channel::new(Format::Text, view, stdout)),
+                Channel::new(format, view, Screen::PLAIN, Sink::File(file)),
+                terminal.then(|| Channel::new(Format::Text, view, host.screen, stdout)),
             ),
-            None => (Channel::new(format, view, stdout), None),
+            None => (Channel::new(format, view, host.screen, stdout), None),
         };
         let stderr = Stream::share(&mut host.stderr);
         Ok(Self { format, main, summary, stderr, owns_stdout, interval: None, failed: false, replaying: false })
@@ -184,9 +184,9 @@ struct Channel {
 }
 
 impl Channel {
-    fn new(format: Format, view: View, sink: Sink) -> Self {
+    fn new(format: Format, view: View, screen: Screen, sink: Sink) -> Self {
         let renderer: Box<dyn Renderer> = match format {
-            Format::Text => Box::new(Text::new(view, matches!(sink, Sink::Stdout(_)))),
+            Format::Text => Box::new(Text::new(view, screen)),
             Format::Json => Box::new(JsonLines),
             Format::Html => Box::new(Html::default()),
             Format::Prometheus => Box::new(Exposition::new()),

@@ -250,13 +250,13 @@ impl Report {
 
 /// The options that observe what this run observed.
 fn target_options(run: &Run) -> String {
-    const OPTIONS: [(&str, &str); 5] =
-        [("pid ", "-p"), ("tid ", "-t"), ("CPU ", "-C"), ("CPUs ", "-C"), ("cgroup ", "-G")];
+    const OPTIONS: [(&str, &str); 4] = [("process ", "-p"), ("thread ", "-t"), ("CPU ", "-C"), ("cgroup ", "-G")];
     let target = match run.target.as_deref().unwrap_or_default() {
         "all CPUs" => Some("-a".into()),
-        target => OPTIONS
-            .iter()
-            .find_map(|(kind, option)| Some(format!("{option} {}", quoted(&[target.strip_prefix(kind)?])))),
+        target => OPTIONS.iter().find_map(|(kind, option)| {
+            let list = target.strip_prefix(kind)?.replace(&format!(", {kind}"), ",");
+            Some(format!("{option} {}", quoted(&[list])))
+        }),
     };
     match target {
         Some(target) if run.command.is_empty() => format!("{target} --timeout 5000"),

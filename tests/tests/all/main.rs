@@ -2,7 +2,9 @@
 
 mod drilling;
 mod fetch;
+mod fleets;
 mod live_counts;
+mod output;
 mod simulated_counts;
 mod software_model;
 mod usage;

@@ -34,8 +34,7 @@ pub fn show(page: &mut Page, changes: &[Change], view: View) {
     }
     page.gap();
     page.table(LAYOUT, &rows);
-    let legend = if changes.iter().any(|change| change.significant) { "▲ and ▼ mark" } else { "None of these is" };
-    page.line(paint(DIM, format!("{legend} a change that noise does not explain.")));
+    page.line(paint(DIM, "A change is in the absolute amount; ▲ or ▼ if noise does not explain it."));
 }
 
 fn row(guide: &str, change: &Change) -> Vec<String> {

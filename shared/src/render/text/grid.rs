@@ -1,7 +1,7 @@
 //! A row for each interval and scope. Columns keep their places from one interval to the next.
 
 use super::{
-    page::{BOLD, DIM, PLAIN, Page, pad, paint},
+    page::{BOLD, DIM, PLAIN, Page, clip, pad, paint},
     sheet::{self, Heading, Kind},
     tree::Legend,
 };
@@ -50,14 +50,15 @@ impl Grid {
         for block in &blocks {
             if blocks.len() > 1 || self.rows_since_heading.is_none_or(|rows| rows >= ROWS_PER_HEADING) {
                 page.gap();
-                let line = self.line(KEYS.map(|(name, _)| name), block, |heading| Some(paint(PLAIN, &heading.name)));
+                let line = self
+                    .line(KEYS.map(|(name, _)| name), block, page.width, |heading| Some(paint(PLAIN, &heading.name)));
                 page.line(paint(DIM, line.unwrap_or_default().trim_end()));
                 self.rows_since_heading = Some(0);
             }
             for Row { keys, cells } in &rows {
                 let cell =
                     |heading: &Heading| cells.iter().find(|(own, _)| own == heading).map(|(_, text)| text.clone());
-                self.line(keys.each_ref().map(String::as_str), block, cell).inspect(|line| page.line(line));
+                self.line(keys.each_ref().map(String::as_str), block, page.width, cell).inspect(|line| page.line(line));
             }
         }
         self.rows_since_heading = self.rows_since_heading.map(|shown| shown + rows.len());
@@ -80,12 +81,12 @@ impl Grid {
                 self.columns.insert(position, (heading.clone(), 0));
                 position
             });
-            // Room to grow, so that the headings seldom come again. The last column may run on.
+            // Room to grow, so that the headings seldom come again.  The last column takes what is left.
             let needed = match heading.kind {
                 Kind::Node => display_width(text).max(6),
                 Kind::Ipc => display_width(text),
                 Kind::Count | Kind::Value => display_width(text).next_multiple_of(4) + 1,
-                Kind::Bottleneck => 18,
+                Kind::Bottleneck => 0,
             };
             widen(&mut self.columns[position].1, needed.max(display_width(&paint(PLAIN, &heading.name))));
         }
@@ -110,14 +111,23 @@ impl Grid {
     }
 
     /// None where the row has nothing in this block.
-    fn line(&self, keys: [&str; 3], block: &Range<usize>, cell: impl Fn(&Heading) -> Option<String>) -> Option<String> {
+    fn line(
+        &self,
+        keys: [&str; 3],
+        block: &Range<usize>,
+        page_width: usize,
+        cell: impl Fn(&Heading) -> Option<String>,
+    ) -> Option<String> {
         let keys = keys.iter().zip(self.key_widths).zip(KEYS).filter(|((_, width), _)| *width > 0);
         let mut line = keys.map(|((key, width), (_, align))| pad(key, align, width)).collect::<Vec<_>>().join(" ");
         let mut filled = false;
         for (heading, width) in &self.columns[block.clone()] {
             let text = cell(heading).inspect(|_| filled = true).unwrap_or_default();
             line += "  ";
-            line += &pad(&text, if heading.kind == Kind::Bottleneck { '<' } else { '>' }, *width);
+            line += &match heading.kind {
+                Kind::Bottleneck => clip(&text, page_width.saturating_sub(display_width(&line)).max(*width)),
+                _ => pad(&text, '>', *width),
+            };
         }
         filled.then_some(line)
     }

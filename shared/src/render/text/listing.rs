@@ -1,6 +1,6 @@
 //! What `pmu-list` and `evgen` list.
 
-use super::page::{ACCENT, BOLD, DIM, GOOD, PLAIN, Page, clip, pad, paint};
+use super::page::{ACCENT, BOLD, CAUTION, DIM, GOOD, PLAIN, Page, clip, pad, paint};
 use crate::{
     record::{Event, Group, Machine, Metric, Pmu, Record},
     render::View,
@@ -68,7 +68,8 @@ fn name_of(record: &Record) -> String {
 
 fn event(page: &mut Page, event: &Event) {
     let precise = if event.precise { paint(GOOD, "  precise") } else { String::new() };
-    page.line(format!("  {}{precise}  {}", paint(ACCENT, &event.name), paint(DIM, &event.source)));
+    let deprecated = paint(CAUTION, if event.deprecated { "  deprecated" } else { "" });
+    page.line(format!("  {}{precise}{deprecated}  {}", paint(ACCENT, &event.name), paint(DIM, &event.source)));
     details(page, &event.description, &event.encoding);
 }
 

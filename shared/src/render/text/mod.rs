@@ -32,11 +32,27 @@ pub(super) struct Text {
     notes_shown: usize,
 }
 
-/// How wide the terminal is, and whether it wants colour.
-fn screen(stream: &(impl std::os::fd::AsFd + anstream::stream::RawStream)) -> (usize, bool) {
-    let columns = rustix::termios::tcgetwinsize(stream).map_or(0, |size| size.ws_col.into());
-    let colour = anstream::AutoStream::choice(stream) != anstream::ColorChoice::Never;
-    (if columns == 0 { 80 } else { usize::max(columns, 40) }, colour)
+/// How wide text may be, and whether it is coloured.
+#[derive(Debug, Clone, Copy)]
+pub struct Screen {
+    columns: usize,
+    colour: bool,
+}
+
+impl Screen {
+    /// For a file.
+    pub const PLAIN: Self = Self { columns: 80, colour: false };
+
+    pub fn of(stream: &(impl std::os::fd::AsFd + anstream::stream::RawStream)) -> Self {
+        let columns = rustix::termios::tcgetwinsize(stream)
+            .ok()
+            .map(|size| usize::from(size.ws_col))
+            .filter(|columns| *columns > 0);
+        Self {
+            columns: columns.map_or(Self::PLAIN.columns, |columns| columns.max(40)),
+            colour: anstream::AutoStream::choice(stream) != anstream::ColorChoice::Never,
+        }
+    }
 }
 
 fn finished(page: &mut Page, colour: bool) -> String {
@@ -46,8 +62,8 @@ fn finished(page: &mut Page, colour: bool) -> String {
 
 /// The trees as they stand, for the progress display on stderr.
 pub(super) fn glimpse(records: &[Record]) -> String {
-    let (width, colour) = screen(&io::stderr());
-    let (mut page, mut results) = (Page::new(width), Results::default());
+    let Screen { columns, colour } = Screen::of(&io::stderr());
+    let (mut page, mut results) = (Page::new(columns), Results::default());
     records.iter().for_each(|record| results.add(record.clone()));
     for (scope, tree) in results.trees().take(FEW_SCOPES) {
         page.gap();
@@ -86,10 +102,9 @@ impl Renderer for Text {
 }
 
 impl Text {
-    pub fn new(view: View, to_stdout: bool) -> Self {
-        let (width, colour) = if to_stdout { screen(&io::stdout()) } else { (80, false) };
+    pub fn new(view: View, Screen { columns, colour }: Screen) -> Self {
         let (report, intervals, legend) = Default::default();
-        Self { view, colour, page: Page::new(width), report, intervals, legend, notes_shown: 0 }
+        Self { view, colour, page: Page::new(columns), report, intervals, legend, notes_shown: 0 }
     }
 
     fn heading(&mut self) {

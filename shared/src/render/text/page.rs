@@ -12,6 +12,9 @@ pub const CAUTION: Style = AnsiColor::Yellow.on_default();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const ACCENT: Style = AnsiColor::Cyan.on_default();
 
+/// A space at which a paragraph is not broken.
+pub const GLUE: char = '\u{a0}';
+
 /// Lines longer than this are hard to read, however wide the terminal.
 const PROSE_WIDTH: usize = 100;
 
@@ -90,7 +93,10 @@ impl Page {
         // A name or a path that is broken cannot be copied.
         let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
         for (index, line) in textwrap::wrap(&printable(text), options).iter().enumerate() {
-            self.line([if index == 0 { lead } else { &further }, &paint(style, line.trim_start())].concat());
+            self.line(
+                [if index == 0 { lead } else { &further }, &paint(style, line.trim_start().replace(GLUE, " "))]
+                    .concat(),
+            );
         }
     }
 

@@ -1,6 +1,6 @@
 //! The top-down tree, and what was found in it.
 
-use super::page::{ALERT, BOLD, CAUTION, DIM, PLAIN, Page, bar, paint};
+use super::page::{ALERT, BOLD, CAUTION, DIM, GLUE, PLAIN, Page, bar, paint};
 use crate::{
     record::{Mark, Node, Verdict},
     render::{
@@ -130,7 +130,7 @@ fn figures(twig: &Twig<Node>, tree: &Tree, tree_unit: &str, legend: &mut Legend)
         paint(DIM, &twig.guide) + &paint(style, &node.name),
         paint(style, percent(node.value)),
         paint(DIM, plus_minus(node.error)),
-        remarks.concat(),
+        remarks.join(" ").trim().into(),
     ]
 }
 
@@ -144,7 +144,12 @@ pub fn findings(page: &mut Page, tree: &Tree) {
             _ if finding.path.is_empty() => (BOLD, PLAIN),
             _ => (ALERT, BOLD),
         };
-        page.paragraph(&paint(lead, format!("{kind}: ")), 2, style, &text);
+        page.paragraph(
+            &paint(lead, format!("{kind}: ")),
+            2,
+            style,
+            &text.replace("% of ", &format!("%{GLUE}of{GLUE}")),
+        );
         if index < leaders && !finding.advice.is_empty() {
             page.paragraph("  ", 2, PLAIN, &finding.advice);
         }

@@ -1,0 +1,59 @@
+//! Records through the reader and each renderer.
+
+mod files;
+mod html;
+mod records;
+mod tables;
+mod text;
+
+use serde_json::{Value, json};
+use shared::{
+    kernel::Linux,
+    record::Reader,
+    render::{self, OutputArgs, View},
+    tool::Host,
+};
+use std::sync::Arc;
+use tests::{InProcess, Output};
+
+const STORY: &str = include_str!("story.jsonl");
+const SAMPLES: &str = include_str!("samples.jsonl");
+
+/// A tool whose results are the records on its input.
+#[derive(clap::Parser)]
+struct Echo {
+    #[command(flatten)]
+    output: OutputArgs,
+    #[arg(short)]
+    verbose: bool,
+}
+
+fn echo(cli: Echo, host: &mut Host) -> shared::Result<u8> {
+    let mut output = render::Output::open(&cli.output, View { all_nodes: cli.verbose }, host)?;
+    Reader::new(&mut host.stdin, "input").try_for_each(|line| output.write(line?.record))?;
+    output.finish().map(|()| 0)
+}
+
+fn render(records: &str, arguments: &[&str]) -> Output {
+    InProcess::new(Arc::new(Linux), "/").with_stdin(records).run(echo, arguments)
+}
+
+fn on_terminal(records: &str, arguments: &[&str]) -> Output {
+    InProcess { terminal: true, ..InProcess::new(Arc::new(Linux), "/") }.with_stdin(records).run(echo, arguments)
+}
+
+fn lines(records: impl IntoIterator<Item = Value>) -> String {
+    records.into_iter().map(|record| format!("{record}\n")).collect()
+}
+
+/// A tree of two nodes, of 1000 slots in all.
+fn small_tree(time_s: Option<f64>, scope: &str, retiring: f64) -> [Value; 2] {
+    [("Backend_Bound", 100.0 - retiring), ("Retiring", retiring)].map(|(name, value)| {
+        json!({"type": "node", "name": name, "path": [name], "level": 1, "pmu": "cpu", "scope": scope,
+            "time_s": time_s, "value": value, "unit": "slots", "amount": value * 10.0})
+    })
+}
+
+fn count(time_s: Option<f64>, scope: &str, event: &str, value: f64) -> Value {
+    json!({"type": "count", "event": event, "pmu": "cpu", "scope": scope, "time_s": time_s, "value": value, "coverage": 1})
+}

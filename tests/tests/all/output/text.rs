@@ -1,0 +1,61 @@
+//! The view for a terminal.
+
+use super::{SAMPLES, STORY, count, lines, on_terminal, small_tree};
+use serde_json::json;
+
+#[test]
+fn a_terminal_gets_the_tree_the_verdict_and_the_next_command() {
+    assert_eq!(on_terminal(STORY, &[]).ok().stdout, include_str!("story.txt"));
+    on_terminal(STORY, &["-v"]).prints("   └─ ITLB_Misses");
+}
+
+#[test]
+fn the_pipeline_tells_one_story() {
+    let output = on_terminal(&[STORY, SAMPLES].concat(), &[]).ok();
+    let places = ["./app", "◀ bottleneck", "Loads wait", "walk_list", "app.c:41"].map(|text| output.stdout.find(text));
+    assert!(places.is_sorted() && places[0].is_some(), "{output}");
+    assert!(!output.stdout.contains("Next,"), "{output}");
+}
+
+#[test]
+fn the_next_command_observes_the_same_target() {
+    let records = STORY.replace(r#"["./app","two words"]"#, r#"[],"target":"process 12""#);
+    on_terminal(&records, &[]).prints("tdsample -e l3_miss:pp -p 12 --timeout");
+}
+
+#[test]
+fn doubt_is_said_plainly() {
+    on_terminal(&STORY.replace("clear", "tie"), &[]).prints("Tied bottleneck: Backend_Bound");
+    let short = STORY.replace(r#""clear""#, r#""too-little-data","needs_s":2"#);
+    let output = on_terminal(&short, &[]).prints("Too little data").prints("about 2.00 s");
+    assert!(!output.stdout.contains('◀') && !output.stdout.contains("Next,"), "{output}");
+}
+
+#[test]
+fn intervals_and_scopes_are_rows_under_one_heading() {
+    let slices = [(0.1, "CPU0", 10.0), (0.1, "CPU1", 20.0), (0.2, "CPU0", 30.0)];
+    let records = lines(slices.into_iter().flat_map(|(time, scope, retiring)| small_tree(Some(time), scope, retiring)));
+    let expected = "   time scope    Back  Retire
+  0.100 CPU0    90.0%   10.0%
+  0.100 CPU1    80.0%   20.0%
+  0.200 CPU0    70.0%   30.0%
+";
+    assert_eq!(on_terminal(&records, &[]).ok().stdout, expected);
+}
+
+#[test]
+fn many_counts_are_split_into_tables_that_fit() {
+    let records = lines((0..20).map(|event| count(Some(1.0), "all", &format!("event_{event}."), 1234.0)));
+    let output = on_terminal(&records, &[]).prints("event_0.").prints("event_19.");
+    assert_eq!(output.stdout.matches("1,234").count(), 20);
+    assert!(output.stdout.lines().all(|line| line.chars().count() <= 80), "{output}");
+}
+
+#[test]
+fn a_comparison_shows_what_moved_though_its_share_did_not() {
+    let change = json!({"type": "change", "name": "Retiring", "path": ["Retiring"], "before": 50, "after": 50,
+        "unit": "slots", "amount_before": 2e9, "amount_after": 1e9, "error": 2e7, "significant": true});
+    let note = json!({"type": "note", "code": "gate", "message": "The gate passed."});
+    let output = on_terminal(&lines([note, change]), &[]).prints("50.0% 50.0%  2.00 G 1.00 G  -50.0% ±1.0 ▼");
+    assert!(output.stdout.ends_with("▶ The gate passed.\n"), "{output}");
+}
