@@ -6,6 +6,8 @@ pub mod import;
 pub mod judge;
 pub mod listen;
 mod live;
+mod pool;
+mod sample;
 
 pub use cli::Cli;
 

@@ -126,13 +126,16 @@ impl Metric {
 
     /// By its name or an alias, in any case, with or without `tma_`.
     pub fn is_named(&self, name: &str) -> bool {
-        fn plain(name: &str) -> &str {
-            name.split_at_checked(4)
-                .filter(|(head, _)| head.eq_ignore_ascii_case("tma_"))
-                .map_or(name, |(_, rest)| rest)
-        }
-        std::iter::once(&self.name).chain(&self.aliases).any(|own| plain(own).eq_ignore_ascii_case(plain(name)))
+        std::iter::once(&self.name).chain(&self.aliases).any(|own| is_same_name(own, name))
     }
+}
+
+/// In the name of a metric, case and `tma_` do not matter.
+pub fn is_same_name(a: &str, b: &str) -> bool {
+    fn plain(name: &str) -> &str {
+        name.split_at_checked(4).filter(|(head, _)| head.eq_ignore_ascii_case("tma_")).map_or(name, |(_, rest)| rest)
+    }
+    plain(a).eq_ignore_ascii_case(plain(b))
 }
 
 /// A formula that stands in for an event that cannot be counted.

@@ -24,6 +24,9 @@ pub struct Run {
     pub model: Model,
     /// The mean over the repeats.
     pub elapsed_s: Option<f64>,
+    /// Half its 95% interval, for an import of `perf stat -r`, which has no `repeats`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub elapsed_error_s: Option<f64>,
     /// The workload's status as a shell gives it; null where there was no workload.
     pub exit_code: Option<i32>,
     /// A signal ended the measurement early.
@@ -31,6 +34,17 @@ pub struct Run {
     pub interrupted: bool,
     pub runs: u32,
     pub repeats: Vec<Repeat>,
+}
+
+impl Run {
+    /// Whether both have one model of CPU, as far as they say, so that their slots and nodes mean the same.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let (own, others) = (&self.model.name, &other.model.name);
+        let but_stepping = |run: &Self| run.cpuid.split('-').take(3).collect::<String>();
+        let is_unknown = self.cpuid.is_empty() || other.cpuid.is_empty();
+        (own == others || own.is_empty() || others.is_empty())
+            && (is_unknown || but_stepping(self) == but_stepping(other))
+    }
 }
 
 /// Where the formulas came from.
@@ -50,6 +64,9 @@ pub struct Repeat {
     pub elapsed_s: f64,
     pub user_s: Option<f64>,
     pub system_s: Option<f64>,
+    /// The time for which no thread was running or ready to run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_s: Option<f64>,
 }
 
 /// Where and when a result was measured.

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 const DURATION: u64 = 1;
 pub(super) const USER_TIME: u64 = 2;
 pub(super) const SYSTEM_TIME: u64 = 3;
+pub(super) const BLOCKED_TIME: u64 = 5;
 /// The kernel splits CPU time into user and system by where its ticks fall.
 const TICK_NS: f64 = 4e6;
 /// One normal error, as this many equal deviations.

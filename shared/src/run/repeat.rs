@@ -2,7 +2,7 @@
 
 use super::{
     Audience, Job, Policy,
-    accounts::{SYSTEM_TIME, USER_TIME},
+    accounts::{BLOCKED_TIME, SYSTEM_TIME, USER_TIME},
     describe,
     ledger::Ledger,
     session::Session,
@@ -103,7 +103,12 @@ impl Runner<'_, '_> {
         let mean =
             |of: fn(&Repeat) -> Option<f64>| Some(times.iter().map(of).sum::<Option<f64>>()? / times.len() as f64);
         let elapsed_s = mean(|once| Some(once.elapsed_s)).unwrap_or(0.0);
-        let times = Repeat { elapsed_s, user_s: mean(|once| once.user_s), system_s: mean(|once| once.system_s) };
+        let times = Repeat {
+            elapsed_s,
+            user_s: mean(|once| once.user_s),
+            system_s: mean(|once| once.system_s),
+            blocked_s: mean(|once| once.blocked_s),
+        };
         Ok((ledger.totals(sheet, plans, false), times, outcome))
     }
 
@@ -132,6 +137,7 @@ impl Runner<'_, '_> {
                 elapsed_s: outcome.elapsed.as_secs_f64(),
                 user_s: seconds(USER_TIME),
                 system_s: seconds(SYSTEM_TIME),
+                blocked_s: seconds(BLOCKED_TIME),
             },
             outcome,
         ))

@@ -60,7 +60,8 @@ impl Session<'_> {
     /// Gives the notes on what went wrong.
     pub fn run(mut self, control: Option<&mut Control>) -> Result<Vec<Note>> {
         let (timing, needs_accounts) = (&self.job.timing, Accounts::are_needed(&self.setup.sheet));
-        if needs_accounts {
+        // With the blocked time of each repeat, a gate can tell a slower program from a busier machine.
+        if needs_accounts || timing.repeats > 1 {
             self.target.keep_accounts();
         }
         let is_on = timing.delay.is_none();

@@ -1,5 +1,15 @@
 //! Files of `perf stat`, toplev and our own tools, into records.
 
+mod input;
+mod merge;
+mod outliers;
+mod perf;
+mod saved;
+pub mod syntax;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use input::Input;
+use merge::Runs;
 use shared::{
     Result,
     catalog::{Folders, MachineArgs},
@@ -7,6 +17,14 @@ use shared::{
     record::Record,
 };
 use std::{io::BufRead, path::PathBuf};
+
+/// The code of the note that says that a file is not whole.
+pub const CUT_OFF: &str = "cut-off";
+
+/// Less is read before a bar could be seen.
+const LEAST_BYTES_FOR_BAR: u64 = 20 << 20;
+
+type Emit<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
 
 /// What an import is asked for, and the machine that it runs on.
 #[derive(Debug, Clone, Default)]
@@ -19,12 +37,26 @@ pub struct Job {
     pub progress: bool,
 }
 
-/// Emits each interval's records, then the whole run's, and the `run` record last. `-` is stdin.
-pub fn import(
-    _files: &[PathBuf],
-    _job: &Job,
-    _stdin: &mut dyn BufRead,
-    _emit: &mut dyn FnMut(Record) -> Result<()>,
-) -> Result<()> {
-    todo!()
+/// Emits each interval's records, then the whole run's, and the `run` record last. Several runs are merged, and `-` is stdin.
+pub fn import(files: &[PathBuf], job: &Job, stdin: &mut dyn BufRead, emit: Emit) -> Result<()> {
+    let progress = progress_bar(files, job.progress);
+    let mut runs = Runs::new(job, files.len() > 1, emit);
+    for path in files {
+        let input = Input::open(path, stdin, &progress)?;
+        let name = input.name.clone();
+        let read = if input.is_saved_run { saved::import } else { perf::import };
+        read(input, job, &mut |record| runs.take(record, &name))?;
+    }
+    progress.finish_and_clear();
+    runs.finish()
+}
+
+fn progress_bar(files: &[PathBuf], wanted: bool) -> ProgressBar {
+    let bytes = files.iter().filter(|_| wanted).filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
+    match ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}") {
+        Ok(style) if bytes >= LEAST_BYTES_FOR_BAR => {
+            ProgressBar::new(bytes).with_style(style).with_finish(ProgressFinish::AndClear)
+        }
+        _ => ProgressBar::hidden(),
+    }
 }

@@ -1,0 +1,210 @@
+//! Several runs, such as the ranks of an MPI job, into one tree. A single run passes through as it is.
+
+use super::{Emit, Job, outliers::Outliers, saved::is_measurement};
+use crate::pool::Pool;
+use shared::{
+    Result,
+    catalog::{Catalog, MachineArgs},
+    record::{ALL, Finding, Mark, Node, Note, Origin, Record, Run, Verdict},
+};
+
+/// Notes may name their host or file, so that each run has its own.
+const MOST_NOTES: usize = 30;
+/// Siblings that are closer than this, in points, are not told apart.
+const RESOLUTION: f64 = 0.5;
+
+pub struct Runs<'a> {
+    job: &'a Job,
+    emit: Emit<'a>,
+    is_merging: bool,
+    /// The records that wait to see whether they are of the only run, or for the end of their run.
+    held: Vec<Record>,
+    /// The file of the held run, once that has ended.
+    ended_in: Option<String>,
+    kinds: Vec<Kind>,
+    notes: Vec<Note>,
+    has_values: bool,
+}
+
+/// The runs on one model of CPU, as only their slots are alike.
+#[derive(Default)]
+struct Kind {
+    run: Run,
+    pool: Pool,
+    /// One for each PMU and path.
+    findings: Vec<Finding>,
+    outliers: Outliers,
+}
+
+impl<'a> Runs<'a> {
+    pub fn new(job: &'a Job, is_merging: bool, emit: Emit<'a>) -> Self {
+        Self {
+            job,
+            emit,
+            is_merging,
+            held: Vec::new(),
+            ended_in: None,
+            kinds: Vec::new(),
+            notes: Vec::new(),
+            has_values: false,
+        }
+    }
+
+    pub fn take(&mut self, record: Record, file: &str) -> Result<()> {
+        if is_measurement(&record)
+            && let Some(file) = self.ended_in.take()
+        {
+            self.is_merging = true;
+            self.merge_held(&file);
+        }
+        let is_interval = record.origin().is_some_and(|origin| origin.time_s.is_some());
+        if !self.is_merging && (is_interval || (self.held.is_empty() && !is_measurement(&record))) {
+            return (self.emit)(record);
+        }
+        if matches!(record, Record::Run(_)) {
+            self.ended_in.get_or_insert_with(|| file.into());
+        }
+        self.held.extend((!is_interval).then_some(record));
+        Ok(())
+    }
+
+    fn merge_held(&mut self, file: &str) {
+        let held = std::mem::take(&mut self.held);
+        let run = held.iter().find_map(|record| if let Record::Run(run) = record { Some(run) } else { None });
+        let Some(run) = run.filter(|_| held.iter().any(is_measurement)) else { return };
+        let at = self.kinds.iter().position(|kind| kind.run.is_like(run)).unwrap_or_else(|| {
+            self.kinds.push(Kind { run: Run { runs: 0, ..run.clone() }, ..Kind::default() });
+            self.kinds.len() - 1
+        });
+        let kind = &mut self.kinds[at];
+        join(&mut kind.run, run, 1);
+        kind.pool.add(&held);
+        kind.outliers.add(run, file, &Pool::of(&held));
+        for record in held {
+            match record {
+                Record::Note(note) if self.notes.len() < MOST_NOTES && !self.notes.contains(&note) => {
+                    self.notes.push(note)
+                }
+                Record::Finding(finding) if kind.advice(&finding.origin.pmu, &finding.path).is_none() => {
+                    kind.findings.push(finding)
+                }
+                Record::Value(_) => self.has_values = true,
+                _ => {}
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        if !self.is_merging {
+            return self.held.into_iter().try_for_each(self.emit);
+        }
+        let file = self.ended_in.take().unwrap_or_default();
+        self.merge_held(&file);
+        let Some(first) = self.kinds.first() else {
+            return Err(shared::Error::usage("the files hold no counts to merge"));
+        };
+        let mut run =
+            Run { runs: 0, repeats: Vec::new(), elapsed_error_s: None, tool: "tdstat".into(), ..first.run.clone() };
+        let mut records = Vec::new();
+        for kind in &self.kinds {
+            let scope = if self.kinds.len() == 1 { ALL.into() } else { kind.label(&self.kinds) };
+            kind.report(&scope, self.job, &mut records);
+            join(&mut run, &kind.run, kind.run.runs);
+        }
+        run.target = Some(format!("{} merged runs", run.runs));
+        if self.kinds.len() > 1 {
+            let message = format!(
+                "The runs are from {} kinds of CPU, whose slots do not add up; each has its own tree",
+                self.kinds.len()
+            );
+            self.notes.push(Note::new("different-cpus", message));
+            (run.cpu, run.cpuid, run.model) = Default::default();
+        }
+        if self.has_values {
+            self.notes.push(Note::new(
+                "not-merged",
+                "Metrics outside the tree are ratios that do not add up, and are left out",
+            ));
+        }
+        records.extend(self.notes.into_iter().map(Record::from).chain([run.into()]));
+        records.into_iter().try_for_each(self.emit)
+    }
+}
+
+/// The runs are taken to be side by side, so the longest is the time of all.
+fn join(all: &mut Run, run: &Run, runs: u32) {
+    all.runs = all.runs.saturating_add(runs);
+    all.elapsed_s = if run.elapsed_s > all.elapsed_s { run.elapsed_s } else { all.elapsed_s };
+    all.exit_code = all.exit_code.filter(|&code| code != 0).or(run.exit_code).or(all.exit_code);
+    all.interrupted |= run.interrupted;
+    all.rank = None;
+    if all.host != run.host {
+        all.host.clear();
+    }
+    if all.command != run.command {
+        all.command.clear();
+    }
+}
+
+impl Kind {
+    fn label(&self, all: &[Self]) -> String {
+        let Run { model, cpuid, .. } = &self.run;
+        let name = if model.name.is_empty() { "unknown CPU" } else { &model.name };
+        let is_unique = all.iter().filter(|kind| kind.run.model.name == model.name).count() == 1;
+        if is_unique { name.into() } else { format!("{name} {cpuid}") }
+    }
+
+    fn advice(&self, pmu: &str, path: &[String]) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.origin.pmu == pmu && finding.path == path)
+    }
+
+    fn report(&self, scope: &str, job: &Job, out: &mut Vec<Record>) {
+        let nodes = self.pool.nodes(scope);
+        let mut trees: Vec<_> = nodes.chunk_by(|a, b| a.origin.pmu == b.origin.pmu).collect();
+        let size =
+            |tree: &[Node]| tree.iter().filter(|node| node.level == 1).filter_map(|node| node.amount).sum::<f64>();
+        trees.sort_by(|a, b| size(b).total_cmp(&size(a)));
+        let mut findings = Vec::new();
+        for tree in trees.into_iter().filter(|tree| tree.iter().any(|node| node.value.is_some())) {
+            let leaders = leaders(tree, &[]);
+            let verdict = if leaders.len() > 1 { Verdict::Tie } else { Verdict::Clear };
+            let ends = leaders.iter().copied().map(Some).chain(leaders.is_empty().then_some(None));
+            findings.extend(ends.map(|node| Finding { verdict, ..self.finding(&tree[0].origin, node, job) }));
+        }
+        out.extend(self.pool.counts(scope).into_iter().map(Record::from));
+        out.extend(nodes.into_iter().map(Record::from).chain(findings.into_iter().map(Record::from)));
+        out.extend(self.outliers.notes().into_iter().map(Record::from));
+    }
+
+    fn finding(&self, origin: &Origin, node: Option<&Node>, job: &Job) -> Finding {
+        let path = node.map(|node| node.path.clone()).unwrap_or_default();
+        let saved = self.advice(&origin.pmu, &path).filter(|finding| finding.verdict != Verdict::TooLittleData);
+        let own_advice = || Some(Catalog::open(&job.root, &job.folders, &MachineArgs::default()).ok()?.advice(&path));
+        let above = || (1..path.len()).rev().find_map(|level| self.advice(&origin.pmu, &path[..level]));
+        Finding {
+            origin: origin.clone(),
+            value: node.and_then(|node| node.value),
+            error: node.and_then(|node| node.error),
+            advice: saved.map(|finding| finding.advice.clone()).or_else(own_advice).unwrap_or_default(),
+            sample_events: saved.or_else(above).map(|finding| finding.sample_events.clone()).unwrap_or_default(),
+            path,
+            ..Finding::default()
+        }
+    }
+}
+
+/// Where the largest children that are over their thresholds lead, below `path`.
+fn leaders<'a>(tree: &'a [Node], path: &[String]) -> Vec<&'a Node> {
+    let is_child = |node: &&Node| node.path.split_last().is_some_and(|(_, parent)| parent == path);
+    let suspects =
+        || tree.iter().filter(is_child).filter(|node| node.over_threshold && !node.marks.contains(&Mark::Impossible));
+    let value = |node: &Node| node.value.unwrap_or(0.0);
+    let Some(largest) = suspects().max_by(|a, b| value(a).total_cmp(&value(b))) else { return Vec::new() };
+    let margin = |node: &Node| (largest.error.unwrap_or(0.0) + node.error.unwrap_or(0.0)).max(RESOLUTION);
+    let mut level: Vec<_> = suspects().filter(|node| value(largest) - value(node) <= margin(node)).collect();
+    level.sort_by(|a, b| value(b).total_cmp(&value(a)));
+    let ends = |node: &'a Node| {
+        Some(leaders(tree, &node.path)).filter(|below| !below.is_empty()).unwrap_or_else(|| vec![node])
+    };
+    level.into_iter().flat_map(ends).collect()
+}

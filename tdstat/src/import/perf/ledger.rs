@@ -1,0 +1,200 @@
+//! Folds counts into intervals, intervals into runs, and runs of one workload into its repeats.
+
+use super::{
+    binding::Binding,
+    cpu, report,
+    table::Table,
+    tally::{Absence, Tally},
+};
+use crate::import::{
+    Emit, Job,
+    syntax::{Reading, is_hardware_scope},
+};
+use rustc_hash::FxHashMap;
+use shared::{
+    Result,
+    analyse::Analysis,
+    record::{Record, Repeat},
+};
+
+/// Further runs are averaged into these, in turn.
+const MOST_REPEATS: u32 = 100;
+
+pub struct Ledger<'a> {
+    pub run: OpenRun,
+    pub(super) job: &'a Job,
+    pub(super) emit: Emit<'a>,
+    pub(super) table: Table,
+    pub(super) workloads: Vec<Workload>,
+    pub(super) binding: Option<Binding>,
+    workload_ids: FxHashMap<String, usize>,
+    named_cpu: Option<String>,
+    /// Where the intervals of earlier runs ended.
+    offset_s: f64,
+}
+
+#[derive(Default)]
+pub struct OpenRun {
+    /// The end of the open interval.
+    pub time_s: Option<f64>,
+    pub elapsed_s: Option<f64>,
+    pub error_s: Option<f64>,
+    pub user_s: Option<f64>,
+    pub system_s: Option<f64>,
+    target: String,
+    perf_runs: u32,
+    /// Known from the first count on.
+    workload: Option<usize>,
+    /// The end of the interval before the open one, and the length of all up to there.
+    start_s: f64,
+    counted_s: Option<f64>,
+    /// The open interval's `duration_time`.
+    duration_s: Option<f64>,
+    lines: usize,
+    lines_before: usize,
+    /// perf leaves out the threads that did not run, so intervals differ in their lines.
+    has_threads: bool,
+}
+
+/// All the runs that have one header.
+#[derive(Default)]
+pub struct Workload {
+    /// As in the header: `'sleep 1'`, `process id '12'`.
+    pub target: String,
+    pub runs: u32,
+    /// The runs that each of those is the mean of, after `-r`.
+    pub perf_runs: u32,
+    pub error_s: Option<f64>,
+    pub repeats: Vec<Repeat>,
+    /// The sum of the times, and the number of runs that have one.
+    elapsed: (f64, u32),
+}
+
+impl Workload {
+    pub fn elapsed_s(&self) -> Option<f64> {
+        (self.elapsed.1 > 0).then(|| self.elapsed.0 / f64::from(self.elapsed.1))
+    }
+
+    fn is_system_wide(&self) -> bool {
+        self.target.starts_with("'system wide") || self.target.starts_with("'CPU(s)")
+    }
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(job: &'a Job, emit: Emit<'a>) -> Self {
+        let (run, table, workloads, workload_ids) = Default::default();
+        Self { run, job, emit, table, workloads, binding: None, workload_ids, named_cpu: None, offset_s: 0.0 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.table.names.is_empty()
+    }
+
+    pub fn knows(&self, event: &str) -> bool {
+        self.table.knows(event)
+    }
+
+    pub fn has_open_run(&self) -> bool {
+        self.run.workload.is_some()
+    }
+
+    pub fn has_intervals(&self) -> bool {
+        self.run.time_s.is_some()
+    }
+
+    pub fn is_interval_short(&self) -> bool {
+        self.run.lines < self.run.lines_before && !self.run.has_threads
+    }
+
+    pub fn name_run(&mut self, target: &str, runs: u32) {
+        (self.run.target, self.run.perf_runs) = (target.into(), runs);
+    }
+
+    pub fn name_cpu(&mut self, model: &str) {
+        self.named_cpu.get_or_insert_with(|| model.into());
+    }
+
+    pub fn add(&mut self, reading: &Reading, value: Result<f64, Absence>, coverage: f64) -> Result<()> {
+        let run = &mut self.run;
+        let workload = *run.workload.get_or_insert_with(|| {
+            run.has_threads = !reading.scope.is_empty() && !is_hardware_scope(&reading.scope);
+            *self.workload_ids.entry(run.target.clone()).or_insert_with(|| {
+                self.workloads.push(Workload { target: run.target.clone(), ..Workload::default() });
+                self.workloads.len() - 1
+            })
+        });
+        (run.time_s, run.lines) = (reading.time_s, run.lines + 1);
+        // Over several CPUs or threads, some releases give its sum.
+        if reading.event.starts_with("duration_time") && (reading.scope.is_empty() || reading.scope.starts_with("CPU"))
+        {
+            run.duration_s = run.duration_s.or(value.ok().filter(|&ns| ns > 0.0).map(|ns| ns / 1e9));
+        }
+        self.table.cell(workload, reading)?.add(value, coverage, reading.spread);
+        Ok(())
+    }
+
+    /// Binds the names anew if there are more of them.
+    fn bind(&mut self, workload: usize) -> Result<Binding> {
+        if let Some(binding) = self.binding.take().filter(|binding| binding.meanings.len() == self.table.names.len()) {
+            return Ok(binding);
+        }
+        let label = self.table.scopes.first().map_or("", |scope| &scope.label);
+        let is_summed = label == shared::record::ALL && self.workloads[workload].target.starts_with("'system wide");
+        let core_wide = is_summed || (is_hardware_scope(label) && !label.starts_with("CPU"));
+        let mut binding = cpu::bind(&self.table.names, self.named_cpu.as_deref(), self.job, core_wide)?;
+        binding.refusal.take().map_or(Ok(binding), Err)
+    }
+
+    /// Emits the open interval's records, if it has a time, and adds it to the sums.
+    pub fn end_interval(&mut self, whole: bool) -> Result<()> {
+        let Some(at) = self.run.workload else { return Ok(()) };
+        let binding = self.bind(at)?;
+        let (run, workload) = (&mut self.run, &self.workloads[at]);
+        let duration_s = run.duration_s.take().or(run.time_s.map(|time| time - run.start_s));
+        let time_s = run.time_s.map(|time| time + self.offset_s);
+        let analysis = Analysis::new(&binding.catalog, &binding.sheet);
+        let (mut tallies, mut records): (Vec<Option<Tally>>, Vec<Record>) = Default::default();
+        for scope in std::mem::take(&mut self.table.open) {
+            self.table.close(scope, &mut tallies);
+            if !workload.is_system_wide() && !is_hardware_scope(&self.table.scopes[scope].label) {
+                binding.weigh_by_residency(&mut tallies);
+            }
+            if let Some(time_s) = time_s {
+                let interval = report::Interval { scope: &self.table.scopes[scope].label, time_s, duration_s };
+                interval.report(&self.table.names, &tallies, &binding, &analysis, &mut records);
+                records.drain(..).try_for_each(&mut *self.emit)?;
+            }
+            let sums = self.table.sums(scope, (workload.runs % MOST_REPEATS) as usize);
+            for (sum, tally) in sums.iter_mut().zip(&tallies) {
+                tally
+                    .iter()
+                    .for_each(|tally| sum.add(tally, workload.runs, duration_s.unwrap_or(1.0).max(1e-9), whole));
+            }
+        }
+        run.counted_s = duration_s.map(|duration| duration + run.counted_s.unwrap_or(0.0));
+        (run.start_s, run.lines_before, run.lines) = (run.time_s.unwrap_or(0.0), run.lines, 0);
+        self.binding = Some(binding);
+        Ok(())
+    }
+
+    pub fn end_run(&mut self, whole: bool) -> Result<()> {
+        self.end_interval(whole)?;
+        let run = std::mem::take(&mut self.run);
+        let Some(workload) = run.workload.map(|at| &mut self.workloads[at]) else { return Ok(()) };
+        self.offset_s += run.start_s;
+        workload.runs = workload.runs.saturating_add(1);
+        (workload.perf_runs, workload.error_s) = (run.perf_runs, run.error_s);
+        if let Some(elapsed_s) = run.elapsed_s.or(run.counted_s) {
+            workload.elapsed = (workload.elapsed.0 + elapsed_s, workload.elapsed.1.saturating_add(1));
+            if workload.runs <= MOST_REPEATS && run.perf_runs <= 1 {
+                workload.repeats.push(Repeat {
+                    elapsed_s,
+                    user_s: run.user_s,
+                    system_s: run.system_s,
+                    ..Repeat::default()
+                });
+            }
+        }
+        Ok(())
+    }
+}

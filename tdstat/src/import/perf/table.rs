@@ -1,0 +1,122 @@
+//! The counts of a file, by scope and event. Only the open interval and the sums are kept.
+
+use super::{
+    name::Name,
+    tally::{Cell, Sum, Tally},
+};
+use crate::import::syntax::Reading;
+use rustc_hash::FxHashMap;
+use shared::{Error, Result, record::ALL};
+
+const MOST_EVENTS: usize = 20_000;
+/// Of scopes times events times repeats: 512 CPUs with 8,000 events, or 100,000 threads with 40.
+const MOST_CELLS: usize = 4_200_000;
+
+#[derive(Default)]
+pub struct Table {
+    pub names: Vec<Name>,
+    pub scopes: Vec<Scope>,
+    /// The scopes that have lines in the open interval.
+    pub open: Vec<usize>,
+    name_ids: FxHashMap<String, usize>,
+    /// By workload.
+    scope_ids: Vec<FxHashMap<String, usize>>,
+    label: String,
+    cells: usize,
+}
+
+#[derive(Default)]
+pub struct Scope {
+    pub label: String,
+    /// Which of the file's workloads it belongs to.
+    pub workload: usize,
+    /// By repeat, and then by name.
+    pub sums: Vec<Vec<Sum>>,
+    /// By name; empty while the scope is not open.
+    cells: Vec<Cell>,
+    width: usize,
+}
+
+impl Table {
+    pub fn knows(&self, event: &str) -> bool {
+        self.name_ids.contains_key(event)
+    }
+
+    pub fn cell(&mut self, workload: usize, reading: &Reading) -> Result<&mut Cell> {
+        let (name, at) = (self.name(reading)?, self.scope(workload, reading));
+        let scope = &mut self.scopes[at];
+        if scope.cells.is_empty() {
+            self.open.push(at);
+        }
+        if name >= scope.cells.len() {
+            self.cells += (name + 1).saturating_sub(scope.width) * scope.sums.len().max(1);
+            scope.width = scope.width.max(name + 1);
+            scope.cells.resize(scope.width, Cell::default());
+        }
+        if self.cells > MOST_CELLS {
+            let message = format!("more than the limit of {MOST_CELLS} counts, over all scopes, events and repeats");
+            return Err(Error::usage(message).with_fix("keep some of the scopes or events, with grep"));
+        }
+        Ok(&mut scope.cells[name])
+    }
+
+    fn name(&mut self, reading: &Reading) -> Result<usize> {
+        if let Some(&id) = self.name_ids.get(&*reading.event) {
+            return Ok(id);
+        }
+        if self.names.len() == MOST_EVENTS {
+            return Err(Error::usage(format!("more than the limit of {MOST_EVENTS} different events")));
+        }
+        self.name_ids.insert(reading.event.to_string(), self.names.len());
+        self.names.push(Name::new(&reading.event, reading.unit));
+        Ok(self.names.len() - 1)
+    }
+
+    fn scope(&mut self, workload: usize, reading: &Reading) -> usize {
+        let label = match (&*reading.cgroup, &*reading.scope) {
+            ("", "") => ALL,
+            (only, "") | ("", only) => only,
+            (cgroup, scope) => {
+                self.label.clear();
+                self.label.extend([cgroup, " ", scope]);
+                &self.label
+            }
+        };
+        self.scope_ids.resize_with(self.scope_ids.len().max(workload + 1), Default::default);
+        let ids = &mut self.scope_ids[workload];
+        ids.get(label).copied().unwrap_or_else(|| {
+            ids.insert(label.into(), self.scopes.len());
+            self.scopes.push(Scope { label: label.into(), workload, ..Scope::default() });
+            self.scopes.len() - 1
+        })
+    }
+
+    /// Ends the open interval of a scope. The tallies are by name.
+    pub fn close(&mut self, scope: usize, tallies: &mut Vec<Option<Tally>>) {
+        let cells = &mut self.scopes[scope].cells;
+        // Each event of a kind of box has a line for each box. One that has more is also in several groups.
+        let mut boxes = FxHashMap::default();
+        for (name, cell) in self.names.iter().zip(&*cells).filter(|(_, cell)| cell.lines > 0) {
+            if let Some(kind) = &name.boxes {
+                boxes.entry(kind).and_modify(|least: &mut u32| *least = cell.lines.min(*least)).or_insert(cell.lines);
+            }
+        }
+        let close = |(name, cell): (&Name, Cell)| {
+            (cell.lines > 0)
+                .then(|| cell.close(name.boxes.as_ref().and_then(|kind| boxes.get(kind).copied()).unwrap_or(1)))
+        };
+        tallies.clear();
+        tallies.extend(self.names.iter().zip(cells.drain(..)).map(close));
+    }
+
+    /// The sums of a scope in one repeat, by name.
+    pub fn sums(&mut self, scope: usize, repeat: usize) -> &mut [Sum] {
+        let scope = &mut self.scopes[scope];
+        if repeat >= scope.sums.len() {
+            self.cells += (repeat + 1 - scope.sums.len().max(1)) * scope.width;
+            scope.sums.resize(repeat + 1, Vec::new());
+        }
+        scope.sums[repeat].resize(scope.width, Sum::default());
+        &mut scope.sums[repeat]
+    }
+}

@@ -1,0 +1,196 @@
+//! perf's `-x`: `[time] [scope [CPUs]] value unit event [cgroup] [spread] run-time coverage [metric unit]`.
+//!
+//! perf quotes nothing, so the separator also turns up within events, names and numbers. The fields are therefore
+//! told by what they hold and not by their position.
+
+use super::{
+    Format, Line, Mark, Reading, Value,
+    number::ungrouped,
+    words::{is_aggregate, is_digits, is_event, is_scope, may_be_event},
+};
+use std::{borrow::Cow, ops::Range};
+
+const MOST_FIELDS: usize = 64;
+/// The most separators that are tried on one line.
+const MOST_GUESSES: usize = 12;
+/// The event comes no later than this, even with the separator in a thread's name and in numbers.
+const LAST_EVENT_FIELD: usize = 10;
+
+#[derive(Default)]
+pub(super) struct Parser {
+    separator: String,
+    fields: Vec<Range<usize>>,
+}
+
+impl Parser {
+    /// With the separator of the last count.
+    pub fn count<'a>(&mut self, line: &'a str) -> Option<Line<'a>> {
+        (!self.separator.is_empty()).then_some(())?;
+        Row::split(line, &self.separator, &mut self.fields).read()
+    }
+
+    /// The run time and the coverage are neighbours, so the separator is among the signs between two digits.
+    pub fn detect<'a>(&mut self, line: &'a str) -> Option<Line<'a>> {
+        let between = line.split(|sign: char| sign.is_ascii_digit()).map(|signs| signs.trim_matches('"'));
+        let mut guesses: Vec<&str> = Vec::new();
+        for guess in between
+            .filter(|signs| !signs.is_empty() && !signs.contains(|sign: char| sign.is_alphabetic() || sign == '.'))
+        {
+            let guess = Some(guess.trim_matches(' ')).filter(|guess| !guess.is_empty()).unwrap_or(" ");
+            if !guesses.contains(&guess) && guesses.len() < MOST_GUESSES {
+                guesses.push(guess);
+            }
+        }
+        let mut damaged = None;
+        for guess in guesses {
+            match Row::split(line, guess, &mut self.fields).read() {
+                Some(Line::Count(reading)) => {
+                    self.separator = guess.into();
+                    return Some(Line::Count(reading));
+                }
+                other => damaged = damaged.or(other.filter(|_| guess != " ")),
+            }
+        }
+        damaged
+    }
+}
+
+struct Row<'a, 'p> {
+    line: &'a str,
+    separator: &'p str,
+    fields: &'p [Range<usize>],
+}
+
+impl<'a, 'p> Row<'a, 'p> {
+    /// A spreadsheet may have put quotes around fields.
+    fn split(line: &'a str, separator: &'p str, fields: &'p mut Vec<Range<usize>>) -> Self {
+        let (bytes, mut start) = (line.as_bytes(), 0);
+        let find = |from: usize| match separator.as_bytes() {
+            [sign] => bytes[from..].iter().position(|byte| byte == sign),
+            _ => line[from..].find(separator),
+        };
+        fields.clear();
+        while start <= line.len() && fields.len() < MOST_FIELDS {
+            let closer = match bytes.get(start) {
+                Some(b'"') => line[start + 1..].find('"').map(|length| length + 2),
+                Some(b'<') => line[start..].find('>'),
+                _ => None,
+            };
+            let from = start + closer.unwrap_or(0);
+            let end = find(from).map_or(line.len(), |length| from + length);
+            let is_padding = |byte: &&u8| matches!(byte, b' ' | b'"' | b'\t');
+            let first = start + bytes[start..end].iter().take_while(is_padding).count();
+            fields.push(first..end - bytes[first..end].iter().rev().take_while(is_padding).count());
+            start = end + separator.len();
+        }
+        Self { line, separator, fields }
+    }
+
+    fn field(&self, at: usize) -> &'a str {
+        self.fields.get(at).map_or("", |range| &self.line[range.clone()])
+    }
+
+    /// Fields that are one thing, with the separators between them.
+    fn span(&self, fields: Range<usize>) -> &'a str {
+        if fields.is_empty() {
+            ""
+        } else {
+            &self.line[self.fields[fields.start].start..self.fields[fields.end - 1].end]
+        }
+    }
+
+    fn read(&self) -> Option<Line<'a>> {
+        let mut damaged = None;
+        for at in 2..self.fields.len().min(LAST_EVENT_FIELD) {
+            let (value, unit) = (self.field(at - 2), self.field(at - 1));
+            let is_unit =
+                unit.is_empty() || (unit.contains(|sign: char| !sign.is_ascii_digit()) && Value::parse(unit).is_none());
+            if !is_unit || value.is_empty() || !may_be_event(self.field(at)) {
+                continue;
+            }
+            let Some((mut reading, is_split)) = self.after_unit(at) else { continue };
+            reading.unit = unit;
+            if self.before_unit(at - 1, is_split, &mut reading).is_some() {
+                return Some(Line::Count(reading));
+            }
+            if is_event(&reading.event) && (unit.is_empty() || Value::parse(value).is_some()) {
+                damaged = damaged.or(Some(Line::Damaged(self.span(0..at - 1), Format::Csv)));
+            }
+        }
+        damaged
+    }
+
+    /// From the event on. Also gives whether decimal commas split the numbers in two.
+    fn after_unit(&self, at: usize) -> Option<(Reading<'a>, bool)> {
+        let (event, end) = self.event(at)?;
+        (end..self.fields.len()).find_map(|tail| {
+            let (reading, is_split) = self.tail(tail)?;
+            let is_exact = is_split || reading.decimal.is_some();
+            let reading = Reading { event: event.clone(), cgroup: self.span(end..tail).into(), ..reading };
+            (is_exact || is_event(&event)).then_some((reading, is_split))
+        })
+    }
+
+    /// The event, and the field after it.
+    fn event(&self, at: usize) -> Option<(Cow<'a, str>, usize)> {
+        let mut slashes = 0;
+        let goes_on = |next: &str| match self.separator {
+            ":" => next.starts_with(char::is_alphabetic),
+            _ => next.starts_with('['),
+        };
+        let end = 1
+            + (at..self.fields.len()).find(|&last| {
+                slashes += self.field(last).bytes().filter(|&byte| byte == b'/').count();
+                slashes != 1 && !goes_on(self.field(last + 1))
+            })?;
+        let whole = self.span(at..end);
+        if end == at + 1
+            || (matches!(self.separator, "," | ":" | " ") && !whole.contains(['"', ' ']))
+            || self.separator == " "
+        {
+            return Some((whole.into(), end));
+        }
+        // A spreadsheet has split the event at its commas, and saved the parts in its own way.
+        Some(((at..end).map(|part| self.field(part)).collect::<Vec<_>>().join(",").into(), end))
+    }
+
+    /// `[spread] run-time coverage`, if they start here.
+    fn tail(&self, mut at: usize) -> Option<(Reading<'a>, bool)> {
+        let mut reading = Reading { format: Format::Csv, ..Reading::default() };
+        let is_comma = self.separator == ",";
+        let width = 1 + usize::from(is_comma && is_digits(self.field(at)) && self.field(at + 1).ends_with('%'));
+        if self.field(at + width - 1).ends_with('%') {
+            reading.spread = Some(ungrouped(self.span(at..at + width).trim_end_matches('%'))? / 100.0);
+            at += width;
+        }
+        super::Number::parse(self.field(at))?;
+        let (whole, next) = (self.field(at + 1), self.field(at + 2));
+        let is_split =
+            is_comma && is_digits(whole) && next.len() == 2 && is_digits(next) && (whole != "100" || next == "00");
+        let percent = self.span(at + 1..(at + 2 + usize::from(is_split)).min(self.fields.len()));
+        let coverage = ungrouped(percent).filter(|&percent| percent <= 101.0)?;
+        (reading.coverage, reading.decimal) = (Some(coverage / 100.0), Mark::within(percent));
+        Some((reading, is_split))
+    }
+
+    /// `[time] [scope [CPUs]] value`, which end before field `end`.
+    fn before_unit(&self, end: usize, is_split: bool, reading: &mut Reading<'a>) -> Option<()> {
+        let has_digits = |at: usize, count: usize| self.field(at).len() == count && is_digits(self.field(at));
+        let mut at = 0;
+        if is_split && end > 2 && is_digits(self.field(0)) && has_digits(1, 9) {
+            (reading.time_s, at) = (ungrouped(self.span(0..2)), 2);
+        } else if end > 1 && self.field(0).contains(['.', ',']) {
+            reading.time_s = ungrouped(self.field(0));
+            at = reading.time_s.is_some().into();
+        } else if end > 1 && self.field(0).eq_ignore_ascii_case("summary") {
+            at = 1;
+        }
+        if let Some(after) = (at + 1..end).rfind(|&after| is_scope(self.span(at..after))) {
+            reading.scope = self.span(at..after).into();
+            at = after + usize::from(is_aggregate(&reading.scope) && after + 1 < end && is_digits(self.field(after)));
+        }
+        (at + 1 == end || (is_split && at + 2 == end && has_digits(at + 1, 2))).then_some(())?;
+        reading.value = Value::parse(self.span(at..end))?;
+        Some(())
+    }
+}

@@ -1,0 +1,110 @@
+//! One line of `perf stat`, in any of its three formats, into what it says.
+
+mod csv;
+mod json;
+mod number;
+mod text;
+mod words;
+
+pub use number::{Mark, Number};
+pub use words::{is_event, is_hardware_scope};
+
+use std::borrow::Cow;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Line<'a> {
+    Count(Reading<'a>),
+    /// Laid out as a count, with this where its number should be.
+    Damaged(&'a str, Format),
+    /// What perf puts above each run in a file, or toplev's column names.
+    Start,
+    Header {
+        target: &'a str,
+        runs: u32,
+    },
+    /// With the standard error of the mean, after `-r`.
+    Elapsed {
+        seconds: Number,
+        error: Option<f64>,
+    },
+    User(f64),
+    System(f64),
+    /// The CPU, as `--model` takes it.
+    Cpu(&'a str),
+    Other,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Reading<'a> {
+    pub format: Format,
+    pub time_s: Option<f64>,
+    /// Empty where the counts are not broken down.
+    pub scope: Cow<'a, str>,
+    pub cgroup: Cow<'a, str>,
+    pub value: Value<'a>,
+    pub unit: &'a str,
+    pub event: Cow<'a, str>,
+    /// Text leaves it out where it is 1.
+    pub coverage: Option<f64>,
+    /// The standard error of the mean of `-r`, as a share of the value.
+    pub spread: Option<f64>,
+    /// The decimal mark of the line's other numbers.
+    pub decimal: Option<Mark>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Text,
+    Csv,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Value<'a> {
+    /// With its spelling.
+    Counted(Number, &'a str),
+    #[default]
+    NotCounted,
+    NotSupported,
+}
+
+impl<'a> Value<'a> {
+    fn parse(text: &'a str) -> Option<Self> {
+        match Number::parse(text) {
+            Some(number) => Some(Self::Counted(number, text)),
+            None if text.eq_ignore_ascii_case("<not counted>") => Some(Self::NotCounted),
+            None => text.eq_ignore_ascii_case("<not supported>").then_some(Self::NotSupported),
+        }
+    }
+}
+
+/// Remembers what the lines so far were like, to try that first.
+#[derive(Default)]
+pub struct Parser {
+    csv: csv::Parser,
+    was_text: bool,
+}
+
+impl Parser {
+    pub fn parse<'a>(&mut self, line: &'a str) -> Line<'a> {
+        // A mail's quote marks may come first.
+        let line = line.trim_start_matches([' ', '\t', '>', '\u{feff}']);
+        if line.starts_with(['{', '[']) {
+            return json::parse(line);
+        }
+        if let Some(known) = if self.was_text { text::count(line) } else { self.csv.count(line) }
+            && matches!(known, Line::Count(_))
+        {
+            return known;
+        }
+        if let Some(frame) = text::frame(line) {
+            return frame;
+        }
+        let parsed = self.csv.detect(line).or_else(|| text::count(line)).or_else(|| self.csv.count(line));
+        if let Some(Line::Count(reading)) = &parsed {
+            self.was_text = reading.format == Format::Text;
+        }
+        parsed.unwrap_or(Line::Other)
+    }
+}

@@ -1,0 +1,100 @@
+//! The changes, into a sentence that says which node accounts for them.
+
+use shared::record::Change;
+
+/// A node that moved against the main one is named if it moved by this much of it.
+const NOTABLE: f64 = 0.2;
+/// Shares that moved by fewer points than this are the same.
+const SAME_SHARES: f64 = 1.0;
+
+pub fn explain(changes: &[Change]) -> String {
+    let whole = |name: &str| changes.iter().find(|change| change.name == name && change.path.is_empty());
+    let opening = match ["time", "cpu_time", "cycles"].into_iter().find_map(whole) {
+        Some(change) => format!("The {} {}", change.name.replace("cpu_", "CPU "), movement(change)),
+        None => "The runs have no time in common".into(),
+    };
+    let tops: Vec<_> = changes.iter().filter(|change| change.path.len() == 1).collect();
+    let moved = || tops.iter().copied().filter(|change| change.significant);
+    let total: f64 = tops.iter().map(|change| difference(change)).sum();
+    let Some(largest) = moved().max_by(|a, b| difference(a).abs().total_cmp(&difference(b).abs())) else {
+        let why = if tops.is_empty() { "the runs have no node in common" } else { "no node moved beyond its noise" };
+        return format!("{opening}; {why}.");
+    };
+    let is_net = total.abs() > NOTABLE * difference(largest).abs() && largest.amount_before.is_some();
+    let sign = if is_net { total.signum() } else { 1.0 };
+    let furthest = |sign: f64| {
+        let found = moved().max_by(|a, b| (sign * difference(a)).total_cmp(&(sign * difference(b))));
+        found.filter(|change| sign * difference(change) > NOTABLE * difference(largest).abs())
+    };
+    let main = furthest(sign).unwrap_or(largest);
+    let name = |change| describe(deepest(change, changes), changes);
+    let against = furthest(-difference(main).signum());
+    let mut story = match against {
+        Some(against) if !is_net => format!("the {} moved from {} to {}", main.unit, name(against), name(main)),
+        Some(against) => format!("{} accounts for the difference, against {}", name(main), name(against)),
+        None if is_net && difference(main).abs() < total.abs() / 2.0 => {
+            format!("{} accounts for the largest part of the difference", name(main))
+        }
+        None => format!("{} accounts for most of the difference", name(main)),
+    };
+    if tops.iter().all(|change| shift(change).abs() < SAME_SHARES) {
+        story += &format!(
+            "; the shares are the same, so this is {} of the same work",
+            if total < 0.0 { "less" } else { "more" }
+        );
+    }
+    format!("{opening}: {story}.")
+}
+
+fn movement(change: &Change) -> String {
+    match relative(change.before, change.after) {
+        Some(percent) if change.significant => {
+            format!("{} by {:.1}%", if percent > 0.0 { "rose" } else { "fell" }, percent.abs())
+        }
+        Some(percent) => format!("did not change significantly ({percent:+.1}%)"),
+        None => "cannot be compared".into(),
+    }
+}
+
+fn relative(before: Option<f64>, after: Option<f64>) -> Option<f64> {
+    Some(100.0 * (after? / before.filter(|&before| before > 0.0)? - 1.0))
+}
+
+/// Of the share, in points.
+fn shift(change: &Change) -> f64 {
+    change.after.unwrap_or(0.0) - change.before.unwrap_or(0.0)
+}
+
+/// Of the amount, or else of the share.
+fn difference(change: &Change) -> f64 {
+    change.amount_after.zip(change.amount_before).map_or(shift(change), |(after, before)| after - before)
+}
+
+/// The difference as a share of the baseline's whole, so that a node in cycles compares with its parent in slots.
+fn weight(change: &Change, all: &[Change]) -> f64 {
+    let mut alike = all.iter().filter(|other| other.origin == change.origin && other.unit == change.unit);
+    let whole = alike.find_map(|other| Some(other.amount_before? / other.before.filter(|&share| share > 0.0)?));
+    difference(change) / whole.unwrap_or(1.0)
+}
+
+/// Goes down as long as one child has most of its parent's difference.
+fn deepest<'a>(change: &'a Change, all: &'a [Change]) -> &'a Change {
+    let is_child = |other: &&Change| {
+        other.origin == change.origin && other.path.split_last().is_some_and(|(_, parent)| parent == change.path)
+    };
+    let part = |child: &Change| weight(child, all) / weight(change, all);
+    let main = all.iter().filter(is_child).filter(|child| child.significant).max_by(|a, b| part(a).total_cmp(&part(b)));
+    main.filter(|child| part(child) > 0.5).map_or(change, |child| deepest(child, all))
+}
+
+fn describe(change: &Change, all: &[Change]) -> String {
+    let is_hybrid = all.iter().any(|other| !other.path.is_empty() && other.origin.pmu != change.origin.pmu);
+    let pmu = if is_hybrid { format!(" on {}", change.origin.pmu) } else { String::new() };
+    let amount = match relative(change.amount_before, change.amount_after) {
+        Some(percent @ 900.0..) => format!("{:.0} times the {}, ", percent / 100.0 + 1.0, change.unit),
+        Some(percent) => format!("{percent:+.0}% {}, ", change.unit),
+        None => String::new(),
+    };
+    let (before, after) = (change.before.unwrap_or(0.0), change.after.unwrap_or(0.0));
+    format!("{}{pmu} ({amount}share {before:.1}% to {after:.1}%)", change.path.join(" > "))
+}

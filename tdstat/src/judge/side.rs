@@ -1,0 +1,114 @@
+//! One of the two runs that are compared.
+
+use crate::{
+    import::{self, CUT_OFF, Job},
+    pool::Pool,
+    sample::Sample,
+};
+use shared::{
+    Error, Result,
+    plan::sheet::Selection,
+    record::{Count, Record, Repeat, Run},
+};
+use std::{io, path::Path};
+
+/// How much a single run is assumed to vary: a share of each measure, and for times a little more, for start-up.
+pub const ASSUMED_NOISE: f64 = 0.01;
+pub const ASSUMED_NOISE_S: f64 = 0.0005;
+
+#[derive(Default)]
+pub struct Side {
+    pub run: Run,
+    /// The counts, nodes and values of the whole run.
+    pub records: Vec<Record>,
+    /// What shows that its file was cut off.
+    cut: Option<String>,
+}
+
+impl Side {
+    pub fn read(path: &Path, job: &Job) -> Result<Self> {
+        if path == "-" {
+            return Err(Error::usage("the baseline must be a file, not stdin"));
+        }
+        let mut side = Self::default();
+        // A perf file gives every node that it can, and the metrics that this run is asked for.
+        let level = (!job.selection.metrics.is_empty()).then_some(6);
+        let job = Job {
+            selection: Selection { level, metrics: job.selection.metrics.clone(), nodes: Vec::new() },
+            ..job.clone()
+        };
+        let mut observe = |record| {
+            side.observe(&record);
+            Ok(())
+        };
+        let fix = "save one with: tdstat -r5 -o FILE -- COMMAND";
+        let with_context = |error: Error| Error { fix: error.fix.clone().or(Some(fix.into())), ..error.at("baseline") };
+        import::import(&[path.into()], &job, &mut io::empty(), &mut observe).map_err(with_context)?;
+        let fault =
+            side.cut.take().or_else(|| side.records.is_empty().then(|| format!("{} holds no counts", path.display())));
+        fault.map_or(Ok(side), |fault| Err(with_context(Error::usage(fault))))
+    }
+
+    pub fn observe(&mut self, record: &Record) {
+        match record {
+            // A pipeline's file ends with the run of tdsample.
+            Record::Run(run) if self.run.tool.is_empty() => self.run = run.clone(),
+            Record::Note(note) if note.code == CUT_OFF => self.cut = Some(note.message.clone()),
+            Record::Count(_) | Record::Node(_) | Record::Value(_)
+                if record.origin().is_some_and(|origin| origin.time_s.is_none()) =>
+            {
+                self.records.push(record.clone());
+            }
+            _ => {}
+        }
+    }
+
+    /// A run that ended early would look fast.
+    pub fn check_complete(&self, name: &str) -> Result<()> {
+        let fault = match self.run.exit_code {
+            _ if self.cut.is_some() => "is cut off".into(),
+            _ if self.run.interrupted => "was interrupted".into(),
+            Some(code @ 1..) => format!("failed with status {code}"),
+            _ => return Ok(()),
+        };
+        Err(Error::unmeasurable(format!("{name} {fault}, so its time means nothing")))
+    }
+
+    /// None unless each repeat has it.
+    pub fn times(&self, of: impl Fn(&Repeat) -> Option<f64>) -> Option<Vec<f64>> {
+        self.run.repeats.iter().map(of).collect::<Option<Vec<_>>>().filter(|times| !times.is_empty())
+    }
+
+    pub fn time(&self) -> Option<Sample> {
+        let repeats = self.times(|repeat| Some(repeat.elapsed_s)).unwrap_or_default();
+        Some(Sample::recorded(self.run.elapsed_s?, &repeats, self.run.elapsed_error_s, self.run.runs as usize))
+    }
+
+    pub fn cpu_time(&self, pool: &Pool) -> Option<Sample> {
+        self.times(cpu_s).and_then(|times| Sample::of(&times)).or_else(|| {
+            let counts = pool.counts("");
+            let clock = counts.iter().find(|count| count.event.starts_with("task-clock") && count.unit == "msec")?;
+            let seconds = |milliseconds: f64| milliseconds / 1e3;
+            let repeats = clock.repeats.iter().copied().map(seconds).collect();
+            self.sample(&Count {
+                value: clock.value.map(seconds),
+                error: clock.error.map(seconds),
+                repeats,
+                ..Count::default()
+            })
+        })
+    }
+
+    pub fn sample(&self, count: &Count) -> Option<Sample> {
+        Some(Sample::recorded(count.value?, &count.repeats, count.error, self.runs()))
+    }
+
+    /// The runs that the records' errors are over. Merged runs are parts of one run, and not its repeats.
+    pub fn runs(&self) -> usize {
+        if self.run.elapsed_error_s.is_some() { self.run.runs as usize } else { self.run.repeats.len() }
+    }
+}
+
+pub fn cpu_s(repeat: &Repeat) -> Option<f64> {
+    Some(repeat.user_s? + repeat.system_s?)
+}

@@ -1,0 +1,200 @@
+//! Counts and nodes of many scopes or runs, added up by their absolute amounts.
+
+use rustc_hash::FxHashMap;
+use shared::record::{Count, Node, Origin, Record};
+
+#[derive(Default)]
+pub struct Pool {
+    counts: Vec<Count>,
+    /// By PMU and event.
+    count_ids: FxHashMap<(String, String), usize>,
+    nodes: Vec<Share>,
+    /// By PMU and path.
+    node_ids: FxHashMap<(String, Vec<String>), usize>,
+    /// All the slots, cycles or seconds, by PMU and unit.
+    wholes: FxHashMap<(String, String), f64>,
+}
+
+/// One node, over the parts that have it.
+struct Share {
+    /// As in the first part, but for the marks and repeats, which are those of all.
+    node: Node,
+    parts: usize,
+    /// The sum of the parts' wholes; the next four are weighted by them.
+    weight: f64,
+    value: f64,
+    coverage: f64,
+    over_threshold: f64,
+    variance: Option<f64>,
+    /// The values between which the threshold lies, as far as the parts show.
+    highest_under: f64,
+    lowest_over: f64,
+}
+
+impl Pool {
+    pub fn of(records: &[Record]) -> Self {
+        let mut pool = Self::default();
+        pool.add(records);
+        pool
+    }
+
+    /// Takes the records of one whole run.
+    pub fn add(&mut self, records: &[Record]) {
+        let nodes =
+            || records.iter().filter_map(|record| if let Record::Node(node) = record { Some(node) } else { None });
+        // The largest node gives the whole with the least rounding.
+        let mut wholes: FxHashMap<_, (f64, f64)> = FxHashMap::default();
+        for node in nodes() {
+            let Some((value, amount)) = node.value.zip(node.amount).filter(|(value, _)| *value > 0.0) else { continue };
+            let best = wholes.entry((&node.origin.scope, &node.origin.pmu, &node.unit)).or_default();
+            *best = if value > best.0 { (value, amount / value * 100.0) } else { *best };
+        }
+        for ((_, pmu, unit), (_, whole)) in &wholes {
+            *self.wholes.entry((pmu.to_string(), unit.to_string())).or_default() += whole;
+        }
+        for node in nodes() {
+            let whole =
+                wholes.get(&(&node.origin.scope, &node.origin.pmu, &node.unit)).map_or(0.0, |(_, whole)| *whole);
+            let at = *self.node_ids.entry((node.origin.pmu.clone(), node.path.clone())).or_insert_with(|| {
+                self.nodes.push(Share::new(node));
+                self.nodes.len() - 1
+            });
+            self.nodes[at].add(node, whole);
+        }
+        for record in records {
+            if let Record::Count(count) = record {
+                match self.count_ids.get(&(count.origin.pmu.clone(), count.event.clone())) {
+                    Some(&at) => add_count(&mut self.counts[at], count),
+                    None => {
+                        self.count_ids.insert((count.origin.pmu.clone(), count.event.clone()), self.counts.len());
+                        self.counts.push(count.clone());
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn counts(&self, scope: &str) -> Vec<Count> {
+        self.counts.iter().map(|count| Count { origin: origin(&count.origin, scope), ..count.clone() }).collect()
+    }
+
+    /// The cycles, instructions or slots of all PMUs, each by the spelling that was counted longest.
+    pub fn role(&self, role: &str) -> Option<Count> {
+        let mut counts: Vec<_> =
+            self.counts.iter().filter(|count| count.role.as_deref() == Some(role) && count.value.is_some()).collect();
+        counts.sort_by(|a, b| a.origin.pmu.cmp(&b.origin.pmu).then(b.coverage.total_cmp(&a.coverage)));
+        counts.dedup_by_key(|count| &count.origin.pmu);
+        let (&first, rest) = counts.split_first()?;
+        let mut sum = first.clone();
+        rest.iter().for_each(|count| add_count(&mut sum, count));
+        sum.origin.pmu = if rest.is_empty() { sum.origin.pmu } else { String::new() };
+        Some(sum)
+    }
+
+    /// PMU by PMU, each node before its children.
+    pub fn nodes(&self, scope: &str) -> Vec<Node> {
+        let pooled = |share: &Share| {
+            let whole = self.wholes.get(&(share.node.origin.pmu.clone(), share.node.unit.clone()));
+            Node { origin: origin(&share.node.origin, scope), ..share.pooled(whole.copied()) }
+        };
+        let mut nodes: Vec<_> = self.nodes.iter().map(pooled).collect();
+        nodes.sort_by_cached_key(|node| {
+            let first_of_pmu = self.nodes.iter().position(|share| share.node.origin.pmu == node.origin.pmu);
+            let place = |level| self.node_ids.get(&(node.origin.pmu.clone(), node.path[..level].to_vec())).copied();
+            (first_of_pmu, (1..=node.path.len()).map(place).collect::<Vec<_>>())
+        });
+        nodes
+    }
+}
+
+fn origin(origin: &Origin, scope: &str) -> Origin {
+    Origin { pmu: origin.pmu.clone(), scope: scope.into(), time_s: None }
+}
+
+fn add_count(sum: &mut Count, count: &Count) {
+    let Some(value) = count.value else { return };
+    let Some(earlier) = sum.value else { return sum.clone_from(count) };
+    if earlier + value > 0.0 {
+        sum.coverage = (sum.coverage * earlier + count.coverage * value) / (earlier + value);
+    }
+    sum.value = Some(earlier + value);
+    sum.error = sum.error.or(count.error).map(|_| sum.error.unwrap_or(0.0).hypot(count.error.unwrap_or(0.0)));
+    sum.supporting &= count.supporting;
+    add_repeats(&mut sum.repeats, &count.repeats);
+}
+
+fn add_repeats(sums: &mut Vec<f64>, repeats: &[f64]) {
+    if sums.len() != repeats.len() {
+        sums.clear();
+    }
+    sums.iter_mut().zip(repeats).for_each(|(sum, repeat)| *sum += repeat);
+}
+
+impl Share {
+    fn new(node: &Node) -> Self {
+        let (weight, value, coverage, over_threshold, parts) = Default::default();
+        let (highest_under, lowest_over) = (f64::NEG_INFINITY, f64::INFINITY);
+        Self {
+            node: node.clone(),
+            parts,
+            weight,
+            value,
+            coverage,
+            over_threshold,
+            variance: Some(0.0),
+            highest_under,
+            lowest_over,
+        }
+    }
+
+    fn add(&mut self, node: &Node, whole: f64) {
+        let Some(value) = node.value else { return };
+        self.parts += 1;
+        if self.parts == 1 {
+            self.node.clone_from(node);
+        } else {
+            add_repeats(&mut self.node.repeats, &node.repeats);
+            self.node.marks.extend(&node.marks);
+            self.node.marks.sort_unstable();
+            self.node.marks.dedup();
+        }
+        self.weight += whole;
+        self.value += whole * value;
+        self.coverage += whole * node.coverage;
+        self.variance = self.variance.zip(node.error).map(|(variance, error)| variance + (whole * error).powi(2));
+        if node.over_threshold {
+            self.over_threshold += whole;
+            self.lowest_over = self.lowest_over.min(value);
+        } else {
+            self.highest_under = self.highest_under.max(value);
+        }
+    }
+
+    /// The parts that lack the node are taken to be like those that have it, and lower its coverage.
+    fn pooled(&self, whole: Option<f64>) -> Node {
+        let Some(whole) = whole.filter(|&whole| whole > 0.0 && self.weight > 0.0) else {
+            let is_known = self.parts <= 1 || (self.highest_under == 0.0 && self.lowest_over.is_infinite());
+            let reason = Some("its parts have no absolute amounts to weigh them by".into());
+            return if is_known {
+                self.node.clone()
+            } else {
+                Node { value: None, error: None, over_threshold: false, reason, ..self.node.clone() }
+            };
+        };
+        let value = self.value / self.weight;
+        let over_threshold = match (value >= self.lowest_over, value <= self.highest_under) {
+            (true, false) => true,
+            (false, true) => false,
+            _ => 2.0 * self.over_threshold >= self.weight,
+        };
+        Node {
+            value: Some(value),
+            error: self.variance.map(|variance| variance.sqrt() / self.weight),
+            coverage: self.coverage / whole,
+            over_threshold,
+            amount: Some(value / 100.0 * whole),
+            repeats: self.node.repeats.iter().map(|amount| amount * whole / self.weight).collect(),
+            ..self.node.clone()
+        }
+    }
+}
