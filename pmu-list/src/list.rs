@@ -9,6 +9,7 @@ use shared::{
     Error, Result,
     catalog::{Catalog, EventDef, Metric, Precision, SOFTWARE, TOOL},
     error::{Kind, nearest},
+    event::generic_events,
     machine::Pmu,
     record::{self, Note},
     render::page,
@@ -85,7 +86,9 @@ impl<'a> Listing<'a> {
     }
 
     fn all_events(&self) -> impl Iterator<Item = EventDef> {
-        self.families.iter().flat_map(|family| self.catalog.events(family))
+        self.families
+            .iter()
+            .flat_map(|family| generic_events(self.catalog, family).into_iter().chain(self.catalog.events(family)))
     }
 
     fn all_metrics(&self) -> impl Iterator<Item = PmuMetric<'a>> {

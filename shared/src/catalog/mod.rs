@@ -60,7 +60,7 @@ pub struct MachineArgs {
 pub struct Catalog {
     pub machine: Machine,
     /// What was assumed in opening it.
-    pub notes: Vec<Note>,
+    notes: Vec<Note>,
     folders: Folders,
     library: Library,
     families: Vec<Family>,
@@ -102,7 +102,7 @@ impl Catalog {
         Ok(Self { machine, notes, folders: folders.clone(), library, families, vendor: OnceLock::new() })
     }
 
-    /// `notes`, and what went wrong in the vendors' files if they have been needed so far.
+    /// What was assumed in opening it, and what went wrong in the vendors' files if they have been needed so far.
     pub fn all_notes(&self) -> Vec<Note> {
         self.notes.iter().chain(self.vendor.get().into_iter().flat_map(|(_, notes)| notes)).cloned().collect()
     }

@@ -1,6 +1,9 @@
 //! The hardware events that the kernel names on every machine.
 
-use crate::kernel::pmu_type;
+use crate::{
+    catalog::{Catalog, EventDef},
+    kernel::pmu_type,
+};
 
 /// An event with a config that the kernel fixes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -90,4 +93,18 @@ pub(super) fn find_hardware(name: &str) -> Option<(u32, String, u64)> {
     };
     let (cache, ending, config) = caches().find(|(cache, ending, _)| is(cache, ending))?;
     Some((pmu_type::CACHE, format!("{cache}-{ending}"), config))
+}
+
+/// The generic events of a core PMU that its `events` folder does not list under their usual names.
+pub fn generic_events(catalog: &Catalog, pmu: &str) -> Vec<EventDef> {
+    let Some(core) = catalog.machine.pmu(pmu).filter(|pmu| pmu.core) else { return Vec::new() };
+    let hardware = HARDWARE_EVENTS.iter().filter(|event| !core.event_files().contains_key(event.names[0]));
+    let hardware = hardware.filter_map(|event| {
+        let coded = event.sysfs.iter().find_map(|alias| catalog.event(pmu, alias))?;
+        Some(EventDef { name: event.names[0].into(), description: event.description.into(), ..coded })
+    });
+    let description = "A generic cache event, whose code the kernel picks if this CPU has one";
+    let caches =
+        cache_events().map(|(name, _)| EventDef { name, description: description.into(), ..Default::default() });
+    hardware.chain(caches).map(|event| EventDef { pmu: pmu.into(), source: "kernel".into(), ..event }).collect()
 }

@@ -4,6 +4,7 @@ mod drilling;
 mod fetch;
 mod fleets;
 mod live_counts;
+mod models;
 mod output;
 mod simulated_counts;
 mod software_model;

@@ -10,7 +10,8 @@ fn check_against_truth(machine: &str, nodes: usize) {
         assert_eq!(measured.len(), nodes);
         for node in &measured {
             let same_name = |name: &str| name.trim_start_matches("tma_").eq_ignore_ascii_case(node.text("name"));
-            let (_, right) = truth[node.text("pmu")].as_object().unwrap().iter().find(|(name, _)| same_name(name)).unwrap();
+            let (_, right) =
+                truth[node.text("pmu")].as_object().unwrap().iter().find(|(name, _)| same_name(name)).unwrap();
             assert!((node.number("value") - right.number("value")).abs() < 0.5, "{workload}: {node} is not {right}");
             assert_eq!(node["over_threshold"], right["over_threshold"], "{workload}: {node}");
         }
@@ -60,5 +61,14 @@ fn an_unknown_cpu_gets_a_true_first_level_from_sysfs() {
             let right = ["Retiring", "tma_retiring", "retiring"].iter().find_map(|name| tree.get(name)).unwrap();
             assert!((node.number("value") - right.number("value")).abs() < 0.5, "{node} is not {right}");
         }
+    }
+}
+
+#[test]
+fn generic_events_are_listed_once_for_each_core_pmu() {
+    for name in ["cycles", "instructions", "LLC-load-misses"] {
+        let output = Shell::new().run(&format!("pmu-list --model adl '{name}*'")).ok();
+        let own: Vec<_> = output.all("event").into_iter().filter(|event| event["name"] == name).collect();
+        assert_eq!(own.len(), 2, "{name}");
     }
 }
