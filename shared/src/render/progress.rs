@@ -101,6 +101,8 @@ impl TermLike for BelowCursor {
     }
 
     fn write_str(&self, text: &str) -> io::Result<()> {
+        // indicatif ends a line by filling it with spaces.
+        let text = if !text.is_empty() && text.bytes().all(|byte| byte == b' ') { "\n" } else { text };
         self.0.lock().unwrap_or_else(PoisonError::into_inner).push_str(text);
         Ok(())
     }

@@ -99,8 +99,8 @@ impl Tree {
     /// A finding in two parts: what kind of thing it says, and the rest.
     pub(super) fn headline(&self, finding: &Finding) -> (&'static str, String) {
         if finding.verdict == Verdict::TooLittleData {
-            let needs =
-                finding.needs_s.map(|needs| format!("; a run of about {} would do", quantity(needs, "seconds")));
+            let needs = finding.needs_s.filter(|_| finding.advice.is_empty());
+            let needs = needs.map(|needs| format!("; a run of about {} would do", quantity(needs, "seconds")));
             return ("Too little data", format!("no bottleneck can be named{}.", needs.unwrap_or_default()));
         }
         if finding.path.is_empty() {

@@ -36,7 +36,8 @@ impl Grid {
         let rows = sheet::rows(results, view.all_nodes).into_iter().map(|row| {
             let cell = |entry: sheet::Entry| {
                 let text = paint(if entry.stands_out { BOLD } else { PLAIN }, entry.text);
-                (entry.heading, legend.signs(entry.marks, entry.reason) + &text)
+                let signs = legend.signs(entry.marks, entry.reason);
+                (entry.heading, if entry.reason.is_some() && !signs.is_empty() { signs } else { signs + &text })
             };
             let scope = if row.scope == ALL && results.scopes.len() == 1 { "" } else { row.scope };
             Row {

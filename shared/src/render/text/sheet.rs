@@ -3,7 +3,7 @@
 use crate::record::Mark;
 use crate::render::{
     number::{grouped, percent},
-    report::{Results, Scope},
+    report::{Results, Scope, Tree},
     words::abbreviation,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -92,8 +92,7 @@ fn entries(scope: &Scope, all_nodes: bool) -> Vec<(&str, Entry<'_>)> {
             ));
         }
         let ipc = scope.ipc(&tree.pmu).map(|ipc| entry(Kind::Ipc, "IPC", "", format!("{ipc:.2}")));
-        let bottleneck = tree.findings.first().map(|finding| entry(Kind::Bottleneck, "bottleneck", "", finding.gist()));
-        entries.extend(ipc.into_iter().chain(bottleneck).map(|entry| (tree.pmu.as_str(), entry)));
+        entries.extend(ipc.into_iter().chain(last_word(tree)).map(|entry| (tree.pmu.as_str(), entry)));
     }
     for count in scope.asked_counts() {
         let mut text = count.value.map_or("-".into(), grouped);
@@ -110,4 +109,15 @@ fn entries(scope: &Scope, all_nodes: bool) -> Vec<(&str, Entry<'_>)> {
         entries.push((&value.origin.pmu, Entry { marks: &value.marks, reason: &value.reason, ..plain }));
     }
     entries
+}
+
+/// The verdict or, since an interval has none, the largest level-2 node that is over its threshold.
+fn last_word(tree: &Tree) -> Option<Entry<'_>> {
+    if let Some(finding) = tree.findings.first() {
+        return Some(entry(Kind::Bottleneck, "bottleneck", "", finding.gist()));
+    }
+    let suspects = tree.nodes.iter().filter(|node| node.over_threshold && !node.marks.contains(&Mark::Impossible));
+    let deeper = suspects.filter(|node| node.level == 2);
+    let node = deeper.reduce(|largest, node| if node.value > largest.value { node } else { largest })?;
+    Some(entry(Kind::Bottleneck, "level 2", "", format!("{} {}", node.name, percent(node.value))))
 }

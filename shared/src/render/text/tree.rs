@@ -49,12 +49,8 @@ impl Legend {
         for (index, reason) in self.reasons.iter().enumerate() {
             page.paragraph(&paint(CAUTION, format!("[{}] ", index + 1)), 4, DIM, reason);
         }
-        match self.hidden {
-            0 => {}
-            1 => page.line(paint(DIM, "1 more node is not over its threshold; -v shows it.")),
-            hidden => {
-                page.line(paint(DIM, format!("{hidden} more nodes are not over their thresholds; -v shows them.")))
-            }
+        if self.hidden > 0 {
+            page.line(paint(DIM, format!("-v shows {} more of the nodes.", self.hidden)));
         }
     }
 }
@@ -111,8 +107,9 @@ pub fn show(page: &mut Page, label: &str, tree: &Tree, view: View, legend: &mut 
         };
         row.push(format!("{} {}", paint(colour, bar), paint(ALERT, pointer)));
     }
-    let caption = if unit.is_empty() { String::new() } else { format!("Share of {}", share_of(unit)) };
-    page.line([paint(BOLD, label), paint(DIM, caption)].join(if label.is_empty() { "" } else { "  " }));
+    let lead = if label.is_empty() { "Share" } else { " · share" };
+    let caption = if unit.is_empty() { String::new() } else { format!("{lead} of {}", share_of(unit)) };
+    page.line(paint(BOLD, label) + &paint(DIM, caption));
     page.table(LAYOUT, &rows);
 }
 

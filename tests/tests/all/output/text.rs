@@ -26,7 +26,7 @@ fn the_next_command_observes_the_same_target() {
 #[test]
 fn doubt_is_said_plainly() {
     on_terminal(&STORY.replace("clear", "tie"), &[]).prints("Tied bottleneck: Backend_Bound");
-    let short = STORY.replace(r#""clear""#, r#""too-little-data","needs_s":2"#);
+    let short = STORY.replace(r#""clear","advice""#, r#""too-little-data","needs_s":2,"unused""#);
     let output = on_terminal(&short, &[]).prints("Too little data").prints("about 2.00 s");
     assert!(!output.stdout.contains('◀') && !output.stdout.contains("Next,"), "{output}");
 }
