@@ -268,3 +268,16 @@ fn every_node_agrees_with_truth() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs vpmu and the vendors' files"]
+fn rates_and_latencies_do_not_depend_on_the_length_of_the_run() {
+    let names = ["Info_System_MEM_DRAM_Read_Latency", "Info_System_UPI_Data_Transmit_BW", "memory_bandwidth_read"];
+    let output =
+        Shell::vpmu("spr", "dram-latency").catalog().run(&format!("tdstat -M {} -- spin 0.3", names.join(","))).ok();
+    let truth = truth("spr", "dram-latency", &["--metrics", "--seconds", "1"]);
+    for name in names {
+        let ratio = output.find("value", &[("name", name)]).number("value") / truth["metrics"]["cpu"].number(name);
+        assert!((0.7..1.4).contains(&ratio), "{name}{output}");
+    }
+}
