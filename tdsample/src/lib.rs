@@ -1,11 +1,110 @@
-//! serde_json.
+//! Finds the functions, lines and instructions behind a bottleneck.
+//!
+//! Records come from `live` rings or from a `perfdata` file. `decode` reads them and `collect` tallies them by site.
+//! Then `symbols` names each site once, and `report` or `export` writes the result.
 
-use shared::{Result, tool::Host};
+mod cli;
+mod collect;
+mod decode;
+mod export;
+mod input;
+mod live;
+mod perfdata;
+mod record;
+mod report;
+mod select;
+mod symbols;
 
-#[derive(Debug, clap::Parser)]
-#[command(version, about)]
-pub struct Cli {}
+pub use cli::Cli;
 
-pub fn run(_cli: Cli, _host: &mut Host) -> Result<u8> {
-    todo!()
+use collect::{Samples, Wanted};
+use input::Input;
+use perfdata::Header;
+use report::{Names, Report, Sampled, Stacks};
+use shared::{
+    Error, Result,
+    error::Kind,
+    record::{Note, Run},
+    render::{Format, Output, Progress, View},
+    tool::Host,
+};
+use std::path::Path;
+
+/// What a run or an import gave.
+struct Gathered {
+    header: Header,
+    /// None if they went into a perf.data.
+    samples: Option<Samples>,
+    /// After a live run: the events to report, and whether each measures cycles.
+    cycles: Option<Vec<bool>>,
+    notes: Vec<Note>,
+    run: Run,
+}
+
+pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
+    let mut output = Output::open_among(Format::SAMPLING, &cli.output, View::default(), host)?;
+    let format = output.format();
+    let takes_stdin = cli.import.is_none() && !cli.selects() && host.stdin_is_data;
+    let input = if takes_stdin { Input::read(&mut host.stdin)? } else { Input::default() };
+    input.lines.iter().try_for_each(|line| output.pass(line.clone()))?;
+    if let Some((note, status)) = input.failure() {
+        output.write(note.into())?;
+        return output.finish().map(|()| status);
+    }
+    let stacks = cli.stacks || cli.call_graph.is_some() || export::is_export(format);
+    let wanted = Wanted { stacks, timeline: format == Format::Firefox, access: cli.mem };
+    let gathered = match &cli.import {
+        Some(_) if format == Format::PerfData => return Err(Error::usage("the recording is a perf.data already")),
+        Some(path) => import(path, wanted, host)?,
+        None => record::record(&cli, &input, wanted, host, &mut output)?,
+    };
+    let status = gathered.run.exit_code.unwrap_or(0) as u8;
+    // A function that is not found still leaves a result worth having.
+    let missed = match present(&cli, &gathered, stacks, &mut output) {
+        Err(error) if error.kind != Kind::NoMatch => return Err(error),
+        missed => missed,
+    };
+    output.write(gathered.run.into())?;
+    output.finish()?;
+    if status == 0 { missed.map(|()| 0) } else { Ok(status) }
+}
+
+fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
+    let progress = &mut Progress::new(host.stderr_is_terminal);
+    let perfdata::Imported { header, samples, notes } = match path == Path::new("-") {
+        true => perfdata::import_stream(&mut host.stdin, wanted, progress).map_err(|error| error.at("stdin"))?,
+        false => perfdata::import(path, wanted, progress)?,
+    };
+    let run = Run {
+        tool: "tdsample".into(),
+        target: Some(path.display().to_string()),
+        cpu: header.cpu_name.clone(),
+        host: header.hostname.clone(),
+        elapsed_s: samples.span.map(|(first, last)| last.saturating_sub(first) as f64 / 1e9),
+        runs: 1,
+        ..Run::default()
+    };
+    Ok(Gathered { header, samples: Some(samples), cycles: None, notes, run })
+}
+
+fn present(cli: &Cli, gathered: &Gathered, with_stacks: bool, output: &mut Output) -> Result<()> {
+    let Gathered { header, samples, cycles, notes, .. } = gathered;
+    let mut said = rustc_hash::FxHashSet::default();
+    notes.iter().filter(|note| said.insert(&note.message)).try_for_each(|note| output.write(note.clone().into()))?;
+    let Some(samples) = samples else { return Ok(()) };
+    let mut events: Vec<_> =
+        header.sources.iter().zip(&samples.events).map(|(source, it)| Sampled::new(source, it)).collect();
+    if let Some(cycles) = cycles {
+        events.truncate(cycles.len());
+        events.iter_mut().zip(cycles).for_each(|(event, is_cycles)| event.is_cycles |= is_cycles);
+    }
+    let report = Report::new(events, samples, Names::resolve(&samples.spaces, &cli.debug_dir));
+    let stacks = with_stacks.then(|| Stacks::new(samples, &report.names));
+    match &stacks {
+        Some(stacks) if export::is_export(output.format()) => export::write(&report, stacks, output)?,
+        _ => report.write(stacks.as_ref(), output)?,
+    }
+    let annotated = cli.annotate.as_ref().map_or(Ok(()), |symbol| report.annotate(symbol.as_deref(), output));
+    report.caveats().into_iter().try_for_each(|note| output.write(note.into()))?;
+    annotated
 }

@@ -1,0 +1,118 @@
+//! The command line.
+
+use shared::{
+    event::{Access, Privilege},
+    kernel::Period,
+    render::{Format, OutputArgs},
+    target::TargetArgs,
+};
+use std::path::PathBuf;
+
+const EXAMPLES: &str = "\
+Examples:
+  tddrill -- ./app | tdsample -- ./app     the bottleneck, then its lines
+  tdsample --annotate -- ./app             the hottest instructions
+  tdsample -o flame.svg -- ./app           a flame graph
+  tdsample --mem loads -- ./app            slow loads and contended cache lines
+  tdsample --import perf.data              what perf recorded";
+
+/// The options that make no sense for a recording.
+const LIVE: [&str; 16] = [
+    "event",
+    "nodes",
+    "count",
+    "freq",
+    "ldlat",
+    "user",
+    "kernel",
+    "pid",
+    "tid",
+    "all_cpus",
+    "cpu",
+    "cgroup",
+    "timeout",
+    "stdin",
+    "command",
+    "call_graph",
+];
+
+/// Find the functions, lines and instructions behind a bottleneck
+///
+/// Samples the events of the finding or the groups on stdin, or else those that the options name, or else cycles.
+#[derive(Debug, clap::Parser)]
+#[command(name = "tdsample", version, after_help = EXAMPLES)]
+#[command(mut_arg("format", |arg| arg.value_parser(Format::parser(Format::SAMPLING))))]
+pub struct Cli {
+    /// Sample these events, spelled as for perf
+    #[arg(short, long, value_name = "EVENTS")]
+    pub event: Vec<String>,
+    /// Sample the events that locate these nodes of the tree, and cycles
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub nodes: Vec<String>,
+    /// Sample memory accesses, with their latency and the level that served them
+    #[arg(long, value_name = "ACCESS", ignore_case = true)]
+    pub mem: Option<Access>,
+    /// Only loads that take at least this long
+    #[arg(long, value_name = "CYCLES", requires = "mem")]
+    pub ldlat: Option<u32>,
+    /// Take a sample after every N events
+    #[arg(short, long, value_name = "N", conflicts_with = "freq", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
+    pub count: Option<u64>,
+    /// Take this many samples a second
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
+    pub freq: Option<u64>,
+    /// Give call stacks, by frame pointers
+    #[arg(short = 'g')]
+    pub stacks: bool,
+    /// Give call stacks: fp, or dwarf[,BYTES] for code without frame pointers
+    #[arg(long, value_name = "METHOD", value_parser = CallGraph::parse)]
+    pub call_graph: Option<CallGraph>,
+    /// Show the instructions of this function, or of the hottest three
+    #[arg(long, value_name = "SYMBOL")]
+    pub annotate: Option<Option<String>>,
+    /// Read a perf.data (- for stdin) instead of sampling
+    #[arg(long, value_name = "FILE", conflicts_with_all = LIVE)]
+    pub import: Option<PathBuf>,
+    /// Look for split debug files here too
+    #[arg(long, value_name = "DIR")]
+    pub debug_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    pub privilege: Privilege,
+    #[command(flatten)]
+    pub output: OutputArgs,
+    #[command(flatten)]
+    pub target: TargetArgs,
+}
+
+impl Cli {
+    pub fn period(&self) -> Option<Period> {
+        self.count.map(Period::Events).or(self.freq.map(Period::Hertz))
+    }
+
+    /// Whether an argument says what to sample, so that stdin is the workload's.
+    pub fn selects(&self) -> bool {
+        !self.event.is_empty() || !self.nodes.is_empty() || self.mem.is_some()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CallGraph {
+    FramePointers,
+    /// Each sample has a copy of this much of the stack.
+    Dwarf {
+        bytes: u32,
+    },
+}
+
+impl CallGraph {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        let (method, size) = text.split_once(',').map_or((text, None), |(method, size)| (method, Some(size)));
+        match (method.to_lowercase().as_str(), size.map(|size| size.trim().parse::<u32>())) {
+            ("fp", None) => Ok(Self::FramePointers),
+            ("dwarf", None) => Ok(Self::Dwarf { bytes: 8192 }),
+            ("dwarf", Some(Ok(bytes @ 1..=65_528))) => Ok(Self::Dwarf { bytes: bytes.next_multiple_of(8) }),
+            ("dwarf", _) => Err("the size is from 8 to 65528 bytes"),
+            _ => Err("the methods are fp and dwarf[,BYTES]"),
+        }
+    }
+}

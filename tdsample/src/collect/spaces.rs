@@ -1,0 +1,136 @@
+//! Addresses of running processes into places in modules, through mmap, fork and exec.
+
+use super::{ModuleId, Modules};
+use crate::decode::Map;
+use rustc_hash::FxHashMap;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
+
+/// Samples trail a process's exit, so this many are remembered.
+const EXITED_KEPT: usize = 4096;
+
+/// A place in the code, the same in every process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Site {
+    pub module: ModuleId,
+    /// In the module's file; the address itself where there is no file.
+    pub offset: u64,
+}
+
+/// An index into `Spaces::sites`.
+pub type SiteId = u32;
+
+pub struct Spaces {
+    pub modules: Modules,
+    pub sites: Vec<Site>,
+    site_ids: FxHashMap<Site, SiteId>,
+    processes: FxHashMap<u32, Process>,
+    exited: VecDeque<u32>,
+}
+
+#[derive(Default)]
+struct Process {
+    /// By start address, and shared with the parent until either changes.
+    mappings: Arc<BTreeMap<u64, Mapping>>,
+    known: FxHashMap<u64, SiteId>,
+    exited: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Mapping {
+    end: u64,
+    /// Added to an address, it gives the offset in the file.
+    shift: u64,
+    /// None for code that no file holds.
+    module: Option<ModuleId>,
+}
+
+impl Spaces {
+    pub fn new(modules: Modules) -> Self {
+        let (sites, site_ids, processes, exited) = Default::default();
+        Self { modules, sites, site_ids, processes, exited }
+    }
+
+    pub fn map(&mut self, map: Map, time: u64) {
+        if map.kernel {
+            return self.modules.map_kernel(map);
+        }
+        let (start, end) = (map.start, map.start.saturating_add(map.length));
+        let module = self.modules.map(map, time);
+        let process = self.processes.entry(map.pid).or_default();
+        process.known = FxHashMap::default();
+        let mappings = Arc::make_mut(&mut process.mappings);
+        // What the new mapping covers goes; what sticks out on either side stays.
+        if let Some((_, &last)) = mappings.range(..end).next_back().filter(|(_, last)| last.end > end) {
+            mappings.insert(end, last);
+        }
+        mappings.extract_if(start..end, |_, _| true).for_each(drop);
+        if let Some((_, before)) = mappings.range_mut(..start).next_back() {
+            before.end = before.end.min(start);
+        }
+        if start < end {
+            mappings.insert(start, Mapping { end, shift: map.file_offset.wrapping_sub(start), module });
+        }
+    }
+
+    pub fn fork(&mut self, pid: u32, parent: u32) {
+        let mappings = self.processes.get(&parent).map(|parent| parent.mappings.clone()).unwrap_or_default();
+        self.processes.insert(pid, Process { mappings, ..Process::default() });
+    }
+
+    pub fn exec(&mut self, pid: u32) {
+        self.processes.remove(&pid);
+    }
+
+    /// The main thread has gone. If others go on, their samples keep the process from being forgotten.
+    pub fn exit(&mut self, pid: u32) {
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        (process.exited, process.known) = (true, FxHashMap::default());
+        self.exited.push_back(pid);
+        if self.exited.len() > EXITED_KEPT
+            && let Some(oldest) = self.exited.pop_front()
+            && self.processes.get(&oldest).is_some_and(|process| process.exited && process.known.is_empty())
+        {
+            self.processes.remove(&oldest);
+        }
+    }
+
+    pub fn in_kernel(&mut self, address: u64) -> SiteId {
+        self.intern(Site { module: Modules::KERNEL, offset: address })
+    }
+
+    pub fn nowhere(&mut self, address: u64) -> SiteId {
+        self.intern(Site { module: Modules::UNKNOWN, offset: address })
+    }
+
+    pub fn in_process(&mut self, pid: u32, address: u64) -> SiteId {
+        let Some(process) = self.processes.get(&pid) else { return self.unmapped(address) };
+        if let Some(&site) = process.known.get(&address) {
+            return site;
+        }
+        let found = process.mappings.range(..=address).next_back().filter(|(_, mapping)| address < mapping.end);
+        let site = match found.map(|(_, &mapping)| mapping) {
+            None => return self.unmapped(address),
+            Some(Mapping { module: Some(module), shift, .. }) => Site { module, offset: address.wrapping_add(shift) },
+            Some(Mapping { module: None, .. }) => Site { module: self.modules.generated(pid), offset: address },
+        };
+        self.modules.hold(site.module);
+        let site = self.intern(site);
+        self.processes.entry(pid).or_default().known.insert(address, site);
+        site
+    }
+
+    /// An imprecise sample of user mode can land in the kernel.
+    fn unmapped(&mut self, address: u64) -> SiteId {
+        if address >> 48 == 0xffff { self.in_kernel(address) } else { self.nowhere(address) }
+    }
+
+    fn intern(&mut self, site: Site) -> SiteId {
+        *self.site_ids.entry(site).or_insert_with(|| {
+            self.sites.push(site);
+            (self.sites.len() - 1) as SiteId
+        })
+    }
+}

@@ -1,0 +1,93 @@
+//! A sample into its site and its stack.
+
+use super::{
+    Modules, NodeId, Samples, SiteId, Spaces, Tree,
+    unwind::{Unwind, unwinder_for},
+};
+use crate::decode::{Sample, misc};
+
+/// In a call chain, a value from here up says whose addresses follow.
+const FIRST_CONTEXT: u64 = -4095i64 as u64;
+const KERNEL_CONTEXT: u64 = -128i64 as u64;
+const USER_CONTEXT: u64 = -512i64 as u64;
+
+pub struct Walk {
+    unwinder: Option<Box<dyn Unwind + Send>>,
+    /// The innermost first.
+    frames: Vec<SiteId>,
+    /// The nodes of the last stack, the outermost first, which the next mostly shares.
+    last: Vec<NodeId>,
+}
+
+impl Walk {
+    /// A file that was cut off does not name its architecture.
+    pub fn new(arch: &str) -> Self {
+        let arch = if arch.is_empty() { std::env::consts::ARCH } else { arch };
+        Self { unwinder: unwinder_for(arch), frames: Vec::new(), last: Vec::new() }
+    }
+
+    pub fn leaf(sample: &Sample, spaces: &mut Spaces) -> SiteId {
+        match sample.mode {
+            misc::KERNEL => spaces.in_kernel(sample.ip),
+            misc::USER | 0 => spaces.in_process(sample.pid, sample.ip),
+            _ => spaces.nowhere(sample.ip),
+        }
+    }
+
+    pub fn stack(&mut self, sample: &Sample, leaf: SiteId, samples: &mut Samples) -> NodeId {
+        let spaces = &mut samples.spaces;
+        self.frames.clear();
+        self.frames.push(leaf);
+        self.follow_chain(sample, spaces);
+        let calls = sample.calls.iter().step_by(3);
+        self.frames.extend(calls.map(|call| spaces.in_process(sample.pid, call)));
+        if let Some(unwinder) = self.unwinder.as_mut().filter(|_| !sample.stack.is_empty()) {
+            let known = self.frames.len();
+            samples.cut_stacks += u64::from(unwinder.unwind(sample, spaces, &mut self.frames));
+            if sample.mode == misc::USER && self.frames.len() > known {
+                self.frames.remove(known);
+            }
+        }
+        self.intern(&mut samples.tree)
+    }
+
+    /// The first address of a context is where it was interrupted. In the sample's own context, the leaf is that.
+    fn follow_chain(&mut self, sample: &Sample, spaces: &mut Spaces) {
+        let own = if sample.mode == misc::KERNEL { KERNEL_CONTEXT } else { USER_CONTEXT };
+        let (mut context, mut first) = (own, true);
+        let user_part_is_better_known = !sample.stack.is_empty() || sample.calls.get(0).is_some();
+        for entry in sample.chain.iter() {
+            if entry >= FIRST_CONTEXT {
+                (context, first) = (entry, true);
+                continue;
+            }
+            let interrupted = std::mem::take(&mut first);
+            // A return address belongs to the line after the call, or even to the next function.
+            let address = if interrupted { entry } else { entry.wrapping_sub(1) };
+            let site = match context {
+                _ if interrupted && context == own => continue,
+                KERNEL_CONTEXT if own == KERNEL_CONTEXT => spaces.in_kernel(address),
+                USER_CONTEXT if !user_part_is_better_known => spaces.in_process(sample.pid, address),
+                _ => continue,
+            };
+            // Code without frame pointers leads the kernel's walk into data.
+            if context == USER_CONTEXT && !interrupted && spaces.sites[site as usize].module <= Modules::KERNEL {
+                break;
+            }
+            self.frames.push(site);
+        }
+    }
+
+    fn intern(&mut self, tree: &mut Tree) -> NodeId {
+        let outermost_first = self.frames.iter().rev();
+        let is_same = |&(&node, &site): &(&NodeId, &SiteId)| tree.nodes[node as usize].1 == site;
+        let shared = self.last.iter().zip(outermost_first.clone()).take_while(is_same).count();
+        self.last.truncate(shared);
+        let mut node = self.last.last().copied().unwrap_or(Tree::ROOT);
+        for &site in outermost_first.skip(shared) {
+            node = tree.extend(node, [site]);
+            self.last.push(node);
+        }
+        node
+    }
+}

@@ -1,0 +1,175 @@
+//! Samples a target: opens the events, and empties their rings until it ends.
+
+mod made_up;
+mod open;
+mod places;
+mod rings;
+
+pub use open::{may_sample_kernel, user_only};
+
+use crate::{cli::CallGraph, collect::registers_for_unwinding, decode::field, perfdata::Header, select::Selection};
+use made_up::MadeUp;
+use open::{Opened, Opener};
+use places::Places;
+use rings::Rings;
+use shared::{
+    Error, Result,
+    event::{Event, Resolver},
+    kernel::{Group, Kernel, Period, Recording},
+    record::Note,
+    render::Progress,
+    target::{Subject, Target, TargetArgs, Thread, Wake},
+};
+use std::{
+    collections::BTreeSet,
+    env::consts::ARCH,
+    time::{Duration, Instant},
+};
+
+/// Files are opened when their first sample is read, which should be while their process lives.
+const DRAIN_EVERY: Duration = Duration::from_millis(25);
+/// A thread that starts while others are being attached may or may not inherit their events.
+const ATTACH_TRIES: usize = 4;
+
+pub struct Job<'a> {
+    pub kernel: &'a dyn Kernel,
+    pub resolver: &'a Resolver<'a>,
+    pub selection: &'a Selection,
+    pub args: &'a TargetArgs,
+    pub call_graph: Option<CallGraph>,
+    pub memory: bool,
+}
+
+impl Job<'_> {
+    fn recording(&self) -> Result<Recording> {
+        let basics = field::IDENTIFIER | field::IP | field::TID | field::TIME | field::PERIOD;
+        let memory = if self.memory { field::ADDR | field::WEIGHT | field::DATA_SRC } else { 0 };
+        let mut recording =
+            Recording { sample_type: basics | memory, build_ids: true, count_lost: true, ..Recording::default() };
+        recording.sample_type |= self.call_graph.map_or(0, |_| field::CALLCHAIN);
+        if let Some(CallGraph::Dwarf { bytes }) = self.call_graph {
+            let unknown = || Error::usage(format!("--call-graph dwarf does not know {ARCH}")).with_fix("use -g");
+            recording.sample_type |= field::REGS_USER | field::STACK_USER;
+            (recording.user_registers, recording.user_stack_bytes) =
+                (registers_for_unwinding(ARCH).ok_or_else(unknown)?, bytes);
+        }
+        Ok(recording)
+    }
+
+    /// Enough for the time in which a busy machine may not schedule us.
+    fn ring_bytes(&self) -> usize {
+        let events = self.selection.requests.iter().flat_map(|request| &request.events);
+        let is_fast = events.into_iter().any(|event| matches!(event.attr.period, Some(Period::Hertz(10_000..))));
+        match self.call_graph {
+            Some(CallGraph::Dwarf { .. }) => 16 * rings::USUAL_BYTES,
+            _ if is_fast => 4 * rings::USUAL_BYTES,
+            _ => rings::USUAL_BYTES,
+        }
+    }
+}
+
+/// The events of a job, open on a target that has not started.
+pub struct Sampler {
+    pub header: Header,
+    pub notes: Vec<Note>,
+    rings: Rings,
+    opened: Vec<Opened>,
+    side_band: Opened,
+    _ring_owners: Vec<(u32, Box<dyn Group>)>,
+}
+
+impl Sampler {
+    pub fn open(job: &Job, target: &Target) -> Result<Self> {
+        let threads = || if matches!(target.subject, Subject::Tasks) { target.threads() } else { Vec::new() };
+        for _ in 1..ATTACH_TRIES {
+            let before = threads();
+            let sampler = Self::open_on(job, &target.subject, &before)?;
+            let known: BTreeSet<_> = before.iter().map(|thread| thread.tid).collect();
+            if threads().iter().all(|thread| known.contains(&thread.tid)) {
+                return Ok(sampler);
+            }
+        }
+        let mut sampler = Self::open_on(job, &target.subject, &threads())?;
+        let message =
+            "The target starts threads so fast that one which started while sampling was set up may be missing.";
+        sampler.notes.push(Note::new("threads-missed", message));
+        Ok(sampler)
+    }
+
+    fn open_on(job: &Job, subject: &Subject, threads: &[Thread]) -> Result<Self> {
+        let machine = &job.resolver.catalog.machine;
+        let places = Places { subject, threads, args: job.args, machine };
+        let mut opener = Opener { kernel: job.kernel, places, recording: job.recording()?, notes: Vec::new() };
+        let mut side_band = opener.side_band()?;
+        let mut opened = opener.all(job.selection, job.resolver)?;
+        let mut owners =
+            if matches!(subject, Subject::Tasks) { Rings::owners(job.kernel, machine)? } else { Vec::new() };
+        let mut rings =
+            Rings::map(if owners.is_empty() { &mut side_band.groups } else { &mut owners }, job.ring_bytes())?;
+        let guests = opened.iter_mut().chain((!owners.is_empty()).then_some(&mut side_band));
+        guests.into_iter().try_for_each(|opened| rings.connect(opened))?;
+        let sources = opened.iter().chain([&side_band]).flat_map(Opened::sources).collect();
+        opener.notes.append(&mut rings.notes);
+        let header = Header::here(sources, &machine.cpu_name);
+        Ok(Self { header, notes: opener.notes, rings, opened, side_band, _ring_owners: owners })
+    }
+
+    /// In the order of the header's sources, of which the last is not among them.
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        self.opened.iter().flat_map(|opened| &opened.events)
+    }
+
+    /// Hands `sink` each round of records until the target ends. With `for_perf`, the kernel is described too.
+    pub fn run(
+        mut self,
+        target: &mut Target,
+        for_perf: bool,
+        progress: &mut Progress,
+        mut sink: impl FnMut(Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
+        let mut present = MadeUp::default();
+        if for_perf {
+            present.kernel();
+        }
+        if !matches!(target.subject, Subject::Command { .. }) {
+            switch([&mut self.side_band], true)?;
+            match target.subject {
+                Subject::Tasks => BTreeSet::from_iter(target.threads().iter().map(|it| it.pid))
+                    .into_iter()
+                    .for_each(|pid| present.process(pid)),
+                _ => present.all_processes(),
+            }
+            switch(&mut self.opened, true)?;
+        }
+        sink(present.0)?;
+        target.start()?;
+        let started = Instant::now();
+        while target.wait(Some(Instant::now() + DRAIN_EVERY), &self.rings.fds())? != Wake::Ended {
+            sink(self.rings.drain())?;
+            progress.show(started.elapsed(), &[]);
+        }
+        switch(&mut self.opened, false)?;
+        sink(self.rings.drain())?;
+        sink(self.losses().0)
+    }
+
+    fn losses(&mut self) -> MadeUp {
+        let mut records = MadeUp::default();
+        for (_, group) in self.opened.iter_mut().chain([&mut self.side_band]).flat_map(|opened| &mut opened.groups) {
+            let lost = group.lost().unwrap_or_default();
+            group
+                .members()
+                .iter()
+                .zip(lost)
+                .filter(|&(_, count)| count > 0)
+                .for_each(|(it, count)| records.lost(it.id, count));
+        }
+        records
+    }
+}
+
+fn switch<'a>(opened: impl IntoIterator<Item = &'a mut Opened>, on: bool) -> Result<()> {
+    let mut groups = opened.into_iter().flat_map(|opened| &mut opened.groups);
+    (groups.try_for_each(|(_, group)| if on { group.enable() } else { group.disable() }))
+        .map_err(|error| Error::unmeasurable(format!("cannot start or stop sampling: {error}")))
+}

@@ -1,0 +1,49 @@
+//! A target into the places where events are opened: one for each CPU, and for each thread or cgroup.
+
+use shared::{
+    kernel::Place,
+    machine::Machine,
+    target::{Subject, TargetArgs, Thread},
+};
+
+pub struct Places<'a> {
+    pub subject: &'a Subject,
+    pub threads: &'a [Thread],
+    pub args: &'a TargetArgs,
+    pub machine: &'a Machine,
+}
+
+impl<'a> Places<'a> {
+    /// On a hybrid CPU, an event goes only to the CPUs of its own PMU.
+    pub fn of(&self, pmu: &str) -> Vec<(u32, Place<'a>)> {
+        let pmu = self.machine.pmu(pmu).filter(|pmu| pmu.core);
+        let cpus = match self.subject {
+            Subject::Cpus(cpus) | Subject::Cgroups { cpus, .. } => cpus,
+            Subject::Command { .. } | Subject::Tasks => &self.machine.online,
+        };
+        let cpus = cpus.iter().filter(|&&cpu| pmu.is_none_or(|pmu| pmu.serves(cpu)));
+        cpus.flat_map(|&cpu| self.on(cpu).into_iter().map(move |place| (cpu, place))).collect()
+    }
+
+    /// A process may map its code on another CPU, or before it joins the cgroup.
+    pub fn of_side_band(&self) -> Vec<(u32, Place<'a>)> {
+        match self.subject {
+            Subject::Cpus(_) | Subject::Cgroups { .. } => {
+                self.machine.online.iter().map(|&cpu| (cpu, Place::Cpu(cpu))).collect()
+            }
+            Subject::Command { .. } | Subject::Tasks => self.of(""),
+        }
+    }
+
+    fn on(&self, cpu: u32) -> Vec<Place<'a>> {
+        let task = |tid| Place::Task { tid, cpu: Some(cpu), inherit: !self.args.tid.contains(&tid) };
+        match self.subject {
+            Subject::Command { pid } => vec![task(*pid)],
+            Subject::Tasks => self.threads.iter().map(|thread| task(thread.tid)).collect(),
+            Subject::Cpus(_) => vec![Place::Cpu(cpu)],
+            Subject::Cgroups { cgroups, .. } => {
+                cgroups.iter().map(|it| Place::Cgroup { folder: &it.folder, cpu }).collect()
+            }
+        }
+    }
+}

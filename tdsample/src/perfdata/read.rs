@@ -1,0 +1,251 @@
+//! A perf.data, in its file, pipe or compressed form, into a collector.
+
+use super::{
+    FILE_HEADER_BYTES, Header, MAGIC, PIPE_HEADER_BYTES, feature, kind,
+    stream::{Unpacker, Window},
+};
+use crate::{
+    collect::{Collector, Origin, Samples, Wanted},
+    decode::{Bytes, Raw, Source},
+};
+use shared::{Error, Result, record::Note, render::Progress};
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    os::unix::fs::FileExt,
+    path::Path,
+    time::SystemTime,
+};
+
+const MOST_EVENTS: u64 = 4096;
+/// For all that describes a recording, together.
+const MOST_HEADER_BYTES: u64 = 256 << 20;
+
+pub struct Imported {
+    pub header: Header,
+    pub samples: Samples,
+    pub notes: Vec<Note>,
+}
+
+pub fn import(path: &Path, wanted: Wanted, progress: &mut Progress) -> Result<Imported> {
+    let mut read = || {
+        let mut file = File::open(path).map_err(unreadable)?;
+        let about = file.metadata().map_err(unreadable)?;
+        if about.is_dir() {
+            return Err(threaded());
+        }
+        if !about.is_file() {
+            return import_stream(&mut file, wanted, progress);
+        }
+        let import = Import::new(wanted, about.modified().map_err(unreadable)?, progress);
+        match read_start(&mut file)? {
+            PIPE_HEADER_BYTES => import.pipe(&mut file),
+            _ => import.file(&file),
+        }
+    };
+    read().map_err(|error| error.at(path.display()))
+}
+
+pub fn import_stream(mut input: &mut dyn Read, wanted: Wanted, progress: &mut Progress) -> Result<Imported> {
+    let import = Import::new(wanted, SystemTime::now(), progress);
+    let size = read_start(input)?;
+    if size == PIPE_HEADER_BYTES {
+        return import.pipe(&mut input);
+    }
+    // The file form keeps its events' names at its end.
+    let mut spool = || {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(&[*MAGIC, size.to_le_bytes()].concat())?;
+        io::copy(input, &mut file).map(|_| file)
+    };
+    import.file(&spool().map_err(|error| Error::io("cannot keep the input in a temporary file", error))?)
+}
+
+/// Checks the magic number, and gives the size of the header.
+fn read_start(input: &mut dyn Read) -> Result<u64> {
+    let mut start = Vec::new();
+    input.take(PIPE_HEADER_BYTES).read_to_end(&mut start).map_err(unreadable)?;
+    match Bytes(&start).u64_at(8) {
+        Some(size) if start.starts_with(MAGIC) => Ok(size),
+        Some(_) if start.starts_with(b"2ELIFREP") => Err(Error::usage("big-endian recordings are not supported")),
+        _ if start.is_empty() => Err(Error::usage("it is empty")),
+        None if start.starts_with(MAGIC) => Err(damaged("its header is cut off")),
+        _ => Err(Error::usage("not a perf.data file").with_fix("`tdstat --import` reads counts and saved records")),
+    }
+}
+
+struct Import<'a> {
+    header: Header,
+    wanted: Wanted,
+    written: SystemTime,
+    progress: &'a mut Progress,
+    /// Made at the first of the kernel's records, when all events are known.
+    collector: Option<Collector>,
+    has_trace: bool,
+}
+
+impl<'a> Import<'a> {
+    fn new(wanted: Wanted, written: SystemTime, progress: &'a mut Progress) -> Self {
+        Self { header: Header::default(), wanted, written, progress, collector: None, has_trace: false }
+    }
+
+    fn pipe(mut self, input: &mut impl Read) -> Result<Imported> {
+        let whole = self.records(input, PIPE_HEADER_BYTES, None)?;
+        self.finish(whole)
+    }
+
+    fn file(mut self, mut file: &File) -> Result<Imported> {
+        let length = file.metadata().map_err(unreadable)?.len();
+        let mut sections = Sections { file, length, allowance: MOST_HEADER_BYTES };
+        let head = sections.read(0, FILE_HEADER_BYTES).ok_or_else(|| damaged("its header is cut off"))?;
+        let word = |index: u64| Bytes(&head).u64_at(8 * index).unwrap_or(0);
+        let (start, size, features) = (word(5), word(6), word(9));
+        if features >> feature::DIRECTORY & 1 == 1 {
+            return Err(threaded());
+        }
+        let sources = sections.sources(word(2), word(3), word(4));
+        self.header.sources = sources.ok_or_else(|| damaged("its list of events is cut off or too long"))?;
+        // A recorder that was killed leaves the size at 0.
+        let end = start.checked_add(size).filter(|&end| size > 0 && end <= length);
+        let described = end.and_then(|end| sections.describe(end, features, &mut self.header)).is_some();
+        let size = end.unwrap_or(length).checked_sub(start).ok_or_else(|| damaged("it ends before its data"))?;
+        file.seek(SeekFrom::Start(start)).map_err(unreadable)?;
+        let whole = self.records(&mut file.take(size), start, Some(size))?;
+        self.finish(whole && described)
+    }
+
+    /// Gives whether the last record was whole.
+    fn records(&mut self, input: &mut impl Read, start: u64, size: Option<u64>) -> Result<bool> {
+        let (mut window, mut unpacker, mut shown) = (Window::new(), None, 0);
+        loop {
+            let position = window.position;
+            match self.step(&mut window, input, &mut unpacker) {
+                Ok(true) => {}
+                Ok(false) => return Ok(!window.has_remains()),
+                Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(unreadable(error)),
+                Err(_) => return Err(damaged(&format!("the record at byte {} makes no sense", start + position))),
+            }
+            if position >> 20 > shown {
+                shown = position >> 20;
+                let total = size.map(|size| format!(" of {}", size >> 20)).unwrap_or_default();
+                self.progress.say(format!("read {shown}{total} MiB"));
+            }
+        }
+    }
+
+    fn step(&mut self, window: &mut Window, input: &mut impl Read, zstd: &mut Option<Unpacker>) -> io::Result<bool> {
+        let Some(raw) = window.next(input)? else { return Ok(false) };
+        let (mut body, invalid) = (raw.body, io::ErrorKind::InvalidData);
+        match raw.kind {
+            kind::COMPRESSED | kind::COMPRESSED2 => {
+                let size = if raw.kind == kind::COMPRESSED { Some(body.0.len() as u64) } else { body.u64() };
+                let packed = size.and_then(|size| body.take(size)).ok_or(invalid)?;
+                let unpacker = match zstd {
+                    Some(unpacker) => unpacker,
+                    None => zstd.insert(Unpacker::new()?),
+                };
+                unpacker.unpack(packed, |raw| self.record(raw))?;
+            }
+            kind::AUXTRACE => {
+                self.has_trace = true;
+                let size = body.u64().ok_or(invalid)?;
+                window.skip(size, input)?;
+            }
+            kind::TRACING_DATA => {
+                let size = body.u32().ok_or(invalid)?;
+                window.skip(size.into(), input)?;
+            }
+            _ => self.record(raw),
+        }
+        Ok(true)
+    }
+
+    fn record(&mut self, raw: Raw) {
+        match raw.kind {
+            ..kind::ATTR => self.collector().push(raw),
+            kind::FINISHED_ROUND => self.collector.iter_mut().for_each(Collector::end_round),
+            kind::ATTR if self.collector.is_some() || self.header.sources.len() as u64 >= MOST_EVENTS => {}
+            // A damaged description costs only a name.
+            _ => _ = self.header.read_record(raw),
+        }
+    }
+
+    fn collector(&mut self) -> &mut Collector {
+        let Self { header, wanted, written, collector, .. } = self;
+        let collector =
+            collector.get_or_insert_with(|| Collector::new(header, *wanted, Origin::file(header, *written)));
+        header.build_ids.drain(..).for_each(|(path, id)| collector.expect(path, id));
+        collector
+    }
+
+    fn finish(mut self, whole: bool) -> Result<Imported> {
+        self.collector();
+        let (Some(collector), false) = (self.collector, self.header.sources.is_empty()) else {
+            return Err(damaged("it names no event"));
+        };
+        self.header.complete();
+        let cut = "The recording is cut off. This is the part that is whole.";
+        let trace = "The recording holds a hardware trace (Intel PT, Arm SPE or CoreSight), which was not decoded.";
+        let notes = [
+            (!whole).then(|| Note::new("truncated", cut)),
+            self.has_trace
+                .then(|| Note::new("trace-skipped", trace).with_fix("`perf inject --itrace` makes samples of it")),
+        ];
+        Ok(Imported { header: self.header, samples: collector.finish(), notes: notes.into_iter().flatten().collect() })
+    }
+}
+
+/// The parts of the file form that are found by offset and size.
+struct Sections<'a> {
+    file: &'a File,
+    length: u64,
+    allowance: u64,
+}
+
+impl Sections<'_> {
+    fn read(&mut self, offset: u64, size: u64) -> Option<Vec<u8>> {
+        offset.checked_add(size).filter(|&end| end <= self.length)?;
+        self.allowance = self.allowance.checked_sub(size)?;
+        let mut bytes = vec![0; size as usize];
+        self.file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+    }
+
+    /// Each entry is an attr, then the offset and size of its ids.
+    fn sources(&mut self, entry_size: u64, offset: u64, size: u64) -> Option<Vec<Source>> {
+        let attr_size = entry_size.checked_sub(16)?;
+        let table = self.read(offset, size).filter(|_| size / entry_size <= MOST_EVENTS)?;
+        let source = |entry| {
+            let mut entry = Bytes(entry);
+            let attr = entry.take(attr_size)?.into();
+            let ids = self.read(entry.u64()?, entry.u64()?)?;
+            Some(Source { attr, ids: Bytes(&ids).words(ids.len() as u64 / 8)?.iter().collect(), ..Source::default() })
+        };
+        table.chunks_exact(entry_size as usize).map(source).collect()
+    }
+
+    /// Reads the features that we use, whose table is at `offset`. None if any is cut off or damaged.
+    fn describe(&mut self, offset: u64, present: u64, header: &mut Header) -> Option<()> {
+        let table = self.read(offset, 16 * u64::from(present.count_ones()))?;
+        let mut table = Bytes(&table);
+        for feature in (0..64).filter(|feature| present >> feature & 1 == 1) {
+            let (offset, size) = (table.u64()?, table.u64()?);
+            if (feature::BUILD_ID..=feature::PMU_NAMES).contains(&feature) && size > 0 {
+                header.read_feature(feature, Bytes(&self.read(offset, size)?))?;
+            }
+        }
+        Some(())
+    }
+}
+
+fn unreadable(error: io::Error) -> Error {
+    Error::io("cannot read it", error)
+}
+
+fn damaged(how: &str) -> Error {
+    Error::usage(format!("the recording is damaged: {how}"))
+}
+
+fn threaded() -> Error {
+    Error::usage("this is a folder or a part of one, as `perf record --threads` writes, and not a whole perf.data")
+        .with_fix("record without --threads")
+}

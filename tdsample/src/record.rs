@@ -1,0 +1,115 @@
+//! A live run: chooses and opens the events, then sends their records to a collector or into a perf.data.
+
+use crate::{
+    Gathered,
+    cli::{CallGraph, Cli},
+    collect::{Collector, Origin, Samples, Wanted},
+    decode::Raw,
+    input::Input,
+    live::{Job, Sampler, may_sample_kernel, user_only},
+    perfdata::Writer,
+    select::select,
+};
+use shared::{
+    Error, Result,
+    catalog::{Catalog, MachineArgs},
+    event::{Event, Purpose, Resolver},
+    record::{Note, Repeat, Run},
+    render::{Format, Output, Progress},
+    target::{Plumbing, Target},
+    tool::Host,
+};
+use std::{
+    fs::{File, Permissions},
+    io::{self, Seek},
+    os::unix::fs::PermissionsExt,
+    sync::mpsc,
+    thread,
+};
+
+/// The rounds that may wait while the collector loads a large binary's unwinding tables.
+const BACKLOG: usize = 64;
+
+pub fn record(cli: &Cli, input: &Input, wanted: Wanted, host: &mut Host, output: &mut Output) -> Result<Gathered> {
+    let catalog = Catalog::open(&host.root, &host.folders, &MachineArgs::default())?;
+    let (mut notes, mut privilege) = (catalog.notes.clone(), cli.privilege);
+    if !privilege.user && !privilege.kernel && !may_sample_kernel(&*host.kernel, &catalog.machine) {
+        privilege.user = true;
+        notes.push(user_only(&catalog.machine));
+    }
+    let resolver = Resolver { catalog: &catalog, purpose: Purpose::Sample(cli.period()), privilege };
+    let selection = select(cli, input, &resolver, &mut notes)?;
+    let plumbing = Plumbing { stdout_to_stderr: output.owns_stdout(), stdin_taken: !input.lines.is_empty() };
+    let mut target = Target::prepare(&cli.target, &catalog.machine, plumbing)?;
+    let call_graph = cli.call_graph.or(wanted.stacks.then_some(CallGraph::FramePointers));
+    let (kernel, memory) = (&*host.kernel, cli.mem.is_some());
+    let job = Job { kernel, resolver: &resolver, selection: &selection, args: &cli.target, call_graph, memory };
+    let mut sampler = Sampler::open(&job, &target)?;
+
+    notes.retain(|note| note.code != "not-precise" || is_about_any(note, sampler.events()));
+    notes.extend(target.notes.drain(..).chain(sampler.notes.drain(..)));
+    let is_cycles = |event: &Event| selection.cycles.iter().any(|cycles| cycles.identity() == event.identity());
+    let (cycles, header) = (sampler.events().map(is_cycles).collect(), sampler.header.clone());
+    let mut progress = Progress::new(host.stderr_is_terminal);
+    let samples = match output.format() {
+        Format::PerfData => save(sampler, &mut target, &mut progress, output).map(|()| None)?,
+        _ => Some(collect(sampler, &mut target, &mut progress, wanted)?),
+    };
+    let run = finish(target, shared::run::describe("tdsample", &catalog, &cli.target));
+    Ok(Gathered { header, samples, cycles: Some(cycles), notes, run })
+}
+
+/// An event that did not open needs no word on its precision.
+fn is_about_any<'a>(note: &Note, mut events: impl Iterator<Item = &'a Event>) -> bool {
+    events.any(|event| note.message.contains(&event.name))
+}
+
+/// Another thread does the counting, so that this one is always ready to empty the rings.
+fn collect(sampler: Sampler, target: &mut Target, progress: &mut Progress, wanted: Wanted) -> Result<Samples> {
+    let mut collector = Collector::new(&sampler.header, wanted, Origin::live());
+    let (sender, rounds) = mpsc::sync_channel::<Vec<u8>>(BACKLOG);
+    let count = move || {
+        for round in rounds {
+            Raw::all(&round).for_each(|raw| collector.push(raw));
+            collector.end_round();
+        }
+        collector.finish()
+    };
+    let stopped = || Error::unmeasurable("the thread that counts the samples has stopped");
+    let counting = thread::Builder::new()
+        .spawn(count)
+        .map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
+    sampler.run(target, false, progress, move |round| sender.send(round).map_err(|_| stopped()))?;
+    counting.join().map_err(|_| stopped())
+}
+
+/// The format needs a file that can seek, so any other output gets a copy at the end.
+fn save(sampler: Sampler, target: &mut Target, progress: &mut Progress, output: &mut Output) -> Result<()> {
+    let failed = |error| Error::io("cannot write the recording", error);
+    let own = output.file().filter(|file| file.metadata().is_ok_and(|about| about.is_file() && about.len() == 0));
+    let is_copied = own.is_none();
+    let mut file: File = own.map_or_else(tempfile::tempfile, |file| file.try_clone()).map_err(failed)?;
+    // It holds the kernel's addresses, and may hold pieces of stacks. Some file systems have no modes.
+    let _ = file.set_permissions(Permissions::from_mode(0o600));
+    let header = sampler.header.clone();
+    let mut writer = Writer::new(&file, &header).map_err(failed)?;
+    sampler.run(target, true, progress, |round| writer.round(&round).map_err(failed))?;
+    writer.finish().map_err(failed)?;
+    if is_copied {
+        output.write_raw(|out| file.rewind().and_then(|()| io::copy(&mut file, out)).map(drop))?;
+    }
+    Ok(())
+}
+
+fn finish(target: Target, run: Run) -> Run {
+    let (label, outcome) = (target.label(), target.finish());
+    let elapsed_s = outcome.elapsed.as_secs_f64();
+    Run {
+        target: label,
+        elapsed_s: Some(elapsed_s),
+        exit_code: outcome.exit_code,
+        interrupted: outcome.interrupted.is_some(),
+        repeats: vec![Repeat { elapsed_s, ..Repeat::default() }],
+        ..run
+    }
+}

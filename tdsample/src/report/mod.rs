@@ -1,0 +1,110 @@
+//! Tallies and their names into records.
+
+mod annotate;
+mod caveats;
+mod hotspots;
+mod memory;
+mod names;
+mod sources;
+mod stacks;
+
+pub use names::Names;
+pub use stacks::Stacks;
+
+use crate::{
+    collect::{EventSamples, Samples},
+    decode::{Layout, Source},
+};
+use shared::{
+    Result,
+    record::{Latency, Profile},
+    render::Output,
+};
+use sources::Sources;
+
+/// A sampled event.
+pub struct Sampled<'a> {
+    pub source: &'a Source,
+    pub samples: &'a EventSamples,
+    /// It measures time, so the other events are compared with it.
+    pub is_cycles: bool,
+}
+
+impl<'a> Sampled<'a> {
+    pub fn new(source: &'a Source, samples: &'a EventSamples) -> Self {
+        let generic = Layout::of(&source.attr).generic_name();
+        let is_time = |name: &str| ["cycles", "cpu-cycles", "cpu-clock", "task-clock"].contains(&name);
+        Self {
+            source,
+            samples,
+            is_cycles: generic.is_some_and(is_time) || source.name.split(['/', ':', ',']).any(is_time),
+        }
+    }
+}
+
+pub struct Report<'a> {
+    /// In the order of `Samples::events`.
+    pub events: Vec<Sampled<'a>>,
+    pub samples: &'a Samples,
+    pub names: Names<'a>,
+    sources: Sources,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(events: Vec<Sampled<'a>>, samples: &'a Samples, names: Names<'a>) -> Self {
+        Self { events, samples, names, sources: Sources::default() }
+    }
+
+    /// Each event's profile, with its hotspots and stacks after it.
+    pub fn write(&self, stacks: Option<&Stacks>, output: &mut Output) -> Result<()> {
+        for (event, lost) in self.events.iter().zip(self.lost()) {
+            output.write(self.profile(event, lost).into())?;
+            self.hotspots(event).try_for_each(|hotspot| output.write(hotspot.into()))?;
+            stacks.iter().flat_map(|stacks| stacks.records(event)).try_for_each(|stack| output.write(stack.into()))?;
+        }
+        self.cachelines().try_for_each(|line| output.write(line.into()))
+    }
+
+    fn profile(&self, event: &Sampled, lost: u64) -> Profile {
+        let EventSamples { total, throttled, accesses, .. } = event.samples;
+        Profile {
+            event: event.source.name.clone(),
+            pmu: event.source.pmu.clone(),
+            precise_ip: Layout::of(&event.source.attr).precise_ip,
+            samples: total.samples,
+            lost,
+            throttled: *throttled,
+            period: total.period,
+            memory: memory::summary(accesses, accesses.by_site.keys().copied(), memory::total_latency(accesses)),
+            latencies: accesses.latencies.iter().map(|(&cycles, &samples)| Latency { cycles, samples }).collect(),
+        }
+    }
+
+    /// Where the kernel counts each event's losses, those of the rings are the same ones again.
+    fn lost(&self) -> Vec<u64> {
+        let counted = self.events.iter().any(|it| it.samples.lost > 0 && Layout::of(&it.source.attr).counts_lost());
+        let in_rings = |it: &EventSamples| if counted { 0 } else { it.ring_lost };
+        let mut lost: Vec<_> = self.samples.events.iter().map(|it| it.lost.saturating_add(in_rings(it))).collect();
+        // An event that only carries records is merely the messenger.
+        let unowned = self.samples.events.iter().skip(self.events.len()).map(in_rings).fold(0, u64::saturating_add);
+        lost.truncate(self.events.len());
+        lost.first_mut().into_iter().for_each(|first| *first = first.saturating_add(unowned));
+        lost
+    }
+
+    /// The cycles of the same cores.
+    fn cycles_beside(&self, event: &Sampled) -> Option<&'a EventSamples> {
+        let cycles: Vec<_> = self.events.iter().filter(|it| it.is_cycles && !event.is_cycles).collect();
+        let only = cycles.first().filter(|_| cycles.len() == 1);
+        let found = cycles.iter().find(|it| it.source.pmu == event.source.pmu).or(only)?;
+        Some(found.samples).filter(|samples| samples.total.samples > 0)
+    }
+
+    /// The first event that has samples, and the same event on the other PMUs of a hybrid CPU.
+    pub fn leading(&self) -> Vec<(usize, &Sampled<'a>)> {
+        let bare = |event: &Sampled| event.source.name.replace(&event.source.pmu, "");
+        let sampled = self.events.iter().enumerate().filter(|(_, event)| event.samples.total.samples > 0);
+        let first = sampled.clone().next().map(|(_, event)| bare(event));
+        sampled.filter(|(_, event)| Some(bare(event)) == first).collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! Sites into functions, inlined frames and source lines. Each distinct site is resolved once.
+
+mod binary;
+mod debug;
+mod disassemble;
+mod elf;
+mod jit;
+mod kernel;
+mod lines;
+mod plt;
+
+pub use binary::{Binary, Root, Trouble, hex, open_regular};
+pub use disassemble::disassemble;
+pub use elf::{Segments, section_data};
+pub use kernel::{KernelCode, kernel_address, running_build_id};
+
+use jit::JitCode;
+use rustc_hash::FxHashMap;
+use std::{borrow::Cow, ops::Range, path::PathBuf, sync::Arc};
+
+/// A module: where some code lives.
+pub enum Code {
+    Binary(Binary),
+    Kernel(KernelCode),
+    Jit(JitCode),
+    Unknown,
+}
+
+#[derive(Debug)]
+pub struct Function {
+    pub name: String,
+    /// False where the name is only a module and an address.
+    pub is_named: bool,
+    /// Empty where its end is not known.
+    pub range: Range<u64>,
+    /// The kernel module that it belongs to.
+    pub own_module: Option<String>,
+}
+
+impl Function {
+    fn named(name: String, range: Range<u64>) -> Self {
+        Self { name, is_named: true, range, own_module: None }
+    }
+}
+
+/// What is known of one site.
+#[derive(Debug, Clone, Default)]
+pub struct Place {
+    /// An index into the functions that came with it.
+    pub function: usize,
+    /// As the module's symbols count it.
+    pub address: u64,
+    /// The innermost first, and the function itself last; none without debug information.
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Frame {
+    pub inlined: Option<Arc<str>>,
+    pub source: Option<Source>,
+}
+
+/// A file and a line.
+pub type Source = (Arc<str>, u32);
+
+impl Place {
+    pub fn source(&self) -> Option<&Source> {
+        self.frames.iter().find_map(|frame| frame.source.as_ref())
+    }
+}
+
+/// The sites of one module, named.
+#[derive(Debug, Default)]
+pub struct Named {
+    pub functions: Vec<Function>,
+    /// One for each offset that was asked for.
+    pub places: Vec<Place>,
+    pub trouble: Option<Trouble>,
+    pub has_lines: bool,
+    /// What the functions without a name are called after.
+    file_name: String,
+    by_start: FxHashMap<u64, usize>,
+}
+
+impl Named {
+    fn add(&mut self, address: u64, start: u64, function: impl FnOnce() -> Function) {
+        let function = *self.by_start.entry(start).or_insert_with(|| {
+            self.functions.push(function());
+            self.functions.len() - 1
+        });
+        self.places.push(Place { function, address, frames: Vec::new() });
+    }
+
+    fn add_unnamed(&mut self, address: u64, range: Option<Range<u64>>) {
+        let range = range.unwrap_or(address..address);
+        let name = format!("{}+{:#x}", self.file_name, range.start);
+        self.add(address, range.start, || Function { is_named: false, ..Function::named(name, range) });
+    }
+
+    /// For code whose addresses mean nothing outside this run.
+    fn add_to_rest(&mut self, address: u64, name: &str) {
+        self.add(address, u64::MAX, || Function { is_named: false, ..Function::named(name.into(), 0..0) });
+    }
+}
+
+impl Code {
+    pub fn generated(pid: u32, root: Option<Root>, here: bool) -> Self {
+        Self::Jit(JitCode { pid, root, here })
+    }
+
+    pub fn name(&self) -> Cow<'_, str> {
+        match self {
+            Self::Binary(binary) => binary.path.to_string_lossy(),
+            Self::Kernel(_) => "[kernel.kallsyms]".into(),
+            Self::Jit(jit) => format!("/tmp/perf-{}.map", jit.pid).into(),
+            Self::Unknown => "[unknown]".into(),
+        }
+    }
+
+    pub fn binary(&self) -> Option<&Binary> {
+        if let Self::Binary(binary) = self { Some(binary) } else { None }
+    }
+
+    pub fn elf(&self) -> Option<object::File<'_>> {
+        object::File::parse(&**self.binary()?.image().ok()?).ok()
+    }
+
+    /// `offsets` are in order. `debug_folders` hold split debug files.
+    pub fn resolve(&self, offsets: &[u64], debug_folders: &[PathBuf]) -> Named {
+        let mut named = Named::default();
+        match self {
+            Self::Binary(binary) => {
+                named.file_name = binary.path.file_name().unwrap_or_default().to_string_lossy().into();
+                match binary.image().and_then(|image| Ok((image, self.elf().ok_or(Trouble::Damaged)?))) {
+                    Ok((image, elf)) => {
+                        let search = debug::Search { binary: &binary.path, image, folders: debug_folders };
+                        elf::name_all(&elf, &search, offsets, &mut named);
+                    }
+                    Err(trouble) => {
+                        named.trouble = Some(trouble);
+                        offsets.iter().for_each(|&offset| named.add_unnamed(offset, None));
+                    }
+                }
+            }
+            Self::Kernel(kernel) => kernel.name_all(offsets, &mut named),
+            Self::Jit(jit) => jit.name_all(offsets, &mut named),
+            Self::Unknown => offsets.iter().for_each(|&address| named.add_to_rest(address, "[unknown]")),
+        }
+        named
+    }
+}
