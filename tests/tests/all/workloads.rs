@@ -1,8 +1,9 @@
 //! How a workload is started, fed and ended. `duration_time` needs no counter, so these run on any machine.
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::{
     fs,
+    os::unix::process::CommandExt,
     process::Child,
     thread,
     time::{Duration, Instant},
@@ -135,6 +136,18 @@ fn a_signal_to_the_tool_gives_the_result_so_far_and_ends_the_workload() {
         assert!(signal(tool, sent).exits(status).count("duration_time").number("value") > 0.0);
         assert_eq!((survivors(&shell), shell.read("runs").len()), (vec![], 1));
     }
+}
+
+#[test]
+fn ctrl_c_ends_a_whole_pipeline_before_its_second_run() {
+    let shell = Shell::new();
+    shell.write("pipeline", "trap : INT; tddrill -- sh -c 'touch ready; sleep 600' | tdsample -- touch sampled");
+    let mut pipeline = shell.command(&["bash", "pipeline"]);
+    let pipeline = pipeline.process_group(0).spawn().unwrap();
+    eventually("the workload is ready", || shell.path("ready").exists());
+    kill_process_group(Pid::from_child(&pipeline), Signal::INT).unwrap();
+    Output::from(pipeline.wait_with_output().unwrap()).first("run");
+    assert_eq!((survivors(&shell), shell.path("sampled").exists()), (vec![], false));
 }
 
 #[test]
