@@ -32,7 +32,7 @@ const BACKLOG: usize = 64;
 
 pub fn record(cli: &Cli, input: &Input, wanted: Wanted, host: &mut Host, output: &mut Output) -> Result<Gathered> {
     let catalog = Catalog::open(&host.root, &host.folders, &MachineArgs::default())?;
-    let (mut notes, mut privilege) = (catalog.notes.clone(), cli.privilege);
+    let (mut notes, mut privilege) = (catalog.all_notes(), cli.privilege);
     if !privilege.user && !privilege.kernel && !may_sample_kernel(&*host.kernel, &catalog.machine) {
         privilege.user = true;
         notes.push(user_only(&catalog.machine));

@@ -1,5 +1,6 @@
 //! The integration tests, in one binary so that they link once.
 
+mod docs;
 mod drilling;
 mod fetch;
 mod fleets;
