@@ -11,11 +11,12 @@ mod binaries;
 mod in_process;
 mod material;
 mod output;
+pub mod parsers;
 mod shell;
 mod tree;
 mod workloads;
 
-pub use binaries::{TOOLS, binaries, build_tools, checkout};
+pub use binaries::{TOOLS, binaries, build_tools, checkout, without_cargo_variables};
 pub use in_process::InProcess;
 pub use material::{material, peers, truth};
 pub use output::{Output, Values};

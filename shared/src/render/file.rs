@@ -1,26 +1,28 @@
 //! A file that appears whole or not at all.
 
 use crate::{Error, Result};
-use rustix::fs::Access;
+use rustix::fs::{Access, AtFlags, CWD};
 use std::{
-    fs::{self, File, Permissions},
-    io::{self, Write},
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{MetadataExt, PermissionsExt, fchown},
+    fs::{self, File, Metadata},
+    io::{self, Seek, Write},
+    os::{
+        fd::AsRawFd,
+        unix::{
+            ffi::OsStrExt,
+            fs::{MetadataExt, fchown},
+        },
     },
     path::{Path, PathBuf},
 };
-use tempfile::TempPath;
 
-/// Written beside its place, and moved there by `commit`. Dropping it leaves the old file as it was.
+/// It has no name until `commit`, so even a killed tool leaves the old file as it was, and nothing beside it.
 /// Devices, FIFOs and open descriptors cannot be replaced, and are written directly.
 pub struct WholeFile {
     /// As the user gave it.
     name: PathBuf,
     file: File,
-    /// The temporary file, and its place with links followed.
-    pending: Option<(TempPath, PathBuf)>,
+    /// Its place with links followed, and what was there.
+    pending: Option<(PathBuf, Option<Metadata>)>,
 }
 
 impl WholeFile {
@@ -42,19 +44,9 @@ impl WholeFile {
         if old.is_some() {
             rustix::fs::access(&place, Access::WRITE_OK)?;
         }
-        let mode = old.as_ref().map_or(0o666, MetadataExt::mode);
-        let create = |path: &Path| {
-            use std::os::unix::fs::OpenOptionsExt;
-            File::options().read(true).write(true).create_new(true).mode(mode).open(path)
-        };
-        let folder = place.parent().unwrap_or(&place);
-        let (file, temporary) = tempfile::Builder::new().prefix(".tdtools-").make_in(folder, create)?.into_parts();
-        if let Some(old) = old {
-            // Only root can give a file away, and some file systems have no modes. Neither is worth the result.
-            let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
-            let _ = file.set_permissions(Permissions::from_mode(mode));
-        }
-        Ok(Self { name: path.into(), file, pending: Some((temporary, place)) })
+        let file = tempfile::tempfile_in(place.parent().unwrap_or(&place))?;
+        take_over(&file, old.as_ref());
+        Ok(Self { name: path.into(), file, pending: Some((place, old)) })
     }
 
     /// For a format that seeks.
@@ -71,13 +63,28 @@ impl WholeFile {
     }
 
     pub fn commit(self) -> Result<()> {
-        let Some((temporary, place)) = self.pending else { return Ok(()) };
-        temporary.persist(place).map_err(|failure| cannot_write(&self.name, failure.error))
+        let Some((place, old)) = &self.pending else { return Ok(()) };
+        let name = |path: &Path| self.link(path).or_else(|_| self.copy(path, old.as_ref()));
+        let named = tempfile::Builder::new().prefix(".tdtools-").make_in(place.parent().unwrap_or(place), name);
+        named.and_then(|named| Ok(named.persist(place)?)).map_err(|error| cannot_write(&self.name, error))
+    }
+
+    fn link(&self, path: &Path) -> io::Result<()> {
+        let descriptor = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        Ok(rustix::fs::linkat(CWD, descriptor, CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+    }
+
+    /// For a file system that cannot name a file afterwards, such as NFS.
+    fn copy(&self, path: &Path, old: Option<&Metadata>) -> io::Result<()> {
+        let (mut source, mut copy) = (&self.file, File::create_new(path)?);
+        take_over(&copy, old);
+        let copied = source.rewind().and_then(|()| io::copy(&mut source, &mut copy)).and_then(|_| copy.sync_data());
+        copied.inspect_err(|_| _ = fs::remove_file(path))
     }
 
     /// Keeps what was written as `FILE.failed`, so that `FILE` stays as it was.
     pub(super) fn set_aside(&mut self) {
-        if let Some((_, place)) = &mut self.pending {
+        if let Some((place, _)) = &mut self.pending {
             place.as_mut_os_string().push(".failed");
             self.name.clone_from(place);
         }
@@ -91,6 +98,14 @@ impl Write for WholeFile {
 
     fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
+    }
+}
+
+fn take_over(file: &File, old: Option<&Metadata>) {
+    if let Some(old) = old {
+        // Only root can give a file away, and some file systems have no modes. Neither is worth the result.
+        let _ = fchown(file, Some(old.uid()), Some(old.gid()));
+        let _ = file.set_permissions(old.permissions());
     }
 }
 

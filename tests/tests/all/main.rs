@@ -4,6 +4,8 @@ mod docs;
 mod drilling;
 mod fetch;
 mod fleets;
+mod fuzz_seeds;
+mod install;
 mod live_counts;
 mod models;
 mod output;

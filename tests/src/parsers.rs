@@ -1,0 +1,95 @@
+//! Hands arbitrary bytes to each of our parsers, which must not panic. `fuzz/` drives these, and a test replays its seeds.
+
+use crate::{InProcess, Output};
+use serde_json::json;
+use shared::{
+    formula::Expr,
+    kernel::Linux,
+    machine::{Format, format_cpu_list, parse_cpu_list},
+};
+use std::{io::Write, sync::Arc};
+
+pub type Parser = fn(&[u8]);
+
+/// By the names of their fuzz targets.
+pub const ALL: [(&str, Parser); 6] = [
+    ("events", events),
+    ("formulas", formulas),
+    ("sysfs", sysfs),
+    ("perf_stat", perf_stat),
+    ("records", records),
+    ("perf_data", perf_data),
+];
+
+const MODELS: [&str; 5] = ["skx", "icx", "adl", "zen5", "0x00000000410fd4f0"];
+
+pub fn events(data: &[u8]) {
+    let (model, list) = (pick(&MODELS, data), format!("--event={}", String::from_utf8_lossy(data).trim_end()));
+    host().run(evgen::run, &["--model", model, "--explain", &list]);
+    host().run(evgen::run, &["--model", model, "--sample", &list]);
+}
+
+/// As a catalog has them, and as the condition of a gate.
+pub fn formulas(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    if let Ok(formula) = text.parse::<Expr>() {
+        formula.evaluate(&|name| name.len() as f64);
+    }
+    let saved = include_str!("../tests/all/output/story.jsonl");
+    host().with_stdin(saved).run(tdstat::run, &["--import", "-", &format!("--fail-if={text}")]);
+}
+
+/// A line for each of a PMU's files: its CPUs, a format, an event, that event's scale, and a capability.
+pub fn sysfs(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let mut lines = text.lines();
+    let [cpus, format, event, scale, capability] = [(); 5].map(|()| lines.next().unwrap_or_default());
+    if let Ok(cpus) = parse_cpu_list(cpus) {
+        assert_eq!(parse_cpu_list(&format_cpu_list(&cpus)).unwrap(), cpus);
+    }
+    if let Some(format) = Format::parse(format) {
+        let (mut config, widest) = ([0; 4], format.get(&[u64::MAX; 4]));
+        format.set(&mut config, widest).unwrap();
+        assert_eq!(config[format.word], format.mask);
+    }
+    let machine = json!({"type": "machine", "cpuid": "GenuineIntel-6-8F-8", "cpu": "", "cpus": "0-3", "smt": false,
+        "guest": false, "nmi_watchdog": false, "paranoid": 2});
+    let pmu = json!({"type": "pmu", "name": "cpu", "type_id": 4, "core": true, "cpus": cpus,
+        "formats": {"event": format, "umask": "config:8-15", "ldlat": "config1:0-15"},
+        "events": {"own": event, "own.scale": scale}, "caps": {"max_precise": capability}});
+    with_file(format!("{machine}\n{pmu}\n").as_bytes(), |file| {
+        host().run(evgen::run, &["--machine", file, "--sample", "own,br_misp_retired.all_branches"])
+    });
+}
+
+pub fn perf_stat(data: &[u8]) {
+    with_file(data, |file| host().run(tdstat::run, &["--import", file, "--model", pick(&MODELS, data)]));
+}
+
+/// As a saved run, a baseline, one of several ranks, and `evgen`'s input.
+pub fn records(data: &[u8]) {
+    let format = pick(&["text", "html", "csv", "prometheus"], data);
+    with_file(data, |file| host().run(tdstat::run, &["--import", file, "--baseline", file, "--format", format]));
+    with_file(data, |file| host().run(tdstat::run, &["--import", file, file, "--format", format]));
+    host().with_stdin(&String::from_utf8_lossy(data)).run(evgen::run, &["--model", "icx"]);
+}
+
+pub fn perf_data(data: &[u8]) {
+    let format = pick(&["text", "html", "firefox", "pprof", "folded"], data);
+    with_file(data, |file| host().run(tdsample::run, &["--import", file, "-g", "--format", format]));
+}
+
+fn host() -> InProcess {
+    InProcess::new(Arc::new(Linux), "/")
+}
+
+/// By the input's length, so that an input is a plain file of its kind.
+fn pick<'a>(choices: &[&'a str], data: &[u8]) -> &'a str {
+    choices[data.len() % choices.len()]
+}
+
+fn with_file(data: &[u8], run: impl FnOnce(&str) -> Output) {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(data).unwrap();
+    run(file.path().to_str().unwrap());
+}
