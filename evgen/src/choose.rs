@@ -46,10 +46,13 @@ pub fn to_count(
     // A sheet holds each event once, but its other names were asked for too.
     let key = |event: &Event| (event.identity(), event.name.to_lowercase());
     let mut written: HashSet<_> = sheet.events.iter().map(key).collect();
-    let mut others = requests;
-    others.retain(|request| {
-        !request.grouped && !request.events.iter().any(|event| in_slots_group(resolver.catalog, event))
-    });
+    let (tied, mut others): (Vec<_>, Vec<_>) = (requests.into_iter().filter(|request| !request.grouped))
+        .partition(|request| request.events.iter().any(|event| in_slots_group(resolver.catalog, event)));
+    for event in tied.iter().flat_map(|request| &request.events).filter(|event| !written.contains(&key(event))) {
+        let id = sheet.add(event.clone());
+        let message = format!("{} is counted as {}, since perf takes it only once", event.name, sheet.events[id].name);
+        notes.push(Note::new("same-event", message));
+    }
     loop {
         others.retain(|request| request.events.iter().any(|event| !written.contains(&key(event))));
         if others.is_empty() {
@@ -105,8 +108,9 @@ fn uses_duration(formula: &shared::formula::Expr<Term>) -> bool {
 }
 
 /// perf takes only one group of these.
-fn in_slots_group(catalog: &Catalog, event: &Event) -> bool {
-    catalog.counters(&event.pmu).slot_metrics.contains(&event.attr.config[0])
+pub fn in_slots_group(catalog: &Catalog, event: &Event) -> bool {
+    let counters = catalog.counters(&event.pmu);
+    counters.slots.iter().chain(&counters.slot_metrics).any(|config| *config == event.attr.config[0])
 }
 
 fn row_notes(sheet: &Sheet) -> Vec<Note> {

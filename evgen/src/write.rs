@@ -2,7 +2,7 @@
 
 use crate::{
     Cli,
-    choose::{Groups, listing},
+    choose::{Groups, in_slots_group, listing},
 };
 use shared::{
     Error, Result,
@@ -49,6 +49,10 @@ pub fn write(
         return Err(Error::unmeasurable(format!("no event is left of what was asked for{cause}")));
     }
     if for_perf {
+        if written.iter().filter(|(_, group)| group.iter().any(|event| in_slots_group(catalog, event))).count() > 1 {
+            return Err(Error::usage("perf merges all groups that have `slots` or a topdown event, and then fails")
+                .with_fix("ask for them in one group and one mode, or leave out --perf and pipe to `tdstat -e -`"));
+        }
         let text = argument(written.into_iter().map(|(text, _)| text).collect())?;
         output.write_raw(|out| writeln!(out, "{text}"))?;
         notes.iter_mut().for_each(|note| note.message = format!("[{}] {}", note.code, note.message));

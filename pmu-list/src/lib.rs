@@ -64,7 +64,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         let machine = (!cli.all).then_some(&catalog.machine);
         write_notes(&mut output, fetch::fetch(machine, cli.from.as_deref(), host)?)?;
     } else {
-        list::list(&cli, &catalog, &mut output)?;
+        list::list(&cli, &catalog, &*host.kernel, &mut output)?;
     }
     output.finish().map(|()| 0)
 }

@@ -9,7 +9,8 @@ use shared::{
     Error, Result,
     catalog::{Catalog, EventDef, Metric, Precision, SOFTWARE, TOOL},
     error::{Kind, nearest},
-    event::generic_events,
+    event::{generic_events, is_unmapped},
+    kernel::Kernel,
     machine::Pmu,
     record::{self, Note},
     render::page,
@@ -20,8 +21,9 @@ use std::iter;
 /// A metric, and the PMU whose it is.
 type PmuMetric<'a> = (&'a str, &'a Metric);
 
-pub fn list(cli: &Cli, catalog: &Catalog, output: &mut Output) -> Result<()> {
-    let listed = families(catalog, &cli.pmu).and_then(|families| Listing { cli, catalog, families }.write(output));
+pub fn list(cli: &Cli, catalog: &Catalog, kernel: &dyn Kernel, output: &mut Output) -> Result<()> {
+    let listed =
+        families(catalog, &cli.pmu).and_then(|families| Listing { cli, catalog, kernel, families }.write(output));
     // On a terminal, an error gives the hint itself.
     let wants_hint = !cli.pmus && (listed.is_ok() || output.format() == Format::Json);
     let hint = wants_hint.then(|| catalog.fetch_hint()).flatten();
@@ -60,6 +62,7 @@ fn families<'a>(catalog: &'a Catalog, wanted: &[String]) -> Result<Vec<&'a str>>
 struct Listing<'a> {
     cli: &'a Cli,
     catalog: &'a Catalog,
+    kernel: &'a dyn Kernel,
     families: Vec<&'a str>,
 }
 
@@ -112,6 +115,7 @@ impl<'a> Listing<'a> {
         let mut events =
             if found.is_empty() { select(self.all_events().collect(), &self.cli.patterns, false)? } else { found };
         events.retain(|event| !self.cli.precise || event.precision != Precision::Never);
+        events.retain(|event| !is_unmapped(self.kernel, self.catalog, event));
         Ok(events)
     }
 

@@ -20,7 +20,7 @@ use std::{
     collections::BTreeMap,
     env,
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{LazyLock, OnceLock},
 };
 use vendor::Vendor;
 
@@ -162,12 +162,12 @@ impl Catalog {
     }
 
     /// The counters of a PMU family, and the kernel's rules for them.
-    pub fn counters(&self, pmu: &str) -> Counters {
-        let read = |family: &Family| {
-            let pmu = self.first_box(family)?;
-            Some(family.counters.get_or_init(|| builtin::counters(self.block(family), &self.machine, pmu)).clone())
+    pub fn counters(&self, pmu: &str) -> &Counters {
+        static NONE: LazyLock<Counters> = LazyLock::new(Counters::default);
+        let Some((family, pmu)) = self.family(pmu).and_then(|family| Some((family, self.first_box(family)?))) else {
+            return &NONE;
         };
-        self.family(pmu).and_then(read).unwrap_or_default()
+        family.counters.get_or_init(|| builtin::counters(self.block(family), &self.machine, pmu))
     }
 
     /// How a PMU family samples memory accesses, if it can.

@@ -1,8 +1,9 @@
 //! The hardware events that the kernel names on every machine.
 
+use super::{Privilege, Purpose, Resolver};
 use crate::{
     catalog::{Catalog, EventDef},
-    kernel::pmu_type,
+    kernel::{Kernel, Options, Place, pmu_type},
 };
 
 /// An event with a config that the kernel fixes.
@@ -107,4 +108,14 @@ pub fn generic_events(catalog: &Catalog, pmu: &str) -> Vec<EventDef> {
     let caches =
         cache_events().map(|(name, _)| EventDef { name, description: description.into(), ..Default::default() });
     hardware.chain(caches).map(|event| EventDef { pmu: pmu.into(), source: "kernel".into(), ..event }).collect()
+}
+
+/// Whether this is a generic event for which the running kernel has no code. No file tells: it must be tried.
+pub fn is_unmapped(kernel: &dyn Kernel, catalog: &Catalog, def: &EventDef) -> bool {
+    let resolver = Resolver { catalog, purpose: Purpose::Count, privilege: Privilege { user: true, kernel: false } };
+    let refusal = || {
+        let event = resolver.one(&def.pmu, &def.name, &mut Vec::new()).ok().filter(super::Event::is_generic)?;
+        kernel.open(&[event.attr], Place::THIS_THREAD, &Options::default()).err()?.error.raw_os_error()
+    };
+    def.terms.is_empty() && catalog.machine.root().is_some() && matches!(refusal(), Some(libc::ENOENT | libc::EINVAL))
 }

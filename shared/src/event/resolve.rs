@@ -3,7 +3,7 @@
 use super::{
     Event, Purpose, Request, Resolver, encode,
     lookup::{Base, Scope, TRACEPOINT},
-    spell::Spelling,
+    spell::{Spelling, is_label},
     suggest,
     syntax::{self, Item, Modifiers, Spec, excerpt},
 };
@@ -14,6 +14,9 @@ use crate::{
     machine::Pmu,
     record::Note,
 };
+
+/// The event number and umask of a core PMU that has fixed counters.
+const CODE: u64 = 0xffff;
 
 impl Resolver<'_> {
     /// A list as `perf -e` takes it. A name that several core PMUs have gives a request for each.
@@ -103,6 +106,12 @@ impl Resolver<'_> {
         if let Some(modifier) = spec.modifiers.foreign {
             return Err(Error::usage(format!("{modifier} is not supported")));
         }
+        if spec.modifiers.precise > 3 {
+            return Err(Error::usage("the highest precise level is 3 (ppp)"));
+        }
+        if spec.label.is_some_and(|label| !is_label(label)) {
+            return Err(Error::usage("a `name=` starts with a letter or digit, and has only those and `_.-:=,`"));
+        }
         let (mut period, mut changes) = (None, Vec::new());
         for (term, value) in base.flags.iter().map(|flag| (*flag, 1)).chain(spec.terms.iter().copied()) {
             match term {
@@ -113,6 +122,10 @@ impl Resolver<'_> {
             }
         }
         let (config, fields) = configure(base, &changes)?;
+        let slot_metrics = &self.catalog.counters(base.family).slot_metrics;
+        if config[0] > CODE && slot_metrics.contains(&(config[0] & CODE)) {
+            return Err(Error::usage("it is a share of the slots, which takes no counter mask, inversion or edge"));
+        }
         let (def, exclude) = (&base.def, self.exclusions(spec.modifiers, base)?);
         let event = Event {
             name: spec.label.unwrap_or(spec.text).into(),
@@ -161,7 +174,6 @@ impl Resolver<'_> {
 
     /// The code of a fixed counter's twin, which can also take a general counter; else `config` itself.
     pub(super) fn canonical(&self, pmu: &Pmu, config: u64) -> u64 {
-        const CODE: u64 = 0xffff;
         // Only codes with no event number belong to fixed counters.
         if config & 0xff != 0 {
             return config;
@@ -177,6 +189,12 @@ impl Resolver<'_> {
         if (spec.modifiers.precise > 0 || period.is_some()) && !spec.modifiers.best_effort {
             let message = format!("{} is counted, so its precise level and period do not apply", event.name);
             notes.push(Note::new("not-sampled", message));
+        }
+        if (self.privilege.user || self.privilege.kernel) && !self.follows_code(base) {
+            notes.push(Note::new(
+                "all-modes",
+                format!("{} cannot tell user from kernel mode, and counts both", event.pmu),
+            ));
         }
         if base.def.precision == Precision::Required && spec.text == base.def.name && event.attr.config[1] != 0 {
             let message = format!("{} is meant for precise sampling; a plain count of it may be too low", event.name);

@@ -30,7 +30,7 @@ impl Resolver<'_> {
         period: Option<Period>,
         notes: &mut Vec<Note>,
     ) -> Result<()> {
-        let counters = self.catalog.counters(base.pmu.map_or(base.family, Pmu::family));
+        let counters = self.catalog.counters(base.family);
         if base.family == TOOL || !self.follows_code(base) {
             return Err(Error::usage(format!("the PMU {} can count, but not sample", base.family)));
         }
@@ -38,12 +38,9 @@ impl Resolver<'_> {
             return Err(Error::usage("it is a share of the slots, which can be counted but not sampled")
                 .with_fix("`evgen --sample --nodes NODE` gives the events that locate a node"));
         }
-        if modifiers.precise > 3 {
-            return Err(Error::usage("the highest precise level is 3 (ppp)"));
-        }
         let mut def = self.described(event, base);
         let is_demanded = modifiers.precise > 0 && !modifiers.best_effort;
-        match self.make_precise(event, modifiers, base, &mut def, &counters) {
+        match self.make_precise(event, modifiers, base, &mut def, counters) {
             Ok(reason) => event.reasons.push(reason),
             Err(cause) if is_demanded => {
                 return Err(Error::usage(cause).with_fix("without `p`, it is sampled as precisely as it can be"));

@@ -63,7 +63,7 @@ impl Event {
         }));
         let is_readable = (by_name || *by_alias) && self.attr.period.is_none();
         let label = self.spelling.label.clone().or_else(|| self.label(catalog, pmu).filter(|_| !is_readable));
-        terms.extend(label.as_deref().and_then(name_term));
+        terms.extend(label.filter(|label| is_label(label)).map(|label| name_term(&label)));
         let (head, letters) = (if qualified { &self.pmu } else { base }, self.letters(pinned));
         match (qualified || !terms.is_empty(), letters.is_empty()) {
             (true, _) => format!("{head}/{}/{letters}", terms.join(",")),
@@ -154,11 +154,17 @@ fn term_text(term: &str, value: u64) -> String {
     if is_decimal { format!("{term}={value}") } else { format!("{term}={value:#x}") }
 }
 
-/// None for a name that perf has no way to take.
-fn name_term(label: &str) -> Option<String> {
-    let is_within = |others: &str| label.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c));
-    let is_valid = label.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && is_within("_.-:=,");
+/// Whether perf can take it as the value of `name=`.
+pub(super) fn is_label(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_') && is_within(text, "_.-:=,*?[]")
+}
+
+fn name_term(label: &str) -> String {
     // Without a dot it could be one of perf's keywords.
-    let quote = if is_within("_.") && label.contains('.') { "" } else { "'" };
-    is_valid.then(|| format!("name={quote}{label}{quote}"))
+    let is_bare = is_within(label, "_.") && label.contains('.') && !label.starts_with(|c: char| c.is_ascii_digit());
+    if is_bare { format!("name={label}") } else { format!("name='{label}'") }
+}
+
+fn is_within(text: &str, signs: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
 }

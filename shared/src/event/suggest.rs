@@ -35,7 +35,10 @@ pub(super) fn with_offers(scope: Scope, spec: &Spec) -> Error {
     let generic = HARDWARE_EVENTS.iter().map(|event| event.names[0].to_owned());
     let known: Vec<_> = listed.chain(generic).chain(cache_events().map(|(name, _)| name)).collect();
     let offers = nearest(&excerpt(name), known.iter().map(String::as_str));
+    let is_metric = |pmu: &&Pmu| catalog.model(&pmu.name).is_some_and(|model| model.metric(name).is_some());
     let fix = match catalog.fetch_hint() {
+        _ if catalog.machine.cores().iter().any(is_metric) => format!("it is a metric: ask for it with `-M {name}`"),
+        _ if name.contains(['*', '?']) => "`pmu-list GLOB` finds events, which `evgen` and `tdstat -e -` read".into(),
         _ if name.contains(':') && !name.contains(['.', '=']) => {
             "a tracepoint needs read access to /sys/kernel/tracing".into()
         }

@@ -63,6 +63,11 @@ pub enum Place<'a> {
     },
 }
 
+impl Place<'_> {
+    /// Where an event is opened only to see whether it can be.
+    pub const THIS_THREAD: Self = Self::Task { tid: 0, cpu: None, inherit: false };
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Options {
     /// Groups open disabled. This one starts by itself when its task calls exec.

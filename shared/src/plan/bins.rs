@@ -55,7 +55,7 @@ pub(super) fn fill(board: &Board, always: &[EventId], seeds: Vec<Bin>, sets: &[B
 
 #[derive(Clone)]
 struct Packing<'a> {
-    board: &'a Board,
+    board: &'a Board<'a>,
     always: &'a [EventId],
     bins: Vec<Bin>,
     /// So many bins at the start hold seeds, and stay.
@@ -72,19 +72,25 @@ impl Packing<'_> {
     }
 
     fn filled(mut self, sets: &[&Bin], loose: &[EventId]) -> Vec<Bin> {
-        for set in sets {
-            // Without its `slots`, which is a seed, a topdown event cannot start a group.
-            if !self.join(set) && !set.iter().any(|&id| self.board.needs_slots(id)) {
-                self.bins.push(set.to_vec());
+        let mut placed = Vec::new();
+        for &set in sets {
+            let mut set = set.clone();
+            if !self.join(&set) {
+                // What is tied to a seed stays there, and the rest stays together.
+                set.retain(|&id| !self.board.is_tied(id));
+                self.place(&set);
             }
+            placed.push(set);
         }
-        for &id in loose {
-            if !self.join(&[id]) {
-                self.bins.push(vec![id]);
-            }
-        }
-        self.dissolve(sets, loose);
+        loose.iter().for_each(|&id| self.place(&[id]));
+        self.dissolve(&placed, loose);
         self.bins
+    }
+
+    fn place(&mut self, set: &[EventId]) {
+        if !set.is_empty() && !self.join(set) {
+            self.bins.push(set.to_vec());
+        }
     }
 
     /// Puts a set into the bin to which it adds the least. False if none has room.
@@ -97,7 +103,7 @@ impl Packing<'_> {
                 return true;
             }
             if best.is_none_or(|(_, least)| count < least)
-                && !added.clone().any(|&id| self.board.needs_slots(id))
+                && !added.clone().any(|&id| self.board.is_tied(id))
                 && self.board.fits(self.always.iter().chain(bin).chain(added))
             {
                 best = Some((at, count));
@@ -107,7 +113,7 @@ impl Packing<'_> {
     }
 
     /// Removes each bin whose contents the others can take.
-    fn dissolve(&mut self, sets: &[&Bin], loose: &[EventId]) {
+    fn dissolve(&mut self, sets: &[Bin], loose: &[EventId]) {
         for at in (self.fixed..self.bins.len()).rev() {
             let mut rest = self.clone();
             let bin = rest.bins.remove(at);

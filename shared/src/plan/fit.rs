@@ -5,7 +5,6 @@ use crate::{
     Error, Result,
     catalog::{Catalog, CounterRule, Counters},
     event::{Event, syntax::excerpt},
-    machine::Pmu,
 };
 
 const GENERAL: u64 = u32::MAX as u64;
@@ -34,21 +33,22 @@ enum Shortage {
 }
 
 /// One PMU's counters, and what each event of a list needs of them.
-pub(super) struct Board {
-    pmu: String,
-    counters: Counters,
+pub(super) struct Board<'c> {
+    pmu: &'c str,
+    counters: &'c Counters,
+    /// The events that may be in one group only.
+    pub sole: Vec<EventId>,
     /// What the watchdog and other users hold.
     held: Vec<Need>,
     watchdog: bool,
     needs: Vec<Need>,
 }
 
-impl Board {
-    pub fn new(catalog: &Catalog, pmu: &str, lost: u8) -> Self {
-        let own = catalog.machine.pmu(pmu);
-        let counters = catalog.counters(own.map_or(pmu, Pmu::family));
-        let watchdog = catalog.machine.nmi_watchdog && own.is_some_and(|pmu| pmu.core);
-        let mut board = Self { pmu: pmu.into(), counters, held: Vec::new(), watchdog, needs: Vec::new() };
+impl<'c> Board<'c> {
+    pub fn new(catalog: &'c Catalog, pmu: &'c str, lost: u8) -> Self {
+        let counters = catalog.counters(pmu);
+        let watchdog = catalog.machine.nmi_watchdog && catalog.machine.pmu(pmu).is_some_and(|pmu| pmu.core);
+        let mut board = Self { pmu, counters, sole: Vec::new(), held: Vec::new(), watchdog, needs: Vec::new() };
         let cycles =
             matching(&board.counters.rules, board.counters.cycles).map_or(board.general(), |rule| rule.counters);
         let held = watchdog.then_some(cycles).into_iter().chain(std::iter::repeat_n(board.general(), lost.into()));
@@ -98,6 +98,11 @@ impl Board {
     /// Only a group that `slots` leads can read it.
     pub fn needs_slots(&self, id: EventId) -> bool {
         self.needs[id].counters.is_some_and(|counters| counters >> FIRST_METRIC != 0)
+    }
+
+    /// It cannot be copied into another group.
+    pub fn is_tied(&self, id: EventId) -> bool {
+        self.needs_slots(id) || self.sole.contains(&id)
     }
 
     pub fn has_slots(&self) -> bool {

@@ -73,7 +73,7 @@ pub fn check(catalog: &Catalog, request: &Request) -> Result<()> {
 
 /// The PMU whose counters a group needs, if it needs any.
 fn counter_pmu<'a>(catalog: &Catalog, mut events: impl Iterator<Item = &'a Event>) -> Option<&'a str> {
-    events.find(|event| !Board::new(catalog, &event.pmu, 0).is_free()).map(|event| event.pmu.as_str())
+    events.find(|event| catalog.counters(&event.pmu).general > 0).map(|event| event.pmu.as_str())
 }
 
 /// The work on one PMU.
@@ -82,7 +82,7 @@ pub(super) struct Packer<'a> {
     pub sheet: &'a mut Sheet,
     style: Style,
     pmu: &'a str,
-    pub board: Board,
+    pub board: Board<'a>,
 }
 
 impl Packer<'_> {
@@ -143,7 +143,7 @@ impl Packer<'_> {
         let led = self.slots_groups()?;
         let mut whole = self.users_groups();
         for group in &mut whole {
-            let is_led = |led: &&Bin| led[1..].iter().any(|metric| group.contains(metric));
+            let is_led = |led: &&Bin| led.iter().any(|id| group.contains(id));
             *group = bins::union(&Vec::from_iter(led.iter().filter(is_led).map(|led| led[0])), group);
             self.board.require(group, &self.sheet.events)?;
         }
@@ -175,15 +175,22 @@ impl Packer<'_> {
     }
 
     fn standalone(&mut self, mut led: Vec<Bin>, mut closed: Vec<Bin>) -> Result<PmuPlan> {
-        // perf merges groups of topdown events, so those that are not in a user's group join the one that has some.
+        // perf merges all groups that have `slots`, so it is never copied, and a user's group that has it is its home.
+        let slots = self.catalog.counters(self.pmu).slots;
+        self.board.sole = self.own();
+        self.board.sole.retain(|&id| Some(self.sheet.events[id].attr.config[0]) == slots);
+        let homeless = self.board.sole.iter().filter(|id| closed.iter().chain(&led).all(|group| !group.contains(id)));
+        led.extend(Vec::from_iter(homeless.map(|&id| vec![id])));
         led.retain(|led| {
             let host = closed.iter_mut().find(|group| group.first() == led.first());
             host.map(|group| *group = bins::union(group, led)).is_none()
         });
         let is_pinned = |group: &Bin| group.iter().any(|&id| self.sheet.events[id].pinned);
         let loose = self.own().into_iter().filter(|id| closed.iter().chain(&led).all(|group| !group.contains(id)));
-        let (pinned, loose): (Vec<_>, Vec<_>) = loose.partition(|&id| self.sheet.events[id].pinned);
-        closed.extend(pinned.into_iter().map(|id| vec![id]));
+        // Only the kernel knows whether this CPU has a generic event, and what it needs. It must not fail others.
+        let stands_alone = |event: &Event| event.pinned || event.is_generic();
+        let (alone, loose): (Vec<_>, Vec<_>) = loose.partition(|&id| stands_alone(&self.sheet.events[id]));
+        closed.extend(alone.into_iter().map(|id| vec![id]));
         let rest = led.iter().rev().fold(loose, |rest, led| bins::union(led, &rest));
         let at_once = Vec::from_iter(closed.iter().cloned().chain([rest]));
         if self.board.fits(at_once.iter().flatten()) {

@@ -15,8 +15,6 @@ use crate::{
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::{collections::BTreeMap, io};
 
-const THIS_THREAD: Place = Place::Task { tid: 0, cpu: None, inherit: false };
-
 /// Packs, and packs again with a counter less for as long as the fullest turn of a core PMU does not run.
 /// The sheet gets a note if that was needed.
 pub fn pack_tried(kernel: &dyn Kernel, catalog: &Catalog, sheet: &mut Sheet, style: Style) -> Result<Vec<PmuPlan>> {
@@ -55,12 +53,12 @@ fn is_crowded_out(kernel: &dyn Kernel, sheet: &Sheet, groups: &[&Group]) -> bool
     for group in groups {
         let events = group.events.iter().map(|&id| &sheet.events[id]).filter(|event| event.pmu == group.pmu);
         let attrs = Vec::from_iter(events.map(|event| Attr { exclude, ..event.attr }));
-        match kernel.open(&attrs, THIS_THREAD, &options) {
+        match kernel.open(&attrs, Place::THIS_THREAD, &options) {
             Ok(group) => opened.push(group),
             Err(refusal) => {
                 let is_invalid = refusal.member > 0 && refusal.error.raw_os_error() == Some(libc::EINVAL);
                 let alone = attrs.get(refusal.member..=refusal.member).unwrap_or_default();
-                return is_invalid && kernel.open(alone, THIS_THREAD, &options).is_ok();
+                return is_invalid && kernel.open(alone, Place::THIS_THREAD, &options).is_ok();
             }
         }
     }

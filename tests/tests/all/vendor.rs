@@ -243,7 +243,10 @@ fn a_hybrid_cpu_lists_each_pmus_events() {
         let pmus = shell.run("pmu-list 'topdown-*'").ok().column("event", "pmu");
         assert_eq!(pmus, [&["cpu_core"; 8][..], &["cpu_atom"; 4]].concat());
         let live = shell.run("pmu-list --pmus >adl.jsonl && pmu-list").ok();
-        assert!(live.all("event") == shell.run("pmu-list --machine adl.jsonl").ok().all("event"));
+        // Only the running kernel knows which generic cache events it has a code for.
+        let coded =
+            |output: &Output| Vec::from_iter(output.all("event").into_iter().filter(|it| it["source"] != "kernel"));
+        assert!(coded(&live) == coded(&shell.run("pmu-list --machine adl.jsonl").ok()));
     }
 }
 

@@ -23,18 +23,24 @@ pub fn counters(block: &Block, machine: &Machine, pmu: &Pmu) -> Counters {
     let slots = own_slots.filter(|_| has("slots"));
     let fixed = block.all("fixed").into_iter().filter_map(|(config, value)| fixed_rule(config, value, general));
     let fixed = fixed.filter(|rule| slots.is_some() || Some(rule.first) != own_slots);
+    let term_rules = block.all("term-rule").into_iter().filter_map(|(term, counters)| {
+        let mask = pmu.format(term)?.mask;
+        Some(CounterRule { mask, first: 1, last: mask, counters: counter_mask(counters), pair: false })
+    });
+    let twins = block.all("twin").into_iter().filter_map(|(from, to)| hex(from).zip(hex(to)));
     let metrics = block.all("alias").into_iter().filter(|&(name, _)| slots.is_some() && name.starts_with("topdown-"));
     let (forward_to, forwarded) = block.all("forward").first().copied().unwrap_or_default();
     Counters {
         general,
-        rules: fixed.chain(rules(block, "rule")).collect(),
+        rules: term_rules.chain(fixed).chain(rules(block, "rule")).collect(),
         precise_rules: rules(block, "precise-rule"),
         most_precise: block.setting("most-precise").map_or(0, counter_mask),
         registers: block.all("register").into_iter().filter_map(|(_, value)| register(value)).collect(),
         cycles: block.setting("cycles-config").and_then(hex).unwrap_or_default(),
         slots,
         slot_metrics: metrics.filter_map(|(name, _)| config(pmu, pmu.event_files().get(name)?)).collect(),
-        twins: block.all("twin").into_iter().filter_map(|(from, to)| hex(from).zip(hex(to))).collect(),
+        // Where `slots` exists, nothing else can lead the topdown events.
+        twins: twins.filter(|(from, _)| Some(*from) != slots).collect(),
         precise_twins: (block.all("precise-twin").into_iter())
             .filter_map(|(config, event)| Some((hex(config)?, event.into())))
             .collect(),

@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     Error, Result,
+    error::nearest,
     kernel::pmu_type,
     machine::Machine,
     record::{self, CpuPlace, Note},
@@ -72,14 +73,9 @@ fn identify(library: &Library, name: &str, notes: &mut Vec<Note>) -> Option<(Cpu
 
 fn unknown(library: &Library, name: &str) -> Error {
     let wanted: String = name.chars().take(60).collect();
-    let lowercase = wanted.to_ascii_lowercase();
     let names = Cpu::all(library).filter(|cpu| !cpu.is_fallback()).flat_map(|cpu| cpu.source.names());
-    let mut near: Vec<_> = names.map(|own| (strsim::normalized_damerau_levenshtein(own, &lowercase), own)).collect();
-    near.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let near: Vec<_> = near.iter().take(3).filter(|(likeness, _)| *likeness > 0.3).map(|&(_, own)| own).collect();
-    let forms = "give a name such as spr, zen5 or neoverse-v2, a CPUID such as GenuineIntel-6-8F, or an Arm MIDR";
-    let fix = if near.is_empty() { forms.into() } else { format!("did you mean {}?", near.join(", ")) };
-    Error::usage(format!("unknown CPU model `{wanted}`")).with_fix(fix)
+    Error::usage(format!("unknown CPU model `{wanted}`{}", nearest(&wanted, names)))
+        .with_fix("give a name such as spr, zen5 or neoverse-v2, a CPUID such as GenuineIntel-6-8F, or an Arm MIDR")
 }
 
 fn pmu(block: &Block, name: &str, type_id: u32) -> record::Pmu {

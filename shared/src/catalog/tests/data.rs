@@ -5,7 +5,7 @@ use crate::machine::Format;
 use std::collections::BTreeSet;
 
 const KEYWORDS: &str = "cpu core pmu let set event alias period unit format cap node formula over threshold sample aka \
-    rename substitute estimate fixed rule precise-rule register twin precise-twin forward memory for";
+    rename substitute estimate fixed rule term-rule precise-rule register twin precise-twin forward memory for";
 const SETTINGS: &str = "smt per-task guessed core-wide counters counters-without-smt most-precise event-mask cycles \
     instructions slots cycles-config slots-config";
 

@@ -46,7 +46,7 @@ fn a_missing_stepping_takes_the_first_match_with_a_note() {
 fn an_unknown_model_offers_the_nearest() {
     let error = open("saphirerapids", &Folders::default()).err().unwrap();
     assert_eq!(error.status(), 2);
-    assert!(error.fix.unwrap().starts_with("did you mean sapphirerapids"));
+    assert!(error.message.contains("the nearest: sapphirerapids"));
     assert!(open("GenuineIntel-6-FF", &Folders::default()).is_err());
 }
 
