@@ -58,7 +58,7 @@ pub struct Cli {
     /// Take a sample after every N events
     #[arg(short, long, value_name = "N", conflicts_with = "freq", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
     pub count: Option<u64>,
-    /// Take this many samples a second
+    /// Take this many samples a second [default: 4000]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
     pub freq: Option<u64>,
     /// Give call stacks, by frame pointers
@@ -70,6 +70,9 @@ pub struct Cli {
     /// Show the instructions of this function, or of the hottest three
     #[arg(long, value_name = "SYMBOL")]
     pub annotate: Option<Option<String>>,
+    /// Show every function, line, stack and instruction, not only the hottest
+    #[arg(short, long)]
+    pub verbose: bool,
     /// Read a perf.data (- for stdin) instead of sampling
     #[arg(long, value_name = "FILE", conflicts_with_all = LIVE)]
     pub import: Option<PathBuf>,

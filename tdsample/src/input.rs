@@ -60,6 +60,10 @@ impl Input {
         self.records().filter(selects).cloned().collect()
     }
 
+    pub fn has_note(&self, code: &str) -> bool {
+        self.records().any(|record| matches!(record, Record::Note(note) if note.code == code))
+    }
+
     fn records(&self) -> impl Iterator<Item = &Record> + Clone {
         self.lines.iter().map(|line| &line.record)
     }

@@ -35,14 +35,14 @@ struct Gathered {
     header: Header,
     /// None if they went into a perf.data.
     samples: Option<Samples>,
-    /// After a live run: the events to report, and whether each measures cycles.
-    cycles: Option<Vec<bool>>,
+    /// After a live run: whether each event measures cycles, whatever its name.
+    cycles: Vec<bool>,
     notes: Vec<Note>,
     run: Run,
 }
 
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
-    let mut output = Output::open_among(Format::SAMPLING, &cli.output, View::default(), host)?;
+    let mut output = Output::open_among(Format::SAMPLING, &cli.output, View { all_nodes: cli.verbose }, host)?;
     let format = output.format();
     let takes_stdin = cli.import.is_none() && !cli.selects() && host.stdin_is_data;
     let input = if takes_stdin { Input::read(&mut host.stdin)? } else { Input::default() };
@@ -84,7 +84,7 @@ fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
         runs: 1,
         ..Run::default()
     };
-    Ok(Gathered { header, samples: Some(samples), cycles: None, notes, run })
+    Ok(Gathered { header, samples: Some(samples), cycles: Vec::new(), notes, run })
 }
 
 fn present(cli: &Cli, gathered: &Gathered, with_stacks: bool, output: &mut Output) -> Result<()> {
@@ -94,15 +94,14 @@ fn present(cli: &Cli, gathered: &Gathered, with_stacks: bool, output: &mut Outpu
     let Some(samples) = samples else { return Ok(()) };
     let mut events: Vec<_> =
         header.sources.iter().zip(&samples.events).map(|(source, it)| Sampled::new(source, it)).collect();
-    if let Some(cycles) = cycles {
-        events.truncate(cycles.len());
-        events.iter_mut().zip(cycles).for_each(|(event, is_cycles)| event.is_cycles |= is_cycles);
-    }
+    events.iter_mut().zip(cycles).for_each(|(event, is_cycles)| event.is_cycles |= is_cycles);
     let report = Report::new(events, samples, Names::resolve(&samples.spaces, &cli.debug_dir));
     let stacks = with_stacks.then(|| Stacks::new(samples, &report.names));
+    // A program that reads our records may expect every event of the file.
+    let lists_helpers = cli.import.is_some() && output.format() == Format::Json;
     match &stacks {
         Some(stacks) if export::is_export(output.format()) => export::write(&report, stacks, output)?,
-        _ => report.write(stacks.as_ref(), output)?,
+        _ => report.write(stacks.as_ref(), lists_helpers, output)?,
     }
     let annotated = cli.annotate.as_ref().map_or(Ok(()), |symbol| report.annotate(symbol.as_deref(), output));
     report.caveats().into_iter().try_for_each(|note| output.write(note.into()))?;

@@ -42,8 +42,8 @@ pub fn record(cli: &Cli, input: &Input, wanted: Wanted, host: &mut Host, output:
     let plumbing = Plumbing { stdout_to_stderr: output.owns_stdout(), stdin_taken: !input.lines.is_empty() };
     let mut target = Target::prepare(&cli.target, &catalog.machine, plumbing)?;
     let call_graph = cli.call_graph.or(wanted.stacks.then_some(CallGraph::FramePointers));
-    let (kernel, memory) = (&*host.kernel, cli.mem.is_some());
-    let job = Job { kernel, resolver: &resolver, selection: &selection, args: &cli.target, call_graph, memory };
+    let kernel = &*host.kernel;
+    let job = Job { kernel, resolver: &resolver, selection: &selection, args: &cli.target, call_graph };
     let mut sampler = Sampler::open(&job, &target)?;
 
     notes.retain(|note| note.code != "not-precise" || is_about_any(note, sampler.events()));
@@ -56,7 +56,7 @@ pub fn record(cli: &Cli, input: &Input, wanted: Wanted, host: &mut Host, output:
         _ => Some(collect(sampler, &mut target, &mut progress, wanted)?),
     };
     let run = finish(target, shared::run::describe("tdsample", &catalog, &cli.target));
-    Ok(Gathered { header, samples, cycles: Some(cycles), notes, run })
+    Ok(Gathered { header, samples, cycles, notes, run })
 }
 
 /// An event that did not open needs no word on its precision.

@@ -4,9 +4,15 @@ use crate::{cli::Cli, input::Input};
 use shared::{
     Error, Result,
     catalog::SOFTWARE,
-    event::{Event, Request, Resolver},
+    event::{Access, Event, Purpose, Request, Resolver},
+    kernel::Period,
     record::{Note, Record, Verdict},
 };
+
+/// A vendor's period gives a rare event hardly a sample and a common one too many. A frequency suits both.
+const USUAL_RATE: Period = Period::Hertz(4000);
+/// For an event that has to be open, but whose samples mean nothing.
+const NEVER: Period = Period::Events(1 << 46);
 
 pub struct Selection {
     /// The most telling first.
@@ -15,20 +21,27 @@ pub struct Selection {
     pub clock_will_do: bool,
     /// What the other events are compared with.
     pub cycles: Vec<Event>,
+    /// Some events tell of the data that was loaded or stored.
+    pub memory: bool,
 }
 
 pub fn select(cli: &Cli, input: &Input, resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Selection> {
-    let mut requests = Vec::new();
+    let (as_asked, purpose) = (resolver, Purpose::Sample(cli.period().or(Some(USUAL_RATE))));
+    let (resolver, mut requests) = (&Resolver { purpose, ..*resolver }, Vec::new());
     let mut cycles_notes = Vec::new();
     let cycles = cycles(resolver, &mut cycles_notes)?;
     let cycles_events: Vec<_> = cycles.iter().flat_map(|request| request.events.clone()).collect();
     if let Some(access) = cli.mem {
+        refuse_traces(&as_asked.memory(access, cli.ldlat, &mut Vec::new())?, resolver)?;
         requests.extend(resolver.memory(access, cli.ldlat, notes)?);
     }
     for text in &cli.event {
         requests.extend(resolver.list(text, notes)?);
     }
-    requests.extend(resolver.records(&input.selections(), notes)?);
+    let mut piped = resolver.records(&input.selections(), notes)?;
+    let events = piped.iter_mut().flat_map(|request| &mut request.events);
+    events.for_each(|event| event.attr.period = cli.period().or(event.attr.period));
+    requests.extend(piped);
     let is_suggested = requests.is_empty();
     for node in &cli.nodes {
         requests.extend(locators(node, resolver, notes)?);
@@ -36,13 +49,46 @@ pub fn select(cli: &Cli, input: &Input, resolver: &Resolver, notes: &mut Vec<Not
     requests.extend(of_findings(input, resolver, notes));
     if is_suggested || !cli.nodes.is_empty() {
         requests.extend(cycles);
-        notes.extend(cycles_notes);
+        notes.extend(cycles_notes.into_iter().filter(|note| note.code != "no-pmu" || !input.has_note("no-pmu")));
     }
+    refuse_traces(&requests, resolver)?;
     let mut seen = rustc_hash::FxHashSet::default();
     requests.retain(|request| seen.insert(request.events.iter().map(Event::identity).collect::<Vec<_>>()));
     let is_cycles = |event: &Event| event.name.split(':').next() == Some("cycles");
     let clock_will_do = is_suggested || requests.iter().flat_map(|request| &request.events).all(is_cycles);
-    Ok(Selection { requests, clock_will_do, cycles: cycles_events })
+    let memory = cli.mem.is_some() || samples_accesses(&requests, resolver);
+    let helpers = requests.iter_mut().flat_map(|request| &mut request.events).filter(|event| is_helper(&event.name));
+    helpers.for_each(|event| event.attr.period = Some(NEVER));
+    Ok(Selection { requests, clock_will_do, cycles: cycles_events, memory })
+}
+
+/// Whether the event is open only to carry records, or so that another can be sampled.
+pub fn is_helper(event: &str) -> bool {
+    event.split(['/', ':', ',']).any(|word| ["dummy", "mem-loads-aux"].contains(&word))
+}
+
+/// Whether an event is one of those of `--mem`, however it was spelled.
+fn samples_accesses(requests: &[Request], resolver: &Resolver) -> bool {
+    let precise = requests.iter().flat_map(|request| &request.events).filter(|event| event.attr.precise_ip > 0);
+    let is_access = |event: &Event, access| {
+        let known = resolver.memory(access, None, &mut Vec::new()).unwrap_or_default();
+        let mut known = known.iter().filter_map(|request| request.events.last());
+        known.any(|it| it.pmu == event.pmu && it.attr.config[0] == event.attr.config[0])
+    };
+    let mut named = precise.filter(|event| !event.name.starts_with("cycles"));
+    named.any(|event| is_access(event, Access::Loads) || is_access(event, Access::Stores))
+}
+
+/// A PMU that states a least interval, as Arm's SPE does, writes a trace and no samples.
+fn refuse_traces(requests: &[Request], resolver: &Resolver) -> Result<()> {
+    let traces = |pmu: &&str| resolver.catalog.machine.boxes(pmu).iter().any(|it| it.cap("min_interval").is_some());
+    let Some(pmu) = requests.iter().flat_map(|request| &request.events).map(|event| event.pmu.as_str()).find(traces)
+    else {
+        return Ok(());
+    };
+    Err(Error::unmeasurable(format!("the PMU {pmu} writes a hardware trace, which tdsample does not decode")).with_fix(
+        "Record it with `perf mem record`, make samples of it with `perf inject --itrace=M`, and --import those.",
+    ))
 }
 
 fn cycles(resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Vec<Request>> {

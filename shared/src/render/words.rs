@@ -4,7 +4,7 @@ use super::{
     number::{grouped, human, plus_minus, quantity},
     report::{Report, Results, Scope, Tree},
 };
-use crate::record::{ALL, Change, Finding, Mark, Profile, Run, Verdict};
+use crate::record::{ALL, Cacheline, Change, Finding, Mark, Profile, Run, Verdict};
 
 impl Mark {
     pub(super) fn name(self) -> &'static str {
@@ -135,6 +135,11 @@ pub(super) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// `name.c:12`, or nothing.
+pub(super) fn place(file: &Option<String>, line: Option<u32>) -> String {
+    file.as_ref().zip(line).map(|(file, line)| format!("{}:{line}", file_name(file))).unwrap_or_default()
+}
+
 /// What a node in this unit is a share of.
 pub(super) fn share_of(unit: &str) -> &str {
     if unit == "seconds" { "time" } else { unit }
@@ -222,6 +227,18 @@ impl Profile {
             (self.precise_ip > 0).then(|| "precise".into()),
             (self.lost > 0).then(|| format!("{} lost", self.lost)),
             (self.throttled > 0).then(|| format!("throttled {} times", self.throttled)),
+        ];
+        facts.into_iter().flatten().collect()
+    }
+}
+
+impl Cacheline {
+    pub(super) fn facts(&self) -> Vec<String> {
+        let facts = [
+            Some(format!("{} threads", self.threads)),
+            (self.hitm > 0).then(|| format!("{} loads from another core", self.hitm)),
+            (self.stores > 0).then(|| format!("{} stores", self.stores)),
+            self.mean_latency.map(|mean| format!("{mean:.0} cycles on average")),
         ];
         facts.into_iter().flatten().collect()
     }

@@ -37,13 +37,12 @@ pub struct Job<'a> {
     pub selection: &'a Selection,
     pub args: &'a TargetArgs,
     pub call_graph: Option<CallGraph>,
-    pub memory: bool,
 }
 
 impl Job<'_> {
     fn recording(&self) -> Result<Recording> {
         let basics = field::IDENTIFIER | field::IP | field::TID | field::TIME | field::PERIOD;
-        let memory = if self.memory { field::ADDR | field::WEIGHT | field::DATA_SRC } else { 0 };
+        let memory = if self.selection.memory { field::ADDR | field::WEIGHT | field::DATA_SRC } else { 0 };
         let mut recording =
             Recording { sample_type: basics | memory, build_ids: true, count_lost: true, ..Recording::default() };
         recording.sample_type |= self.call_graph.map_or(0, |_| field::CALLCHAIN);

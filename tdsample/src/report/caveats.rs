@@ -40,7 +40,7 @@ impl Report<'_> {
         let total: u64 = self.events.iter().map(|event| event.samples.total.samples).sum();
         let lost = self.lost().into_iter().fold(0, u64::saturating_add);
         let throttled: u64 = self.events.iter().map(|event| event.samples.throttled).sum();
-        let first = self.events.first().map_or("", |event| &event.source.name);
+        let first = self.events.iter().find(|it| !it.is_helper()).map_or("", |event| &event.source.name);
         let first_is_silent = self.events.iter().all(|it| it.source.name != first || it.samples.total.samples == 0);
         let more = "Run it for longer, or sample more often with -F or -c.";
         let scarce = match total {
@@ -49,9 +49,10 @@ impl Report<'_> {
                 "There are no samples: the run was too short, its threads were waiting, or the event did not occur."
                     .into(),
             )),
-            _ if first_is_silent => {
-                Some(("no-samples", format!("{first} has no samples: it occurred less often than its period.")))
-            }
+            _ if first_is_silent => Some((
+                "no-samples",
+                format!("{first} has no samples: it did not occur, or less often than its period."),
+            )),
             ..FEW_SAMPLES => Some(("few-samples", format!("There are only {total} samples, so the shares are rough."))),
             _ => None,
         };

@@ -14,6 +14,7 @@ pub use stacks::Stacks;
 use crate::{
     collect::{EventSamples, Samples},
     decode::{Layout, Source},
+    select::is_helper,
 };
 use shared::{
     Result,
@@ -40,6 +41,10 @@ impl<'a> Sampled<'a> {
             is_cycles: generic.is_some_and(is_time) || source.name.split(['/', ':', ',']).any(is_time),
         }
     }
+
+    fn is_helper(&self) -> bool {
+        is_helper(&self.source.name) && self.samples.total.samples == 0
+    }
 }
 
 pub struct Report<'a> {
@@ -56,8 +61,9 @@ impl<'a> Report<'a> {
     }
 
     /// Each event's profile, with its hotspots and stacks after it.
-    pub fn write(&self, stacks: Option<&Stacks>, output: &mut Output) -> Result<()> {
-        for (event, lost) in self.events.iter().zip(self.lost()) {
+    pub fn write(&self, stacks: Option<&Stacks>, with_helpers: bool, output: &mut Output) -> Result<()> {
+        for (event, lost) in self.events.iter().zip(self.lost()).filter(|(event, _)| with_helpers || !event.is_helper())
+        {
             output.write(self.profile(event, lost).into())?;
             self.hotspots(event).try_for_each(|hotspot| output.write(hotspot.into()))?;
             stacks.iter().flat_map(|stacks| stacks.records(event)).try_for_each(|stack| output.write(stack.into()))?;
@@ -84,11 +90,14 @@ impl<'a> Report<'a> {
     fn lost(&self) -> Vec<u64> {
         let counted = self.events.iter().any(|it| it.samples.lost > 0 && Layout::of(&it.source.attr).counts_lost());
         let in_rings = |it: &EventSamples| if counted { 0 } else { it.ring_lost };
-        let mut lost: Vec<_> = self.samples.events.iter().map(|it| it.lost.saturating_add(in_rings(it))).collect();
+        let own = |it: &Sampled| it.samples.lost.saturating_add(in_rings(it.samples));
+        let mut lost: Vec<_> = self.events.iter().map(|it| if it.is_helper() { 0 } else { own(it) }).collect();
         // An event that only carries records is merely the messenger.
-        let unowned = self.samples.events.iter().skip(self.events.len()).map(in_rings).fold(0, u64::saturating_add);
-        lost.truncate(self.events.len());
-        lost.first_mut().into_iter().for_each(|first| *first = first.saturating_add(unowned));
+        let helpers = self.events.iter().filter(|it| it.is_helper());
+        let unowned = helpers.map(|it| in_rings(it.samples)).fold(0, u64::saturating_add);
+        if let Some(first) = self.events.iter().position(|it| !it.is_helper()) {
+            lost[first] = lost[first].saturating_add(unowned);
+        }
         lost
     }
 

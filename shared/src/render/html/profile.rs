@@ -6,7 +6,7 @@ use crate::{
     render::{
         number::{human, percent},
         report::Sampled,
-        words::file_name,
+        words::{file_name, place},
     },
 };
 use maud::{Markup, html};
@@ -62,6 +62,9 @@ fn source_line(line: &SourceLine) -> Markup {
                 (line.text.as_deref().unwrap_or_default().trim())
                 @if let Some(inlined) = &line.inlined { span.muted { "  (in " (inlined) ")" } }
             }
+            @if let Some(memory) = &line.memory {
+                td.muted { @for level in memory.levels.iter().take(1) { (level.level) } (latency(memory.mean_latency)) }
+            }
         }
     }
 }
@@ -79,7 +82,6 @@ fn instruction(instruction: &Instruction) -> Markup {
 }
 
 fn memory(memory: &Option<Memory>) -> Markup {
-    let latency = |cycles: Option<f64>| cycles.map(|cycles| format!(", {} cycles", human(cycles))).unwrap_or_default();
     html! {
         @if let Some(memory) = memory {
             p.muted {
@@ -95,7 +97,7 @@ pub fn cachelines(lines: &[Cacheline]) -> Markup {
         @for line in lines {
             h3 {
                 code { (line.address) } " " @if line.false_sharing { b.badge { "false sharing" } " " }
-                span.muted { (line.threads) " threads · " (line.hitm) " loads from another core · " (line.stores) " stores" }
+                span.muted { (line.facts().join(" · ")) }
             }
             table.code {
                 @for access in &line.accesses {
@@ -109,8 +111,8 @@ pub fn cachelines(lines: &[Cacheline]) -> Markup {
     }
 }
 
-fn place(file: &Option<String>, line: Option<u32>) -> String {
-    file.as_ref().zip(line).map(|(file, line)| format!("{}:{line}", file_name(file))).unwrap_or_default()
+fn latency(cycles: Option<f64>) -> String {
+    cycles.map(|cycles| format!(", {} cycles", human(cycles))).unwrap_or_default()
 }
 
 fn optional(share: Option<f64>) -> String {

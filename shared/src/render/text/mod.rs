@@ -1,5 +1,6 @@
 //! The view for a terminal. Intervals show as they end, and all else once the records have.
 
+mod annotation;
 mod compare;
 mod counts;
 mod grid;
@@ -75,7 +76,8 @@ pub(super) fn glimpse(records: &[Record]) -> String {
 
 impl Renderer for Text {
     fn record(&mut self, record: &Record, _: &mut Vec<u8>) -> io::Result<()> {
-        if !matches!(record, Record::Stack(_)) {
+        let kept = self.report.profiles.last().map_or(0, |sampled| sampled.stacks.len());
+        if !matches!(record, Record::Stack(_)) || kept < profile::stacks_shown(self.view) {
             self.report.add(record.clone());
         }
         Ok(())
