@@ -26,6 +26,7 @@ use shared::{
     error::Kind,
     record::{Note, Run},
     render::{Format, Output, Progress, View},
+    target::await_upstream,
     tool::Host,
 };
 use std::path::Path;
@@ -45,7 +46,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let mut output = Output::open_among(Format::SAMPLING, &cli.output, View { all_nodes: cli.verbose }, host)?;
     let format = output.format();
     let takes_stdin = cli.import.is_none() && !cli.selects() && host.stdin_is_data;
-    let input = if takes_stdin { Input::read(&mut host.stdin)? } else { Input::default() };
+    let input = if takes_stdin { await_upstream(|| Input::read(&mut host.stdin))? } else { Input::default() };
     input.lines.iter().try_for_each(|line| output.pass(line.clone()))?;
     if let Some((note, status)) = input.failure() {
         output.write(note.into())?;

@@ -2,9 +2,11 @@
 
 use super::{
     number::{grouped, human, plus_minus, quantity},
+    printable,
     report::{Report, Results, Scope, Tree},
 };
 use crate::record::{ALL, Cacheline, Change, Finding, Mark, Profile, Run, Verdict};
+use std::borrow::Cow;
 
 impl Mark {
     pub(super) fn name(self) -> &'static str {
@@ -285,6 +287,11 @@ fn target_options(run: &Run) -> String {
 
 /// As a shell needs it.
 fn quoted(words: &[impl AsRef<str>]) -> String {
-    // Only a NUL cannot be quoted, and no command has one.
-    shlex::try_join(words.iter().map(AsRef::as_ref)).unwrap_or_default()
+    let quote = |word: &str| match printable(word) {
+        // Only a NUL cannot be quoted, and no command has one.
+        Cow::Borrowed(_) => shlex::try_quote(word).unwrap_or_default().into_owned(),
+        // In this form, bash reads the escapes that keep the word from steering a terminal.
+        Cow::Owned(_) => format!("$'{}'", word.as_bytes().escape_ascii()),
+    };
+    words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }

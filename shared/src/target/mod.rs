@@ -10,12 +10,14 @@ mod procfs;
 mod signals;
 mod sys;
 mod tasks;
+mod upstream;
 mod usage;
 
 pub use args::TargetArgs;
 pub use cgroup::Cgroup;
 pub use control::{Command, Control};
 pub use limit::raise_descriptor_limit;
+pub use upstream::await_upstream;
 pub use usage::Usage;
 
 use crate::{
@@ -37,7 +39,7 @@ use std::{
 use tasks::Task;
 use usage::Accounts;
 
-/// How often orphans are collected, and how often an exit is looked for that no descriptor tells of.
+/// How often orphans are collected and cgroups are checked, and how often an exit is looked for that no descriptor tells of.
 const COLLECT_EVERY: Duration = Duration::from_millis(100);
 const LOOK_EVERY: Duration = Duration::from_millis(4);
 
@@ -77,7 +79,7 @@ pub enum Wake {
     Deadline,
     /// One of the descriptors is readable.
     Ready,
-    /// The command or the tasks have exited, the time is up, or a signal asked us to stop.
+    /// The command, the tasks or the cgroups are gone, the time is up, or a signal asked us to stop.
     Ended,
 }
 
@@ -184,7 +186,8 @@ impl Target {
             let (may_have_exited, ready) = self.sleep([deadline, time_up, chores].into_iter().flatten().min(), also)?;
             let now = Instant::now();
             let has_come = |time: Option<Instant>| time.is_some_and(|time| time <= now);
-            if (may_have_exited && self.all_exited()) || self.catcher.request().is_some() || has_come(time_up) {
+            let is_gone = (may_have_exited && self.all_exited()) || self.awaits_cgroups().is_some_and(all_removed);
+            if is_gone || self.catcher.request().is_some() || has_come(time_up) {
                 self.ended = Some(now);
             }
             if self.ended.is_some() || has_come(chores) {
@@ -201,7 +204,8 @@ impl Target {
     /// Tells whether what we await may have exited, and whether one of `also` is readable.
     fn sleep(&self, until: Option<Instant>, also: &[BorrowedFd]) -> Result<(bool, bool)> {
         let must_look = self.exit_notice.is_none() && !self.awaited.is_empty();
-        let longest = if must_look { Some(LOOK_EVERY) } else { self.child.as_ref().map(|_| COLLECT_EVERY) };
+        let has_chores = self.child.is_some() || self.awaits_cgroups().is_some();
+        let longest = if must_look { Some(LOOK_EVERY) } else { has_chores.then_some(COLLECT_EVERY) };
         let left = until.map(|time| time.saturating_duration_since(Instant::now())).into_iter().chain(longest).min();
         let ours = [self.catcher.fd()].into_iter().chain(self.exit_notice.as_ref().map(AsFd::as_fd));
         let mut fds: Vec<_> =
@@ -213,6 +217,14 @@ impl Target {
         let any_ready = |fds: &[PollFd]| fds.iter().any(|fd| !fd.revents().is_empty());
         let (theirs, ours) = fds.split_at(also.len());
         Ok((must_look || any_ready(ours), any_ready(theirs)))
+    }
+
+    /// Without a command, a run lasts as long as these do.
+    fn awaits_cgroups(&self) -> Option<&[Cgroup]> {
+        match &self.subject {
+            Subject::Cgroups { cgroups, .. } if self.child.is_none() => Some(cgroups),
+            _ => None,
+        }
     }
 
     fn all_exited(&mut self) -> bool {
@@ -247,6 +259,10 @@ impl Target {
         });
         Outcome { exit_code, interrupted: request.map(|request| request.signal), elapsed }
     }
+}
+
+fn all_removed(cgroups: &[Cgroup]) -> bool {
+    !cgroups.iter().any(Cgroup::exists)
 }
 
 fn label(subject: &Subject, tasks: &[Task], machine: &Machine) -> Option<String> {

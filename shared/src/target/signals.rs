@@ -79,15 +79,19 @@ impl Drop for Catcher {
 extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _context: *mut c_void) {
     let now = now_ms();
     if now > CATCH_UNTIL_MS.load(SeqCst) {
-        set_action(signal, SIG_DFL);
-        // SAFETY: `raise` may be called in a handler.
-        unsafe { libc::raise(signal) };
+        die_of(signal);
     } else if RECEIVED.compare_exchange(0, signal, SeqCst, SeqCst).is_ok() {
         FROM_TERMINAL.store(signal == SIGINT && info.si_code == libc::SI_KERNEL, SeqCst);
         CATCH_UNTIL_MS.store(now + AFTER_REQUEST_MS, SeqCst);
         // The one write to an eventfd cannot fail, so errno stays as it was.
         let _ = BELL.get().map(|bell| rustix::io::write(bell, &1u64.to_ne_bytes()));
     }
+}
+
+pub fn die_of(signal: c_int) {
+    set_action(signal, SIG_DFL);
+    // SAFETY: `raise` may be called anywhere, also in a handler.
+    unsafe { libc::raise(signal) };
 }
 
 fn now_ms() -> i64 {

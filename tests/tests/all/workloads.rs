@@ -1,16 +1,18 @@
-//! How a workload is started, fed and ended. `duration_time` needs no counter, so these run on any machine.
+//! How a workload is started, fed and ended. `duration_time` needs no counter, so most of these run on any machine.
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::{
     fs,
+    io::Write,
     os::unix::process::CommandExt,
-    process::Child,
+    process::{Child, Stdio},
     thread,
     time::{Duration, Instant},
 };
 use tests::{Output, Shell, Values};
 
 const STAT: &str = "tdstat -e duration_time";
+const MEASURING: [&str; 3] = ["tdstat", "tddrill", "tdsample"];
 
 fn stat(shell: &Shell, arguments: &str) -> Output {
     shell.run(&format!("{STAT} {arguments}"))
@@ -35,7 +37,10 @@ fn survivors(shell: &Shell) -> Vec<Pid> {
 
 /// Returns once the script has made the file `ready`.
 fn start(shell: &Shell, options: &str, script: &str) -> Child {
-    let line = format!("{STAT} {options}");
+    start_tool(shell, &format!("{STAT} {options}"), script)
+}
+
+fn start_tool(shell: &Shell, line: &str, script: &str) -> Child {
     let words: Vec<_> = line.split_whitespace().chain(["--", "sh", "-c", script]).collect();
     let tool = shell.command(&words).spawn().unwrap();
     eventually("the workload is ready", || shell.path("ready").exists());
@@ -148,6 +153,25 @@ fn ctrl_c_ends_a_whole_pipeline_before_its_second_run() {
     kill_process_group(Pid::from_child(&pipeline), Signal::INT).unwrap();
     Output::from(pipeline.wait_with_output().unwrap()).first("run");
     assert_eq!((survivors(&shell), shell.path("sampled").exists()), (vec![], false));
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_input_that_never_comes() {
+    let shell = Shell::new();
+    let mut tool = shell.command(&["tdsample", "--", "touch", "sampled"]).stdin(Stdio::piped()).spawn().unwrap();
+    let mut input = tool.stdin.take().unwrap();
+    // More than a pipe holds, so the tool is reading once this returns.
+    input.write_all(&[b'\n'; 1 << 17]).unwrap();
+    signal(tool, Signal::TERM).exits(143);
+    assert!(!shell.path("sampled").exists());
+}
+
+#[test]
+fn a_killed_tool_leaves_the_old_file_and_nothing_beside_it() {
+    let shell = Shell::new();
+    shell.write("out/run.jsonl", "old");
+    signal(start(&shell, "-I 1 -o out/run.jsonl", "touch ready; exec sleep 600 >&- 2>&-"), Signal::KILL).exits(137);
+    assert_eq!(shell.run("ls -A out; cat out/*").stdout, "run.jsonl\nold");
 }
 
 #[test]
@@ -264,4 +288,48 @@ fn the_descriptor_limit_is_raised_for_the_counters_alone() {
     let run = "tdstat -a -e cycles,instructions -- sh -c 'echo limit $(ulimit -Sn)'";
     assert!(shell.run(&format!("ulimit -Sn 64; {run}")).ok().says("limit 64").count("cycles").number("value") > 0.0);
     shell.run(&format!("ulimit -n 64; {run}")).exits(125).says("the hard limit is 64");
+}
+
+#[test]
+#[ignore = "needs root, for perf events"]
+fn each_tool_survives_signals_a_closed_pipe_and_a_full_disk() {
+    for tool in MEASURING {
+        for (sent, status, files) in [(Signal::HUP, 129, "a.html\na.html.failed\n"), (Signal::KILL, 137, "a.html\n")] {
+            let shell = Shell::new();
+            shell.write("out/a.html", "old");
+            let running = start_tool(&shell, &format!("{tool} -o out/a.html"), "touch ready; exec sleep 600 >&- 2>&-");
+            signal(running, sent).exits(status);
+            eventually("the workload is gone", || survivors(&shell).is_empty());
+            assert_eq!(shell.run("ls -A out; cat out/a.html").stdout, format!("{files}old"));
+        }
+        let shell = Shell::new();
+        assert_eq!(shell.run(&format!("{tool} -- sleep 0.05 | true")).ok().stderr, "");
+        shell.write("full", format!("mount -t tmpfs -o size=1 none home; cd home; echo old >a.html; {tool} -o a.html -- true; echo $? $(ls -A; cat *)"));
+        shell.run("unshare --mount sh full").says("cannot write a.html: No space left").prints("2 a.html old");
+    }
+}
+
+#[test]
+#[ignore = "needs root, to make a cgroup"]
+fn observing_a_cgroup_ends_when_it_is_removed() {
+    let script = r#"
+        folder=$(findmnt -nfo TARGET -t cgroup2)/tdtools-test-$$; mkdir $folder
+        timeout 60 tdstat -G $folder -I 10 | { read -r; rmdir $folder; cat; }"#;
+    Shell::new().run(script).ok().note("cgroup-removed");
+}
+
+#[test]
+#[ignore = "needs vpmu"]
+fn each_paranoid_level_gives_a_result_or_names_the_setting() {
+    for level in -1..=4 {
+        let shell = Shell::vpmu("icx", "mispredict").options(&["--paranoid", &level.to_string()]);
+        for tool in MEASURING {
+            let output = shell.run(&format!("{tool} -- spin 0.02"));
+            match (level, tool) {
+                (..=2, _) => assert_eq!(output.ok().has_note("user-only"), level == 2, "{tool} at {level}"),
+                (_, "tdsample") => _ = output.exits(125).says(&format!("perf_event_paranoid is {level}")),
+                _ => assert!(output.ok().note("no-pmu").to_string().contains("perf_event_paranoid")),
+            }
+        }
+    }
 }

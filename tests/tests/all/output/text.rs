@@ -24,6 +24,15 @@ fn the_next_command_observes_the_same_target() {
 }
 
 #[test]
+fn the_next_command_gives_a_shell_the_same_words() {
+    let words = ["it's $(a) `b` *", "line\nbreak \x1b[2J 'é' \\n", ""];
+    let records = STORY.replace(r#"["./app","two words"]"#, &json!(words).to_string());
+    let output = on_terminal(&records, &[]).ok();
+    let (_, command) = output.stdout.rsplit_once(" -- ").unwrap();
+    assert_eq!(tests::Shell::new().run(&format!("printf '%s|' {command}")).stdout, words.join("|") + "|");
+}
+
+#[test]
 fn doubt_is_said_plainly() {
     on_terminal(&STORY.replace("clear", "tie"), &[]).prints("Tied bottleneck: Backend_Bound");
     let short = STORY.replace(r#""clear","advice""#, r#""too-little-data","needs_s":2,"unused""#);
