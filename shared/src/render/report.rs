@@ -123,12 +123,12 @@ impl Results {
 
     /// The tree that did the most work, among those with a finding: an idle CPU's bottleneck matters little.
     pub fn busiest(&self) -> Option<(&Scope, &Tree)> {
-        let work = |tree: &Tree| {
-            let amounts = tree.nodes.iter().filter(|node| node.level == 1);
-            tree.residency().unwrap_or_else(|| amounts.filter_map(|node| node.amount).sum())
+        let work = |&(scope, tree): &(&Scope, &Tree)| {
+            let roots = scope.trees.iter().flat_map(|tree| &tree.nodes).filter(|node| node.level == 1);
+            roots.map(|node| node.amount.unwrap_or(1.0)).sum::<f64>() * tree.residency().unwrap_or(1.0)
         };
         let with_finding = self.trees().filter(|(_, tree)| !tree.findings.is_empty());
-        with_finding.min_by(|(_, one), (_, other)| work(other).total_cmp(&work(one)))
+        with_finding.min_by(|one, other| work(other).total_cmp(&work(one)))
     }
 }
 

@@ -79,10 +79,12 @@ impl Run {
 impl Results {
     /// What sets a tree apart from the others; empty if it is the only one.
     pub(super) fn label(scope: &Scope, tree: &Tree, hybrid: bool) -> String {
+        // One CPU is of one type all the time, which goes without saying.
+        let residency = tree.residency().filter(|share| *share < 1.0 || scope.name == ALL || scope.trees.len() > 1);
         let parts = [
             (scope.name != ALL && !scope.name.is_empty()).then(|| scope.name.clone()),
             (hybrid || tree.residency().is_some()).then(|| tree.pmu.clone()),
-            tree.residency().map(|share| format!("{:.0}% of the CPU time", share * 100.0)),
+            residency.map(|share| format!("{:.0}% of the CPU time", share * 100.0)),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
     }

@@ -53,6 +53,18 @@ fn intervals_and_scopes_are_rows_under_one_heading() {
 }
 
 #[test]
+fn the_busiest_cpu_of_a_hybrid_machine_is_the_one_that_did_most() {
+    let cpus = [("CPU0", 10), ("CPU1", 900), ("CPU2", 20)].into_iter().flat_map(|(scope, amount)| {
+        let [mut node, _] = small_tree(None, scope, 0.0);
+        node["amount"] = amount.into();
+        let finding = json!({"type": "finding", "path": ["Backend_Bound"], "pmu": "cpu", "scope": scope,
+            "verdict": "clear", "residency": 1});
+        [node, finding]
+    });
+    on_terminal(&lines(cpus), &[]).ok().prints("The busiest is CPU1 · cpu; ");
+}
+
+#[test]
 fn many_counts_are_split_into_tables_that_fit() {
     let records = lines((0..20).map(|event| count(Some(1.0), "all", &format!("event_{event}."), 1234.0)));
     let output = on_terminal(&records, &[]).prints("event_0.").prints("event_19.");
