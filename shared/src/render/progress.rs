@@ -30,15 +30,20 @@ impl Progress {
         self.due.is_some_and(|due| Instant::now() >= due)
     }
 
-    /// Shows the time, and the tree if `records` has nodes.
+    /// Shows the time, and the tree if `records` has nodes, out of the way of what a workload prints.
     pub fn show(&mut self, elapsed: Duration, records: &[Record]) {
         if self.wanted() {
-            self.say(format!("measuring, {:.1} s\n{}", elapsed.as_secs_f64(), super::text::glimpse(records)));
+            let message = format!("measuring, {:.1} s\n{}", elapsed.as_secs_f64(), super::text::glimpse(records));
+            self.draw(message, || ProgressDrawTarget::term_like(Box::new(Footer::default())));
         }
     }
 
     /// Shows a message of the tool's own, such as how much of a file has been read.
     pub fn say(&mut self, message: String) {
+        self.draw(message, ProgressDrawTarget::stderr);
+    }
+
+    fn draw(&mut self, message: String, target: fn() -> ProgressDrawTarget) {
         if !self.wanted() {
             return;
         }
@@ -46,8 +51,7 @@ impl Progress {
         // A job in the background must leave the terminal alone.
         if rustix::termios::tcgetpgrp(io::stderr()) == Ok(rustix::process::getpgrp()) {
             let bar = self.bar.get_or_insert_with(|| {
-                let target = ProgressDrawTarget::term_like(Box::new(BelowCursor::default()));
-                ProgressBar::with_draw_target(None, target).with_style(ProgressStyle::default_spinner())
+                ProgressBar::with_draw_target(None, target()).with_style(ProgressStyle::default_spinner())
             });
             bar.set_message(message);
             bar.tick();
@@ -61,19 +65,19 @@ impl Drop for Progress {
     }
 }
 
-/// Draws under the cursor and puts the cursor back. The usual way, to erase lines upwards before each redraw,
-/// would erase what the workload has printed since.
+/// Keeps the last rows of the terminal, and lets the rest scroll. The usual way, to erase lines upwards before each
+/// redraw, would erase what the workload has printed since.
 #[derive(Debug, Default)]
-struct BelowCursor(Mutex<String>);
+struct Footer(Mutex<String>);
 
-impl TermLike for BelowCursor {
+impl TermLike for Footer {
     fn width(&self) -> u16 {
         // Lines are cut by the terminal, not wrapped.
         1000
     }
 
     fn height(&self) -> u16 {
-        rustix::termios::tcgetwinsize(io::stderr()).ok().and_then(|size| size.ws_row.checked_sub(2)).unwrap_or(20)
+        u16::MAX
     }
 
     fn move_cursor_up(&self, _: usize) -> io::Result<()> {
@@ -108,16 +112,29 @@ impl TermLike for BelowCursor {
     }
 
     fn flush(&self) -> io::Result<()> {
-        const ERASE_BELOW: &str = "\x1b[J";
-        const DOWN: &str = "\x1bD";
-        const UP: &str = "\x1bM";
-        const SAVE_AND_STOP_WRAPPING: &str = "\x1b7\x1b[?7l";
-        const WRAP_AND_RESTORE: &str = "\x1b[?7h\x1b8";
         let frame = mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
-        let lines: Vec<_> = frame.trim().lines().map(|line| format!("\r\n{}", line.trim_end())).collect();
-        // Scrolling first keeps the saved position true.
-        let room = DOWN.repeat(lines.len()) + &UP.repeat(lines.len());
-        let frame = [ERASE_BELOW, &room, SAVE_AND_STOP_WRAPPING, &lines.concat(), WRAP_AND_RESTORE].concat();
-        io::stderr().write_all(frame.as_bytes())
+        let rows = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_row.into());
+        let lines: Vec<_> = frame.trim().lines().map(str::trim_end).take(rows * 2 / 3).collect();
+        io::stderr().write_all(footer(&lines, rows).as_bytes())
     }
+}
+
+/// Replaces the footer, and leaves the cursor where it was.
+fn footer(lines: &[&str], rows: usize) -> String {
+    const SAVE: &str = "\x1b7";
+    const RESTORE: &str = "\x1b8";
+    const SCROLL_ALL: &str = "\x1b[r";
+    /// From one column on: tmux copies a screen that is erased from its corner into the history.
+    const ERASE_BELOW: &str = "\x1b[K\x1b[C\x1b[J";
+    const DOWN: &str = "\x1bD";
+    const UP: &str = "\x1bM";
+    const NO_WRAP: &str = "\x1b[?7l";
+    const WRAP: &str = "\x1b[?7h";
+    let erase = [SAVE, SCROLL_ALL, RESTORE, ERASE_BELOW, RESTORE].concat();
+    if lines.is_empty() {
+        return erase;
+    }
+    let (room, last) = (DOWN.repeat(lines.len()) + &UP.repeat(lines.len()), rows - lines.len());
+    let (scroll_above, to_footer) = (format!("\x1b[1;{last}r"), format!("\x1b[{}H", last + 1));
+    [&erase, &room, SAVE, &scroll_above, &to_footer, NO_WRAP, &lines.join("\r\n"), WRAP, RESTORE].concat()
 }

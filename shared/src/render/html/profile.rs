@@ -12,6 +12,7 @@ use crate::{
 use maud::{Markup, html};
 
 const MAX_FUNCTIONS: usize = 200;
+const LISTED: usize = 12;
 const UNFOLDED: usize = 3;
 /// In percent; a function with less starts folded.
 const NOTABLE: f64 = 5.0;
@@ -25,8 +26,15 @@ pub fn hotspots(profiles: &[Sampled]) -> Markup {
             @if sampled.hotspots.iter().any(|hotspot| hotspot.cycles_share.is_some()) {
                 div.function.muted { span.number { "event" } span.number { "cycles" } }
             }
-            @for (rank, hotspot) in sampled.hotspots.iter().take(MAX_FUNCTIONS).enumerate() { (function(sampled, hotspot, rank)) }
-            @if sampled.hotspots.len() > MAX_FUNCTIONS { p.muted { "and " (sampled.hotspots.len() - MAX_FUNCTIONS) " more" } }
+            @let mut rows = sampled.hotspots.iter().take(MAX_FUNCTIONS).enumerate().map(|(rank, it)| function(sampled, it, rank));
+            @for row in rows.by_ref().take(LISTED) { (row) }
+            @if sampled.hotspots.len() > LISTED {
+                details {
+                    summary.muted { (sampled.hotspots.len() - LISTED) " more" }
+                    @for row in rows { (row) }
+                    @if sampled.hotspots.len() > MAX_FUNCTIONS { p.muted { "and " (sampled.hotspots.len() - MAX_FUNCTIONS) " smaller ones" } }
+                }
+            }
         }
     }
 }
@@ -73,7 +81,7 @@ fn instruction(instruction: &Instruction) -> Markup {
     html! {
         tr style=(heat(instruction.share)) {
             td.number { (optional((instruction.samples > 0).then_some(instruction.share))) }
-            td.number.muted { (optional(instruction.cycles_share)) }
+            td.number.muted { (optional(instruction.cycles_share.filter(|share| *share > 0.0))) }
             td.muted { (instruction.address) }
             td.source { (instruction.text.as_deref().unwrap_or_default()) }
             td.muted title=[&instruction.source] { (place(&instruction.file, instruction.line)) }

@@ -61,11 +61,12 @@ fn finished(page: &mut Page, colour: bool) -> String {
     if colour { text } else { anstream::adapter::strip_str(&text).to_string() }
 }
 
-/// The trees as they stand, for the progress display on stderr.
+/// Level 1 and what stands out below it, for the progress display on stderr.
 pub(super) fn glimpse(records: &[Record]) -> String {
     let Screen { columns, colour } = Screen::of(&io::stderr());
     let (mut page, mut results) = (Page::new(columns), Results::default());
-    records.iter().for_each(|record| results.add(record.clone()));
+    let is_minor = |record: &Record| matches!(record, Record::Node(node) if node.level > 1 && !node.over_threshold);
+    records.iter().filter(|record| !is_minor(record)).for_each(|record| results.add(record.clone()));
     for (scope, tree) in results.trees().take(FEW_SCOPES) {
         page.gap();
         let label = Results::label(scope, tree, results.is_hybrid());

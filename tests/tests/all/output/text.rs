@@ -33,6 +33,20 @@ fn the_next_command_gives_a_shell_the_same_words() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
+fn the_live_tree_leaves_no_trace_in_what_the_workload_prints() {
+    let shell = tests::Shell::new();
+    shell.write(
+        "chatty",
+        "until tmux capture-pane -p | grep -q User_Code; do sleep 0.1; done; seq 15; sleep 0.3; seq 16 40",
+    );
+    shell.write("pane", "tdstat --software --timeout 60000 -- sh chatty; tmux capture-pane -p -S - >seen; echo >done");
+    shell.run("mkfifo done; tmux -S socket -f /dev/null new -d -x 80 -y 24 sh pane; timeout 90 cat done").ok();
+    let (seen, printed) = (shell.read("seen"), (1..=40).map(|line| format!("{line}\n")).collect::<String>());
+    assert!(seen.starts_with(&format!("{printed}sh chatty\n")) && !seen.contains("measuring"), "{seen}");
+}
+
+#[test]
 fn doubt_is_said_plainly() {
     on_terminal(&STORY.replace("clear", "tie"), &[]).prints("Tied bottleneck: Backend_Bound");
     let short = STORY.replace(r#""clear","advice""#, r#""too-little-data","needs_s":2,"unused""#);
