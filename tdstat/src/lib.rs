@@ -47,7 +47,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     } else {
         // With nothing selected, an import gives every node anyway.
         import.selection.metrics.extend(gated.into_iter().filter(|_| !cli.selection.is_empty()));
-        import::import(&cli.import, &import, &mut host.stdin, &mut |record| outlets.record(record))?;
+        import::import(&cli.import, &import, &mut host.stdin, &mut outlets)?;
         0
     };
     outlets.finish(status)
@@ -74,10 +74,16 @@ impl Outlets {
 
 impl Audience for Outlets {
     fn record(&mut self, record: Record) -> Result<()> {
-        self.judge.observe(&record);
+        if !self.judge.observe(&record) {
+            return Ok(());
+        }
         self.listener.iter_mut().for_each(|listener| listener.observe(&record));
-        let record = if matches!(record, Record::Run(_)) { self.run.replace(record) } else { Some(record) };
-        record.map_or(Ok(()), |record| self.stage.record(record))
+        self.run.take().map_or(Ok(()), |earlier| self.stage.record(earlier))?;
+        if matches!(record, Record::Run(_)) {
+            self.run = Some(record);
+            return Ok(());
+        }
+        self.stage.record(record)
     }
 
     fn end_interval(&mut self) -> Result<()> {

@@ -32,7 +32,7 @@ pub struct Trail {
 /// The strongest first.
 pub fn trails(evaluation: &Evaluation, pmu: &str) -> Vec<Trail> {
     let start = Trail { row: None, verdict: Verdict::Clear, leads: true, shortfall: None, strength: f64::INFINITY };
-    if children(evaluation, pmu, None).next().is_none() {
+    if children(evaluation, pmu, None).next().is_none() || may_lack_largest(evaluation, pmu) {
         return Vec::new();
     }
     let cycles = evaluation.whole(pmu, "cycles").map(|cycles| LEAST_CYCLES / cycles.max(1.0));
@@ -54,6 +54,15 @@ pub fn trails(evaluation: &Evaluation, pmu: &str) -> Vec<Trail> {
         }
     }
     trails
+}
+
+/// With the events of only some level 1 nodes, the slots that they leave may be more than any of them has.
+fn may_lack_largest(evaluation: &Evaluation, pmu: &str) -> bool {
+    let share = |row: usize| evaluation.rows[row].value.filter(|_| evaluation.sheet.rows[row].unit == "slots");
+    let shares: Option<Vec<_>> = children(evaluation, pmu, None).map(share).collect();
+    shares.is_some_and(|shares| {
+        shares.len() < 4 && shares.iter().all(|share| *share < 100.0 - shares.iter().sum::<f64>())
+    })
 }
 
 fn children<'a>(evaluation: &'a Evaluation, pmu: &'a str, parent: Option<usize>) -> impl Iterator<Item = usize> {

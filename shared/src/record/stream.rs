@@ -65,12 +65,19 @@ pub struct Reader<R> {
     lines_read: usize,
     failed: bool,
     cut_off: bool,
+    skips_other_lines: bool,
 }
 
 impl<R: BufRead> Reader<R> {
     /// `source` names the input in errors.
     pub fn new(input: R, source: impl Into<String>) -> Self {
-        Self { input, source: source.into(), buffer: Vec::new(), lines_read: 0, failed: false, cut_off: false }
+        let (buffer, lines_read, failed, cut_off, skips_other_lines) = Default::default();
+        Self { input, source: source.into(), buffer, lines_read, failed, cut_off, skips_other_lines }
+    }
+
+    /// For a file that may also hold a title, or a program's own output.
+    pub fn among_other_lines(self) -> Self {
+        Self { skips_other_lines: true, ..self }
     }
 
     /// Whether the error was that the input ended within a record, so that all before it is whole.
@@ -91,7 +98,9 @@ impl<R: BufRead> Reader<R> {
             }
             let text = String::from_utf8_lossy(&self.buffer);
             let text = text.trim_start_matches('\u{feff}').trim();
-            if !matches!(text, "" | "[" | "]" | "[]" | ",") {
+            let is_other =
+                self.skips_other_lines && text != "{" && !text.contains("\"v\"") && !text.contains("\"type\"");
+            if !is_other && !matches!(text, "" | "[" | "]" | "[]" | ",") {
                 return Ok(Some(text.to_owned()));
             }
         }
@@ -127,6 +136,8 @@ impl<R: BufRead> Reader<R> {
         }
         match parsed {
             Ok(record) => Ok((text, record)),
+            Err(Fault::Untyped) if self.skips_other_lines => Ok((text, Record::Unknown)),
+            Err(Fault::Untyped) => Err(Error::usage("malformed record: missing field `type`")),
             Err(Fault::Json(error)) => Err(malformed(&error)),
             Err(Fault::Newer(version)) => {
                 let message = format!("the record has format version {version}, newer than this release's {VERSION}");
@@ -153,6 +164,7 @@ impl<R: BufRead> Iterator for Reader<R> {
 
 enum Fault {
     Json(serde_json::Error),
+    Untyped,
     Newer(u64),
 }
 
@@ -160,15 +172,16 @@ fn parse(text: &str) -> Result<Record, Fault> {
     #[derive(Deserialize)]
     struct Head<'a> {
         #[serde(borrow)]
-        r#type: Cow<'a, str>,
+        r#type: Option<Cow<'a, str>>,
         v: Option<u64>,
     }
     if let Some(tag) = own_tag(text) {
         return Record::parse(tag, text).map_err(Fault::Json);
     }
     match serde_json::from_str(text).map_err(Fault::Json)? {
+        Head { r#type: None, .. } => Err(Fault::Untyped),
         Head { v: Some(version), .. } if version > VERSION.into() => Err(Fault::Newer(version)),
-        Head { r#type, .. } => Record::parse(&r#type, text).map_err(Fault::Json),
+        Head { r#type: Some(tag), .. } => Record::parse(&tag, text).map_err(Fault::Json),
     }
 }
 

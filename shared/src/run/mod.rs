@@ -65,9 +65,11 @@ pub trait Audience {
     fn end_interval(&mut self) -> Result<()>;
 
     /// Whether it would show the results so far.
-    fn wants_progress(&self) -> bool;
+    fn wants_progress(&self) -> bool {
+        false
+    }
 
-    fn progress(&mut self, elapsed: Duration, records: &[Record]);
+    fn progress(&mut self, _elapsed: Duration, _records: &[Record]) {}
 }
 
 /// What is known of a run before it starts.

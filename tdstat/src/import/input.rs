@@ -6,7 +6,8 @@ use indicatif::ProgressBar;
 use shared::{Error, Result};
 use std::{
     fs::File,
-    io::{BufRead, BufReader, Cursor, Read},
+    io::{self, BufRead, BufReader, Cursor, Read},
+    mem,
     path::Path,
 };
 
@@ -14,11 +15,28 @@ use std::{
 const LONGEST_HEAD: u64 = 1 << 20;
 const RECORD_TYPES: [&str; 7] = ["run", "count", "node", "value", "finding", "change", "note"];
 
+/// Files that are easily taken for ours: how each starts, what it is, and what to do instead.
+const OTHER_KINDS: [(&[u8], &str, &str); 3] = [
+    (
+        b"PERFILE2",
+        "a perf.data file, not perf stat's output",
+        "for counts: perf stat report -i FILE 2>&1 | tdstat --import -; for samples, use tdsample",
+    ),
+    (b"\x1f\x8b", "compressed", "zcat FILE | tdstat --import -"),
+    (
+        b"type,time_s,",
+        "tdstat's own CSV, which leaves out too much to be read back",
+        "save the run as JSON: -o FILE.jsonl",
+    ),
+];
+
 pub struct Input<'a> {
     /// For messages.
     pub name: String,
     /// It holds our own records.
     pub is_saved_run: bool,
+    /// It may still be being written, as a pipe is.
+    pub is_live: bool,
     pub bytes: Box<dyn BufRead + 'a>,
 }
 
@@ -31,34 +49,51 @@ impl<'a> Input<'a> {
             (path.display().to_string(), Box::new(progress.wrap_read(file)))
         };
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(raw);
-        let mut rest = BufReader::with_capacity(1 << 16, decoded);
+        let mut rest = BufReader::with_capacity(1 << 16, LineFeeds { input: decoded, after_return: false });
         let (head, is_saved_run) = read_head(&mut rest).map_err(|error| Error::io(&name, error))?;
-        if head.starts_with(b"PERFILE2") {
-            let fix = "for counts: perf stat report -i FILE 2>&1 | tdstat --import -; for samples, use tdsample";
-            return Err(Error::usage(format!("{name} is a perf.data file, not perf stat's output")).with_fix(fix));
+        if let Some((_, kind, fix)) = OTHER_KINDS.iter().find(|(start, ..)| head.starts_with(start)) {
+            return Err(Error::usage(format!("{name} is {kind}")).with_fix(*fix));
         }
-        Ok(Self { name, is_saved_run, bytes: Box::new(Cursor::new(head).chain(rest)) })
+        let is_live = path == "-" || !path.is_file();
+        Ok(Self { name, is_saved_run, is_live, bytes: Box::new(Cursor::new(head).chain(rest)) })
     }
 }
 
-/// Reads no further than the line that tells, as stdin may be a running perf. What is above a saved run is blanked.
-fn read_head(input: &mut impl BufRead) -> std::io::Result<(Vec<u8>, bool)> {
-    let (mut head, mut parser, mut object) = (Vec::new(), Parser::default(), None);
+/// Turns CRLF and CR into LF.
+struct LineFeeds<R> {
+    input: R,
+    after_return: bool,
+}
+
+impl<R: Read> Read for LineFeeds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.input.read(buffer)?;
+        if !self.after_return && memchr::memchr(b'\r', &buffer[..length]).is_none() {
+            return Ok(length);
+        }
+        let mut kept = 0;
+        for at in 0..length {
+            let byte = buffer[at];
+            let is_second_half = mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n';
+            buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+            kept += usize::from(!is_second_half);
+        }
+        if kept == 0 && length > 0 { self.read(buffer) } else { Ok(kept) }
+    }
+}
+
+/// Also gives whether it is a saved run. Reads no further than the line that tells, as stdin may be a running perf.
+fn read_head(input: &mut impl BufRead) -> io::Result<(Vec<u8>, bool)> {
+    let (mut head, mut parser) = (Vec::new(), Parser::default());
     let mut input = input.take(LONGEST_HEAD);
     loop {
         let start = head.len();
-        if input.read_until(b'\n', &mut head)? == 0 {
-            return Ok((head, false));
-        }
+        let has_ended = input.read_until(b'\n', &mut head)? == 0;
         let line = String::from_utf8_lossy(&head[start..]);
-        object = line.trim_start().starts_with('{').then_some(start).or(object);
-        if let Some(object) = object.filter(|_| names_record_type(&line)) {
-            head[..object].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
-            return Ok((head, true));
-        }
-        if matches!(parser.parse(line.trim_end()), Line::Count(reading) if reading.coverage.is_some() || reading.time_s.is_some())
-        {
-            return Ok((head, false));
+        let is_saved_run = names_record_type(&line);
+        let is_perfs = matches!(parser.parse(line.trim_end()), Line::Count(reading) if reading.coverage.or(reading.time_s).is_some());
+        if has_ended || is_saved_run || is_perfs {
+            return Ok((head, is_saved_run));
         }
     }
 }

@@ -1,28 +1,30 @@
 //! Several runs, such as the ranks of an MPI job, into one tree. A single run passes through as it is.
 
-use super::{Emit, Job, outliers::Outliers, saved::is_measurement};
+use super::{Job, input::Input, notes::Notes, outliers::Outliers, saved::is_measurement};
 use crate::pool::Pool;
 use shared::{
     Result,
     catalog::{Catalog, MachineArgs},
     record::{ALL, Finding, Mark, Node, Note, Origin, Record, Run, Verdict},
+    run::Audience,
 };
 
-/// Notes may name their host or file, so that each run has its own.
-const MOST_NOTES: usize = 30;
 /// Siblings that are closer than this, in points, are not told apart.
 const RESOLUTION: f64 = 0.5;
 
 pub struct Runs<'a> {
     job: &'a Job,
-    emit: Emit<'a>,
+    audience: &'a mut dyn Audience,
     is_merging: bool,
+    /// Of the input that is being read.
+    file: String,
+    is_live: bool,
     /// The records that wait to see whether they are of the only run, or for the end of their run.
     held: Vec<Record>,
     /// The file of the held run, once that has ended.
     ended_in: Option<String>,
     kinds: Vec<Kind>,
-    notes: Vec<Note>,
+    notes: Notes,
     has_values: bool,
 }
 
@@ -37,35 +39,23 @@ struct Kind {
 }
 
 impl<'a> Runs<'a> {
-    pub fn new(job: &'a Job, is_merging: bool, emit: Emit<'a>) -> Self {
+    pub fn new(job: &'a Job, is_merging: bool, audience: &'a mut dyn Audience) -> Self {
         Self {
             job,
-            emit,
+            audience,
+            file: String::new(),
+            is_live: false,
             is_merging,
             held: Vec::new(),
             ended_in: None,
             kinds: Vec::new(),
-            notes: Vec::new(),
+            notes: Notes::default(),
             has_values: false,
         }
     }
 
-    pub fn take(&mut self, record: Record, file: &str) -> Result<()> {
-        if is_measurement(&record)
-            && let Some(file) = self.ended_in.take()
-        {
-            self.is_merging = true;
-            self.merge_held(&file);
-        }
-        let is_interval = record.origin().is_some_and(|origin| origin.time_s.is_some());
-        if !self.is_merging && (is_interval || (self.held.is_empty() && !is_measurement(&record))) {
-            return (self.emit)(record);
-        }
-        if matches!(record, Record::Run(_)) {
-            self.ended_in.get_or_insert_with(|| file.into());
-        }
-        self.held.extend((!is_interval).then_some(record));
-        Ok(())
+    pub fn start(&mut self, input: &Input) {
+        (self.file, self.is_live) = (input.name.clone(), input.is_live);
     }
 
     fn merge_held(&mut self, file: &str) {
@@ -82,9 +72,7 @@ impl<'a> Runs<'a> {
         kind.outliers.add(run, file, &Pool::of(&held));
         for record in held {
             match record {
-                Record::Note(note) if self.notes.len() < MOST_NOTES && !self.notes.contains(&note) => {
-                    self.notes.push(note)
-                }
+                Record::Note(note) => self.notes.add(note),
                 Record::Finding(finding) if kind.advice(&finding.origin.pmu, &finding.path).is_none() => {
                     kind.findings.push(finding)
                 }
@@ -96,7 +84,7 @@ impl<'a> Runs<'a> {
 
     pub fn finish(mut self) -> Result<()> {
         if !self.is_merging {
-            return self.held.into_iter().try_for_each(self.emit);
+            return self.held.into_iter().try_for_each(|record| self.audience.record(record));
         }
         let file = self.ended_in.take().unwrap_or_default();
         self.merge_held(&file);
@@ -105,7 +93,7 @@ impl<'a> Runs<'a> {
         };
         let mut run =
             Run { runs: 0, repeats: Vec::new(), elapsed_error_s: None, tool: "tdstat".into(), ..first.run.clone() };
-        let mut records = Vec::new();
+        let (mut records, mut notes) = (Vec::new(), self.notes.finish());
         for kind in &self.kinds {
             let scope = if self.kinds.len() == 1 { ALL.into() } else { kind.label(&self.kinds) };
             kind.report(&scope, self.job, &mut records);
@@ -117,17 +105,42 @@ impl<'a> Runs<'a> {
                 "The runs are from {} kinds of CPU, whose slots do not add up; each has its own tree",
                 self.kinds.len()
             );
-            self.notes.push(Note::new("different-cpus", message));
+            notes.push(Note::new("several-cpus", message));
             (run.cpu, run.cpuid, run.model) = Default::default();
         }
         if self.has_values {
-            self.notes.push(Note::new(
+            notes.push(Note::new(
                 "not-merged",
                 "Metrics outside the tree are ratios that do not add up, and are left out",
             ));
         }
-        records.extend(self.notes.into_iter().map(Record::from).chain([run.into()]));
-        records.into_iter().try_for_each(self.emit)
+        records.extend(notes.into_iter().map(Record::from).chain([run.into()]));
+        records.into_iter().try_for_each(|record| self.audience.record(record))
+    }
+}
+
+impl Audience for Runs<'_> {
+    fn record(&mut self, record: Record) -> Result<()> {
+        if is_measurement(&record)
+            && let Some(file) = self.ended_in.take()
+        {
+            self.is_merging = true;
+            self.merge_held(&file);
+        }
+        let is_interval = record.origin().is_some_and(|origin| origin.time_s.is_some());
+        if !self.is_merging && (is_interval || (self.held.is_empty() && !is_measurement(&record))) {
+            return self.audience.record(record);
+        }
+        if matches!(record, Record::Run(_)) {
+            self.ended_in.get_or_insert_with(|| self.file.clone());
+        }
+        self.held.extend((!is_interval).then_some(record));
+        Ok(())
+    }
+
+    /// Nobody waits for the next interval of a file, so its output is best written in large pieces.
+    fn end_interval(&mut self) -> Result<()> {
+        if self.is_live && !self.is_merging { self.audience.end_interval() } else { Ok(()) }
     }
 }
 

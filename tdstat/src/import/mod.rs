@@ -2,6 +2,7 @@
 
 mod input;
 mod merge;
+mod notes;
 mod outliers;
 mod perf;
 mod saved;
@@ -14,7 +15,7 @@ use shared::{
     Result,
     catalog::{Folders, MachineArgs},
     plan::sheet::Selection,
-    record::Record,
+    run::Audience,
 };
 use std::{io::BufRead, path::PathBuf};
 
@@ -23,8 +24,6 @@ pub const CUT_OFF: &str = "cut-off";
 
 /// Less is read before a bar could be seen.
 const LEAST_BYTES_FOR_BAR: u64 = 20 << 20;
-
-type Emit<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
 
 /// What an import is asked for, and the machine that it runs on.
 #[derive(Debug, Clone, Default)]
@@ -37,15 +36,15 @@ pub struct Job {
     pub progress: bool,
 }
 
-/// Emits each interval's records, then the whole run's, and the `run` record last. Several runs are merged, and `-` is stdin.
-pub fn import(files: &[PathBuf], job: &Job, stdin: &mut dyn BufRead, emit: Emit) -> Result<()> {
+/// Gives each interval's records, then the whole run's, and the `run` record last. Several runs are merged, and `-` is stdin.
+pub fn import(files: &[PathBuf], job: &Job, stdin: &mut dyn BufRead, audience: &mut dyn Audience) -> Result<()> {
     let progress = progress_bar(files, job.progress);
-    let mut runs = Runs::new(job, files.len() > 1, emit);
+    let mut runs = Runs::new(job, files.len() > 1, audience);
     for path in files {
         let input = Input::open(path, stdin, &progress)?;
-        let name = input.name.clone();
+        runs.start(&input);
         let read = if input.is_saved_run { saved::import } else { perf::import };
-        read(input, job, &mut |record| runs.take(record, &name))?;
+        read(input, job, &mut runs)?;
     }
     progress.finish_and_clear();
     runs.finish()

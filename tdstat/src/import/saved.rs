@@ -1,16 +1,18 @@
 //! Our own JSON Lines, which need no catalog: the nodes are in them.
 
-use super::{CUT_OFF, Emit, Job, input::Input};
+use super::{CUT_OFF, Job, input::Input};
 use shared::{
     Result,
     catalog::is_same_name,
     plan::sheet::Selection,
     record::{Node, Note, Reader, Record, Run},
+    run::Audience,
 };
 
-pub fn import(input: Input, job: &Job, emit: Emit) -> Result<()> {
-    let mut reader = Reader::new(input.bytes, &input.name);
+pub fn import(input: Input, job: &Job, audience: &mut dyn Audience) -> Result<()> {
+    let mut reader = Reader::new(input.bytes, &input.name).among_other_lines();
     let (mut is_open, mut is_empty) = (false, true);
+    let mut interval = None;
     while let Some(line) = reader.next() {
         let record = match line {
             Ok(line) => line.record,
@@ -22,16 +24,21 @@ pub fn import(input: Input, job: &Job, emit: Emit) -> Result<()> {
         };
         is_empty = false;
         is_open = !matches!(record, Record::Run(_)) && (is_open || is_measurement(&record));
+        if let Some(origin) = record.origin()
+            && std::mem::replace(&mut interval, origin.time_s).is_some_and(|open| Some(open) != origin.time_s)
+        {
+            audience.end_interval()?;
+        }
         match record {
             Record::Unknown => {}
             Record::Node(node) if !is_wanted(&node, &job.selection) => {}
-            record => emit(record)?,
+            record => audience.record(record)?,
         }
     }
     if is_open {
         let message = format!("{} is cut off or filtered: it ends without its `run` record", input.name);
-        emit(Note::new(CUT_OFF, message).into())?;
-        emit(Run { tool: "tdstat".into(), target: Some(input.name), runs: 1, ..Run::default() }.into())?;
+        audience.record(Note::new(CUT_OFF, message).into())?;
+        audience.record(Run { tool: "tdstat".into(), target: Some(input.name), runs: 1, ..Run::default() }.into())?;
     }
     Ok(())
 }

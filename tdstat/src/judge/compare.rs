@@ -45,7 +45,7 @@ fn likeness_note(before: &Run, after: &Run) -> Option<Note> {
         (cpu, model) => format!("{cpu} ({model})"),
     };
     if !before.is_like(after) {
-        let limit = "times, counts and the shares of level 1 are compared, but not slots or deeper nodes";
+        let limit = "only times, counts and the shares of level 1 that both have are compared";
         let message =
             format!("The baseline is from {} and this run from {}: {limit}", describe(before), describe(after));
         return Some(Note::new("different-cpus", message));
@@ -132,9 +132,9 @@ impl Pair<'_> {
 
     fn nodes(&self) -> Vec<Change> {
         let [before, after] = self.both(|_, pool| pool.nodes(ALL));
-        // Different CPUs name their PMUs differently.
-        let is_one_tree = |nodes: &[Node]| nodes.iter().all(|node| node.origin.pmu == nodes[0].origin.pmu);
-        let any_pmu = is_one_tree(&before) && is_one_tree(&after);
+        // Different CPUs name their PMUs differently; a hybrid's first tree then stands for it.
+        let has_pmu = |pmu: &String| before.iter().any(|old| old.origin.pmu == *pmu);
+        let any_pmu = !after.iter().any(|new| has_pmu(&new.origin.pmu));
         let partner = |new: &Node| {
             before.iter().find(|old| old.path == new.path && (any_pmu || old.origin.pmu == new.origin.pmu))
         };

@@ -9,7 +9,8 @@ const SAME_SHARES: f64 = 1.0;
 
 pub fn explain(changes: &[Change]) -> String {
     let whole = |name: &str| changes.iter().find(|change| change.name == name && change.path.is_empty());
-    let opening = match ["time", "cpu_time", "cycles"].into_iter().find_map(whole) {
+    let times: Vec<_> = ["time", "cpu_time", "cycles"].into_iter().filter_map(whole).collect();
+    let opening = match times.iter().find(|change| change.significant).or(times.first()) {
         Some(change) => format!("The {} {}", change.name.replace("cpu_", "CPU "), movement(change)),
         None => "The runs have no time in common".into(),
     };
@@ -31,13 +32,14 @@ pub fn explain(changes: &[Change]) -> String {
     let against = furthest(-difference(main).signum());
     let mut story = match against {
         Some(against) if !is_net => format!("the {} moved from {} to {}", main.unit, name(against), name(main)),
+        None if main.amount_before.is_none() => format!("the share of {} moved most", name(main)),
         Some(against) => format!("{} accounts for the difference, against {}", name(main), name(against)),
         None if is_net && difference(main).abs() < total.abs() / 2.0 => {
             format!("{} accounts for the largest part of the difference", name(main))
         }
         None => format!("{} accounts for most of the difference", name(main)),
     };
-    if tops.iter().all(|change| shift(change).abs() < SAME_SHARES) {
+    if is_net && tops.iter().all(|change| shift(change).abs() < SAME_SHARES) {
         story += &format!(
             "; the shares are the same, so this is {} of the same work",
             if total < 0.0 { "less" } else { "more" }

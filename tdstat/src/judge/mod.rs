@@ -35,6 +35,11 @@ fn percent(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a percentage, such as 3 or 2.5")
 }
 
+/// Whether a note is about a comparison or a gate, and not about the run itself.
+pub fn is_judgement(note: &Note) -> bool {
+    ["gate", "explanation", "single-run", "different-cpus", "different-models"].contains(&&*note.code)
+}
+
 /// What a gate decided, and why.
 struct Ruling {
     passed: bool,
@@ -65,9 +70,16 @@ impl Judge {
         self.conditions.iter().flat_map(Condition::names).cloned().collect()
     }
 
-    pub fn observe(&mut self, record: &Record) {
-        if self.baseline.is_some() || !self.conditions.is_empty() {
-            self.current.observe(record);
+    /// False for a saved run's old judgement, which the new one replaces.
+    pub fn observe(&mut self, record: &Record) -> bool {
+        if self.baseline.is_none() && self.conditions.is_empty() {
+            return true;
+        }
+        self.current.observe(record);
+        match record {
+            Record::Change(_) => false,
+            Record::Note(note) => !is_judgement(note),
+            _ => true,
         }
     }
 

@@ -9,6 +9,7 @@ use shared::{
     Error, Result,
     plan::sheet::Selection,
     record::{Count, Record, Repeat, Run},
+    run::Audience,
 };
 use std::{io, path::Path};
 
@@ -37,13 +38,9 @@ impl Side {
             selection: Selection { level, metrics: job.selection.metrics.clone(), nodes: Vec::new() },
             ..job.clone()
         };
-        let mut observe = |record| {
-            side.observe(&record);
-            Ok(())
-        };
         let fix = "save one with: tdstat -r5 -o FILE -- COMMAND";
         let with_context = |error: Error| Error { fix: error.fix.clone().or(Some(fix.into())), ..error.at("baseline") };
-        import::import(&[path.into()], &job, &mut io::empty(), &mut observe).map_err(with_context)?;
+        import::import(&[path.into()], &job, &mut io::empty(), &mut side).map_err(with_context)?;
         let fault =
             side.cut.take().or_else(|| side.records.is_empty().then(|| format!("{} holds no counts", path.display())));
         fault.map_or(Ok(side), |fault| Err(with_context(Error::usage(fault))))
@@ -87,8 +84,9 @@ impl Side {
     pub fn cpu_time(&self, pool: &Pool) -> Option<Sample> {
         self.times(cpu_s).and_then(|times| Sample::of(&times)).or_else(|| {
             let counts = pool.counts("");
-            let clock = counts.iter().find(|count| count.event.starts_with("task-clock") && count.unit == "msec")?;
-            let seconds = |milliseconds: f64| milliseconds / 1e3;
+            let clock = counts.iter().find(|count| count.event.starts_with("task-clock"))?;
+            // Some releases of perf give nanoseconds, without a unit.
+            let seconds = |value: f64| value / if clock.unit == "msec" { 1e3 } else { 1e9 };
             let repeats = clock.repeats.iter().copied().map(seconds).collect();
             self.sample(&Count {
                 value: clock.value.map(seconds),
@@ -106,6 +104,17 @@ impl Side {
     /// The runs that the records' errors are over. Merged runs are parts of one run, and not its repeats.
     pub fn runs(&self) -> usize {
         if self.run.elapsed_error_s.is_some() { self.run.runs as usize } else { self.run.repeats.len() }
+    }
+}
+
+impl Audience for Side {
+    fn record(&mut self, record: Record) -> Result<()> {
+        self.observe(&record);
+        Ok(())
+    }
+
+    fn end_interval(&mut self) -> Result<()> {
+        Ok(())
     }
 }
 

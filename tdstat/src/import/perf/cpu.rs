@@ -27,7 +27,11 @@ const METRIC_EVENTS: &[&str] = &[
     "int_misc.recovery_cycles,",
 ];
 
-const LINEAGES: [Lineage; 4] = [
+const ZEN_EVENTS: &[&str] = &["de_", "ex_", "resyncs_", "bp_redirects."];
+
+const LINEAGES: [Lineage; 6] = [
+    Lineage { model: "zen4", about: "an AMD Zen 4 CPU", signs: &["resyncs_or_nc_redirects"], events: ZEN_EVENTS },
+    Lineage { model: "zen5", about: "an AMD Zen 5 CPU", signs: &["bp_redirects.resync"], events: ZEN_EVENTS },
     Lineage {
         model: "adl",
         about: "a hybrid Intel CPU",

@@ -7,7 +7,7 @@ use super::{
     tally::{Absence, Tally},
 };
 use crate::import::{
-    Emit, Job,
+    Job,
     syntax::{Reading, is_hardware_scope},
 };
 use rustc_hash::FxHashMap;
@@ -15,6 +15,7 @@ use shared::{
     Result,
     analyse::Analysis,
     record::{Record, Repeat},
+    run::Audience,
 };
 
 /// Further runs are averaged into these, in turn.
@@ -23,7 +24,7 @@ const MOST_REPEATS: u32 = 100;
 pub struct Ledger<'a> {
     pub run: OpenRun,
     pub(super) job: &'a Job,
-    pub(super) emit: Emit<'a>,
+    pub(super) audience: &'a mut dyn Audience,
     pub(super) table: Table,
     pub(super) workloads: Vec<Workload>,
     pub(super) binding: Option<Binding>,
@@ -50,6 +51,8 @@ pub struct OpenRun {
     counted_s: Option<f64>,
     /// The open interval's `duration_time`.
     duration_s: Option<f64>,
+    /// How long one CPU counted, which is all that CSV and JSON may say of the time.
+    running_s: Option<f64>,
     lines: usize,
     lines_before: usize,
     /// perf leaves out the threads that did not run, so intervals differ in their lines.
@@ -81,9 +84,9 @@ impl Workload {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(job: &'a Job, emit: Emit<'a>) -> Self {
+    pub fn new(job: &'a Job, audience: &'a mut dyn Audience) -> Self {
         let (run, table, workloads, workload_ids) = Default::default();
-        Self { run, job, emit, table, workloads, binding: None, workload_ids, named_cpu: None, offset_s: 0.0 }
+        Self { run, job, audience, table, workloads, binding: None, workload_ids, named_cpu: None, offset_s: 0.0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -129,6 +132,9 @@ impl<'a> Ledger<'a> {
         {
             run.duration_s = run.duration_s.or(value.ok().filter(|&ns| ns > 0.0).map(|ns| ns / 1e9));
         }
+        if reading.scope.starts_with("CPU") && reading.cgroup.is_empty() && coverage == 1.0 {
+            run.running_s = run.running_s.or(reading.running_ns.filter(|&ns| ns >= 1e6).map(|ns| ns / 1e9));
+        }
         self.table.cell(workload, reading)?.add(value, coverage, reading.spread);
         Ok(())
     }
@@ -150,7 +156,7 @@ impl<'a> Ledger<'a> {
         let Some(at) = self.run.workload else { return Ok(()) };
         let binding = self.bind(at)?;
         let (run, workload) = (&mut self.run, &self.workloads[at]);
-        let duration_s = run.duration_s.take().or(run.time_s.map(|time| time - run.start_s));
+        let duration_s = run.duration_s.take().or(run.time_s.map(|time| time - run.start_s)).or(run.running_s);
         let time_s = run.time_s.map(|time| time + self.offset_s);
         let analysis = Analysis::new(&binding.catalog, &binding.sheet);
         let (mut tallies, mut records): (Vec<Option<Tally>>, Vec<Record>) = Default::default();
@@ -162,7 +168,7 @@ impl<'a> Ledger<'a> {
             if let Some(time_s) = time_s {
                 let interval = report::Interval { scope: &self.table.scopes[scope].label, time_s, duration_s };
                 interval.report(&self.table.names, &tallies, &binding, &analysis, &mut records);
-                records.drain(..).try_for_each(&mut *self.emit)?;
+                records.drain(..).try_for_each(|record| self.audience.record(record))?;
             }
             let sums = self.table.sums(scope, (workload.runs % MOST_REPEATS) as usize);
             for (sum, tally) in sums.iter_mut().zip(&tallies) {
@@ -174,7 +180,7 @@ impl<'a> Ledger<'a> {
         run.counted_s = duration_s.map(|duration| duration + run.counted_s.unwrap_or(0.0));
         (run.start_s, run.lines_before, run.lines) = (run.time_s.unwrap_or(0.0), run.lines, 0);
         self.binding = Some(binding);
-        Ok(())
+        time_s.map_or(Ok(()), |_| self.audience.end_interval())
     }
 
     pub fn end_run(&mut self, whole: bool) -> Result<()> {

@@ -1,7 +1,10 @@
 //! Bytes into the lines that the parser takes.
 
 use shared::{Error, Result};
-use std::{borrow::Cow, io::BufRead};
+use std::{
+    borrow::Cow,
+    io::{BufRead, Read},
+};
 
 const LONGEST_LINE_MIB: usize = 1;
 const LONGEST_LINE: usize = LONGEST_LINE_MIB << 20;
@@ -13,12 +16,11 @@ pub struct Lines<R> {
     pub number: usize,
     /// The last line had its end, which a file that was cut off lacks.
     pub ended: bool,
-    after_return: bool,
 }
 
 impl<R: BufRead> Lines<R> {
     pub fn new(input: R) -> Self {
-        Self { input, line: Vec::new(), number: 0, ended: true, after_return: false }
+        Self { input, line: Vec::new(), number: 0, ended: true }
     }
 
     /// Drops colours, and joins the lines of an object that jq has spread out. False at the end of the input.
@@ -52,31 +54,18 @@ impl<R: BufRead> Lines<R> {
         }
     }
 
-    /// Adds a line that ends in LF, CRLF or CR. False at the end of the input.
+    /// Adds a line, without its end. False at the end of the input.
     fn append(&mut self) -> Result<bool> {
-        let start = self.line.len();
         self.number += 1;
-        loop {
-            let chunk = self.input.fill_buf().map_err(|error| Error::io("cannot read", error))?;
-            if chunk.is_empty() {
-                self.ended &= self.line.len() == start;
-                return Ok(self.line.len() > start);
-            }
-            if std::mem::take(&mut self.after_return) && chunk[0] == b'\n' {
-                self.input.consume(1);
-                continue;
-            }
-            let end = memchr::memchr2(b'\n', b'\r', chunk);
-            let length = end.unwrap_or(chunk.len());
-            self.line.extend_from_slice(&chunk[..length]);
-            self.after_return = chunk.get(length) == Some(&b'\r');
-            self.input.consume(length + usize::from(end.is_some()));
-            if self.line.len() > LONGEST_LINE {
-                return Err(Error::usage(format!("the line is longer than the limit of {LONGEST_LINE_MIB} MiB")));
-            }
-            if end.is_some() {
-                return Ok(true);
-            }
+        let room = (LONGEST_LINE + 1).saturating_sub(self.line.len()) as u64;
+        let read = (&mut self.input).take(room).read_until(b'\n', &mut self.line);
+        let has_more = read.map_err(|error| Error::io("cannot read", error))? > 0;
+        if has_more {
+            self.ended = self.line.pop_if(|last| *last == b'\n').is_some();
         }
+        if self.line.len() > LONGEST_LINE {
+            return Err(Error::usage(format!("the line is longer than the limit of {LONGEST_LINE_MIB} MiB")));
+        }
+        Ok(has_more)
     }
 }

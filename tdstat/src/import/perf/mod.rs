@@ -11,23 +11,23 @@ mod table;
 mod tally;
 
 use super::{
-    Emit, Job,
+    Job,
     input::Input,
     syntax::{Format, Line, Parser, Reading, Value, is_event},
 };
 use ledger::Ledger;
 use lines::Lines;
 use notation::Notation;
-use shared::{Error, Result};
+use shared::{Error, Result, run::Audience};
 use tally::Absence;
 
 /// So many counts in text without a header are no stray output of a program.
 const MOST_LOOSE: usize = 10_000;
 
-pub fn import(input: Input, job: &Job, emit: Emit) -> Result<()> {
+pub fn import(input: Input, job: &Job, audience: &mut dyn Audience) -> Result<()> {
     let mut reader = Reader {
         file: &input.name,
-        ledger: Ledger::new(job, emit),
+        ledger: Ledger::new(job, audience),
         notation: Notation::default(),
         place: Place::Outside,
         loose: Vec::new(),
@@ -38,11 +38,8 @@ pub fn import(input: Input, job: &Job, emit: Emit) -> Result<()> {
     let mut text = String::new();
     while lines.read(&mut text).map_err(|error| reader.locate(error, lines.number))? {
         let line = parser.parse(&text);
-        if lines.ended || reader.is_whole(&line, &text) {
-            reader.take(line, &text, lines.number)?;
-        } else {
-            reader.cut = Some(format!("line {} is not whole, and was left out", lines.number));
-        }
+        let is_whole = lines.ended || reader.is_whole(&line, &text);
+        reader.take(if is_whole { line } else { Line::Cut }, &text, lines.number)?;
     }
     reader.finish()
 }
@@ -88,12 +85,12 @@ impl Reader<'_> {
                 }
             }
             // Among text, only what is within a listing is sure to be perf's.
-            Line::Damaged(value, format)
-                if format != Format::Text || self.place == Place::Listing || self.ledger.has_intervals() =>
-            {
-                let error = Error::usage(format!("`{value}` is not a number, or can be read in more than one way"));
+            Line::Damaged { part, is_loose } if !is_loose || self.place == Place::Listing => {
+                let error =
+                    Error::usage(format!("a number in `{part:.80}` is damaged, or can be read in more than one way"));
                 return Err(self.locate(error, number));
             }
+            Line::Cut => self.cut = Some(format!("line {number} is not whole, and was left out")),
             Line::Start => self.end_run()?,
             Line::Header { target, runs } => {
                 // `--summary` puts a header between the intervals and their sums.
@@ -112,7 +109,7 @@ impl Reader<'_> {
             Line::User(seconds) => self.ledger.run.user_s = Some(seconds),
             Line::System(seconds) => self.ledger.run.system_s = Some(seconds),
             Line::Cpu(model) => self.ledger.name_cpu(model),
-            Line::Damaged(..) | Line::Other => {}
+            Line::Damaged { .. } | Line::Other => {}
         }
         Ok(())
     }
@@ -174,7 +171,7 @@ impl Reader<'_> {
             let is_started = self.ledger.has_open_run() && self.place != Place::Footer;
             let is_like_count =
                 text.trim_start().starts_with(|sign: char| sign.is_ascii_digit() || "<{CS".contains(sign));
-            return !matches!(line, Line::Other | Line::Damaged(..))
+            return !matches!(line, Line::Other | Line::Damaged { .. })
                 || !(is_started && is_like_count)
                 || text.contains(['#', '}']);
         };
@@ -204,7 +201,8 @@ impl Reader<'_> {
             self.accept_loose()?;
         }
         if self.ledger.is_empty() {
-            let fix = "give it the output of perf stat (text, -x or -j, without --metric-only), or a run saved as JSON";
+            let fix = "give it the output of perf stat (text, -x or -j, without --metric-only), \
+                       the file of toplev --perf-output, or a run saved as JSON";
             return Err(Error::usage(format!("{} holds no counts", self.file)).with_fix(fix));
         }
         let is_short = self.ledger.is_interval_short();

@@ -68,12 +68,12 @@ impl Ledger<'_> {
         let mut records = Vec::new();
         for at in 0..self.table.scopes.len() {
             self.report(&self.table.scopes[at], &binding, &analysis, &mut records);
-            records.drain(..).try_for_each(&mut *self.emit)?;
+            records.drain(..).try_for_each(|record| self.audience.record(record))?;
         }
         let cut = cut.map(|sign| Note::new(CUT_OFF, format!("{file} seems to be cut off: {sign}")));
         records.extend(cut.into_iter().chain(self.notes(&binding)).map(Record::from));
         records.push(self.run_record(file, &binding).into());
-        records.into_iter().try_for_each(self.emit)
+        records.into_iter().try_for_each(|record| self.audience.record(record))
     }
 
     fn report(&self, scope: &Scope, binding: &Binding, analysis: &Analysis, out: &mut Vec<Record>) {

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use shared::{Error, Result, record::ALL};
 
 const MOST_EVENTS: usize = 20_000;
-/// Of scopes times events times repeats: 512 CPUs with 8,000 events, or 100,000 threads with 40.
-const MOST_CELLS: usize = 4_200_000;
+/// Of scopes times events times repeats: 500 CPUs with 4,000 events, or 100,000 threads with 20.
+const MOST_CELLS: usize = 2_000_000;
 
 #[derive(Default)]
 pub struct Table {
@@ -93,11 +93,11 @@ impl Table {
 
     /// Ends the open interval of a scope. The tallies are by name.
     pub fn close(&mut self, scope: usize, tallies: &mut Vec<Option<Tally>>) {
-        let cells = &mut self.scopes[scope].cells;
-        // Each event of a kind of box has a line for each box. One that has more is also in several groups.
+        let Scope { label, cells, .. } = &mut self.scopes[scope];
+        // With `-A`, each event of a kind of box has a line for each box. One that has more is also in several groups.
         let mut boxes = FxHashMap::default();
         for (name, cell) in self.names.iter().zip(&*cells).filter(|(_, cell)| cell.lines > 0) {
-            if let Some(kind) = &name.boxes {
+            if let Some(kind) = name.boxes.as_ref().filter(|_| label.starts_with("CPU")) {
                 boxes.entry(kind).and_modify(|least: &mut u32| *least = cell.lines.min(*least)).or_insert(cell.lines);
             }
         }

@@ -15,6 +15,8 @@ const MOST_FIELDS: usize = 64;
 const MOST_GUESSES: usize = 12;
 /// The event comes no later than this, even with the separator in a thread's name and in numbers.
 const LAST_EVENT_FIELD: usize = 10;
+/// The run time, the coverage, and a metric with its unit.
+const TAIL_FIELDS: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Parser {
@@ -26,16 +28,16 @@ impl Parser {
     /// With the separator of the last count.
     pub fn count<'a>(&mut self, line: &'a str) -> Option<Line<'a>> {
         (!self.separator.is_empty()).then_some(())?;
-        Row::split(line, &self.separator, &mut self.fields).read()
+        let row = Row::split(line, &self.separator, &mut self.fields);
+        row.read().or_else(|| row.broken_tail())
     }
 
     /// The run time and the coverage are neighbours, so the separator is among the signs between two digits.
     pub fn detect<'a>(&mut self, line: &'a str) -> Option<Line<'a>> {
         let between = line.split(|sign: char| sign.is_ascii_digit()).map(|signs| signs.trim_matches('"'));
         let mut guesses: Vec<&str> = Vec::new();
-        for guess in between
-            .filter(|signs| !signs.is_empty() && !signs.contains(|sign: char| sign.is_alphabetic() || sign == '.'))
-        {
+        let is_in_names = |sign: char| sign.is_alphabetic() || "./-_".contains(sign);
+        for guess in between.filter(|signs| !signs.is_empty() && !signs.contains(is_in_names)) {
             let guess = Some(guess.trim_matches(' ')).filter(|guess| !guess.is_empty()).unwrap_or(" ");
             if !guesses.contains(&guess) && guesses.len() < MOST_GUESSES {
                 guesses.push(guess);
@@ -53,6 +55,15 @@ impl Parser {
         }
         damaged
     }
+}
+
+/// What follows the event.
+struct Tail<'a> {
+    reading: Reading<'a>,
+    /// Decimal commas split the numbers in two.
+    is_split: bool,
+    /// The coverage has perf's two decimals, which a spreadsheet may drop.
+    is_exact: bool,
 }
 
 struct Row<'a, 'p> {
@@ -108,27 +119,38 @@ impl<'a, 'p> Row<'a, 'p> {
             if !is_unit || value.is_empty() || !may_be_event(self.field(at)) {
                 continue;
             }
-            let Some((mut reading, is_split)) = self.after_unit(at) else { continue };
+            let Some(Tail { mut reading, is_split, is_exact }) = self.after_unit(at) else { continue };
             reading.unit = unit;
             if self.before_unit(at - 1, is_split, &mut reading).is_some() {
                 return Some(Line::Count(reading));
             }
-            if is_event(&reading.event) && (unit.is_empty() || Value::parse(value).is_some()) {
-                damaged = damaged.or(Some(Line::Damaged(self.span(0..at - 1), Format::Csv)));
+            if is_event(&reading.event) && (unit.is_empty() || is_exact) {
+                damaged = damaged.or(Some(Line::damaged(self.span(0..at - 1))));
             }
         }
         damaged
     }
 
-    /// From the event on. Also gives whether decimal commas split the numbers in two.
-    fn after_unit(&self, at: usize) -> Option<(Reading<'a>, bool)> {
+    /// A count up to its event, whose run time or coverage cannot be read.
+    fn broken_tail(&self) -> Option<Line<'a>> {
+        let starts_count = |&at: &usize| {
+            self.field(at - 1).is_empty()
+                && is_event(self.field(at))
+                && self.before_unit(at - 1, false, &mut Reading::default()).is_some()
+        };
+        let at = (2..self.fields.len().min(LAST_EVENT_FIELD)).find(starts_count).filter(|_| self.separator != " ")?;
+        let is_whole = self.event(at).is_some_and(|(_, end)| self.fields.len() >= end + TAIL_FIELDS);
+        Some(if is_whole { Line::damaged(self.span(at..self.fields.len())) } else { Line::Cut })
+    }
+
+    /// From the event on. A line that is not exactly as perf writes it needs another sign that it is perf's.
+    fn after_unit(&self, at: usize) -> Option<Tail<'a>> {
         let (event, end) = self.event(at)?;
-        (end..self.fields.len()).find_map(|tail| {
-            let (reading, is_split) = self.tail(tail)?;
-            let is_exact = is_split || reading.decimal.is_some();
-            let reading = Reading { event: event.clone(), cgroup: self.span(end..tail).into(), ..reading };
-            (is_exact || is_event(&event)).then_some((reading, is_split))
-        })
+        let is_likely = || self.separator != " " && (self.field(at - 1).is_empty() || is_event(&event));
+        let (start, mut tail) = (end..self.fields.len())
+            .find_map(|start| Some((start, self.tail(start).filter(|tail| tail.is_exact || is_likely())?)))?;
+        (tail.reading.event, tail.reading.cgroup) = (event, self.span(end..start).into());
+        Some(tail)
     }
 
     /// The event, and the field after it.
@@ -155,7 +177,7 @@ impl<'a, 'p> Row<'a, 'p> {
     }
 
     /// `[spread] run-time coverage`, if they start here.
-    fn tail(&self, mut at: usize) -> Option<(Reading<'a>, bool)> {
+    fn tail(&self, mut at: usize) -> Option<Tail<'a>> {
         let mut reading = Reading { format: Format::Csv, ..Reading::default() };
         let is_comma = self.separator == ",";
         let width = 1 + usize::from(is_comma && is_digits(self.field(at)) && self.field(at + 1).ends_with('%'));
@@ -163,14 +185,15 @@ impl<'a, 'p> Row<'a, 'p> {
             reading.spread = Some(ungrouped(self.span(at..at + width).trim_end_matches('%'))? / 100.0);
             at += width;
         }
-        super::Number::parse(self.field(at))?;
+        reading.running_ns = Some(super::Number::parse(self.field(at))?.value);
         let (whole, next) = (self.field(at + 1), self.field(at + 2));
         let is_split =
             is_comma && is_digits(whole) && next.len() == 2 && is_digits(next) && (whole != "100" || next == "00");
         let percent = self.span(at + 1..(at + 2 + usize::from(is_split)).min(self.fields.len()));
         let coverage = ungrouped(percent).filter(|&percent| percent <= 101.0)?;
         (reading.coverage, reading.decimal) = (Some(coverage / 100.0), Mark::within(percent));
-        Some((reading, is_split))
+        let is_exact = matches!(percent.as_bytes(), [.., b'.' | b',', _, _]);
+        Some(Tail { reading, is_split, is_exact })
     }
 
     /// `[time] [scope [CPUs]] value`, which end before field `end`.

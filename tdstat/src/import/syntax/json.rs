@@ -19,6 +19,7 @@ pub(super) fn parse(line: &str) -> Line<'_> {
             "cpu" => reading.scope = format!("CPU{value}").into(),
             "core" | "cluster" | "cache" | "die" | "socket" | "node" | "thread" => reading.scope = unescape(value),
             "pcnt-running" => reading.coverage = share(),
+            "event-runtime" => reading.running_ns = ungrouped(value),
             "variance" => reading.spread = share(),
             _ => {}
         }
@@ -30,7 +31,7 @@ pub(super) fn parse(line: &str) -> Line<'_> {
     let plain = ungrouped(spelling).map(|value| Value::Counted(Number { value, ..Number::default() }, spelling));
     plain
         .or_else(|| Value::parse(spelling))
-        .map_or(Line::Damaged(spelling, Format::Json), |value| Line::Count(Reading { value, ..reading }))
+        .map_or(Line::damaged(spelling), |value| Line::Count(Reading { value, ..reading }))
 }
 
 /// The next key, its value, and the rest.

@@ -14,8 +14,14 @@ use std::borrow::Cow;
 #[derive(Debug, Clone, PartialEq)]
 pub enum Line<'a> {
     Count(Reading<'a>),
-    /// Laid out as a count, with this where its number should be.
-    Damaged(&'a str, Format),
+    /// Laid out as a count, but this part of it cannot be read.
+    Damaged {
+        part: &'a str,
+        /// Text without a time, which could as well be a program's own output.
+        is_loose: bool,
+    },
+    /// A count that ends before its coverage.
+    Cut,
     /// What perf puts above each run in a file, or toplev's column names.
     Start,
     Header {
@@ -46,6 +52,8 @@ pub struct Reading<'a> {
     pub event: Cow<'a, str>,
     /// Text leaves it out where it is 1.
     pub coverage: Option<f64>,
+    /// The time on a counter, which text leaves out.
+    pub running_ns: Option<f64>,
     /// The standard error of the mean of `-r`, as a share of the value.
     pub spread: Option<f64>,
     /// The decimal mark of the line's other numbers.
@@ -67,6 +75,12 @@ pub enum Value<'a> {
     #[default]
     NotCounted,
     NotSupported,
+}
+
+impl<'a> Line<'a> {
+    fn damaged(part: &'a str) -> Self {
+        Self::Damaged { part, is_loose: false }
+    }
 }
 
 impl<'a> Value<'a> {

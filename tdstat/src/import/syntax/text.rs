@@ -1,7 +1,7 @@
 //! perf's text: `[time] [scope [CPUs]] value [unit] event [cgroup] [# metric] [( +- spread )] [(coverage)]`.
 
 use super::{
-    Format, Line, Mark, Number, Reading, Value,
+    Line, Mark, Number, Reading, Value,
     number::{is_separator, ungrouped},
     words::{is_aggregate, is_digits, is_event, is_scope, may_be_event},
 };
@@ -132,10 +132,8 @@ fn from_value<'a>(mut reading: Reading<'a>, text: &'a str) -> Option<Line<'a>> {
     let is_likely = is_event(event) || (is_framed && cgroup.is_empty());
     (may_be_event(event) && (is_laid_out || (is_likely && !cgroup.contains(BLANKS)))).then_some(())?;
     reading.cgroup = cgroup.into();
-    Some(
-        Value::parse(number)
-            .map_or(Line::Damaged(number, Format::Text), |value| Line::Count(Reading { value, ..reading })),
-    )
+    let damaged = Line::Damaged { part: number, is_loose: reading.time_s.is_none() };
+    Some(Value::parse(number).map_or(damaged, |value| Line::Count(Reading { value, ..reading })))
 }
 
 /// Reads the coverage, the spread and the metric off the end, and gives what is before them.

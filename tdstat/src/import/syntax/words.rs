@@ -30,7 +30,10 @@ pub(super) fn may_be_event(word: &str) -> bool {
 /// A socket, die, cluster, cache, core or node: `S0`, `S0-D0-C1`, `N1`. The number of its CPUs follows it.
 pub(super) fn is_aggregate(label: &str) -> bool {
     let (first, rest) = label.split_once('-').unwrap_or((label, "C"));
-    first.strip_prefix(['S', 'N']).is_some_and(is_digits) && rest.starts_with(['C', 'D', 'L']) && !rest.contains(' ')
+    let is_part = |sign: u8| sign.is_ascii_alphanumeric() || sign == b'-';
+    first.strip_prefix(['S', 'N']).is_some_and(is_digits)
+        && rest.starts_with(['C', 'D', 'L'])
+        && rest.bytes().all(is_part)
 }
 
 /// A CPU or a set of CPUs, and not a task.
