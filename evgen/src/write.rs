@@ -39,6 +39,7 @@ pub fn write(
             groups.extract_if(.., |group| group.iter().any(is_foreign)).flatten().map(|event| event.name),
         );
         notes.extend(listing("event-skipped", "perf has no", &foreign));
+        notes.extend(needs_all_cpus(catalog, &groups));
     }
     let mut seen = HashSet::new();
     notes.retain(|note| seen.insert(note.message.clone()));
@@ -64,6 +65,15 @@ pub fn write(
     }
     notes.into_iter().try_for_each(|note| output.write(note.into()))?;
     output.finish()
+}
+
+/// perf observes all CPUs by itself only if every event needs that.
+fn needs_all_cpus(catalog: &Catalog, groups: &Groups) -> Option<Note> {
+    let is_uncore = |event: &&Event| catalog.machine.boxes(&event.pmu).iter().any(|pmu| pmu.is_uncore());
+    let counted = groups.iter().flatten().filter(|event| event.pmu != TOOL && event.attr.period.is_none());
+    let (uncore, others): (Vec<_>, Vec<_>) = counted.partition(is_uncore);
+    let names = Vec::from_iter(uncore.iter().filter(|_| !others.is_empty()).map(|event| event.name.clone()));
+    listing("needs-all-cpus", "perf needs `-a` to count", &names)
 }
 
 fn argument(groups: Vec<String>) -> Result<String> {

@@ -13,6 +13,7 @@ mod material;
 mod output;
 pub mod parsers;
 mod shell;
+pub mod sim;
 mod tree;
 mod workloads;
 

@@ -172,6 +172,8 @@ pub struct Counters {
     pub precise_rules: Vec<CounterRule>,
     /// The general counters that can sample at precision 3; 0 if that needs none in particular.
     pub most_precise: u64,
+    /// The general counters that are sure to take a generic event, whose code only the kernel knows.
+    pub generic: u64,
     pub registers: Vec<Register>,
     /// The config of the cycles event, which the NMI watchdog holds.
     pub cycles: u64,

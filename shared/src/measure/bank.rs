@@ -161,7 +161,9 @@ impl Bank {
                 for &place in site.places.iter().filter(|_| wanted.contains(&at)) {
                     match opener.kernel.open(&attrs, place, &Options { start_on_exec, pinned, ..Options::default() }) {
                         Ok(group) => opened.push((group, Reading::default())),
-                        Err(refusal) if has_gone(&refusal.error, place) => self.missed.extend(label(place)),
+                        Err(refusal) if has_gone(&refusal.error, place) && !opener.on_exec => {
+                            self.missed.extend(label(place))
+                        }
                         Err(kernel::Refusal { member, error }) => {
                             return Err(opener
                                 .diagnose(&self.plan, site.pmu, place, group.events[member], error)
@@ -171,7 +173,7 @@ impl Bank {
                 }
                 let part =
                     Part { group: at, events: group.events.clone(), counts: vec![0.0; attrs.len()], ..Part::default() };
-                groups.push((!opened.is_empty()).then_some(Counted { opened, part }));
+                groups.push((!opened.is_empty()).then_some(Counted { opened, part, is_behind: false }));
             }
             let mut lane = Lane { id: self.lanes_opened, scope: site.scope, groups };
             self.lanes_opened += 1;
@@ -308,6 +310,9 @@ impl Bank {
             .missed
             .iter()
             .map(move |cpu| Note::new("offline-cpu", format!("{cpu} is offline, and {pmu} was not counted there.")));
+        let is_behind = self.lanes.iter().flat_map(|lane| lane.groups.iter().flatten()).any(|group| group.is_behind);
+        let behind = is_behind.then(|| format!("The last counts on {pmu} were lost: its tasks were forking."));
+        let missed = missed.chain(behind.map(|message| Note::new("counting-failed", message)));
         missed.chain(self.trouble.iter().map(move |error| {
             let cause = match error.kind() {
                 io::ErrorKind::UnexpectedEof => "another user of the PMU holds the counters".into(),

@@ -19,6 +19,8 @@ pub(super) struct Lane {
 pub(super) struct Counted {
     pub opened: Vec<(Box<dyn Group>, Reading)>,
     pub part: Part,
+    /// Its last read failed in a way that the next makes up for, if there is one.
+    pub is_behind: bool,
 }
 
 /// What went wrong while counting. Only the counts concerned are lost.
@@ -67,6 +69,7 @@ impl Counted {
         let part = &mut self.part;
         (part.enabled_ns, part.running_ns) = (0.0, 0.0);
         part.counts.fill(0.0);
+        self.is_behind = false;
         for (group, last) in &mut self.opened {
             let is_passing = |error: &io::Error| matches!(error.raw_os_error(), Some(libc::ECHILD | libc::EINTR));
             let mut tries = (0..READ_TRIES).map(|_| group.read(now));
@@ -76,8 +79,10 @@ impl Counted {
                     *trouble = Some(error);
                     continue;
                 }
-                // The next read makes up for this one.
-                None => continue,
+                None => {
+                    self.is_behind = true;
+                    continue;
+                }
             }
             part.enabled_ns += now.enabled_ns.saturating_sub(last.enabled_ns) as f64;
             part.running_ns += now.running_ns.saturating_sub(last.running_ns) as f64;

@@ -75,7 +75,7 @@ impl<'c> Board<'c> {
     fn need(&self, event: &Event) -> Need {
         let (own, [config, value, ..]) = (&self.counters, event.attr.config);
         if event.is_generic() {
-            return Need { counters: Some(self.general()), ..Need::default() };
+            return Need { counters: Some(self.general() & own.generic), ..Need::default() };
         }
         if let Some(place) = own.slot_metrics.iter().position(|metric| *metric == config) {
             return Need { counters: Some(1 << (FIRST_METRIC + place).min(63)), ..Need::default() };

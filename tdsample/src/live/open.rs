@@ -183,11 +183,14 @@ impl Opener<'_> {
         let attrs: Vec<_> = events.iter().map(|event| event.attr).collect();
         let start_on_exec = matches!(self.places.subject, Subject::Command { .. });
         let options = Options { start_on_exec, pinned: events[0].pinned, recording: Some(recording) };
+        let is_attaching = matches!(self.places.subject, Subject::Tasks);
         let (mut groups, mut gone) = (Vec::new(), None);
         for &(cpu, place) in places {
             match self.kernel.open(&attrs, place, &options) {
                 Ok(group) => groups.push((cpu, group)),
-                Err(refusal) if refusal.error.raw_os_error() == Some(libc::ESRCH) => gone = Some((refusal, place)),
+                Err(refusal) if is_attaching && refusal.error.raw_os_error() == Some(libc::ESRCH) => {
+                    gone = Some((refusal, place))
+                }
                 Err(refusal) => return Err((refusal, place)),
             }
         }

@@ -2,6 +2,7 @@
 
 mod docs;
 mod drilling;
+mod evgen;
 mod fetch;
 mod fleets;
 mod fuzz_seeds;

@@ -35,6 +35,7 @@ pub fn counters(block: &Block, machine: &Machine, pmu: &Pmu) -> Counters {
         rules: term_rules.chain(fixed).chain(rules(block, "rule")).collect(),
         precise_rules: rules(block, "precise-rule"),
         most_precise: block.setting("most-precise").map_or(0, counter_mask),
+        generic: block.setting("generic-counters").map_or(u64::MAX, counter_mask),
         registers: block.all("register").into_iter().filter_map(|(_, value)| register(value)).collect(),
         cycles: block.setting("cycles-config").and_then(hex).unwrap_or_default(),
         slots,
