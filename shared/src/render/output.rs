@@ -50,7 +50,10 @@ impl Output {
                 Channel::new(format, view, Screen::PLAIN, Sink::File(file)),
                 terminal.then(|| Channel::new(Format::Text, view, host.screen, stdout)),
             ),
-            None => (Channel::new(format, view, host.screen, stdout), None),
+            None => {
+                let escapes = terminal && format != Format::Text;
+                (Channel { escapes, ..Channel::new(format, view, host.screen, stdout) }, None)
+            }
         };
         let stderr = Stream::share(&mut host.stderr);
         Ok(Self { format, main, summary, stderr, owns_stdout, interval: None, failed: false, replaying: false })
@@ -181,6 +184,8 @@ struct Channel {
     renderer: Box<dyn Renderer>,
     buffer: Vec<u8>,
     sink: Sink,
+    /// A format for programs is going to a terminal, which the names in it must not steer.
+    escapes: bool,
 }
 
 impl Channel {
@@ -193,7 +198,7 @@ impl Channel {
             Format::Csv => Box::new(Csv::default()),
             Format::Folded | Format::Svg | Format::Firefox | Format::Pprof | Format::PerfData => Box::new(ToolsOwn),
         };
-        Self { renderer, buffer: Vec::new(), sink }
+        Self { renderer, buffer: Vec::new(), sink, escapes: false }
     }
 
     fn render(&mut self, step: impl FnOnce(&mut dyn Renderer, &mut Vec<u8>) -> io::Result<()>) -> Result<()> {
@@ -202,6 +207,10 @@ impl Channel {
     }
 
     fn drain(&mut self) -> Result<()> {
+        if self.escapes {
+            let text = String::from_utf8_lossy(&self.buffer);
+            self.buffer = text.split('\n').map(printable).collect::<Vec<_>>().join("\n").into();
+        }
         let writer = self.sink.writer();
         let written = writer.write_all(&self.buffer).and_then(|()| writer.flush());
         self.buffer.clear();

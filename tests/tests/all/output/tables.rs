@@ -1,6 +1,6 @@
 //! CSV and Prometheus's format.
 
-use super::{STORY, count, lines, render, small_tree};
+use super::{STORY, count, lines, on_terminal, render, small_tree};
 use tests::Shell;
 
 #[test]
@@ -17,6 +17,16 @@ fn csv_is_one_table_and_notes_go_to_stderr() {
 fn csv_keeps_text_as_text_and_numbers_as_numbers() {
     let records = lines([count(Some(0.5), "=cmd|x", "cpu/a=1,b=\"2\"/", -3.5)]);
     render(&records, &["--format", "csv"]).prints("count,0.5,'=cmd|x,cpu,\"cpu/a=1,b=\"\"2\"\"/\",,,-3.5,");
+}
+
+#[test]
+fn a_name_steers_no_terminal_in_any_format_and_reaches_a_file_as_it_is() {
+    let records = lines([count(None, "a\x1b[2J\u{9b}", "e", 1.0)]);
+    for format in ["text", "json", "csv", "prometheus", "html"] {
+        let output = on_terminal(&records, &["--format", format]).ok().prints("[2J");
+        assert!(!output.stdout.contains(['\x1b', '\u{9b}']), "{format}");
+    }
+    render(&records, &["--format", "csv"]).prints("a\x1b[2J\u{9b}");
 }
 
 #[test]
