@@ -20,7 +20,7 @@ use shared::{
     run::Audience,
     tool::Host,
 };
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     if let Some(name) = &cli.describe {
@@ -43,14 +43,16 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let mut outlets = Outlets { stage: Stage::new(output, host.stderr_is_terminal), judge, listener, run: None };
 
     let status = if cli.import.is_empty() {
-        live::run(&cli, gated, owns_stdout, host, &mut outlets)?
+        live::run(&cli, gated, owns_stdout, host, &mut outlets)
     } else {
         // With nothing selected, an import gives every node anyway.
         import.selection.metrics.extend(gated.into_iter().filter(|_| !cli.selection.is_empty()));
-        import::import(&cli.import, &import, &mut host.stdin, &mut outlets)?;
-        0
+        import::import(&cli.import, &import, &mut host.stdin, &mut outlets).map(|()| 0)
     };
-    outlets.finish(status)
+    let status = status.map_err(|error| outlets.judge.blame(error))?;
+    let file_of = |path: Option<&Path>| path?.canonicalize().ok();
+    let baseline = file_of(cli.judge.baseline.as_deref());
+    outlets.finish(status, baseline.is_some() && baseline == file_of(cli.output.file()))
 }
 
 /// All that sees the records of a run.
@@ -64,9 +66,13 @@ struct Outlets {
 
 impl Outlets {
     /// The workload's own failure comes before a gate's.
-    fn finish(mut self, status: u8) -> Result<u8> {
+    fn finish(mut self, status: u8, replaces_baseline: bool) -> Result<u8> {
         let (records, passed) = self.judge.conclude();
         records.into_iter().chain(self.run).try_for_each(|record| self.stage.record(record))?;
+        // Else the same gate would pass at the next try.
+        if replaces_baseline && !matches!(passed, Ok(true)) {
+            self.stage.fail();
+        }
         self.stage.finish()?;
         if status == 0 { passed.map(|passed| (!passed).into()) } else { Ok(status) }
     }

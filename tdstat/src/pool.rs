@@ -3,6 +3,10 @@
 use rustc_hash::FxHashMap;
 use shared::record::{Count, Node, Origin, Record};
 
+/// Records do not hold the thresholds. These decide where the parts leave it open.
+const USUAL_THRESHOLD: f64 = 10.0;
+const USUAL_RETIRING_THRESHOLD: f64 = 70.0;
+
 #[derive(Default)]
 pub struct Pool {
     counts: Vec<Count>,
@@ -20,11 +24,10 @@ struct Share {
     /// As in the first part, but for the marks and repeats, which are those of all.
     node: Node,
     parts: usize,
-    /// The sum of the parts' wholes; the next four are weighted by them.
+    /// The sum of the parts' wholes; the next three are weighted by them.
     weight: f64,
     value: f64,
     coverage: f64,
-    over_threshold: f64,
     variance: Option<f64>,
     /// The values between which the threshold lies, as far as the parts show.
     highest_under: f64,
@@ -132,19 +135,9 @@ fn add_repeats(sums: &mut Vec<f64>, repeats: &[f64]) {
 
 impl Share {
     fn new(node: &Node) -> Self {
-        let (weight, value, coverage, over_threshold, parts) = Default::default();
+        let (weight, value, coverage, parts) = Default::default();
         let (highest_under, lowest_over) = (f64::NEG_INFINITY, f64::INFINITY);
-        Self {
-            node: node.clone(),
-            parts,
-            weight,
-            value,
-            coverage,
-            over_threshold,
-            variance: Some(0.0),
-            highest_under,
-            lowest_over,
-        }
+        Self { node: node.clone(), parts, weight, value, coverage, variance: Some(0.0), highest_under, lowest_over }
     }
 
     fn add(&mut self, node: &Node, whole: f64) {
@@ -163,7 +156,6 @@ impl Share {
         self.coverage += whole * node.coverage;
         self.variance = self.variance.zip(node.error).map(|(variance, error)| variance + (whole * error).powi(2));
         if node.over_threshold {
-            self.over_threshold += whole;
             self.lowest_over = self.lowest_over.min(value);
         } else {
             self.highest_under = self.highest_under.max(value);
@@ -185,7 +177,7 @@ impl Share {
         let over_threshold = match (value >= self.lowest_over, value <= self.highest_under) {
             (true, false) => true,
             (false, true) => false,
-            _ => 2.0 * self.over_threshold >= self.weight,
+            _ => value > if self.node.name == "Retiring" { USUAL_RETIRING_THRESHOLD } else { USUAL_THRESHOLD },
         };
         Node {
             value: Some(value),

@@ -80,7 +80,7 @@ impl Format {
 
 impl OutputArgs {
     /// The file to write, unless that is stdout by one of its names.
-    pub(super) fn file(&self) -> Option<&Path> {
+    pub fn file(&self) -> Option<&Path> {
         let is_stdout = |path: &Path| ["-", "/dev/stdout", "/dev/fd/1"].iter().any(|name| path == Path::new(name));
         self.output.as_deref().filter(|path| !is_stdout(path))
     }

@@ -73,6 +73,11 @@ impl Output {
         self.replaying = true;
     }
 
+    /// The result is not to replace the file of `-o`, as after a run that failed.
+    pub fn fail(&mut self) {
+        self.failed = true;
+    }
+
     pub fn write(&mut self, mut record: Record) -> Result<()> {
         record.round();
         self.observe(&record)?;
@@ -124,7 +129,7 @@ impl Output {
         // The file comes first: it must not be lost to a terminal that has gone.
         let mut said = None;
         if let Sink::File(mut file) = self.main.sink {
-            if self.failed && !self.replaying && !file.is_direct() {
+            if self.failed && !file.is_direct() {
                 let asked = file.name().display().to_string();
                 file.set_aside();
                 let kept = file.name().display();
@@ -151,7 +156,7 @@ impl Output {
                 }
             }
         }
-        self.failed |= matches!(record, Record::Run(run) if has_failed(run));
+        self.failed |= !self.replaying && matches!(record, Record::Run(run) if has_failed(run));
         self.summary.iter_mut().try_for_each(|summary| summary.render(|renderer, out| renderer.record(record, out)))
     }
 

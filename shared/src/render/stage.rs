@@ -14,6 +14,10 @@ impl Stage {
         Self { output, progress: Progress::new(stderr_is_terminal) }
     }
 
+    pub fn fail(&mut self) {
+        self.output.fail();
+    }
+
     pub fn finish(self) -> Result<()> {
         drop(self.progress);
         self.output.finish()

@@ -19,6 +19,8 @@ pub struct Runs<'a> {
     /// Of the input that is being read.
     file: String,
     is_live: bool,
+    /// Another run may follow in the same file.
+    is_saved_run: bool,
     /// The records that wait to see whether they are of the only run, or for the end of their run.
     held: Vec<Record>,
     /// The file of the held run, once that has ended.
@@ -45,6 +47,7 @@ impl<'a> Runs<'a> {
             audience,
             file: String::new(),
             is_live: false,
+            is_saved_run: false,
             is_merging,
             held: Vec::new(),
             ended_in: None,
@@ -55,7 +58,7 @@ impl<'a> Runs<'a> {
     }
 
     pub fn start(&mut self, input: &Input) {
-        (self.file, self.is_live) = (input.name.clone(), input.is_live);
+        (self.file, self.is_live, self.is_saved_run) = (input.name.clone(), input.is_live, input.is_saved_run);
     }
 
     fn merge_held(&mut self, file: &str) {
@@ -128,7 +131,8 @@ impl Audience for Runs<'_> {
             self.merge_held(&file);
         }
         let is_interval = record.origin().is_some_and(|origin| origin.time_s.is_some());
-        if !self.is_merging && (is_interval || (self.held.is_empty() && !is_measurement(&record))) {
+        if !self.is_merging && (is_interval || !self.is_saved_run || (self.held.is_empty() && !is_measurement(&record)))
+        {
             return self.audience.record(record);
         }
         if matches!(record, Record::Run(_)) {

@@ -10,6 +10,7 @@ use crate::import::Job;
 use condition::Condition;
 use shared::{
     Error, Result,
+    error::Kind,
     record::{Note, Record},
 };
 use side::Side;
@@ -68,6 +69,12 @@ impl Judge {
     /// The nodes and metrics that the conditions need.
     pub fn names(&self) -> Vec<String> {
         self.conditions.iter().flat_map(Condition::names).cloned().collect()
+    }
+
+    /// A name that this CPU does not have is a gate's lack of numbers, if it is a gate that needs it.
+    pub fn blame(&self, error: Error) -> Error {
+        let is_gated = self.names().iter().any(|name| error.message.contains(&format!("metric `{name}`")));
+        if is_gated { Error { kind: Kind::Unmeasurable, ..error.at("--fail-if") } } else { error }
     }
 
     /// False for a saved run's old judgement, which the new one replaces.

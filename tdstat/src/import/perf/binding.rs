@@ -145,7 +145,10 @@ fn pool(earlier: &mut Total, other: &Total) {
 
 /// None also for a name that could be on several PMUs.
 fn resolve(resolver: &Resolver, name: &Name) -> Option<Event> {
-    let requests = resolver.list(&name.request(), &mut Vec::new()).ok()?;
+    let request = name.request();
+    // Of an unknown name, `list` would look for the nearest ones, which takes milliseconds.
+    resolver.one("", &request, &mut Vec::new()).ok()?;
+    let requests = resolver.list(&request, &mut Vec::new()).ok()?;
     let mut events: Vec<_> = requests.into_iter().flat_map(|request| request.events).collect();
     if events.len() > 1 {
         events.retain(|event| Some(&event.pmu) == name.pmu.as_ref());

@@ -27,7 +27,7 @@ pub struct Ledger<'a> {
     pub(super) audience: &'a mut dyn Audience,
     pub(super) table: Table,
     pub(super) workloads: Vec<Workload>,
-    pub(super) binding: Option<Binding>,
+    binding: Option<Binding>,
     workload_ids: FxHashMap<String, usize>,
     named_cpu: Option<String>,
     /// Where the intervals of earlier runs ended.
@@ -139,13 +139,17 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
-    /// Binds the names anew if there are more of them.
-    fn bind(&mut self, workload: usize) -> Result<Binding> {
-        if let Some(binding) = self.binding.take().filter(|binding| binding.meanings.len() == self.table.names.len()) {
+    /// Binds the names anew if there are more of them, and either the nodes or a hybrid CPU's shares are needed now.
+    pub(super) fn bind(&mut self, needs_nodes: bool) -> Result<Binding> {
+        let will_do = |binding: &Binding| {
+            binding.meanings.len() == self.table.names.len() || !(needs_nodes || binding.catalog.machine.is_hybrid())
+        };
+        if let Some(binding) = self.binding.take().filter(will_do) {
             return Ok(binding);
         }
         let label = self.table.scopes.first().map_or("", |scope| &scope.label);
-        let is_summed = label == shared::record::ALL && self.workloads[workload].target.starts_with("'system wide");
+        let is_summed = label == shared::record::ALL
+            && self.workloads.iter().all(|workload| workload.target.starts_with("'system wide"));
         let core_wide = is_summed || (is_hardware_scope(label) && !label.starts_with("CPU"));
         let mut binding = cpu::bind(&self.table.names, self.named_cpu.as_deref(), self.job, core_wide)?;
         binding.refusal.take().map_or(Ok(binding), Err)
@@ -154,7 +158,7 @@ impl<'a> Ledger<'a> {
     /// Emits the open interval's records, if it has a time, and adds it to the sums.
     pub fn end_interval(&mut self, whole: bool) -> Result<()> {
         let Some(at) = self.run.workload else { return Ok(()) };
-        let binding = self.bind(at)?;
+        let binding = self.bind(self.has_intervals())?;
         let (run, workload) = (&mut self.run, &self.workloads[at]);
         let duration_s = run.duration_s.take().or(run.time_s.map(|time| time - run.start_s)).or(run.running_s);
         let time_s = run.time_s.map(|time| time + self.offset_s);

@@ -62,7 +62,7 @@ fn count(name: &Name, meaning: &Meaning, tally: &Tally, scope: &str, time_s: Opt
 impl Ledger<'_> {
     /// `cut` is what shows that the file was cut off.
     pub fn finish(mut self, file: &str, cut: Option<String>) -> Result<()> {
-        let Some(binding) = self.binding.take() else { return Ok(()) };
+        let binding = self.bind(true)?;
         let mut analysis = Analysis::new(&binding.catalog, &binding.sheet);
         analysis.privilege = binding.privilege;
         let mut records = Vec::new();

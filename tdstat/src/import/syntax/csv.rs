@@ -29,7 +29,7 @@ impl Parser {
     pub fn count<'a>(&mut self, line: &'a str) -> Option<Line<'a>> {
         (!self.separator.is_empty()).then_some(())?;
         let row = Row::split(line, &self.separator, &mut self.fields);
-        row.read().or_else(|| row.broken_tail())
+        row.read(true).or_else(|| row.broken_tail())
     }
 
     /// The run time and the coverage are neighbours, so the separator is among the signs between two digits.
@@ -39,13 +39,14 @@ impl Parser {
         let is_in_names = |sign: char| sign.is_alphabetic() || "./-_".contains(sign);
         for guess in between.filter(|signs| !signs.is_empty() && !signs.contains(is_in_names)) {
             let guess = Some(guess.trim_matches(' ')).filter(|guess| !guess.is_empty()).unwrap_or(" ");
-            if !guesses.contains(&guess) && guesses.len() < MOST_GUESSES {
+            let is_text = guess == " " && line.contains("    ");
+            if !is_text && !guesses.contains(&guess) && guesses.len() < MOST_GUESSES {
                 guesses.push(guess);
             }
         }
         let mut damaged = None;
         for guess in guesses {
-            match Row::split(line, guess, &mut self.fields).read() {
+            match Row::split(line, guess, &mut self.fields).read(false) {
                 Some(Line::Count(reading)) => {
                     self.separator = guess.into();
                     return Some(Line::Count(reading));
@@ -110,7 +111,8 @@ impl<'a, 'p> Row<'a, 'p> {
         }
     }
 
-    fn read(&self) -> Option<Line<'a>> {
+    /// Until the separator `is_known`, a damaged line must be otherwise exact to be taken for perf's.
+    fn read(&self, is_known: bool) -> Option<Line<'a>> {
         let mut damaged = None;
         for at in 2..self.fields.len().min(LAST_EVENT_FIELD) {
             let (value, unit) = (self.field(at - 2), self.field(at - 1));
@@ -124,7 +126,7 @@ impl<'a, 'p> Row<'a, 'p> {
             if self.before_unit(at - 1, is_split, &mut reading).is_some() {
                 return Some(Line::Count(reading));
             }
-            if is_event(&reading.event) && (unit.is_empty() || is_exact) {
+            if is_event(&reading.event) && (is_exact || (is_known && unit.is_empty())) {
                 damaged = damaged.or(Some(Line::damaged(self.span(0..at - 1))));
             }
         }

@@ -11,6 +11,7 @@ const BLANKS: [char; 2] = [' ', '\t'];
 const LONGEST_SCOPE: usize = 48;
 /// perf leaves at least this many blanks between a count without a unit and its event.
 const UNIT_COLUMN: usize = 4;
+const VALUE_COLUMN: usize = 18;
 
 /// The lines around the counts.
 pub(super) fn frame(line: &str) -> Option<Line<'_>> {
@@ -89,7 +90,8 @@ fn gap(text: &str) -> usize {
 fn skip_cpus<'a>(scope: &str, text: &'a str) -> &'a str {
     let (cpus, rest) = word(text);
     let is_value = |text: &str| text.starts_with(|sign: char| sign.is_ascii_digit() || sign == '<');
-    let is_one_number = scope.contains("-C") && gap(text) > 1 && gap(rest) == 1;
+    let fits_column = || value(text).is_some_and(|(value, _)| value.chars().count() <= VALUE_COLUMN);
+    let is_one_number = scope.contains("-C") && gap(text) > 1 && gap(rest) == 1 && fits_column();
     if is_aggregate(scope) && is_digits(cpus) && is_value(word(rest).0) && !is_one_number { rest } else { text }
 }
 
