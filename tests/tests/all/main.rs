@@ -1,11 +1,13 @@
 //! The integration tests, in one binary so that they link once.
 
+mod comparing;
 mod docs;
 mod drilling;
 mod evgen;
 mod fetch;
 mod fleets;
 mod fuzz_seeds;
+mod importing;
 mod install;
 mod live_counts;
 mod models;

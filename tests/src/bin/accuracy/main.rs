@@ -3,6 +3,7 @@
 //! `cargo run -p tests --release --bin accuracy -- [PART...]`, as root, with `TDTOOLS_MATERIAL` and `TDTOOLS_PEERS`.
 
 mod errors;
+mod gates;
 mod overhead;
 mod verdicts;
 
@@ -18,6 +19,8 @@ enum Part {
     Verdicts,
     /// The workload's slowdown on this machine's own kernel
     Overhead,
+    /// How often --fail-if-slower passes and fails when it should
+    Gates,
 }
 
 #[derive(Parser)]
@@ -51,8 +54,12 @@ impl Cli {
 fn main() {
     let mut cli = Cli::parse();
     cli.tools = cli.tools.canonicalize().unwrap_or_else(|_| tests::build_tools("release"));
-    let parts: [(_, fn(&Cli)); 3] =
-        [(Part::Errors, errors::print), (Part::Verdicts, verdicts::print), (Part::Overhead, overhead::print)];
+    let parts: [(_, fn(&Cli)); 4] = [
+        (Part::Errors, errors::print),
+        (Part::Verdicts, verdicts::print),
+        (Part::Overhead, overhead::print),
+        (Part::Gates, gates::print),
+    ];
     for (part, print) in parts {
         if cli.parts.is_empty() || cli.parts.contains(&part) {
             print(&cli);

@@ -7,6 +7,7 @@ mod stopwatch;
 mod table;
 
 mod counting;
+mod importing;
 mod listing;
 
 use clap::Parser;
@@ -19,6 +20,7 @@ type Topic = (&'static str, fn() -> Vec<Job>);
 const TOPICS: &[Topic] = &[
     ("listing", listing::jobs),
     ("counting", counting::jobs),
+    ("importing", importing::jobs),
 ];
 
 /// Times the tools beside perf and toplev

@@ -1,0 +1,178 @@
+//! `--baseline`, `--fail-if-slower` and `--fail-if`.
+
+use serde_json::{Value, json};
+use tests::{Output, Shell, Values};
+
+/// A saved run with so many slots in Backend_Bound and Retiring, whose repeats took these seconds of one CPU.
+fn saved(model: &str, slots: [f64; 2], seconds: &[f64]) -> String {
+    let node = |(name, amount): (&str, f64)| {
+        json!({"type": "node", "v": 1, "name": name, "path": [name], "level": 1, "pmu": "cpu", "scope": "all", "unit": "slots",
+            "value": 100.0 * amount / (slots[0] + slots[1]), "amount": amount, "coverage": 1})
+    };
+    let repeats: Vec<_> =
+        seconds.iter().map(|time| json!({"elapsed_s": time, "user_s": time, "system_s": 0})).collect();
+    let run = json!({"type": "run", "v": 1, "tool": "tdstat", "model": {"name": model}, "exit_code": 0, "runs": seconds.len(),
+        "elapsed_s": seconds.iter().sum::<f64>() / seconds.len() as f64, "repeats": repeats});
+    ["Backend_Bound", "Retiring"]
+        .into_iter()
+        .zip(slots)
+        .map(node)
+        .chain([run])
+        .map(|record| format!("{record}\n"))
+        .collect()
+}
+
+fn timed(seconds: &[f64]) -> String {
+    saved("spr", [6e9, 4e9], seconds)
+}
+
+fn around(seconds: f64) -> [f64; 5] {
+    [1.0, 1.002, 0.998, 1.001, 0.999].map(|factor| factor * seconds)
+}
+
+fn judge(before: &str, after: &str, options: &str) -> Output {
+    let shell = Shell::new();
+    shell.write("before", before);
+    shell.write("after", after);
+    shell.run(&format!("tdstat --import after --baseline before {options}"))
+}
+
+fn change(output: &Output, name: &str) -> Value {
+    output.find("change", &[("name", name)])
+}
+
+#[track_caller]
+fn assert_note(output: &Output, code: &str, words: &str) {
+    assert!(output.note(code).text("message").contains(words), "expected `{words}` in the note {code}{output}");
+}
+
+#[test]
+fn the_node_whose_slots_moved_is_named_and_not_one_whose_share_did() {
+    let output = judge(&timed(&around(1.0)), &saved("spr", [12e9, 4e9], &around(1.6)), "").ok();
+    let (backend, retiring) = (change(&output, "Backend_Bound"), change(&output, "Retiring"));
+    assert_eq!(["before", "after", "amount_after"].map(|field| backend.number(field)), [60.0, 75.0, 12e9]);
+    assert!(backend["significant"] == true && retiring["significant"] == false);
+    assert_note(&output, "explanation", "The time rose by 60.0%: Backend_Bound (+100% slots");
+}
+
+#[test]
+fn the_same_shares_of_half_the_slots_are_a_change() {
+    let output = judge(&timed(&around(1.0)), &saved("spr", [3e9, 2e9], &around(0.5)), "").ok();
+    assert_eq!(change(&output, "Retiring")["significant"], true);
+    assert_note(&output, "explanation", "less of the same work");
+}
+
+#[test]
+fn another_cpu_is_compared_by_shares_alone() {
+    let small_core = saved("adl", [2e9, 4e9], &around(1.0)).replace("\"cpu\"", "\"cpu_atom\"");
+    let output = judge(&timed(&around(1.0)), &small_core, "").ok();
+    assert!(change(&output, "Backend_Bound")["amount_after"].is_null());
+    assert_note(&output, "different-cpus", "spr");
+}
+
+#[test]
+fn a_gate_fails_only_on_a_significant_slowdown_over_its_limit() {
+    let gate = |after: &[f64]| judge(&timed(&around(1.0)), &timed(after), "--fail-if-slower 3");
+    assert_note(&gate(&around(1.05)).exits(1), "gate", "Gate failed: elapsed time went from");
+    assert_note(&gate(&around(1.02)).ok(), "gate", "within the limit");
+    gate(&around(0.5)).ok();
+    gate(&[1.0, 1.0, 1.0, 1.001, 3.0]).ok();
+    assert_note(&gate(&[0.7, 1.5]).ok(), "gate", "not significant");
+    gate(&[1.1]).exits(1);
+}
+
+#[test]
+fn perfs_files_are_gated_by_what_they_have() {
+    let gate = |before: &str, after: &str| judge(before, after, "--model spr --fail-if-slower 3");
+    let clock = gate("1000.00,msec,task-clock,1,100.00,,\n", "1200000000,,task-clock,1,100.00,,\n").exits(1);
+    assert_note(&clock, "gate", "CPU time (there is no elapsed time) went from 1.0000 s to 1.2000 s");
+    assert_note(&gate("1000,,cycles,1,100.00,,\n", "2000,,cycles,1,100.00,,\n").exits(1), "gate", "cycles");
+    gate("1000,,branches,1,100.00,,\n", "1000,,branches,1,100.00,,\n").exits(125).says("no time or cycles");
+}
+
+#[test]
+fn a_run_that_failed_or_is_cut_off_never_passes() {
+    let good = timed(&around(1.0));
+    let failed = good.replace("\"exit_code\":0", "\"exit_code\":3");
+    judge(&good, &failed, "--fail-if-slower 3").exits(125).says("failed with status 3");
+    judge(&failed, &good, "--fail-if-slower 3").exits(125).says("the baseline failed");
+    judge(&good, &good[..good.len() - 9], "--fail-if-slower 3").exits(125).says("cut off");
+}
+
+#[test]
+fn a_bad_baseline_is_an_error_before_the_workload_starts() {
+    let (shell, good) = (Shell::new(), timed(&[1.0]));
+    let run = |file: &str| shell.run(&format!("tdstat --baseline {file} -- touch started")).exits(2);
+    run("missing").says("baseline: missing: No such file");
+    let without_run = &good[..=good.find('\n').unwrap()];
+    let newer = good.replace("\"v\":1", "\"v\":2");
+    for (content, cause) in
+        [("", "no counts"), (&good[..good.len() - 9], "cut off"), (without_run, "cut off"), (&newer, "newer")]
+    {
+        shell.write("file", content);
+        run("file").says(cause);
+    }
+    assert!(!shell.path("started").exists());
+}
+
+#[test]
+fn a_condition_holds_does_not_or_lacks_its_numbers() {
+    let shell = Shell::new();
+    shell.write("run", timed(&[1.0]));
+    let gate = |condition: &str| shell.run(&format!("tdstat --import run --fail-if '{condition}'"));
+    assert_note(&gate("tma_backend_bound>30").exits(1), "gate", "Backend_Bound is 60.00");
+    gate("Backend_Bound > 70%").ok();
+    gate("Backend_Bound > 70 | Retiring < 50").exits(1);
+    gate("Backend_Bound > 50 & Retiring > 50").ok();
+    gate("Memory_Bound > 30").exits(125).says("this run has no Memory_Bound");
+    gate("Memory_Bound > 30 | Retiring > 90").exits(125);
+    gate("Retiring").exits(2).says("does not compare");
+}
+
+#[test]
+fn a_new_comparison_replaces_a_saved_one() {
+    let (old, new) = (timed(&around(1.0)), timed(&around(2.0)));
+    let compared = judge(&old, &new, "--fail-if-slower 3").exits(1).stdout;
+    assert_eq!(
+        judge(&new, &compared, "--fail-if-slower 3").ok().stdout,
+        judge(&new, &new, "--fail-if-slower 3").stdout
+    );
+}
+
+#[test]
+fn a_baseline_is_replaced_only_by_a_run_that_passes() {
+    let shell = Shell::new();
+    let old = timed(&around(1.0));
+    shell.write("main.jsonl", &old);
+    let gate = |seconds| {
+        shell.write("run", timed(&around(seconds)));
+        shell.run("tdstat --import run --baseline main.jsonl --fail-if-slower 3 -o ./main.jsonl")
+    };
+    gate(2.0).exits(1).says("main.jsonl.failed");
+    assert_eq!(shell.read("main.jsonl"), old);
+    gate(0.5).ok();
+    gate(1.0).exits(1);
+}
+
+#[test]
+fn both_gates_work_on_the_software_model() {
+    let shell = Shell::new();
+    shell.write("instant", timed(&around(1e-3)));
+    let run = |gate: &str| shell.run(&format!("tdstat --software {gate} -- sleep 0.1"));
+    run("--baseline instant --fail-if-slower 3").exits(1);
+    run("--fail-if 'User_Code < 99'").exits(1);
+    run("--fail-if 'User_Code > 99'").ok();
+    run("--fail-if 'Memory_Bound > 30'").exits(125);
+}
+
+#[test]
+#[ignore = "needs vpmu"]
+fn two_workloads_differ_in_the_nodes_that_moved() {
+    let baseline = Shell::vpmu("spr", "mispredict").run("tdstat -r3 -- spin 0.2").ok().stdout;
+    let shell = Shell::vpmu("spr", "dram-latency");
+    shell.write("main.jsonl", baseline);
+    let output = shell.run("tdstat -r3 --baseline main.jsonl --fail-if 'L3_Miss_Bound>30' -- spin 0.2").exits(1);
+    assert_note(&output, "explanation", "Bad_Speculation > Branch_Mispredicts");
+    assert_note(&output, "explanation", "Backend_Bound > Memory_Bound");
+    assert_eq!(change(&output, "Memory_Bound")["significant"], true);
+}

@@ -1,0 +1,87 @@
+//! Files that are cut off, damaged, ambiguous, of another kind or too large.
+
+use super::{TOPDOWN, csv, import, import_spr, listing};
+use tests::{Shell, Values};
+
+#[test]
+fn a_cut_off_file_gives_what_is_whole() {
+    let first = "1.000000000,1000,,cycles,5,50.00,,\n1.000000000,7,,branch-misses,5,50.00,,\n";
+    for rest in
+        ["2.000000000,10", "2.000000000,1000,,cyc", "2.000000000,1000,,cycles,5,5", "2.000000000,1000,,cycles,5\n"]
+    {
+        let output = import_spr(format!("{first}{rest}")).ok();
+        assert_eq!(output.count("cycles").number("value"), 1000.0, "{rest}");
+        assert!(output.note("cut-off").text("message").contains("line 3"));
+    }
+    let text = import_spr(" Performance counter stats for 'a':\n\n  1000      cycles\n  20      branch-mi").ok();
+    assert_eq!(text.column("count", "event"), ["cycles"]);
+    assert!(text.has_note("cut-off"));
+}
+
+#[test]
+fn a_cut_off_interval_does_not_skew_the_nodes() {
+    let output = import_spr(csv("1.000000000,", &TOPDOWN) + &csv("2.000000000,", &TOPDOWN[..2])).ok();
+    assert_eq!(output.node("Retiring").number("value"), 15.0);
+    assert!(output.has_note("cut-off"));
+}
+
+#[test]
+fn a_cut_off_saved_run_gives_what_is_whole() {
+    let saved = import_spr(csv("", &TOPDOWN)).ok().stdout;
+    let output = import("", &saved[..saved.find("\"Retiring\"").unwrap()]).ok();
+    assert_eq!(output.node("Backend_Bound").number("value"), 70.0);
+    assert!(output.has_note("cut-off"));
+}
+
+#[test]
+fn the_rest_of_a_file_settles_an_ambiguous_number_or_it_is_an_error() {
+    let value = |file: &str| import_spr(file).ok().count("cycles").number("value");
+    assert_eq!(value("  162.032      cycles\n  1.000.000      instructions\n"), 162_032.0);
+    assert_eq!(value(&listing("  162,032      cycles\n")), 162_032.0);
+    import_spr("\n  162.032      cycles\n").exits(2).says("file, line 2: `162.032` is ambiguous");
+    import_spr(listing("  162.032      cycles\n")).exits(2).says("line 4");
+}
+
+#[test]
+fn a_damaged_number_is_an_error_that_gives_the_line() {
+    let good = "5,,instructions,1000,100.00,,\n";
+    for bad in
+        ["n/a,,cycles,1000,100.00,,", "1.2.3,,cycles,1000,100.00,,", "5,,cycles,#DIV/0!,100.00,,", "5,,cycles,1000,x,,"]
+    {
+        import_spr(format!("{good}{bad}\n{good}")).exits(2).says("file, line 2: a number in");
+    }
+    import_spr(listing("  12,34,5      cycles\n")).exits(2).says("line 4: a number in `12,34,5`");
+    import_spr(r#"{"counter-value" : "lots", "event" : "cycles"}"#.to_owned() + "\n").exits(2).says("line 1");
+}
+
+#[test]
+fn a_file_of_another_kind_is_named() {
+    import_spr("").exits(2).says("file holds no counts");
+    import_spr("Area,Value,Unit\nBackend_Bound,84.3,% Slots,,a.b,0.0,17.0,,\n").exits(2).says("--perf-output");
+    import_spr("PERFILE2....").exits(2).says("perf.data");
+    import_spr(b"\x1f\x8b\x08").exits(2).says("zcat");
+    import_spr(import("--model spr --format csv", csv("", &TOPDOWN)).ok().stdout).exits(2).says("own CSV");
+    Shell::new().run("tdstat --import missing").exits(2).says("missing: No such file");
+    Shell::new().run("tdstat --import home").exits(2).says("home: Is a directory");
+}
+
+#[test]
+fn an_impossible_value_is_marked_and_wins_no_verdict() {
+    let mut counts = TOPDOWN;
+    counts[8].1 *= 100;
+    let output = import_spr(csv("", &counts)).ok();
+    assert!(output.node("Memory_Bound").texts("marks").contains(&"impossible"));
+    assert_eq!(output.first("finding").texts("path"), ["Backend_Bound"]);
+}
+
+#[test]
+fn endless_input_is_refused_at_a_limit() {
+    let refuses = |source: &str, limit: &str| {
+        Shell::new().run(&format!("ulimit -v 2000000; tdstat --model spr --import <({source})")).exits(2).says(limit);
+    };
+    refuses("cat /dev/zero", "line 1: the line is longer than the limit of 1 MiB");
+    refuses(r#"echo '{"type":"note","v":1,"code":"a","message":""}'; cat /dev/zero"#, "limit of 16 MiB");
+    refuses("seq -f '1,,event.n%.0f,1,100.00,,' inf", "limit of 20000 different events");
+    let wide = "seq -f 'CPU0,1,,event.n%.0f,1,100.00,,' 10000; seq -f 'CPU%.0f,1,,event.n10000,1,100.00,,' inf";
+    refuses(wide, "limit of 2000000 counts");
+}
