@@ -58,7 +58,7 @@ pub struct Cli {
     /// Take a sample after every N events
     #[arg(short, long, value_name = "N", conflicts_with = "freq", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
     pub count: Option<u64>,
-    /// Take this many samples a second [default: 4000]
+    /// Take this many samples a second [default: 4000, or 1000 with dwarf]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
     pub freq: Option<u64>,
     /// Give call stacks, by frame pointers
@@ -88,6 +88,11 @@ pub struct Cli {
 }
 
 impl Cli {
+    /// A vendor's period gives a rare event hardly a sample and a common one too many. A frequency suits both.
+    pub fn usual_period(&self) -> Period {
+        Period::Hertz(if matches!(self.call_graph, Some(CallGraph::Dwarf { .. })) { 1000 } else { 4000 })
+    }
+
     pub fn period(&self) -> Option<Period> {
         self.count.map(Period::Events).or(self.freq.map(Period::Hertz))
     }
@@ -103,7 +108,7 @@ pub enum CallGraph {
     FramePointers,
     /// Each sample has a copy of this much of the stack.
     Dwarf {
-        bytes: u32,
+        bytes: Option<u32>,
     },
 }
 
@@ -112,8 +117,8 @@ impl CallGraph {
         let (method, size) = text.split_once(',').map_or((text, None), |(method, size)| (method, Some(size)));
         match (method.to_lowercase().as_str(), size.map(|size| size.trim().parse::<u32>())) {
             ("fp", None) => Ok(Self::FramePointers),
-            ("dwarf", None) => Ok(Self::Dwarf { bytes: 8192 }),
-            ("dwarf", Some(Ok(bytes @ 1..=65_528))) => Ok(Self::Dwarf { bytes: bytes.next_multiple_of(8) }),
+            ("dwarf", None) => Ok(Self::Dwarf { bytes: None }),
+            ("dwarf", Some(Ok(bytes @ 1..=65_528))) => Ok(Self::Dwarf { bytes: Some(bytes.next_multiple_of(8)) }),
             ("dwarf", _) => Err("the size is from 8 to 65528 bytes"),
             _ => Err("the methods are fp and dwarf[,BYTES]"),
         }

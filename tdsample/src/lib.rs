@@ -30,6 +30,7 @@ use shared::{
     tool::Host,
 };
 use std::path::Path;
+use symbols::Lookup;
 
 /// What a run or an import gave.
 struct Gathered {
@@ -60,8 +61,9 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         None => record::record(&cli, &input, wanted, host, &mut output)?,
     };
     let status = gathered.run.exit_code.unwrap_or(0) as u8;
+    let lookup = Lookup { debug_folders: &cli.debug_dir, cache: host.folders.cache.as_deref(), thorough: cli.verbose };
     // A function that is not found still leaves a result worth having.
-    let missed = match present(&cli, &gathered, stacks, &mut output) {
+    let missed = match present(&cli, &gathered, lookup, stacks, &mut output) {
         Err(error) if error.kind != Kind::NoMatch => return Err(error),
         missed => missed,
     };
@@ -88,7 +90,7 @@ fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
     Ok(Gathered { header, samples: Some(samples), cycles: Vec::new(), notes, run })
 }
 
-fn present(cli: &Cli, gathered: &Gathered, with_stacks: bool, output: &mut Output) -> Result<()> {
+fn present(cli: &Cli, gathered: &Gathered, lookup: Lookup, with_stacks: bool, output: &mut Output) -> Result<()> {
     let Gathered { header, samples, cycles, notes, .. } = gathered;
     let mut said = rustc_hash::FxHashSet::default();
     notes.iter().filter(|note| said.insert(&note.message)).try_for_each(|note| output.write(note.clone().into()))?;
@@ -96,7 +98,7 @@ fn present(cli: &Cli, gathered: &Gathered, with_stacks: bool, output: &mut Outpu
     let mut events: Vec<_> =
         header.sources.iter().zip(&samples.events).map(|(source, it)| Sampled::new(source, it)).collect();
     events.iter_mut().zip(cycles).for_each(|(event, is_cycles)| event.is_cycles |= is_cycles);
-    let report = Report::new(events, samples, Names::resolve(&samples.spaces, &cli.debug_dir));
+    let report = Report::new(events, samples, Names::resolve(samples, lookup)?);
     let stacks = with_stacks.then(|| Stacks::new(samples, &report.names));
     // A program that reads our records may expect every event of the file.
     let lists_helpers = cli.import.is_some() && output.format() == Format::Json;

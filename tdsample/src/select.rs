@@ -9,8 +9,6 @@ use shared::{
     record::{Note, Record, Verdict},
 };
 
-/// A vendor's period gives a rare event hardly a sample and a common one too many. A frequency suits both.
-const USUAL_RATE: Period = Period::Hertz(4000);
 /// For an event that has to be open, but whose samples mean nothing.
 const NEVER: Period = Period::Events(1 << 46);
 
@@ -26,7 +24,7 @@ pub struct Selection {
 }
 
 pub fn select(cli: &Cli, input: &Input, resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Selection> {
-    let (as_asked, purpose) = (resolver, Purpose::Sample(cli.period().or(Some(USUAL_RATE))));
+    let (as_asked, purpose) = (resolver, Purpose::Sample(cli.period().or(Some(cli.usual_period()))));
     let (resolver, mut requests) = (&Resolver { purpose, ..*resolver }, Vec::new());
     let mut cycles_notes = Vec::new();
     let cycles = cycles(resolver, &mut cycles_notes)?;
@@ -64,7 +62,7 @@ pub fn select(cli: &Cli, input: &Input, resolver: &Resolver, notes: &mut Vec<Not
 
 /// Whether the event is open only to carry records, or so that another can be sampled.
 pub fn is_helper(event: &str) -> bool {
-    event.split(['/', ':', ',']).any(|word| ["dummy", "mem-loads-aux"].contains(&word))
+    event.split(['/', ':', ',', '.']).any(|word| ["dummy", "mem-loads-aux"].contains(&word))
 }
 
 /// Whether an event is one of those of `--mem`, however it was spelled.

@@ -50,18 +50,28 @@ impl Job<'_> {
             let unknown = || Error::usage(format!("--call-graph dwarf does not know {ARCH}")).with_fix("use -g");
             recording.sample_type |= field::REGS_USER | field::STACK_USER;
             (recording.user_registers, recording.user_stack_bytes) =
-                (registers_for_unwinding(ARCH).ok_or_else(unknown)?, bytes);
+                (registers_for_unwinding(ARCH).ok_or_else(unknown)?, bytes.unwrap_or_else(|| self.stack_bytes()));
         }
         Ok(recording)
     }
 
+    /// The highest rate of any event; one with a period may have any.
+    fn hertz(&self) -> u64 {
+        let events = self.selection.requests.iter().flat_map(|request| &request.events);
+        let hertz = |event: &Event| if let Some(Period::Hertz(hertz)) = event.attr.period { hertz } else { u64::MAX };
+        events.map(hertz).max().unwrap_or(1)
+    }
+
+    /// One buffer on the stack often hides `main` from a small copy, so we take as much as the rate allows.
+    fn stack_bytes(&self) -> u32 {
+        if self.hertz() <= 1000 { 32 << 10 } else { 8 << 10 }
+    }
+
     /// Enough for the time in which a busy machine may not schedule us.
     fn ring_bytes(&self) -> usize {
-        let events = self.selection.requests.iter().flat_map(|request| &request.events);
-        let is_fast = events.into_iter().any(|event| matches!(event.attr.period, Some(Period::Hertz(10_000..))));
         match self.call_graph {
             Some(CallGraph::Dwarf { .. }) => 16 * rings::USUAL_BYTES,
-            _ if is_fast => 4 * rings::USUAL_BYTES,
+            _ if self.hertz() >= 10_000 => 4 * rings::USUAL_BYTES,
             _ => rings::USUAL_BYTES,
         }
     }
@@ -109,7 +119,7 @@ impl Sampler {
         guests.into_iter().try_for_each(|opened| rings.connect(opened))?;
         let sources = opened.iter().chain([&side_band]).flat_map(Opened::sources).collect();
         opener.notes.append(&mut rings.notes);
-        let header = Header::here(sources, &machine.cpu_name);
+        let header = Header::here(sources, machine);
         Ok(Self { header, notes: opener.notes, rings, opened, side_band, _ring_owners: owners })
     }
 

@@ -2,7 +2,7 @@
 
 use super::places::Places;
 use crate::{
-    decode::Source,
+    decode::{Source, field},
     select::{Selection, no_pmu},
 };
 use shared::{
@@ -148,7 +148,7 @@ impl Opener<'_> {
 
     /// Only precise samples tell of their data.
     fn least_precision(&self) -> u8 {
-        (self.recording.sample_type & crate::decode::field::DATA_SRC != 0).into()
+        (self.recording.sample_type & field::DATA_SRC != 0).into()
     }
 
     fn limit_rate(&self, event: &mut Event) -> Option<Note> {
@@ -178,9 +178,13 @@ impl Opener<'_> {
         &self,
         events: &[Event],
         places: &[(u32, Place<'p>)],
-        recording: Recording,
+        mut recording: Recording,
     ) -> Result<Opened, (Refusal, Place<'p>)> {
         let attrs: Vec<_> = events.iter().map(|event| event.attr).collect();
+        // Asked for the period, the kernel samples every software event, whatever the period is.
+        if !attrs.iter().any(|attr| matches!(attr.period, Some(Period::Hertz(_)))) {
+            recording.sample_type &= !field::PERIOD;
+        }
         let start_on_exec = matches!(self.places.subject, Subject::Command { .. });
         let options = Options { start_on_exec, pinned: events[0].pinned, recording: Some(recording) };
         let is_attaching = matches!(self.places.subject, Subject::Tasks);

@@ -2,7 +2,7 @@
 
 use super::{feature, kind};
 use crate::decode::{Bytes, Layout, Raw, Source};
-use shared::kernel::pmu_type;
+use shared::{kernel::pmu_type, machine::Machine};
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
 
 #[derive(Debug, Clone, Default)]
@@ -13,6 +13,8 @@ pub struct Header {
     /// As `uname -m` gives it.
     pub arch: String,
     pub cpu_name: String,
+    /// How many CPUs there are, offline ones too, and how many are online.
+    pub(super) cpus: [usize; 2],
     pub(super) pmu_names: Vec<(u32, String)>,
     /// Those that the collector has not been given yet.
     pub(super) build_ids: Vec<(PathBuf, Vec<u8>)>,
@@ -20,7 +22,7 @@ pub struct Header {
 
 impl Header {
     /// For a recording on this machine.
-    pub fn here(sources: Vec<Source>, cpu_name: &str) -> Self {
+    pub fn here(sources: Vec<Source>, machine: &Machine) -> Self {
         let system = rustix::system::uname();
         let [hostname, os_release] = [system.nodename(), system.release()].map(|text| text.to_string_lossy().into());
         Self {
@@ -28,7 +30,8 @@ impl Header {
             hostname,
             os_release,
             arch: std::env::consts::ARCH.into(),
-            cpu_name: cpu_name.into(),
+            cpu_name: machine.cpu_name.clone(),
+            cpus: [machine.online.iter().max().map_or(0, |&last| last as usize + 1), machine.online.len()],
             ..Self::default()
         }
     }

@@ -32,6 +32,7 @@ mod feature {
     pub const HOSTNAME: u64 = 3;
     pub const OS_RELEASE: u64 = 4;
     pub const ARCH: u64 = 6;
+    pub const CPU_COUNT: u64 = 7;
     pub const CPU_NAME: u64 = 8;
     pub const EVENT_NAMES: u64 = 12;
     pub const PMU_NAMES: u64 = 16;

@@ -65,8 +65,8 @@ impl<'a> Writer<'a> {
     }
 
     /// In the order of their numbers.
-    fn features(&self) -> [(u64, Vec<u8>); 6] {
-        let Header { sources, hostname, os_release, arch, cpu_name, .. } = self.header;
+    fn features(&self) -> [(u64, Vec<u8>); 7] {
+        let Header { sources, hostname, os_release, arch, cpu_name, cpus, .. } = self.header;
         let mut events = [count(sources.len()), count(self.attr_size())].concat();
         for source in sources {
             events.extend(
@@ -79,6 +79,7 @@ impl<'a> Writer<'a> {
             (feature::HOSTNAME, string(hostname)),
             (feature::OS_RELEASE, string(os_release)),
             (feature::ARCH, string(arch)),
+            (feature::CPU_COUNT, cpus.map(count).concat()),
             (feature::CPU_NAME, string(cpu_name)),
             (feature::EVENT_NAMES, events),
             (feature::PMU_NAMES, count(pmus.len()).into_iter().chain(pmu_names).collect()),

@@ -15,6 +15,8 @@ use shared::{
 };
 
 const HOTTEST: usize = 3;
+/// In percent of the event. Unless it is named or comes first, a function with less is not annotated.
+const NOTABLE: f64 = 5.0;
 /// Far more than compilers make of one function.
 const MOST_CODE_BYTES: u64 = 4 << 20;
 
@@ -35,7 +37,10 @@ impl Report<'_> {
                 Some(symbol) => name(id) == symbol || (!is_exact && name(id).contains(symbol)),
                 None => !self.names.function(id).range.is_empty(),
             });
-            for (id, bucket) in functions.into_iter().take(HOTTEST) {
+            let is_notable =
+                |bucket: &Bucket| symbol.is_some() || bucket.total.percent_of(event.samples.total) >= NOTABLE;
+            functions.truncate(functions.partition_point(|(_, bucket)| is_notable(bucket)).clamp(1, HOTTEST));
+            for (id, bucket) in functions {
                 // Cycles are already beside the event that came first.
                 if !(event.is_cycles && annotated.contains(&(id, &event.source.pmu))) {
                     self.annotate_one(event, id, &bucket, output)?;
@@ -81,7 +86,7 @@ impl Report<'_> {
         let addresses = listing.iter().flat_map(|it| [Some(it.address), it.target.filter(calls_out)]);
         let mut offsets: Vec<_> = addresses.filter_map(|address| segments.offset_of(address?)).collect();
         offsets.sort_unstable();
-        let named = code.resolve(&offsets, self.names.debug_folders);
+        let named = self.names.resolve_more(code, &offsets);
         let place = |address| named.places.get(offsets.binary_search(&segments.offset_of(address)?).ok()?);
 
         let by_instruction = |function: &Bucket| {

@@ -1,21 +1,26 @@
 //! All sites, resolved: the modules in parallel.
 
 use crate::{
-    collect::{ModuleId, SiteId, Spaces},
-    symbols::{Code, Function, Named, Place},
+    collect::{ModuleId, Samples, SiteId, Spaces, Tally},
+    symbols::{Code, Function, Lookup, Named, Place},
 };
-use rayon::prelude::*;
-use std::{borrow::Cow, path::PathBuf};
+use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
+use shared::{Error, Result};
+use std::{borrow::Cow, thread};
 
-/// With fewer sites, starting threads takes longer than they save.
-const WORTH_THREADS: usize = 16;
+/// With fewer sites, starting a thread takes longer than it saves.
+const SITES_PER_THREAD: usize = 32;
+const MOST_THREADS: usize = 16;
+/// In percent of an event. No view shows the lines of a module with less, unless it is asked to.
+const WORTH_UNPACKING: f64 = 0.5;
 
 /// A module, and an index into its functions.
 pub type FunctionId = (ModuleId, usize);
 
 pub struct Names<'a> {
     pub spaces: &'a Spaces,
-    pub debug_folders: &'a [PathBuf],
+    lookup: Lookup<'a>,
+    pool: ThreadPool,
     /// In the order of the modules.
     pub modules: Vec<Named>,
     /// For each site, an index into its module's places.
@@ -23,7 +28,8 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn resolve(spaces: &'a Spaces, debug_folders: &'a [PathBuf]) -> Self {
+    pub fn resolve(samples: &'a Samples, lookup: Lookup<'a>) -> Result<Self> {
+        let spaces = &samples.spaces;
         let mut order: Vec<_> = spaces.sites.iter().zip(0..).map(|(site, id)| (site.module, site.offset, id)).collect();
         order.sort_unstable();
         let (mut offsets, mut places) = (vec![Vec::new(); spaces.modules.all.len()], vec![0; order.len()]);
@@ -31,21 +37,22 @@ impl<'a> Names<'a> {
             places[id] = offsets[module as usize].len() as u32;
             offsets[module as usize].push(offset);
         }
-        let resolve = |(code, offsets): (&Code, &Vec<u64>)| match offsets.is_empty() {
+        let resolve = |((code, offsets), is_hot): ((&Code, Vec<u64>), bool)| match offsets.is_empty() {
             true => Named::default(),
-            false => code.resolve(offsets, debug_folders),
+            false => code.resolve(&offsets, Lookup { thorough: lookup.thorough || is_hot, ..lookup }),
         };
-        let busy = offsets.iter().filter(|offsets| !offsets.is_empty()).count();
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(busy);
-        let pool = (threads > 1 && places.len() >= WORTH_THREADS)
-            .then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build());
-        let modules = match pool {
-            Some(Ok(pool)) => {
-                pool.install(|| spaces.modules.all.par_iter().zip(&offsets).with_max_len(1).map(resolve).collect())
-            }
-            _ => spaces.modules.all.iter().zip(&offsets).map(resolve).collect(),
-        };
-        Self { spaces, debug_folders, modules, places }
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let pool =
+            ThreadPoolBuilder::new().num_threads(cores.min(MOST_THREADS).min(1 + places.len() / SITES_PER_THREAD));
+        let pool = pool.build().map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
+        let modules = spaces.modules.all.par_iter().zip(offsets).zip(hot_modules(samples)).with_max_len(1);
+        Ok(Self { spaces, lookup, modules: pool.install(|| modules.map(resolve).collect()), pool, places })
+    }
+
+    /// For offsets, in order, that need not have samples.
+    pub fn resolve_more(&self, code: &Code, offsets: &[u64]) -> Named {
+        let lookup = Lookup { thorough: true, ..self.lookup };
+        self.pool.install(|| code.resolve(offsets, lookup))
     }
 
     pub fn place(&self, site: SiteId) -> &Place {
@@ -67,4 +74,17 @@ impl<'a> Names<'a> {
     pub fn module_name(&self, function: FunctionId) -> Cow<'_, str> {
         self.function(function).own_module.as_ref().map_or_else(|| self.code(function).name(), Into::into)
     }
+}
+
+fn hot_modules(Samples { spaces, events, .. }: &Samples) -> Vec<bool> {
+    let mut hot = vec![false; spaces.modules.all.len()];
+    for event in events.iter().filter(|event| event.total.samples > 0) {
+        let mut tallies = vec![Tally::default(); hot.len()];
+        event
+            .by_site
+            .iter()
+            .for_each(|(&site, &tally)| tallies[spaces.sites[site as usize].module as usize].add(tally));
+        hot.iter_mut().zip(tallies).for_each(|(hot, tally)| *hot |= tally.percent_of(event.total) >= WORTH_UNPACKING);
+    }
+    hot
 }

@@ -1,8 +1,8 @@
 //! Addresses of an ELF file into functions.
 
 use super::{Function, Named, debug::Search, lines, plt};
-use addr2line::gimli::{self, UnwindSection};
-use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SymbolKind};
+use gimli::UnwindSection;
+use object::{CompressionFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SymbolKind};
 use std::{borrow::Cow, cell::LazyCell, cmp::Reverse, ops::Range};
 
 /// More than the largest debug section of a browser or a compiler.
@@ -41,7 +41,7 @@ pub fn section_data<'a>(elf: &object::File<'a>, name: &str) -> Option<Cow<'a, [u
     (packed.uncompressed_size <= most).then(|| packed.decompress().ok())?
 }
 
-pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], named: &mut Named) {
+pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], thorough: bool, named: &mut Named) {
     let segments = Segments::of(elf);
     let split = (!elf.has_debug_symbols()).then(|| search.split_file(elf)).flatten();
     let split = split.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
@@ -61,7 +61,8 @@ pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], named: &mu
     }
     let debug = split.as_ref().unwrap_or(elf);
     named.has_lines = debug.has_debug_symbols();
-    if named.has_lines {
+    let packing = debug.section_by_name(".debug_info").and_then(|section| section.compressed_file_range().ok());
+    if named.has_lines && (thorough || packing.is_some_and(|it| it.format == CompressionFormat::None)) {
         let shared = search.shared_file(debug);
         lines::describe(debug, shared.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok()), &mut named.places);
     }

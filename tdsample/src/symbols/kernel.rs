@@ -2,14 +2,20 @@
 
 use super::{
     Function, Named,
-    binary::{open_regular, perf_cache},
+    binary::{hex, map, open_regular, perf_cache},
 };
 use crate::decode::Bytes;
 use std::{
+    cell::LazyCell,
     fs::{self, File},
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader, Write},
+    ops::Deref,
+    path::Path,
 };
 
+const KALLSYMS: &str = "/proc/kallsyms";
+/// Where the kernel's code starts.
+const ANCHOR: &str = "_text";
 /// An address this far past the nearest symbol is in code that has none.
 const LONGEST_FUNCTION: u64 = 1 << 18;
 
@@ -22,6 +28,9 @@ pub struct KernelCode {
     pub anchor: Option<(String, u64)>,
 }
 
+/// Lines of kallsyms, in the order of their addresses.
+struct List(Box<dyn Deref<Target = [u8]>>);
+
 /// A line of kallsyms.
 struct Entry<'a> {
     address: u64,
@@ -31,87 +40,101 @@ struct Entry<'a> {
 }
 
 impl KernelCode {
-    /// `addresses` are in order.
-    pub(super) fn name_all(&self, addresses: &[u64], named: &mut Named) {
-        let mut nearest = None;
-        for (&address, before) in addresses.iter().zip(self.nearest(addresses)) {
-            nearest = before.or(nearest);
-            let found = nearest.as_ref().filter(|(start, _)| address - start < LONGEST_FUNCTION);
-            match found.and_then(|(start, line)| Some((*start, parse(line).filter(|entry| entry.is_code)?))) {
-                Some((start, Entry { name, module, .. })) => named.add(address, start, || Function {
-                    own_module: module.map(Into::into),
-                    ..Function::named(name.into(), start..start)
+    pub(super) fn name_all(&self, addresses: &[u64], cache: Option<&Path>, named: &mut Named) {
+        let id = running_build_id().unwrap_or_default();
+        let is_running = if self.build_id.is_empty() { self.here } else { id == self.build_id };
+        let (name, recorded) = self.anchor.as_ref().map_or((ANCHOR, None), |(name, at)| (name, Some(*at)));
+        let now = is_running.then(|| kernel_address(name)).flatten();
+        let all = LazyCell::new(|| now.and_then(|_| fs::read(KALLSYMS).ok()).unwrap_or_default());
+        let own = match is_running {
+            true => List::cached(cache.filter(|_| !id.is_empty()), &id, || &all),
+            false => List::of_perf(&self.build_id),
+        };
+        let shift = recorded.or(now).zip(address_in(&own.0[..], name)).map(|(then, listed)| then.wrapping_sub(listed));
+        // Modules move on their own with each boot.
+        let same_boot = recorded.is_none_or(|recorded| Some(recorded) == now);
+        let modules = LazyCell::new(|| List(Box::new(if same_boot { sorted(&all, true) } else { Vec::new() })));
+        for &address in addresses {
+            let found = shift.and_then(|shift| own.function(address.wrapping_sub(shift)));
+            match found.or_else(|| modules.function(address)) {
+                Some((Entry { name, module, .. }, past)) => named.add(address, address.wrapping_sub(past), || {
+                    Function { own_module: module.map(Into::into), ..Function::named(name.into(), 0..0) }
                 }),
                 None => named.add_to_rest(address, "[kernel]"),
             }
         }
     }
+}
 
-    /// For each address, the last symbol between the address before and it: its start and its line.
-    fn nearest(&self, addresses: &[u64]) -> Vec<Option<(u64, String)>> {
-        let mut nearest: Vec<Option<(u64, String)>> = vec![None; addresses.len()];
-        let Some((shift, mut symbols)) = self.shift().zip(self.open()) else { return nearest };
-        let (mut line, mut lowest) = (String::new(), u64::MAX);
-        while let Some(entry) = next(&mut symbols, &mut line) {
-            // Hidden addresses read 0, and modules move on their own with each boot.
-            if (entry.address == 0 && entry.is_code) || (entry.module.is_some() && shift != 0) {
-                break;
-            }
-            let start = entry.address.wrapping_add(shift);
-            lowest = if entry.is_code { lowest.min(start) } else { lowest };
-            match nearest.get_mut(addresses.partition_point(|&address| address < start)) {
-                Some(Some((best, _))) if *best > start => {}
-                Some(Some((best, text))) => {
-                    *best = start;
-                    text.clone_from(&line);
-                }
-                Some(slot) => *slot = Some((start, line.clone())),
-                // The kernel's own symbols come first and in order, and making each line takes it time.
-                None if entry.module.is_none() && addresses.first().is_some_and(|&first| first >= lowest) => break,
-                None => {}
+impl List {
+    /// The kernel takes longer to print its symbols than we take for a report. The last line names their kernel.
+    fn cached<'a>(cache: Option<&Path>, id: &[u8], all: impl FnOnce() -> &'a Vec<u8>) -> Self {
+        let end = format!("{:x} A {}\n", u64::MAX, hex(id)).into_bytes();
+        let kept = cache.and_then(|cache| map(&open_regular(&cache.join("kallsyms")).ok()?.0).ok());
+        if let Some(kept) = kept.filter(|kept| kept.ends_with(&end)) {
+            return Self(Box::new(kept));
+        }
+        let text = sorted(all(), false);
+        // Only its owner can read a temporary file, as befits the kernel's addresses.
+        let keep = |cache: &Path| -> io::Result<File> {
+            fs::create_dir_all(cache)?;
+            let mut file = tempfile::NamedTempFile::new_in(cache)?;
+            file.write_all(&text).and_then(|()| file.write_all(&end))?;
+            Ok(file.persist(cache.join("kallsyms"))?)
+        };
+        // Failing costs only time.
+        let _ = cache.filter(|_| !text.is_empty()).map(keep);
+        Self(Box::new(text))
+    }
+
+    /// The copy that `perf record` kept of another kernel's.
+    fn of_perf(id: &[u8]) -> Self {
+        let all = perf_cache(id).and_then(|folder| map(&open_regular(&folder.join("kallsyms")).ok()?.0).ok());
+        Self(Box::new(sorted(all.as_deref().unwrap_or_default(), false)))
+    }
+
+    /// The last symbol at or before the address, and how far before.
+    fn function(&self, address: u64) -> Option<(Entry<'_>, u64)> {
+        let (mut rest, mut found) = (&self.0[..], None);
+        while !rest.is_empty() {
+            let start = memchr::memrchr(b'\n', &rest[..rest.len() / 2]).map_or(0, |at| at + 1);
+            let end = memchr::memchr(b'\n', &rest[start..]).map_or(rest.len(), |at| start + at + 1);
+            match parse(&rest[start..end])? {
+                entry if entry.address <= address => (rest, found) = (&rest[end..], Some(entry)),
+                _ => rest = &rest[..start],
             }
         }
-        nearest
+        let past = address - found.as_ref()?.address;
+        found.filter(|entry| entry.is_code && past < LONGEST_FUNCTION).map(|entry| (entry, past))
     }
+}
 
-    fn open(&self) -> Option<BufReader<File>> {
-        let running =
-            if self.build_id.is_empty() { self.here } else { running_build_id().as_ref() == Some(&self.build_id) };
-        let path = if running { "/proc/kallsyms".into() } else { perf_cache(&self.build_id)?.join("kallsyms") };
-        Some(BufReader::with_capacity(64 << 10, open_regular(&path).ok()?.0))
-    }
-
-    /// What is added to an address of the symbol list to give that of the recording.
-    fn shift(&self) -> Option<u64> {
-        let Some((name, recorded)) = &self.anchor else { return Some(0) };
-        Some(recorded.wrapping_sub(address_in(self.open()?, name)?))
-    }
+/// The lines of the modules, or else those of the kernel itself. Addresses have one width, so they sort as text.
+fn sorted(all: &[u8], of_modules: bool) -> Vec<u8> {
+    let mut lines: Vec<_> = all.split_inclusive(|&byte| byte == b'\n').collect();
+    lines.retain(|line| line.ends_with(b"]\n") == of_modules);
+    lines.sort_by_key(|&line| line.split(|&byte| byte == b' ').next());
+    lines.concat()
 }
 
 /// The running kernel's address for a symbol, unless it hides them.
 pub fn kernel_address(name: &str) -> Option<u64> {
-    address_in(BufReader::new(File::open("/proc/kallsyms").ok()?), name)
+    address_in(BufReader::new(File::open(KALLSYMS).ok()?), name)
 }
 
-fn address_in(mut symbols: impl BufRead, name: &str) -> Option<u64> {
-    let mut line = String::new();
-    loop {
-        match next(&mut symbols, &mut line)? {
+fn address_in(symbols: impl BufRead, name: &str) -> Option<u64> {
+    for line in symbols.split(b'\n') {
+        match parse(&line.ok()?)? {
             Entry { address: 0, is_code: true, .. } => return None,
             entry if entry.name == name => return Some(entry.address),
             _ => {}
         }
     }
+    None
 }
 
-fn next<'a>(symbols: &mut impl BufRead, line: &'a mut String) -> Option<Entry<'a>> {
-    line.clear();
-    symbols.read_line(line).ok()?;
-    parse(line)
-}
-
-fn parse(line: &str) -> Option<Entry<'_>> {
-    let mut words = line.split_ascii_whitespace();
+fn parse(line: &[u8]) -> Option<Entry<'_>> {
+    let mut words = str::from_utf8(line).ok()?.split_ascii_whitespace();
     let address = u64::from_str_radix(words.next()?, 16).ok()?;
     Some(Entry {
         address,

@@ -8,6 +8,7 @@ mod jit;
 mod kernel;
 mod lines;
 mod plt;
+mod units;
 
 pub use binary::{Binary, Root, Trouble, hex, open_regular};
 pub use disassemble::disassemble;
@@ -16,7 +17,12 @@ pub use kernel::{KernelCode, kernel_address, running_build_id};
 
 use jit::JitCode;
 use rustc_hash::FxHashMap;
-use std::{borrow::Cow, ops::Range, path::PathBuf, sync::Arc};
+use std::{
+    borrow::Cow,
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 /// A module: where some code lives.
 pub enum Code {
@@ -24,6 +30,16 @@ pub enum Code {
     Kernel(KernelCode),
     Jit(JitCode),
     Unknown,
+}
+
+/// Where names are looked for, and how hard.
+#[derive(Clone, Copy)]
+pub struct Lookup<'a> {
+    /// They hold split debug files.
+    pub debug_folders: &'a [PathBuf],
+    pub cache: Option<&'a Path>,
+    /// Also in compressed debug information, which takes long to unpack.
+    pub thorough: bool,
 }
 
 #[derive(Debug)]
@@ -54,7 +70,7 @@ pub struct Place {
     pub frames: Vec<Frame>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Frame {
     pub inlined: Option<Arc<str>>,
     pub source: Option<Source>,
@@ -125,16 +141,16 @@ impl Code {
         object::File::parse(&**self.binary()?.image().ok()?).ok()
     }
 
-    /// `offsets` are in order. `debug_folders` hold split debug files.
-    pub fn resolve(&self, offsets: &[u64], debug_folders: &[PathBuf]) -> Named {
+    /// `offsets` are in order.
+    pub fn resolve(&self, offsets: &[u64], lookup: Lookup) -> Named {
         let mut named = Named::default();
         match self {
             Self::Binary(binary) => {
                 named.file_name = binary.path.file_name().unwrap_or_default().to_string_lossy().into();
                 match binary.image().and_then(|image| Ok((image, self.elf().ok_or(Trouble::Damaged)?))) {
                     Ok((image, elf)) => {
-                        let search = debug::Search { binary: &binary.path, image, folders: debug_folders };
-                        elf::name_all(&elf, &search, offsets, &mut named);
+                        let search = debug::Search { binary: &binary.path, image, folders: lookup.debug_folders };
+                        elf::name_all(&elf, &search, offsets, lookup.thorough, &mut named);
                     }
                     Err(trouble) => {
                         named.trouble = Some(trouble);
@@ -142,7 +158,7 @@ impl Code {
                     }
                 }
             }
-            Self::Kernel(kernel) => kernel.name_all(offsets, &mut named),
+            Self::Kernel(kernel) => kernel.name_all(offsets, lookup.cache, &mut named),
             Self::Jit(jit) => jit.name_all(offsets, &mut named),
             Self::Unknown => offsets.iter().for_each(|&address| named.add_to_rest(address, "[unknown]")),
         }

@@ -12,6 +12,7 @@ mod install;
 mod live_counts;
 mod models;
 mod output;
+mod sampling;
 mod simulated_counts;
 mod software_model;
 mod usage;

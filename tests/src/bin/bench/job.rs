@@ -47,6 +47,12 @@ impl Job {
         Self { by_cpu_time: true, ..self }
     }
 
+    /// Compares the seconds that the workload itself writes into `elapsed.txt`.
+    pub fn by_own_clock(mut self) -> Self {
+        self.race.own_clock = true;
+        self
+    }
+
     /// Under vpmu.
     pub fn on(self, machine: &str) -> Self {
         Self { machine: Some(machine.into()), ..self }

@@ -9,6 +9,7 @@ mod table;
 mod counting;
 mod importing;
 mod listing;
+mod sampling;
 
 use clap::Parser;
 use job::Job;
@@ -21,6 +22,7 @@ const TOPICS: &[Topic] = &[
     ("listing", listing::jobs),
     ("counting", counting::jobs),
     ("importing", importing::jobs),
+    ("sampling", sampling::jobs),
 ];
 
 /// Times the tools beside perf and toplev

@@ -20,6 +20,7 @@ pub struct Race {
     pub before_each: Option<String>,
     pub beside: Option<String>,
     pub warm_up: bool,
+    pub own_clock: bool,
     pub runs: Option<u32>,
 }
 
@@ -56,7 +57,11 @@ impl Race {
         let round = || -> io::Result<Vec<Timing>> {
             let run = |line: &String| {
                 self.before_each.as_deref().map(time).transpose()?;
-                time(&line.replace("{pid}", &beside.to_string()))
+                let mut timing = time(&line.replace("{pid}", &beside.to_string()))?;
+                if self.own_clock {
+                    timing.wall_s = fs::read_to_string("elapsed.txt")?.parse().map_err(io::Error::other)?;
+                }
+                Ok(timing)
             };
             self.commands.iter().map(run).collect()
         };

@@ -1,0 +1,112 @@
+//! `tdsample`, on recordings and live.
+
+use crate::{job::Job, listing::EMPTY_CACHE};
+use std::{os::unix::fs::symlink, sync::LazyLock};
+use tests::Shell;
+
+/// Keeps the interpreter, libc, zlib and the kernel busy for the CPU seconds of its argument.
+const SCRIPT: &str = r#"
+import json, re, sys, time, zlib
+rows = [{str(i): [str(j) * 5 for j in range(20)]} for i in range(500)]
+while time.process_time() < float(sys.argv[1]):
+    text = json.dumps(rows)
+    json.loads(text), re.findall(r"(\d)\1+", text), zlib.compress(text.encode()), sorted(text), open(__file__).read()
+"#;
+
+/// Does a fixed amount of work at the ends of many call paths, and writes down how long that took.
+const CALLS: &str = r#"
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+void step(unsigned path);
+#define STEP(name) __attribute__((noinline)) void name(unsigned path) { step(path / 3); asm(""); }
+STEP(left) STEP(middle) STEP(right)
+__attribute__((noinline)) void step(unsigned path) {
+    if (!path) for (volatile int i = 0; i < 20000; i++) {}
+    else (path % 3 == 0 ? left : path % 3 == 1 ? middle : right)(path);
+    asm("");
+}
+int main(int argc, char **argv) {
+    double start = now();
+    for (int i = 0; argc > 1 ? now() - start < atof(argv[1]) : i < 50000; i++) step(rand() % 6561);
+    fprintf(fopen("elapsed.txt", "w"), "%f", now() - start);
+}"#;
+
+/// Each recording is made once. The shell that made it keeps its binaries.
+type Recording = LazyLock<Shell>;
+
+static PYTHON: Recording = LazyLock::new(|| record("-g -F 25000 python3 work.py 6.4"));
+static PYTHON_TENFOLD: Recording = LazyLock::new(|| record("-g -F 50000 python3 work.py 32"));
+static COMPILED: Recording = LazyLock::new(|| record("-g -F 25000 ./calls 6.4"));
+static COMPRESSED: Recording = LazyLock::new(|| record("-g -z -F 25000 python3 work.py 6.4"));
+static STACK_COPIES: Recording = LazyLock::new(|| record("--call-graph dwarf python3 work.py 1"));
+
+fn workloads(shell: &Shell) {
+    shell.write("work.py", SCRIPT);
+    shell.compile("calls", CALLS, &["-fno-omit-frame-pointer"]);
+}
+
+fn record(options: &str) -> Shell {
+    let shell = Shell::new().peers();
+    workloads(&shell);
+    shell.run(&format!("perf record -e cpu-clock {options}")).ok();
+    shell
+}
+
+pub fn jobs() -> Vec<Job> {
+    [imports(), live()].into_iter().flatten().collect()
+}
+
+fn imports() -> Vec<Job> {
+    const FLAT: &str = "report --stdio --no-children -g none";
+    let job = |name: &str, recording: &'static Recording, ours: &str, perf: &str| {
+        Job::new(format!("tdsample --import, {name}"), format!("tdsample --import perf.data {ours}"))
+            .peer(format!("perf {perf}"))
+            .setup(move |shell| symlink(recording.path("perf.data"), shell.path("perf.data")).unwrap())
+    };
+    let flat = |name: &str, recording| job(&format!("flat, {name}"), recording, "--format text", FLAT);
+    let stacks = |name: &str, recording, ours: &str| job(name, recording, ours, "report --stdio");
+    let folded = |name: &str, recording| stacks(&format!("folded, {name}"), recording, "--format folded").target(10.0);
+    vec![
+        flat("160,000 samples", &PYTHON),
+        flat("1,600,000 samples", &PYTHON_TENFOLD),
+        flat("a C program", &COMPILED),
+        flat("compressed", &COMPRESSED),
+        flat("cold cache", &PYTHON).before_each(EMPTY_CACHE),
+        job("JSON with all lines", &PYTHON, "--json", FLAT),
+        job("HTML", &PYTHON, "--format html", FLAT),
+        folded("160,000 samples", &PYTHON),
+        folded("1,600,000 samples", &PYTHON_TENFOLD),
+        folded("a C program", &COMPILED),
+        folded("DWARF stacks", &STACK_COPIES),
+        stacks("flame graph", &PYTHON, "--format svg"),
+        stacks("pprof", &PYTHON, "--format pprof"),
+        job("Firefox profiler", &PYTHON, "--format firefox", "script"),
+        job("annotated", &COMPILED, "--format text --annotate step", "annotate --stdio -s step"),
+    ]
+}
+
+fn live() -> Vec<Job> {
+    let report = "perf report --stdio --no-children -g none";
+    // It fails if any sample is lost.
+    let slowdown = |name: &str, options: &str| {
+        let ours = format!(r#"tdsample -e cpu-clock {options} -- ./calls | grep -c '"profile".*"lost":0,'"#);
+        let job = Job::new(format!("the workload's own time, {name}"), ours).setup(workloads);
+        job.peer(format!("perf record -e cpu-clock {options} ./calls")).by_own_clock().target(0.98)
+    };
+    vec![
+        Job::new("tdsample -- true", "tdsample -- true").peer(format!("perf record true && {report}")),
+        Job::new("tdsample -o FILE.data -- true", "tdsample -o run.data -- true").peer("perf record true"),
+        Job::new("tdsample -e VENDOR_EVENT", "tdsample -e br_misp_retired.all_branches -o run.data -- true")
+            .peer("perf record -e br_misp_retired.all_branches:pp true")
+            .on("spr")
+            .catalog(),
+        slowdown("4 kHz", "-F 4000"),
+        slowdown("20 kHz with stacks", "-F 20000 -g"),
+    ]
+}

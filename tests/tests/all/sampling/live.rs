@@ -1,0 +1,137 @@
+//! Sampling on this machine's own kernel.
+
+use super::{HOT, assert_three_to_one, hotspot, with_hot};
+use tests::{Shell, Values};
+
+#[test]
+fn the_pipeline_ends_in_lines_for_any_user() {
+    for shell in [Shell::new(), Shell::new().unprivileged()] {
+        let output = with_hot(shell).run("tddrill -- ./hot plain 0.2 | tdsample -- ./hot plain 0.3").ok();
+        assert_eq!(output.column("run", "tool"), ["tddrill", "tdsample"]);
+        assert!(output.first("finding")["path"].is_array());
+        assert_three_to_one(&output);
+        let line = &hotspot(&output, "heavy")["lines"][0];
+        assert!(line.text("text").ends_with("// the hot line"), "{line}");
+        assert_eq!(HOT.lines().nth(line.number("line") as usize - 1).unwrap().trim(), line.text("text"));
+        assert_eq!(line.text("inlined"), "churn");
+    }
+}
+
+#[test]
+fn threads_children_and_exec_are_followed() {
+    let shell = with_hot(Shell::new());
+    for kind in ["threads", "fork"] {
+        assert_three_to_one(&shell.run(&format!("tdsample -- ./hot {kind} 0.2")).ok());
+    }
+    shell.compile("next", HOT, &["-no-pie", "-Dheavy=later", "-ldl"]);
+    let output = shell.run("tdsample -- ./hot exec 0.1 ./next").ok();
+    assert!(hotspot(&output, "light").text("module").ends_with("/hot"), "{output}");
+    assert!(hotspot(&output, "later").text("module").ends_with("/next"), "{output}");
+}
+
+#[test]
+fn a_running_process_and_one_of_its_threads_are_sampled() {
+    let shell = with_hot(Shell::new());
+    let attached = |option: &str| {
+        let script = format!(
+            "coproc ./hot threads 60; pid=$COPROC_PID; trap 'kill $pid' EXIT; read -u ${{COPROC[0]}}
+             tid=$(ls /proc/$pid/task | grep -vx $pid | head -1)
+             until tdsample -e cpu-clock {option} --timeout 300 >out && grep -q hotspot out || ((++tries > 9)); do :; done
+             cat out"
+        );
+        shell.run(&script).ok()
+    };
+    for option in ["-p $pid", "-t $tid"] {
+        assert_eq!(attached(option).first("hotspot").text("symbol"), "heavy");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn all_cpus_and_the_kernel_are_sampled() {
+    let shell = with_hot(Shell::new());
+    let output = shell.run("tdsample -a -- ./hot plain 0.2").ok();
+    assert!(hotspot(&output, "heavy").number("samples") > 100.0);
+    let output = shell.run("tdsample -C 0 -- taskset -c 0 ./hot plain 0.2").ok();
+    assert!(hotspot(&output, "heavy").number("samples") > 100.0);
+    shell.run("tdsample --kernel -o run.data -- dd if=/dev/urandom of=/dev/null bs=1M count=30").ok();
+    let import = |before: &str| shell.run(&format!("{before} tdsample --import run.data")).ok().all("hotspot");
+    let hotspots = import("HOME=/dev/null");
+    assert_eq!(hotspots[0].text("module"), "[kernel.kallsyms]");
+    assert!(std::fs::read_to_string("/proc/kallsyms").unwrap().contains(&format!(" {}\n", hotspots[0].text("symbol"))));
+    // The copy of the symbols, whole or damaged, changes nothing.
+    assert_eq!(import("test $(stat -c %a home/.cache/tdtools/kallsyms) = 600 &&"), hotspots);
+    assert_eq!(import("truncate -s 9999 home/.cache/tdtools/kallsyms &&"), hotspots);
+}
+
+#[test]
+fn stacks_reach_main_with_and_without_frame_pointers() {
+    let shell = with_hot(Shell::new());
+    shell.compile("bare", HOT, &["-fomit-frame-pointer", "-ldl"]);
+    let output = shell.run("tdsample -g -- ./hot plain 0.2").ok();
+    assert!(output.first("stack").texts("frames").ends_with(&["main", "both", "heavy", "churn"]), "{output}");
+    let output = shell.run("tdsample --call-graph dwarf -- ./bare buffer 0.2").ok();
+    let frames = ["main", "under_buffer", "both", "heavy", "churn"];
+    assert!(output.first("stack").texts("frames").ends_with(&frames), "{output}");
+    shell.run("tdsample --call-graph dwarf,512 -- ./bare buffer 0.1").ok().note("stacks-cut");
+}
+
+#[test]
+fn a_period_gives_the_number_of_samples() {
+    let shell = with_hot(Shell::new());
+    let profile = shell.run("tdsample -e page-faults -c 1 -- ./hot plain 0").ok().first("profile");
+    assert!(profile.number("samples") > 10.0 && profile["samples"] == profile["period"], "{profile}");
+    let profile = shell.run("evgen --sample cpu-clock | tdsample -F 100 -- ./hot plain 0.1").ok().first("profile");
+    assert_eq!(profile.number("period") / profile.number("samples"), 1e7);
+}
+
+#[test]
+fn limits_of_rate_and_locked_memory_are_met_by_stepping_down() {
+    let shell = with_hot(Shell::new().unprivileged());
+    shell.run("tdsample -e cpu-clock -F 100000000 -- ./hot plain 0").ok().note("rate-limited");
+    let output = shell
+        .run("ulimit -l $((300 * $(getconf _NPROCESSORS_ONLN))); tdsample --call-graph dwarf -- ./hot plain 0.1")
+        .ok();
+    assert!(hotspot(&output, "heavy").number("samples") > 0.0);
+}
+
+#[test]
+fn no_samples_is_said_plainly() {
+    let output = Shell::new().run("tdsample -e page-faults -c 100000000 -- true").ok();
+    assert!(output.note("no-samples").text("message").contains("did not occur"));
+    assert!(output.all("hotspot").is_empty());
+}
+
+#[test]
+fn the_workload_is_not_started_after_a_failure_or_without_a_selection() {
+    let shell = Shell::new();
+    shell.run("tddrill -- sh -c 'exit 3' >run; tdsample -- touch started <run").exits(3).note("not-sampled");
+    shell.run("echo | tdsample -- touch started").exits(2).says("-e cycles");
+    shell.run("printf '\\n{\"type\":' | tdsample -- touch started").exits(2).says("2");
+    shell.run("tdsample -e cpu-clok -- touch started").exits(2).says("cpu-clock");
+    shell.run("tdsample -o missing/out.svg -- touch started").says("missing/out.svg");
+    assert!(!shell.path("started").exists());
+    shell.run("tdsample -- ./absent").exits(127);
+    shell.run("tdsample -- sh -c 'exit 7'").exits(7).first("profile");
+    shell.run("echo given | tdsample -e cpu-clock -- cat").ok().says("given");
+}
+
+#[test]
+fn a_signal_or_a_timeout_gives_the_result_so_far() {
+    let shell = with_hot(Shell::new());
+    for (signal, status) in [("INT", 130), ("TERM", 143)] {
+        let workload = format!("sh -c './hot plain 0.2; kill -{signal} $PPID $$; exec sleep 60'");
+        assert_three_to_one(&shell.run(&format!("tdsample -- {workload}")).exits(status));
+    }
+    shell.run("tdsample --timeout 100 -- ./hot plain 600").ok().first("profile");
+}
+
+#[test]
+fn a_closed_pipe_is_quiet_and_a_full_disk_is_not() {
+    let shell = with_hot(Shell::new());
+    assert_eq!(shell.run("tdsample -e page-faults -- ./hot plain 0.1 | true").ok().stderr, "");
+    for format in ["json", "folded", "svg", "perf"] {
+        let output = shell.run(&format!("tdsample --format {format} -- ./hot plain 0.05 >/dev/full"));
+        assert_ne!(output.says("No space left").status, 0);
+    }
+}

@@ -1,0 +1,125 @@
+//! Addresses into names, wherever the code and its debug information are.
+
+use super::{HOT, assert_three_to_one, hotspot, with_hot};
+use tests::{Output, Shell, Values};
+
+fn has_lines(output: &Output) -> bool {
+    hotspot(output, "heavy")["lines"][0]["text"].as_str().is_some_and(|text| text.ends_with("the hot line"))
+}
+
+#[test]
+fn libraries_that_are_loaded_late_keep_their_own_samples() {
+    let shell = with_hot(Shell::new());
+    shell.compile("one.so", HOT, &["-shared", "-fPIC"]);
+    shell.compile("two.so", HOT, &["-shared", "-fPIC"]);
+    let output = shell.run("tdsample -- ./hot load 0.1 ./one.so ./two.so").ok();
+    for library in ["one.so", "two.so"] {
+        let module = shell.path(library).canonicalize().unwrap();
+        let found = output.find("hotspot", &[("symbol", "heavy"), ("module", module.to_str().unwrap())]);
+        assert!(found.number("share") > 25.0, "{output}");
+    }
+}
+
+#[test]
+fn split_and_compressed_debug_information_is_found() {
+    let shell = with_hot(Shell::new());
+    shell.run("objcopy --only-keep-debug --compress-debug-sections hot hot.debug").ok();
+    shell.run("objcopy --strip-all --add-gnu-debuglink=hot.debug hot linked && objcopy --strip-all hot stripped").ok();
+    assert!(has_lines(&shell.run("tdsample -- ./linked plain 0.1").ok()));
+
+    let output = shell.run("tdsample -- ./stripped plain 0.2").ok();
+    let address = shell.run("nm hot | sed -n 's/^0*\\(.*\\) T heavy$/\\1/p'").ok().stdout;
+    assert_eq!(output.first("hotspot").text("symbol"), format!("stripped+0x{}", address.trim()));
+    assert!(output.note("no-symbols").text("fix").contains("--debug-dir"));
+
+    let by_id = "id=$(readelf -n hot | sed -n 's/.*Build ID: //p'); mkdir -p debug/.build-id/${id:0:2}
+                 mv hot.debug debug/.build-id/${id:0:2}/${id:2}.debug";
+    assert!(has_lines(&shell.run(&format!("{by_id}; tdsample --debug-dir debug -- ./stripped plain 0.1")).ok()));
+}
+
+#[test]
+fn a_binary_that_changed_gives_no_names() {
+    for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+        let shell = Shell::new();
+        shell.compile("hot", HOT, &[build_id, "-ldl"]);
+        shell.run("tdsample -o run.data -- ./hot plain 0.2").ok();
+        assert_three_to_one(&shell.run("tdsample --import run.data").ok());
+        shell.compile("other", HOT, &[build_id, "-ldl", "-Dheavy=wrong", "-O0"]);
+        let output = shell.run("cat other >hot; tdsample --import run.data").ok();
+        output.note("binary-changed");
+        assert!(output.first("hotspot").text("symbol").starts_with("hot+0x"), "{output}");
+    }
+}
+
+#[test]
+fn a_binary_that_is_replaced_during_the_run_never_gets_the_new_names() {
+    let shell = with_hot(Shell::new());
+    shell.compile("other", HOT, &["-ldl", "-Dheavy=second", "-O0"]);
+    let output = shell.run("tdsample -- sh -c './hot plain 0.2; cat other >hot; ./hot plain 0.1'").ok();
+    assert!(hotspot(&output, "second").number("share") < 45.0, "{output}");
+    assert!(output.has_note("binary-changed") || output.first("hotspot")["symbol"] == "heavy", "{output}");
+}
+
+#[test]
+fn edited_source_is_not_shown() {
+    let output = with_hot(Shell::new()).run("touch -d tomorrow hot.c; tdsample -- ./hot plain 0.1").ok();
+    output.note("source-changed");
+    assert!(!has_lines(&output));
+}
+
+#[test]
+fn generated_code_is_named_and_its_name_stays_text() {
+    let shell = with_hot(Shell::new());
+    let script = "tdsample -g -o run.data -- sh -c 'echo $$ >pid; exec ./hot jit 0.1'
+                  trap 'rm /tmp/perf-$(cat pid).map' EXIT
+                  for format in text svg folded html; do tdsample --import run.data --format $format >$format; done
+                  tdsample --import run.data";
+    assert_eq!(shell.run(script).ok().first("hotspot").text("symbol"), "made <up> & \x1b[31m;red");
+    for format in ["text", "svg", "folded", "html"] {
+        let text = shell.read(format);
+        assert!(text.contains("made ") && (format == "html" || !text.contains('\x1b')), "{format}: {text}");
+        assert_eq!(text.contains("<up>"), matches!(format, "text" | "folded"));
+    }
+    assert!(shell.read("folded").contains(":red "));
+}
+
+#[test]
+fn the_vdso_is_read() {
+    let output = with_hot(Shell::new()).run("tdsample -- ./hot clock 0.1").ok();
+    output.find("hotspot", &[("module", "[vdso]")]);
+    assert!(!output.has_note("binary-missing"), "{output}");
+}
+
+#[test]
+fn rust_and_cpp_names_are_demangled() {
+    let shell = Shell::new();
+    shell.compile("hot", HOT, &["-ldl", "-Dheavy=_ZN5outer5Inner3runEid", "-Dlight=_ZN4tool4work17h0123456789abcdefE"]);
+    let output = shell.run("tdsample -- ./hot plain 0.2").ok();
+    assert_eq!(output.column("hotspot", "symbol")[..2], ["outer::Inner::run", "tool::work"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_program_in_another_mount_namespace_is_named() {
+    let inside = "mount -t tmpfs none inner && cp hot inner/app && exec inner/app plain 0.4";
+    let output = with_hot(Shell::new()).run(&format!("mkdir inner; tdsample -- unshare -m sh -c '{inside}'")).ok();
+    assert_three_to_one(&output);
+    assert!(output.first("hotspot").text("module").ends_with("inner/app"));
+}
+
+#[test]
+fn lines_agree_with_addr2line_for_each_kind_of_debug_information() {
+    let shell = Shell::new();
+    for flags in [&["-O2", "-gdwarf-5"][..], &["-O2", "-gdwarf-4", "-flto"], &["-O0", "-gdwarf-3", "-no-pie"]] {
+        shell.compile("hot", HOT, &[flags, &["-ldl"]].concat());
+        // clang writes no table of ranges.
+        for prepare in ["true", "objcopy -R .debug_aranges hot"] {
+            let output = shell.run(&format!("{prepare}; tdsample --annotate heavy -- ./hot plain 0.05")).ok();
+            assert_eq!(hotspot(&output, "heavy")["lines"][0].text("inlined"), "churn");
+            let code = output.first("annotation")["instructions"].as_array().unwrap().clone();
+            let addresses = Vec::from_iter(code.iter().map(|it| it.text("address"))).join(" ");
+            let theirs = shell.run(&format!("addr2line -e hot {addresses} | sed 's/.*://; s/ .*//'")).ok().stdout;
+            assert_eq!(String::from_iter(code.iter().map(|it| format!("{}\n", it["line"]))), theirs, "{flags:?}");
+        }
+    }
+}
