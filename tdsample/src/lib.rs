@@ -35,8 +35,7 @@ use symbols::Lookup;
 /// What a run or an import gave.
 struct Gathered {
     header: Header,
-    /// None if they went into a perf.data.
-    samples: Option<Samples>,
+    samples: Samples,
     /// After a live run: whether each event measures cycles, whatever its name.
     cycles: Vec<bool>,
     notes: Vec<Note>,
@@ -63,7 +62,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let status = gathered.run.exit_code.unwrap_or(0) as u8;
     let lookup = Lookup { debug_folders: &cli.debug_dir, cache: host.folders.cache.as_deref(), thorough: cli.verbose };
     // A function that is not found still leaves a result worth having.
-    let missed = match present(&cli, &gathered, lookup, stacks, &mut output) {
+    let missed = match present(&cli, &gathered, lookup, host.stdout_is_terminal, &mut output) {
         Err(error) if error.kind != Kind::NoMatch => return Err(error),
         missed => missed,
     };
@@ -87,24 +86,27 @@ fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
         runs: 1,
         ..Run::default()
     };
-    Ok(Gathered { header, samples: Some(samples), cycles: Vec::new(), notes, run })
+    Ok(Gathered { header, samples, cycles: Vec::new(), notes, run })
 }
 
-fn present(cli: &Cli, gathered: &Gathered, lookup: Lookup, with_stacks: bool, output: &mut Output) -> Result<()> {
+fn present(cli: &Cli, gathered: &Gathered, lookup: Lookup, on_terminal: bool, output: &mut Output) -> Result<()> {
     let Gathered { header, samples, cycles, notes, .. } = gathered;
     let mut said = rustc_hash::FxHashSet::default();
     notes.iter().filter(|note| said.insert(&note.message)).try_for_each(|note| output.write(note.clone().into()))?;
-    let Some(samples) = samples else { return Ok(()) };
     let mut events: Vec<_> =
         header.sources.iter().zip(&samples.events).map(|(source, it)| Sampled::new(source, it)).collect();
     events.iter_mut().zip(cycles).for_each(|(event, is_cycles)| event.is_cycles |= is_cycles);
     let report = Report::new(events, samples, Names::resolve(samples, lookup)?);
-    let stacks = with_stacks.then(|| Stacks::new(samples, &report.names));
-    // A program that reads our records may expect every event of the file.
-    let lists_helpers = cli.import.is_some() && output.format() == Format::Json;
-    match &stacks {
-        Some(stacks) if export::is_export(output.format()) => export::write(&report, stacks, output)?,
-        _ => report.write(stacks.as_ref(), lists_helpers, output)?,
+    let format = output.format();
+    let stacks = Stacks::new(samples, &report.names);
+    if export::is_export(format) {
+        export::write(&report, &stacks, output)?;
+    }
+    // A terminal shows a summary of what went to a file.
+    if !(export::is_export(format) || format == Format::PerfData) || (on_terminal && !output.owns_stdout()) {
+        // A program that reads our records may expect every event of the file.
+        let lists_helpers = cli.import.is_some() && format == Format::Json;
+        report.write(&stacks, lists_helpers, output)?;
     }
     let annotated = cli.annotate.as_ref().map_or(Ok(()), |symbol| report.annotate(symbol.as_deref(), output));
     report.caveats().into_iter().try_for_each(|note| output.write(note.into()))?;

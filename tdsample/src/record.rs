@@ -1,4 +1,4 @@
-//! A live run: chooses and opens the events, then sends their records to a collector or into a perf.data.
+//! A live run: chooses and opens the events, then sends their records to a collector, and perhaps into a perf.data.
 
 use crate::{
     Gathered,
@@ -52,8 +52,8 @@ pub fn record(cli: &Cli, input: &Input, wanted: Wanted, host: &mut Host, output:
     let (cycles, header) = (sampler.events().map(is_cycles).collect(), sampler.header.clone());
     let mut progress = Progress::new(host.stderr_is_terminal);
     let samples = match output.format() {
-        Format::PerfData => save(sampler, &mut target, &mut progress, output).map(|()| None)?,
-        _ => Some(collect(sampler, &mut target, &mut progress, wanted)?),
+        Format::PerfData => save(sampler, &mut target, &mut progress, output)?,
+        _ => collect(sampler, &mut target, &mut progress, wanted, None)?,
     };
     let run = finish(target, shared::run::describe("tdsample", &catalog, &cli.target));
     Ok(Gathered { header, samples, cycles, notes, run })
@@ -64,41 +64,52 @@ fn is_about_any<'a>(note: &Note, mut events: impl Iterator<Item = &'a Event>) ->
     events.any(|event| note.message.contains(&event.name))
 }
 
-/// Another thread does the counting, so that this one is always ready to empty the rings.
-fn collect(sampler: Sampler, target: &mut Target, progress: &mut Progress, wanted: Wanted) -> Result<Samples> {
-    let mut collector = Collector::new(&sampler.header, wanted, Origin::live());
+/// Another thread counts and writes, so that this one is always ready to empty the rings.
+fn collect(
+    sampler: Sampler,
+    target: &mut Target,
+    progress: &mut Progress,
+    wanted: Wanted,
+    mut copy: Option<&mut Writer>,
+) -> Result<Samples> {
+    let (mut collector, for_perf) = (Collector::new(&sampler.header, wanted, Origin::live()), copy.is_some());
     let (sender, rounds) = mpsc::sync_channel::<Vec<u8>>(BACKLOG);
     let count = move || {
         for round in rounds {
+            copy.as_mut().map(|copy| copy.round(&round)).transpose().map_err(cannot_save)?;
             Raw::all(&round).for_each(|raw| collector.push(raw));
             collector.end_round();
         }
-        collector.finish()
+        Ok(collector.finish())
     };
     let stopped = || Error::unmeasurable("the thread that counts the samples has stopped");
-    let counting = thread::Builder::new()
-        .spawn(count)
-        .map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
-    sampler.run(target, false, progress, move |round| sender.send(round).map_err(|_| stopped()))?;
-    counting.join().map_err(|_| stopped())
+    thread::scope(|scope| {
+        let counting = thread::Builder::new().spawn_scoped(scope, count);
+        let counting = counting.map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
+        let ran = sampler.run(target, for_perf, progress, move |round| sender.send(round).map_err(|_| stopped()));
+        counting.join().map_err(|_| stopped())?.and_then(|samples| ran.map(|()| samples))
+    })
 }
 
 /// The format needs a file that can seek, so any other output gets a copy at the end.
-fn save(sampler: Sampler, target: &mut Target, progress: &mut Progress, output: &mut Output) -> Result<()> {
-    let failed = |error| Error::io("cannot write the recording", error);
+fn save(sampler: Sampler, target: &mut Target, progress: &mut Progress, output: &mut Output) -> Result<Samples> {
     let own = output.file().filter(|file| file.metadata().is_ok_and(|about| about.is_file() && about.len() == 0));
     let is_copied = own.is_none();
-    let mut file: File = own.map_or_else(tempfile::tempfile, |file| file.try_clone()).map_err(failed)?;
+    let mut file: File = own.map_or_else(tempfile::tempfile, |file| file.try_clone()).map_err(cannot_save)?;
     // It holds the kernel's addresses, and may hold pieces of stacks. Some file systems have no modes.
     let _ = file.set_permissions(Permissions::from_mode(0o600));
     let header = sampler.header.clone();
-    let mut writer = Writer::new(&file, &header).map_err(failed)?;
-    sampler.run(target, true, progress, |round| writer.round(&round).map_err(failed))?;
-    writer.finish().map_err(failed)?;
+    let mut writer = Writer::new(&file, &header).map_err(cannot_save)?;
+    let samples = collect(sampler, target, progress, Wanted::default(), Some(&mut writer))?;
+    writer.finish().map_err(cannot_save)?;
     if is_copied {
         output.write_raw(|out| file.rewind().and_then(|()| io::copy(&mut file, out)).map(drop))?;
     }
-    Ok(())
+    Ok(samples)
+}
+
+fn cannot_save(error: io::Error) -> Error {
+    Error::io("cannot write the recording", error)
 }
 
 fn finish(target: Target, run: Run) -> Run {

@@ -132,7 +132,9 @@ impl Report<'_> {
         let mut lacks = BTreeMap::<_, Vec<String>>::new();
         for (lack, module) in shares.keys() {
             if *lack != Lack::Lines || !shares.contains_key(&(Lack::Symbols, module.clone())) {
-                lacks.entry(*lack).or_default().push(module.to_string());
+                // Only where the file itself is the trouble does its folder matter.
+                let name = module.rsplit('/').next().filter(|_| matches!(lack, Lack::Symbols | Lack::Lines));
+                lacks.entry(*lack).or_default().push(name.unwrap_or(module).to_owned());
             }
         }
         lacks
@@ -162,9 +164,11 @@ fn explain(lack: Lack, modules: &str) -> Note {
             format!("Functions of {modules} are given by address: their names were stripped."),
             debug_files,
         ),
-        Lack::Lines => {
-            ("no-lines", format!("There are no source lines for {modules}: it has no debug information."), debug_files)
-        }
+        Lack::Lines => (
+            "no-lines",
+            format!("There are no source lines for {modules}, for lack of debug information."),
+            debug_files,
+        ),
         Lack::KernelSymbols => (
             "no-kernel-symbols",
             "The kernel's functions have no names: it hides their addresses, or another kernel was sampled.".into(),

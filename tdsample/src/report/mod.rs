@@ -61,12 +61,12 @@ impl<'a> Report<'a> {
     }
 
     /// Each event's profile, with its hotspots and stacks after it.
-    pub fn write(&self, stacks: Option<&Stacks>, with_helpers: bool, output: &mut Output) -> Result<()> {
+    pub fn write(&self, stacks: &Stacks, with_helpers: bool, output: &mut Output) -> Result<()> {
         for (event, lost) in self.events.iter().zip(self.lost()).filter(|(event, _)| with_helpers || !event.is_helper())
         {
             output.write(self.profile(event, lost).into())?;
             self.hotspots(event).try_for_each(|hotspot| output.write(hotspot.into()))?;
-            stacks.iter().flat_map(|stacks| stacks.records(event)).try_for_each(|stack| output.write(stack.into()))?;
+            stacks.records(event).try_for_each(|stack| output.write(stack.into()))?;
         }
         self.cachelines().try_for_each(|line| output.write(line.into()))
     }

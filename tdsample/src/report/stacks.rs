@@ -27,8 +27,8 @@ impl<'a> Stacks<'a> {
             let inlined = resolved.place(site).frames.iter().rev().filter_map(|frame| frame.inlined.as_deref());
             [resolved.function(resolved.function_of(site)).name.as_str()].into_iter().chain(inlined)
         };
-        let by_site: Vec<Vec<_>> =
-            (0..samples.spaces.sites.len() as SiteId).map(|site| frames_of(site).map(&mut intern).collect()).collect();
+        let sites = if samples.tree.nodes.is_empty() { 0 } else { samples.spaces.sites.len() as SiteId };
+        let by_site: Vec<Vec<_>> = (0..sites).map(|site| frames_of(site).map(&mut intern).collect()).collect();
         let (mut tree, mut named) = (Tree::default(), Vec::with_capacity(samples.tree.nodes.len()));
         for &(parent, site) in &samples.tree.nodes {
             let base = named.get(parent as usize).copied().unwrap_or(Tree::ROOT);

@@ -193,6 +193,11 @@ impl Root {
         Some(Self { folder: File::open(format!("/proc/{pid}/root")).ok()?, inner_pid: inner.unwrap_or(pid) })
     }
 
+    /// Also where that folder is a mount of its own, which would go with the namespace.
+    pub fn enter(self, folder: &str) -> Option<Self> {
+        Some(Self { folder: File::open(self.join(Path::new(folder))).ok()?, ..self })
+    }
+
     pub fn join(&self, path: &Path) -> PathBuf {
         Path::new(&format!("/proc/self/fd/{}", self.folder.as_raw_fd())).join(path.strip_prefix("/").unwrap_or(path))
     }

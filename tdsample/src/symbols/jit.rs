@@ -7,13 +7,20 @@ use super::{
 use std::{
     io::{BufRead, BufReader},
     ops::Range,
-    path::PathBuf,
+    path::{Path, PathBuf},
     rc::Rc,
 };
 
+pub const FOLDER: &str = "/tmp";
+
+pub fn map_name(pid: u32) -> PathBuf {
+    format!("perf-{pid}.map").into()
+}
+
 pub struct JitCode {
     pub pid: u32,
-    pub root: Option<Root>,
+    /// `FOLDER`, as a process in another namespace sees it.
+    pub folder: Option<Root>,
     /// It was recorded on this machine.
     pub here: bool,
 }
@@ -21,9 +28,9 @@ pub struct JitCode {
 impl JitCode {
     /// `addresses` are in order. Where the map has several names for one, the last holds.
     pub(super) fn name_all(&self, addresses: &[u64], named: &mut Named) {
-        let map = |pid| PathBuf::from(format!("/tmp/perf-{pid}.map"));
-        let inside = self.root.as_ref().map(|root| root.join(&map(root.inner_pid)));
-        let file = inside.into_iter().chain(self.here.then(|| map(self.pid))).find_map(|path| open_regular(&path).ok());
+        let inside = self.folder.as_ref().map(|folder| folder.join(&map_name(folder.inner_pid)));
+        let ours = self.here.then(|| Path::new(FOLDER).join(map_name(self.pid)));
+        let file = inside.into_iter().chain(ours).find_map(|path| open_regular(&path).ok());
         let mut found = vec![None; addresses.len()];
         for line in file.into_iter().flat_map(|(file, _)| BufReader::new(file).split(b'\n').map_while(Result::ok)) {
             let line = String::from_utf8_lossy(&line);

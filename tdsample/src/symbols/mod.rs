@@ -121,14 +121,14 @@ impl Named {
 
 impl Code {
     pub fn generated(pid: u32, root: Option<Root>, here: bool) -> Self {
-        Self::Jit(JitCode { pid, root, here })
+        Self::Jit(JitCode { pid, folder: root.and_then(|root| root.enter(jit::FOLDER)), here })
     }
 
     pub fn name(&self) -> Cow<'_, str> {
         match self {
             Self::Binary(binary) => binary.path.to_string_lossy(),
             Self::Kernel(_) => "[kernel.kallsyms]".into(),
-            Self::Jit(jit) => format!("/tmp/perf-{}.map", jit.pid).into(),
+            Self::Jit(jit) => Path::new(jit::FOLDER).join(jit::map_name(jit.pid)).display().to_string().into(),
             Self::Unknown => "[unknown]".into(),
         }
     }

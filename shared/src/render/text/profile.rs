@@ -36,7 +36,7 @@ const ALL: Detail =
     Detail { functions: usize::MAX, functions_with_lines: usize::MAX, lines: usize::MAX, least_share: 0.0 };
 
 pub fn show(page: &mut Page, report: &Report, view: View) {
-    let is_compared = report.profiles.iter().any(has_cycles);
+    let mut is_compared = false;
     for sampled in &report.profiles {
         let profile = &sampled.profile;
         let hybrid =
@@ -51,6 +51,7 @@ pub fn show(page: &mut Page, report: &Report, view: View) {
             false if is_compared && !has_cycles(sampled) => BRIEF,
             false => USUAL,
         };
+        is_compared |= has_cycles(sampled);
         functions(page, sampled, detail);
         stacks(page, &sampled.stacks[..sampled.stacks.len().min(detail.functions_with_lines)]);
         sampled.annotations.iter().for_each(|code| annotation::show(page, code, view));
@@ -163,7 +164,8 @@ fn source_line(page: &mut Page, line: &SourceLine, columns: Columns) {
     let caller = caller.map(|caller| format!("← {}", clip(file_name(caller), 24))).unwrap_or_default();
     let room =
         page.width.saturating_sub(display_width(&lead) + display_width(&caller) + usize::from(!caller.is_empty()));
-    let text = line.text.as_deref().or(line.inlined.as_deref()).filter(|_| room > 1).unwrap_or_default();
+    let text = line.text.clone().or_else(|| Some(shorten(line.inlined.as_ref()?, room)));
+    let text = text.as_deref().filter(|_| room > 1).unwrap_or_default();
     page.line(format!(
         "{lead}{}{}",
         paint(PLAIN, clip(text, room) + if text.is_empty() { "" } else { " " }),

@@ -83,7 +83,7 @@ fn a_failure_at_any_call_gives_a_result_or_its_cause() {
             let output = sample_on(Failing { countdown: Arc::new(call.into()), errno });
             match output.status {
                 0 => assert_eq!(output.first("profile").text("event"), "page-faults"),
-                _ => assert!(output.exits(125).stderr.len() > 30),
+                _ => _ = output.exits(125).says("tdsample: "),
             }
         }
     };

@@ -135,3 +135,22 @@ fn a_closed_pipe_is_quiet_and_a_full_disk_is_not() {
         assert_ne!(output.says("No space left").status, 0);
     }
 }
+
+#[test]
+fn a_storm_of_forks_and_a_daemon_neither_lose_samples_nor_hold_us() {
+    let workload =
+        "(setsid sleep 20 >/dev/null 2>&1 & echo $! >daemon); for i in $(seq 100); do ./hot plain 0.004 & done; wait";
+    let shell = with_hot(Shell::new());
+    // The daemon can be killed only if it was not waited for.
+    let output = shell.run(&format!("tdsample -- sh -c '{workload}' && kill $(cat daemon)")).ok();
+    assert!(hotspot(&output, "heavy").number("samples") > 500.0, "{output}");
+    assert_eq!(output.first("profile")["lost"], 0);
+}
+
+#[test]
+fn samples_that_are_lost_while_we_are_stopped_are_told_also_of_a_file() {
+    let workload = "sh -c 'kill -STOP $PPID; ./hot buffer 0.5; kill -CONT $PPID; ./hot plain 0.2'";
+    let shell = with_hot(Shell::new());
+    shell.run(&format!("tdsample --call-graph dwarf,65528 -o run.data -- {workload}")).ok().says("samples were lost");
+    assert!(shell.run("tdsample --import run.data").ok().first("profile").number("lost") > 100.0);
+}

@@ -105,6 +105,9 @@ fn a_program_in_another_mount_namespace_is_named() {
     let output = with_hot(Shell::new()).run(&format!("mkdir inner; tdsample -- unshare -m sh -c '{inside}'")).ok();
     assert_three_to_one(&output);
     assert!(output.first("hotspot").text("module").ends_with("inner/app"));
+    let inside = "exec 3<hot; mount -t tmpfs none /tmp && /proc/self/fd/3 jit 0.4";
+    let output = with_hot(Shell::new()).run(&format!("tdsample -- unshare -mpf sh -c '{inside}'")).ok();
+    assert!(output.first("hotspot").text("symbol").starts_with("made "), "{output}");
 }
 
 #[test]
