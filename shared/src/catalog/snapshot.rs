@@ -10,7 +10,7 @@ use std::{fs::File, io::BufReader, path::Path};
 pub fn read(path: &Path) -> Result<Machine> {
     let file = File::open(path).map_err(|error| Error::io(path.display(), error))?;
     let (mut machines, mut pmus) = (Vec::new(), Vec::new());
-    for line in Reader::new(BufReader::new(file), path.display().to_string()) {
+    for line in Reader::new(BufReader::new(file), path.display().to_string()).among_other_lines() {
         match line?.record {
             Record::Machine(machine) => machines.push(machine),
             Record::Pmu(pmu) => pmus.push(pmu),
@@ -19,7 +19,7 @@ pub fn read(path: &Path) -> Result<Machine> {
     }
     let [machine] = <[_; 1]>::try_from(machines).map_err(|machines| {
         Error::usage(format!("{} has {} `machine` records, not one", path.display(), machines.len()))
-            .with_fix("save it on that machine with `pmu-list --pmus > FILE`")
+            .with_fix("save it on that machine with `pmu-list --pmus --json > FILE`")
     })?;
     Machine::from_snapshot(machine, pmus).map_err(|error| error.at(path.display()))
 }

@@ -32,7 +32,9 @@ impl Resolver<'_> {
             };
             texts.retain(|text| seen.insert(text.clone()));
             let listed = match record {
-                Record::Event(event) => Some(self.listed(event, notes)),
+                Record::Event(event) if seen.insert(format!("{}/{}/", event.pmu, event.name)) => {
+                    Some(self.listed(event, notes))
+                }
                 _ => None,
             };
             for result in listed.into_iter().chain(texts.iter().map(|text| self.suggested(text, notes))) {

@@ -13,6 +13,9 @@ use std::{cell::OnceCell, collections::BTreeSet, rc::Rc};
 /// The vendors' metrics refer to one another about 8 deep.
 const NESTING_LIMIT: usize = 32;
 
+/// Of a formula with the metrics that it names written out. The vendors' largest has a few thousand.
+const TERM_LIMIT: usize = 100_000;
+
 #[derive(Debug, Clone)]
 pub(super) enum Input {
     Event(Rc<Event>),
@@ -71,11 +74,12 @@ impl<'a> Binder<'a> {
     }
 
     pub fn formula(&mut self, text: &str) -> Binding {
-        let mut marks = BTreeSet::new();
+        let (mut marks, mut terms) = (BTreeSet::new(), 0);
         let formula = text.parse::<Expr>().map_err(|error| error.message)?.substitute(&mut |name| {
             let bound = self.name(name)?;
             marks.extend(bound.marks);
-            Ok::<_, String>(bound.formula)
+            bound.formula.for_each_name(&mut |_| terms += 1);
+            if terms > TERM_LIMIT { Err(format!("it has more than {TERM_LIMIT} terms")) } else { Ok(bound.formula) }
         })?;
         Ok(Bound { formula, marks })
     }

@@ -1,7 +1,10 @@
 //! Sets of events into few groups: bin packing, where sets that share events also share their counters.
 
 use super::{fit::Board, sheet::EventId};
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
+
+/// Only so many of the latest bins are tried, which keeps the time linear. All of a vendor's metrics need fewer.
+const OPEN_BINS: usize = 128;
 
 /// The events of one group, the leader first.
 pub(super) type Bin = Vec<EventId>;
@@ -82,9 +85,14 @@ impl Packing<'_> {
             }
             placed.push(set);
         }
-        loose.iter().for_each(|&id| self.place(&[id]));
+        let held = BTreeSet::from_iter(self.bins.concat());
+        loose.iter().filter(|id| !held.contains(id)).for_each(|&id| self.place(&[id]));
         self.dissolve(&placed, loose);
         self.bins
+    }
+
+    fn first_open(&self) -> usize {
+        self.bins.len().saturating_sub(OPEN_BINS)
     }
 
     fn place(&mut self, set: &[EventId]) {
@@ -96,7 +104,7 @@ impl Packing<'_> {
     /// Puts a set into the bin to which it adds the least. False if none has room.
     fn join(&mut self, set: &[EventId]) -> bool {
         let mut best: Option<(usize, usize)> = None;
-        for (at, bin) in self.bins.iter().enumerate() {
+        for (at, bin) in self.bins.iter().enumerate().skip(self.first_open()) {
             let added = set.iter().filter(|id| !bin.contains(id));
             let count = added.clone().count();
             if count == 0 {
@@ -114,7 +122,7 @@ impl Packing<'_> {
 
     /// Removes each bin whose contents the others can take.
     fn dissolve(&mut self, sets: &[Bin], loose: &[EventId]) {
-        for at in (self.fixed..self.bins.len()).rev() {
+        for at in (self.fixed.max(self.first_open())..self.bins.len()).rev() {
             let mut rest = self.clone();
             let bin = rest.bins.remove(at);
             let mut inside = sets.iter().filter(|set| holds(&bin, set));

@@ -137,11 +137,11 @@ impl<'c> Board<'c> {
     /// fixed counter if one is free and else the lowest, and never goes back.
     fn assign<'a>(&self, held: &[Need], ids: impl IntoIterator<Item = &'a EventId>) -> Result<u64, Shortage> {
         let needs = held.iter().chain(ids.into_iter().map(|&id| &self.needs[id]));
-        let (mut queue, mut queued) = ([(0u64, false); MOST_EVENTS], 0);
+        let (mut queue, mut queued) = ([(0u64, 0u8, false); MOST_EVENTS], 0);
         let mut values: Vec<(usize, u64)> = Vec::new();
         for need in needs {
             let Some(counters) = need.counters else { continue };
-            *queue.get_mut(queued).ok_or(Shortage::Counters)? = (counters, need.pair);
+            *queue.get_mut(queued).ok_or(Shortage::Counters)? = (counters, counters.count_ones() as u8, need.pair);
             queued += 1;
             if let Some((register, value)) = need.register.filter(|claim| !values.contains(claim)) {
                 values.push((register, value));
@@ -151,8 +151,8 @@ impl<'c> Board<'c> {
                 }
             }
         }
-        queue[..queued].sort_by_key(|(counters, _)| counters.count_ones());
-        queue[..queued].iter().try_fold(0u64, |used, &(counters, pair)| {
+        queue[..queued].sort_by_key(|&(_, choices, _)| choices);
+        queue[..queued].iter().try_fold(0u64, |used, &(counters, _, pair)| {
             let free = counters & !used & if pair { !(used >> 1) } else { u64::MAX };
             let best = if free & !GENERAL == 0 { free } else { free & !GENERAL };
             let lowest = 1u64.checked_shl(best.trailing_zeros()).ok_or(Shortage::Counters)?;

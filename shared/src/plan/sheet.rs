@@ -7,14 +7,18 @@ use super::{
     select::{parent_of, position},
 };
 use crate::{
-    Result,
+    Error, Result,
     catalog::{Catalog, Model, SOFTWARE},
     event::{Event, Identity, Privilege, Request},
     formula::{Expr, Op},
+    machine::Pmu,
     record::{self, Mark, Note},
 };
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeSet, convert::Infallible};
+
+/// Three times what the largest catalog has for one CPU.
+const EVENT_LIMIT: usize = 20_000;
 
 /// An index into `Sheet::events`.
 pub type EventId = usize;
@@ -111,9 +115,16 @@ impl Sheet {
     ) -> Result<Self> {
         let mut sheet = Self::default();
         requests.iter().for_each(|request| sheet.ask(request));
+        if sheet.events.len() > EVENT_LIMIT {
+            return Err(Error::usage(format!(
+                "{} events are more than the limit of {EVENT_LIMIT}",
+                sheet.events.len()
+            )));
+        }
         let cores = catalog.machine.cores();
-        let core_events = sheet.events.iter().filter(|event| cores.iter().any(|core| core.name == event.pmu)).count();
-        if selection.is_empty() && (core_events < 2 || matches!(conditions.supply, Supply::Machine { .. })) {
+        let has_ratio = |core: &&Pmu| sheet.events.iter().filter(|event| event.pmu == core.name).count() > 1;
+        if selection.is_empty() && (!cores.iter().any(has_ratio) || matches!(conditions.supply, Supply::Machine { .. }))
+        {
             return Ok(sheet);
         }
         let pmus = if conditions.software { vec![SOFTWARE] } else { cores.iter().map(|core| &*core.name).collect() };

@@ -191,6 +191,77 @@ fn files_saved_on_windows_load_alike() {
 }
 
 #[test]
+fn a_snapshot_is_read_as_people_save_it() {
+    let shell = intel();
+    let (clean, saved) = (list(&shell, "").ok().stdout, shell.read("machine.jsonl"));
+    let records = Vec::from_iter(saved.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    for text in [
+        format!("\u{feff}{}", saved.replace('\n', "\r\n\r\n")),
+        format!("Welcome to server\n$ pmu-list --pmus\n```\n{saved}```\n"),
+        serde_json::to_string_pretty(&records).unwrap(),
+        String::from_iter(records.iter().rev().map(|record| format!("{record:#}\n"))),
+    ] {
+        shell.write("machine.jsonl", text);
+        assert_eq!(list(&shell, "").ok().stdout, clean);
+    }
+    shell.write("machine.jsonl", &saved[..saved.len() - 20]);
+    list(&shell, "").exits(2).says("machine.jsonl, line 4");
+    shell.write("machine.jsonl", saved.repeat(2));
+    list(&shell, "").exits(2).says("2 `machine` records");
+}
+
+#[test]
+fn a_field_of_any_type_or_size_crashes_nothing() {
+    let shell = intel().env("XDG_CACHE_HOME", "/dev/null");
+    let huge = ["9".repeat(40), "(".repeat(9000), "a + ".repeat(9000) + "a", "\u{e9}:=,/`#".into(), String::new()];
+    let odd = Vec::from_iter(
+        [json!(null), json!(-1), json!(255), json!([[]]), json!({})].into_iter().chain(huge.map(Value::from)),
+    );
+    for (path, whole, list) in [(CORE, core_events(), "Events"), (METRICS, metrics(), "Metrics")] {
+        for (at, entry) in whole[list].as_array().unwrap().iter().enumerate().skip(1).take(2) {
+            for field in entry.as_object().unwrap().keys() {
+                // All at once, in copies of the entry.
+                let mut damaged = whole.clone();
+                for value in &odd {
+                    let mut copy = entry.clone();
+                    copy[field] = value.clone();
+                    damaged[list].as_array_mut().unwrap().insert(at, copy);
+                }
+                shell.write(path, damaged.to_string());
+                let listed = shell.run("pmu-list --machine machine.jsonl --metrics >metrics.jsonl").ok();
+                let planned = shell.run("evgen --machine machine.jsonl <metrics.jsonl");
+                assert!([0, 2].contains(&planned.status), "{field}{listed}{planned}");
+            }
+        }
+        shell.write(path, whole.to_string());
+    }
+}
+
+#[test]
+fn metrics_that_double_at_each_step_are_refused() {
+    let shell = Shell::new().env("TDTOOLS_CATALOG", "catalog");
+    snapshot(&shell, "AuthenticAMD-99-1-0", "cpu", json!({}));
+    shell.write("catalog/linux-pmu-events/x86/mapfile.csv", "AuthenticAMD-99-1,v1,toy,core\n");
+    let metric = |at| json!({"MetricName": format!("m{at}"), "MetricExpr": format!("m{0} + m{0}", at + 1)});
+    let last = [json!({"MetricName": "m30", "MetricExpr": "toy"}), json!({"EventName": "toy", "EventCode": "1"})];
+    shell.write(
+        "catalog/linux-pmu-events/x86/toy/all.json",
+        Value::from_iter((0..30).map(metric).chain(last)).to_string(),
+    );
+    shell.run("evgen --machine machine.jsonl -M m0").exits(125).says("more than 100000 terms");
+}
+
+#[test]
+fn the_home_folder_may_be_missing_or_read_only() {
+    let shell = intel().unprivileged();
+    let names = "pmu-list --machine machine.jsonl toy.remote";
+    for setting in ["chmod a-w home;", "HOME=/no/such/folder", "HOME=", "env -u HOME", "HOME=machine.jsonl"] {
+        let output = shell.run(&format!("{setting} {names}")).ok();
+        assert!(output.column("event", "name") == ["TOY.REMOTE"] && output.stderr.is_empty(), "{setting}{output}");
+    }
+}
+
+#[test]
 fn a_folder_that_is_no_catalog_is_named() {
     let shell = intel().env("TDTOOLS_CATALOG", "nowhere");
     assert!(list(&shell, "").ok().note("bad-catalog").text("message").contains("nowhere"));

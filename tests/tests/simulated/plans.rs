@@ -125,6 +125,16 @@ fn every_level_of_the_vendors_trees_is_planned() {
 }
 
 #[test]
+fn thousands_of_events_are_packed_tightly_and_too_many_are_refused() {
+    let list = |count: u32| {
+        Vec::from_iter((0..count).map(|nth| format!("r{:x}c4", (nth / 256) << 16 | (nth % 256)))).join(",")
+    };
+    let host = Sim::with(&SAPPHIRE_RAPIDS, Settings { watchdog: false, ..Settings::default() }).host();
+    assert_eq!(host.run(evgen::run, &[&list(1200)]).ok().all("group").len(), 1200 / 8);
+    host.run(evgen::run, &[&list(20_001)]).exits(2).says("limit of 20000");
+}
+
+#[test]
 fn a_formula_stays_together_where_it_fits_and_is_marked_where_not() {
     let split = |chip| {
         let sim = Sim::new(chip);

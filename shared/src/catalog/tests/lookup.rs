@@ -117,9 +117,9 @@ fn a_node_is_found_by_any_of_its_names() {
 fn counters_follow_smt_and_sysfs() {
     let general = |smt, guest| altered("skx", |m, _| (m.smt, m.guest) = (smt, guest)).counters("cpu").general;
     assert_eq!([general(true, false), general(false, false), general(false, true)], [4, 8, 4]);
-    let host = named("icx").counters("cpu");
+    let host = named("icx").counters("cpu").clone();
     assert_eq!((host.slots, host.slot_metrics), (Some(0x400), vec![0x8000, 0x8100, 0x8200, 0x8300]));
-    let guest = altered("spr", |_, pmus| core(pmus).events.clear()).counters("cpu");
+    let guest = altered("spr", |_, pmus| core(pmus).events.clear()).counters("cpu").clone();
     assert_eq!((guest.slots, guest.slot_metrics.len()), (None, 0));
     assert!(guest.rules.iter().all(|rule| rule.first != 0x400));
     let zen = named("zen4");
