@@ -8,10 +8,10 @@ use shared::{
 use std::time::Duration;
 
 /// The interest of the children of the nodes on a leading trail, of those on a lesser one, and of all the rest.
-/// Some time for the rest means that a branch which takes the lead later is known from the start.
+/// The deck leaves every turn some time, so a branch that takes the lead later is known from the start.
 const LEADING: f64 = 1.0;
-const LESSER: f64 = 0.4;
-const REST: f64 = 0.15;
+const LESSER: f64 = 0.2;
+const REST: f64 = 0.0;
 
 /// A live target is watched for at least this long, and without `--timeout` for at most this long.
 const SHORTEST: Duration = Duration::from_secs(2);

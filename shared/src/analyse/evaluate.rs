@@ -9,6 +9,10 @@ use crate::{
 
 /// How far outside 0 to 100% the vendors' approximations take a node, in points.
 const FORMULA_SLACK: f64 = 5.0;
+/// A count, or a metric outside the tree, matters as much as a node of this many percent.
+const TYPICAL_NODE: f64 = 30.0;
+/// The relative change of an event by which a formula's slope is found.
+const NUDGE: f64 = 0.05;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Estimate {
@@ -52,6 +56,28 @@ impl<'a> Evaluation<'a> {
         let deviations = totals().map(|total| total.deviations.len()).max().filter(|_| is_known).unwrap_or(0);
         let moved = |nth| formula.evaluate(&|term| self.totals.term(*term, Some(nth)).unwrap_or(f64::NAN)) - value;
         Estimate { value: Some(value), error: half_width((0..deviations).map(moved), self.degrees_of_freedom) }
+    }
+
+    /// By event: how much its error adds to those of the rows, each of which counts by its `interest`.
+    pub fn influence(&self, interest: &[f64]) -> Vec<f64> {
+        let mut influence = vec![0.0; self.sheet.events.len()];
+        for ((row, estimate), interest) in self.sheet.rows.iter().zip(&self.rows).zip(interest) {
+            let (Ok(formula), Some(value)) = (&row.formula, estimate.value) else { continue };
+            let points = if row.path.is_empty() { TYPICAL_NODE / value } else { 1.0 };
+            let slope = |id: EventId| {
+                let factor = |term: &Term| if *term == Term::Event(id) { 1.0 + NUDGE } else { 1.0 };
+                let nudged = formula.evaluate(&|term| factor(term) * self.totals.term(*term, None).unwrap_or(f64::NAN));
+                Some((id, ((nudged - value) * points / NUDGE).abs())).filter(|(_, slope)| slope.is_normal())
+            };
+            let is_partial = |id: &EventId| self.totals.event(*id).is_some_and(|total| total.coverage < 1.0);
+            let slopes = Vec::from_iter(row.events.iter().copied().filter(is_partial).filter_map(slope));
+            let squares: f64 = slopes.iter().map(|(_, slope)| slope * slope).sum();
+            // A formula that has gone wild must not take all the time.
+            let error = squares.sqrt().min(100.0);
+            slopes.iter().for_each(|&(id, slope)| influence[id] += interest * error * slope * slope / squares);
+        }
+        self.sheet.asked.iter().for_each(|asked| influence[asked.id] += TYPICAL_NODE);
+        influence
     }
 
     pub fn is_over_threshold(&self, row: usize) -> bool {

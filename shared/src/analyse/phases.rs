@@ -1,7 +1,9 @@
 //! Tells a program's phases apart by the events that are counted all the time.
 
-/// Signatures that differ by less than this share of their sum are one phase.
-const SAME_PHASE: f64 = 0.14;
+/// Signatures in which no two rates differ by this share of their sum are one phase.
+const SAME_PHASE: f64 = 0.17;
+/// A rate below this share of all the rates is mostly noise and rounding, and counts for less.
+const SMALL_RATE: f64 = 0.03;
 
 /// The rates of those events in a phase.
 #[derive(Debug, Clone, Default)]
@@ -18,11 +20,10 @@ impl Signature {
         self.rates.extend(counts.iter().map(|count| count / work.max(1.0)));
     }
 
-    /// From 0, for the same rates, to 1.
+    /// The greatest relative difference of a rate, from 0 to 1.
     pub fn distance(&self, other: &Self) -> f64 {
-        let pairs = self.rates.iter().zip(&other.rates);
-        let (apart, sum) = pairs.fold((0.0, 0.0), |(apart, sum), (a, b)| (apart + (a - b).abs(), sum + a + b));
-        if sum > 0.0 { apart / sum } else { 0.0 }
+        let floor = SMALL_RATE * self.rates.iter().chain(&other.rates).sum::<f64>() + f64::MIN_POSITIVE;
+        self.rates.iter().zip(&other.rates).map(|(a, b)| (a - b).abs() / (a + b + floor)).fold(0.0, f64::max)
     }
 
     pub fn is_like(&self, other: &Self) -> bool {

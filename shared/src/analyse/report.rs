@@ -104,15 +104,9 @@ impl<'a> Analysis<'a> {
         roles.into_iter().find(|&(role, id)| is(role, id)).map(|(role, _)| role)
     }
 
-    /// The time that a scope spent on a PMU, where that is known.
-    fn present_s(&self, pmu: &str, totals: &Totals) -> Option<f64> {
-        let on_pmu = self.sheet.events.iter().zip(&totals.events).filter(|(event, _)| event.pmu == pmu);
-        on_pmu.filter_map(|(_, total)| total.as_ref()?.present_s).reduce(f64::max)
-    }
-
     /// False for the type of core that a program never ran on.
     fn was_used(&self, pmu: &str, totals: &Totals) -> bool {
-        !self.catalog.machine.is_hybrid() || self.present_s(pmu, totals) != Some(0.0)
+        !self.catalog.machine.is_hybrid() || totals.present_s(self.sheet, pmu) != Some(0.0)
     }
 
     fn why_uncounted(&self, totals: &Totals, id: EventId) -> String {
@@ -143,7 +137,7 @@ impl<'a> Analysis<'a> {
             return;
         }
         let time_on =
-            |pmu: &str| self.present_s(pmu, totals).or_else(|| evaluation.whole(pmu, "cycles")).unwrap_or(0.0);
+            |pmu: &str| totals.present_s(self.sheet, pmu).or_else(|| evaluation.whole(pmu, "cycles")).unwrap_or(0.0);
         let time: f64 = pmus.iter().map(|pmu| time_on(pmu)).sum();
         pmus.sort_by(|a, b| time_on(b).total_cmp(&time_on(a)));
         let mut findings = Vec::new();

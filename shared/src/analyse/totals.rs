@@ -1,6 +1,6 @@
 //! What is known of the events in one scope, which is all that the formulas see.
 
-use crate::plan::sheet::Term;
+use crate::plan::sheet::{Sheet, Term};
 
 /// What is known of one event in one scope.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -51,6 +51,12 @@ impl Total {
 impl Totals {
     pub fn event(&self, id: usize) -> Option<&Total> {
         self.events.get(id)?.as_ref()
+    }
+
+    /// The time that the scope spent on a PMU, where that is known.
+    pub fn present_s(&self, sheet: &Sheet, pmu: &str) -> Option<f64> {
+        let on_pmu = sheet.events.iter().zip(&self.events).filter(|(event, _)| event.pmu == pmu);
+        on_pmu.filter_map(|(_, total)| total.as_ref()?.present_s).reduce(f64::max)
     }
 
     /// A formula's term, moved by one of its deviations.

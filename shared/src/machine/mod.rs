@@ -1,6 +1,7 @@
 //! The machine, from /proc and sysfs or from a snapshot. Each file is read when it is first needed.
 
 mod cpus;
+pub mod fleet;
 mod pmu;
 
 pub use cpus::{format_cpu_list, parse_cpu_list};

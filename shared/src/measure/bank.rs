@@ -243,31 +243,12 @@ impl Bank {
         }
     }
 
-    /// Gives each turn time in proportion to the greatest interest, which must be positive, among its events.
-    pub fn favour(&mut self, interest: &[f64]) {
-        if self.turn.is_none() {
-            return;
+    /// Gives more time to the turns whose events have more `influence` on the errors.
+    pub fn favour(&mut self, influence: &[f64]) {
+        if self.turn.is_some() {
+            let events = |turn: &Vec<Group>| turn.iter().flat_map(|group| group.events.clone()).collect();
+            self.weights = self.deck.favour(&Vec::from_iter(self.plan.turns.iter().map(events)), influence);
         }
-        let events = |turn: &'_ Vec<Group>| turn.iter().flat_map(|group| group.events.clone()).collect::<Vec<_>>();
-        let turns: Vec<_> = self.plan.turns.iter().map(events).collect();
-        self.deck.set_shares(
-            turns
-                .iter()
-                .map(|events| events.iter().map(|&id| interest[id]).fold(f64::MIN_POSITIVE, f64::max))
-                .collect(),
-        );
-        let mut shares = vec![0.0; interest.len()];
-        for (events, share) in turns.iter().zip(self.deck.shares()) {
-            events.iter().for_each(|&id| shares[id] += share);
-        }
-        // Relative to an even deck, under which the slices before this call were weighed 1.
-        let mean = self.deck.shares().iter().sum::<f64>() / turns.len() as f64;
-        let copies = |id| turns.iter().filter(|events| events.contains(&id)).count() as f64;
-        self.weights = shares
-            .iter()
-            .enumerate()
-            .map(|(id, &share)| if share > 0.0 { mean * copies(id) / share } else { 1.0 })
-            .collect();
     }
 
     /// Ends a slice on each lane and, with `advance`, begins the next turn.

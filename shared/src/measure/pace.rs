@@ -1,10 +1,10 @@
 //! How long a slice lasts, from what a step between slices is measured to cost.
 
-use rustix::time::{ClockId, clock_gettime};
+use crate::target::own_cpu_time;
 use std::time::Duration;
 
 /// A slice lasts this many times the cost of a switch. The workload bears less than half of that cost.
-const SWITCH_BUDGET: u32 = 60;
+const SWITCH_BUDGET: u32 = 50;
 /// The same where groups are only read, which serves the error bars and not the values.
 const READ_BUDGET: u32 = 250;
 const SHORTEST: Duration = Duration::from_millis(1);
@@ -16,7 +16,7 @@ const LONGEST_ROUND: Duration = Duration::from_millis(400);
 const FIRST_GUESS_PER_PLACE: Duration = Duration::from_micros(10);
 
 pub struct Pace {
-    /// The latest costs; their median ignores a step that was interrupted, or did other work.
+    /// The latest costs; their lower quartile ignores steps that were interrupted, or did other work.
     costs: [Duration; 9],
     steps: usize,
     cpu_time: Duration,
@@ -50,10 +50,6 @@ impl Pace {
     fn slice(&self, budget: u32) -> Duration {
         let mut costs = self.costs;
         costs.sort_unstable();
-        (costs[costs.len() / 2] * budget).clamp(SHORTEST, LONGEST)
+        (costs[costs.len() / 4] * budget).clamp(SHORTEST, LONGEST)
     }
-}
-
-fn own_cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }

@@ -15,6 +15,9 @@ use crate::{
 
 /// Events that need no counter share a group up to this size, which keeps its reading far below the kernel's limit.
 const FREE_GROUP_LIMIT: usize = 128;
+/// An event of more formulas than this, such as a clock, would fill many of our turns if it went with each formula.
+/// The reference group relates it to them instead.
+const COMMON: usize = 10;
 
 /// Events of one PMU that are counted together, the leader first.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -221,7 +224,11 @@ impl Packer<'_> {
     /// Groups, starting from `seeds`, for all that is neither always on nor in a closed group.
     fn fill(&self, always: &[EventId], seeds: Vec<Bin>, closed: &[Bin]) -> Vec<Bin> {
         let rotates = |id: &EventId| self.is_own(*id) && !always.contains(id);
-        let sets = self.sheet.rows.iter().map(|row| Vec::from_iter(row.events.iter().copied().filter(rotates)));
+        let mut uses = vec![0; self.sheet.events.len()];
+        self.sheet.rows.iter().flat_map(|row| &row.events).for_each(|&id| uses[id] += 1);
+        let is_common = |id: &EventId| self.style == Style::Referenced && uses[*id] > COMMON;
+        let sets = self.sheet.rows.iter().map(|row| row.events.iter().copied().filter(rotates).partition(is_common));
+        let sets = sets.flat_map(|(common, own): (Bin, Bin)| [own, common]);
         let sets = sets.filter(|set| set.len() > 1 && !closed.iter().any(|group| bins::holds(group, set)));
         let is_loose = |id: &EventId| rotates(id) && closed.iter().all(|group| !group.contains(id));
         let loose = Vec::from_iter((0..self.sheet.events.len()).filter(is_loose));

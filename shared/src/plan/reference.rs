@@ -4,7 +4,7 @@ use super::{
     bins::{Bin, union},
     fit::Board,
     pack::Packer,
-    sheet::EventId,
+    sheet::{EventId, Term},
 };
 
 /// The fullest reference that leaves room for each of the `whole` groups; empty if none does.
@@ -21,6 +21,7 @@ pub(super) fn choose(packer: &mut Packer, led: &[Bin], whole: &[Bin]) -> Bin {
     };
     let pinned = Vec::from_iter(pinned.into_iter().filter(|&id| !packer.board.needs_slots(id)));
     let with_slots = cheapest(packer, slots, like);
+    let with_slots = with_signs(packer, with_slots, &own, led.is_empty());
     let has_room = |packer: &Packer, reference: &Bin| {
         let beside = |group: &[EventId]| packer.board.fits(&union(reference, group));
         led.iter().chain(whole).all(|group| beside(group)) && own.iter().all(|&id| beside(&[id]))
@@ -53,6 +54,26 @@ fn cheapest(packer: &mut Packer, start: Bin, like: EventId) -> Bin {
         if reference.len() == 1 || packer.is_free(name, &reference) {
             reference = union(&reference, packer.add(name, like).as_slice());
         }
+    }
+    reference
+}
+
+/// Adds the cycles that a tree is made of. Where no topdown events tell phases apart, also adds the main event of
+/// each level 1 node, as far as that leaves most of the general counters to the turns.
+fn with_signs(packer: &Packer, mut reference: Bin, own: &[EventId], lacks_topdown: bool) -> Bin {
+    let cycles = packer.sheet.wholes.iter().filter_map(|whole| whole.cycles).find(|id| own.contains(id));
+    reference = union(&reference, cycles.filter(|_| !reference.is_empty()).as_slice());
+    let spare = packer.board.spare(&reference).filter(|_| lacks_topdown && cycles.is_some()).unwrap_or(0);
+    let top =
+        packer.sheet.rows.iter().filter(|row| row.path.len() == 1 && row.events.iter().any(|id| own.contains(id)));
+    for formula in top.filter_map(|row| row.formula.as_ref().ok()).take(spare.saturating_sub(1) as usize / 3) {
+        let mut terms = Vec::new();
+        formula.for_each_name(&mut |term| terms.push(*term));
+        let new = terms.into_iter().find_map(|term| match term {
+            Term::Event(id) if own.contains(&id) && !reference.contains(&id) => Some(id),
+            _ => None,
+        });
+        reference.extend(new);
     }
     reference
 }

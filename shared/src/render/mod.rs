@@ -22,7 +22,6 @@ mod words;
 pub use file::WholeFile;
 pub use format::{Format, OutputArgs};
 pub use output::Output;
-pub use place::{hostname, rank};
 pub use progress::Progress;
 pub use prometheus::Exposition;
 pub use stage::Stage;

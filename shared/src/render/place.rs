@@ -1,22 +1,14 @@
-//! Which of a fleet's machines and ranks this is, for records and file names.
+//! File names that tell a fleet's machines and ranks apart.
 
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    machine::fleet::{RANK_VARIABLES, hostname, rank},
+};
 use std::{
     ffi::OsString,
     os::unix::ffi::{OsStrExt, OsStringExt},
     path::{Path, PathBuf},
 };
-
-/// An MPI launcher's come first, since one may run within a Slurm task.
-const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
-
-pub fn rank() -> Option<u32> {
-    RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
-}
-
-pub fn hostname() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
 
 /// Replaces `%h`, `%r` and `%%`. Any other `%` stands for itself.
 pub(super) fn expand(pattern: &Path) -> Result<PathBuf> {

@@ -1,6 +1,7 @@
 //! Prometheus's text format: the latest interval, or the whole run.
 
-use super::{Renderer, rank};
+use super::Renderer;
+use crate::machine::fleet::rank;
 use crate::record::{Count, Finding, Mark, Node, Origin, Record, Value, write_number};
 use std::{
     collections::BTreeMap,

@@ -1,6 +1,7 @@
 //! The loop: measure a slice, analyse, and let a policy choose the next groups.
 
 mod accounts;
+mod caveats;
 mod ledger;
 mod policy;
 mod repeat;
@@ -15,6 +16,7 @@ use crate::{
     catalog::Catalog,
     event::Privilege,
     kernel::Kernel,
+    machine::fleet,
     measure::Breakdown,
     plan::sheet::Selection,
     record::{Record, Run},
@@ -80,8 +82,8 @@ pub fn describe(tool: &str, catalog: &Catalog, target: &TargetArgs) -> Run {
         command: target.command.iter().map(|word| word.to_string_lossy().into()).collect(),
         cpu: if machine.cpu_name.is_empty() { &machine.cpuid } else { &machine.cpu_name }.clone(),
         cpuid: machine.cpuid.clone(),
-        host: crate::render::hostname(),
-        rank: crate::render::rank(),
+        host: fleet::hostname(),
+        rank: fleet::rank(),
         runs: 1,
         ..Run::default()
     }

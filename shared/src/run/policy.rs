@@ -1,10 +1,10 @@
 //! How counter time is shared out, and when a run has seen enough.
 
-use crate::{analyse::Evaluation, plan::sheet::Row};
+use crate::analyse::Evaluation;
 use std::time::Duration;
 
 pub trait Policy {
-    /// For each row, how much counter time it deserves, from just above 0 to 1.
+    /// For each row, how much its error matters, from 0 to 1.
     fn interest(&self, evaluation: &Evaluation) -> Vec<f64>;
 
     /// Whether a target that would run on has been watched for long enough.
@@ -17,19 +17,11 @@ pub trait Policy {
     }
 }
 
-/// Measures everything, and the large nodes most: a node's error in points grows with its value.
+/// Measures everything, and the upper levels best.
 pub struct Survey;
-
-const LEAST_INTEREST: f64 = 0.2;
-/// A node of this many percent has full interest.
-const LARGE: f64 = 40.0;
 
 impl Policy for Survey {
     fn interest(&self, evaluation: &Evaluation) -> Vec<f64> {
-        let interest = |(row, estimate): (&Row, &crate::analyse::Estimate)| match estimate.value {
-            Some(percent) if !row.path.is_empty() => (percent.abs() / LARGE).powf(2.0 / 3.0).clamp(LEAST_INTEREST, 1.0),
-            _ => 1.0,
-        };
-        evaluation.sheet.rows.iter().zip(&evaluation.rows).map(interest).collect()
+        evaluation.sheet.rows.iter().map(|row| 1.0 / row.path.len().max(1) as f64).collect()
     }
 }

@@ -3,7 +3,7 @@
 use super::{
     Audience, Job, Policy,
     accounts::{BLOCKED_TIME, SYSTEM_TIME, USER_TIME},
-    describe,
+    caveats, describe,
     ledger::Ledger,
     session::Session,
     setup::Setup,
@@ -11,13 +11,10 @@ use super::{
 use crate::{
     Error, Result,
     analyse::{Analysis, Totals},
-    measure::{Bank, Breakdown},
+    measure::Bank,
     record::{Note, Record, Repeat, Run},
     target::{Control, Outcome, Subject, Target},
 };
-
-/// Reruns whose work differs by more than this share were not alike.
-const ALIKE: f64 = 0.05;
 
 /// Counts the job, and gives the audience every record, the `run` last. Returns the exit status.
 pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) -> Result<u8> {
@@ -57,8 +54,9 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
     run.elapsed_s = Some(run.repeats.iter().map(|times| times.elapsed_s).sum::<f64>() / run.repeats.len() as f64);
     (run.exit_code, run.interrupted) = (outcome.exit_code, outcome.interrupted.is_some());
 
+    notes.extend(caveats::mostly_waiting(job, &setup, &run));
+    notes.extend(results.first().and_then(|totals| caveats::late_threads(job, &setup, &run, totals)));
     let has_values = report(&analysis, results, audience)?;
-    notes.extend(waiting_note(job, &setup, &run));
     notes.dedup();
     if outcome.status() == 0 && !has_values {
         let causes: Vec<_> = notes.iter().map(|note| format!(" {}", note.message)).collect();
@@ -99,7 +97,7 @@ impl Runner<'_, '_> {
             }
         }
         ledger.runs = times.len() as u32;
-        self.notes.extend(likeness_note(&work, &times));
+        self.notes.extend(caveats::unlike_runs(&work, &times));
         let mean =
             |of: fn(&Repeat) -> Option<f64>| Some(times.iter().map(of).sum::<Option<f64>>()? / times.len() as f64);
         let elapsed_s = mean(|once| Some(once.elapsed_s)).unwrap_or(0.0);
@@ -166,38 +164,4 @@ fn report(analysis: &Analysis, results: Vec<Vec<Totals>>, audience: &mut dyn Aud
         analysis.report(&runs, &mut records);
         records.drain(..).try_for_each(|record: Record| audience.record(record))?;
     }
-}
-
-/// `instructions` is the running sum after each rerun.
-fn likeness_note(instructions: &[Option<f64>], times: &[Repeat]) -> Option<Note> {
-    let sums = [Some(0.0)].iter().chain(instructions).copied().collect::<Option<Vec<_>>>();
-    let (measure, amounts): (_, Vec<_>) = match sums {
-        Some(sums) => ("instructions", sums.windows(2).map(|pair| pair[1] - pair[0]).collect()),
-        None => ("time", times.iter().map(|once| once.elapsed_s).collect()),
-    };
-    let spread =
-        amounts.iter().copied().fold(0.0, f64::max) / amounts.iter().copied().fold(f64::INFINITY, f64::min) - 1.0;
-    let message = format!(
-        "The {} runs differ by {:.0}% in {measure}, so nodes that combine them may be off by as much.",
-        amounts.len(),
-        100.0 * spread
-    );
-    (spread > ALIKE).then(|| Note::new("runs-differ", message).with_fix("leave out --no-multiplex"))
-}
-
-/// A hardware tree says nothing of the time that a program spends off the CPU.
-fn waiting_note(job: &Job, setup: &Setup, run: &Run) -> Option<Note> {
-    let times = run.repeats.first().filter(|times| times.elapsed_s > 0.05)?;
-    let share = (times.user_s? + times.system_s?) / times.elapsed_s;
-    let is_tasks = run.target.is_none() || !job.target.pid.is_empty() || !job.target.tid.is_empty();
-    let message = format!(
-        "The program was on a CPU for {:.0}% of the time, and the tree describes only that part.",
-        100.0 * share
-    );
-    let applies = is_tasks
-        && share < 0.5
-        && !setup.software
-        && setup.sheet.has_tree()
-        && job.wanted.breakdown != Breakdown::Thread;
-    applies.then(|| Note::new("mostly-waiting", message).with_fix("--software shows where the rest went"))
 }

@@ -18,6 +18,8 @@ const SLOW_READ: Duration = Duration::from_secs(1);
 /// Reviews come often while the first results take shape, and seldom later.
 const FIRST_REVIEW: Duration = Duration::from_millis(60);
 const REVIEW_EVERY: Duration = Duration::from_millis(400);
+/// A shorter interval needs even turns, to see all of them.
+const FAVOURING_INTERVAL: Duration = Duration::from_secs(1);
 const RESCAN_EVERY: Duration = Duration::from_millis(10);
 /// A chore is not done again until this many times its cost has passed.
 const CHORE_BUDGET: u32 = 50;
@@ -257,18 +259,14 @@ impl Running<'_> {
         if Accounts::are_needed(&setup.sheet) || !is_switching {
             self.settle(true);
         }
-        let Session { setup, analysis, banks, whole, policy, audience, .. } = &mut self.session;
+        let Session { job, setup, analysis, banks, whole, policy, audience, .. } = &mut self.session;
         let (sheet, elapsed) = (&setup.sheet, self.started.elapsed());
         let Some(mut totals) = whole.totals(sheet, &setup.plans, true).pop() else { return false };
         totals.duration_s = Some(elapsed.as_secs_f64());
         let evaluation = Evaluation::new(sheet, &totals, 1);
-        if is_switching {
-            let mut interest = vec![0.0; sheet.events.len()];
-            for (row, own) in sheet.rows.iter().zip(policy.interest(&evaluation)) {
-                row.events.iter().for_each(|&id| interest[id] = own.max(interest[id]));
-            }
-            sheet.asked.iter().for_each(|asked| interest[asked.id] = 1.0);
-            banks.iter_mut().for_each(|bank| bank.favour(&interest));
+        if is_switching && job.timing.interval.is_none_or(|length| length >= FAVOURING_INTERVAL) {
+            let influence = evaluation.influence(&policy.interest(&evaluation));
+            banks.iter_mut().for_each(|bank| bank.favour(&influence));
         }
         if wants_progress {
             let mut records = Vec::new();

@@ -17,6 +17,7 @@ pub use args::TargetArgs;
 pub use cgroup::Cgroup;
 pub use control::{Command, Control};
 pub use limit::raise_descriptor_limit;
+pub(crate) use sys::own_cpu_time;
 pub use upstream::await_upstream;
 pub use usage::Usage;
 

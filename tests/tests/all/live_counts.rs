@@ -72,6 +72,13 @@ fn each_thread_has_its_own_count() {
 
 #[test]
 #[ignore = "needs perf_event_open"]
+fn a_note_tells_of_the_work_of_threads_that_were_never_found() {
+    let output = Shell::new().run("tdstat --per-thread -e page-faults -- sh -c 'seq 300 | xargs -n1 /bin/true'").ok();
+    assert!(output.note("missed-threads").text("message").contains("% of the CPU time"));
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
 fn intervals_add_up_to_the_whole() {
     let output = toucher().run("tdstat -I 20 -e page-faults -- sh -c 'sleep 0.1; touch go; ./touch'").ok();
     let intervals: Vec<_> = output.all("count").into_iter().filter(|count| !count["time_s"].is_null()).collect();

@@ -105,7 +105,7 @@ fn each_breakdown_has_perfs_labels_and_the_same_tree() {
     let whole = shell.run("tdstat -l1 -a -- sleep 0.1").ok().node("Bad_Speculation").number("value");
     let cases = [
         ("-a -A", 32, "CPU31"),
-        ("-a --per-core", 16, "S1-D0-C7"),
+        ("-a --per-core", 16, "S1-D1-C7"),
         ("-a --per-socket", 2, "S1"),
         ("-C 2,5 -A", 2, "CPU5"),
     ];

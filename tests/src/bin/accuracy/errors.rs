@@ -4,18 +4,11 @@ use crate::{Cli, mean};
 use std::collections::HashMap;
 use tests::{HARD, Scene, Shell, TrueNode, Values, plain_name};
 
-/// The peers have other formulas or constants for these.
-const OTHER_FORMULAS: [&str; 10] = [
-    "mem_bandwidth",
-    "mem_latency",
-    "lock_latency",
-    "ports_utilized_0",
-    "ports_utilization",
-    "false_sharing",
-    "data_sharing",
-    "contested_accesses",
-    "l2_hit_latency",
-    "l3_hit_latency",
+/// The nodes for which the peers have other formulas or constants.
+const OTHER_FORMULAS: [(&str, &str); 3] = [
+    ("spr", "mem_bandwidth mem_latency lock_latency l2_hit_latency l3_hit_latency contested_accesses data_sharing"),
+    ("icx", "ports_utilized_0 ports_utilization data_sharing"),
+    ("", "false_sharing"),
 ];
 
 type Percents = HashMap<String, f64>;
@@ -26,25 +19,29 @@ pub fn print(cli: &Cli) {
     );
     for machine in cli.machines(&["skx", "icx", "spr", "zen4"]) {
         for workload in ["bursty", "phased"].iter().chain(&HARD) {
-            println!("| {machine} | {workload} | {} |", row(cli, machine, &Scene::new(machine, workload, 2.0)));
+            println!("| {machine} | {workload} | {} |", row(cli, machine, workload));
         }
     }
 }
 
-fn row(cli: &Cli, machine: &str, scene: &Scene) -> String {
-    let mut nodes = scene.nodes();
-    nodes.retain(|node| node.level <= 4 && node.value >= 3.0 && !OTHER_FORMULAS.contains(&&*node.name));
+fn row(cli: &Cli, machine: &str, workload: &str) -> String {
+    let scene = Scene::new(machine, workload, 2.0);
     let (mut ours, mut toplevs, mut perfs) = (Vec::new(), Vec::new(), Vec::new());
     for seed in 1..=cli.seeds {
-        let shell = cli.shell(scene, seed);
+        let shell = cli.shell(&scene, seed).logged();
         let records = shell.run("tdstat -l6 -- spin 2").ok().all("node");
-        for node in &nodes {
+        for node in judged(machine, workload, &shell) {
             let record = node.among(&records).expect("every node has a record");
             ours.push(((record.number("value") - node.value).abs(), record.number("error")));
         }
-        if !cli.alone {
-            toplevs.extend(errors(&nodes, &toplev(&shell)));
-            perfs.extend(errors(&nodes, &perf(&shell, machine)));
+        if seed <= cli.peer_seeds {
+            // A node that a peer leaves out does not count against it.
+            let errors = |values: Percents| {
+                let error = |node: TrueNode| Some((values.get(&node.name)? - node.value).abs());
+                Vec::from_iter(judged(machine, workload, &shell).filter_map(error))
+            };
+            toplevs.extend(errors(toplev(&shell)));
+            perfs.extend(errors(perf(&shell, machine)));
         }
     }
     let cell = |errors: Vec<f64>| if errors.is_empty() { "–".into() } else { format!("{:.2}", mean(errors)) };
@@ -53,9 +50,13 @@ fn row(cli: &Cli, machine: &str, scene: &Scene) -> String {
     format!("{error:.2} | {} | {} | {held:.0}% | {width:.2}", cell(toplevs), cell(perfs))
 }
 
-/// A node that a peer leaves out does not count against it.
-fn errors(nodes: &[TrueNode], values: &Percents) -> Vec<f64> {
-    nodes.iter().filter_map(|node| Some((values.get(&node.name)? - node.value).abs())).collect()
+/// The truth of the last run. Time that a hypervisor steals makes a run longer, and so changes its mix of phases.
+fn judged(machine: &str, workload: &str, shell: &Shell) -> impl Iterator<Item = TrueNode> {
+    let seconds = shell.log("group").iter().map(|group| group.number("enabled") / 1e9).fold(2.0, f64::max);
+    let others = OTHER_FORMULAS.iter().filter(|(family, _)| machine.starts_with(family));
+    let others = Vec::from_iter(others.flat_map(|(_, names)| names.split(' ')));
+    let nodes = Scene::new(machine, workload, seconds).nodes().into_iter();
+    nodes.filter(move |node| node.level <= 4 && node.value >= 3.0 && !others.contains(&&*node.name))
 }
 
 fn toplev(shell: &Shell) -> Percents {

@@ -32,9 +32,9 @@ struct Cli {
     /// Only these simulated machines
     #[arg(long, value_delimiter = ',')]
     machines: Vec<String>,
-    /// Leave out perf and toplev
-    #[arg(long)]
-    alone: bool,
+    /// How many of the seeds perf and toplev get too
+    #[arg(long, default_value_t = 3)]
+    peer_seeds: u32,
     /// Use the tools in this folder
     #[arg(long, value_name = "DIR", default_value = "a new build")]
     tools: PathBuf,

@@ -86,7 +86,7 @@ fn streams_are_written_directly() {
 fn the_name_may_hold_the_host() {
     let shell = Shell::new();
     save(&shell, STORY, "%h-100%%-5%.jsonl").ok();
-    assert_eq!(shell.read(&format!("{}-100%-5%.jsonl", shared::render::hostname())), STORY);
+    assert_eq!(shell.read(&format!("{}-100%-5%.jsonl", shared::machine::fleet::hostname())), STORY);
 }
 
 #[test]
