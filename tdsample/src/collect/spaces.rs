@@ -106,20 +106,24 @@ impl Spaces {
     }
 
     pub fn in_process(&mut self, pid: u32, address: u64) -> SiteId {
-        let Some(process) = self.processes.get(&pid) else { return self.unmapped(address) };
+        self.mapped(pid, address).unwrap_or_else(|| self.unmapped(address))
+    }
+
+    /// None where the process has no code.
+    pub fn mapped(&mut self, pid: u32, address: u64) -> Option<SiteId> {
+        let process = self.processes.get(&pid)?;
         if let Some(&site) = process.known.get(&address) {
-            return site;
+            return Some(site);
         }
-        let found = process.mappings.range(..=address).next_back().filter(|(_, mapping)| address < mapping.end);
-        let site = match found.map(|(_, &mapping)| mapping) {
-            None => return self.unmapped(address),
-            Some(Mapping { module: Some(module), shift, .. }) => Site { module, offset: address.wrapping_add(shift) },
-            Some(Mapping { module: None, .. }) => Site { module: self.modules.generated(pid), offset: address },
+        let (_, &mapping) = process.mappings.range(..=address).next_back().filter(|(_, it)| address < it.end)?;
+        let site = match mapping.module {
+            Some(module) => Site { module, offset: address.wrapping_add(mapping.shift) },
+            None => Site { module: self.modules.generated(pid), offset: address },
         };
         self.modules.hold(site.module);
         let site = self.intern(site);
         self.processes.entry(pid).or_default().known.insert(address, site);
-        site
+        Some(site)
     }
 
     /// An imprecise sample of user mode can land in the kernel.

@@ -74,14 +74,13 @@ impl<U: Unwinder<Module = Module<Vec<u8>>> + Default> Unwind for Walker<U> {
             let address = segments.address_of(site.offset).unwrap_or(site.offset);
             let caller = FrameAddress::from_return_address(address.wrapping_add(1)).filter(|_| depth > 0);
             let frame = caller.unwrap_or(FrameAddress::from_instruction_pointer(address));
-            match unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read_stack) {
-                Ok(Some(returns_to @ 1..)) => id = spaces.in_process(sample.pid, returns_to - 1),
+            let caller = match unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read_stack) {
+                Ok(Some(returns_to @ 1..)) => spaces.mapped(sample.pid, returns_to - 1),
                 Err(framehop::Error::CouldNotReadStack(_)) => return sample.stack_is_cut,
-                _ => break,
-            }
-            if spaces.sites[id as usize].module == super::Modules::UNKNOWN {
-                break;
-            }
+                _ => None,
+            };
+            let Some(caller) = caller else { break };
+            id = caller;
         }
         false
     }

@@ -1,7 +1,7 @@
 //! A sample into its site and its stack.
 
 use super::{
-    Modules, NodeId, Samples, SiteId, Spaces, Tree,
+    NodeId, Samples, SiteId, Spaces, Tree,
     unwind::{Unwind, unwinder_for},
 };
 use crate::decode::{Sample, misc};
@@ -66,14 +66,14 @@ impl Walk {
             let address = if interrupted { entry } else { entry.wrapping_sub(1) };
             let site = match context {
                 _ if interrupted && context == own => continue,
-                KERNEL_CONTEXT if own == KERNEL_CONTEXT => spaces.in_kernel(address),
-                USER_CONTEXT if !user_part_is_better_known => spaces.in_process(sample.pid, address),
+                KERNEL_CONTEXT if own == KERNEL_CONTEXT => Some(spaces.in_kernel(address)),
+                USER_CONTEXT if user_part_is_better_known => continue,
+                USER_CONTEXT if interrupted => Some(spaces.in_process(sample.pid, address)),
+                USER_CONTEXT => spaces.mapped(sample.pid, address),
                 _ => continue,
             };
             // Code without frame pointers leads the kernel's walk into data.
-            if context == USER_CONTEXT && !interrupted && spaces.sites[site as usize].module <= Modules::KERNEL {
-                break;
-            }
+            let Some(site) = site else { break };
             self.frames.push(site);
         }
     }

@@ -30,6 +30,8 @@ use std::{
 const DRAIN_EVERY: Duration = Duration::from_millis(25);
 /// A thread that starts while others are being attached may or may not inherit their events.
 const ATTACH_TRIES: usize = 4;
+/// For all CPUs together.
+const MOST_RING_BYTES: usize = 256 << 20;
 
 pub struct Job<'a> {
     pub kernel: &'a dyn Kernel,
@@ -69,11 +71,13 @@ impl Job<'_> {
 
     /// Enough for the time in which a busy machine may not schedule us.
     fn ring_bytes(&self) -> usize {
-        match self.call_graph {
+        let wanted = match self.call_graph {
             Some(CallGraph::Dwarf { .. }) => 16 * rings::USUAL_BYTES,
-            _ if self.hertz() >= 10_000 => 4 * rings::USUAL_BYTES,
+            Some(CallGraph::FramePointers) if self.hertz() >= 10_000 => 4 * rings::USUAL_BYTES,
             _ => rings::USUAL_BYTES,
-        }
+        };
+        let cpus = self.resolver.catalog.machine.online.len().next_power_of_two();
+        wanted.min(MOST_RING_BYTES / cpus).max(rings::USUAL_BYTES)
     }
 }
 

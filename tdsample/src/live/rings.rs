@@ -54,7 +54,7 @@ impl Rings {
         );
         Ok(Self {
             rings,
-            notes: Vec::from_iter((bytes < USUAL_BYTES).then(|| Note::new("small-ring", message).with_fix(FIX))),
+            notes: Vec::from_iter((bytes < wanted).then(|| Note::new("small-ring", message).with_fix(FIX))),
         })
     }
 

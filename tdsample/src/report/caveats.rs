@@ -43,7 +43,8 @@ impl Report<'_> {
         let first = self.events.iter().find(|it| !it.is_helper()).map_or("", |event| &event.source.name);
         let first_is_silent = self.events.iter().all(|it| it.source.name != first || it.samples.total.samples == 0);
         let more = "Run it for longer, or sample more often with -F or -c.";
-        let scarce = match total {
+        let leading: u64 = self.leading().iter().map(|(_, event)| event.samples.total.samples).sum();
+        let scarce = match leading {
             0 => Some((
                 "no-samples",
                 "There are no samples: the run was too short, its threads were waiting, or the event did not occur."
@@ -53,7 +54,9 @@ impl Report<'_> {
                 "no-samples",
                 format!("{first} has no samples: it did not occur, or less often than its period."),
             )),
-            ..FEW_SAMPLES => Some(("few-samples", format!("There are only {total} samples, so the shares are rough."))),
+            ..FEW_SAMPLES => {
+                Some(("few-samples", format!("{first} has only {leading} samples, so its shares are rough.")))
+            }
             _ => None,
         };
         let wants_data =
