@@ -14,6 +14,8 @@ const MOST_PHASES: usize = 12;
 const DEVIATIONS: usize = 16;
 /// Slices closer than this share their noise, so they count as one visit.
 const VISIT_NS: f64 = 12e6;
+/// The kernel's rotation gives a group the counters for about this long at a time.
+const KERNEL_TURN_NS: f64 = 4e6;
 /// The relative error of a rate that was seen once in a phase, and of one borrowed from another phase.
 const SEEN_ONCE: f64 = 0.2;
 const BORROWED: f64 = 0.7;
@@ -59,7 +61,16 @@ struct Visit {
 struct Cell {
     sum: Sample,
     visits: usize,
+    /// How often the kernel's rotation came to it within those visits.
+    kernel_turns: f64,
     differences: [Sample; DEVIATIONS],
+}
+
+impl Cell {
+    /// Relative, for one that has no differences yet to go by.
+    fn assumed_error(&self) -> f64 {
+        if self.visits < 2 { SEEN_ONCE / self.kernel_turns.max(1.0).sqrt() } else { 0.0 }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -90,7 +101,7 @@ impl Estimator {
         let at = self.place_latest();
         let phase = &mut self.phases[at];
         for part in slice.parts.iter().filter(|part| part.running_ns > 0.0) {
-            phase.observe(part, self.latest.work * part.running_ns / slice.present_ns, slice.weights, &mut self.coin);
+            phase.observe(part, slice, &mut self.coin);
             for (&id, count) in part.events.iter().zip(&part.counts) {
                 let plain = self.plain.entry(id).or_default();
                 plain.count += count;
@@ -139,9 +150,12 @@ impl Estimator {
             for (deviation, difference) in deviations.iter_mut().zip(own.iter().flat_map(|cell| &cell.differences)) {
                 *deviation += scale * (difference.count - rate * difference.work);
             }
-            let guess = own.map_or(BORROWED, |cell| if cell.visits < 2 { SEEN_ONCE } else { 0.0 });
-            let sign = if (id / DEVIATIONS).is_multiple_of(2) { 1.0 } else { -1.0 };
-            deviations[(id + at) % DEVIATIONS] += sign * amount * guess * (1.0 - total.coverage);
+            let guess = own.map_or(BORROWED, Cell::assumed_error) * amount * (1.0 - total.coverage);
+            // Walsh's patterns of signs keep the guesses of different events and phases independent.
+            for (nth, deviation) in deviations.iter_mut().enumerate() {
+                let sign = if ((id + at) & nth).count_ones().is_multiple_of(2) { 1.0 } else { -1.0 };
+                *deviation += sign * guess / (DEVIATIONS as f64).sqrt();
+            }
         }
         let is_plain = is_whole || seen().next().is_none();
         total.value = Some(if is_plain { plain.count * self.plain_scale(plain) } else { value });
@@ -168,7 +182,9 @@ impl Phase {
         self.cells.get(&id).filter(|cell| cell.sum.work > 0.0)
     }
 
-    fn observe(&mut self, part: &Part, work: f64, weights: &[f64], coin: &mut fastrand::Rng) {
+    fn observe(&mut self, part: &Part, slice: &Slice, coin: &mut fastrand::Rng) {
+        let share = part.running_ns / slice.present_ns;
+        let (work, kernel_turns) = (slice.work * share, share * (1.0 - share) * slice.elapsed_ns / KERNEL_TURN_NS);
         if self.visits.len() <= part.group {
             self.visits.resize(part.group + 1, Visit::default());
         }
@@ -178,10 +194,11 @@ impl Phase {
             visit.begin(self.present_ns, coin);
         }
         for (&id, &count) in part.events.iter().zip(&part.counts) {
-            let (cell, weight) = (self.cells.entry(id).or_default(), weights.get(id).copied().unwrap_or(1.0));
+            let (cell, weight) = (self.cells.entry(id).or_default(), slice.weights.get(id).copied().unwrap_or(1.0));
             cell.sum.add(Sample { count, work }, weight);
             cell.differences[visit.deviation].add(Sample { count, work }, weight * visit.sign);
             cell.visits += usize::from(is_new);
+            cell.kernel_turns += kernel_turns;
         }
     }
 
@@ -192,6 +209,7 @@ impl Phase {
             let own = self.cells.entry(id).or_default();
             own.sum.add(cell.sum, 1.0);
             own.visits += cell.visits;
+            own.kernel_turns += cell.kernel_turns;
             own.differences.iter_mut().zip(cell.differences).for_each(|(own, other)| own.add(other, 1.0));
         }
     }
@@ -234,7 +252,14 @@ mod tests {
             let (group, noise) = (round[slice % GROUPS], 1.0 + 0.35 * (random.f64() - 0.5));
             let part =
                 Part { group, events: vec![group], enabled_ns: 1e6, running_ns: 1e6, counts: vec![rate * noise] };
-            estimator.observe(&Slice { present_ns: 1e6, work: 3e6, signs: &[sign], parts: &[&part], weights: &[] });
+            estimator.observe(&Slice {
+                elapsed_ns: 1e6,
+                present_ns: 1e6,
+                work: 3e6,
+                signs: &[sign],
+                parts: &[&part],
+                weights: &[],
+            });
             truth += rate;
         }
         (truth, estimator.total(0))
@@ -262,7 +287,14 @@ mod tests {
         for slice in 0..5000 {
             let part = Part { group: 0, events: vec![0], enabled_ns: 1e6, running_ns: 1e6, counts: vec![7.0] };
             let signs = [1.5f64.powi(slice % 50)];
-            estimator.observe(&Slice { present_ns: 1e6, work: 1e6, signs: &signs, parts: &[&part], weights: &[] });
+            estimator.observe(&Slice {
+                elapsed_ns: 1e6,
+                present_ns: 1e6,
+                work: 1e6,
+                signs: &signs,
+                parts: &[&part],
+                weights: &[],
+            });
         }
         assert_eq!((estimator.phases.len(), estimator.total(0).value), (MOST_PHASES, Some(35_000.0)));
     }

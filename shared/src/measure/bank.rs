@@ -20,6 +20,7 @@ use crate::{
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
+    time::Instant,
 };
 
 /// All that opening takes.
@@ -108,6 +109,7 @@ pub struct Bank {
     /// Its groups start when the command calls exec.
     starts_by_itself: bool,
     is_on: bool,
+    slice_began: Instant,
     /// The threads that had gone, and the CPUs that were offline, when it was opened.
     missed: BTreeSet<String>,
     scratch: Reading,
@@ -138,6 +140,7 @@ impl Bank {
             is_part_time,
             starts_by_itself: opener.on_exec && !pmu.is_some_and(Pmu::is_uncore),
             is_on: false,
+            slice_began: Instant::now(),
             reference,
             turns,
             missed: BTreeSet::new(),
@@ -260,6 +263,8 @@ impl Bank {
             .filter(|_| advance && self.is_on)
             .map(|_| self.deck.draw())
             .filter(|&next| Some(next) != self.turn);
+        let now = Instant::now();
+        let elapsed_ns = (now - std::mem::replace(&mut self.slice_began, now)).as_nanos() as f64;
         let Self { lanes, reference, turns, scratch, trouble, .. } = self;
         for lane in lanes {
             // The ending groups are read last: once they are off, that disturbs nobody.
@@ -280,7 +285,11 @@ impl Bank {
                     (None, [first, ..]) if self.is_core && turns.len() == 1 => (present_ns, &first.counts[..]),
                     _ => (present_ns, &[][..]),
                 };
-            sink(lane.id, &lane.scope, &Slice { present_ns, work, signs, parts: &parts, weights: &self.weights });
+            sink(
+                lane.id,
+                &lane.scope,
+                &Slice { elapsed_ns, present_ns, work, signs, parts: &parts, weights: &self.weights },
+            );
         }
         self.turn = next.or(self.turn);
     }

@@ -5,6 +5,7 @@ use crate::plan::sheet::EventId;
 /// One stretch of time on one lane.
 #[derive(Debug, Clone, Copy)]
 pub struct Slice<'a> {
+    pub elapsed_ns: f64,
     /// The time on this PMU, summed over the lane's threads or CPUs.
     pub present_ns: f64,
     /// What was done in that time: the reference group's slots or cycles, or else just the time.

@@ -15,6 +15,7 @@ use std::{
 
 /// Counters are read at least this often, even if nothing else asks for it.
 const SLOW_READ: Duration = Duration::from_secs(1);
+const FIRST_READ: Duration = Duration::from_millis(50);
 /// Reviews come often while the first results take shape, and seldom later.
 const FIRST_REVIEW: Duration = Duration::from_millis(60);
 const REVIEW_EVERY: Duration = Duration::from_millis(400);
@@ -168,7 +169,9 @@ impl Running<'_> {
         }
         let is_switching = session.banks.iter().any(|bank| bank.own_turns().is_some());
         let is_watching = session.banks.iter().any(|bank| session.is_watched(bank));
-        is_watching.then(|| Instant::now() + self.pace.next_slice(is_switching))
+        // However dear a read is, a short run needs a few for its error bars. Intervals bring their own.
+        let early = if self.interval.is_none() { self.started.elapsed().max(FIRST_READ) } else { Duration::MAX };
+        is_watching.then(|| Instant::now() + self.pace.next_slice(is_switching).min(early))
     }
 
     fn step(&mut self, advance: bool, all_banks: bool) {
