@@ -63,7 +63,8 @@ impl Opener<'_> {
     }
 
     pub fn descriptors(&self, plan: &PmuPlan) -> u64 {
-        let places: usize = self.sites(plan).iter().map(|site| site.places.len()).sum();
+        let places: usize =
+            Self { breakdown: Breakdown::None, ..*self }.sites(plan).iter().map(|site| site.places.len()).sum();
         (places * groups_of(plan).map(|group| group.events.len()).sum::<usize>()) as u64
     }
 

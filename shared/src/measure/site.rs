@@ -33,8 +33,9 @@ impl Scope {
         Self { key: [u32::MAX; 4], label: ALL.into() }
     }
 
-    pub fn thread(thread: &Thread) -> Self {
-        Self { key: [0, 0, 0, thread.tid], label: format!("{}-{}", thread.comm, thread.tid) }
+    /// None once it has exited.
+    pub fn thread(thread: &Thread) -> Option<Self> {
+        Some(Self { key: [0, 0, 0, thread.tid], label: format!("{}-{}", thread.name()?, thread.tid) })
     }
 
     /// The nth cgroup, or its part on the CPUs of `within`.
@@ -114,7 +115,8 @@ pub(super) fn following<'a>(
             }
         }
         _ if breakdown == Breakdown::Thread => {
-            threads.iter().for_each(|thread| add(Scope::thread(thread), task(thread.tid, false)))
+            let living = threads.iter().filter_map(|thread| Some((Scope::thread(thread)?, thread.tid)));
+            living.for_each(|(scope, tid)| add(scope, task(tid, false)))
         }
         Subject::Command { pid } => add(Scope::all(), task(*pid, true)),
         Subject::Tasks => threads.iter().for_each(|thread| add(Scope::all(), task(thread.tid, true))),

@@ -9,7 +9,7 @@ use crate::{
     target::{Command, Control, Target, Wake},
 };
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
@@ -21,6 +21,7 @@ const FIRST_REVIEW: Duration = Duration::from_millis(60);
 const REVIEW_EVERY: Duration = Duration::from_millis(400);
 /// A shorter interval needs even turns, to see all of them.
 const FAVOURING_INTERVAL: Duration = Duration::from_secs(1);
+const FIRST_RESCAN: Duration = Duration::from_millis(2);
 const RESCAN_EVERY: Duration = Duration::from_millis(10);
 /// A chore is not done again until this many times its cost has passed.
 const CHORE_BUDGET: u32 = 50;
@@ -102,7 +103,7 @@ impl Running<'_> {
             interval: job.timing.interval.and_then(|length| started.checked_add(length)),
             enable: job.timing.delay.and_then(|delay| started.checked_add(delay)),
             review: Some(started + FIRST_REVIEW),
-            rescan: (job.wanted.breakdown == Breakdown::Thread).then_some(started),
+            rescan: (job.wanted.breakdown == Breakdown::Thread).then_some(started + FIRST_RESCAN),
         };
         loop {
             let Agenda { slice, slow_read, interval, enable, review, rescan } = agenda;
@@ -282,14 +283,14 @@ impl Running<'_> {
     /// Gives each new thread a lane of its own, and closes those of the threads that have gone.
     fn follow_threads(&mut self) {
         let threads = self.session.target.threads();
-        let alive: BTreeSet<_> = threads.iter().map(|thread| thread.tid).collect();
+        let scopes: BTreeMap<_, _> = threads.iter().filter_map(Scope::thread).map(|it| (it.key, it.label)).collect();
+        let alive: BTreeSet<_> = scopes.keys().map(|[.., tid]| *tid).collect();
         if !self.attached.is_subset(&alive) {
             self.step(false, true);
         }
         let Session { job, setup, target, banks, .. } = &mut self.session;
-        let new: Vec<_> = threads.iter().filter(|thread| !self.attached.contains(&thread.tid)).cloned().collect();
+        let new: Vec<_> = threads.iter().filter(|thread| !self.attached.contains(&thread.tid)).copied().collect();
         let opener = Opener { on_exec: false, ..setup.opener(job, &target.subject, &new) };
-        let scopes = threads.iter().map(Scope::thread).map(|scope| (scope.key, scope.label)).collect();
         banks.iter_mut().for_each(|bank| bank.follow(&opener, &scopes));
         self.attached = alive;
     }

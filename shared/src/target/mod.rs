@@ -44,11 +44,17 @@ use usage::Accounts;
 const COLLECT_EVERY: Duration = Duration::from_millis(100);
 const LOOK_EVERY: Duration = Duration::from_millis(4);
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Thread {
     pub pid: u32,
     pub tid: u32,
-    pub comm: String,
+}
+
+impl Thread {
+    /// None once it has exited.
+    pub fn name(&self) -> Option<String> {
+        procfs::Stat::of_thread(self.tid).filter(|stat| !stat.has_exited()).map(|stat| stat.comm)
+    }
 }
 
 pub enum Subject {
@@ -156,11 +162,11 @@ impl Target {
         self.child.as_ref().map(Child::pid)
     }
 
-    /// The threads that the command, with its children, or the tasks have now.
+    /// The threads that the command, with its children, or the tasks have now. Some may have exited.
     pub fn threads(&self) -> Vec<Thread> {
         match (&self.subject, &self.child) {
             (Subject::Command { .. }, Some(child)) => procfs::descend(child.roots())
-                .flat_map(|(pid, tids)| tids.into_iter().filter_map(move |tid| procfs::live_thread(pid, tid)))
+                .flat_map(|(pid, tids)| tids.into_iter().map(move |tid| Thread { pid, tid }))
                 .collect(),
             _ => self.tasks.iter().flat_map(Task::threads).collect(),
         }
@@ -191,7 +197,8 @@ impl Target {
             if is_gone || self.catcher.request().is_some() || has_come(time_up) {
                 self.ended = Some(now);
             }
-            if self.ended.is_some() || has_come(chores) {
+            // The accounts of a command's last thread go when it is collected.
+            if (self.ended.is_some() && matches!(self.subject, Subject::Command { .. })) || has_come(chores) {
                 self.accounts.poll(self.child.as_ref(), now - self.started);
             }
             self.child.iter_mut().for_each(Child::collect);

@@ -1,6 +1,5 @@
 //! What /proc tells of tasks. Any of them may be gone by the time that it is read.
 
-use super::Thread;
 use std::{
     fs::{self, File},
     io::Read,
@@ -84,10 +83,6 @@ impl Stat {
 
 pub fn thread_file(tid: u32, name: &str) -> Option<String> {
     read(&format!("/proc/{tid}/task/{tid}/{name}"))
-}
-
-pub fn live_thread(pid: u32, tid: u32) -> Option<Thread> {
-    Stat::of_thread(tid).filter(|stat| !stat.has_exited()).map(|stat| Thread { pid, tid, comm: stat.comm })
 }
 
 pub fn tids(pid: u32) -> Vec<u32> {

@@ -34,11 +34,12 @@ impl Task {
     pub fn threads(&self) -> impl Iterator<Item = Thread> + use<> {
         let pid = self.pid;
         let tids = self.tid.map_or_else(|| procfs::tids(pid), |tid| vec![tid]);
-        tids.into_iter().filter_map(move |tid| procfs::live_thread(pid, tid))
+        tids.into_iter().map(move |tid| Thread { pid, tid })
     }
 
     pub fn is_alive(&self) -> bool {
-        self.threads().next().is_some()
+        let is_alive = |thread: Thread| thread.name().is_some();
+        is_alive(Thread { pid: self.pid, tid: self.tid.unwrap_or(self.pid) }) || self.threads().any(is_alive)
     }
 
     /// Readable once it has exited. None for a thread, or where the kernel or a sandbox refuses.

@@ -90,7 +90,9 @@ impl Census {
         let mut tids = Vec::new();
         let total = match child.filter(|_| self.attached.is_empty()) {
             Some(child) => child.collected + family(child.roots(), &mut tids),
-            None => self.attached.iter_mut().fold(Ledger::default(), |sum, task| sum + task.read(&mut tids)),
+            None => {
+                self.attached.iter_mut().fold(Ledger::default(), |sum, task| sum + task.read(&mut tids, self.in_full))
+            }
         };
         self.latest = total.at_least(self.latest);
         if !self.in_full {
@@ -134,14 +136,14 @@ impl Census {
 
 impl Attached {
     /// It keeps its last totals once it has gone.
-    fn read(&mut self, tids: &mut Vec<u32>) -> Ledger {
+    fn read(&mut self, tids: &mut Vec<u32>, in_full: bool) -> Ledger {
         let Task { pid, tid } = self.task;
         let now = if let Some(tid) = tid {
-            threads::read(tid).inspect(|_| tids.push(tid)).map(|(_, ledger)| ledger)
+            threads::read(tid, threads::schedstat(tid)).inspect(|_| tids.push(tid)).map(|(_, ledger)| ledger)
         } else if self.with_children {
             Some(family(vec![pid], tids))
         } else {
-            tids.extend(procfs::tids(pid));
+            tids.extend(if in_full { procfs::tids(pid) } else { Vec::new() });
             process(pid).map(|(own, _)| own)
         };
         self.latest = now.unwrap_or_default().at_least(self.latest);

@@ -23,7 +23,13 @@ struct Entry {
     /// Times in the run. It is not known how long before the first a thread was born.
     first_seen: f64,
     last_seen: f64,
+    /// Its `schedstat`, if it was asleep at the last look. While that stays the same, it has not run.
+    asleep_at: Option<Schedstat>,
+    has_switches: bool,
 }
+
+/// How long a thread has run and waited to, and how often it has got a CPU.
+type Schedstat = [f64; 3];
 
 impl Entry {
     fn spent(&self) -> Ledger {
@@ -32,9 +38,16 @@ impl Entry {
         Ledger { blocked, ..spent }
     }
 
-    /// None if the thread has gone. The switches cost as much to read as all the rest.
-    fn update(&mut self, tid: u32, now: f64, with_switches: bool) -> Option<Stat> {
-        let (stat, mut ledger) = read(tid)?;
+    /// Whether it is runnable; None if it has gone. The switches cost as much to read as all the rest.
+    fn update(&mut self, tid: u32, now: f64, with_switches: bool) -> Option<bool> {
+        let schedstat = schedstat(tid);
+        if schedstat.is_some() && schedstat == self.asleep_at && (self.has_switches || !with_switches) {
+            self.last_seen = now;
+            return Some(false);
+        }
+        let (stat, mut ledger) = read(tid, schedstat)?;
+        self.asleep_at = schedstat.filter(|_| !stat.is_runnable() && !stat.has_exited());
+        self.has_switches = with_switches;
         if let Some(status) = with_switches.then(|| procfs::thread_file(tid, "status")).flatten() {
             ledger.voluntary = procfs::value(&status, "voluntary_ctxt_switches:").unwrap_or(0.0);
             ledger.involuntary = procfs::value(&status, "nonvoluntary_ctxt_switches:").unwrap_or(0.0);
@@ -44,7 +57,7 @@ impl Entry {
         if !stat.has_exited() {
             self.last_seen = now;
         }
-        Some(stat)
+        Some(stat.is_runnable())
     }
 }
 
@@ -56,9 +69,9 @@ impl Threads {
         }
         let mut runnable = 0;
         self.live.retain(|&tid, entry| {
-            let stat = entry.update(tid, now, with_switches);
-            runnable += usize::from(stat.as_ref().is_some_and(Stat::is_runnable));
-            if stat.is_none() && !entry.comm.is_empty() {
+            let is_runnable = entry.update(tid, now, with_switches);
+            runnable += usize::from(is_runnable == Some(true));
+            if is_runnable.is_none() && !entry.comm.is_empty() {
                 self.all_dead = self.all_dead + entry.spent();
                 if self.dead.len() < DEAD_LIMIT {
                     // The polls do not read the switches.
@@ -66,7 +79,7 @@ impl Threads {
                     self.dead.push((format!("{}-{tid}", entry.comm), spent));
                 }
             }
-            stat.is_some()
+            is_runnable.is_some()
         });
         runnable
     }
@@ -87,19 +100,19 @@ impl Threads {
 }
 
 /// All but the switches.
-pub fn read(tid: u32) -> Option<(Stat, Ledger)> {
+pub fn read(tid: u32, schedstat: Option<Schedstat>) -> Option<(Stat, Ledger)> {
     let stat = Stat::of_thread(tid)?;
     let ticks = Ledger::from(&stat.own);
-    Some((stat, schedstat(tid).map_or(ticks, |(ran, runqueue)| Ledger { runqueue, ..ticks.with_cpu(ran) })))
+    Some((stat, schedstat.map_or(ticks, |[ran, runqueue, _]| Ledger { runqueue, ..ticks.with_cpu(ran) })))
 }
 
 pub fn waits_are_kept() -> bool {
     schedstat(std::process::id()).is_some()
 }
 
-/// How long a thread has run, and waited to. A kernel that keeps no such accounts gives zeroes, or no file.
-fn schedstat(tid: u32) -> Option<(f64, f64)> {
+/// A kernel that keeps no such accounts gives zeroes, or no file.
+pub fn schedstat(tid: u32) -> Option<Schedstat> {
     let text = procfs::thread_file(tid, "schedstat")?;
-    let mut times = text.split(' ').map_while(|word| word.parse().ok());
-    times.next().zip(times.next()).filter(|&(ran, _)| ran > 0.0)
+    let mut numbers = text.split_ascii_whitespace().map_while(|word| word.parse().ok());
+    Some([numbers.next().filter(|&ran| ran > 0.0)?, numbers.next()?, numbers.next()?])
 }
