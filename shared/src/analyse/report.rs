@@ -10,6 +10,9 @@ use crate::{
 };
 use std::cell::OnceCell;
 
+/// A target that would have to run this many times longer was idle, and no length of run would do.
+const IDLE: f64 = 1e5;
+
 pub struct Analysis<'a> {
     catalog: &'a Catalog,
     sheet: &'a Sheet,
@@ -199,12 +202,12 @@ impl<'a> Analysis<'a> {
         let totals = evaluation.totals;
         let path = trail.row.map(|row| self.sheet.rows[row].path.clone()).unwrap_or_default();
         let estimate = trail.row.map(|row| evaluation.rows[row]).unwrap_or_default();
-        let needs_s =
-            trail.shortfall.zip(totals.duration_s).map(|(times, seconds)| round_up((times * seconds).max(0.1)));
+        let needs_s = trail.shortfall.filter(|&times| times < IDLE).zip(totals.duration_s);
+        let needs_s = needs_s.map(|(times, seconds)| round_up((times * seconds).max(0.1)));
         let advice = match (trail.verdict, needs_s) {
             _ if !path.is_empty() => self.catalog.advice(&path),
             (Verdict::TooLittleData, Some(seconds)) => format!("Give the program about {seconds} s of work, or more."),
-            (Verdict::TooLittleData, None) => "Give the program more work.".into(),
+            (Verdict::TooLittleData, None) => "Next to no work was counted.".into(),
             _ => "No one cause stands out. Look at where the cycles go, and at doing less work.".into(),
         };
         let resolver = Resolver { catalog: self.catalog, purpose: Purpose::Sample(None), privilege: self.privilege };

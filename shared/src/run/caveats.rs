@@ -4,7 +4,7 @@ use super::{Job, setup::Setup};
 use crate::{
     analyse::Totals,
     measure::Breakdown,
-    record::{Note, Repeat, Run},
+    record::{Finding, Note, Repeat, Run},
 };
 
 /// Reruns whose work differs by more than this share were not alike.
@@ -61,4 +61,19 @@ pub(super) fn late_threads(job: &Job, setup: &Setup, run: &Run, threads: &[Total
     );
     (used - counted > (MISSED * used).max(TICK_S))
         .then(|| Note::new("missed-threads", message).with_fix("leave out --per-thread, and all is counted"))
+}
+
+pub(super) fn never_on(scopes: &[Totals]) -> Option<Note> {
+    let note = || Note::new("short-run", "The run ended before counting began.").with_fix("shorten -D");
+    scopes.iter().all(|totals| totals.duration_s == Some(0.0)).then(note)
+}
+
+/// From each scope's strongest finding. One scope with enough data will do: the others may just be idle.
+pub(super) fn short_run(findings: &[Finding]) -> Option<Note> {
+    let needs: Option<Vec<_>> = findings.iter().map(|finding| Some((finding.needs_s?, finding.path.last()))).collect();
+    Some(match needs?.into_iter().min_by(|a, b| a.0.total_cmp(&b.0))? {
+        (_, None) => Note::new("short-run", "The run was too short for a verdict."),
+        (seconds, Some(node)) => Note::new("short-run", format!("The run was too short to go below {node}."))
+            .with_fix(format!("give the program about {seconds} s of work")),
+    })
 }

@@ -41,7 +41,9 @@ fn equal_siblings_tie_and_both_are_followed() {
 #[ignore = "needs vpmu and root"]
 fn a_moment_of_work_gets_no_guess() {
     for machine in ["spr", "adl", "zen4"] {
-        let finding = Shell::vpmu(machine, "mispredict").catalog().run("tddrill -- true").ok().first("finding");
+        let output = Shell::vpmu(machine, "mispredict").catalog().run("tddrill -- true").ok();
+        let finding = output.first("finding");
+        assert!(output.note("short-run").text("message").contains("too short"));
         assert_eq!((finding.text("verdict"), finding.texts("path").len()), ("too-little-data", 0));
         assert!(finding.number("needs_s") > 0.0);
     }

@@ -98,6 +98,12 @@ fn the_control_channel_brackets_a_region() {
 }
 
 #[test]
+fn a_run_that_ends_within_the_delay_says_so() {
+    let output = Shell::new().run("tdstat -D 60000 -- true").ok();
+    assert!(output.note("short-run").text("message").contains("before counting began"));
+}
+
+#[test]
 fn repeats_give_their_mean_and_spread() {
     let output = Shell::new().run("tdstat -r3 -e duration_time -- sh -c 'echo >>n; sleep 0.0$(wc -l <n)'").ok();
     let (run, count) = (output.first("run"), output.count("duration_time"));
