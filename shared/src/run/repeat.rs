@@ -12,7 +12,7 @@ use crate::{
     Error, Result,
     analyse::{Analysis, Totals},
     measure::Bank,
-    record::{Note, Record, Repeat, Run},
+    record::{Finding, Note, Record, Repeat, Run},
     target::{Control, Outcome, Subject, Target},
 };
 
@@ -56,8 +56,10 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
 
     notes.extend(caveats::mostly_waiting(job, &setup, &run));
     notes.extend(results.first().and_then(|totals| caveats::late_threads(job, &setup, &run, totals)));
-    notes.extend(results.first().and_then(|totals| caveats::never_on(totals)));
-    let has_values = report(&analysis, results, audience, &mut notes)?;
+    let never_on = results.first().and_then(|totals| caveats::never_on(totals));
+    let has_values = never_on.is_some() || results.iter().flatten().any(is_accounted_for);
+    let strongest = report(&analysis, results, audience)?;
+    notes.extend(never_on.or_else(|| caveats::short_run(&strongest)).filter(|_| has_values));
     notes.dedup();
     if outcome.status() == 0 && !has_values {
         let causes: Vec<_> = notes.iter().map(|note| format!(" {}", note.message)).collect();
@@ -151,22 +153,19 @@ impl Runner<'_, '_> {
     }
 }
 
-/// Reports each scope over all repeats. True if anything has a value, or nothing ran that could have given one.
-fn report(
-    analysis: &Analysis,
-    results: Vec<Vec<Totals>>,
-    audience: &mut dyn Audience,
-    notes: &mut Vec<Note>,
-) -> Result<bool> {
-    let is_known = |total: &crate::analyse::Total| total.value.is_some() || total.present_s == Some(0.0);
-    let has_values = results.iter().flatten().any(|totals| totals.events.iter().flatten().any(is_known));
+/// True if anything has a value, or nothing ran that could have given one.
+fn is_accounted_for(totals: &Totals) -> bool {
+    totals.events.iter().flatten().any(|total| total.value.is_some() || total.present_s == Some(0.0))
+}
+
+/// Reports each scope over all repeats, and gives its strongest finding.
+fn report(analysis: &Analysis, results: Vec<Vec<Totals>>, audience: &mut dyn Audience) -> Result<Vec<Finding>> {
     let mut results: Vec<_> = results.into_iter().map(Vec::into_iter).collect();
     let (mut records, mut strongest) = (Vec::new(), Vec::new());
     loop {
         let runs: Vec<_> = results.iter_mut().filter_map(Iterator::next).collect();
         if runs.is_empty() {
-            notes.extend(caveats::short_run(&strongest));
-            return Ok(has_values);
+            return Ok(strongest);
         }
         analysis.report(&runs, &mut records);
         strongest.extend(records.iter().find_map(|record| match record {
