@@ -7,6 +7,9 @@ use shared::record::{Count, Node, Origin, Record};
 const USUAL_THRESHOLD: f64 = 10.0;
 const USUAL_RETIRING_THRESHOLD: f64 = 70.0;
 
+/// A node has no value if the parts that measured it hold less than this of its parent.
+const LEAST_SEEN: f64 = 0.5;
+
 #[derive(Default)]
 pub struct Pool {
     counts: Vec<Count>,
@@ -15,18 +18,22 @@ pub struct Pool {
     nodes: Vec<Share>,
     /// By PMU and path.
     node_ids: FxHashMap<(String, Vec<String>), usize>,
-    /// All the slots, cycles or seconds, by PMU and unit.
-    wholes: FxHashMap<(String, String), f64>,
+    /// The size of all parts, by PMU. A part's size is what its level 1 is a share of.
+    sizes: FxHashMap<String, f64>,
 }
 
 /// One node, over the parts that have it.
+#[derive(Default)]
 struct Share {
     /// As in the first part, but for the marks and repeats, which are those of all.
     node: Node,
     parts: usize,
-    /// The sum of the parts' wholes; the next three are weighted by them.
+    /// The size of those parts, and the amounts in them of the node and of its parent.
+    size: f64,
+    amount: f64,
+    parents_amount: f64,
+    /// The sum of the parts' wholes; the next two are weighted by them.
     weight: f64,
-    value: f64,
     coverage: f64,
     variance: Option<f64>,
     /// The values between which the threshold lies, as far as the parts show.
@@ -52,17 +59,22 @@ impl Pool {
             let best = wholes.entry((&node.origin.scope, &node.origin.pmu, &node.unit)).or_default();
             *best = if value > best.0 { (value, amount / value * 100.0) } else { *best };
         }
-        for ((_, pmu, unit), (_, whole)) in &wholes {
-            *self.wholes.entry((pmu.to_string(), unit.to_string())).or_default() += whole;
+        let whole_of =
+            |node: &Node| wholes.get(&(&node.origin.scope, &node.origin.pmu, &node.unit)).map_or(0.0, |best| best.1);
+        let sizes: FxHashMap<_, _> =
+            nodes().filter(|node| node.level == 1).map(|node| (part(node), whole_of(node))).collect();
+        let amounts: FxHashMap<_, _> = nodes().map(|node| ((part(node), &node.path[..]), node.amount)).collect();
+        for ((_, pmu), size) in &sizes {
+            *self.sizes.entry(pmu.to_string()).or_default() += size;
         }
         for node in nodes() {
-            let whole =
-                wholes.get(&(&node.origin.scope, &node.origin.pmu, &node.unit)).map_or(0.0, |(_, whole)| *whole);
             let at = *self.node_ids.entry((node.origin.pmu.clone(), node.path.clone())).or_insert_with(|| {
                 self.nodes.push(Share::new(node));
                 self.nodes.len() - 1
             });
-            self.nodes[at].add(node, whole);
+            let parents_amount = node.path.split_last().and_then(|(_, parent)| *amounts.get(&(part(node), parent))?);
+            let size = sizes.get(&part(node)).copied().unwrap_or(0.0);
+            self.nodes[at].add(node, whole_of(node), size, parents_amount.unwrap_or(0.0));
         }
         for record in records {
             if let Record::Count(count) = record {
@@ -96,9 +108,9 @@ impl Pool {
 
     /// PMU by PMU, each node before its children.
     pub fn nodes(&self, scope: &str) -> Vec<Node> {
-        let pooled = |share: &Share| {
-            let whole = self.wholes.get(&(share.node.origin.pmu.clone(), share.node.unit.clone()));
-            Node { origin: origin(&share.node.origin, scope), ..share.pooled(whole.copied()) }
+        let pooled = |share: &Share| Node {
+            origin: origin(&share.node.origin, scope),
+            ..share.pooled(self.reach(share), self.seen(share))
         };
         let mut nodes: Vec<_> = self.nodes.iter().map(pooled).collect();
         nodes.sort_by_cached_key(|node| {
@@ -108,6 +120,28 @@ impl Pool {
         });
         nodes
     }
+
+    /// The share of the pool's size that is in parts with this node.
+    fn reach(&self, share: &Share) -> f64 {
+        self.sizes.get(&share.node.origin.pmu).filter(|_| share.size > 0.0).map_or(1.0, |all| share.size / all)
+    }
+
+    /// The share of its parent that is in parts with this node. `tddrill` leaves a node out where its parent is small.
+    fn seen(&self, share: &Share) -> f64 {
+        let Node { origin, path, .. } = &share.node;
+        let parent =
+            path.split_last().and_then(|(_, parent)| self.node_ids.get(&(origin.pmu.clone(), parent.to_vec())));
+        match parent.map(|&at| &self.nodes[at]) {
+            Some(parent) if parent.parts == share.parts => self.seen(parent),
+            Some(parent) if parent.amount > 0.0 => self.seen(parent) * (share.parents_amount / parent.amount).min(1.0),
+            _ => self.reach(share),
+        }
+    }
+}
+
+/// The scope and PMU of a node.
+fn part(node: &Node) -> (&str, &str) {
+    (&node.origin.scope, &node.origin.pmu)
 }
 
 fn origin(origin: &Origin, scope: &str) -> Origin {
@@ -135,12 +169,11 @@ fn add_repeats(sums: &mut Vec<f64>, repeats: &[f64]) {
 
 impl Share {
     fn new(node: &Node) -> Self {
-        let (weight, value, coverage, parts) = Default::default();
         let (highest_under, lowest_over) = (f64::NEG_INFINITY, f64::INFINITY);
-        Self { node: node.clone(), parts, weight, value, coverage, variance: Some(0.0), highest_under, lowest_over }
+        Self { node: node.clone(), variance: Some(0.0), highest_under, lowest_over, ..Self::default() }
     }
 
-    fn add(&mut self, node: &Node, whole: f64) {
+    fn add(&mut self, node: &Node, whole: f64, size: f64, parents_amount: f64) {
         let Some(value) = node.value else { return };
         self.parts += 1;
         if self.parts == 1 {
@@ -152,7 +185,9 @@ impl Share {
             self.node.marks.dedup();
         }
         self.weight += whole;
-        self.value += whole * value;
+        self.size += if whole > 0.0 { size } else { 0.0 };
+        self.amount += whole * value / 100.0;
+        self.parents_amount += parents_amount;
         self.coverage += whole * node.coverage;
         self.variance = self.variance.zip(node.error).map(|(variance, error)| variance + (whole * error).powi(2));
         if node.over_threshold {
@@ -162,30 +197,38 @@ impl Share {
         }
     }
 
-    /// The parts that lack the node are taken to be like those that have it, and lower its coverage.
-    fn pooled(&self, whole: Option<f64>) -> Node {
-        let Some(whole) = whole.filter(|&whole| whole > 0.0 && self.weight > 0.0) else {
+    /// The parts that lack the node are taken to divide its parent as the others do, and lower its coverage.
+    fn pooled(&self, reach: f64, seen: f64) -> Node {
+        let unknown = |reason: &str| {
+            let (value, error, amount, over_threshold, repeats) = Default::default();
+            Node { value, error, amount, over_threshold, repeats, reason: Some(reason.into()), ..self.node.clone() }
+        };
+        if self.weight <= 0.0 {
             let is_known = self.parts <= 1 || (self.highest_under == 0.0 && self.lowest_over.is_infinite());
-            let reason = Some("its parts have no absolute amounts to weigh them by".into());
             return if is_known {
                 self.node.clone()
             } else {
-                Node { value: None, error: None, over_threshold: false, reason, ..self.node.clone() }
+                unknown("its parts have no absolute amounts to weigh them by")
             };
-        };
-        let value = self.value / self.weight;
-        let over_threshold = match (value >= self.lowest_over, value <= self.highest_under) {
+        }
+        if seen < LEAST_SEEN {
+            return unknown("too few of the runs measured it");
+        }
+        let whole = self.weight / reach;
+        let value = 100.0 * self.amount / seen / whole;
+        // Equal parts must give their own answer, whatever the rounding.
+        let over_threshold = match (value + 1e-9 >= self.lowest_over, value - 1e-9 <= self.highest_under) {
             (true, false) => true,
             (false, true) => false,
             _ => value > if self.node.name == "Retiring" { USUAL_RETIRING_THRESHOLD } else { USUAL_THRESHOLD },
         };
         Node {
             value: Some(value),
-            error: self.variance.map(|variance| variance.sqrt() / self.weight),
+            error: self.variance.map(|variance| variance.sqrt() / seen / whole),
             coverage: self.coverage / whole,
             over_threshold,
-            amount: Some(value / 100.0 * whole),
-            repeats: self.node.repeats.iter().map(|amount| amount * whole / self.weight).collect(),
+            amount: Some(self.amount / seen),
+            repeats: self.node.repeats.iter().map(|amount| amount / seen).collect(),
             ..self.node.clone()
         }
     }

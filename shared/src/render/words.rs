@@ -22,7 +22,7 @@ impl Mark {
             Self::Impossible => ("impossible", '?', "impossible, so it takes no part in the verdict"),
             Self::SmtEstimate => ("smt-estimate", '~', "defined for a whole core, and estimated for one thread of it"),
             Self::DefaultLatency => ("default-latency", '^', "uses the vendor's default latency, not a measured one"),
-            Self::Substituted => ("substituted", '*', "uses stand-ins for events that this machine lacks"),
+            Self::Substituted => ("substituted", '*', "uses stand-ins for events that are missing"),
             Self::Split => ("split", '/', "its events were counted at different times"),
         }
     }

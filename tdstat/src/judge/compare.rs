@@ -91,7 +91,7 @@ impl Pair<'_> {
             .collect()
     }
 
-    /// Those that were asked for by name, where there is no tree to tell the story.
+    /// Those that were asked for by name, or are in an imported file.
     fn counts(&self) -> Vec<Change> {
         let [before, after] = self.both(|_, pool| pool.counts(ALL));
         let before: FxHashMap<_, _> =

@@ -36,6 +36,15 @@ fn a_node_that_is_large_in_few_runs_can_be_the_bottleneck() {
 }
 
 #[test]
+fn a_node_that_some_runs_lack_needs_most_of_its_parent() {
+    let deep = import("--model spr", csv("", &TOPDOWN)).ok().stdout;
+    let memory_bound = |shares| merge(&[deep.clone(), saved("spr", 10, shares)]).ok().node("Memory_Bound");
+    let beside_a_small_parent = memory_bound([93, 0, 0, 7]);
+    assert_eq!((beside_a_small_parent.number("value"), beside_a_small_parent.number("coverage")), (33.0, 0.5));
+    assert!(memory_bound([10, 0, 0, 90])["value"].is_null());
+}
+
+#[test]
 fn only_the_odd_run_is_an_outlier() {
     let mut runs = vec![saved("spr", 10, [20, 5, 5, 70]); 4];
     assert!(!merge(&runs).ok().has_note("outlier"));
