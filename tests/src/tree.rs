@@ -1,6 +1,9 @@
 //! The true tree of a simulated run, and a tool's records against it.
 
-use crate::{Output, Shell, Values, truth, workloads::workload};
+use crate::{
+    Output, Shell, Values, truth,
+    workloads::{rivals, workload},
+};
 use serde_json::Value;
 
 pub const MACHINES: [&str; 8] = ["skx", "icx", "spr", "spr-guest", "adl", "zen4", "zen5", "neoverse-v2"];
@@ -30,8 +33,20 @@ pub fn plain_name(name: &str) -> String {
 impl Scene {
     /// `seconds` is the CPU time of the runs that will be compared with it.
     pub fn new(machine: &str, name: &str, seconds: f64) -> Self {
+        Self::described(machine, name, workload(name), seconds)
+    }
+
+    /// Frontend_Bound and Backend_Bound are equal, after this machine's corrections to them.
+    pub fn tied(machine: &str) -> Self {
+        let scene = |frontend| Self::described(machine, "tied", Some(rivals(frontend)), 1.0);
+        let nodes = scene(0.38).nodes();
+        let value = |name: &str| nodes.iter().find(|node| node.name == name).unwrap().value;
+        scene(0.38 + (value("backend_bound") - value("frontend_bound")) / 200.0)
+    }
+
+    fn described(machine: &str, name: &str, description: Option<Value>, seconds: f64) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let workload = workload(name).map_or(name.into(), |description| {
+        let workload = description.map_or(name.into(), |description| {
             let path = folder.path().join("workload.json");
             std::fs::write(&path, description.to_string()).unwrap();
             path.display().to_string()

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 pub const HARD: [&str; 3] = ["look-alike", "drifting", "periodic"];
 
-/// The description of one of the `HARD` workloads, of `tied` or `slow-start`; None for any other name.
+/// The description of one of the `HARD` workloads or of `slow-start`; None for any other name.
 pub fn workload(name: &str) -> Option<Value> {
     let mut random = fastrand::Rng::with_seed(5);
     let phases: Vec<_> = match name {
@@ -13,14 +13,22 @@ pub fn workload(name: &str) -> Option<Value> {
         "drifting" => (0..50).map(|nth| memory_bound(40.0, f64::from(nth) / 49.0)).collect(),
         // The kernel's tick, and two of our usual slices.
         "periodic" => vec![memory_bound(2.0, 0.0), memory_bound(2.0, 1.0)],
-        "tied" => vec![phase(1000.0, json!({"frontend": 0.38, "bad_speculation": 0.04, "retiring": 0.2}))],
         "slow-start" => vec![
             phase(400.0, json!({"frontend": 0.6, "bad_speculation": 0.06, "retiring": 0.2, "icache_stall": 0.35})),
             memory_bound(60_000.0, 1.0),
         ],
         _ => return None,
     };
-    Some(json!({"description": name, "expected": {}, "phases": phases}))
+    Some(described(name, phases))
+}
+
+/// The front end and the back end share 76% of the slots.
+pub fn rivals(frontend: f64) -> Value {
+    described("rivals", vec![phase(1000.0, json!({"frontend": frontend, "bad_speculation": 0.04, "retiring": 0.2}))])
+}
+
+fn described(name: &str, phases: Vec<Value>) -> Value {
+    json!({"description": name, "expected": {}, "phases": phases})
 }
 
 /// The loads wait for L2 at a `depth` of 0, and for memory at 1.

@@ -28,7 +28,7 @@ fn a_start_up_phase_does_not_decide() {
 #[test]
 #[ignore = "needs vpmu, the vendors' files and root"]
 fn equal_siblings_tie_and_both_are_followed() {
-    let scene = Scene::new("spr", "tied", 1.0);
+    let scene = Scene::tied("spr");
     let findings = scene.on(Shell::new()).catalog().run("tddrill -- spin 1").ok().all("finding");
     let tied: Vec<_> =
         findings.iter().filter(|finding| finding["verdict"] == "tie").map(|finding| finding.texts("path")).collect();

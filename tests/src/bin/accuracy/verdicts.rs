@@ -15,7 +15,7 @@ pub fn print(cli: &Cli) {
                 (right, runs) = (right + u32::from(wrong.is_empty()), runs + 1);
             }
         }
-        let scene = Scene::new(machine, "tied", 1.0);
+        let scene = Scene::tied(machine);
         let is_tie =
             |seed: &u32| cli.shell(&scene, *seed).run("tddrill -- spin 1").ok().first("finding")["verdict"] == "tie";
         let seeds = 3 * cli.seeds;
