@@ -10,7 +10,7 @@ use tests::Shell;
 const TOPLEV: &str = "toplev -l3 -a -A -I 100 -x, -o /dev/null";
 const OURS: &str = "tdstat -l3 -A --import";
 /// toplev's file has 0.2 MB for each interval.
-const USUAL_INTERVALS: usize = 25;
+const USUAL_INTERVALS: usize = 15;
 
 pub fn jobs() -> Vec<Job> {
     let jobs = [beside_toplev(), perf_formats(), saved_runs()].into_iter().flatten();
@@ -46,12 +46,12 @@ fn beside_toplev() -> Vec<Job> {
     let raced = |name: &str, intervals, format| alone(name, intervals, format).peer(format!("{TOPLEV} --import big"));
     let mut jobs = vec![
         raced("one interval, to CSV", 1, "csv"),
-        raced("5 MB of per-CPU intervals, to CSV", USUAL_INTERVALS, "csv").target(30.0),
-        raced("50 MB, to CSV", 10 * USUAL_INTERVALS, "csv").target(30.0),
-        alone("1 GB, to CSV", 200 * USUAL_INTERVALS, "csv"),
+        raced("3 MB of per-CPU intervals, to CSV", USUAL_INTERVALS, "csv").target(30.0),
+        raced("30 MB, to CSV", 10 * USUAL_INTERVALS, "csv").target(30.0),
+        alone("1 GB, to CSV", 5000, "csv"),
     ];
     let formats = ["json", "text", "html", "prometheus"];
-    jobs.extend(formats.map(|format| raced(&format!("5 MB, to {format}"), USUAL_INTERVALS, format)));
+    jobs.extend(formats.map(|format| raced(&format!("3 MB, to {format}"), USUAL_INTERVALS, format)));
     jobs
 }
 
@@ -89,7 +89,7 @@ fn saved_runs() -> Vec<Job> {
         shell.run(&format!("{OURS} big -o run.jsonl")).ok();
     };
     vec![
-        Job::new("import a saved run of 25 per-CPU intervals", "tdstat --import run.jsonl --format csv")
+        Job::new("import a saved run of 15 per-CPU intervals", "tdstat --import run.jsonl --format csv")
             .setup(intervals),
         Job::new("compare two saved runs", compare).setup(move |shell| _ = shell.write("run.jsonl", save(shell))),
         merge(100),
