@@ -79,8 +79,9 @@ pub fn perf_data(data: &[u8]) {
     with_file(data, |file| host().run(tdsample::run, &["--import", file, "-g", "--format", format]));
 }
 
+/// With no machine of its own, so that an input does the same everywhere.
 fn host() -> InProcess {
-    InProcess::new(Arc::new(Linux), "/")
+    InProcess::new(Arc::new(Linux), "/dev/null")
 }
 
 /// By the input's length, so that an input is a plain file of its kind.

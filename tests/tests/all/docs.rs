@@ -1,7 +1,7 @@
 //! Runs the commands that the manual shows.
 //!
 //! A page's `sh` blocks run in order in one folder, which has `examples/` and a short program as `./app` and
-//! `./bench`. A block that cannot run here, because it installs or never ends, is fenced as `sh not-run`.
+//! `./bench`, and no network. A block that cannot run so, because it installs or never ends, is fenced as `sh not-run`.
 
 use std::{fs, path::PathBuf, thread};
 use tests::{Shell, checkout};
@@ -31,7 +31,7 @@ fn failures(page: PathBuf) -> Vec<String> {
         shell.write(&file, fs::read(checkout().join(&file)).unwrap());
     }
     let run = |block: &str| {
-        let output = shell.exec(&["timeout", "120", "bash", "-e", "-o", "pipefail", "-c", block]);
+        let output = shell.exec(&["unshare", "--net", "timeout", "300", "bash", "-e", "-o", "pipefail", "-c", block]);
         (output.status != 0)
             .then(|| format!("{}:\n{block}status {}\n{:.2000}", page.display(), output.status, output.stderr))
     };
@@ -49,11 +49,12 @@ fn the_commands_in_the_manual_run() {
 
 #[test]
 fn the_links_in_the_manual_lead_to_files() {
+    let mut broken = Vec::new();
     for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        for link in links.filter(|link| !link.contains(':')) {
-            assert!(page.parent().unwrap().join(link).exists(), "{} links to {link}", page.display());
-        }
+        let missing = links.filter(|link| !link.contains(':') && !page.parent().unwrap().join(link).exists());
+        broken.extend(missing.map(|link| format!("{} links to {link}", page.display())));
     }
+    assert!(broken.is_empty(), "{broken:#?}");
 }

@@ -26,8 +26,8 @@ fn the_archive_works_with_no_checkout_no_home_and_no_network() {
         let manual = shell.run(&format!("LC_ALL=C man --warnings -M local/share/man {tool}")).ok().prints("--json");
         assert_eq!(manual.stderr, "");
         let bash = format!(
-            ". local/share/bash-completion/completions/{tool}; COMP_WORDS=({tool} --js) COMP_CWORD=1
-            $(complete -p {tool} | grep -o '_[a-z_-]*') {tool} --js {tool}; echo $COMPREPLY"
+            ". local/share/bash-completion/completions/{tool}.bash; COMP_WORDS=({tool} --js) COMP_CWORD=1
+            $(complete -p {tool} | grep -o '_[a-z_-]*' | head -1) {tool} --js {tool}; echo $COMPREPLY"
         );
         shell.run(&bash).ok().prints("--json");
         let fish = format!("source local/share/fish/vendor_completions.d/{tool}.fish; complete -C '{tool} --js'");

@@ -95,3 +95,16 @@ fn a_terminal_still_gets_the_summary() {
     on_terminal(STORY, &["-o", shell.path("a.jsonl").to_str().unwrap()]).ok().prints("Bottleneck:").says("Wrote ");
     assert_eq!(shell.read("a.jsonl"), STORY);
 }
+
+#[test]
+#[ignore = "needs root, to hide /proc"]
+fn a_file_that_cannot_be_named_afterwards_is_copied_into_place() {
+    let shell = Shell::new();
+    fs::set_permissions(shell.write("out/a.jsonl", "old"), Permissions::from_mode(0o640)).unwrap();
+    let list = "pmu-list --model spr --metrics";
+    shell.run(&format!("unshare --mount sh -c 'mount -t tmpfs none /proc && {list} -o out/a.jsonl'")).ok();
+    assert_eq!(
+        shell.run(&format!("{list} | cmp - out/a.jsonl && stat -c %a out/* && ls -A out")).stdout,
+        "640\na.jsonl\n"
+    );
+}
