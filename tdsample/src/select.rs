@@ -51,6 +51,7 @@ pub fn select(cli: &Cli, input: &Input, resolver: &Resolver, notes: &mut Vec<Not
     }
     refuse_traces(&requests, resolver)?;
     let mut seen = rustc_hash::FxHashSet::default();
+    requests.retain(|request| !request.events.is_empty());
     requests.retain(|request| seen.insert(request.events.iter().map(Event::identity).collect::<Vec<_>>()));
     let is_cycles = |event: &Event| event.name.split(':').next() == Some("cycles");
     let clock_will_do = is_suggested || requests.iter().flat_map(|request| &request.events).all(is_cycles);
@@ -128,7 +129,7 @@ fn of_findings(input: &Input, resolver: &Resolver, notes: &mut Vec<Note>) -> Vec
                        Those below show only where it spends its little CPU time.";
         notes.push(
             Note::new("mostly-blocked", message)
-                .with_fix("`tdsample -g -e context-switches -c 1` shows the calls that block."),
+                .with_fix("As root, `tdsample -g -e context-switches -c 1` shows the calls that block."),
         );
     }
     findings.retain(|finding| finding.verdict != Verdict::TooLittleData);

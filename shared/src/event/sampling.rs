@@ -49,7 +49,7 @@ impl Resolver<'_> {
                 return Err(Error::usage(format!("it works only when sampled precisely, but {cause}")));
             }
             Err(cause) => {
-                let message = format!("samples of {} may land past the instruction at fault: {cause}", event.name);
+                let message = format!("Samples of {} may land past the instruction at fault: {cause}.", event.name);
                 notes.push(Note::new("not-precise", message));
             }
         }

@@ -139,6 +139,28 @@ pub(super) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+pub(super) fn samples(count: u64) -> String {
+    format!("{} sample{}", grouped(count as f64), if count == 1 { "" } else { "s" })
+}
+
+/// `std::map<…>::find`
+pub(super) fn without_generics(name: &str) -> String {
+    let (mut plain, mut depth) = (String::new(), 0);
+    for c in name.chars() {
+        let opens = c == '<' && (depth > 0 || plain.ends_with(|last: char| last.is_alphanumeric() || last == '_'));
+        match c {
+            _ if opens && !plain.ends_with("operator") => {
+                plain += if depth == 0 { "<…>" } else { "" };
+                depth += 1;
+            }
+            '>' if depth > 0 => depth -= 1,
+            _ if depth == 0 => plain.push(c),
+            _ => {}
+        }
+    }
+    plain
+}
+
 /// `name.c:12`, or nothing.
 pub(super) fn place(file: &Option<String>, line: Option<u32>) -> String {
     file.as_ref().zip(line).map(|(file, line)| format!("{}:{line}", file_name(file))).unwrap_or_default()
@@ -227,7 +249,7 @@ impl Change {
 impl Profile {
     pub(super) fn facts(&self) -> Vec<String> {
         let facts = [
-            Some(format!("{} samples", grouped(self.samples as f64))),
+            Some(samples(self.samples)),
             (self.precise_ip > 0).then(|| "precise".into()),
             (self.lost > 0).then(|| format!("{} lost", self.lost)),
             (self.throttled > 0).then(|| format!("throttled {} times", self.throttled)),

@@ -18,7 +18,7 @@ use shared::{
     kernel::{Group, Kernel, Period, Recording},
     record::Note,
     render::Progress,
-    target::{Subject, Target, TargetArgs, Thread, Wake},
+    target::{Subject, Target, TargetArgs, Thread, Wake, raise_descriptor_limit},
 };
 use std::{
     collections::BTreeSet,
@@ -112,6 +112,7 @@ impl Sampler {
     fn open_on(job: &Job, subject: &Subject, threads: &[Thread]) -> Result<Self> {
         let machine = &job.resolver.catalog.machine;
         let places = Places { subject, threads, args: job.args, machine };
+        raise_descriptor_limit(places.descriptors(&job.selection.requests) as u64)?;
         let mut opener = Opener { kernel: job.kernel, places, recording: job.recording()?, notes: Vec::new() };
         let mut side_band = opener.side_band()?;
         let mut opened = opener.all(job.selection, job.resolver)?;

@@ -8,11 +8,11 @@ use crate::{
 use shared::{
     Error, Result,
     catalog::SOFTWARE,
-    event::{Event, Request, Resolver},
+    event::{Event, Resolver},
     kernel::{Attr, Exclude, Group, Kernel, Options, Period, Place, Recording, Refusal, explain, pmu_type},
     machine::Machine,
     record::Note,
-    target::{Subject, raise_descriptor_limit},
+    target::Subject,
 };
 use std::fs;
 
@@ -71,7 +71,6 @@ impl Opener<'_> {
     pub fn side_band(&mut self) -> Result<Opened> {
         let event = Event { name: "dummy:u".into(), pmu: SOFTWARE.into(), attr: DUMMY, ..Event::default() };
         let places = self.places.of_side_band();
-        raise_descriptor_limit((places.len() + self.places.machine.online.len()) as u64)?;
         loop {
             let recording = Recording { side_band: true, ..self.recording };
             let (refusal, place) = match self.try_open(std::slice::from_ref(&event), &places, recording) {
@@ -88,12 +87,8 @@ impl Opener<'_> {
 
     /// Fails only if nothing opens.
     pub fn all(&mut self, selection: &Selection, resolver: &Resolver) -> Result<Vec<Opened>> {
-        let descriptors = |request: &Request| request.events.len() * self.places.of(&request.events[0].pmu).len();
-        let requests = selection.requests.iter().filter(|request| !request.events.is_empty());
-        let others = self.places.of_side_band().len() + 2 * self.places.machine.online.len();
-        raise_descriptor_limit((requests.clone().map(descriptors).sum::<usize>() + others) as u64)?;
         let (mut opened, mut errors) = (Vec::new(), Vec::new());
-        for request in requests {
+        for request in &selection.requests {
             match self.request(request.events.clone()) {
                 Ok(it) => opened.extend(Some(it).filter(|it| !it.groups.is_empty())),
                 Err(error) => errors.push(error),
@@ -167,9 +162,10 @@ impl Opener<'_> {
     /// What was given up for an event to open.
     fn steps(&self, asked: &Event, got: &Event) -> impl Iterator<Item = Note> + use<> {
         let (name, level) = (&got.name, got.attr.precise_ip);
+        let skid = "may land past the instruction at fault: the kernel refused to sample it precisely";
         let precision = (level < asked.attr.precise_ip).then(|| match level {
-            0 => Note::new("not-precise", format!("samples of {name} may land past the instruction at fault: the kernel refused to sample it precisely")),
-            _ => Note::new("less-precise", format!("{name} is sampled at precise level {level}: the kernel refused more")),
+            0 => Note::new("not-precise", format!("Samples of {name} {skid}.")),
+            _ => Note::new("less-precise", format!("The kernel samples {name} only at precise level {level}.")),
         });
         precision.into_iter().chain((got.attr.exclude != asked.attr.exclude).then(|| user_only(self.places.machine)))
     }

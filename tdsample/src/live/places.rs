@@ -1,6 +1,7 @@
 //! A target into the places where events are opened: one for each CPU, and for each thread or cgroup.
 
 use shared::{
+    event::Request,
     kernel::Place,
     machine::Machine,
     target::{Subject, TargetArgs, Thread},
@@ -33,6 +34,12 @@ impl<'a> Places<'a> {
             }
             Subject::Command { .. } | Subject::Tasks => self.of(""),
         }
+    }
+
+    /// The most that the events, the side band and the rings take.
+    pub fn descriptors(&self, requests: &[Request]) -> usize {
+        let own = |request: &Request| request.events.len() * self.of(&request.events[0].pmu).len();
+        requests.iter().map(own).sum::<usize>() + self.of_side_band().len() + 2 * self.machine.online.len()
     }
 
     fn on(&self, cpu: u32) -> Vec<Place<'a>> {

@@ -54,9 +54,10 @@ impl Report<'_> {
                 "no-samples",
                 format!("{first} has no samples: it did not occur, or less often than its period."),
             )),
-            ..FEW_SAMPLES => {
-                Some(("few-samples", format!("{first} has only {leading} samples, so its shares are rough.")))
-            }
+            ..FEW_SAMPLES => Some((
+                "few-samples",
+                format!("The shares of {first} are rough, since they rest on few samples ({leading})."),
+            )),
             _ => None,
         };
         let wants_data =

@@ -6,7 +6,7 @@ use crate::{
     render::{
         number::{human, percent},
         report::Sampled,
-        words::{file_name, place},
+        words::{file_name, place, samples, without_generics},
     },
 };
 use maud::{Markup, html};
@@ -48,13 +48,13 @@ fn function(sampled: &Sampled, hotspot: &Hotspot, rank: usize) -> Markup {
                 span.number { (percent(Some(hotspot.share))) }
                 span.number.muted { (optional(hotspot.cycles_share)) }
                 (bar(hotspot.share))
-                span.name { code { (hotspot.symbol) } " " span.muted title=(hotspot.module) { (file_name(&hotspot.module)) } }
+                span.name { code title=(hotspot.symbol) { (without_generics(&hotspot.symbol)) } " " span.muted title=(hotspot.module) { (file_name(&hotspot.module)) } }
             }
             div.inside {
                 (memory(&hotspot.memory))
                 @if !hotspot.lines.is_empty() { table.code { @for line in &hotspot.lines { (source_line(line)) } } }
                 @if !instructions.is_empty() { table.code { @for each in instructions { (instruction(each)) } } }
-                @if hotspot.lines.is_empty() && instructions.is_empty() { p.muted { (hotspot.samples) " samples, with no source lines." } }
+                @if hotspot.lines.is_empty() && instructions.is_empty() { p.muted { (samples(hotspot.samples)) ", with no source lines." } }
             }
         }
     }
@@ -68,7 +68,10 @@ fn source_line(line: &SourceLine) -> Markup {
             td.muted title=(line.file) { (file_name(&line.file)) ":" (line.line) }
             td.source {
                 (line.text.as_deref().unwrap_or_default().trim())
-                @if let Some(inlined) = &line.inlined { span.muted { "  (in " (inlined) ")" } }
+                @if let Some(inlined) = &line.inlined {
+                    @let from = line.called_from.as_ref().map(|caller| format!(", from {}", file_name(caller)));
+                    span.muted title=(inlined) { "  (in " (without_generics(inlined)) (from.unwrap_or_default()) ")" }
+                }
             }
             @if let Some(memory) = &line.memory {
                 td.muted { @for level in memory.levels.iter().take(1) { (level.level) } (latency(memory.mean_latency)) }
@@ -110,7 +113,7 @@ pub fn cachelines(lines: &[Cacheline]) -> Markup {
             table.code {
                 @for access in &line.accesses {
                     tr {
-                        td { "+" (access.offset) } td.number { (access.samples) " samples" }
+                        td { "+" (access.offset) } td.number { (samples(access.samples)) }
                         td.source { (access.symbol) } td.muted { (place(&access.file, access.line)) }
                     }
                 }

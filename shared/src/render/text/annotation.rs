@@ -5,8 +5,8 @@ use crate::{
     record::{Annotation, Instruction},
     render::{
         View,
-        number::{grouped, percent},
-        words::place,
+        number::percent,
+        words::{place, samples},
     },
 };
 
@@ -21,7 +21,7 @@ pub fn show(page: &mut Page, code: &Annotation, view: View) {
     let all = &code.instructions;
     let with_cycles = all.iter().any(|it| it.cycles_share.is_some());
     page.gap();
-    let samples = format!("{} samples", grouped(code.samples as f64));
+    let samples = samples(code.samples);
     let symbol = clip(&code.symbol, page.width.saturating_sub(samples.len() + 2));
     page.line(format!("{}  {}", paint(BOLD, symbol), paint(DIM, samples)));
     if with_cycles {

@@ -10,7 +10,7 @@ use crate::{
         View,
         number::{grouped, percent},
         report::{Report, Sampled},
-        words::{file_name, place},
+        words::{file_name, place, samples, without_generics},
     },
 };
 use textwrap::core::display_width;
@@ -18,7 +18,7 @@ use textwrap::core::display_width;
 /// In percent of the event; what has less is left out, unless it comes first.
 const LEAST_SHARE: f64 = 0.5;
 const BAR_WIDTH: usize = 8;
-const MAX_CALLERS: usize = 8;
+const MAX_CALLERS: usize = 14;
 
 /// How many of each thing are shown.
 #[derive(Clone, Copy)]
@@ -138,19 +138,7 @@ fn shorten(name: &str, width: usize) -> String {
     if display_width(name) <= width {
         return name.into();
     }
-    let (mut plain, mut depth) = (String::new(), 0);
-    for c in name.chars() {
-        let opens = c == '<' && (depth > 0 || plain.ends_with(|last: char| last.is_alphanumeric() || last == '_'));
-        match c {
-            _ if opens && !plain.ends_with("operator") => {
-                plain += if depth == 0 { "<…>" } else { "" };
-                depth += 1;
-            }
-            '>' if depth > 0 => depth -= 1,
-            _ if depth == 0 => plain.push(c),
-            _ => {}
-        }
-    }
+    let plain = without_generics(name);
     let reversed = |text: &str| text.chars().rev().collect::<String>();
     if plain.contains("::") { reversed(&clip(&reversed(&plain), width)) } else { clip(&plain, width) }
 }
@@ -158,7 +146,7 @@ fn shorten(name: &str, width: usize) -> String {
 /// An inlined line of another file, such as a library's header, also says which of the user's lines brought it in.
 fn source_line(page: &mut Page, line: &SourceLine, columns: Columns) {
     let figures = columns.figures(line.share, line.cycles_share, line.memory.as_ref());
-    let own = format!("{}:{}", clip(file_name(&line.file), 24), line.line);
+    let own = format!("{}:{}", clip(file_name(&line.file), 32), line.line);
     let lead = format!("{} {}  {}  ", paint(DIM, figures), columns.bar(0.0), paint(ACCENT, own));
     let caller = line.called_from.as_deref().filter(|caller| !caller.starts_with(&format!("{}:", line.file)));
     let caller = caller.map(|caller| format!("← {}", clip(file_name(caller), 24))).unwrap_or_default();
@@ -208,8 +196,8 @@ fn cacheline(page: &mut Page, line: &Cacheline) {
     accesses.sort_by_key(|access| std::cmp::Reverse(access.samples));
     let rows = accesses.iter().take(USUAL.functions).map(|access| {
         let (symbol, place) = (shorten(&access.symbol, page.width / 3), place(&access.file, access.line));
-        let samples = format!("{} samples", grouped(access.samples as f64));
-        vec![format!("+{}", access.offset), samples, paint(PLAIN, symbol), paint(ACCENT, clip(&place, page.width / 3))]
+        let count = samples(access.samples);
+        vec![format!("+{}", access.offset), count, paint(PLAIN, symbol), paint(ACCENT, clip(&place, page.width / 3))]
     });
     page.table("  >  >  <  <", &rows.collect::<Vec<_>>());
 }
