@@ -1,6 +1,6 @@
 //! What a reader should know about the samples and their names.
 
-use super::Report;
+use super::{Report, Sampled};
 use crate::{
     collect::Tree,
     decode::{Layout, field},
@@ -36,54 +36,39 @@ impl Report<'_> {
         notes
     }
 
+    /// Whether the first event has enough samples.
+    fn scarcity(&self) -> Option<Note> {
+        let first = self.events.iter().find(|it| !it.is_helper()).or(self.events.first())?;
+        let leading = self.leading();
+        let is_silent = leading.first().is_none_or(|(_, it)| it.family() != first.family());
+        let first = &first.source.name;
+        let causes = "the run was too short, its threads were waiting, or the event did not occur";
+        let (code, message) = match leading.iter().map(|(_, event)| event.samples.total.samples).sum() {
+            0 => ("no-samples", format!("There are no samples: {causes}.")),
+            _ if is_silent => ("no-samples", format!("{first} has no samples: {causes}.")),
+            count @ 1..FEW_SAMPLES => {
+                ("few-samples", format!("The shares of {first} are rough: they rest on few samples ({count})."))
+            }
+            _ => return None,
+        };
+        Some(Note::new(code, message).with_fix("Run it for longer, or sample more often with -F or -c."))
+    }
+
     fn about_samples(&self) -> [Option<Note>; 5] {
         let total: u64 = self.events.iter().map(|event| event.samples.total.samples).sum();
-        let lost = self.lost().into_iter().fold(0, u64::saturating_add);
+        let (lost, damaged) = (self.lost().into_iter().fold(0, u64::saturating_add), self.samples.damaged);
         let throttled: u64 = self.events.iter().map(|event| event.samples.throttled).sum();
-        let first = self.events.iter().find(|it| !it.is_helper()).map_or("", |event| &event.source.name);
-        let first_is_silent = self.events.iter().all(|it| it.source.name != first || it.samples.total.samples == 0);
-        let more = "Run it for longer, or sample more often with -F or -c.";
-        let leading: u64 = self.leading().iter().map(|(_, event)| event.samples.total.samples).sum();
-        let scarce = match leading {
-            0 => Some((
-                "no-samples",
-                "There are no samples: the run was too short, its threads were waiting, or the event did not occur."
-                    .into(),
-            )),
-            _ if first_is_silent => Some((
-                "no-samples",
-                format!("{first} has no samples: it did not occur, or less often than its period."),
-            )),
-            ..FEW_SAMPLES => Some((
-                "few-samples",
-                format!("The shares of {first} are rough, since they rest on few samples ({leading})."),
-            )),
-            _ => None,
-        };
-        let wants_data =
-            self.events.iter().any(|it| Layout::of(&it.source.attr).has(field::WEIGHT | field::WEIGHT_STRUCT));
+        let wants_data = |it: &Sampled| Layout::of(&it.source.attr).has(field::WEIGHT | field::WEIGHT_STRUCT);
         let has_data = self.events.iter().any(|event| !event.samples.accesses.by_site.is_empty());
-        let damaged = self.samples.damaged;
+        let no_data = "No sample tells of a load or a store, so there are no latencies or levels.";
+        let too_fast = |code, message: String| Note::new(code, message).with_fix("Sample less often with -F or -c.");
         [
-            scarce.map(|(code, message)| Note::new(code, message).with_fix(more)),
-            (lost > 0).then(|| {
-                Note::new("samples-lost", format!("{lost} samples were lost, beside the {total} that were kept."))
-                    .with_fix("Sample less often with -F or -c.")
-            }),
-            (throttled > 0).then(|| {
-                Note::new(
-                    "throttled",
-                    format!("The kernel paused sampling {throttled} times because it took too much time."),
-                )
-                .with_fix("Sample less often with -F or -c.")
-            }),
+            self.scarcity(),
+            (lost > 0).then(|| too_fast("samples-lost", format!("{lost} samples were lost, and {total} kept."))),
+            (throttled > 0).then(|| too_fast("throttled", format!("The kernel paused sampling {throttled} times."))),
             (damaged > 0).then(|| Note::new("damaged-records", format!("{damaged} damaged records were left out."))),
-            (wants_data && !has_data && total > 0).then(|| {
-                Note::new(
-                    "no-memory-data",
-                    "No sample tells of a load or a store, so there are no latencies or levels.",
-                )
-            }),
+            (self.events.iter().any(wants_data) && !has_data && total > 0)
+                .then(|| Note::new("no-memory-data", no_data)),
         ]
     }
 

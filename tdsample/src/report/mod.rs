@@ -42,6 +42,11 @@ impl<'a> Sampled<'a> {
         }
     }
 
+    /// The same for one event on each PMU of a hybrid CPU.
+    fn family(&self) -> String {
+        self.source.name.replace(&self.source.pmu, "")
+    }
+
     fn is_helper(&self) -> bool {
         is_helper(&self.source.name) && self.samples.total.samples == 0
     }
@@ -111,9 +116,8 @@ impl<'a> Report<'a> {
 
     /// The first event that has samples, and the same event on the other PMUs of a hybrid CPU.
     pub fn leading(&self) -> Vec<(usize, &Sampled<'a>)> {
-        let bare = |event: &Sampled| event.source.name.replace(&event.source.pmu, "");
         let sampled = self.events.iter().enumerate().filter(|(_, event)| event.samples.total.samples > 0);
-        let first = sampled.clone().next().map(|(_, event)| bare(event));
-        sampled.filter(|(_, event)| Some(bare(event)) == first).collect()
+        let first = sampled.clone().next().map(|(_, event)| event.family());
+        sampled.filter(|(_, event)| Some(event.family()) == first).collect()
     }
 }

@@ -13,10 +13,12 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::{borrow::Cow, collections::BTreeMap, ops::Range, path::PathBuf, sync::Arc};
 
-/// `places` are in order. Damaged information costs the lines, never the functions' names.
+/// Damaged information costs the lines, never the functions' names.
 pub fn describe(debug: &object::File, shared: Option<object::File>, places: &mut [Place]) {
     let (Some(sections), shared) = (load(debug), shared.as_ref().and_then(load)) else { return };
     let dwarf = sections.borrow_with_sup(shared.as_ref(), |bytes| EndianSlice::new(bytes, LittleEndian));
+    let mut places = Vec::from_iter(places);
+    places.sort_by_key(|place| place.address);
     let (units, addresses) = (Units::new(&dwarf), Vec::from_iter(places.iter().map(|place| place.address)));
     let describe = |header| {
         let unit = dwarf.unit(header).ok()?;
