@@ -63,6 +63,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     if cli.fetch {
         let machine = (!cli.all).then_some(&catalog.machine);
         write_notes(&mut output, fetch::fetch(machine, cli.from.as_deref(), host)?)?;
+        catalog.warm_cache();
     } else {
         list::list(&cli, &catalog, &*host.kernel, &mut output)?;
     }

@@ -181,6 +181,11 @@ impl Catalog {
         builtin::advice(&self.library, path)
     }
 
+    /// Compiles the vendors' files now, if the cache lacks them, so that no measurement waits for that.
+    pub fn warm_cache(&self) {
+        self.vendor();
+    }
+
     /// How to install the vendors' files, unless they are installed or have nothing for this CPU.
     pub fn fetch_hint(&self) -> Option<String> {
         let other =

@@ -1,6 +1,6 @@
 //! The events that find something in the code: memory accesses, or the cause of a node.
 
-use super::{Access, Event, Purpose, Request, Resolver, syntax};
+use super::{Access, Event, Purpose, Request, Resolver, encode, syntax};
 use crate::{
     Error, Result,
     catalog::{MemoryRecipe, SOFTWARE},
@@ -55,16 +55,29 @@ impl Resolver<'_> {
         let latency = ldlat.or(usual).map(|cycles| latency_term(pmu, recipe, cycles)).transpose()?;
         spec.terms.extend(latency);
         let Some(base) = self.scope().bases(&spec)?.pop() else { return Ok(None) };
-        let mut events = vec![self.event(&spec, base, notes)?];
+        let mut event = self.event(&spec, base, notes)?;
         let reason = |(term, cycles)| format!("`{term}={cycles}`: only loads that take at least so many cycles");
-        events[0].reasons.extend(latency.map(reason));
+        event.reasons.extend(latency.map(reason));
         if recipe.loads == recipe.stores {
             notes.push(Note::new("all-operations", format!("{} samples loads, stores and all else alike", pmu.name)));
         }
-        if let Some(leader) = recipe.leader.as_ref().filter(|_| access == Access::Loads) {
-            events.insert(0, self.one(&pmu.name, leader, notes)?);
-        }
-        Ok(Some(Request { grouped: events.len() > 1, events }))
+        self.alone(event, notes).map(Some)
+    }
+
+    /// An event that is in no group of the user's. Some CPUs tell where sampled loads came from only under a leader.
+    pub(super) fn alone(&self, event: Event, notes: &mut Vec<Note>) -> Result<Request> {
+        let leader = || {
+            let recipe = self.catalog.memory_recipe(&event.pmu)?;
+            let loads = self.catalog.event(&event.pmu, &recipe.loads?)?;
+            let config = encode::config_of(self.catalog.machine.pmu(&event.pmu)?, &loads.terms)?;
+            recipe.leader.filter(|_| config[0] == event.attr.config[0])
+        };
+        let Some(name) = event.attr.period.and_then(|_| leader()) else {
+            return Ok(Request { events: vec![event], grouped: false });
+        };
+        let mut leader = self.one(&event.pmu, &name, notes)?;
+        leader.attr.exclude = event.attr.exclude;
+        Ok(Request { events: vec![leader, event], grouped: true })
     }
 
     /// Event strings that locate a node in the code, from the nearest ancestor that has any.

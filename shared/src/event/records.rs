@@ -62,7 +62,7 @@ impl Resolver<'_> {
         if bases.is_empty() {
             return Err(suggest::unknown(&spec));
         }
-        let request = |base| Ok(Request { events: vec![self.event(&spec, base, notes)?], grouped: false });
+        let request = |base| self.alone(self.event(&spec, base, notes)?, notes);
         bases.into_iter().map(request).collect()
     }
 

@@ -56,7 +56,7 @@ impl Resolver<'_> {
         let mut requests = self.groups(&together, notes)?;
         for (spec, bases) in apart {
             for base in bases {
-                requests.push(Request { events: vec![self.event(spec, base, notes)?], grouped: false });
+                requests.push(self.alone(self.event(spec, base, notes)?, notes)?);
             }
         }
         Ok(requests)

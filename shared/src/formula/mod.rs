@@ -120,6 +120,24 @@ impl<N> Expr<N> {
         })
     }
 
+    /// The power of x by which the value changes when each name changes by its power of x; None if it is no power.
+    pub fn degree(&self, degree_of: &impl Fn(&N) -> i32) -> Option<i32> {
+        match self {
+            Self::Number(_) => Some(0),
+            Self::Name(name) => Some(degree_of(name)),
+            Self::Binary(op, parts) => match (op, parts[0].degree(degree_of)?, parts[1].degree(degree_of)?) {
+                (Op::Multiply, a, b) => Some(a + b),
+                (Op::Divide | Op::Ratio, a, b) => Some(a - b),
+                (Op::Add | Op::Subtract | Op::Remainder | Op::Min | Op::Max, a, b) => (a == b).then_some(a),
+                (_, a, b) => (a == b).then_some(0),
+            },
+            Self::If(parts) => {
+                let [condition, then, otherwise] = parts.each_ref().map(|part| part.degree(degree_of));
+                condition.and(then).filter(|_| then == otherwise)
+            }
+        }
+    }
+
     pub fn for_each_name<'a>(&'a self, visit: &mut impl FnMut(&'a N)) {
         match self {
             Self::Number(_) => {}

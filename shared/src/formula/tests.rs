@@ -38,6 +38,13 @@ fn both_dialects_names_are_read_whole() {
 }
 
 #[test]
+fn a_name_that_cancels_out_has_degree_0() {
+    let degree = |text: &str| text.parse::<Expr>().unwrap().degree(&|name| (name == "t").into());
+    assert_eq!(["a * (b * t) / (9 * t)", "min(a * t, t) / t if t > a * t else 3"].map(degree), [Some(0); 2]);
+    assert_eq!(["a / t", "t + 1", "a if t > 1 else b"].map(degree), [Some(-1), None, None]);
+}
+
+#[test]
 fn depth_is_limited() {
     for text in ["(".repeat(100_000), "-".repeat(100_000), "a+".repeat(100_000), "a if a else ".repeat(100_000)] {
         assert!(text.parse::<Expr>().unwrap_err().message.contains("operations deep"));

@@ -258,10 +258,14 @@ impl Sheet {
 
     /// Takes a formula's events onto the sheet.
     fn adopt(&mut self, binding: Binding) -> Result<Expr<Term>, String> {
-        binding?.formula.substitute(&mut |input| {
+        let formula = binding?.formula;
+        // The time cancels out of a frequency, and an imported file may not tell it.
+        let is_timeless = formula.degree(&|input| matches!(input, Input::Duration).into()) == Some(0);
+        formula.substitute(&mut |input| {
             Ok(match input {
                 Input::Event(event) => self.count_of(event),
                 Input::Sources(event) => Expr::Name(Term::Sources(self.add(Event::clone(event)))),
+                Input::Duration if is_timeless => Expr::Number(1.0),
                 Input::Duration => Expr::Name(Term::Duration),
             })
         })

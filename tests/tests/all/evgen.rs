@@ -109,9 +109,11 @@ fn perf_runs_each_group_of_six_levels_and_they_are_fewer_than_toplevs() {
             shell.log("open").iter().filter(leads).filter(|open| open.text("pmu").starts_with("cpu")).count()
         };
         shell.run("evgen -l6 --perf >string").ok();
-        let output = shell.run(r#"perf stat -x, -e "$(<string)" spin 0.8"#).ok();
+        let output = shell.run(r#"perf stat -x, -o run.csv -e "$(<string)" spin 0.8 && cat run.csv >&2"#).ok();
         assert!(!output.stderr.contains("<not ") && !output.stderr.contains("WARNING"), "{name}{output}");
         let ours = core_groups();
+        let nodes = shell.run("tdstat -l6 --import run.csv").ok().all("node");
+        assert_eq!(nodes.iter().find(|node| node["value"].is_null()), None, "{name}");
         shell.run("toplev -l6 -S --no-uncore true").ok();
         assert!(ours > 0 && ours * 4 <= core_groups() * 3, "{name}: {ours} against {}", core_groups());
     }

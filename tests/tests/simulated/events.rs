@@ -43,7 +43,8 @@ fn a_string_gives_an_attr_whose_string_gives_the_same() {
         prop_assume!(first.is_ok());
         for event in first.unwrap() {
             let written = event.perf(catalog);
-            let again = Vec::from_iter(events(&written).unwrap().map(|it| (it.attr, it.pmu, it.pinned)));
+            // In braces, it gets no leader.
+            let again = Vec::from_iter(events(&format!("{{{written}}}")).unwrap().map(|it| (it.attr, it.pmu, it.pinned)));
             prop_assert_eq!(again, [(event.attr, event.pmu, event.pinned)], "{}", written);
         }
     });

@@ -109,7 +109,9 @@ fn tddrill_finds_the_bottleneck_and_tdsample_samples_its_cause() {
 
 #[test]
 fn tdsample_opens_loads_under_their_leader() {
-    let sim = Sim::new(&SAPPHIRE_RAPIDS);
-    sim.host().run(tdsample::run, &["--mem", "loads", "--", "true"]).ok().first("profile");
-    assert!(sim.refusals().is_empty() && sim.opened().iter().any(|attr| attr.config == [0x1cd, 30, 0, 0]));
+    for selection in ["--mem=loads", "--event=cpu/event=0xcd,umask=1,ldlat=30/"] {
+        let sim = Sim::new(&SAPPHIRE_RAPIDS);
+        sim.host().run(tdsample::run, &[selection, "--", "true"]).ok().first("profile");
+        assert!(sim.refusals().is_empty() && sim.opened().iter().any(|attr| attr.config == [0x1cd, 30, 0, 0]));
+    }
 }

@@ -8,8 +8,12 @@ use crate::{
 
 /// By any of its names, in any case.
 pub fn event(block: &Block, family: &str, name: &str) -> Option<EventDef> {
+    let is_named = |key: &&str| {
+        key.len() >= name.len()
+            && key.as_bytes().split(|&byte| byte == b'|').any(|own| own.eq_ignore_ascii_case(name.as_bytes()))
+    };
     let mut keys = block.lines.iter().filter(|line| line.keyword == "event").map(|line| &*line.key);
-    read(block, "event", keys.find(|key| key.split('|').any(|own| own.eq_ignore_ascii_case(name)))?, family)
+    read(block, "event", keys.find(is_named)?, family)
 }
 
 pub fn events(block: &Block, family: &str) -> Vec<EventDef> {

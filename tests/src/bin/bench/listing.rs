@@ -17,10 +17,18 @@ pub fn jobs() -> Vec<Job> {
         list("pmu-list, text", "--format text", ""),
         list("pmu-list, JSON", "--json", "--json"),
         list("pmu-list, hybrid", "--format text", "").on("adl"),
+        list("pmu-list, AMD", "--format text", "").on("zen5"),
+        list("pmu-list, Skylake", "--format text", "").on("skx"),
+        list("pmu-list WORD", "--format text mispredict", "mispredict"),
         list("pmu-list GLOB", "--format text l2_rqsts.*", "l2_rqsts.*"),
         list("pmu-list --metrics", "--format text --metrics", "metric").target(2.0),
         list("pmu-list, cold cache", "--format text", "").before_each(EMPTY_CACHE).target(2.0),
         encode("evgen --perf EVENT"),
+        encode("evgen --perf EVENT, hybrid").on("adl"),
+        Job::new("evgen --sample --perf EVENT", format!("evgen --sample --perf {EVENT}"))
+            .peer(format!("ocperf --print record -e {EVENT}:pp true"))
+            .on("spr")
+            .catalog(),
         encode("evgen --perf EVENT, cold cache").before_each(EMPTY_CACHE).target(2.0),
         Job::new("evgen -l6 --perf", "evgen -l6 --perf").peer("toplev -l6 --print true").on("spr").catalog(),
     ]
