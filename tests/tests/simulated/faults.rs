@@ -3,7 +3,6 @@
 
 use crate::true_nodes;
 use libc::*;
-use rayon::prelude::*;
 use tests::{
     InProcess, Output, Values,
     sim::{Chip, Fault, SAPPHIRE_RAPIDS, SKYLAKE, Sim, ZEN},
@@ -27,18 +26,13 @@ const CAUSES: [(i32, &[&str]); 13] = [
 ];
 
 /// `measured` asserts that what an output has is right, and gives how much that is.
-fn fail_each_call(
-    chip: &'static Chip,
-    run: impl Fn(InProcess) -> Output + Sync,
-    measured: fn(&Chip, &Output) -> usize,
-) {
+fn fail_each_call(chip: &'static Chip, run: impl Fn(InProcess) -> Output, measured: fn(&Chip, &Output) -> usize) {
     let sound = Sim::new(chip);
     let whole = run(sound.host()).ok();
     let (all, notes) = (measured(chip, &whole), whole.column("note", "code"));
     assert!(all > 0, "{whole}");
     let faults = (0..sound.calls()).flat_map(|after| CAUSES.map(|cause| (after, cause)));
-    let faults = Vec::from_iter(faults.flat_map(|fault| [(fault, false), (fault, true)]));
-    let untold = faults.into_par_iter().find_map_any(|((after, (errno, words)), lasts)| {
+    for ((after, (errno, words)), lasts) in faults.flat_map(|fault| [(fault, false), (fault, true)]) {
         let fault = Fault { after, errno, lasts };
         let sim = sound.failing(fault);
         let output = run(sim.host());
@@ -52,9 +46,8 @@ fn fail_each_call(
             let number = format!("os error {errno}");
             output.status == 125 && words.iter().chain([&&*number]).any(|word| output.stderr.contains(word))
         };
-        (!is_told).then(|| format!("{fault:?} is not told of{output}"))
-    });
-    assert!(untold.is_none(), "{}", untold.unwrap_or_default());
+        assert!(is_told, "{fault:?} is not told of{output}");
+    }
 }
 
 #[test]
