@@ -51,7 +51,13 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         catalog: &Catalog::open(&host.root, &host.folders, &MachineArgs::default())?,
         target: &cli.target,
         plumbing: Plumbing { stdout_to_stderr: output.owns_stdout(), stdin_taken: false },
-        wanted: Wanted { selection, privilege: cli.privilege, software: cli.software, ..Wanted::default() },
+        wanted: Wanted {
+            selection,
+            may_be_shallower: true,
+            privilege: cli.privilege,
+            software: cli.software,
+            ..Wanted::default()
+        },
         timing: Timing { delay: cli.delay.map(std::time::Duration::from_millis), ..Timing::default() },
     };
     let mut stage = Stage::new(output, host.stderr_is_terminal);

@@ -29,6 +29,7 @@ pub fn run(
         events,
         records: if stdin_taken { read_records(host)? } else { Vec::new() },
         selection: cli.live_selection(gated),
+        may_be_shallower: false,
         privilege: cli.privilege,
         software: cli.software,
         breakdown: cli.breakdown(),

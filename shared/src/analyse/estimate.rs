@@ -67,9 +67,9 @@ struct Cell {
 }
 
 impl Cell {
-    /// Relative, for one that has no differences yet to go by.
+    /// Relative. It stands in for the differences while they are too few to go by.
     fn assumed_error(&self) -> f64 {
-        if self.visits < 2 { SEEN_ONCE / self.kernel_turns.max(1.0).sqrt() } else { 0.0 }
+        SEEN_ONCE / (self.visits.max(1) as f64).powf(1.5) / self.kernel_turns.max(1.0).sqrt()
     }
 }
 

@@ -42,6 +42,8 @@ pub struct Wanted {
     /// Records that name events.
     pub records: Vec<Record>,
     pub selection: Selection,
+    /// Fewer levels will do, if there are too few file descriptors for all.
+    pub may_be_shallower: bool,
     pub privilege: Privilege,
     /// The software model, even where there is a PMU.
     pub software: bool,

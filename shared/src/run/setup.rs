@@ -8,7 +8,7 @@ use crate::{
     measure::{Bank, Breakdown, Failure, Opener},
     plan::{
         pack::{Group, PmuPlan, Style},
-        sheet::{Conditions, Sheet, Supply},
+        sheet::{Conditions, Selection, Sheet, Supply},
         trial::pack_tried,
     },
     record::Note,
@@ -28,6 +28,7 @@ pub(super) struct Setup {
     pub refused: Vec<(Identity, String)>,
     pub notes: Vec<Note>,
     pub software: bool,
+    selection: Selection,
     /// The first refusal, which explains a run that can count nothing.
     cause: Option<Error>,
 }
@@ -36,7 +37,11 @@ impl Setup {
     pub fn new(job: &Job, target: &Target) -> Result<(Self, Vec<Bank>)> {
         job.wanted.breakdown.check(&target.subject)?;
         let mut setup = Self { privilege: job.wanted.privilege, software: job.wanted.software, ..Self::default() };
+        setup.selection = job.wanted.selection.clone();
         setup.plan(job, target)?;
+        if job.wanted.may_be_shallower {
+            setup.fit_descriptors(job, target)?;
+        }
         // Each failure refuses an event, drops a privilege or splits a group, so this ends.
         loop {
             let mut notes = Vec::new();
@@ -66,11 +71,28 @@ impl Setup {
         }
     }
 
+    fn raise_descriptor_limit(&self, opener: &Opener) -> Result<()> {
+        raise_descriptor_limit(self.plans.iter().map(|plan| opener.descriptors(plan)).sum())
+    }
+
+    /// Drops levels from the bottom until the descriptors suffice, or only the first is left.
+    fn fit_descriptors(&mut self, job: &Job, target: &Target) -> Result<()> {
+        let threads = if matches!(target.subject, Subject::Tasks) { target.threads() } else { Vec::new() };
+        let shortage = |setup: &Self| setup.raise_descriptor_limit(&setup.opener(job, &target.subject, &threads)).err();
+        let Some(cause) = shortage(self) else { return Ok(()) };
+        while self.selection.depth() > 1 && shortage(self).is_some() {
+            self.selection.level = Some(self.selection.depth() - 1);
+            self.plan(job, target)?;
+        }
+        let message = format!("The tree ends at level {}. To go deeper, {}.", self.selection.depth(), cause.message);
+        self.notes.push(Note { fix: cause.fix, ..Note::new("shallower", message) });
+        Ok(())
+    }
+
     fn plan(&mut self, job: &Job, target: &Target) -> Result<()> {
-        let selection = &job.wanted.selection;
-        self.software |= !selection.is_empty() && job.catalog.machine.cores().is_empty();
+        self.software |= !self.selection.is_empty() && job.catalog.machine.cores().is_empty();
         self.sheet = self.sheet(job, target)?;
-        if selection.depth() > 0 && !self.sheet.has_tree() && !self.software {
+        if self.selection.depth() > 0 && !self.sheet.has_tree() && !self.software {
             self.software = true;
             self.sheet = self.sheet(job, target)?;
         }
@@ -115,12 +137,13 @@ impl Setup {
             core_wide: wanted.breakdown.sums_siblings(&catalog.machine, &target.subject),
             software: self.software,
         };
-        let mut sheet = Sheet::build(catalog, &requests, &wanted.selection, conditions).map_err(|error| match self
-            .software
-        {
-            true if !wanted.software => Error::unmeasurable(format!("{}: {}", error.message, self.why_software(job))),
-            _ => error,
-        })?;
+        let mut sheet =
+            Sheet::build(catalog, &requests, &self.selection, conditions).map_err(|error| match self.software {
+                true if !wanted.software => {
+                    Error::unmeasurable(format!("{}: {}", error.message, self.why_software(job)))
+                }
+                _ => error,
+            })?;
         sheet.notes.extend(notes);
         if self.software && !wanted.software {
             let note =
@@ -159,7 +182,7 @@ impl Setup {
         let mut threads = if is_attaching || by_thread { target.threads() } else { Vec::new() };
         for tries in 1.. {
             let opener = Opener { only_turn, ..self.opener(job, &target.subject, &threads) };
-            raise_descriptor_limit(self.plans.iter().map(|plan| opener.descriptors(plan)).sum())?;
+            self.raise_descriptor_limit(&opener)?;
             let banks = self.plans.iter().map(|plan| Bank::open(&opener, plan)).collect();
             if !is_attaching || by_thread {
                 return Ok(banks);

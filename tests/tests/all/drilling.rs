@@ -60,3 +60,11 @@ fn a_live_target_is_left_running_once_the_verdict_is_clear() {
         assert_eq!(output.first("finding")["verdict"], "clear");
     }
 }
+
+#[test]
+#[ignore = "needs vpmu, the vendors' files and root"]
+fn too_few_descriptors_cost_the_deepest_levels() {
+    let output = Shell::vpmu("icx", "dram-latency").catalog().run("ulimit -n 100; tddrill -- spin 0.5").ok();
+    assert!(output.note("shallower").text("message").contains("hard limit is 100"));
+    assert_eq!(output.first("finding").texts("path")[..2], ["Backend_Bound", "Memory_Bound"]);
+}
