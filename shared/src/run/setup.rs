@@ -15,8 +15,6 @@ use crate::{
     target::{Subject, Target, Thread, raise_descriptor_limit},
 };
 
-/// A thread that is born while we attach may be missed, or get only a part of a group, so we start again.
-const ATTACH_TRIES: usize = 4;
 /// Software events that happen in the kernel only: context switches and migrations.
 const KERNEL_ONLY: [u64; 2] = [3, 4];
 
@@ -177,28 +175,21 @@ impl Setup {
         only_turn: Option<usize>,
         notes: &mut Vec<Note>,
     ) -> Result<Result<Vec<Bank>, Box<Failure>>> {
-        let is_attaching = matches!(target.subject, Subject::Tasks) && !self.plans.is_empty();
-        let by_thread = job.wanted.breakdown == Breakdown::Thread;
-        let mut threads = if is_attaching || by_thread { target.threads() } else { Vec::new() };
-        for tries in 1.. {
-            let opener = Opener { only_turn, ..self.opener(job, &target.subject, &threads) };
+        let open = |threads: &[Thread]| {
+            let opener = Opener { only_turn, ..self.opener(job, &target.subject, threads) };
             self.raise_descriptor_limit(&opener)?;
-            let banks = self.plans.iter().map(|plan| Bank::open(&opener, plan)).collect();
-            if !is_attaching || by_thread {
-                return Ok(banks);
-            }
-            let before = std::mem::replace(&mut threads, target.threads());
-            let before: std::collections::BTreeSet<_> = before.iter().map(|thread| thread.tid).collect();
-            if threads.iter().all(|thread| before.contains(&thread.tid)) {
-                return Ok(banks);
-            }
-            if tries == ATTACH_TRIES {
-                let message = "The target starts threads all the time; some born while we attached may not be counted.";
-                notes.push(Note::new("missed-threads", message));
-                return Ok(banks);
-            }
+            Ok(self.plans.iter().map(|plan| Bank::open(&opener, plan)).collect())
+        };
+        if self.plans.is_empty() {
+            return open(&[]);
         }
-        Ok(Ok(Vec::new()))
+        // A breakdown by thread finds the late ones as it goes.
+        if job.wanted.breakdown == Breakdown::Thread {
+            return open(&target.threads());
+        }
+        let (banks, note) = target.attach(open)?;
+        notes.extend(note);
+        Ok(banks)
     }
 
     /// Drops kernel mode, or the events at fault. False if it is a group that is at fault.

@@ -28,6 +28,7 @@ use crate::{
 };
 use child::Child;
 use held::Launch;
+use rustc_hash::FxHashSet;
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     io::Errno,
@@ -43,6 +44,7 @@ use usage::Accounts;
 /// How often orphans are collected and cgroups are checked, and how often an exit is looked for that no descriptor tells of.
 const COLLECT_EVERY: Duration = Duration::from_millis(100);
 const LOOK_EVERY: Duration = Duration::from_millis(4);
+const ATTACH_TRIES: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Thread {
@@ -170,6 +172,21 @@ impl Target {
                 .collect(),
             _ => self.tasks.iter().flat_map(Task::threads).collect(),
         }
+    }
+
+    /// Has `open` attach to the threads of running tasks; other subjects have none. A thread that is born meanwhile
+    /// may be missed, or get only a part of a group, so it then starts again. The note tells if that did not help.
+    pub fn attach<T>(&self, mut open: impl FnMut(&[Thread]) -> Result<T>) -> Result<(T, Option<Note>)> {
+        let threads = || if matches!(self.subject, Subject::Tasks) { self.threads() } else { Vec::new() };
+        for _ in 1..ATTACH_TRIES {
+            let before = threads();
+            let (opened, known) = (open(&before)?, FxHashSet::from_iter(before.iter().map(|thread| thread.tid)));
+            if threads().iter().all(|thread| known.contains(&thread.tid)) {
+                return Ok((opened, None));
+            }
+        }
+        let message = "The target starts threads all the time; some born while we attached may be missing.";
+        Ok((open(&threads())?, Some(Note::new("missed-threads", message))))
     }
 
     /// Starts to keep the accounts that `usage` gives. Call it before `start`.

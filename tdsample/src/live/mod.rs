@@ -28,8 +28,6 @@ use std::{
 
 /// Files are opened when their first sample is read, which should be while their process lives.
 const DRAIN_EVERY: Duration = Duration::from_millis(25);
-/// A thread that starts while others are being attached may or may not inherit their events.
-const ATTACH_TRIES: usize = 4;
 /// For all CPUs together.
 const MOST_RING_BYTES: usize = 256 << 20;
 
@@ -93,19 +91,8 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn open(job: &Job, target: &Target) -> Result<Self> {
-        let threads = || if matches!(target.subject, Subject::Tasks) { target.threads() } else { Vec::new() };
-        for _ in 1..ATTACH_TRIES {
-            let before = threads();
-            let sampler = Self::open_on(job, &target.subject, &before)?;
-            let known: BTreeSet<_> = before.iter().map(|thread| thread.tid).collect();
-            if threads().iter().all(|thread| known.contains(&thread.tid)) {
-                return Ok(sampler);
-            }
-        }
-        let mut sampler = Self::open_on(job, &target.subject, &threads())?;
-        let message =
-            "The target starts threads so fast that one which started while sampling was set up may be missing.";
-        sampler.notes.push(Note::new("threads-missed", message));
+        let (mut sampler, note) = target.attach(|threads| Self::open_on(job, &target.subject, threads))?;
+        sampler.notes.extend(note);
         Ok(sampler)
     }
 
