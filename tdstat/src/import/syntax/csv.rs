@@ -6,7 +6,7 @@
 use super::{
     Format, Line, Mark, Reading, Value,
     number::ungrouped,
-    words::{is_aggregate, is_digits, is_event, is_scope, may_be_event},
+    words::{is_aggregate, is_digits, is_event, is_scope, is_time, may_be_event},
 };
 use std::{borrow::Cow, ops::Range};
 
@@ -63,7 +63,7 @@ struct Tail<'a> {
     reading: Reading<'a>,
     /// Decimal commas split the numbers in two.
     is_split: bool,
-    /// The coverage has perf's two decimals, which a spreadsheet may drop.
+    /// The run time is whole and the coverage has perf's two decimals, which a spreadsheet may drop.
     is_exact: bool,
 }
 
@@ -118,7 +118,7 @@ impl<'a, 'p> Row<'a, 'p> {
             let (value, unit) = (self.field(at - 2), self.field(at - 1));
             let is_unit =
                 unit.is_empty() || (unit.contains(|sign: char| !sign.is_ascii_digit()) && Value::parse(unit).is_none());
-            if !is_unit || value.is_empty() || !may_be_event(self.field(at)) {
+            if !is_unit || value.is_empty() || (at == 2 && is_time(value)) || !may_be_event(self.field(at)) {
                 continue;
             }
             let Some(Tail { mut reading, is_split, is_exact }) = self.after_unit(at) else { continue };
@@ -194,7 +194,7 @@ impl<'a, 'p> Row<'a, 'p> {
         let percent = self.span(at + 1..(at + 2 + usize::from(is_split)).min(self.fields.len()));
         let coverage = ungrouped(percent).filter(|&percent| percent <= 101.0)?;
         (reading.coverage, reading.decimal) = (Some(coverage / 100.0), Mark::within(percent));
-        let is_exact = matches!(percent.as_bytes(), [.., b'.' | b',', _, _]);
+        let is_exact = is_digits(self.field(at)) && matches!(percent.as_bytes(), [.., b'.' | b',', _, _]);
         Some(Tail { reading, is_split, is_exact })
     }
 

@@ -104,7 +104,13 @@ impl Parser {
     pub fn parse<'a>(&mut self, line: &'a str) -> Line<'a> {
         // A mail's quote marks may come first.
         let line = line.trim_start_matches([' ', '\t', '>', '\u{feff}']);
-        if line.starts_with(['{', '[']) {
+        // A thread's name may start with a bracket too.
+        if line
+            .trim_start_matches('[')
+            .trim_start()
+            .strip_prefix('{')
+            .is_some_and(|rest| rest.trim_start().starts_with('"'))
+        {
             return json::parse(line);
         }
         if let Some(known) = if self.was_text { text::count(line) } else { self.csv.count(line) }

@@ -3,7 +3,7 @@
 use super::{
     Line, Mark, Number, Reading, Value,
     number::{is_separator, ungrouped},
-    words::{is_aggregate, is_digits, is_event, is_scope, may_be_event},
+    words::{is_aggregate, is_digits, is_event, is_scope, is_time, may_be_event},
 };
 
 const BLANKS: [char; 2] = [' ', '\t'];
@@ -55,9 +55,7 @@ fn header(text: &str) -> Line<'_> {
 
 pub(super) fn count(line: &str) -> Option<Line<'_>> {
     let (first, after_first) = word(line);
-    let is_time =
-        first.split_once(['.', ',']).is_some_and(|(_, nanoseconds)| nanoseconds.len() == 9 && is_digits(nanoseconds));
-    let time_s = is_time.then(|| ungrouped(first)).flatten();
+    let time_s = is_time(first).then(|| ungrouped(first)).flatten();
     let line = if time_s.is_some() { after_first.trim_start_matches(BLANKS) } else { line };
     let mut damaged = None;
     // A thread's name may hold blanks and digits, so each place where the value could start is tried.

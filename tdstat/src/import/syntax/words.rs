@@ -8,6 +8,11 @@ pub(super) fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+/// The end of an interval, which perf gives to the nanosecond.
+pub(super) fn is_time(word: &str) -> bool {
+    word.split_once(['.', ',']).is_some_and(|(_, nanoseconds)| nanoseconds.len() == 9 && is_digits(nanoseconds))
+}
+
 /// Whether a word is unlike prose and like an event: `cycles`, `r3c`, `A.B`, `a_b`, `cs:u`, `msr/tsc/`.
 pub fn is_event(word: &str) -> bool {
     let is_raw = || word.strip_prefix('r').is_some_and(|code| u64::from_str_radix(code, 16).is_ok());

@@ -18,7 +18,7 @@ fn json() -> String {
 
 #[test]
 fn each_format_gives_the_tree_however_it_is_saved() {
-    let chatter = "Results, 3 June\n2025-06-03 10:15:00 status ok lib-a:amd64 1.2-3 4\nC0,Backend_Bound,84.3,% Slots,,a.b,0.0,17.0\n";
+    let chatter = "Results, 3 June\n2025-06-03 10:15:00 status ok lib-a:amd64 1.2-3 4\nC0,Backend_Bound,84.3,% Slots,,a.b,0.0,17.00\n";
     for clean in [text(), csv("", &TOPDOWN), json()] {
         let expected = import_spr(&clean).ok();
         assert_eq!(expected.node("Memory_Bound").number("value"), 60.0);

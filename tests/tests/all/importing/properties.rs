@@ -24,6 +24,8 @@ const SCOPES: &[(&str, &str, bool)] = &[
     ("S0-D0-L3-ID1", "cache", true),
     ("N0", "node", true),
     ("Web Content-812", "thread", false),
+    ("[pool]-14", "thread", false),
+    ("{a,b}-15", "thread", false),
     ("kworker/0:1-7", "thread", false),
 ];
 /// The sign between thousands, and the decimal mark.
