@@ -1,7 +1,7 @@
 //! The groups for what was asked: packed for counting, or as given for sampling.
 
 use shared::{
-    Result,
+    Error, Result,
     catalog::{Catalog, SOFTWARE},
     event::{Event, Request, Resolver, metric_names},
     kernel::Kernel,
@@ -87,6 +87,10 @@ fn sheet_for(resolver: Resolver, requests: &[Request], selection: &Selection) ->
     let supply = Supply::Machine { refused: &[] };
     let conditions = Conditions { supply, privilege: resolver.privilege, core_wide: false, software };
     let mut sheet = Sheet::build(resolver.catalog, requests, selection, conditions)?;
+    if selection.depth() > 0 && sheet.rows.is_empty() {
+        let error = Error::unmeasurable("this CPU has no top-down events that we know");
+        return Err(error.with_fix("`pmu-list` and `pmu-list --metrics` show what it can count"));
+    }
     if software && !selection.is_empty() {
         let note = Note::new("no-pmu", "this machine has no core PMU, so these are the events of the software model");
         sheet.notes.push(note.with_fix("--model NAME works for another CPU"));

@@ -139,6 +139,12 @@ impl<'a> Binder<'a> {
             constant::DURATION_S => return Ok(Expr::Name(Input::Duration)),
             constant::SMT_ON => Some(self.smt.into()),
             constant::CORE_WIDE => Some(self.conditions.core_wide.into()),
+            // A plan for another machine needs the events, and not the value.
+            constant::TSC_HZ
+                if machine.root().is_none() && matches!(self.conditions.supply, Supply::Machine { .. }) =>
+            {
+                machine.tsc_hz.or(Some(f64::NAN))
+            }
             constant::TSC_HZ => machine.tsc_hz,
             constant::SOCKETS => distinct(|cpu| [cpu.socket, 0, 0]),
             constant::DIES => distinct(|cpu| [cpu.socket, cpu.die, 0]),

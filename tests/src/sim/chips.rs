@@ -21,7 +21,7 @@ pub struct Core {
     pub(super) type_id: u32,
     pub(super) cpus: Range<u32>,
     /// The part of a task's time that it spends on these cores.
-    pub share: f64,
+    pub(super) share: f64,
     pub(super) formats: Files,
     pub(super) events: Files,
     /// Beside `events`, it has `slots` and the topdown events that are read through it.

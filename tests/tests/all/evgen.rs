@@ -100,6 +100,21 @@ fn any_listing_gives_a_string_for_perf_or_a_refusal() {
 }
 
 #[test]
+#[ignore = "needs the vendors' files"]
+fn a_named_model_has_all_its_events_and_nodes() {
+    let shell = Shell::new().catalog();
+    for (model, records) in [("nvl", "--pmu cpu"), ("spr", "--metrics L3_Hit_Latency")] {
+        let output = shell.run(&format!("pmu-list --model {model} {records} | evgen --model {model}")).ok();
+        assert!(!output.has_note("event-skipped") && !output.has_note("metric-skipped"), "{:?}", output.all("note"));
+    }
+}
+
+#[test]
+fn a_cpu_with_no_tree_says_so() {
+    Shell::new().run("evgen --model zen3 -l1").exits(125).says("no top-down events");
+}
+
+#[test]
 #[ignore = "needs vpmu, perf, toplev and the vendors' files"]
 fn perf_runs_each_group_of_six_levels_and_they_are_fewer_than_toplevs() {
     for name in INTEL {
