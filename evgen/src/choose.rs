@@ -37,7 +37,7 @@ pub fn to_count(
     notes: &mut Vec<Note>,
 ) -> Result<Groups> {
     let mut sheet = sheet_for(resolver, &requests, selection)?;
-    if sheet.rows.iter().any(|row| row.formula.as_ref().is_ok_and(|formula| uses_duration(formula))) {
+    if sheet.rows.iter().any(|row| row.formula.as_ref().is_ok_and(uses_duration)) {
         sheet.add(resolver.one(SOFTWARE, "duration_time", notes)?);
     }
     let mut groups = packed(kernel, resolver.catalog, &mut sheet, notes)?;
