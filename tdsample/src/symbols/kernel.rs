@@ -8,9 +8,9 @@ use crate::decode::Bytes;
 use std::{
     cell::LazyCell,
     fs::{self, File},
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     ops::Deref,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 const KALLSYMS: &str = "/proc/kallsyms";
@@ -45,15 +45,15 @@ impl KernelCode {
         let is_running = if self.build_id.is_empty() { self.here } else { id == self.build_id };
         let (name, recorded) = self.anchor.as_ref().map_or((ANCHOR, None), |(name, at)| (name, Some(*at)));
         let now = is_running.then(|| kernel_address(name)).flatten();
-        let all = LazyCell::new(|| now.and_then(|_| fs::read(KALLSYMS).ok()).unwrap_or_default());
+        let running = || read(now.map(|_| KALLSYMS.into()));
         let own = match is_running {
-            true => List::cached(cache.filter(|_| !id.is_empty()), &id, || &all),
-            false => List::of_perf(&self.build_id),
+            true => List::cached(cache.filter(|_| !id.is_empty()), &id, || running().0),
+            false => List(Box::new(read(perf_cache(&self.build_id).map(|folder| folder.join("kallsyms"))).0)),
         };
         let shift = recorded.or(now).zip(address_in(&own.0[..], name)).map(|(then, listed)| then.wrapping_sub(listed));
         // Modules move on their own with each boot.
         let same_boot = recorded.is_none_or(|recorded| Some(recorded) == now);
-        let modules = LazyCell::new(|| List(Box::new(if same_boot { sorted(&all, true) } else { Vec::new() })));
+        let modules = LazyCell::new(|| List(Box::new(if same_boot { sorted(&running().1) } else { Vec::new() })));
         for &address in addresses {
             let found = shift.and_then(|shift| own.function(address.wrapping_sub(shift)));
             match found.or_else(|| modules.function(address)) {
@@ -68,13 +68,13 @@ impl KernelCode {
 
 impl List {
     /// The kernel takes longer to print its symbols than we take for a report. The last line names their kernel.
-    fn cached<'a>(cache: Option<&Path>, id: &[u8], all: impl FnOnce() -> &'a Vec<u8>) -> Self {
+    fn cached(cache: Option<&Path>, id: &[u8], fresh: impl FnOnce() -> Vec<u8>) -> Self {
         let end = format!("{:x} A {}\n", u64::MAX, hex(id)).into_bytes();
         let kept = cache.and_then(|cache| map(&open_regular(&cache.join("kallsyms")).ok()?.0).ok());
         if let Some(kept) = kept.filter(|kept| kept.ends_with(&end)) {
             return Self(Box::new(kept));
         }
-        let text = sorted(all(), false);
+        let text = fresh();
         // Only its owner can read a temporary file, as befits the kernel's addresses.
         let keep = |cache: &Path| -> io::Result<File> {
             fs::create_dir_all(cache)?;
@@ -85,12 +85,6 @@ impl List {
         // Failing costs only time.
         let _ = cache.filter(|_| !text.is_empty()).map(keep);
         Self(Box::new(text))
-    }
-
-    /// The copy that `perf record` kept of another kernel's.
-    fn of_perf(id: &[u8]) -> Self {
-        let all = perf_cache(id).and_then(|folder| map(&open_regular(&folder.join("kallsyms")).ok()?.0).ok());
-        Self(Box::new(sorted(all.as_deref().unwrap_or_default(), false)))
     }
 
     /// The last symbol at or before the address, and how far before.
@@ -109,11 +103,20 @@ impl List {
     }
 }
 
-/// The lines of the modules, or else those of the kernel itself. Addresses have one width, so they sort as text.
-fn sorted(all: &[u8], of_modules: bool) -> Vec<u8> {
-    let mut lines: Vec<_> = all.split_inclusive(|&byte| byte == b'\n').collect();
-    lines.retain(|line| line.ends_with(b"]\n") == of_modules);
-    lines.sort_by_key(|&line| line.split(|&byte| byte == b' ').next());
+/// The lines of the kernel itself, which come first and in order, and those of its modules.
+fn read(path: Option<PathBuf>) -> (Vec<u8>, Vec<u8>) {
+    let mut own = Vec::new();
+    // A list that cannot be read gives no names.
+    let _ = path.map(|path| open_regular(&path)?.0.read_to_end(&mut own));
+    let first_module = memchr::memchr(b'\t', &own).unwrap_or(own.len());
+    let modules = own.split_off(memchr::memrchr(b'\n', &own[..first_module]).map_or(0, |at| at + 1));
+    (own, modules)
+}
+
+/// Addresses have one width, so they sort as text.
+fn sorted(text: &[u8]) -> Vec<u8> {
+    let mut lines: Vec<_> = text.split_inclusive(|&byte| byte == b'\n').collect();
+    lines.sort_unstable();
     lines.concat()
 }
 

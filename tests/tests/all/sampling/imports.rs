@@ -93,6 +93,28 @@ fn aarch64_code_is_disassembled() {
 }
 
 #[test]
+fn another_kernel_is_named_by_the_symbols_that_perf_kept_of_another_boot() {
+    const START: u64 = 0xffff_ffff_9000_0000;
+    let shell = Shell::new();
+    let symbols =
+        ["81000000 T _text", "81000100 t first", "81000200 T second", "81000300 D data", "c0000000 t driver\t[disk]"];
+    let path = format!("home/.debug/.build-id/01/{}/kallsyms", "01".repeat(19));
+    shell.write(&path, symbols.map(|line| format!("ffffffff{line}\n")).concat());
+    let mut recording = Recording::of(&["cycles"]);
+    recording.add(67, 1, &[&[0; 4][..], &[1; 24], b"[kernel.kallsyms]\0\0\0"].concat());
+    let name = b"[kernel.kallsyms]_text\0\0".to_vec();
+    recording.add(1, 1, &[words(&[0, START, 0x1000, START]), name, words(&[0, 0, 1])].concat());
+    for (offset, period) in [(0x1ff, 3), (0x200, 2), (0x300, 1)] {
+        recording.sample(Sample { period, ..Sample::at(1, START + offset) });
+    }
+    shell.write("in.data", &recording.bytes);
+    assert_eq!(
+        shell.run("tdsample --import in.data").ok().column("hotspot", "symbol"),
+        ["first", "second", "[kernel]"]
+    );
+}
+
+#[test]
 fn what_is_no_recording_is_named() {
     let shell = Shell::new();
     import(&shell, b"", &[]).exits(2).says("in.data").says("empty");
