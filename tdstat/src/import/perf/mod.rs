@@ -171,9 +171,8 @@ impl Reader<'_> {
             let is_started = self.ledger.has_open_run() && self.place != Place::Footer;
             let is_like_count =
                 text.trim_start().starts_with(|sign: char| sign.is_ascii_digit() || "<{CS".contains(sign));
-            return !matches!(line, Line::Other | Line::Damaged { .. })
-                || !(is_started && is_like_count)
-                || text.contains(['#', '}']);
+            let is_unread = matches!(line, Line::Other | Line::Damaged { .. });
+            return !(is_unread && is_started && is_like_count) || text.contains(['#', '}']);
         };
         let ends_in = |part: &str| !part.is_empty() && text.ends_with(part);
         match reading.format {
