@@ -35,7 +35,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     };
     let judge = Judge::new(&cli.judge, &import)?;
     let listener = cli.listen.as_deref().map(Listener::bind).transpose()?;
-    let mut output = Output::open(&cli.output, View { all_nodes: cli.verbose, ..View::default() }, host)?;
+    let mut output = Output::open(&cli.output, View { all_nodes: cli.verbose }, host)?;
     let (owns_stdout, gated) = (output.owns_stdout(), judge.names());
     if !cli.import.is_empty() {
         output.replaying();

@@ -42,7 +42,7 @@ pub struct Evaluation<'a> {
 impl<'a> Evaluation<'a> {
     /// `totals` are the mean of so many `runs`.
     pub fn new(sheet: &'a Sheet, totals: &'a Totals, runs: usize) -> Self {
-        let degrees_of_freedom = (runs > 1).then(|| runs as f64 - 1.0);
+        let degrees_of_freedom = (runs > 1).then_some(runs as f64 - 1.0);
         let mut evaluation = Self { sheet, totals, rows: Vec::new(), degrees_of_freedom };
         let estimate = |row: &Row| Some(evaluation.estimate(row.formula.as_ref().ok()?, &row.events));
         evaluation.rows = sheet.rows.iter().map(|row| estimate(row).unwrap_or_default()).collect();

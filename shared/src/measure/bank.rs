@@ -1,97 +1,26 @@
 //! One PMU's lanes, and which of its groups are on.
 
 use super::{
-    Breakdown, Part, Scope, Slice,
+    Part, Scope, Slice,
     deck::Deck,
     lane::{Counted, Lane, Trouble},
-    site::{self, Site},
+    opener::{Failure, Opener, groups_of},
 };
 use crate::{
-    Error,
-    kernel::{self, Attr, Kernel, Options, Place, Reading},
-    machine::{Machine, Pmu},
+    kernel::{self, Options, Place, Reading},
+    machine::Pmu,
     plan::{
         pack::{Group, PmuPlan},
-        sheet::{EventId, Sheet},
+        sheet::EventId,
     },
     record::Note,
-    target::{Subject, Thread, raise_descriptor_limit},
+    target::{Subject, raise_descriptor_limit},
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
     time::Instant,
 };
-
-/// All that opening takes.
-#[derive(Clone, Copy)]
-pub struct Opener<'a> {
-    pub kernel: &'a dyn Kernel,
-    pub machine: &'a Machine,
-    pub sheet: &'a Sheet,
-    pub subject: &'a Subject,
-    /// The subject's threads, where each is attached by itself.
-    pub threads: &'a [Thread],
-    pub breakdown: Breakdown,
-    /// The subject is a held command, to be counted from its exec.
-    pub on_exec: bool,
-    /// Open this turn alone, and leave the others to other runs.
-    pub only_turn: Option<usize>,
-}
-
-/// A group that the kernel refused.
-pub struct Failure {
-    pub pmu: String,
-    pub event: EventId,
-    pub errno: Option<i32>,
-    pub error: Error,
-    /// The events of this PMU that it refuses by themselves too. If `event` is not among them, its group is at fault.
-    pub refused: Vec<(EventId, Error)>,
-}
-
-impl Opener<'_> {
-    fn sites(&self, plan: &PmuPlan) -> Vec<Site<'_>> {
-        let boxes = self.machine.boxes(&plan.pmu);
-        if boxes.first().is_none_or(|pmu| !pmu.is_uncore()) {
-            return site::following(self.machine, boxes.first().copied(), self.subject, self.threads, self.breakdown);
-        }
-        let per_package = groups_of(plan).flat_map(|group| &group.events).all(|&id| self.sheet.events[id].per_package);
-        boxes
-            .into_iter()
-            .flat_map(|pmu| site::uncore(self.machine, pmu, self.subject, self.breakdown, per_package))
-            .collect()
-    }
-
-    pub fn descriptors(&self, plan: &PmuPlan) -> u64 {
-        let places: usize =
-            Self { breakdown: Breakdown::None, ..*self }.sites(plan).iter().map(|site| site.places.len()).sum();
-        (places * groups_of(plan).map(|group| group.events.len()).sum::<usize>()) as u64
-    }
-
-    fn attrs(&self, events: &[EventId], pmu: Option<&Pmu>) -> Vec<Attr> {
-        let events = events.iter().map(|&id| &self.sheet.events[id]);
-        events.map(|event| pmu.filter(|pmu| pmu.is_uncore()).map_or(event.attr, |pmu| event.attr_on(pmu))).collect()
-    }
-
-    /// Finds all the events at fault in one pass, by opening each alone or, failing that, under its leader.
-    fn diagnose(&self, plan: &PmuPlan, pmu: Option<&Pmu>, place: Place, event: EventId, error: io::Error) -> Failure {
-        let explain = |id, error: &_| kernel::explain(error, &self.attrs(&[id], pmu)[0], place, self.machine.paranoid);
-        let open = |events: &[EventId]| self.kernel.open(&self.attrs(events, pmu), place, &Options::default());
-        let mut tried = BTreeSet::new();
-        let members = groups_of(plan).flat_map(|group| group.events.iter().map(|&id| (group.events[0], id)));
-        let refused = members.filter(|(_, id)| tried.insert(*id)).filter_map(|(leader, id)| {
-            let refusal = open(&[id]).err().filter(|_| leader == id || open(&[leader, id]).is_err())?;
-            Some((id, explain(id, &refusal.error)))
-        });
-        let refused = refused.collect();
-        Failure { pmu: plan.pmu.clone(), event, errno: error.raw_os_error(), error: explain(event, &error), refused }
-    }
-}
-
-/// The reference first, then each turn's.
-fn groups_of(plan: &PmuPlan) -> impl Iterator<Item = &Group> {
-    plan.reference.iter().chain(plan.turns.iter().flatten())
-}
 
 pub struct Bank {
     plan: PmuPlan,

@@ -5,11 +5,13 @@
 mod bank;
 mod deck;
 mod lane;
+mod opener;
 mod pace;
 mod site;
 mod slice;
 
-pub use bank::{Bank, Failure, Opener};
+pub use bank::Bank;
+pub use opener::{Failure, Opener};
 pub use pace::Pace;
 pub use site::{Breakdown, Scope};
 pub use slice::{Part, Slice};

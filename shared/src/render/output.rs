@@ -47,7 +47,7 @@ impl Output {
         let owns_stdout = file.is_none() && !(terminal && format == Format::Text);
         let (main, summary) = match file {
             Some(file) => (
-                Channel::new(format, view, Screen::PLAIN, Sink::File(file)),
+                Channel::new(format, view, Screen::PLAIN, Sink::File(file.into())),
                 terminal.then(|| Channel::new(Format::Text, view, host.screen, stdout)),
             ),
             None => {
@@ -116,7 +116,7 @@ impl Output {
         self.channels().try_for_each(Channel::drain)?;
         match &mut self.main.sink {
             Sink::File(file) if self.format == Format::Prometheus && !file.is_direct() => {
-                mem::replace(file, WholeFile::create(file.name())?).commit()
+                mem::replace(file, WholeFile::create(file.name())?.into()).commit()
             }
             _ => Ok(()),
         }
@@ -239,7 +239,7 @@ impl Renderer for ToolsOwn {
 
 enum Sink {
     Stdout(Stream),
-    File(WholeFile),
+    File(Box<WholeFile>),
 }
 
 impl Sink {

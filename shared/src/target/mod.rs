@@ -159,11 +159,6 @@ impl Target {
         self.label.clone()
     }
 
-    /// Also where the command only sets the duration.
-    pub fn command_pid(&self) -> Option<u32> {
-        self.child.as_ref().map(Child::pid)
-    }
-
     /// The threads that the command, with its children, or the tasks have now. Some may have exited.
     pub fn threads(&self) -> Vec<Thread> {
         match (&self.subject, &self.child) {
