@@ -96,6 +96,8 @@ pub struct Samples {
 pub struct Collector {
     queue: Queue,
     fold: Fold,
+    /// Room for a sample without its stack.
+    shortened: Vec<u8>,
 }
 
 impl Collector {
@@ -112,7 +114,11 @@ impl Collector {
             cut_stacks: 0,
         };
         let (decoder, walk) = (Decoder::new(&header.sources), Walk::new(&header.arch));
-        Self { queue: Queue::default(), fold: Fold { decoder, wanted, walk, totals: FxHashMap::default(), samples } }
+        Self {
+            queue: Queue::default(),
+            shortened: Vec::new(),
+            fold: Fold { decoder, wanted, walk, totals: FxHashMap::default(), samples },
+        }
     }
 
     /// The file at `path` had this build id.
@@ -121,6 +127,8 @@ impl Collector {
     }
 
     pub fn push(&mut self, raw: Raw) {
+        let shortened = (!self.fold.wanted.stacks).then(|| self.fold.decoder.without_stack(raw, &mut self.shortened));
+        let raw = shortened.flatten().unwrap_or(raw);
         self.queue.push(raw, self.fold.decoder.time(raw), |raw, time| self.fold.record(raw, time));
     }
 

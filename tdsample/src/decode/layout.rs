@@ -69,6 +69,8 @@ pub struct Sample<'a> {
     pub stack: &'a [u8],
     /// The stack had more than fitted the sample.
     pub stack_is_cut: bool,
+    /// How many bytes before the end of the record the fields of the stack start, and end.
+    pub stack_from_end: (usize, usize),
     pub data_address: u64,
     pub latency: u64,
     pub data_source: u64,
@@ -212,9 +214,11 @@ impl Layout {
             let mask = self.user_registers;
             sample.registers = Registers { mask, values: body.words(mask.count_ones().into())? };
         }
+        let stack_start = body.0.len();
         let room = body.u64_if(self.has(STACK_USER))?;
         let (stack, used) = (body.take(room)?, body.u64_if(room != 0)?);
         (sample.stack, sample.stack_is_cut) = (Bytes(stack).take(used)?, used == room);
+        sample.stack_from_end = (stack_start, body.0.len());
         let weight = body.u64_if(self.has(WEIGHT | WEIGHT_STRUCT))?;
         // The struct's upper half holds the latencies of the pipeline, not of the access.
         sample.latency = if self.has(WEIGHT_STRUCT) { weight & 0xffff_ffff } else { weight };

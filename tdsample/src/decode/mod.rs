@@ -159,6 +159,19 @@ impl Decoder {
         self.layout(raw)?.1.time(raw.body, raw.kind == kind::SAMPLE)
     }
 
+    /// The same sample with an empty copy of the stack, which is nearly all of its size. None if it has no copy.
+    pub fn without_stack<'b>(&self, raw: Raw, into: &'b mut Vec<u8>) -> Option<Raw<'b>> {
+        let (event, layout) =
+            self.layout(raw).filter(|(_, it)| raw.kind == kind::SAMPLE && it.has(field::STACK_USER))?;
+        let (start, end) = layout.sample(event, 0, raw.body)?.stack_from_end;
+        let size = raw.whole.len();
+        into.clear();
+        [&raw.whole[..size - start], &[0; 8], &raw.whole[size - end..]].iter().for_each(|part| into.extend(*part));
+        let size = into.len() as u16;
+        into[6..Raw::HEADER].copy_from_slice(&size.to_le_bytes());
+        Raw::first(into)
+    }
+
     /// None for a damaged record.
     pub fn decode<'a>(&self, raw: Raw<'a>) -> Option<Record<'a>> {
         let (event, layout) = self.layout(raw)?;

@@ -79,6 +79,7 @@ fn imports() -> Vec<Job> {
         flat("1,600,000 samples", &python_tenfold),
         flat("a C program", &compiled),
         flat("compressed", &compressed),
+        flat("DWARF stacks", &stack_copies),
         flat("cold cache", &python).before_each(EMPTY_CACHE),
         job("JSON with all lines", &python, "--json", FLAT),
         job("HTML", &python, "--format html", FLAT),

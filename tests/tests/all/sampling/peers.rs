@@ -79,6 +79,7 @@ fn stack_copies_and_leader_sampling_are_read() {
     let shell = with_hot(Shell::new().peers());
     shell.run("perf record -e cpu-clock --call-graph dwarf -F 1000 -o run.data ./hot plain 0.1").ok();
     shell.run("tdsample --import run.data --format folded").ok().prints(";main;both;heavy;churn ");
+    assert_same_shares(&shell);
     shell.run("tdsample -e cpu-clock --call-graph dwarf -o run.data -- ./hot plain 0.1").ok();
     shell.run("perf script -i run.data").ok().prints(" main+");
     shell.run("perf record -e '{cpu-clock,task-clock}:S' -o run.data ./hot plain 0.1").ok();
