@@ -45,8 +45,11 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let status = if cli.import.is_empty() {
         live::run(&cli, gated, owns_stdout, host, &mut outlets)
     } else {
-        // With nothing selected, an import gives every node anyway.
-        import.selection.metrics.extend(gated.into_iter().filter(|_| !cli.selection.is_empty()));
+        // With nothing selected, an import gives every node, also beside what the gates need.
+        if cli.selection.is_empty() && !gated.is_empty() {
+            import.selection.level = Some(6);
+        }
+        import.selection.metrics.extend(gated);
         import::import(&cli.import, &import, &mut host.stdin, &mut outlets).map(|()| 0)
     };
     let status = status.map_err(|error| outlets.judge.blame(error))?;

@@ -3,10 +3,6 @@
 use rustc_hash::FxHashMap;
 use shared::record::{Count, Node, Origin, Record};
 
-/// Records do not hold the thresholds. These decide where the parts leave it open.
-const USUAL_THRESHOLD: f64 = 10.0;
-const USUAL_RETIRING_THRESHOLD: f64 = 70.0;
-
 /// A node has no value if the parts that measured it hold less than this of its parent.
 const LEAST_SEEN: f64 = 0.5;
 
@@ -78,6 +74,7 @@ impl Pool {
         }
         for record in records {
             if let Record::Count(count) = record {
+                let count = &unscaled(count);
                 match self.count_ids.get(&(count.origin.pmu.clone(), count.event.clone())) {
                     Some(&at) => add_count(&mut self.counts[at], count),
                     None => {
@@ -146,6 +143,20 @@ fn part(node: &Node) -> (&str, &str) {
 
 fn origin(origin: &Origin, scope: &str) -> Origin {
     Origin { pmu: origin.pmu.clone(), scope: scope.into(), time_s: None }
+}
+
+/// What happened on the count's own PMU, so that those of a hybrid CPU add up.
+fn unscaled(count: &Count) -> Count {
+    let Some(share) = count.residency.filter(|&share| share > 0.0) else { return count.clone() };
+    let part = |whole: f64| (whole * share).round();
+    Count {
+        value: count.value.map(part),
+        error: count.error.map(part),
+        repeats: count.repeats.iter().copied().map(part).collect(),
+        coverage: (count.coverage / share).min(1.0),
+        residency: None,
+        ..count.clone()
+    }
 }
 
 fn add_count(sum: &mut Count, count: &Count) {
@@ -220,7 +231,7 @@ impl Share {
         let over_threshold = match (value + 1e-9 >= self.lowest_over, value - 1e-9 <= self.highest_under) {
             (true, false) => true,
             (false, true) => false,
-            _ => value > if self.node.name == "Retiring" { USUAL_RETIRING_THRESHOLD } else { USUAL_THRESHOLD },
+            _ => self.node.threshold.is_some_and(|threshold| value > threshold),
         };
         Node {
             value: Some(value),

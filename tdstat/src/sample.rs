@@ -49,6 +49,11 @@ impl Sample {
         (self.runs > 1).then(|| student_t95(self.freedom()) * self.variance.sqrt())
     }
 
+    /// The standard deviation of one run, as far as repeats show it.
+    pub fn spread(self) -> f64 {
+        if self.runs > 1 { (self.variance * self.runs as f64).sqrt() } else { 0.0 }
+    }
+
     fn freedom(self) -> f64 {
         if self.runs > 1 { self.runs as f64 - 1.0 } else { KNOWN }
     }

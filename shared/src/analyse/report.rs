@@ -4,7 +4,7 @@ use super::{Estimate, Evaluation, Totals, Trail, evaluate::value_of, trails};
 use crate::{
     catalog::Catalog,
     event::{Identity, Privilege, Purpose, Resolver},
-    formula::Expr,
+    formula::{Expr, Op},
     plan::sheet::{EventId, Row, Sheet, Term},
     record::{Count, Finding, Node, Origin, Record, Value, Verdict},
 };
@@ -64,6 +64,7 @@ impl<'a> Analysis<'a> {
                 reason: value.is_none().then(|| self.why_uncounted(totals, id)),
                 supporting,
                 role: self.role(id).map(Into::into),
+                residency: None,
                 repeats: repeats.iter().filter_map(|run| value_of(formula, run.totals)).map(round).collect(),
             })
         };
@@ -181,6 +182,7 @@ impl<'a> Analysis<'a> {
             error,
             coverage: evaluation.coverage(at),
             over_threshold: value.is_some() && evaluation.is_over_threshold(at),
+            threshold: row.threshold.as_ref().filter(|_| totals.time_s.is_none()).and_then(|all| limit_on(at, all)),
             amount: value.and(amount(evaluation)),
             reason,
             marks,
@@ -223,6 +225,15 @@ impl<'a> Analysis<'a> {
             residency: None,
             needs_s,
         }
+    }
+}
+
+/// The number that a threshold compares a row itself with.
+fn limit_on(row: usize, threshold: &Expr<usize>) -> Option<f64> {
+    let Expr::Binary(op, sides) = threshold else { return None };
+    match (op, &**sides) {
+        (Op::Greater, [Expr::Name(name), Expr::Number(limit)]) if *name == row => Some(*limit),
+        _ => sides.iter().find_map(|side| limit_on(row, side)),
     }
 }
 

@@ -29,19 +29,48 @@ pub struct Trail {
     strength: f64,
 }
 
+/// What is right below a node, or at the top.
+pub struct Children {
+    /// Those over their thresholds, and not impossible.
+    pub suspects: Vec<Suspect>,
+    /// One was never counted, and might be the largest.
+    pub has_gap: bool,
+}
+
+pub struct Suspect {
+    pub row: usize,
+    pub value: f64,
+    pub error: Option<f64>,
+    pub coverage: f64,
+}
+
 /// The strongest first.
 pub fn trails(evaluation: &Evaluation, pmu: &str) -> Vec<Trail> {
-    let start = Trail { row: None, verdict: Verdict::Clear, leads: true, shortfall: None, strength: f64::INFINITY };
     if children(evaluation, pmu, None).next().is_none() || may_lack_largest(evaluation, pmu) {
         return Vec::new();
     }
-    let cycles = evaluation.whole(pmu, "cycles").map(|cycles| LEAST_CYCLES / cycles.max(1.0));
     let is_timed = children(evaluation, pmu, None).any(|row| evaluation.sheet.rows[row].unit == "seconds");
-    let seconds = evaluation.whole(pmu, "seconds").filter(|_| is_timed).map(|whole| LEAST_SECONDS / whole.max(1e-4));
+    let suspect = |row: usize| {
+        let estimate = evaluation.rows[row];
+        let is_suspect = evaluation.is_over_threshold(row) && estimate.range_mark() != Some(Mark::Impossible);
+        let value = estimate.value.filter(|_| is_suspect)?;
+        Some(Suspect { row, value, error: estimate.error, coverage: evaluation.coverage(row) })
+    };
+    search(evaluation.whole(pmu, "cycles"), evaluation.whole(pmu, "seconds").filter(|_| is_timed), &|parent| Children {
+        suspects: children(evaluation, pmu, parent).filter_map(suspect).collect(),
+        has_gap: children(evaluation, pmu, parent).any(|row| evaluation.uncounted(row).is_some()),
+    })
+}
+
+/// The trails of any tree of so many `cycles`, or else `seconds`.
+pub fn search(cycles: Option<f64>, seconds: Option<f64>, below: &dyn Fn(Option<usize>) -> Children) -> Vec<Trail> {
+    let start = Trail { row: None, verdict: Verdict::Clear, leads: true, shortfall: None, strength: f64::INFINITY };
+    let cycles = cycles.map(|cycles| LEAST_CYCLES / cycles.max(1.0));
+    let seconds = seconds.map(|seconds| LEAST_SECONDS / seconds.max(1e-4));
     let mut trails = Vec::new();
     match cycles.or(seconds).filter(|&shortfall| shortfall > 1.0) {
         Some(shortfall) => trails.push(Trail { shortfall: Some(shortfall), ..start }),
-        None => follow(evaluation, pmu, start, &mut trails),
+        None => follow(below, start, &mut trails),
     }
     let leaders = trails.iter().filter(|trail| trail.leads).count();
     trails.sort_by(|a, b| {
@@ -74,34 +103,25 @@ fn children<'a>(evaluation: &'a Evaluation, pmu: &'a str, parent: Option<usize>)
     })
 }
 
-fn follow(evaluation: &Evaluation, pmu: &str, trail: Trail, trails: &mut Vec<Trail>) {
-    let value = |row: usize| evaluation.rows[row].value.unwrap_or(0.0);
-    let error = |row: usize| {
-        let assumed = if evaluation.coverage(row) < 0.99 { UNKNOWN_ERROR * value(row) } else { 0.0 };
-        evaluation.rows[row].error.unwrap_or(assumed)
-    };
-    let is_believable = |row: usize| evaluation.rows[row].range_mark() != Some(Mark::Impossible);
-    let mut suspects: Vec<_> = children(evaluation, pmu, trail.row)
-        .filter(|&row| evaluation.is_over_threshold(row) && is_believable(row))
-        .collect();
-    suspects.sort_by(|&a, &b| value(b).total_cmp(&value(a)));
+fn follow(below: &dyn Fn(Option<usize>) -> Children, trail: Trail, trails: &mut Vec<Trail>) {
+    let Children { mut suspects, has_gap } = below(trail.row);
+    suspects.sort_by(|a, b| b.value.total_cmp(&a.value));
+    let error = |one: &Suspect| one.error.unwrap_or(if one.coverage < 0.99 { UNKNOWN_ERROR * one.value } else { 0.0 });
     let is_level_with =
-        |first: usize, row: usize| value(first) - value(row) <= (error(first) + error(row)).max(RESOLUTION);
-    let level = suspects.iter().take_while(|&&row| is_level_with(suspects[0], row)).count();
+        |first: &Suspect, other: &Suspect| first.value - other.value <= (error(first) + error(other)).max(RESOLUTION);
+    let level = suspects.iter().take_while(|suspect| is_level_with(&suspects[0], suspect)).count();
 
-    // A child that was never counted might be the largest.
-    let has_gap = children(evaluation, pmu, trail.row).any(|row| evaluation.uncounted(row).is_some());
-    let widest = suspects[..level].iter().map(|&row| error(row)).fold(0.0, f64::max);
-    let is_vague = widest > WIDEST_TIE && (level > 1 || widest > value(suspects[0]) / 2.0);
+    let widest = suspects[..level].iter().map(error).fold(0.0, f64::max);
+    let is_vague = widest > WIDEST_TIE && (level > 1 || widest > suspects[0].value / 2.0);
     let shortfall = (has_gap || is_vague).then(|| (2.0 * widest / WIDEST_TIE).powi(2).max(4.0));
     if shortfall.is_some() || suspects.is_empty() {
         return trails.push(Trail { shortfall, ..trail });
     }
-    for (rank, &row) in suspects.iter().enumerate() {
+    for (rank, &Suspect { row, value, .. }) in suspects.iter().enumerate() {
         let leads = trail.leads && rank < level;
         let is_tie = leads && (level > 1 || trail.verdict == Verdict::Tie);
         let verdict = if is_tie { Verdict::Tie } else { Verdict::Clear };
-        let strength = trail.strength.min(value(row));
-        follow(evaluation, pmu, Trail { row: Some(row), verdict, leads, shortfall: None, strength }, trails);
+        let strength = trail.strength.min(value);
+        follow(below, Trail { row: Some(row), verdict, leads, shortfall: None, strength }, trails);
     }
 }

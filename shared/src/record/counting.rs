@@ -106,6 +106,9 @@ pub struct Count {
     /// `cycles`, `instructions` or `slots`, if the event is one of those under any name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
+    /// For perf's count of a task on a hybrid CPU, which it scales to the time on all PMUs: the share that was on this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub residency: Option<f64>,
     /// The value in each repeat, where there were several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repeats: Vec<f64>,
@@ -132,6 +135,9 @@ pub struct Node {
     pub coverage: f64,
     #[serde(default)]
     pub over_threshold: bool,
+    /// The percent that it must exceed for that, besides any conditions on other nodes. Intervals leave it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<f64>,
     /// Absolute, in `unit`.
     pub amount: Option<f64>,
     /// Why there is no value.

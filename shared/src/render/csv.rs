@@ -8,9 +8,9 @@ const RESULTS: &str =
     "type,time_s,scope,pmu,name,parent,level,value,unit,error,coverage,amount,over_threshold,before,note";
 const LISTINGS: &str = "type,pmu,name,parent,level,unit,precise,source,definition,description";
 
-#[derive(Default)]
 pub(super) struct Csv {
     started: bool,
+    separator: u8,
     quoting: csv_core::Writer,
 }
 
@@ -128,6 +128,10 @@ impl Renderer for Csv {
 }
 
 impl Csv {
+    pub fn new(separator: u8) -> Self {
+        Self { started: false, separator, quoting: csv_core::WriterBuilder::new().delimiter(separator).build() }
+    }
+
     fn result(&mut self, row: &Row, out: &mut Vec<u8>) -> io::Result<()> {
         self.start(RESULTS, out)?;
         let cells = [
@@ -176,7 +180,10 @@ impl Csv {
     }
 
     fn start(&mut self, header: &str, out: &mut Vec<u8>) -> io::Result<()> {
-        if std::mem::replace(&mut self.started, true) { Ok(()) } else { writeln!(out, "{header}") }
+        if std::mem::replace(&mut self.started, true) {
+            return Ok(());
+        }
+        self.line(&Vec::from_iter(header.split(',').map(Text)), out)
     }
 
     fn line(&self, cells: &[Cell], out: &mut Vec<u8>) -> io::Result<()> {
@@ -188,7 +195,7 @@ impl Csv {
                 Number(Some(number)) => write_number(out, number)?,
                 Number(None) => {}
             }
-            out.push(b',');
+            out.push(self.separator);
         }
         out.pop();
         out.write_all(b"\n")

@@ -10,14 +10,26 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct OutputArgs {
     /// Write JSON Lines, even to a terminal
-    #[arg(long, conflicts_with = "format")]
+    #[arg(short, long, conflicts_with = "format")]
     pub json: bool,
+    /// Write CSV, with this character between the fields
+    #[arg(short = 'x', long, value_name = "SEP", conflicts_with_all = ["json", "format"], value_parser = separator)]
+    pub field_separator: Option<u8>,
     /// The output format [default: text on a terminal, else json]
     #[arg(long, ignore_case = true, value_parser = Format::parser(Format::COUNTING))]
     pub format: Option<Format>,
     /// Write to FILE, in the format of its extension (%h is the host, %r the MPI or Slurm rank)
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+}
+
+/// Not a character of the numbers or the header, which are never quoted.
+fn separator(text: &str) -> Result<u8, &'static str> {
+    match *text.as_bytes() {
+        [b'\\', b't'] | [b'\t'] => Ok(b'\t'),
+        [sign] if sign == b' ' || (sign.is_ascii_punctuation() && !b"\".+-_".contains(&sign)) => Ok(sign),
+        _ => Err("expected one character, such as , ; | or \\t"),
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -86,7 +98,10 @@ impl OutputArgs {
     }
 
     pub(super) fn choose(&self, offered: &[Format], stdout_is_terminal: bool) -> Result<Format> {
-        match (self.json.then_some(Format::Json).or(self.format), self.file()) {
+        match (
+            self.json.then_some(Format::Json).or(self.field_separator.map(|_| Format::Csv)).or(self.format),
+            self.file(),
+        ) {
             (Some(format), _) => Ok(format),
             (None, None) if stdout_is_terminal => Ok(Format::Text),
             (None, None) => Ok(Format::Json),

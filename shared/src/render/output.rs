@@ -47,12 +47,12 @@ impl Output {
         let owns_stdout = file.is_none() && !(terminal && format == Format::Text);
         let (main, summary) = match file {
             Some(file) => (
-                Channel::new(format, view, Screen::PLAIN, Sink::File(file.into())),
-                terminal.then(|| Channel::new(Format::Text, view, host.screen, stdout)),
+                Channel::new(format, args, view, Screen::PLAIN, Sink::File(file.into())),
+                terminal.then(|| Channel::new(Format::Text, args, view, host.screen, stdout)),
             ),
             None => {
                 let escapes = terminal && format != Format::Text;
-                (Channel { escapes, ..Channel::new(format, view, host.screen, stdout) }, None)
+                (Channel { escapes, ..Channel::new(format, args, view, host.screen, stdout) }, None)
             }
         };
         let stderr = Stream::share(&mut host.stderr);
@@ -194,13 +194,13 @@ struct Channel {
 }
 
 impl Channel {
-    fn new(format: Format, view: View, screen: Screen, sink: Sink) -> Self {
+    fn new(format: Format, args: &OutputArgs, view: View, screen: Screen, sink: Sink) -> Self {
         let renderer: Box<dyn Renderer> = match format {
             Format::Text => Box::new(Text::new(view, screen)),
             Format::Json => Box::new(JsonLines),
             Format::Html => Box::new(Html::default()),
             Format::Prometheus => Box::new(Exposition::new()),
-            Format::Csv => Box::new(Csv::default()),
+            Format::Csv => Box::new(Csv::new(args.field_separator.unwrap_or(b','))),
             Format::Folded | Format::Svg | Format::Firefox | Format::Pprof | Format::PerfData => Box::new(ToolsOwn),
         };
         Self { renderer, buffer: Vec::new(), sink, escapes: false }

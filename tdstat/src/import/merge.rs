@@ -4,13 +4,11 @@ use super::{Job, input::Input, notes::Notes, outliers::Outliers, saved::is_measu
 use crate::pool::Pool;
 use shared::{
     Result,
+    analyse::{Children, Suspect, Trail, search},
     catalog::{Catalog, MachineArgs},
-    record::{ALL, Finding, Mark, Node, Note, Origin, Record, Run, Verdict},
+    record::{ALL, Count, Finding, Mark, Node, Note, Record, Run, Verdict},
     run::Audience,
 };
-
-/// Siblings that are closer than this, in points, are not told apart.
-const RESOLUTION: f64 = 0.5;
 
 pub struct Runs<'a> {
     job: &'a Job,
@@ -178,28 +176,29 @@ impl Kind {
     fn report(&self, scope: &str, job: &Job, out: &mut Vec<Record>) {
         let nodes = self.pool.nodes(scope);
         let mut trees: Vec<_> = nodes.chunk_by(|a, b| a.origin.pmu == b.origin.pmu).collect();
-        let size =
-            |tree: &[Node]| tree.iter().filter(|node| node.level == 1).filter_map(|node| node.amount).sum::<f64>();
         trees.sort_by(|a, b| size(b).total_cmp(&size(a)));
-        let mut findings = Vec::new();
+        let (counts, mut findings) = (self.pool.counts(scope), Vec::new());
         for tree in trees.into_iter().filter(|tree| tree.iter().any(|node| node.value.is_some())) {
-            let leaders = leaders(tree, &[]);
-            let verdict = if leaders.len() > 1 { Verdict::Tie } else { Verdict::Clear };
-            let ends = leaders.iter().copied().map(Some).chain(leaders.is_empty().then_some(None));
-            findings.extend(ends.map(|node| Finding { verdict, ..self.finding(&tree[0].origin, node, job) }));
+            let finding = |trail: Trail| (!trail.leads, self.finding(tree, &trail, job));
+            findings.extend(trails(tree, &counts).into_iter().map(finding));
         }
-        out.extend(self.pool.counts(scope).into_iter().map(Record::from));
-        out.extend(nodes.into_iter().map(Record::from).chain(findings.into_iter().map(Record::from)));
+        findings.sort_by_key(|(is_lesser, _)| *is_lesser);
+        out.extend(counts.into_iter().map(Record::from));
+        out.extend(nodes.into_iter().map(Record::from).chain(findings.into_iter().map(|(_, finding)| finding.into())));
         out.extend(self.outliers.notes().into_iter().map(Record::from));
     }
 
-    fn finding(&self, origin: &Origin, node: Option<&Node>, job: &Job) -> Finding {
+    fn finding(&self, tree: &[Node], trail: &Trail, job: &Job) -> Finding {
+        let (origin, node) = (&tree[0].origin, trail.row.map(|row| &tree[row]));
         let path = node.map(|node| node.path.clone()).unwrap_or_default();
-        let saved = self.advice(&origin.pmu, &path).filter(|finding| finding.verdict != Verdict::TooLittleData);
+        let is_vague = |verdict| verdict == Verdict::TooLittleData;
+        let saved =
+            self.advice(&origin.pmu, &path).filter(|finding| is_vague(finding.verdict) == is_vague(trail.verdict));
         let own_advice = || Some(Catalog::open(&job.root, &job.folders, &MachineArgs::default()).ok()?.advice(&path));
         let above = || (1..path.len()).rev().find_map(|level| self.advice(&origin.pmu, &path[..level]));
         Finding {
             origin: origin.clone(),
+            verdict: trail.verdict,
             value: node.and_then(|node| node.value),
             error: node.and_then(|node| node.error),
             advice: saved.map(|finding| finding.advice.clone()).or_else(own_advice).unwrap_or_default(),
@@ -210,18 +209,20 @@ impl Kind {
     }
 }
 
-/// Where the largest children that are over their thresholds lead, below `path`.
-fn leaders<'a>(tree: &'a [Node], path: &[String]) -> Vec<&'a Node> {
-    let is_child = |node: &&Node| node.path.split_last().is_some_and(|(_, parent)| parent == path);
-    let suspects =
-        || tree.iter().filter(is_child).filter(|node| node.over_threshold && !node.marks.contains(&Mark::Impossible));
-    let value = |node: &Node| node.value.unwrap_or(0.0);
-    let Some(largest) = suspects().max_by(|a, b| value(a).total_cmp(&value(b))) else { return Vec::new() };
-    let margin = |node: &Node| (largest.error.unwrap_or(0.0) + node.error.unwrap_or(0.0)).max(RESOLUTION);
-    let mut level: Vec<_> = suspects().filter(|node| value(largest) - value(node) <= margin(node)).collect();
-    level.sort_by(|a, b| value(b).total_cmp(&value(a)));
-    let ends = |node: &'a Node| {
-        Some(leaders(tree, &node.path)).filter(|below| !below.is_empty()).unwrap_or_else(|| vec![node])
-    };
-    level.into_iter().flat_map(ends).collect()
+fn size(tree: &[Node]) -> f64 {
+    tree.iter().filter(|node| node.level == 1).filter_map(|node| node.amount).sum()
+}
+
+fn trails(tree: &[Node], counts: &[Count]) -> Vec<Trail> {
+    let is_cycles = |count: &&Count| count.origin.pmu == tree[0].origin.pmu && count.role.as_deref() == Some("cycles");
+    let cycles = counts.iter().filter(is_cycles).find_map(|count| count.value);
+    search(cycles, (tree[0].unit == "seconds").then(|| size(tree)), &|parent| {
+        let path = parent.map_or(&[][..], |row| &tree[row].path);
+        let suspect = |(row, node): (usize, &Node)| {
+            let is_child = node.path.split_last().is_some_and(|(_, above)| above == path);
+            let is_suspect = is_child && node.over_threshold && !node.marks.contains(&Mark::Impossible);
+            Some(Suspect { row, value: node.value.filter(|_| is_suspect)?, error: node.error, coverage: node.coverage })
+        };
+        Children { suspects: tree.iter().enumerate().filter_map(suspect).collect(), has_gap: false }
+    })
 }

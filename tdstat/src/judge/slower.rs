@@ -10,6 +10,9 @@ use shared::{Error, Result, record::Repeat};
 /// CPU time over elapsed time may be this much higher, and the program still no more parallel.
 const SAME_PARALLELISM: f64 = 1.05;
 
+/// The most that a machine's speed is taken to have drifted between the two sides, as a share.
+const MOST_DRIFT: f64 = 0.03;
+
 struct Test {
     measure: &'static str,
     /// Its means are seconds, and not cycles.
@@ -92,8 +95,10 @@ impl Test {
         self.after.mean - self.before.mean
     }
 
+    /// A machine on which repeats vary also drifts between the sides, which no number of repeats averages out.
     fn margin(&self) -> f64 {
-        self.before.margin(self.after, ASSUMED_NOISE * self.before.mean + ASSUMED_NOISE_S)
+        let drift = self.before.spread().hypot(self.after.spread()).min(MOST_DRIFT * self.before.mean);
+        drift + self.before.margin(self.after, ASSUMED_NOISE * self.before.mean + ASSUMED_NOISE_S)
     }
 
     fn percent(&self, amount: f64) -> f64 {

@@ -176,3 +176,35 @@ fn two_workloads_differ_in_the_nodes_that_moved() {
     assert_note(&output, "explanation", "Backend_Bound > Memory_Bound");
     assert_eq!(change(&output, "Memory_Bound")["significant"], true);
 }
+
+#[test]
+fn perfs_scaled_counts_of_a_hybrid_cpu_are_not_counted_twice() {
+    let file =
+        |big: u32| format!("1000,,cpu_core/cycles/,{big},{big}.00,,\n500,,cpu_atom/cycles/,{0},{0}.00,,\n", 100 - big);
+    for model in ["adl", "spr"] {
+        let cycles = change(&judge(&file(70), &file(20), &format!("--model {model}")).ok(), "cycles");
+        assert_eq!((cycles.number("before"), cycles.number("after")), (850.0, 600.0), "{model}");
+    }
+}
+
+#[test]
+fn a_drift_as_large_as_the_spread_of_the_repeats_fails_no_gate() {
+    let noisy = |seconds: f64| timed(&[0.98, 0.99, 1.0, 1.01, 1.02].map(|factor| factor * seconds));
+    assert_note(&judge(&noisy(1.0), &noisy(1.04), "--fail-if-slower 3").ok(), "gate", "not significant");
+    judge(&noisy(1.0), &noisy(1.1), "--fail-if-slower 3").exits(1);
+    judge(&timed(&around(1.0)), &timed(&around(1.04)), "--fail-if-slower 3").exits(1);
+}
+
+#[test]
+#[ignore = "needs the vendor files"]
+fn an_import_computes_the_metric_that_a_gate_names() {
+    let shell = Shell::new();
+    shell.write("file", "1000,,cycles,1,100.00,,\n500,,instructions,1,100.00,,\n");
+    let gate = |limit: &str| {
+        shell.run(&format!(
+            "TDTOOLS_CATALOG=$TDTOOLS_MATERIAL/vendor tdstat --import file --model spr --fail-if '{limit}'"
+        ))
+    };
+    gate("IPC<1").exits(1);
+    gate("IPC>1").ok();
+}

@@ -9,6 +9,7 @@ use shared::{
     plan::sheet::{Conditions, EventId, Selection, Sheet, Supply},
     record::Note,
 };
+use std::collections::BTreeSet;
 
 /// Coverages that are rounded can add up to a little more than 1.
 const ALL_THE_TIME: f64 = 1.02;
@@ -19,6 +20,8 @@ pub struct Binding {
     /// By name.
     pub meanings: Vec<Meaning>,
     pub privilege: Privilege,
+    /// How many types of core the CPU or the file has.
+    pub core_types: usize,
     /// What the nodes rest on.
     pub assumption: Option<Note>,
     /// The catalog's CPU stands for a line of CPUs.
@@ -65,11 +68,16 @@ impl Binding {
         let refusal = built.as_ref().err().cloned();
         let mut sheet = built.unwrap_or_default();
 
+        // A file shows that it is from a hybrid CPU, even if the catalog is not that CPU's.
+        let counting_cycles = names.iter().filter(|name| name.role().is_some()).filter_map(|name| name.pmu.as_deref());
+        let named = Vec::from_iter(BTreeSet::from_iter(counting_cycles));
+        let types = if named.len() > cores.len().max(1) { &named } else { &cores };
+        let core_types = types.len();
         let meaning = |(name, event): (&Name, Option<Event>)| {
             let known_pmu = event.as_ref().filter(|_| name.pmu.is_none()).map(|event| event.pmu.as_str());
             let pmu = known_pmu.unwrap_or(name.likely_pmu()).to_owned();
             Meaning {
-                core: cores.iter().position(|core| *core == pmu),
+                core: types.iter().position(|core| *core == pmu),
                 pmu,
                 role: name.role().or_else(|| role(&resolver, event.as_ref().filter(|event| is_core(event))?)),
                 event: event.map(|event| adopt(&mut sheet, event, &name.unit)),
@@ -77,7 +85,7 @@ impl Binding {
             }
         };
         let meanings = names.iter().zip(events).map(meaning).collect();
-        Self { catalog, sheet, meanings, privilege, assumption: None, is_guess: false, refusal }
+        Self { catalog, sheet, meanings, privilege, core_types, assumption: None, is_guess: false, refusal }
     }
 
     pub fn assuming(self, note: Note) -> Self {
@@ -91,10 +99,10 @@ impl Binding {
     /// perf scales a task's count on a hybrid CPU as if it had always run on that PMU. The best coverage on each PMU
     /// tells how the time was really shared.
     pub fn weigh_by_residency(&self, tallies: &mut [Option<Tally>]) {
-        if !self.catalog.machine.is_hybrid() {
+        if self.core_types < 2 {
             return;
         }
-        let mut best = vec![None; self.catalog.machine.cores().len()];
+        let mut best = vec![None; self.core_types];
         for (meaning, tally) in self.meanings.iter().zip(&*tallies) {
             if let Some((core, tally)) = meaning.core.zip(*tally) {
                 best[core] = Some(tally.coverage.max(best[core].unwrap_or(0.0)));

@@ -142,7 +142,7 @@ impl<'a> Ledger<'a> {
     /// Binds the names anew if there are more of them, and either the nodes or a hybrid CPU's shares are needed now.
     pub(super) fn bind(&mut self, needs_nodes: bool) -> Result<Binding> {
         let will_do = |binding: &Binding| {
-            binding.meanings.len() == self.table.names.len() || !(needs_nodes || binding.catalog.machine.is_hybrid())
+            binding.meanings.len() == self.table.names.len() || !(needs_nodes || binding.core_types > 1)
         };
         if let Some(binding) = self.binding.take().filter(will_do) {
             return Ok(binding);

@@ -8,6 +8,7 @@ use std::{
 
 const LONGEST_LINE_MIB: usize = 1;
 const LONGEST_LINE: usize = LONGEST_LINE_MIB << 20;
+const HARD_BLANK: char = '\u{a0}';
 
 pub struct Lines<R> {
     input: R,
@@ -23,7 +24,7 @@ impl<R: BufRead> Lines<R> {
         Self { input, line: Vec::new(), number: 0, ended: true }
     }
 
-    /// Drops colours, and joins the lines of an object that jq has spread out. False at the end of the input.
+    /// Drops colours and a log's time stamps, and joins the lines of an object that jq has spread out. False at the end of the input.
     pub fn read(&mut self, text: &mut String) -> Result<bool> {
         self.line.clear();
         if !self.append()? {
@@ -37,6 +38,10 @@ impl<R: BufRead> Lines<R> {
         if memchr::memchr(0x1b, &self.line).is_some() {
             *text = anstream::adapter::strip_str(text).to_string();
         }
+        if has_hard_blanks(text) {
+            *text = text.replace(HARD_BLANK, " ");
+        }
+        text.drain(..log_stamp(text));
         Ok(true)
     }
 
@@ -67,5 +72,19 @@ impl<R: BufRead> Lines<R> {
             return Err(Error::usage(format!("the line is longer than the limit of {LONGEST_LINE_MIB} MiB")));
         }
         Ok(has_more)
+    }
+}
+
+/// Text that was copied from a web page has them for its spaces. Between digits, they are a locale's.
+fn has_hard_blanks(text: &str) -> bool {
+    !text.is_ascii()
+        && text.split(HARD_BLANK).skip(1).any(|after| !after.starts_with(|sign: char| sign.is_ascii_digit()))
+}
+
+/// The length of the `2025-01-02T03:04:05.678Z ` that CI services and container logs put before each line.
+fn log_stamp(text: &str) -> usize {
+    match text.as_bytes() {
+        [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', ..] => text.find(' ').map_or(0, |end| end + 1),
+        _ => 0,
     }
 }

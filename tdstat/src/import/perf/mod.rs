@@ -19,10 +19,13 @@ use ledger::Ledger;
 use lines::Lines;
 use notation::Notation;
 use shared::{Error, Result, run::Audience};
+use std::collections::VecDeque;
 use tally::Absence;
 
 /// So many counts in text without a header are no stray output of a program.
 const MOST_LOOSE: usize = 10_000;
+/// So many lines before the first count are read again, once that has shown the separator.
+const MOST_REREAD: usize = 16;
 
 pub fn import(input: Input, job: &Job, audience: &mut dyn Audience) -> Result<()> {
     let mut reader = Reader {
@@ -32,14 +35,35 @@ pub fn import(input: Input, job: &Job, audience: &mut dyn Audience) -> Result<()
         place: Place::Outside,
         loose: Vec::new(),
         cut: None,
+        first: None,
         has_coverage: false,
     };
     let (mut lines, mut parser) = (Lines::new(input.bytes), Parser::default());
-    let mut text = String::new();
+    let (mut text, mut unread) = (String::new(), VecDeque::new());
     while lines.read(&mut text).map_err(|error| reader.locate(error, lines.number))? {
-        let line = parser.parse(&text);
-        let is_whole = lines.ended || reader.is_whole(&line, &text);
-        reader.take(if is_whole { line } else { Line::Cut }, &text, lines.number)?;
+        // `jq -sc` puts all objects on one line.
+        let mut text = &text[..];
+        if text.starts_with("[{\"") {
+            while let Some(end) = text.find("},{\"") {
+                reader.take(parser.parse(&text[..=end]), &text[..=end], lines.number)?;
+                text = &text[end + 2..];
+            }
+        }
+        let line = parser.parse(text);
+        match &line {
+            Line::Other if reader.ledger.is_empty() => {
+                unread.push_back((lines.number, text.to_owned()));
+                unread.drain(..unread.len().saturating_sub(MOST_REREAD));
+            }
+            Line::Count(reading) if reading.format == Format::Csv => {
+                while let Some((number, text)) = unread.pop_front() {
+                    reader.take(parser.parse(&text), &text, number)?;
+                }
+            }
+            _ => {}
+        }
+        let is_whole = lines.ended || reader.is_whole(&line, text);
+        reader.take(if is_whole { line } else { Line::Cut }, text, lines.number)?;
     }
     reader.finish()
 }
@@ -63,6 +87,8 @@ struct Reader<'a> {
     /// What shows that the file was cut off.
     cut: Option<String>,
     has_coverage: bool,
+    /// The time, event and scope of the first count of an interval.
+    first: Option<(f64, String, String)>,
 }
 
 impl Reader<'_> {
@@ -116,6 +142,10 @@ impl Reader<'_> {
 
     fn count(&mut self, reading: &Reading, number: usize) -> Result<()> {
         let open_s = self.ledger.run.time_s;
+        if self.is_reordered(reading) {
+            let error = Error::usage("this count belongs to an earlier interval: the lines are not in perf's order");
+            return Err(self.locate(error.with_fix("sort them by their time: sort -s -n FILE"), number));
+        }
         if self.place == Place::Footer || reading.time_s.zip(open_s).is_some_and(|(time, open)| time < open) {
             self.end_run()?;
         }
@@ -137,6 +167,16 @@ impl Reader<'_> {
             Value::NotSupported => Err(Absence::Unsupported),
         };
         self.ledger.add(reading, value, coverage).map_err(|error| self.locate(error, number))
+    }
+
+    /// Time goes back where another run starts, but no two runs have the same time to the nanosecond.
+    fn is_reordered(&mut self, reading: &Reading) -> bool {
+        let Some(time) = reading.time_s else { return false };
+        let (first, event, scope) =
+            self.first.get_or_insert_with(|| (time, reading.event.to_string(), reading.scope.to_string()));
+        time == *first
+            && self.ledger.run.time_s.is_some_and(|open| time < open)
+            && (*event != reading.event || *scope != reading.scope)
     }
 
     /// The loose lines turn out to be a listing that lacks its header.

@@ -54,6 +54,7 @@ fn count(name: &Name, meaning: &Meaning, tally: &Tally, scope: &str, time_s: Opt
         unit: name.unit.clone(),
         coverage: tally.coverage,
         reason: tally.value.is_none().then(|| reason.into()),
+        residency: tally.residency.filter(|&share| share < 1.0 && tally.value.is_some()),
         role: meaning.role.map(Into::into),
         ..Count::default()
     }

@@ -17,6 +17,8 @@ const MOST_GUESSES: usize = 12;
 const LAST_EVENT_FIELD: usize = 10;
 /// The run time, the coverage, and a metric with its unit.
 const TAIL_FIELDS: usize = 4;
+/// A damaged line with another unit could as well be a program's own output.
+const USUAL_UNITS: [&str; 5] = ["", "msec", "ns", "Joules", "MiB"];
 
 #[derive(Default)]
 pub(super) struct Parser {
@@ -126,7 +128,7 @@ impl<'a, 'p> Row<'a, 'p> {
             if self.before_unit(at - 1, is_split, &mut reading).is_some() {
                 return Some(Line::Count(reading));
             }
-            if is_event(&reading.event) && (is_exact || (is_known && unit.is_empty())) {
+            if is_event(&reading.event) && (is_exact || (is_known && USUAL_UNITS.contains(&unit))) {
                 damaged = damaged.or(Some(Line::damaged(self.span(0..at - 1))));
             }
         }
@@ -136,7 +138,7 @@ impl<'a, 'p> Row<'a, 'p> {
     /// A count up to its event, whose run time or coverage cannot be read.
     fn broken_tail(&self) -> Option<Line<'a>> {
         let starts_count = |&at: &usize| {
-            self.field(at - 1).is_empty()
+            USUAL_UNITS.contains(&self.field(at - 1))
                 && is_event(self.field(at))
                 && self.before_unit(at - 1, false, &mut Reading::default()).is_some()
         };
@@ -187,7 +189,10 @@ impl<'a, 'p> Row<'a, 'p> {
             reading.spread = Some(ungrouped(self.span(at..at + width).trim_end_matches('%'))? / 100.0);
             at += width;
         }
-        reading.running_ns = Some(super::Number::parse(self.field(at))?.value);
+        // A small fraction is the coverage, after a damaged run time that would pass for a cgroup.
+        let running =
+            super::Number::parse(self.field(at)).filter(|ns| ns.value > 100.0 || is_digits(self.field(at)))?;
+        reading.running_ns = Some(running.value);
         let (whole, next) = (self.field(at + 1), self.field(at + 2));
         let is_split =
             is_comma && is_digits(whole) && next.len() == 2 && is_digits(next) && (whole != "100" || next == "00");

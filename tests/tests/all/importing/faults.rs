@@ -45,9 +45,15 @@ fn the_rest_of_a_file_settles_an_ambiguous_number_or_it_is_an_error() {
 #[test]
 fn a_damaged_number_is_an_error_that_gives_the_line() {
     let good = "5,,instructions,1000,100.00,,\n";
-    for bad in
-        ["n/a,,cycles,1000,100.00,,", "1.2.3,,cycles,1000,100.00,,", "5,,cycles,#DIV/0!,100.00,,", "5,,cycles,1000,x,,"]
-    {
+    for bad in [
+        "n/a,,cycles,1000,100.00,,",
+        "1.2.3,,cycles,1000,100.00,,",
+        "5,,cycles,#DIV/0!,100.00,,",
+        "5,,cycles,x,100.00,0.50,GHz",
+        "5,,cycles,1000,x,,",
+        "5.25,msec,task-clock,1000,x,,",
+    ] {
+        import_spr(format!("{bad}\n{good}")).exits(2).says("file, line 1: a number in");
         import_spr(format!("{good}{bad}\n{good}")).exits(2).says("file, line 2: a number in");
     }
     import_spr(listing("  12,34,5      cycles\n")).exits(2).says("line 4: a number in `12,34,5`");
@@ -84,4 +90,11 @@ fn endless_input_is_refused_at_a_limit() {
     refuses("seq -f '1,,event.n%.0f,1,100.00,,' inf", "limit of 20000 different events");
     let wide = "seq -f 'CPU0,1,,event.n%.0f,1,100.00,,' 10000; seq -f 'CPU%.0f,1,,event.n10000,1,100.00,,' inf";
     refuses(wide, "limit of 2000000 counts");
+}
+
+#[test]
+fn intervals_that_are_sorted_by_event_are_not_taken_for_runs() {
+    let of = |count| csv("1.000000001,", &[count]) + &csv("2.000000002,", &[count]);
+    import_spr(of(TOPDOWN[0]) + &of(TOPDOWN[1])).exits(2).says("line 3: this count belongs to an earlier interval");
+    assert!(import_spr(of(TOPDOWN[0]).repeat(2)).ok().has_note("several-runs"));
 }

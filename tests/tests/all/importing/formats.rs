@@ -161,3 +161,23 @@ fn a_saved_run_imports_to_itself_however_it_is_saved() {
     }
     assert_eq!(import("-l1", &saved.stdout).ok().all("node").len(), 4);
 }
+
+#[test]
+fn perfs_spellings_choose_our_csv_and_json() {
+    let file = "7,,cpu/event=0x3c,umask=0/,1000,100.00,,\n";
+    let table = import("--model spr -x';'", file).ok().stdout;
+    assert!(table.starts_with("type;time_s;") && table.contains(";cpu/event=0x3c,umask=0/;;;7;"), "{table}");
+    assert_eq!(import("--model spr -x,", file).ok().stdout, import("--model spr --format csv", file).ok().stdout);
+    assert_eq!(import("--model spr -j", file).ok().first("count").number("value"), 7.0);
+    import("", table).exits(2);
+    import("-x.", file).exits(2).says("one character");
+}
+
+#[test]
+fn copies_from_a_web_page_a_log_or_jq_give_the_same_tree() {
+    let logged: String = text().lines().map(|line| format!("2025-01-02T03:04:05.6789012Z {line}\n")).collect();
+    let objects = TOPDOWN.map(|(event, value)| format!(r#"{{"counter-value":"{value}","event":"{event}"}}"#));
+    for file in [text().replace(' ', "\u{a0}"), logged, format!("[{}]\n", objects.join(","))] {
+        assert_eq!(import_spr(&file).ok().node("Memory_Bound").number("value"), 60.0, "{file}");
+    }
+}

@@ -70,3 +70,20 @@ fn notes_that_differ_only_in_their_numbers_are_told_once() {
     let message = output.note("cut-off")["message"].to_string();
     assert!(message.contains("r1.jsonl") && message.contains("1 more like it"), "{message}");
 }
+
+#[test]
+fn the_vendors_threshold_decides_where_the_runs_disagree() {
+    let is_over = |high: u64| {
+        let runs = [saved("spr", 10, [90, 0, 0, 10]), saved("spr", 10, [100 - high, 0, 0, high])];
+        merge(&runs).ok().node("Backend_Bound")["over_threshold"] == true
+    };
+    assert!(!is_over(26) && is_over(34), "its threshold is 20%");
+}
+
+#[test]
+fn runs_that_are_too_short_together_give_no_verdict() {
+    let counts: Vec<_> = TOPDOWN.iter().map(|&(event, value)| (event, value / 1000)).collect();
+    let run = import("--model spr", csv("", &counts) + &csv("", &[("cycles", 1_666_666)])).ok().stdout;
+    assert_eq!(merge(&vec![run.clone(); 2]).ok().first("finding")["verdict"], "too-little-data");
+    assert_eq!(merge(&vec![run; 20]).ok().first("finding")["verdict"], "clear");
+}
