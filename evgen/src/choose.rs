@@ -70,7 +70,9 @@ pub fn to_sample(
     selection: &Selection,
     notes: &mut Vec<Note>,
 ) -> Result<Groups> {
-    let rows = if selection.is_empty() { Vec::new() } else { sheet_for(resolver, &[], selection)?.rows };
+    let sheet = if selection.is_empty() { Sheet::default() } else { sheet_for(resolver, &[], selection)? };
+    let rows = sheet.rows;
+    notes.extend(sheet.notes.into_iter().filter(|note| note.code != "substituted"));
     let parents: HashSet<_> = rows.iter().filter(|row| row.shown).filter_map(|row| row.parent).collect();
     let leaves = rows.iter().enumerate().filter(|(at, row)| row.shown && !parents.contains(at));
     let nodes =
@@ -91,6 +93,7 @@ fn sheet_for(resolver: Resolver, requests: &[Request], selection: &Selection) ->
         let error = Error::unmeasurable("this CPU has no top-down events that we know");
         return Err(error.with_fix("`pmu-list` and `pmu-list --metrics` show what it can count"));
     }
+    sheet.notes.extend(sheet.lacks_depth(resolver.catalog, selection));
     if software && !selection.is_empty() {
         let note = Note::new("no-pmu", "this machine has no core PMU, so these are the events of the software model");
         sheet.notes.push(note.with_fix("--model NAME works for another CPU"));

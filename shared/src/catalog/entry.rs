@@ -55,6 +55,8 @@ pub struct Model {
     /// A formula for all the slots; for the software model, the whole in seconds. Empty if they are unknown.
     pub slots: String,
     pub substitutes: Vec<Substitute>,
+    /// The vendor publishes no deeper tree than the built-in one.
+    pub whole_tree: bool,
     /// What to tell anyone who uses this model, such as that the CPU is unknown.
     pub notes: Vec<record::Note>,
 }

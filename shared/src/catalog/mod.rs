@@ -66,6 +66,7 @@ pub struct Catalog {
     families: Vec<Family>,
     /// With what went wrong in loading it.
     vendor: OnceLock<(Option<Vendor>, Vec<Note>)>,
+    typical: OnceLock<Option<Box<Self>>>,
 }
 
 /// A core PMU, all boxes of one kind, `SOFTWARE` or `TOOL`.
@@ -99,7 +100,14 @@ impl Catalog {
                 families.push(Family { name: name.into(), first, ..Family::default() });
             }
         }
-        Ok(Self { machine, notes, folders: folders.clone(), library, families, vendor: OnceLock::new() })
+        let (vendor, typical) = Default::default();
+        Ok(Self { machine, notes, folders: folders.clone(), library, families, vendor, typical })
+    }
+
+    /// For a machine with this CPU and all its usual PMUs, which a guest or an older kernel may lack.
+    pub fn typical(&self) -> Option<&Self> {
+        let args = MachineArgs { model: Some(self.machine.cpuid.clone()), machine: None };
+        self.typical.get_or_init(|| Self::open(Path::new(""), &self.folders, &args).ok().map(Box::new)).as_deref()
     }
 
     /// What was assumed in opening it, and what went wrong in the vendors' files if they have been needed so far.

@@ -1,5 +1,6 @@
 //! A name or perf string and a purpose, into an attr and the perf string that means the same.
 
+mod absent;
 mod encode;
 mod generic;
 mod locate;
@@ -43,6 +44,8 @@ pub struct Event {
     /// Why it is sampled as it is, a sentence each.
     pub reasons: Vec<String>,
     pub spelling: Spelling,
+    /// Why it cannot be opened at all: the CPU has it, but this machine does not offer it.
+    pub absent: Option<String>,
 }
 
 /// What an event counts, however it was spelled.
@@ -54,6 +57,7 @@ pub struct Identity {
     pub kernel: bool,
     /// Whether the idle task, the host and guests are left out.
     pub without: [bool; 3],
+    pub absent: bool,
 }
 
 impl Event {
@@ -65,7 +69,8 @@ impl Event {
             config = [config[0], 0, 0, !u64::from(type_id)];
         }
         let without = [exclude.idle, exclude.host, exclude.guest];
-        Identity { pmu: self.pmu.clone(), config, user: !exclude.user, kernel: !exclude.kernel, without }
+        let (pmu, absent) = (self.pmu.clone(), self.absent.is_some());
+        Identity { pmu, config, user: !exclude.user, kernel: !exclude.kernel, without, absent }
     }
 
     /// The attr for one box of its family.

@@ -60,7 +60,7 @@ impl Resolver<'_> {
             None => self.scope().bases(&spec)?,
         };
         if bases.is_empty() {
-            return Err(suggest::unknown(&spec));
+            return Err(self.absence(&spec).unwrap_or_else(|| suggest::unknown(&spec)));
         }
         let request = |base| self.alone(self.event(&spec, base, notes)?, notes);
         bases.into_iter().map(request).collect()

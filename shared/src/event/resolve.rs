@@ -43,9 +43,9 @@ impl Resolver<'_> {
     pub(super) fn item(&self, item: &Item, notes: &mut Vec<Note>) -> Result<Vec<Request>> {
         let mut members = Vec::new();
         for spec in &item.events {
-            let bases = self.scope().bases(spec)?;
+            let bases = self.scope().bases(spec).map_err(|error| self.absence(spec).unwrap_or(error))?;
             if bases.is_empty() {
-                return Err(suggest::with_offers(self.scope(), spec));
+                return Err(self.absence(spec).unwrap_or_else(|| suggest::with_offers(self.scope(), spec)));
             }
             members.push((spec, bases));
         }
@@ -103,8 +103,9 @@ impl Resolver<'_> {
 
     /// The event whatever its purpose, and the period that its terms ask for.
     fn encoded(&self, spec: &Spec, base: &Base) -> Result<(Event, Option<Period>)> {
-        if let Some(modifier) = spec.modifiers.foreign {
-            return Err(Error::usage(format!("{modifier} is not supported")));
+        let modifier = spec.modifiers.foreign.map(|modifier| format!("the modifier {modifier}"));
+        if let Some(foreign) = modifier.or_else(|| Some(format!("perf's term `{}`", spec.foreign_term?))) {
+            return Err(Error::usage(format!("{foreign} is not supported")).with_fix("leave it out"));
         }
         if spec.modifiers.precise > 3 {
             return Err(Error::usage("the highest precise level is 3 (ppp)"));
@@ -140,6 +141,7 @@ impl Resolver<'_> {
             box_mean: spec.modifiers.one_unit,
             reasons: Vec::new(),
             spelling: Spelling::new(spec.label, base, &changes, fields),
+            absent: None,
         };
         Ok((event, period))
     }

@@ -18,6 +18,10 @@ const FIELD_MODIFIERS: [(&str, &str); 9] = [
     ("tid=", "filter_tid"),
 ];
 
+/// perf's terms that set something other than the event, its name or its period.
+const FOREIGN_TERMS: &str = "cpu call-graph stack-size max-stack branch_type time inherit no-inherit overwrite \
+    no-overwrite nr aux-output aux-action aux-sample-size ratio-to-prev";
+
 /// One entry of a list: an event, or a group in braces.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Item<'a> {
@@ -39,6 +43,8 @@ pub struct Spec<'a> {
     /// The `name=` term.
     pub label: Option<&'a str>,
     pub modifiers: Modifiers,
+    /// A term that is valid for perf, but that these tools cannot honour.
+    pub foreign_term: Option<&'a str>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -92,6 +98,9 @@ impl Modifiers {
 pub fn parse(text: &str) -> Result<Vec<Item<'_>>> {
     if text.len() > TEXT_LIMIT {
         return Err(Error::usage("an event list may be at most 1 MiB long"));
+    }
+    if text.split([',', '{']).any(|part| part.trim().starts_with("mem:")) {
+        return Err(malformed(text, "breakpoints (`mem:ADDRESS`) are not supported"));
     }
     split(text)?.into_iter().map(parse_item).collect()
 }
@@ -160,13 +169,17 @@ pub fn parse_event(text: &str) -> Result<Spec<'_>> {
 
 impl<'a> Spec<'a> {
     pub(super) fn add_term(&mut self, term: &'a str) -> Result<()> {
+        let key = term.split('=').next().unwrap_or(term).trim();
+        if FOREIGN_TERMS.split(' ').any(|foreign| foreign == key) {
+            self.foreign_term = Some(key);
+            return Ok(());
+        }
         // A `:` before the `=` makes it a name with modifiers.
         match term.split_once('=').filter(|(key, _)| !key.contains(':')).map(|(key, value)| (key.trim(), value.trim()))
         {
             None => self.add_word(term)?,
             Some(("name", label)) => self.label = Some(label.trim_matches('\'')).filter(|label| !label.is_empty()),
             Some(("metric-id", _)) => {}
-            Some(("cpu", _)) => self.modifiers.foreign = Some("the term `cpu`"),
             Some((key, value)) => {
                 let not_a_number = || malformed(self.text, &format!("`{key}` needs a 64-bit number, not `{value}`"));
                 self.terms.push((key, number(value).ok_or_else(not_a_number)?));

@@ -9,6 +9,7 @@ pub use pmu::{Format, Pmu, family_of};
 
 use crate::record::{self, CpuPlace};
 use std::{
+    collections::BTreeMap,
     fs,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
@@ -33,6 +34,9 @@ pub struct Machine {
     /// None for a machine that is not the one we run on.
     root: Option<PathBuf>,
     topology: OnceLock<Vec<CpuPlace>>,
+    smt_control: OnceLock<String>,
+    /// By core PMU, where it is not `cpuid`.
+    other_cpuids: BTreeMap<String, String>,
 }
 
 impl Machine {
@@ -55,6 +59,8 @@ impl Machine {
             pmus: pmu::list(&root.join("sys/bus/event_source/devices")),
             root: Some(root.into()),
             topology: OnceLock::new(),
+            smt_control: OnceLock::new(),
+            other_cpuids: BTreeMap::new(),
         };
         let x86_id = || {
             let number = |name| field(name)?.parse::<u32>().ok();
@@ -62,6 +68,11 @@ impl Machine {
             Some(format!("{}-{}-{:X}-{stepping:X}", field("vendor_id")?, number("cpu family")?, number("model")?))
         };
         machine.cpuid = x86_id().or_else(|| machine.midr(*machine.online.first()?)).unwrap_or_default();
+        if machine.cpuid.starts_with("0x") {
+            let own_id = |pmu: &Pmu| Some((pmu.name.clone(), machine.midr(*pmu.cpus().first()?)?));
+            let ids = machine.cores().into_iter().filter_map(own_id);
+            machine.other_cpuids = ids.filter(|(_, id)| *id != machine.cpuid).collect();
+        }
         machine
     }
 
@@ -80,6 +91,8 @@ impl Machine {
             pmus,
             root: None,
             topology: machine.topology.into(),
+            smt_control: machine.smt_control.into(),
+            other_cpuids: machine.other_cpuids,
         })
     }
 
@@ -90,6 +103,8 @@ impl Machine {
             cpu: self.cpu_name.clone(),
             cpus: format_cpu_list(&self.online),
             smt: self.smt,
+            smt_control: self.smt_control().into(),
+            other_cpuids: self.other_cpuids.clone(),
             guest: self.guest,
             nmi_watchdog: self.nmi_watchdog,
             paranoid: self.paranoid,
@@ -130,8 +145,13 @@ impl Machine {
 
     /// The id of a core PMU's own cores, which differ on Arm's big.LITTLE.
     pub fn cpuid_of(&self, pmu: &Pmu) -> String {
-        let midr = || self.midr(*pmu.cpus().first()?);
-        self.cpuid.starts_with("0x").then(midr).flatten().unwrap_or_else(|| self.cpuid.clone())
+        self.other_cpuids.get(&pmu.name).unwrap_or(&self.cpuid).clone()
+    }
+
+    /// The kernel's word for why SMT is on or off, such as `off` or `notsupported`.
+    pub fn smt_control(&self) -> &str {
+        let read = || read_text(&self.root()?.join(CPU_FOLDER).join("smt/control"));
+        self.smt_control.get_or_init(|| read().unwrap_or_default())
     }
 
     pub fn topology(&self) -> &[CpuPlace] {

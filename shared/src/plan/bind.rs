@@ -177,7 +177,7 @@ impl<'a> Binder<'a> {
                 return Ok(bound);
             }
         }
-        event.map(plain)
+        event.map(plain).map_err(|reason| self.resolver.why_absent(name).unwrap_or(reason))
     }
 
     fn event(&self, name: &str) -> Result<Expr<Input>, String> {

@@ -51,7 +51,9 @@ pub fn pack(catalog: &Catalog, sheet: &mut Sheet, style: Style, lost: &dyn Fn(&s
         row.marks.remove(&Mark::Split);
     }
     let mut pmus: Vec<String> = Vec::new();
-    for event in sheet.events.iter().filter(|event| event.pmu != TOOL || style == Style::Standalone) {
+    for event in
+        sheet.events.iter().filter(|event| event.absent.is_none() && (event.pmu != TOOL || style == Style::Standalone))
+    {
         if !pmus.contains(&event.pmu) {
             pmus.push(event.pmu.clone());
         }
@@ -90,7 +92,7 @@ pub(super) struct Packer<'a> {
 
 impl Packer<'_> {
     fn is_own(&self, id: EventId) -> bool {
-        self.sheet.events[id].pmu == self.pmu
+        self.sheet.events[id].pmu == self.pmu && self.sheet.events[id].absent.is_none()
     }
 
     pub fn own(&self) -> Vec<EventId> {

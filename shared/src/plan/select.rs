@@ -50,8 +50,10 @@ impl Selection {
         let metrics = models.iter().flat_map(|model| &model.metrics);
         let known = metrics.flat_map(|metric| metric.groups.iter().chain([&metric.name]));
         let near = crate::error::nearest(name, known.map(String::as_str));
-        let fix = catalog.fetch_hint().unwrap_or_else(|| "`pmu-list --metrics` lists them".into());
-        Err(Error::usage(format!("this CPU has no node or metric `{name}`{near}")).with_fix(fix))
+        let hint = catalog.fetch_hint();
+        let owner = if hint.is_some() { "the built-in model of this CPU" } else { "this CPU" };
+        let fix = hint.unwrap_or_else(|| "`pmu-list --metrics` lists them".into());
+        Err(Error::usage(format!("{owner} has no node or metric `{name}`{near}")).with_fix(fix))
     }
 
     /// Each name, and whether it is added or left out. toplev's `+` and `!` are taken too.

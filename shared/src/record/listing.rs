@@ -14,6 +14,12 @@ pub struct Machine {
     /// The online CPUs, as a list such as `0-3,8`.
     pub cpus: String,
     pub smt: bool,
+    /// The kernel's word for why SMT is on or off, such as `off` or `notsupported`. It decides a thread's counters.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub smt_control: String,
+    /// By core PMU, the id of its cores where that is not `cpuid`, as on Arm's big.LITTLE.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_cpuids: BTreeMap<String, String>,
     pub guest: bool,
     pub nmi_watchdog: bool,
     pub paranoid: i32,

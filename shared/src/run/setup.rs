@@ -115,13 +115,17 @@ impl Setup {
         let resolver = Resolver { catalog, purpose: Purpose::Count, privilege: self.privilege };
         let (mut notes, mut requests) = (Vec::new(), Vec::new());
         for list in &wanted.events {
-            requests.extend(resolver.list(list, &mut notes)?);
+            requests.extend(resolver.list_with_absent(list, &mut notes)?);
         }
         if !wanted.records.is_empty() {
             requests.extend(resolver.records(&wanted.records, &mut notes)?);
         }
         for event in requests.iter().flat_map(|request| &request.events) {
-            if event.pmu == SOFTWARE && event.attr.exclude.kernel && KERNEL_ONLY.contains(&event.attr.config[0]) {
+            if let Some(cause) = &event.absent {
+                notes.push(Note::new("refused", format!("{} could not be counted: {cause}", event.name)));
+                self.refuse(event.identity(), format!("{}: {cause}", event.name));
+            } else if event.pmu == SOFTWARE && event.attr.exclude.kernel && KERNEL_ONLY.contains(&event.attr.config[0])
+            {
                 self.refuse(
                     event.identity(),
                     format!("{} happen in the kernel, and only user mode was counted", event.name),
@@ -149,15 +153,10 @@ impl Setup {
             let has_no_model = self.cause.is_none() && !catalog.machine.cores().is_empty();
             let fix = if has_no_model { catalog.fetch_hint() } else { self.cause.clone().and_then(|cause| cause.fix) };
             sheet.notes.push(Note { fix, ..note });
-        } else if let Some(fix) = self.lacks_depth(&sheet, job) {
-            sheet.notes.push(Note::new("no-catalog", "The built-in model has only the top of the tree.").with_fix(fix));
+        } else {
+            sheet.notes.extend(sheet.lacks_depth(catalog, &wanted.selection));
         }
         Ok(sheet)
-    }
-
-    /// How to get the levels that were asked for and that the built-in model does not have.
-    fn lacks_depth(&self, sheet: &Sheet, job: &Job) -> Option<String> {
-        (sheet.model.source == "built-in" && job.wanted.selection.depth() > 2).then(|| job.catalog.fetch_hint())?
     }
 
     fn why_software(&self, job: &Job) -> String {

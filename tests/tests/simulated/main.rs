@@ -5,6 +5,7 @@
 mod events;
 mod faults;
 mod kernel;
+mod machines;
 mod plans;
 mod tools;
 

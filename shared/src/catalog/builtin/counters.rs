@@ -5,7 +5,6 @@ use crate::{
     catalog::{CounterRule, Counters, MemoryRecipe, Register},
     machine::{Machine, Pmu, parse_cpu_list},
 };
-use std::fs;
 
 /// The code and umask, and the bits that keep an event off a fixed counter: edge, inv, cmask and TSX's.
 const FIXED_MASK: u64 = 0x3_ff84_ffff;
@@ -58,8 +57,7 @@ fn general_counters(block: &Block, machine: &Machine, pmu: &Pmu) -> u8 {
 
 /// A thread gets its sibling's counters only if the firmware turned SMT off, not the kernel or a hypervisor.
 fn lacks_smt(machine: &Machine) -> bool {
-    let control = || fs::read_to_string(machine.root()?.join("sys/devices/system/cpu/smt/control")).ok();
-    !machine.smt && !machine.guest && !control().is_some_and(|state| state.contains("off"))
+    !machine.smt && !machine.guest && !machine.smt_control().contains("off")
 }
 
 /// Reads `NUMBER [or-general]`.

@@ -17,6 +17,7 @@ pub fn model(block: &Block, name: &str, source: &str) -> Model {
         instructions: setting("instructions"),
         slots: setting("slots"),
         substitutes: substitutes(block, "estimate", true).chain(substitutes(block, "substitute", false)).collect(),
+        whole_tree: block.setting("whole-tree").is_some(),
         notes: Vec::new(),
     }
 }

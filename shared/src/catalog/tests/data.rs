@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 const KEYWORDS: &str = "cpu core pmu let set event alias period unit format cap node formula over threshold sample aka \
     rename substitute estimate fixed rule term-rule precise-rule register twin precise-twin forward memory for";
 const SETTINGS: &str = "smt per-task guessed core-wide counters counters-without-smt most-precise event-mask cycles \
-    generic-counters instructions slots cycles-config slots-config";
+    whole-tree generic-counters instructions slots cycles-config slots-config";
 
 #[test]
 fn a_later_line_replaces_or_withdraws_an_inherited_one_and_keeps_its_place() {
