@@ -55,6 +55,7 @@ pub fn record(cli: &Cli, input: &Input, wanted: Wanted, host: &mut Host, output:
         Format::PerfData => save(sampler, &mut target, &mut progress, output)?,
         _ => collect(sampler, &mut target, &mut progress, wanted, None)?,
     };
+    notes.extend(target.late_notes());
     let run = finish(target, shared::run::describe("tdsample", &catalog, &cli.target));
     Ok(Gathered { header, samples, cycles, notes, run })
 }

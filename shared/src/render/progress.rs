@@ -1,6 +1,6 @@
 //! A spinner on stderr for long runs, with the tree as it grows.
 
-use crate::record::Record;
+use crate::{record::Record, target::before_leaving_terminal};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, TermLike};
 use std::{
     io::{self, Write},
@@ -115,26 +115,27 @@ impl TermLike for Footer {
         let frame = mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
         let rows = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_row.into());
         let lines: Vec<_> = frame.trim().lines().map(str::trim_end).take(rows * 2 / 3).collect();
+        before_leaving_terminal((!lines.is_empty()).then_some(ERASE_FOOTER));
         io::stderr().write_all(footer(&lines, rows).as_bytes())
     }
 }
+
+/// Lets all rows scroll again, and erases those below the cursor. It does so from one column on, since tmux copies a
+/// screen that is erased from its corner into the history.
+const ERASE_FOOTER: &str = "\x1b7\x1b[r\x1b8\x1b[K\x1b[C\x1b[J\x1b8";
 
 /// Replaces the footer, and leaves the cursor where it was.
 fn footer(lines: &[&str], rows: usize) -> String {
     const SAVE: &str = "\x1b7";
     const RESTORE: &str = "\x1b8";
-    const SCROLL_ALL: &str = "\x1b[r";
-    /// From one column on: tmux copies a screen that is erased from its corner into the history.
-    const ERASE_BELOW: &str = "\x1b[K\x1b[C\x1b[J";
     const DOWN: &str = "\x1bD";
     const UP: &str = "\x1bM";
     const NO_WRAP: &str = "\x1b[?7l";
     const WRAP: &str = "\x1b[?7h";
-    let erase = [SAVE, SCROLL_ALL, RESTORE, ERASE_BELOW, RESTORE].concat();
     if lines.is_empty() {
-        return erase;
+        return ERASE_FOOTER.into();
     }
     let (room, last) = (DOWN.repeat(lines.len()) + &UP.repeat(lines.len()), rows - lines.len());
     let (scroll_above, to_footer) = (format!("\x1b[1;{last}r"), format!("\x1b[{}H", last + 1));
-    [&erase, &room, SAVE, &scroll_above, &to_footer, NO_WRAP, &lines.join("\r\n"), WRAP, RESTORE].concat()
+    [ERASE_FOOTER, &room, SAVE, &scroll_above, &to_footer, NO_WRAP, &lines.join("\r\n"), WRAP, RESTORE].concat()
 }

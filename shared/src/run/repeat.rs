@@ -13,7 +13,7 @@ use crate::{
     analyse::{Analysis, Totals},
     measure::Bank,
     record::{Finding, Note, Record, Repeat, Run},
-    target::{Control, Outcome, Subject, Target},
+    target::{Control, Outcome, Target},
 };
 
 /// Counts the job, and gives the audience every record, the `run` last. Returns the exit status.
@@ -124,12 +124,7 @@ impl Runner<'_, '_> {
         let session = Session { job, setup, analysis, target: &mut target, banks, whole, policy, audience };
         self.notes.extend(session.run(self.control.as_deref_mut())?);
         self.runs += 1;
-        if let Subject::Cgroups { cgroups, .. } = &target.subject {
-            let removed = cgroups.iter().filter(|cgroup| !cgroup.exists());
-            let note =
-                |name| Note::new("cgroup-removed", format!("The cgroup {name} was removed; its counts end there."));
-            self.notes.extend(removed.map(|cgroup| note(&cgroup.name)));
-        }
+        self.notes.extend(target.late_notes());
         let usage = target.usage(false).pop().map(|(_, usage)| usage);
         let seconds = |config| Some(usage?.get(config)? / 1e9);
         let outcome = target.finish();

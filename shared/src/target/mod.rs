@@ -17,6 +17,7 @@ pub use args::TargetArgs;
 pub use cgroup::Cgroup;
 pub use control::{Command, Control};
 pub use limit::raise_descriptor_limit;
+pub(crate) use signals::before_leaving_terminal;
 pub(crate) use sys::own_cpu_time;
 pub use upstream::await_upstream;
 pub use usage::Usage;
@@ -265,6 +266,13 @@ impl Target {
 
     fn elapsed(&self) -> Duration {
         self.ended.unwrap_or_else(Instant::now) - self.started
+    }
+
+    /// What has gone wrong since the start.
+    pub fn late_notes(&self) -> Vec<Note> {
+        let Subject::Cgroups { cgroups, .. } = &self.subject else { return Vec::new() };
+        let note = |name| Note::new("cgroup-removed", format!("The cgroup {name} was removed; its results end there."));
+        cgroups.iter().filter(|cgroup| !cgroup.exists()).map(|cgroup| note(&cgroup.name)).collect()
     }
 
     /// Ends the command if it still runs, and collects it. What it left running when it exited is left alone.

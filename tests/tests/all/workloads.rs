@@ -316,6 +316,8 @@ fn observing_a_cgroup_ends_when_it_is_removed() {
         folder=$(findmnt -nfo TARGET -t cgroup2)/tdtools-test-$$; mkdir $folder
         timeout 60 tdstat -G $folder -I 10 | { read -r; rmdir $folder; cat; }"#;
     Shell::new().run(script).ok().note("cgroup-removed");
+    let sampling = script.lines().take(2).collect::<String>() + "; tdsample -G $folder -- rmdir $folder";
+    Shell::new().run(&sampling).ok().note("cgroup-removed");
 }
 
 #[test]

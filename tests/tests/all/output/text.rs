@@ -47,6 +47,19 @@ fn the_live_tree_leaves_no_trace_in_what_the_workload_prints() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
+fn ctrl_z_gives_the_whole_terminal_back() {
+    let script = r#"
+        pane() { tmux -S socket "$@"; }
+        await() { until pane capture-pane -p | grep -q "$1"; do sleep 0.1; done; }
+        pane -f /dev/null new -d -x 80 -y 24 bash --norc
+        pane send 'tdstat --software -- sleep 60' Enter; await User_Code
+        pane send C-z; await Stopped
+        pane display -p 'last row #{scroll_region_lower}'; pane kill-server"#;
+    tests::Shell::new().exec(&["timeout", "90", "bash", "-c", script]).ok().prints("last row 23");
+}
+
+#[test]
 fn doubt_is_said_plainly() {
     on_terminal(&STORY.replace("clear", "tie"), &[]).prints("Tied bottleneck: Backend_Bound");
     let short = STORY.replace(r#""clear","advice""#, r#""too-little-data","needs_s":2,"unused""#);
