@@ -130,9 +130,11 @@ impl<'a> Analysis<'a> {
         let (rows, totals) = (&self.sheet.rows, evaluation.totals);
         let mut pmus: Vec<_> = rows.chunk_by(|a, b| a.pmu == b.pmu).map(|rows| &*rows[0].pmu).collect();
         let has_place = |row: &Row| row.events.iter().any(|&id| totals.event(id).is_some());
+        // `-C` may name no CPU of one type of core.
+        let omits_absent = self.catalog.machine.is_hybrid() && self.refused.is_empty() && rows.iter().any(has_place);
+        let shows_absent = totals.scope == crate::record::ALL && !omits_absent;
         pmus.retain(|pmu| {
-            self.was_used(pmu, totals)
-                && rows.iter().any(|row| row.pmu == *pmu && (has_place(row) || totals.scope == crate::record::ALL))
+            self.was_used(pmu, totals) && rows.iter().any(|row| row.pmu == *pmu && (has_place(row) || shows_absent))
         });
         for (at, _) in rows.iter().enumerate().filter(|(_, row)| row.shown && pmus.contains(&&*row.pmu)) {
             out.push(self.row(evaluation, repeats, at));

@@ -32,6 +32,9 @@ pub struct Run {
     /// A signal ended the measurement early.
     #[serde(skip_serializing_if = "is_false")]
     pub interrupted: bool,
+    /// The command did not finish: `--timeout` or `--control` ended it.
+    #[serde(skip_serializing_if = "is_false")]
+    pub timed_out: bool,
     pub runs: u32,
     pub repeats: Vec<Repeat>,
 }

@@ -43,6 +43,7 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
     while results.len() < job.timing.repeats.max(1) as usize && outcome.status() == 0 && outcome.interrupted.is_none() {
         let (totals, times);
         (totals, times, outcome) = runner.repeat()?;
+        run.timed_out |= outcome.timed_out;
         // A run that was cut short would spoil the mean of the whole ones.
         if results.is_empty() || (outcome.status() == 0 && outcome.interrupted.is_none()) {
             results.push(totals);

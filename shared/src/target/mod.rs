@@ -99,6 +99,8 @@ pub struct Outcome {
     pub exit_code: Option<i32>,
     /// The signal that asked us to stop.
     pub interrupted: Option<i32>,
+    /// The command was still running when its time was up.
+    pub timed_out: bool,
     pub elapsed: Duration,
 }
 
@@ -278,14 +280,16 @@ impl Target {
     /// Ends the command if it still runs, and collects it. What it left running when it exited is left alone.
     pub fn finish(mut self) -> Outcome {
         let (elapsed, request) = (self.elapsed(), self.catcher.request());
+        let mut timed_out = false;
         let exit_code = self.child.as_mut().map(|child| {
             child.collect();
             child.status.filter(|_| request.is_none()).unwrap_or_else(|| {
+                timed_out = request.is_none();
                 child.end(request);
                 request.map_or(0, |request| 128 + request.signal)
             })
         });
-        Outcome { exit_code, interrupted: request.map(|request| request.signal), elapsed }
+        Outcome { exit_code, interrupted: request.map(|request| request.signal), timed_out, elapsed }
     }
 }
 

@@ -152,6 +152,7 @@ fn join(all: &mut Run, run: &Run, runs: u32) {
     all.elapsed_s = if run.elapsed_s > all.elapsed_s { run.elapsed_s } else { all.elapsed_s };
     all.exit_code = all.exit_code.filter(|&code| code != 0).or(run.exit_code).or(all.exit_code);
     all.interrupted |= run.interrupted;
+    all.timed_out |= run.timed_out;
     all.rank = None;
     if all.host != run.host {
         all.host.clear();

@@ -65,6 +65,7 @@ impl Side {
         let fault = match self.run.exit_code {
             _ if self.cut.is_some() => "is cut off".into(),
             _ if self.run.interrupted => "was interrupted".into(),
+            _ if self.run.timed_out => "was stopped before it had finished".into(),
             Some(code @ 1..) => format!("failed with status {code}"),
             _ => return Ok(()),
         };

@@ -208,3 +208,12 @@ fn an_import_computes_the_metric_that_a_gate_names() {
     gate("IPC<1").exits(1);
     gate("IPC>1").ok();
 }
+
+#[test]
+fn a_program_that_hangs_until_its_timeout_passes_no_gate() {
+    let shell = Shell::new();
+    shell.write("slow", timed(&around(1000.0)));
+    let gate = |rest: &str| shell.run(&format!("tdstat --software --baseline slow --fail-if-slower 3 {rest}"));
+    gate("--timeout 50 -- sleep 100").exits(125).says("before it had finished");
+    gate("--timeout 100000 -- true").ok();
+}

@@ -68,3 +68,11 @@ fn too_few_descriptors_cost_the_deepest_levels() {
     assert!(output.note("shallower").text("message").contains("hard limit is 100"));
     assert_eq!(output.first("finding").texts("path")[..2], ["Backend_Bound", "Memory_Bound"]);
 }
+
+#[test]
+#[ignore = "needs vpmu and root"]
+fn a_core_type_that_is_not_observed_gets_no_finding() {
+    let output = Shell::new().run("$TDTOOLS_MATERIAL/vpmu/vpmu --machine adl -- tddrill -C 16-17 --timeout 300").ok();
+    assert_eq!(output.first("finding")["pmu"], "cpu_atom");
+    assert!(output.all("finding").iter().chain(&output.all("node")).all(|record| record["pmu"] == "cpu_atom"));
+}
