@@ -26,7 +26,7 @@ impl<'a> Bytes<'a> {
     }
 
     /// A word that is there only if `present`, and else 0.
-    pub fn u64_if(&mut self, present: bool) -> Option<u64> {
+    pub(super) fn u64_if(&mut self, present: bool) -> Option<u64> {
         if present { self.u64() } else { Some(0) }
     }
 

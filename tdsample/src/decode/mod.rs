@@ -11,24 +11,24 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 /// The `PERF_RECORD_*` numbers.
 pub mod kind {
-    pub const MMAP: u32 = 1;
-    pub const LOST: u32 = 2;
+    pub(super) const MMAP: u32 = 1;
+    pub(super) const LOST: u32 = 2;
     pub const COMM: u32 = 3;
-    pub const EXIT: u32 = 4;
-    pub const THROTTLE: u32 = 5;
-    pub const FORK: u32 = 7;
-    pub const SAMPLE: u32 = 9;
+    pub(super) const EXIT: u32 = 4;
+    pub(super) const THROTTLE: u32 = 5;
+    pub(super) const FORK: u32 = 7;
+    pub(super) const SAMPLE: u32 = 9;
     pub const MMAP2: u32 = 10;
     pub const LOST_SAMPLES: u32 = 13;
 }
 
 /// The bits of a record's `misc`.
 pub mod misc {
-    pub const MODE: u16 = 7;
+    pub(super) const MODE: u16 = 7;
     pub const KERNEL: u16 = 1;
     pub const USER: u16 = 2;
     /// A mapping that is not code; a name that exec gave; a fork that was made up for a running process.
-    pub const SPECIAL: u16 = 1 << 13;
+    pub(super) const SPECIAL: u16 = 1 << 13;
     pub const BUILD_ID: u16 = 1 << 14;
 }
 
