@@ -16,8 +16,11 @@ impl Input {
     pub fn read(stdin: impl BufRead) -> Result<Self> {
         let input = Self { lines: Reader::new(stdin, "stdin").collect::<Result<_>>()? };
         if input.failure().is_none() && input.findings().is_empty() && input.selections().is_empty() {
-            return Err(Error::usage("stdin holds no finding, group, event or metric that says what to sample")
-                .with_fix("To sample without one, name an event: -e cycles. Stdin is then the workload's."));
+            let cause = if input.lines.is_empty() { ": it is empty, as after a tool that failed" } else { "" };
+            return Err(Error::usage(format!(
+                "stdin holds no finding, group, event or metric that says what to sample{cause}"
+            ))
+            .with_fix("To sample without one, name an event: -e cycles. Stdin is then the workload's."));
         }
         Ok(input)
     }

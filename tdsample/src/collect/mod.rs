@@ -139,8 +139,10 @@ impl Collector {
 
     pub fn finish(mut self) -> Samples {
         self.queue.finish(|raw, time| self.fold.record(raw, time));
-        self.fold.samples.tree.seal();
-        self.fold.samples
+        let mut samples = self.fold.samples;
+        samples.tree.seal();
+        samples.spaces.modules.end_at(samples.span.map_or(0, |(_, last)| last));
+        samples
     }
 }
 

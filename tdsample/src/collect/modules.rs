@@ -16,25 +16,25 @@ use std::{
 pub type ModuleId = u32;
 
 const KERNEL_NAME: &str = "[kernel.kallsyms]";
+/// perf's clock is not steered as the monotonic one is, and may lag it by one part in this many.
+const CLOCK_DRIFT: u64 = 10_000;
 
 /// Where and when samples were taken.
 #[derive(Debug, Clone, Copy)]
 pub enum Origin {
     /// Here and now. `boot` is the wall time at which the records' clock read 0.
-    Live {
-        boot: SystemTime,
-        started: SystemTime,
-    },
+    Live { boot: SystemTime, started: SystemTime },
     File {
         written: SystemTime,
         same_host: bool,
+        /// It names its host, as a recorder's file does, so its times are those of a real clock.
+        has_clock: bool,
     },
 }
 
 impl Origin {
     pub fn live() -> Self {
-        let (started, uptime) = (SystemTime::now(), rustix::time::clock_gettime(rustix::time::ClockId::Monotonic));
-        Self::Live { boot: started - Duration::try_from(uptime).unwrap_or_default(), started }
+        Self::Live { boot: boot(), started: SystemTime::now() }
     }
 
     pub fn file(header: &Header, written: SystemTime) -> Self {
@@ -44,6 +44,7 @@ impl Origin {
         Self::File {
             written,
             same_host: fits(&header.hostname, here.nodename()) && fits(&header.os_release, here.release()),
+            has_clock: !header.hostname.is_empty(),
         }
     }
 
@@ -58,6 +59,12 @@ impl Origin {
             Self::File { written, .. } => written,
         }
     }
+}
+
+/// The wall time at which the monotonic clock read 0.
+fn boot() -> SystemTime {
+    let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    SystemTime::now() - Duration::try_from(uptime).unwrap_or_default()
 }
 
 pub struct Modules {
@@ -121,6 +128,20 @@ impl Modules {
             binary.seen_in(pid);
         }
         Some(*known)
+    }
+
+    /// A copy or a stream is newer than its recording, so the time of the last sample dates the binaries too.
+    /// After another boot, that date is only later than the true one.
+    pub fn end_at(&mut self, time: u64) {
+        if let (Origin::File { has_clock: true, .. }, 1..) = (self.origin, time) {
+            let drift = Duration::from_nanos(time / CLOCK_DRIFT);
+            let end = boot() + Duration::from_nanos(time) + drift;
+            for code in &mut self.all {
+                if let Code::Binary(binary) = code {
+                    binary.sampled_before(end);
+                }
+            }
+        }
     }
 
     /// The code that a process made at run time.

@@ -20,6 +20,7 @@ mod kind {
     pub const BUILD_ID: u32 = 67;
     pub const FINISHED_ROUND: u32 = 68;
     pub const AUXTRACE: u32 = 71;
+    pub const STAT_CONFIG: u32 = 75;
     pub const EVENT_UPDATE: u32 = 78;
     pub const FEATURE: u32 = 80;
     pub const COMPRESSED: u32 = 81;

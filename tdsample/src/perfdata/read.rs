@@ -82,11 +82,20 @@ struct Import<'a> {
     /// Made at the first of the kernel's records, when all events are known.
     collector: Option<Collector>,
     has_trace: bool,
+    has_counts: bool,
 }
 
 impl<'a> Import<'a> {
     fn new(wanted: Wanted, written: SystemTime, progress: &'a mut Progress) -> Self {
-        Self { header: Header::default(), wanted, written, progress, collector: None, has_trace: false }
+        Self {
+            header: Header::default(),
+            wanted,
+            written,
+            progress,
+            collector: None,
+            has_trace: false,
+            has_counts: false,
+        }
     }
 
     fn pipe(mut self, input: &mut impl Read) -> Result<Imported> {
@@ -164,6 +173,7 @@ impl<'a> Import<'a> {
         match raw.kind {
             ..kind::ATTR => self.collector().push(raw),
             kind::FINISHED_ROUND => self.collector.iter_mut().for_each(Collector::end_round),
+            kind::STAT_CONFIG => self.has_counts = true,
             kind::ATTR if self.collector.is_some() || self.header.sources.len() as u64 >= MOST_EVENTS => {}
             // A damaged description costs only a name.
             _ => _ = self.header.read_record(raw),
@@ -183,6 +193,11 @@ impl<'a> Import<'a> {
         let (Some(collector), false) = (self.collector, self.header.sources.is_empty()) else {
             return Err(damaged("it names no event"));
         };
+        let samples = collector.finish();
+        if self.has_counts && samples.span.is_none() {
+            return Err(Error::usage("it holds the counts of `perf stat record`, and no samples")
+                .with_fix("record samples with `perf record` or `tdsample -o FILE.data`"));
+        }
         self.header.complete();
         let cut = "The recording is cut off. This is the part that is whole.";
         let trace = "The recording holds a hardware trace (Intel PT, Arm SPE or CoreSight), which was not decoded.";
@@ -191,7 +206,7 @@ impl<'a> Import<'a> {
             self.has_trace
                 .then(|| Note::new("trace-skipped", trace).with_fix("`perf inject --itrace` makes samples of it")),
         ];
-        Ok(Imported { header: self.header, samples: collector.finish(), notes: notes.into_iter().flatten().collect() })
+        Ok(Imported { header: self.header, samples, notes: notes.into_iter().flatten().collect() })
     }
 }
 

@@ -94,7 +94,7 @@ impl Report<'_> {
         let deep = Note::new("stacks-cut", format!("{cut} of {all} stacks were deeper than the part that was copied."));
         [
             shallow.filter(|_| 4 * alone > all),
-            (20 * cut > all).then(|| deep.with_fix("Copy more: --call-graph dwarf,32768")),
+            (20 * cut > all).then(|| deep.with_fix("Copy more, up to --call-graph dwarf,65528.")),
         ]
     }
 

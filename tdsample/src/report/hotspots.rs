@@ -114,7 +114,9 @@ impl Report<'_> {
     }
 
     pub(super) fn addresses(&self, function: &Bucket, most: usize) -> Vec<Instruction> {
-        let by_address = ranked(group(function.sites.iter().copied(), |site| Some(self.names.place(site).address)));
+        let is_named = |site| self.names.function(self.names.function_of(site)).is_named;
+        let address = |site| Some(self.names.place(site).address).filter(|&address| address != 0 || is_named(site));
+        let by_address = ranked(group(function.sites.iter().copied(), address));
         let instruction = |(address, bucket): (u64, Bucket)| Instruction {
             address: format!("{address:#x}"),
             samples: bucket.total.samples,

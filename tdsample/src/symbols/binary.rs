@@ -58,6 +58,14 @@ impl Binary {
         }
     }
 
+    /// A file that was accepted by a later date is checked again.
+    pub fn sampled_before(&mut self, end: SystemTime) {
+        if self.build_id.is_empty() && end < self.not_after {
+            self.not_after = end;
+            self.image.take();
+        }
+    }
+
     /// Whether a later mapping of the same path, build id and inode means the same code.
     pub fn is_still_there(&self, at: SystemTime) -> bool {
         let unchanged = || fs::metadata(&self.path).ok().is_none_or(|about| changed_at(&about) <= self.not_after);

@@ -56,11 +56,13 @@ impl KernelCode {
         let modules = LazyCell::new(|| List(Box::new(if same_boot { sorted(&running().1) } else { Vec::new() })));
         for &address in addresses {
             let found = shift.and_then(|shift| own.function(address.wrapping_sub(shift)));
+            // Reports get passed around, and must not tell where the running kernel is.
+            let shown = |in_function| if is_running { in_function } else { address };
             match found.or_else(|| modules.function(address)) {
-                Some((Entry { name, module, .. }, past)) => named.add(address, address.wrapping_sub(past), || {
+                Some((Entry { name, module, .. }, past)) => named.add(shown(past), address.wrapping_sub(past), || {
                     Function { own_module: module.map(Into::into), ..Function::named(name.into(), 0..0) }
                 }),
-                None => named.add_to_rest(address, "[kernel]"),
+                None => named.add_to_rest(shown(0), "[kernel]"),
             }
         }
     }

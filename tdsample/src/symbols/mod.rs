@@ -64,7 +64,7 @@ impl Function {
 pub struct Place {
     /// An index into the functions that came with it.
     pub function: usize,
-    /// As the module's symbols count it.
+    /// As the module's symbols count it. In the running kernel, from the start of its function, or 0 without one.
     pub address: u64,
     /// The innermost first, and the function itself last; none without debug information.
     pub frames: Vec<Frame>,

@@ -73,7 +73,8 @@ fn stacks_reach_main_with_and_without_frame_pointers() {
     let output = shell.run("tdsample --call-graph dwarf -- ./bare buffer 0.2").ok();
     let frames = ["main", "under_buffer", "both", "heavy", "churn"];
     assert!(output.first("stack").texts("frames").ends_with(&frames), "{output}");
-    shell.run("tdsample --call-graph dwarf,512 -- ./bare buffer 0.1").ok().note("stacks-cut");
+    let cut = shell.run("tdsample --call-graph dwarf,512 -- ./bare buffer 0.1").ok().note("stacks-cut");
+    assert!(cut.text("fix").contains("dwarf,65528"));
 }
 
 #[test]
@@ -154,4 +155,13 @@ fn samples_that_are_lost_while_we_are_stopped_are_told_also_of_a_file() {
     let shell = with_hot(Shell::new());
     shell.run(&format!("tdsample --call-graph dwarf,65528 -o run.data -- {workload}")).ok().says("samples were lost");
     assert!(shell.run("tdsample --import run.data").ok().first("profile").number("lost") > 100.0);
+}
+
+#[test]
+fn an_empty_pipe_points_at_the_tool_before() {
+    Shell::new()
+        .run("tddrill -- ./missing | tdsample -- true || exit 2")
+        .exits(2)
+        .says("a tool that failed")
+        .says("-e cycles");
 }

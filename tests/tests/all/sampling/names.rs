@@ -52,6 +52,46 @@ fn a_binary_that_changed_gives_no_names() {
 }
 
 #[test]
+fn a_stream_is_dated_by_its_samples() {
+    let shell = Shell::new();
+    shell.compile("hot", HOT, &["-Wl,--build-id=none", "-ldl"]);
+    shell.compile("other", HOT, &["-Wl,--build-id=none", "-ldl", "-Dheavy=wrong"]);
+    shell.run("tdsample -o run.data -- ./hot plain 0.2").ok();
+    assert_three_to_one(&shell.run("cat run.data | tdsample --import -").ok());
+    // The records are moved to just after the boot, long before the binary changes.
+    let mut bytes = std::fs::read(shell.path("run.data")).unwrap();
+    let word = |bytes: &[u8], at: usize| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap()) as usize;
+    let (mut at, end) = (word(&bytes, 40), word(&bytes, 40) + word(&bytes, 48));
+    while at < end {
+        let (kind, size) = (bytes[at], word(&bytes, at) >> 48);
+        let time = if kind == 9 { at + 32 } else { at + size - 16 };
+        if kind < 64 {
+            let early = word(&bytes, time) as u64 / 1000;
+            bytes[time..time + 8].copy_from_slice(&early.to_le_bytes());
+        }
+        at += size;
+    }
+    std::fs::write(shell.path("old.data"), bytes).unwrap();
+    let output = shell.run("cat other >hot; cat old.data | tdsample --import -").ok();
+    output.note("binary-changed");
+    assert!(output.first("hotspot").text("symbol").starts_with("hot+0x"), "{output}");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn no_report_tells_where_the_kernel_is() {
+    let shell = Shell::new();
+    shell.run("tdsample -g --kernel -o run.data -- dd if=/dev/zero of=/dev/null bs=1M count=2000").ok();
+    let output = shell.run("tdsample --import run.data -v --annotate _").ok();
+    output.find("hotspot", &[("module", "[kernel.kallsyms]")]);
+    assert!(!output.stdout.contains("0xffff"), "{output}");
+    // Only the mappings' limit may be a number whose top bits are set.
+    let pprof = shell.run("tdsample --import run.data --format pprof | zcat -f | od -An -v -tx1 | tr -d '\\n'").ok();
+    let rest = pprof.stdout.replace(&(" ff".repeat(9) + " 01"), "");
+    assert!(rest.len() > 100 && !rest.contains("ff ff 01"), "{pprof}");
+}
+
+#[test]
 fn a_binary_that_is_replaced_during_the_run_never_gets_the_new_names() {
     let shell = with_hot(Shell::new());
     shell.compile("other", HOT, &["-ldl", "-Dheavy=second", "-O0"]);

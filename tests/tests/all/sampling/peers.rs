@@ -115,3 +115,12 @@ fn real_recordings_give_their_events_and_their_memory_data() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs perf"]
+fn a_file_of_counts_is_not_taken_for_a_run_without_samples() {
+    let shell = Shell::new().peers();
+    let output =
+        shell.run("perf stat record -e task-clock -o counts.data true 2>/dev/null; tdsample --import counts.data");
+    output.exits(2).says("perf stat record");
+}
