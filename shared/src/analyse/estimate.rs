@@ -11,7 +11,7 @@ use crate::{
 use rustc_hash::FxHashMap;
 
 const MOST_PHASES: usize = 12;
-const DEVIATIONS: usize = 16;
+pub(super) const DEVIATIONS: usize = 16;
 /// Slices closer than this share their noise, so they count as one visit.
 const VISIT_NS: f64 = 12e6;
 /// The kernel's rotation gives a group the counters for about this long at a time.
@@ -159,9 +159,8 @@ impl Estimator {
         }
         let is_plain = is_whole || seen().next().is_none();
         total.value = Some(if is_plain { plain.count * self.plain_scale(plain) } else { value });
-        if visits > 1 || !is_whole {
-            total.deviations = deviations.into();
-        }
+        // One visit has no other to differ from, and the rounding of its rate is no error.
+        total.deviations = if visits > 1 || !is_whole { deviations } else { [0.0; DEVIATIONS] }.into();
         total
     }
 

@@ -1,6 +1,6 @@
 //! The sheet's formulas on one scope's totals.
 
-use super::{Totals, statistics::half_width};
+use super::{Totals, estimate::DEVIATIONS, statistics::half_width};
 use crate::{
     formula::{Expr, is_true},
     plan::sheet::{EventId, Row, Sheet, Term},
@@ -54,8 +54,9 @@ impl<'a> Evaluation<'a> {
         let totals = || events.iter().filter_map(|&id| self.totals.event(id));
         let is_known = totals().all(|total| total.coverage == 1.0 || !total.deviations.is_empty());
         let deviations = totals().map(|total| total.deviations.len()).max().filter(|_| is_known).unwrap_or(0);
-        let moved = |nth| formula.evaluate(&|term| self.totals.term(*term, Some(nth)).unwrap_or(f64::NAN)) - value;
-        Estimate { value: Some(value), error: half_width((0..deviations).map(moved), self.degrees_of_freedom) }
+        let moved = |first| formula.evaluate_many::<DEVIATIONS>(&|term| self.totals.moved(*term, first));
+        let moves = (0..deviations).step_by(DEVIATIONS).flat_map(moved).take(deviations).map(|moved| moved - value);
+        Estimate { value: Some(value), error: half_width(moves, self.degrees_of_freedom) }
     }
 
     /// By event: how much its error adds to those of the rows, each of which counts by its `interest`.
@@ -66,7 +67,7 @@ impl<'a> Evaluation<'a> {
             let points = if row.path.is_empty() { TYPICAL_NODE / value } else { 1.0 };
             let slope = |id: EventId| {
                 let factor = |term: &Term| if *term == Term::Event(id) { 1.0 + NUDGE } else { 1.0 };
-                let nudged = formula.evaluate(&|term| factor(term) * self.totals.term(*term, None).unwrap_or(f64::NAN));
+                let nudged = formula.evaluate(&|term| factor(term) * self.totals.term(*term));
                 Some((id, ((nudged - value) * points / NUDGE).abs())).filter(|(_, slope)| slope.is_normal())
             };
             let is_partial = |id: &EventId| self.totals.event(*id).is_some_and(|total| total.coverage < 1.0);
@@ -115,5 +116,5 @@ impl<'a> Evaluation<'a> {
 }
 
 pub(super) fn value_of(formula: &Expr<Term>, totals: &Totals) -> Option<f64> {
-    Some(formula.evaluate(&|term| totals.term(*term, None).unwrap_or(f64::NAN))).filter(|value| value.is_finite())
+    Some(formula.evaluate(&|term| totals.term(*term))).filter(|value| value.is_finite())
 }

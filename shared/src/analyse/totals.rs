@@ -59,16 +59,25 @@ impl Totals {
         on_pmu.filter_map(|(_, total)| total.as_ref()?.present_s).reduce(f64::max)
     }
 
-    /// A formula's term, moved by one of its deviations.
-    pub(super) fn term(&self, term: Term, deviation: Option<usize>) -> Option<f64> {
-        match term {
-            Term::Event(id) => {
-                let total = self.event(id)?;
-                Some(total.value? + deviation.and_then(|nth| total.deviations.get(nth)).unwrap_or(&0.0))
-            }
-            Term::Sources(id) => self.event(id)?.sources.map(f64::from),
+    /// NaN if it is unknown.
+    pub(super) fn term(&self, term: Term) -> f64 {
+        let value = match term {
+            Term::Event(id) => self.event(id).and_then(|total| total.value),
+            Term::Sources(id) => self.event(id).and_then(|total| total.sources).map(f64::from),
             Term::Duration => self.duration_s,
+        };
+        value.unwrap_or(f64::NAN)
+    }
+
+    /// A term, moved by each of its deviations from the `first` on.
+    pub(super) fn moved<const K: usize>(&self, term: Term, first: usize) -> [f64; K] {
+        let mut values = [self.term(term); K];
+        if let Term::Event(id) = term
+            && let Some(deviations) = self.event(id).and_then(|total| total.deviations.get(first..))
+        {
+            values.iter_mut().zip(deviations).for_each(|(value, deviation)| *value += deviation);
         }
+        values
     }
 
     /// The mean of repeated runs. Its errors come from their spread, so they cover what varies from run to run.

@@ -7,7 +7,10 @@ mod parse;
 #[cfg(test)]
 mod tests;
 
-use std::fmt::{self, Display};
+use std::{
+    array,
+    fmt::{self, Display},
+};
 
 /// A formula over names of type `N`: text when parsed, and whatever they are bound to later.
 #[derive(Debug, Clone, PartialEq)]
@@ -64,6 +67,7 @@ pub fn is_true(value: f64) -> bool {
 }
 
 impl Op {
+    #[inline]
     pub fn apply(self, a: f64, b: f64) -> f64 {
         match self {
             Op::Or => (is_true(a) || is_true(b)).into(),
@@ -97,11 +101,29 @@ impl<N> Expr<N> {
     }
 
     pub fn evaluate(&self, value_of: &impl Fn(&N) -> f64) -> f64 {
+        self.evaluate_many(&|name| [value_of(name)])[0]
+    }
+
+    /// For several values of each name, in one walk.
+    pub fn evaluate_many<const K: usize>(&self, values_of: &impl Fn(&N) -> [f64; K]) -> [f64; K] {
         match self {
-            Self::Number(number) => *number,
-            Self::Name(name) => value_of(name),
-            Self::Binary(op, parts) => op.apply(parts[0].evaluate(value_of), parts[1].evaluate(value_of)),
-            Self::If(parts) => parts[if is_true(parts[0].evaluate(value_of)) { 1 } else { 2 }].evaluate(value_of),
+            Self::Number(number) => [*number; K],
+            Self::Name(name) => values_of(name),
+            Self::Binary(op, parts) => {
+                let (a, b) = (parts[0].evaluate_many(values_of), parts[1].evaluate_many(values_of));
+                // With a constant operator, the loop becomes a few vector instructions.
+                match op {
+                    Op::Add => array::from_fn(|at| Op::Add.apply(a[at], b[at])),
+                    Op::Subtract => array::from_fn(|at| Op::Subtract.apply(a[at], b[at])),
+                    Op::Multiply => array::from_fn(|at| Op::Multiply.apply(a[at], b[at])),
+                    Op::Divide => array::from_fn(|at| Op::Divide.apply(a[at], b[at])),
+                    _ => array::from_fn(|at| op.apply(a[at], b[at])),
+                }
+            }
+            Self::If(parts) => {
+                let [condition, then, otherwise] = parts.each_ref().map(|part| part.evaluate_many(values_of));
+                array::from_fn(|at| if is_true(condition[at]) { then[at] } else { otherwise[at] })
+            }
         }
     }
 

@@ -119,6 +119,13 @@ fn each_breakdown_has_perfs_labels_and_the_same_tree() {
 
 #[test]
 #[ignore = "needs vpmu and root"]
+fn a_node_that_was_read_once_has_an_interval_too() {
+    let nodes = Shell::vpmu("spr", "mispredict").run("tdstat -l1 -C 0 -I 5 -- sleep 0.05").ok().all("node");
+    assert!(nodes.len() > 4 && nodes.iter().all(|node| node["error"].is_number() || node["value"].is_null()));
+}
+
+#[test]
+#[ignore = "needs vpmu and root"]
 fn an_unprivileged_user_gets_the_tree_of_user_mode() {
     for machine in ["skx", "adl", "zen4"] {
         let shell = Shell::vpmu(machine, "mispredict").catalog().options(&["--paranoid", "2"]);
