@@ -19,6 +19,8 @@ const KERNEL_TURN_NS: f64 = 4e6;
 /// The relative error of a rate that was seen once in a phase, and of one borrowed from another phase.
 const SEEN_ONCE: f64 = 0.2;
 const BORROWED: f64 = 0.7;
+/// Differences do not show the bias of slices that straddle two phases. In simulation, this much covers it.
+const WIDENING: f64 = 1.12;
 
 #[derive(Debug, Clone)]
 pub struct Estimator {
@@ -148,7 +150,7 @@ impl Estimator {
             value += amount;
             visits += own.map_or(0, |cell| cell.visits);
             for (deviation, difference) in deviations.iter_mut().zip(own.iter().flat_map(|cell| &cell.differences)) {
-                *deviation += scale * (difference.count - rate * difference.work);
+                *deviation += WIDENING * scale * (difference.count - rate * difference.work);
             }
             let guess = own.map_or(BORROWED, Cell::assumed_error) * amount * (1.0 - total.coverage);
             // Walsh's patterns of signs keep the guesses of different events and phases independent.

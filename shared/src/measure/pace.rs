@@ -3,11 +3,12 @@
 use crate::target::own_cpu_time;
 use std::time::Duration;
 
-/// A slice lasts this many times the cost of a switch. The workload bears less than half of that cost.
-const SWITCH_BUDGET: u32 = 50;
+/// A slice lasts this many times the cost of a switch. The workload bears about a quarter of that cost.
+const SWITCH_BUDGET: u32 = 35;
 /// The same where groups are only read, which serves the error bars and not the values.
 const READ_BUDGET: u32 = 250;
-const SHORTEST: Duration = Duration::from_millis(1);
+/// Interrupting the workload costs it something, however cheap the step is for us.
+const SHORTEST: Duration = Duration::from_micros(2600);
 /// The hardware's topdown fractions lose precision if they are read less often.
 const LONGEST: Duration = Duration::from_secs(1);
 /// Below this, our slices are about as short as the kernel's, and shuffled too.

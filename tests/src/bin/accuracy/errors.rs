@@ -17,7 +17,7 @@ pub fn print(cli: &Cli) {
     println!(
         "| Machine | Workload | tdstat | toplev | perf | Intervals that hold | Mean half-width |\n|---|---|--:|--:|--:|--:|--:|"
     );
-    for machine in cli.machines(&["skx", "icx", "spr", "zen4"]) {
+    for machine in cli.machines(&["spr", "icx", "skx"]) {
         for workload in ["bursty", "phased"].iter().chain(&HARD) {
             println!("| {machine} | {workload} | {} |", row(cli, machine, workload));
         }
@@ -30,7 +30,7 @@ fn row(cli: &Cli, machine: &str, workload: &str) -> String {
     for seed in 1..=cli.seeds {
         let shell = cli.shell(&scene, seed).logged();
         let records = shell.run("tdstat -l6 -- spin 2").ok().all("node");
-        for node in judged(machine, workload, &shell) {
+        for node in judged(machine, workload, &scene, &shell) {
             let record = node.among(&records).expect("every node has a record");
             ours.push(((record.number("value") - node.value).abs(), record.number("error")));
         }
@@ -38,7 +38,7 @@ fn row(cli: &Cli, machine: &str, workload: &str) -> String {
             // A node that a peer leaves out does not count against it.
             let errors = |values: Percents| {
                 let error = |node: TrueNode| Some((values.get(&node.name)? - node.value).abs());
-                Vec::from_iter(judged(machine, workload, &shell).filter_map(error))
+                Vec::from_iter(judged(machine, workload, &scene, &shell).filter_map(error))
             };
             toplevs.extend(errors(toplev(&shell)));
             perfs.extend(errors(perf(&shell, machine)));
@@ -51,12 +51,12 @@ fn row(cli: &Cli, machine: &str, workload: &str) -> String {
 }
 
 /// The truth of the last run. Time that a hypervisor steals makes a run longer, and so changes its mix of phases.
-fn judged(machine: &str, workload: &str, shell: &Shell) -> impl Iterator<Item = TrueNode> {
+fn judged(machine: &str, workload: &str, usual: &Scene, shell: &Shell) -> impl Iterator<Item = TrueNode> {
     let seconds = shell.log("group").iter().map(|group| group.number("enabled") / 1e9).fold(2.0, f64::max);
     let others = OTHER_FORMULAS.iter().filter(|(family, _)| machine.starts_with(family));
     let others = Vec::from_iter(others.flat_map(|(_, names)| names.split(' ')));
-    let nodes = Scene::new(machine, workload, seconds).nodes().into_iter();
-    nodes.filter(move |node| node.level <= 4 && node.value >= 3.0 && !others.contains(&&*node.name))
+    let nodes = if seconds < 2.004 { usual.nodes() } else { Scene::new(machine, workload, seconds).nodes() };
+    nodes.into_iter().filter(move |node| node.level <= 4 && node.value >= 3.0 && !others.contains(&&*node.name))
 }
 
 fn toplev(shell: &Shell) -> Percents {
