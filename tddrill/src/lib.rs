@@ -43,7 +43,7 @@ pub struct Cli {
 }
 
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
-    let output = Output::open(&cli.output, View { all_nodes: cli.verbose }, host)?;
+    let output = Output::open(&cli.output, View { all_nodes: cli.verbose }, host)?.sparing(cli.target.files())?;
     let selection = Selection { level: Some(cli.level), ..Selection::default() };
     let job = Job {
         tool: "tddrill",

@@ -43,7 +43,8 @@ struct Gathered {
 }
 
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
-    let mut output = Output::open_among(Format::SAMPLING, &cli.output, View { all_nodes: cli.verbose }, host)?;
+    let mut output = Output::open_among(Format::SAMPLING, &cli.output, View { all_nodes: cli.verbose }, host)?
+        .sparing(cli.import.iter().chain(&cli.target.files()))?;
     let format = output.format();
     let takes_stdin = cli.import.is_none() && !cli.selects() && host.stdin_is_data;
     let input = if takes_stdin { await_upstream(|| Input::read(&mut host.stdin))? } else { Input::default() };

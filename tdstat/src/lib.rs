@@ -16,11 +16,11 @@ use listen::Listener;
 use shared::{
     Result,
     record::Record,
-    render::{Output, Stage, View},
+    render::{Format, Output, Stage, View},
     run::Audience,
     tool::Host,
 };
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     if let Some(name) = &cli.describe {
@@ -35,7 +35,12 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     };
     let judge = Judge::new(&cli.judge, &import)?;
     let listener = cli.listen.as_deref().map(Listener::bind).transpose()?;
-    let mut output = Output::open(&cli.output, View { all_nodes: cli.verbose }, host)?;
+    let output = Output::open(&cli.output, View { all_nodes: cli.verbose }, host)?;
+    // Only records can be the next run's baseline.
+    let baseline = cli.judge.baseline.as_ref();
+    let renews_baseline = output.format() == Format::Json && baseline.is_some_and(|path| output.replaces(path));
+    let inputs = cli.import.iter().chain(&cli.machine.machine).chain(baseline.filter(|_| !renews_baseline));
+    let mut output = output.sparing(inputs.chain(&cli.target.files()))?;
     let (owns_stdout, gated) = (output.owns_stdout(), judge.names());
     if !cli.import.is_empty() {
         output.replaying();
@@ -53,9 +58,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         import::import(&cli.import, &import, &mut host.stdin, &mut outlets).map(|()| 0)
     };
     let status = status.map_err(|error| outlets.judge.blame(error))?;
-    let file_of = |path: Option<&Path>| path?.canonicalize().ok();
-    let baseline = file_of(cli.judge.baseline.as_deref());
-    outlets.finish(status, baseline.is_some() && baseline == file_of(cli.output.file()))
+    outlets.finish(status, renews_baseline)
 }
 
 /// All that sees the records of a run.

@@ -62,6 +62,16 @@ impl WholeFile {
         self.pending.is_none()
     }
 
+    /// Whether it goes where `other` is, by any name.
+    pub(super) fn replaces(&self, other: &Path) -> bool {
+        is_same_file(&self.name, other)
+    }
+
+    /// The same, also if it is set aside.
+    pub(super) fn may_replace(&self, other: &Path) -> bool {
+        self.replaces(other) || self.pending.as_ref().is_some_and(|(place, _)| is_same_file(&aside(place), other))
+    }
+
     pub fn commit(self) -> Result<()> {
         let Some((place, old)) = &self.pending else { return Ok(()) };
         let name = |path: &Path| self.link(path).or_else(|_| self.copy(path, old.as_ref()));
@@ -85,7 +95,7 @@ impl WholeFile {
     /// Keeps what was written as `FILE.failed`, so that `FILE` stays as it was.
     pub(super) fn set_aside(&mut self) {
         if let Some((place, _)) = &mut self.pending {
-            place.as_mut_os_string().push(".failed");
+            *place = aside(place);
             self.name.clone_from(place);
         }
     }
@@ -99,6 +109,16 @@ impl Write for WholeFile {
     fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
     }
+}
+
+fn aside(place: &Path) -> PathBuf {
+    place.with_added_extension("failed")
+}
+
+/// A device or a FIFO holds nothing that could be lost.
+fn is_same_file(first: &Path, second: &Path) -> bool {
+    let identity = |path| fs::metadata(path).ok().filter(Metadata::is_file).map(|about| (about.dev(), about.ino()));
+    identity(first).is_some_and(|first| Some(first) == identity(second))
 }
 
 fn take_over(file: &File, old: Option<&Metadata>) {

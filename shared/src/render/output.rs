@@ -13,6 +13,7 @@ use std::{
     fs::File,
     io::{self, Write},
     mem,
+    path::Path,
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -56,7 +57,20 @@ impl Output {
             }
         };
         let stderr = Stream::share(&mut host.stderr);
-        Ok(Self { format, main, summary, stderr, owns_stdout, interval: None, failed: false, replaying: false })
+        Self { format, main, summary, stderr, owns_stdout, interval: None, failed: false, replaying: false }
+            .sparing(host.stdin_is_data.then_some("/dev/stdin"))
+    }
+
+    /// Fails if the result would take the place of a file that the tool reads.
+    pub fn sparing(self, inputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self> {
+        let Sink::File(file) = &self.main.sink else { return Ok(self) };
+        let Some(input) = inputs.into_iter().find(|input| file.may_replace(input.as_ref())) else { return Ok(self) };
+        let (output, input) = (file.name().display(), input.as_ref().display());
+        Err(Error::usage(format!("-o {output} would overwrite the input {input}")).with_fix("write to another file"))
+    }
+
+    pub fn replaces(&self, path: &Path) -> bool {
+        matches!(&self.main.sink, Sink::File(file) if file.replaces(path))
     }
 
     pub fn format(&self) -> Format {

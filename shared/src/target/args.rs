@@ -6,7 +6,7 @@ use crate::{
     machine::{Machine, format_cpu_list, parse_cpu_list},
     record::Note,
 };
-use std::{ffi::OsString, path::PathBuf};
+use std::{env, ffi::OsString, path::PathBuf};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct TargetArgs {
@@ -37,6 +37,15 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
+    /// The command's input, and where its program may be.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let places = |program: &OsString| match program.as_encoded_bytes().contains(&b'/') {
+            true => vec![program.into()],
+            false => env::split_paths(&env::var_os("PATH").unwrap_or_default()).map(|it| it.join(program)).collect(),
+        };
+        self.command.first().into_iter().flat_map(places).chain(self.stdin.clone()).collect()
+    }
+
     pub(super) fn tasks(&self, notes: &mut Vec<Note>) -> Result<Vec<Task>> {
         let processes = self.pid.iter().map(|&pid| Task::process(pid));
         let threads = self.tid.iter().map(|&tid| Task::thread(tid));

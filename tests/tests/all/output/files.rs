@@ -108,3 +108,32 @@ fn a_file_that_cannot_be_named_afterwards_is_copied_into_place() {
         "640\na.jsonl\n"
     );
 }
+
+#[test]
+fn no_output_takes_the_place_of_an_input() {
+    let shell = Shell::new();
+    shell.run("tdstat -o run.jsonl -- true && tdsample -o run.data -- true && pmu-list --pmus -o machine").ok();
+    shell.run("ln -s run.data soft && ln run.data hard && cp run.jsonl old.failed && cp /bin/true app").ok();
+    let contents = || shell.run("cksum *").ok().stdout;
+    let before = contents();
+    for command in [
+        "tdsample --import run.data --json -o run.data",
+        "tdsample --import run.data -o soft",
+        "tdsample --import soft -o hard",
+        "tdsample --import - -o soft <run.data",
+        "tdsample -o app -- ./app",
+        "tdstat --import old.failed run.jsonl -o ./run.jsonl",
+        "tdstat --baseline run.jsonl --format text -o run.jsonl -- true",
+        "tdstat --baseline old.failed -o old -- false",
+        "tdstat --stdin machine -o machine -- cat",
+        "tdstat --machine machine --import run.jsonl -o machine",
+        "PATH=$PATH:. tddrill -o app -- app",
+        "evgen --machine machine -o machine cpu-clock",
+        "pmu-list --machine machine -o machine",
+    ] {
+        shell.run(command).exits(2).says("would overwrite the input");
+        assert_eq!(contents(), before, "{command}");
+    }
+    shell.run("tdstat --stdin /dev/null -o /dev/null -- true && tdstat --baseline run.jsonl -o run.jsonl -- true").ok();
+    assert_ne!(contents(), before);
+}
