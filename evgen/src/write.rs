@@ -23,7 +23,7 @@ const PERF_TOOL_EVENTS: [&str; 3] = ["duration_time", "user_time", "system_time"
 pub fn open(cli: &Cli, host: &mut Host) -> Result<Output> {
     // In a format of the tool's own, notes go to stderr.
     let args = OutputArgs { format: cli.perf.then_some(Format::PerfData).or(cli.output.format), ..cli.output.clone() };
-    Output::open_among(Format::LISTING, &args, View::default(), host)?.sparing(&cli.machine.machine)
+    host.output(Format::LISTING, &args, View::default())?.sparing(&cli.machine.machine)
 }
 
 pub fn write(

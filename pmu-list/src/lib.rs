@@ -58,8 +58,7 @@ pub struct Cli {
 }
 
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
-    let mut output =
-        Output::open_among(Format::LISTING, &cli.output, View::default(), host)?.sparing(&cli.machine.machine)?;
+    let mut output = host.output(Format::LISTING, &cli.output, View::default())?.sparing(&cli.machine.machine)?;
     let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
     if cli.fetch {
         let machine = (!cli.all).then_some(&catalog.machine);

@@ -5,11 +5,12 @@ use crate::{
     catalog::Folders,
     error::Kind,
     kernel::{Kernel, Linux},
-    render::{Screen, printable},
+    render::{Console, Format, Output, OutputArgs, Screen, Stream, View},
 };
 use rustix::fs::FileType;
 use std::{
-    io::{self, BufRead, BufReader, IsTerminal, Write},
+    io::{self, BufRead, BufReader, IsTerminal},
+    os::fd::AsFd,
     path::PathBuf,
     process::ExitCode,
     sync::Arc,
@@ -24,42 +25,52 @@ pub struct Host {
     pub stdin: Box<dyn BufRead + Send>,
     /// Whether stdin is a pipe or a file, and so may hold records.
     pub stdin_is_data: bool,
-    pub stdout: Box<dyn Write + Send>,
-    pub stdout_is_terminal: bool,
-    /// What text on stdout may look like.
-    pub screen: Screen,
-    pub stderr: Box<dyn Write + Send>,
+    pub console: Console,
+    pub stdout_is_file: bool,
     pub stderr_is_terminal: bool,
 }
 
 impl Host {
     fn real() -> Self {
-        let stdin_type = rustix::fs::fstat(io::stdin()).map(|stat| FileType::from_raw_mode(stat.st_mode));
         Self {
             kernel: Arc::new(Linux),
             root: "/".into(),
             folders: Folders::from_env(),
             stdin: Box::new(BufReader::new(io::stdin())),
-            stdin_is_data: matches!(stdin_type, Ok(FileType::Fifo | FileType::RegularFile | FileType::Socket)),
-            stdout: Box::new(io::stdout()),
-            stdout_is_terminal: io::stdout().is_terminal(),
-            screen: Screen::of(&io::stdout()),
-            stderr: Box::new(io::stderr()),
+            stdin_is_data: matches!(
+                type_of(io::stdin()),
+                Ok(FileType::Fifo | FileType::RegularFile | FileType::Socket)
+            ),
+            console: Console {
+                stdout: Stream::new(io::stdout()),
+                stdout_is_terminal: io::stdout().is_terminal(),
+                screen: Screen::of(&io::stdout()),
+                stderr: Stream::new(io::stderr()),
+            },
+            stdout_is_file: type_of(io::stdout()) == Ok(FileType::RegularFile),
             stderr_is_terminal: io::stderr().is_terminal(),
         }
+    }
+
+    /// In one of the `offered` formats. Fails now, not after the run, if the file cannot be written.
+    pub fn output(&self, offered: &[Format], args: &OutputArgs, view: View) -> Result<Output> {
+        Output::open(offered, args, view, self.console.clone())?.sparing(self.stdin_is_data.then_some("/dev/stdin"))
     }
 
     /// Runs a tool to its exit status, and prints its error if it has one.
     pub fn run<Cli: clap::Parser>(&mut self, cli: Cli, tool: fn(Cli, &mut Host) -> Result<u8>) -> u8 {
         tool(cli, self).unwrap_or_else(|error| {
             if error.kind != Kind::ClosedPipe {
-                let fix = error.fix.as_ref().map(|fix| format!("  {}\n", printable(fix))).unwrap_or_default();
-                // With stderr gone too, the status is all that is left to say.
-                let _ = write!(self.stderr, "{}: {}\n{fix}", Cli::command().get_name(), printable(&error.message));
+                let message = format!("{}: {}", Cli::command().get_name(), error.message);
+                self.console.stderr.say(&message, error.fix.as_deref());
             }
             error.status()
         })
     }
+}
+
+fn type_of(stream: impl AsFd) -> rustix::io::Result<FileType> {
+    rustix::fs::fstat(stream).map(|stat| FileType::from_raw_mode(stat.st_mode))
 }
 
 pub fn main<Cli: clap::Parser>(tool: fn(Cli, &mut Host) -> Result<u8>) -> ExitCode {

@@ -8,7 +8,7 @@ use shared::{
     catalog::{Catalog, MachineArgs},
     event::Privilege,
     plan::sheet::Selection,
-    render::{Output, OutputArgs, Stage, View},
+    render::{Format, OutputArgs, Stage, View},
     run::{self, Job, Timing, Wanted},
     target::{Plumbing, TargetArgs},
     tool::Host,
@@ -43,7 +43,8 @@ pub struct Cli {
 }
 
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
-    let output = Output::open(&cli.output, View { all_nodes: cli.verbose }, host)?.sparing(cli.target.files())?;
+    let output =
+        host.output(Format::COUNTING, &cli.output, View { all_nodes: cli.verbose })?.sparing(cli.target.files())?;
     let selection = Selection { level: Some(cli.level), ..Selection::default() };
     let job = Job {
         tool: "tddrill",

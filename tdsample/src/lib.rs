@@ -43,7 +43,8 @@ struct Gathered {
 }
 
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
-    let mut output = Output::open_among(Format::SAMPLING, &cli.output, View { all_nodes: cli.verbose }, host)?
+    let mut output = host
+        .output(Format::SAMPLING, &cli.output, View { all_nodes: cli.verbose })?
         .sparing(cli.import.iter().chain(&cli.target.files()))?;
     let format = output.format();
     let takes_stdin = cli.import.is_none() && !cli.selects() && host.stdin_is_data;
@@ -63,7 +64,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let status = gathered.run.exit_code.unwrap_or(0) as u8;
     let lookup = Lookup { debug_folders: &cli.debug_dir, cache: host.folders.cache.as_deref(), thorough: cli.verbose };
     // A function that is not found still leaves a result worth having.
-    let missed = match present(&cli, &gathered, lookup, host.stdout_is_terminal, &mut output) {
+    let missed = match present(&cli, &gathered, lookup, host.console.stdout_is_terminal, &mut output) {
         Err(error) if error.kind != Kind::NoMatch => return Err(error),
         missed => missed,
     };

@@ -83,6 +83,8 @@ pub struct Cli {
     /// Read the output of perf stat or toplev, or saved runs, instead of measuring; `-` is stdin
     #[arg(long, value_name = "FILE", num_args = 1.., help_heading = "Files")]
     #[arg(conflicts_with_all = ["command", "pid", "tid", "listen", "software"])]
+    // A file's counts are what they are, and these would seem to choose among them.
+    #[arg(conflicts_with_all = ["event", "cpu", "cgroup", "user", "kernel", "delay", "control", "timeout", "stdin"])]
     pub import: Vec<PathBuf>,
     #[command(flatten, next_help_heading = "Files")]
     pub machine: MachineArgs,
@@ -120,7 +122,8 @@ impl Cli {
         options.into_iter().find_map(|(given, breakdown)| given.then_some(breakdown)).unwrap_or_default()
     }
 
-    pub fn timing(&self) -> Timing {
+    pub fn timing(&self, stdout_is_file: bool) -> Timing {
+        let is_kept = stdout_is_file || self.output.file().is_some() || self.judge.baseline.is_some();
         let interval = self.interval_print.or(self.listen.as_ref().map(|_| LISTEN_INTERVAL_MS));
         let delay = |ms| u64::try_from(ms).map_or(Duration::MAX, Duration::from_millis);
         Timing {
@@ -129,6 +132,7 @@ impl Cli {
             control: self.control.clone(),
             repeats: self.repeat.unwrap_or(1),
             rerun: self.no_multiplex,
+            may_be_gated: self.repeat > Some(1) || (is_kept && !self.target.command.is_empty()),
         }
     }
 }

@@ -5,7 +5,7 @@ use shared::{
     Error, Result,
     catalog::{Catalog, SOFTWARE},
     error::{Kind, nearest},
-    render::{Format, Output, View, page},
+    render::{Format, View, page},
     tool::Host,
 };
 
@@ -19,7 +19,7 @@ pub fn run(name: &str, cli: &Cli, host: &mut Host) -> Result<u8> {
         let error = Error::new(Kind::NoMatch, format!("this CPU has no node or metric `{name}`{near}"));
         return Err(error.with_fix(catalog.fetch_hint().unwrap_or_else(|| "--model names another CPU".into())));
     }
-    let mut output = Output::open(&cli.output, View::default(), host)?.sparing(&cli.machine.machine)?;
+    let mut output = host.output(Format::COUNTING, &cli.output, View::default())?.sparing(&cli.machine.machine)?;
     if output.format() == Format::Text {
         let pages: Vec<_> = found.iter().map(|(pmu, metric)| page::metric(metric, pmu, &catalog)).collect();
         output.write_raw(|out| out.write_all(pages.join("\n").as_bytes()))?;

@@ -3,7 +3,7 @@
 mod cli;
 mod describe;
 pub mod import;
-pub mod judge;
+mod judge;
 pub mod listen;
 mod live;
 mod pool;
@@ -16,7 +16,7 @@ use listen::Listener;
 use shared::{
     Result,
     record::Record,
-    render::{Format, Output, Stage, View},
+    render::{Format, Stage, View},
     run::Audience,
     tool::Host,
 };
@@ -29,13 +29,14 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let mut import = import::Job {
         machine: cli.machine.clone(),
         selection: cli.selection.clone(),
+        needed: Vec::new(),
         root: host.root.clone(),
         folders: host.folders.clone(),
         progress: host.stderr_is_terminal,
     };
     let judge = Judge::new(&cli.judge, &import)?;
     let listener = cli.listen.as_deref().map(Listener::bind).transpose()?;
-    let output = Output::open(&cli.output, View { all_nodes: cli.verbose }, host)?;
+    let output = host.output(Format::COUNTING, &cli.output, View { all_nodes: cli.verbose })?;
     // Only records can be the next run's baseline.
     let baseline = cli.judge.baseline.as_ref();
     let renews_baseline = output.format() == Format::Json && baseline.is_some_and(|path| output.replaces(path));
@@ -50,11 +51,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let status = if cli.import.is_empty() {
         live::run(&cli, gated, owns_stdout, host, &mut outlets)
     } else {
-        // With nothing selected, an import gives every node, also beside what the gates need.
-        if cli.selection.is_empty() && !gated.is_empty() {
-            import.selection.level = Some(6);
-        }
-        import.selection.metrics.extend(gated);
+        import.needed = gated;
         import::import(&cli.import, &import, &mut host.stdin, &mut outlets).map(|()| 0)
     };
     let status = status.map_err(|error| outlets.judge.blame(error))?;

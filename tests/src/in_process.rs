@@ -1,7 +1,13 @@
 //! Runs a tool's entry point in this process, on a kernel and a machine of the test's choice.
 
 use crate::Output;
-use shared::{Result, catalog::Folders, kernel::Kernel, render::Screen, tool::Host};
+use shared::{
+    Result,
+    catalog::Folders,
+    kernel::Kernel,
+    render::{Console, Screen, Stream},
+    tool::Host,
+};
 use std::{
     io::{self, Cursor, Write},
     path::PathBuf,
@@ -44,10 +50,13 @@ impl InProcess {
             folders: self.folders.clone(),
             stdin: Box::new(Cursor::new(self.stdin.clone().unwrap_or_default())),
             stdin_is_data: self.stdin.is_some(),
-            stdout: Box::new(stdout.clone()),
-            stdout_is_terminal: self.terminal,
-            screen: Screen::PLAIN,
-            stderr: Box::new(stderr.clone()),
+            console: Console {
+                stdout: Stream::new(stdout.clone()),
+                stdout_is_terminal: self.terminal,
+                screen: Screen::PLAIN,
+                stderr: Stream::new(stderr.clone()),
+            },
+            stdout_is_file: false,
             stderr_is_terminal: false,
         };
         Output { status: host.run(cli, tool).into(), stdout: stdout.text(), stderr: stderr.text() }

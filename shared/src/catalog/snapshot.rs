@@ -5,12 +5,12 @@ use crate::{
     machine::Machine,
     record::{Reader, Record},
 };
-use std::{fs::File, io::BufReader, path::Path};
+use std::{fs::File, path::Path};
 
 pub fn read(path: &Path) -> Result<Machine> {
     let file = File::open(path).map_err(|error| Error::io(path.display(), error))?;
     let (mut machines, mut pmus) = (Vec::new(), Vec::new());
-    for line in Reader::new(BufReader::new(file), path.display().to_string()).among_other_lines() {
+    for line in Reader::new(file, path.display().to_string()).among_other_lines() {
         match line?.record {
             Record::Machine(machine) => machines.push(machine),
             Record::Pmu(pmu) => pmus.push(pmu),

@@ -29,7 +29,7 @@ impl Selection {
     }
 
     /// Whether each of the model's metrics is wanted. A node brings its ancestors, which give it its meaning.
-    pub(super) fn wanted(&self, model: &Model) -> Vec<bool> {
+    pub fn wanted(&self, model: &Model) -> Vec<bool> {
         let depth = self.depth();
         let mut wanted: Vec<_> = model.metrics.iter().map(|metric| (1..=depth).contains(&metric.level)).collect();
         for (name, add) in self.names() {
@@ -45,8 +45,7 @@ impl Selection {
 
     /// Fails on a name that no model of the machine has.
     pub(super) fn check(&self, catalog: &Catalog, models: &[&Model]) -> Result<()> {
-        let is_unknown = |name: &&str| models.iter().all(|model| matching(model, name, false).is_empty());
-        let Some(name) = self.names().map(|(name, _)| name).find(is_unknown) else { return Ok(()) };
+        let Some(name) = self.unknown(models).next() else { return Ok(()) };
         let metrics = models.iter().flat_map(|model| &model.metrics);
         let known = metrics.flat_map(|metric| metric.groups.iter().chain([&metric.name]));
         let near = crate::error::nearest(name, known.map(String::as_str));
@@ -54,6 +53,13 @@ impl Selection {
         let owner = if hint.is_some() { "the built-in model of this CPU" } else { "this CPU" };
         let fix = hint.unwrap_or_else(|| "`pmu-list --metrics` lists them".into());
         Err(Error::usage(format!("{owner} has no node or metric `{name}`{near}")).with_fix(fix))
+    }
+
+    /// The names that none of the models has.
+    pub fn unknown(&self, models: &[&Model]) -> impl Iterator<Item = &str> {
+        self.names()
+            .map(|(name, _)| name)
+            .filter(|name| models.iter().all(|model| matching(model, name, false).is_empty()))
     }
 
     /// Each name, and whether it is added or left out. toplev's `+` and `!` are taken too.

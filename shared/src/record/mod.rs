@@ -5,12 +5,14 @@ mod listing;
 mod round;
 mod sampling;
 mod stream;
+mod text;
 
 pub use counting::*;
 pub use listing::*;
 pub use sampling::*;
 pub(crate) use stream::write_number;
 pub use stream::{Line, Reader, write_line};
+pub use text::plain_text;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -90,6 +92,20 @@ impl Record {
             | Self::Change(Change { origin, .. }) => Some(origin),
             _ => None,
         }
+    }
+
+    /// The place in the tree of a node, or of what is said about one. Empty for all else.
+    pub fn path(&self) -> &[String] {
+        match self {
+            Self::Node(Node { path, .. }) | Self::Finding(Finding { path, .. }) | Self::Change(Change { path, .. }) => {
+                path
+            }
+            _ => &[],
+        }
+    }
+
+    pub fn is_measurement(&self) -> bool {
+        matches!(self, Self::Count(_) | Self::Node(_) | Self::Value(_))
     }
 }
 

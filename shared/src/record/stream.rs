@@ -1,6 +1,6 @@
 //! Records to and from JSON Lines.
 
-use super::{Record, VERSION};
+use super::{Record, VERSION, plain_text};
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{
@@ -15,6 +15,10 @@ use std::{
 /// The longest record that is read, in MiB.
 const MAX_MIB: u64 = 16;
 const MAX_BYTES: u64 = MAX_MIB << 20;
+/// Vendors' trees have six. Time and stack grow faster than the depth.
+const MAX_LEVELS: usize = 32;
+/// The most lines above the first record that are taken for a title.
+const MAX_TITLE_LINES: usize = 10;
 
 pub fn write_line(out: &mut impl Write, record: &Record) -> io::Result<()> {
     record.write(out)
@@ -58,24 +62,26 @@ pub struct Line {
 
 /// Reads one record a line, or records as jq prints them. A type that we do not know comes as `Record::Unknown`.
 /// The first error ends the input.
-pub struct Reader<R> {
-    input: R,
+pub struct Reader<'a> {
+    input: Box<dyn BufRead + 'a>,
     source: String,
     buffer: Vec<u8>,
     lines_read: usize,
     failed: bool,
     cut_off: bool,
     skips_other_lines: bool,
+    has_started: bool,
 }
 
-impl<R: BufRead> Reader<R> {
+impl<'a> Reader<'a> {
     /// `source` names the input in errors.
-    pub fn new(input: R, source: impl Into<String>) -> Self {
-        let (buffer, lines_read, failed, cut_off, skips_other_lines) = Default::default();
-        Self { input, source: source.into(), buffer, lines_read, failed, cut_off, skips_other_lines }
+    pub fn new(input: impl Read + 'a, source: impl Into<String>) -> Self {
+        let (buffer, lines_read, failed, cut_off, skips_other_lines, has_started) = Default::default();
+        let input = Box::new(plain_text(input));
+        Self { input, source: source.into(), buffer, lines_read, failed, cut_off, skips_other_lines, has_started }
     }
 
-    /// For a file that may also hold a title, or a program's own output.
+    /// For a file that may also hold a program's own output.
     pub fn among_other_lines(self) -> Self {
         Self { skips_other_lines: true, ..self }
     }
@@ -87,12 +93,13 @@ impl<R: BufRead> Reader<R> {
 
     /// The next line that holds anything but the punctuation of an array.
     fn next_text(&mut self) -> Result<Option<String>> {
+        let mut title = None;
         loop {
             self.buffer.clear();
             self.lines_read += 1;
             let read = (&mut self.input).take(MAX_BYTES).read_until(b'\n', &mut self.buffer);
             match read.map_err(|error| Error::io("cannot read", error))? as u64 {
-                0 => return Ok(None),
+                0 => break,
                 MAX_BYTES => return Err(too_long()),
                 _ => {}
             }
@@ -100,10 +107,21 @@ impl<R: BufRead> Reader<R> {
             let text = text.trim_start_matches('\u{feff}').trim();
             let is_other =
                 self.skips_other_lines && text != "{" && !text.contains("\"v\"") && !text.contains("\"type\"");
-            if !is_other && !matches!(text, "" | "[" | "]" | "[]" | ",") {
+            if is_other || matches!(text, "" | "[" | "]" | "[]" | ",") {
+                continue;
+            }
+            if self.has_started || self.skips_other_lines || text.starts_with('{') {
+                self.has_started = true;
                 return Ok(Some(text.to_owned()));
             }
+            if self.lines_read - title.get_or_insert_with(|| (self.lines_read, text.to_owned())).0 >= MAX_TITLE_LINES {
+                break;
+            }
         }
+        // With no record below it, it was no title.
+        let Some((number, text)) = title else { return Ok(None) };
+        self.lines_read = number;
+        Ok(Some(text))
     }
 
     /// Reads on to the end of the record that `start` opens, and puts it on one line.
@@ -135,6 +153,9 @@ impl<R: BufRead> Reader<R> {
             parsed = parse(&text);
         }
         match parsed {
+            Ok(record) if record.path().len() > MAX_LEVELS => {
+                Err(Error::usage(format!("a path is deeper than the limit of {MAX_LEVELS} levels")))
+            }
             Ok(record) => Ok((text, record)),
             Err(Fault::Untyped) if self.skips_other_lines => Ok((text, Record::Unknown)),
             Err(Fault::Untyped) => Err(Error::usage("malformed record: missing field `type`")),
@@ -147,7 +168,7 @@ impl<R: BufRead> Reader<R> {
     }
 }
 
-impl<R: BufRead> Iterator for Reader<R> {
+impl Iterator for Reader<'_> {
     type Item = Result<Line>;
 
     fn next(&mut self) -> Option<Self::Item> {

@@ -65,7 +65,7 @@ impl Format {
     ];
 
     /// A tool offers other formats with `#[command(mut_arg("format", |arg| arg.value_parser(Format::parser(…))))]`,
-    /// and opens its output with `Output::open_among`.
+    /// and opens its output with the same ones.
     pub fn parser(offered: &[Self]) -> impl TypedValueParser<Value = Self> + use<> {
         PossibleValuesParser::new(offered.iter().filter_map(Self::to_possible_value))
             .try_map(|name| Self::from_str(&name, true))

@@ -3,8 +3,10 @@
 //! A renderer sees only records. Notes come at any time. For each interval, and then for the whole run, each scope
 //! has its counts, nodes, values and findings. Changes follow, and `run` is last.
 
+mod console;
 mod csv;
 mod file;
+mod footer;
 mod format;
 mod html;
 mod number;
@@ -14,11 +16,11 @@ mod place;
 mod progress;
 mod prometheus;
 mod report;
-
 mod stage;
 mod text;
 mod words;
 
+pub use console::{Console, Stream};
 pub use file::WholeFile;
 pub use format::{Format, OutputArgs};
 pub use output::Output;

@@ -1,20 +1,18 @@
 //! A tool's output: records go in, and reach stdout or a file in the chosen format.
 
 use super::{
-    Exposition, Format, JsonLines, OutputArgs, Renderer, Screen, View, WholeFile, csv::Csv, file::cannot_write,
-    html::Html, place::expand, printable, text::Text,
+    Console, Exposition, Format, JsonLines, OutputArgs, Renderer, Screen, Stream, View, WholeFile, csv::Csv,
+    file::cannot_write, html::Html, place::expand, printable, text::Text,
 };
 use crate::{
     Error, Result,
     record::{Line, Note, Record, Run},
-    tool::Host,
 };
 use std::{
     fs::File,
     io::{self, Write},
     mem,
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
 };
 
 /// Bytes are passed on once there are this many: a pipe's capacity.
@@ -34,31 +32,23 @@ pub struct Output {
 }
 
 impl Output {
-    /// Fails now, not after the run, if the file cannot be written.
-    pub fn open(args: &OutputArgs, view: View, host: &mut Host) -> Result<Self> {
-        Self::open_among(Format::COUNTING, args, view, host)
-    }
-
-    /// For a tool with other formats than `Format::COUNTING`.
-    pub fn open_among(offered: &[Format], args: &OutputArgs, view: View, host: &mut Host) -> Result<Self> {
-        let terminal = host.stdout_is_terminal;
+    pub(crate) fn open(offered: &[Format], args: &OutputArgs, view: View, console: Console) -> Result<Self> {
+        let Console { stdout, stdout_is_terminal: terminal, screen, stderr } = console;
         let format = args.choose(offered, terminal)?;
         let file = args.file().map(|pattern| WholeFile::create(&expand(pattern)?)).transpose()?;
-        let stdout = Sink::Stdout(Stream::share(&mut host.stdout));
+        let stdout = Sink::Stdout(stdout);
         let owns_stdout = file.is_none() && !(terminal && format == Format::Text);
         let (main, summary) = match file {
             Some(file) => (
                 Channel::new(format, args, view, Screen::PLAIN, Sink::File(file.into())),
-                terminal.then(|| Channel::new(Format::Text, args, view, host.screen, stdout)),
+                terminal.then(|| Channel::new(Format::Text, args, view, screen, stdout)),
             ),
             None => {
                 let escapes = terminal && format != Format::Text;
-                (Channel { escapes, ..Channel::new(format, args, view, host.screen, stdout) }, None)
+                (Channel { escapes, ..Channel::new(format, args, view, screen, stdout) }, None)
             }
         };
-        let stderr = Stream::share(&mut host.stderr);
-        Self { format, main, summary, stderr, owns_stdout, interval: None, failed: false, replaying: false }
-            .sparing(host.stdin_is_data.then_some("/dev/stdin"))
+        Ok(Self { format, main, summary, stderr, owns_stdout, interval: None, failed: false, replaying: false })
     }
 
     /// Fails if the result would take the place of a file that the tool reads.
@@ -154,7 +144,7 @@ impl Output {
             file.commit()?;
         }
         self.summary.as_mut().map(Channel::finish).transpose()?;
-        said.inspect(|message| self.stderr.say(message));
+        said.inspect(|message| self.stderr.say(message, None));
         Ok(())
     }
 
@@ -176,8 +166,7 @@ impl Output {
 
     fn show_note(&mut self, note: &Note) {
         if self.summary.is_none() && !matches!(self.format, Format::Json | Format::Text | Format::Html) {
-            self.stderr.say(&format!("note: {}", note.message));
-            note.fix.iter().for_each(|fix| self.stderr.say(&format!("  {fix}")));
+            self.stderr.say(&format!("note: {}", note.message), note.fix.as_deref());
         }
     }
 
@@ -269,32 +258,5 @@ impl Sink {
             Self::Stdout(_) => Error::io("cannot write the output", error),
             Self::File(file) => cannot_write(file.name(), error),
         }
-    }
-}
-
-/// One of the host's streams, which the host can go on using.
-#[derive(Clone)]
-struct Stream(Arc<Mutex<Box<dyn Write + Send>>>);
-
-impl Stream {
-    fn share(stream: &mut Box<dyn Write + Send>) -> Self {
-        let shared = Self(Arc::new(Mutex::new(mem::replace(stream, Box::new(io::sink())))));
-        *stream = Box::new(shared.clone());
-        shared
-    }
-
-    /// A message that cannot be shown is no reason to lose the result.
-    fn say(&mut self, message: &str) {
-        let _ = self.write_all(format!("{}\n", printable(message)).as_bytes());
-    }
-}
-
-impl Write for Stream {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).flush()
     }
 }

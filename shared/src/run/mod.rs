@@ -60,6 +60,8 @@ pub struct Timing {
     pub repeats: u32,
     /// Run the command once for each turn, instead of switching them.
     pub rerun: bool,
+    /// Follow the time that a command is blocked, by which a gate tells a slower program from a busier machine.
+    pub may_be_gated: bool,
 }
 
 /// Where the results go.

@@ -64,8 +64,7 @@ impl Session<'_> {
     /// Gives the notes on what went wrong.
     pub fn run(mut self, control: Option<&mut Control>) -> Result<Vec<Note>> {
         let (timing, needs_accounts) = (&self.job.timing, Accounts::are_needed(&self.setup.sheet));
-        // With the blocked time of each repeat, a gate can tell a slower program from a busier machine.
-        if needs_accounts || timing.repeats > 1 {
+        if needs_accounts || timing.may_be_gated {
             self.target.keep_accounts();
         }
         let is_on = timing.delay.is_none();

@@ -1,13 +1,11 @@
-//! A file or stdin, as UTF-8, and which kind of file it is.
+//! A file or stdin, and which kind of file it is.
 
 use super::syntax::{Line, Parser};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::ProgressBar;
-use shared::{Error, Result};
+use shared::{Error, Result, record::plain_text};
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Cursor, Read},
-    mem,
+    io::{self, BufRead, Cursor, Read},
     path::Path,
 };
 
@@ -48,37 +46,13 @@ impl<'a> Input<'a> {
             let file = File::open(path).map_err(|error| Error::io(path.display(), error))?;
             (path.display().to_string(), Box::new(progress.wrap_read(file)))
         };
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(raw);
-        let mut rest = BufReader::with_capacity(1 << 16, LineFeeds { input: decoded, after_return: false });
+        let mut rest = plain_text(raw);
         let (head, is_saved_run) = read_head(&mut rest).map_err(|error| Error::io(&name, error))?;
         if let Some((_, kind, fix)) = OTHER_KINDS.iter().find(|(start, ..)| head.starts_with(start)) {
             return Err(Error::usage(format!("{name} is {kind}")).with_fix(*fix));
         }
         let is_live = path == "-" || !path.is_file();
         Ok(Self { name, is_saved_run, is_live, bytes: Box::new(Cursor::new(head).chain(rest)) })
-    }
-}
-
-/// Turns CRLF and CR into LF.
-struct LineFeeds<R> {
-    input: R,
-    after_return: bool,
-}
-
-impl<R: Read> Read for LineFeeds<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.input.read(buffer)?;
-        if !self.after_return && memchr::memchr(b'\r', &buffer[..length]).is_none() {
-            return Ok(length);
-        }
-        let mut kept = 0;
-        for at in 0..length {
-            let byte = buffer[at];
-            let is_second_half = mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n';
-            buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
-            kept += usize::from(!is_second_half);
-        }
-        if kept == 0 && length > 0 { self.read(buffer) } else { Ok(kept) }
     }
 }
 

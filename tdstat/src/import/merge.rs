@@ -1,12 +1,16 @@
 //! Several runs, such as the ranks of an MPI job, into one tree. A single run passes through as it is.
 
-use super::{Job, input::Input, notes::Notes, outliers::Outliers, saved::is_measurement};
+use super::{
+    Job,
+    findings::{findings, saved_at},
+    input::Input,
+    notes::Notes,
+    outliers::Outliers,
+};
 use crate::pool::Pool;
 use shared::{
     Result,
-    analyse::{Children, Suspect, Trail, search},
-    catalog::{Catalog, MachineArgs},
-    record::{ALL, Count, Finding, Mark, Node, Note, Record, Run, Verdict},
+    record::{ALL, Finding, Note, Record, Run},
     run::Audience,
 };
 
@@ -62,7 +66,7 @@ impl<'a> Runs<'a> {
     fn merge_held(&mut self, file: &str) {
         let held = std::mem::take(&mut self.held);
         let run = held.iter().find_map(|record| if let Record::Run(run) = record { Some(run) } else { None });
-        let Some(run) = run.filter(|_| held.iter().any(is_measurement)) else { return };
+        let Some(run) = run.filter(|_| held.iter().any(Record::is_measurement)) else { return };
         let at = self.kinds.iter().position(|kind| kind.run.is_like(run)).unwrap_or_else(|| {
             self.kinds.push(Kind { run: Run { runs: 0, ..run.clone() }, ..Kind::default() });
             self.kinds.len() - 1
@@ -74,8 +78,9 @@ impl<'a> Runs<'a> {
         for record in held {
             match record {
                 Record::Note(note) => self.notes.add(note),
-                Record::Finding(finding) if kind.advice(&finding.origin.pmu, &finding.path).is_none() => {
-                    kind.findings.push(finding)
+                Record::Finding(finding) if saved_at(&kind.findings, &finding.origin.pmu, &finding.path).is_none() => {
+                    // These are of one run alone.
+                    kind.findings.push(Finding { residency: None, needs_s: None, ..finding })
                 }
                 Record::Value(_) => self.has_values = true,
                 _ => {}
@@ -122,14 +127,14 @@ impl<'a> Runs<'a> {
 
 impl Audience for Runs<'_> {
     fn record(&mut self, record: Record) -> Result<()> {
-        if is_measurement(&record)
+        if record.is_measurement()
             && let Some(file) = self.ended_in.take()
         {
             self.is_merging = true;
             self.merge_held(&file);
         }
         let is_interval = record.origin().is_some_and(|origin| origin.time_s.is_some());
-        if !self.is_merging && (is_interval || !self.is_saved_run || (self.held.is_empty() && !is_measurement(&record)))
+        if !self.is_merging && (is_interval || !self.is_saved_run || (self.held.is_empty() && !record.is_measurement()))
         {
             return self.audience.record(record);
         }
@@ -170,60 +175,11 @@ impl Kind {
         if is_unique { name.into() } else { format!("{name} {cpuid}") }
     }
 
-    fn advice(&self, pmu: &str, path: &[String]) -> Option<&Finding> {
-        self.findings.iter().find(|finding| finding.origin.pmu == pmu && finding.path == path)
-    }
-
     fn report(&self, scope: &str, job: &Job, out: &mut Vec<Record>) {
-        let nodes = self.pool.nodes(scope);
-        let mut trees: Vec<_> = nodes.chunk_by(|a, b| a.origin.pmu == b.origin.pmu).collect();
-        trees.sort_by(|a, b| size(b).total_cmp(&size(a)));
-        let (counts, mut findings) = (self.pool.counts(scope), Vec::new());
-        for tree in trees.into_iter().filter(|tree| tree.iter().any(|node| node.value.is_some())) {
-            let finding = |trail: Trail| (!trail.leads, self.finding(tree, &trail, job));
-            findings.extend(trails(tree, &counts).into_iter().map(finding));
-        }
-        findings.sort_by_key(|(is_lesser, _)| *is_lesser);
+        let (counts, nodes) = (self.pool.counts(scope), self.pool.nodes(scope));
+        let findings = findings(&nodes, &counts, &self.findings, job);
         out.extend(counts.into_iter().map(Record::from));
-        out.extend(nodes.into_iter().map(Record::from).chain(findings.into_iter().map(|(_, finding)| finding.into())));
+        out.extend(nodes.into_iter().map(Record::from).chain(findings.into_iter().map(Record::from)));
         out.extend(self.outliers.notes().into_iter().map(Record::from));
     }
-
-    fn finding(&self, tree: &[Node], trail: &Trail, job: &Job) -> Finding {
-        let (origin, node) = (&tree[0].origin, trail.row.map(|row| &tree[row]));
-        let path = node.map(|node| node.path.clone()).unwrap_or_default();
-        let is_vague = |verdict| verdict == Verdict::TooLittleData;
-        let saved =
-            self.advice(&origin.pmu, &path).filter(|finding| is_vague(finding.verdict) == is_vague(trail.verdict));
-        let own_advice = || Some(Catalog::open(&job.root, &job.folders, &MachineArgs::default()).ok()?.advice(&path));
-        let above = || (1..path.len()).rev().find_map(|level| self.advice(&origin.pmu, &path[..level]));
-        Finding {
-            origin: origin.clone(),
-            verdict: trail.verdict,
-            value: node.and_then(|node| node.value),
-            error: node.and_then(|node| node.error),
-            advice: saved.map(|finding| finding.advice.clone()).or_else(own_advice).unwrap_or_default(),
-            sample_events: saved.or_else(above).map(|finding| finding.sample_events.clone()).unwrap_or_default(),
-            path,
-            ..Finding::default()
-        }
-    }
-}
-
-fn size(tree: &[Node]) -> f64 {
-    tree.iter().filter(|node| node.level == 1).filter_map(|node| node.amount).sum()
-}
-
-fn trails(tree: &[Node], counts: &[Count]) -> Vec<Trail> {
-    let is_cycles = |count: &&Count| count.origin.pmu == tree[0].origin.pmu && count.role.as_deref() == Some("cycles");
-    let cycles = counts.iter().filter(is_cycles).find_map(|count| count.value);
-    search(cycles, (tree[0].unit == "seconds").then(|| size(tree)), &|parent| {
-        let path = parent.map_or(&[][..], |row| &tree[row].path);
-        let suspect = |(row, node): (usize, &Node)| {
-            let is_child = node.path.split_last().is_some_and(|(_, above)| above == path);
-            let is_suspect = is_child && node.over_threshold && !node.marks.contains(&Mark::Impossible);
-            Some(Suspect { row, value: node.value.filter(|_| is_suspect)?, error: node.error, coverage: node.coverage })
-        };
-        Children { suspects: tree.iter().enumerate().filter_map(suspect).collect(), has_gap: false }
-    })
 }

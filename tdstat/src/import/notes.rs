@@ -1,6 +1,5 @@
 //! The notes of many runs, each kind once.
 
-use crate::judge::is_judgement;
 use shared::record::Note;
 
 const MOST_KINDS: usize = 30;
@@ -26,6 +25,11 @@ impl Notes {
         };
         self.0.into_iter().map(tell).collect()
     }
+}
+
+/// Whether a note is about a comparison or a gate, and not about the run itself.
+pub fn is_judgement(note: &Note) -> bool {
+    ["gate", "explanation", "single-run", "different-cpus", "different-models"].contains(&&*note.code)
 }
 
 fn words(note: &Note) -> impl Iterator<Item = u8> {

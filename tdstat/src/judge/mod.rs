@@ -6,7 +6,7 @@ mod explain;
 mod side;
 mod slower;
 
-use crate::import::Job;
+use crate::import::{Job, is_judgement};
 use condition::Condition;
 use shared::{
     Error, Result,
@@ -34,11 +34,6 @@ fn percent(text: &str) -> Result<f64, &'static str> {
     percent
         .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0)
         .ok_or("expected a percentage, such as 3 or 2.5")
-}
-
-/// Whether a note is about a comparison or a gate, and not about the run itself.
-pub fn is_judgement(note: &Note) -> bool {
-    ["gate", "explanation", "single-run", "different-cpus", "different-models"].contains(&&*note.code)
 }
 
 /// What a gate decided, and why.

@@ -33,11 +33,7 @@ impl Side {
         }
         let mut side = Self::default();
         // A perf file gives every node that it can, and the metrics that this run is asked for.
-        let level = (!job.selection.metrics.is_empty()).then_some(6);
-        let job = Job {
-            selection: Selection { level, metrics: job.selection.metrics.clone(), nodes: Vec::new() },
-            ..job.clone()
-        };
+        let job = Job { selection: Selection::default(), needed: job.selection.metrics.clone(), ..job.clone() };
         let fix = "save one with: tdstat -r5 -o FILE -- COMMAND";
         let with_context = |error: Error| Error { fix: error.fix.clone().or(Some(fix.into())), ..error.at("baseline") };
         import::import(&[path.into()], &job, &mut io::empty(), &mut side).map_err(with_context)?;
@@ -51,9 +47,7 @@ impl Side {
             // A pipeline's file ends with the run of tdsample.
             Record::Run(run) if self.run.tool.is_empty() => self.run = run.clone(),
             Record::Note(note) if note.code == CUT_OFF => self.cut = Some(note.message.clone()),
-            Record::Count(_) | Record::Node(_) | Record::Value(_)
-                if record.origin().is_some_and(|origin| origin.time_s.is_none()) =>
-            {
+            _ if record.is_measurement() && record.origin().is_some_and(|origin| origin.time_s.is_none()) => {
                 self.records.push(record.clone());
             }
             _ => {}

@@ -217,3 +217,12 @@ fn a_program_that_hangs_until_its_timeout_passes_no_gate() {
     gate("--timeout 50 -- sleep 100").exits(125).says("before it had finished");
     gate("--timeout 100000 -- true").ok();
 }
+
+#[test]
+fn a_single_run_of_counters_is_gated_without_its_waits_for_a_cpu() {
+    for saving in ["-o main.jsonl", ">main.jsonl"] {
+        let run = |options: &str| format!("tdstat -e duration_time {options} -- sleep 0.01");
+        let script = format!("{}; {}", run(saving), run("--baseline main.jsonl --fail-if-slower 1e9"));
+        assert_note(&Shell::new().run(&script).ok(), "gate", "less waits for a CPU");
+    }
+}

@@ -66,7 +66,7 @@ pub fn bind(names: &[Name], named: Option<&str>, job: &Job, core_wide: bool) -> 
     let open = |args: &MachineArgs| Catalog::open(&job.root, &job.folders, args);
     let open_model = |model: &str| open(&MachineArgs { model: Some(model.into()), machine: None });
     let bind =
-        |catalog, is_usable: &dyn Fn(&Name) -> bool| Binding::new(catalog, names, is_usable, &job.selection, core_wide);
+        |catalog, is_usable: &dyn Fn(&Name) -> bool| Binding::new(catalog, names, is_usable, &job.wanted(), core_wide);
     if job.machine.model.is_some() || job.machine.machine.is_some() {
         return Ok(bind(open(&job.machine)?, &|_| true));
     }

@@ -1,10 +1,7 @@
 //! Bytes into the lines that the parser takes.
 
 use shared::{Error, Result};
-use std::{
-    borrow::Cow,
-    io::{BufRead, Read},
-};
+use std::io::{BufRead, Read};
 
 const LONGEST_LINE_MIB: usize = 1;
 const LONGEST_LINE: usize = LONGEST_LINE_MIB << 20;
@@ -34,7 +31,7 @@ impl<R: BufRead> Lines<R> {
             while self.append_member()? {}
         }
         text.clear();
-        text.push_str(&str::from_utf8(&self.line).map_or_else(|_| String::from_utf8_lossy(&self.line), Cow::Borrowed));
+        text.push_str(&String::from_utf8_lossy(&self.line));
         if memchr::memchr(0x1b, &self.line).is_some() {
             *text = anstream::adapter::strip_str(text).to_string();
         }

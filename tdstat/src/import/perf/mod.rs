@@ -37,6 +37,7 @@ pub fn import(input: Input, job: &Job, audience: &mut dyn Audience) -> Result<()
         cut: None,
         first: None,
         has_coverage: false,
+        continues: false,
     };
     let (mut lines, mut parser) = (Lines::new(input.bytes), Parser::default());
     let (mut text, mut unread) = (String::new(), VecDeque::new());
@@ -87,6 +88,8 @@ struct Reader<'a> {
     /// What shows that the file was cut off.
     cut: Option<String>,
     has_coverage: bool,
+    /// The line before was a count, or a further metric of one.
+    continues: bool,
     /// The time, event and scope of the first count of an interval.
     first: Option<(f64, String, String)>,
 }
@@ -97,14 +100,19 @@ impl Reader<'_> {
     }
 
     fn take(&mut self, line: Line, text: &str, number: usize) -> Result<()> {
+        let continues = self.continues;
+        self.continues = matches!(line, Line::Count(_))
+            || (continues && (matches!(line, Line::Continued { .. }) || text.trim().is_empty()));
         match line {
+            Line::Continued { .. } if !continues => {}
+            Line::Continued { coverage, spread } if self.loose.is_empty() => self.amend(coverage, spread),
             Line::Count(reading)
                 if reading.format != Format::Text || reading.time_s.is_some() || self.place == Place::Listing =>
             {
                 self.loose.clear();
                 self.count(&reading, number)?;
             }
-            Line::Count(_) => {
+            Line::Count(_) | Line::Continued { .. } => {
                 self.loose.push((number, text.into()));
                 if self.loose.len() > MOST_LOOSE {
                     self.accept_loose()?;
@@ -151,7 +159,10 @@ impl Reader<'_> {
         }
         match (reading.time_s, self.ledger.run.time_s) {
             // The sums of `--summary`, which we make ourselves.
-            (None, Some(_)) => return Ok(()),
+            (None, Some(_)) => {
+                self.ledger.table.last = None;
+                return Ok(());
+            }
             (Some(time), Some(open)) if time > open => {
                 self.notation.check(self.file)?;
                 self.ledger.end_interval(true)?;
@@ -167,6 +178,13 @@ impl Reader<'_> {
             Value::NotSupported => Err(Absence::Unsupported),
         };
         self.ledger.add(reading, value, coverage).map_err(|error| self.locate(error, number))
+    }
+
+    fn amend(&mut self, coverage: Option<f64>, spread: Option<f64>) {
+        self.has_coverage |= coverage.is_some();
+        if let Some(cell) = self.ledger.table.last_cell() {
+            cell.amend(coverage.map(|coverage| coverage.min(1.0)), spread);
+        }
     }
 
     /// Time goes back where another run starts, but no two runs have the same time to the nanosecond.
@@ -190,8 +208,10 @@ impl Reader<'_> {
         }
         let mut parser = Parser::default();
         for (number, text) in loose {
-            if let Line::Count(reading) = parser.parse(&text) {
-                self.count(&reading, number)?;
+            match parser.parse(&text) {
+                Line::Count(reading) => self.count(&reading, number)?,
+                Line::Continued { coverage, spread } => self.amend(coverage, spread),
+                _ => {}
             }
         }
         self.place = Place::Listing;
@@ -212,7 +232,9 @@ impl Reader<'_> {
             let is_like_count =
                 text.trim_start().starts_with(|sign: char| sign.is_ascii_digit() || "<{CS".contains(sign));
             let is_unread = matches!(line, Line::Other | Line::Damaged { .. });
-            return !(is_unread && is_started && is_like_count) || text.contains(['#', '}']);
+            let is_in_remark =
+                matches!(line, Line::Damaged { part, .. } if part.starts_with('(') && !part.ends_with(')'));
+            return !is_in_remark && (!(is_unread && is_started && is_like_count) || text.contains(['#', '}']));
         };
         let ends_in = |part: &str| !part.is_empty() && text.ends_with(part);
         match reading.format {

@@ -18,6 +18,8 @@ pub struct Table {
     pub scopes: Vec<Scope>,
     /// The scopes that have lines in the open interval.
     pub open: Vec<usize>,
+    /// The scope and name of the latest line.
+    pub last: Option<(usize, usize)>,
     name_ids: FxHashMap<String, usize>,
     /// By workload.
     scope_ids: Vec<FxHashMap<String, usize>>,
@@ -57,7 +59,12 @@ impl Table {
             let message = format!("more than the limit of {MOST_CELLS} counts, over all scopes, events and repeats");
             return Err(Error::usage(message).with_fix("keep some of the scopes or events, with grep"));
         }
+        self.last = Some((at, name));
         Ok(&mut scope.cells[name])
+    }
+
+    pub fn last_cell(&mut self) -> Option<&mut Cell> {
+        self.last.and_then(|(scope, name)| self.scopes[scope].cells.get_mut(name))
     }
 
     fn name(&mut self, reading: &Reading) -> Result<usize> {

@@ -25,6 +25,8 @@ pub struct Cell {
     coverage: f64,
     spread: Option<f64>,
     absence: Absence,
+    /// The value and coverage of the latest line, if it has a count.
+    last: Option<(f64, f64)>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -47,22 +49,35 @@ pub struct Tally {
 impl Cell {
     pub fn add(&mut self, value: Result<f64, Absence>, coverage: f64, spread: Option<f64>) {
         self.lines = self.lines.saturating_add(1);
+        self.settle();
         match value {
             Ok(value) => {
-                let weight = coverage.max(LEAST_COVERAGE);
                 self.counted = self.counted.saturating_add(1);
                 self.sum += value;
-                self.weighted += value * weight;
-                self.weight += weight;
-                self.coverage += coverage;
+                self.last = Some((value, coverage));
                 self.spread = self.spread.or(spread);
             }
             Err(absence) => self.absence = self.absence.max(absence),
         }
     }
 
+    /// With what a later line says of the latest count.
+    pub fn amend(&mut self, coverage: Option<f64>, spread: Option<f64>) {
+        self.last = self.last.map(|(value, known)| (value, coverage.unwrap_or(known)));
+        self.spread = self.spread.or(spread);
+    }
+
+    fn settle(&mut self) {
+        let Some((value, coverage)) = self.last.take() else { return };
+        let weight = coverage.max(LEAST_COVERAGE);
+        self.weighted += value * weight;
+        self.weight += weight;
+        self.coverage += coverage;
+    }
+
     /// Boxes add up. Groups each estimate the whole, the better the longer they ran.
-    pub fn close(self, boxes: u32) -> Tally {
+    pub fn close(mut self, boxes: u32) -> Tally {
+        self.settle();
         let groups = (f64::from(self.lines) / f64::from(boxes)).round().max(1.0);
         let value = match self.counted {
             0 => None,

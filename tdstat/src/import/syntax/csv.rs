@@ -197,8 +197,8 @@ impl<'a, 'p> Row<'a, 'p> {
         let is_split =
             is_comma && is_digits(whole) && next.len() == 2 && is_digits(next) && (whole != "100" || next == "00");
         let percent = self.span(at + 1..(at + 2 + usize::from(is_split)).min(self.fields.len()));
-        let coverage = ungrouped(percent).filter(|&percent| percent <= 101.0)?;
-        (reading.coverage, reading.decimal) = (Some(coverage / 100.0), Mark::within(percent));
+        let coverage = super::coverage(percent)?;
+        (reading.coverage, reading.decimal) = (Some(coverage), Mark::within(percent));
         let is_exact = is_digits(self.field(at)) && matches!(percent.as_bytes(), [.., b'.' | b',', _, _]);
         Some(Tail { reading, is_split, is_exact })
     }

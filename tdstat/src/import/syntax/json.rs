@@ -7,20 +7,23 @@ use std::borrow::Cow;
 
 pub(super) fn parse(line: &str) -> Line<'_> {
     let mut reading = Reading { format: Format::Json, ..Reading::default() };
-    let (mut rest, mut spelling) = (line, None);
+    let (mut rest, mut spelling, mut unread) = (line, None, None);
     while let Some((key, value, after)) = member(rest) {
-        let share = || Some(ungrouped(value)? / 100.0);
+        let mut needed = |number: Option<f64>| {
+            unread = unread.or(number.is_none().then_some(value));
+            number
+        };
         match key {
             "counter-value" => spelling = Some(value),
             "unit" => reading.unit = value,
             "event" => reading.event = unescape(value),
             "cgroup" => reading.cgroup = unescape(value),
-            "interval" | "timestamp" => reading.time_s = ungrouped(value),
+            "interval" | "timestamp" => reading.time_s = needed(ungrouped(value)),
             "cpu" => reading.scope = format!("CPU{value}").into(),
             "core" | "cluster" | "cache" | "die" | "socket" | "node" | "thread" => reading.scope = unescape(value),
-            "pcnt-running" => reading.coverage = share(),
+            "pcnt-running" => reading.coverage = needed(super::coverage(value)),
             "event-runtime" => reading.running_ns = ungrouped(value),
-            "variance" => reading.spread = share(),
+            "variance" => reading.spread = ungrouped(value).map(|percent| percent / 100.0),
             _ => {}
         }
         rest = after;
@@ -28,6 +31,9 @@ pub(super) fn parse(line: &str) -> Line<'_> {
     let Some(spelling) = spelling.filter(|_| !reading.event.is_empty() && rest.contains('}')) else {
         return Line::Other;
     };
+    if let Some(part) = unread {
+        return Line::damaged(part);
+    }
     let plain = ungrouped(spelling).map(|value| Value::Counted(Number { value, ..Number::default() }, spelling));
     plain
         .or_else(|| Value::parse(spelling))

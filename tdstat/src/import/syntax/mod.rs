@@ -11,9 +11,17 @@ pub use words::{is_event, is_hardware_scope};
 
 use std::borrow::Cow;
 
+/// The kernel's two times are read apart, so a coverage can be a little over 100%.
+const MOST_PERCENT: f64 = 101.0;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Line<'a> {
     Count(Reading<'a>),
+    /// In text, a further metric of the count above. The last one has that count's coverage and spread.
+    Continued {
+        coverage: Option<f64>,
+        spread: Option<f64>,
+    },
     /// Laid out as a count, but this part of it cannot be read.
     Damaged {
         part: &'a str,
@@ -93,6 +101,10 @@ impl<'a> Value<'a> {
     }
 }
 
+fn coverage(percent: &str) -> Option<f64> {
+    number::ungrouped(percent).filter(|&percent| percent <= MOST_PERCENT).map(|percent| percent / 100.0)
+}
+
 /// Remembers what the lines so far were like, to try that first.
 #[derive(Default)]
 pub struct Parser {
@@ -120,6 +132,9 @@ impl Parser {
         }
         if let Some(frame) = text::frame(line) {
             return frame;
+        }
+        if let Some(continued) = text::continued(line) {
+            return continued;
         }
         let parsed = self.csv.detect(line).or_else(|| text::count(line)).or_else(|| self.csv.count(line));
         if let Some(Line::Count(reading)) = &parsed {

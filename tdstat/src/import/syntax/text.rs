@@ -74,6 +74,20 @@ pub(super) fn count(line: &str) -> Option<Line<'_>> {
     damaged
 }
 
+/// `[time] [scope [CPUs]] # metric [( +- spread )] [(coverage)]`
+pub(super) fn continued(line: &str) -> Option<Line<'_>> {
+    let (labels, _) = line.split_once('#')?;
+    let (first, after_first) = word(labels);
+    let scope = if is_time(first) { after_first } else { labels }.trim_matches(BLANKS);
+    (scope.is_empty() || is_scope(scope) || is_aggregate(word(scope).0) && is_digits(word(scope).1.trim()))
+        .then_some(())?;
+    let mut reading = Reading::default();
+    Some(match strip_remarks(&line[labels.len()..], &mut reading) {
+        (_, Some(part)) => Line::Damaged { part, is_loose: !is_time(first) },
+        (_, None) => Line::Continued { coverage: reading.coverage, spread: reading.spread },
+    })
+}
+
 /// The next word, and all that follows it.
 fn word(text: &str) -> (&str, &str) {
     let text = text.trim_start_matches(BLANKS);
@@ -111,7 +125,7 @@ fn value(text: &str) -> Option<(&str, &str)> {
 
 fn from_value<'a>(mut reading: Reading<'a>, text: &'a str) -> Option<Line<'a>> {
     let (number, rest) = value(text)?;
-    let body = strip_remarks(rest, &mut reading);
+    let (body, unread) = strip_remarks(rest, &mut reading);
     let is_laid_out = gap(body) >= UNIT_COLUMN || body.len() < rest.trim_end().len();
     let (first, after_first) = word(body);
     let has_unit = gap(body) == 1 && !is_event(first) && may_be_event(word(after_first).0);
@@ -132,27 +146,44 @@ fn from_value<'a>(mut reading: Reading<'a>, text: &'a str) -> Option<Line<'a>> {
     let is_likely = is_event(event) || (is_framed && cgroup.is_empty());
     (may_be_event(event) && (is_laid_out || (is_likely && !cgroup.contains(BLANKS)))).then_some(())?;
     reading.cgroup = cgroup.into();
-    let damaged = Line::Damaged { part: number, is_loose: reading.time_s.is_none() };
-    Some(Value::parse(number).map_or(damaged, |value| Line::Count(Reading { value, ..reading })))
+    let damaged = Line::Damaged { part: unread.unwrap_or(number), is_loose: reading.time_s.is_none() };
+    Some(
+        Value::parse(number)
+            .filter(|_| unread.is_none())
+            .map_or(damaged, |value| Line::Count(Reading { value, ..reading })),
+    )
 }
 
-/// Reads the coverage, the spread and the metric off the end, and gives what is before them.
-fn strip_remarks<'a>(text: &'a str, reading: &mut Reading) -> &'a str {
+/// Reads the coverage, the spread and the metric off the end, and gives what is before them, and any remark that is damaged.
+fn strip_remarks<'a>(text: &'a str, reading: &mut Reading) -> (&'a str, Option<&'a str>) {
     let mut text = text.trim_end();
     if let Some((before, percent)) = text.strip_suffix([')', ']']).and_then(|text| text.rsplit_once(['(', '[']))
-        && let Some(coverage) = percent.strip_suffix('%').and_then(|percent| ungrouped(percent.trim()))
+        && let Some(coverage) = percent.strip_suffix('%').and_then(|percent| super::coverage(percent.trim()))
     {
-        (reading.coverage, reading.decimal) = (Some(coverage / 100.0), Mark::within(percent));
+        (reading.coverage, reading.decimal) = (Some(coverage), Mark::within(percent));
         text = before.trim_end();
     }
     if let Some((spread, before)) = spread(text) {
         (reading.spread, reading.decimal) = (Some(spread), Mark::within(&text[before.len()..]));
         text = before.trim_end();
     }
-    let Some((before, metric)) = text.split_once(" #") else { return text };
+    let unread = damaged_remark(text);
+    text = text[..text.len() - unread.map_or(0, str::len)].trim_end();
+    let Some((before, metric)) = text.split_once(" #") else { return (text, unread) };
     let metric = word(metric).0.trim_end_matches('%');
     reading.decimal = reading.decimal.or(ungrouped(metric).and(Mark::within(metric)));
-    before.trim_end()
+    (before.trim_end(), unread)
+}
+
+/// What is left of a `(50.00%)` at the end. No metric or name has a number in brackets, or a `%` before one.
+fn damaged_remark(text: &str) -> Option<&str> {
+    let opening = text.rfind(['(', '[']).filter(|&at| text[..at].ends_with(BLANKS) && !text[at..].contains('#'));
+    let is_number = |&at: &usize| {
+        let inside = &text[at + 1..];
+        inside.contains('%') || inside.trim_start().starts_with(|sign: char| sign.is_ascii_digit() || sign == '+')
+    };
+    let unopened = || text.ends_with("%)").then(|| text.rfind(BLANKS).map_or(0, |at| at + 1));
+    opening.filter(is_number).or_else(unopened).map(|at| &text[at..])
 }
 
 /// The share in a closing `( +- 2.57% )`, and what is before it.

@@ -83,10 +83,14 @@ fn an_impossible_value_is_marked_and_wins_no_verdict() {
 #[test]
 fn endless_input_is_refused_at_a_limit() {
     let refuses = |source: &str, limit: &str| {
-        Shell::new().run(&format!("ulimit -v 2000000; tdstat --model spr --import <({source})")).exits(2).says(limit);
+        Shell::new()
+            .run(&format!("ulimit -v 2000000 -t 30; tdstat --model spr --import <({source})"))
+            .exits(2)
+            .says(limit);
     };
     refuses("cat /dev/zero", "line 1: the line is longer than the limit of 1 MiB");
     refuses(r#"echo '{"type":"note","v":1,"code":"a","message":""}'; cat /dev/zero"#, "limit of 16 MiB");
+    refuses(r#"printf '{"type":"finding","path":['; seq -f '"%.0f",' 100000; echo '""]}'"#, "limit of 32 levels");
     refuses("seq -f '1,,event.n%.0f,1,100.00,,' inf", "limit of 20000 different events");
     let wide = "seq -f 'CPU0,1,,event.n%.0f,1,100.00,,' 10000; seq -f 'CPU%.0f,1,,event.n10000,1,100.00,,' inf";
     refuses(wide, "limit of 2000000 counts");
@@ -97,4 +101,22 @@ fn intervals_that_are_sorted_by_event_are_not_taken_for_runs() {
     let of = |count| csv("1.000000001,", &[count]) + &csv("2.000000002,", &[count]);
     import_spr(of(TOPDOWN[0]) + &of(TOPDOWN[1])).exits(2).says("line 3: this count belongs to an earlier interval");
     assert!(import_spr(of(TOPDOWN[0]).repeat(2)).ok().has_note("several-runs"));
+}
+
+#[test]
+fn a_damaged_coverage_is_not_taken_for_a_full_one() {
+    for remark in ["(7O.00%)", "(70.00)", "(70.00%", "70.00%)", "(700.00%)", "(n/a%)", "( +- x% ) (70.00%)"] {
+        for before in ["", "# 1.0 GHz", "# 1.0 GHz\n    # 2.0 IPC"] {
+            import_spr(listing(&format!("  1000      cycles  {before}  {remark}\n"))).exits(2).says("is damaged");
+        }
+    }
+    let json = r#"{"counter-value" : "1", "event" : "cycles", "pcnt-running" : 7O.00}"#;
+    import_spr(format!("{json}\n")).exits(2).says("line 1: a number in `7O.00`");
+}
+
+#[test]
+fn options_that_would_seem_to_choose_among_the_counts_are_refused() {
+    for option in ["-e cycles", "-C 0", "--user", "-D 10"] {
+        import(option, csv("", &TOPDOWN)).exits(2).says("cannot be used with");
+    }
 }

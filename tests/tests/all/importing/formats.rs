@@ -181,3 +181,27 @@ fn copies_from_a_web_page_a_log_or_jq_give_the_same_tree() {
         assert_eq!(import_spr(&file).ok().node("Memory_Bound").number("value"), 60.0, "{file}");
     }
 }
+
+#[test]
+fn the_coverage_after_a_counts_last_metric_is_that_counts() {
+    for labels in ["", "CPU3", "1.000000000", "1.000000000 S0 4", "a b-12"] {
+        let lines = [
+            "500      instructions  # 0.5 insn per cycle",
+            "   # 0.2 more",
+            "   # 0.1 stalled cycles per insn  (50.00%)",
+            "70      branch-misses [cpu]  # 7.7% of all branches",
+            "900      branches  # 1.0 M/sec",
+            "   TopdownL1  # 30.0 % tma_retiring",
+            "   # 70.0 % tma_backend_bound  (20.00%)",
+        ];
+        let lines = lines.map(|line| format!("{labels}  {line}\n")).concat();
+        for file in [listing(&lines), lines] {
+            let output = import_spr(file).ok();
+            assert_eq!(
+                ["instructions", "branches"].map(|event| output.count(event).number("coverage")),
+                [0.5, 1.0],
+                "{labels}"
+            );
+        }
+    }
+}

@@ -5,6 +5,7 @@ mod formats;
 mod merging;
 mod properties;
 mod real;
+mod selecting;
 
 use tests::{Output, Shell};
 

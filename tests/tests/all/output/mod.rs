@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use shared::{
     kernel::Linux,
     record::Reader,
-    render::{self, OutputArgs, View},
+    render::{Format, OutputArgs, View},
     tool::Host,
 };
 use std::sync::Arc;
@@ -29,7 +29,7 @@ struct Echo {
 }
 
 fn echo(cli: Echo, host: &mut Host) -> shared::Result<u8> {
-    let mut output = render::Output::open(&cli.output, View { all_nodes: cli.verbose }, host)?;
+    let mut output = host.output(Format::COUNTING, &cli.output, View { all_nodes: cli.verbose })?;
     Reader::new(&mut host.stdin, "input").try_for_each(|line| output.write(line?.record))?;
     output.finish().map(|()| 0)
 }

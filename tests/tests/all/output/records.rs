@@ -18,6 +18,8 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         format!("\u{feff}{}", STORY.replace('\n', "\r\n")),
         STORY.replace('\n', "\n \n\n"),
         STORY.trim_end().into(),
+        STORY.replace('\n', "\r"),
+        format!("Events for Monday\n=====\n\n{STORY}"),
         STORY.replace(r#""v":1,"#, r#""v":1,"later":{"a":[1]},"#) + r#"{"type":"later","v":1,"name":3}"#,
         records.iter().map(|record| format!("{record:#}\n")).collect(),
         format!("{:#}", Value::from(records)).replace('\n', "\r\n"),
@@ -44,8 +46,13 @@ fn a_bad_record_is_refused_with_its_line() {
 
 #[test]
 fn an_endless_record_is_refused_at_the_limit() {
-    let error = Reader::new(io::BufReader::new(io::repeat(b'{')), "input").next().unwrap().unwrap_err();
+    let error = Reader::new(io::repeat(b'{'), "input").next().unwrap().unwrap_err();
     assert_eq!(error.message, "input, line 1: a record is longer than the limit of 16 MiB");
+}
+
+#[test]
+fn text_without_a_record_is_no_title() {
+    render("\ncycles\ninstructions\n", &[]).exits(2).says("input, line 2: not a record");
 }
 
 #[test]

@@ -48,15 +48,18 @@ fn the_live_tree_leaves_no_trace_in_what_the_workload_prints() {
 
 #[test]
 #[ignore = "needs tmux"]
-fn ctrl_z_gives_the_whole_terminal_back() {
+fn a_tool_that_is_stopped_or_killed_gives_the_whole_terminal_back() {
     let script = r#"
         pane() { tmux -S socket "$@"; }
         await() { until pane capture-pane -p | grep -q "$1"; do sleep 0.1; done; }
+        await_all_rows() { until [ $(pane display -p '#{scroll_region_lower}') = 23 ]; do sleep 0.1; done; }
         pane -f /dev/null new -d -x 80 -y 24 bash --norc
-        pane send 'tdstat --software -- sleep 60' Enter; await User_Code
-        pane send C-z; await Stopped
-        pane display -p 'last row #{scroll_region_lower}'; pane kill-server"#;
-    tests::Shell::new().exec(&["timeout", "90", "bash", "-c", script]).ok().prints("last row 23");
+        trap 'pane kill-server' EXIT
+        pane send "tdstat --software -- sh -c 'echo \$PPID >tool; exec sleep 600'" Enter; await User_Code
+        pane send C-z; await Stopped; await_all_rows
+        pane send 'clear; fg' Enter; await User_Code
+        kill -KILL -$(cat tool); await_all_rows"#;
+    tests::Shell::new().exec(&["timeout", "90", "bash", "-c", script]).ok();
 }
 
 #[test]
