@@ -2,19 +2,19 @@
 
 use crate::{
     Cli,
-    query::{Glob, Item, is_glob, looks_like_name, select},
+    query::{Item, looks_like_name, select},
     write_notes,
 };
 use shared::{
     Error, Result,
-    catalog::{Catalog, EventDef, Metric, Precision, SOFTWARE, TOOL},
+    catalog::{Catalog, EventDef, Metric, Model, Precision, SOFTWARE, TOOL},
     error::{Kind, nearest},
     event::{generic_events, is_unmapped},
+    glob::{Glob, is_glob},
     kernel::Kernel,
     machine::Pmu,
     record::{self, Note},
-    render::page,
-    render::{Format, Output},
+    render::{Format, Output, page},
 };
 use std::iter;
 
@@ -37,19 +37,20 @@ pub fn list(cli: &Cli, catalog: &Catalog, kernel: &dyn Kernel, output: &mut Outp
 /// The PMU families that `--pmu` selects, the cores first. On a hybrid CPU, `cpu` is all of those.
 fn families<'a>(catalog: &'a Catalog, wanted: &[String]) -> Result<Vec<&'a str>> {
     let machine = &catalog.machine;
-    let others = machine.pmus.iter().filter(|pmu| !pmu.core && pmu.name != SOFTWARE);
-    let mut all: Vec<_> =
-        machine.cores().into_iter().map(Pmu::family).chain([SOFTWARE, TOOL]).chain(others.map(Pmu::family)).collect();
-    all.dedup();
+    let mut all: Vec<_> = machine.cores().into_iter().map(Pmu::family).chain([SOFTWARE, TOOL]).collect();
+    for family in machine.pmus.iter().map(Pmu::family) {
+        if !all.contains(&family) {
+            all.push(family);
+        }
+    }
     let mut chosen = Vec::new();
     for name in wanted {
         let glob = Glob::new(name)?;
-        let is_named =
-            |own: &str| glob.matches(own) || own.strip_prefix("uncore_").is_some_and(|own| glob.matches(own));
-        let is_box = |pmu: &&Pmu| is_named(&pmu.name) || (pmu.core && name.eq_ignore_ascii_case("cpu"));
+        let is_box = |pmu: &&Pmu| glob.matches_pmu(&pmu.name) || (pmu.core && name.eq_ignore_ascii_case("cpu"));
         let before = chosen.len();
-        chosen
-            .extend(all.iter().filter(|family| is_named(family) || machine.boxes(family).iter().any(is_box)).copied());
+        chosen.extend(
+            all.iter().filter(|family| glob.matches_pmu(family) || machine.boxes(family).iter().any(is_box)).copied(),
+        );
         if chosen.len() == before {
             let error = Error::new(Kind::NoMatch, format!("no PMU matches `{name}`"));
             return Err(error.with_fix(format!("there are: {}", all.join(", "))));
@@ -96,14 +97,14 @@ impl<'a> Listing<'a> {
 
     fn all_metrics(&self) -> impl Iterator<Item = PmuMetric<'a>> {
         // The software model is of interest where it is the only one.
-        let is_wanted = |pmu: &&str| *pmu != SOFTWARE || !self.cli.pmu.is_empty() || !self.has_hardware_model();
+        let is_wanted = |pmu: &&str| *pmu != SOFTWARE || !self.cli.pmu.is_empty() || !self.has_hardware_tree();
         let models =
             self.families.iter().copied().filter(is_wanted).filter_map(|pmu| Some((pmu, self.catalog.model(pmu)?)));
         models.flat_map(|(pmu, model)| iter::repeat(pmu).zip(&model.metrics))
     }
 
-    fn has_hardware_model(&self) -> bool {
-        self.catalog.machine.cores().iter().any(|pmu| self.catalog.model(&pmu.name).is_some())
+    fn has_hardware_tree(&self) -> bool {
+        self.catalog.machine.cores().iter().any(|pmu| self.catalog.model(&pmu.name).is_some_and(Model::has_tree))
     }
 
     fn events(&self) -> Result<Vec<EventDef>> {

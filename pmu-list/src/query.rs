@@ -1,7 +1,9 @@
 //! Which names and descriptions the patterns of the command line select.
 
-use glob::{MatchOptions, Pattern};
-use shared::{Error, Result};
+use shared::{
+    Result,
+    glob::{Glob, is_glob},
+};
 
 /// What can be searched for.
 pub trait Item {
@@ -17,26 +19,6 @@ pub trait Item {
     fn is_named(&self, name: &str) -> bool {
         self.names().any(|own| own.eq_ignore_ascii_case(name))
     }
-}
-
-pub struct Glob(Pattern);
-
-impl Glob {
-    pub fn new(text: &str) -> Result<Self> {
-        // To the library, two stars are about folders.
-        let mut letters: Vec<_> = text.chars().collect();
-        letters.dedup_by(|a, b| *a == '*' && *b == '*');
-        let pattern = Pattern::new(&String::from_iter(letters));
-        pattern.map(Self).map_err(|error| Error::usage(format!("`{text}` is not a glob: {}", error.msg)))
-    }
-
-    pub fn matches(&self, text: &str) -> bool {
-        self.0.matches_with(text, MatchOptions { case_sensitive: false, ..MatchOptions::new() })
-    }
-}
-
-pub fn is_glob(pattern: &str) -> bool {
-    pattern.contains(['*', '?', '['])
 }
 
 /// `cycles` may be a word to search for; `cpu-cycles` is meant as a name.

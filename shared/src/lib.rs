@@ -1,7 +1,8 @@
 //! The library under the five tools. Each step, from `kernel` to `render`, knows only the steps before it;
-//! `error` and `record` are the vocabulary of all of them.
+//! `error`, `glob` and `record` are the vocabulary of all of them.
 
 pub mod error;
+pub mod glob;
 pub mod record;
 
 pub mod kernel;

@@ -4,7 +4,7 @@ use crate::Cli;
 use shared::{
     Error, Result,
     catalog::{Catalog, SOFTWARE},
-    error::{Kind, nearest},
+    error::Kind,
     render::{Format, View, page},
     tool::Host,
 };
@@ -15,9 +15,8 @@ pub fn run(name: &str, cli: &Cli, host: &mut Host) -> Result<u8> {
     let models: Vec<_> = pmus.filter_map(|pmu| Some((pmu, catalog.model(pmu)?))).collect();
     let found: Vec<_> = models.iter().filter_map(|(pmu, model)| Some((*pmu, model.metric(name)?))).collect();
     if found.is_empty() {
-        let near = nearest(name, models.iter().flat_map(|(_, model)| &model.metrics).map(|metric| &*metric.name));
-        let error = Error::new(Kind::NoMatch, format!("this CPU has no node or metric `{name}`{near}"));
-        return Err(error.with_fix(catalog.fetch_hint().unwrap_or_else(|| "--model names another CPU".into())));
+        let known = models.iter().flat_map(|(_, model)| &model.metrics).map(|metric| &*metric.name);
+        return Err(Error { kind: Kind::NoMatch, ..catalog.no_such_metric(name, known) });
     }
     let mut output = host.output(Format::COUNTING, &cli.output, View::default())?.sparing(&cli.machine.machine)?;
     if output.format() == Format::Text {

@@ -11,7 +11,7 @@ pub const TOOL: &str = "tool";
 #[derive(Debug, Clone, Default, PartialEq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
 pub struct EventDef {
     pub name: String,
-    /// A core PMU's name, or an uncore family such as `uncore_cha`.
+    /// A core PMU's name, an uncore family such as `uncore_cha`, or the one box that has the event.
     pub pmu: String,
     /// In the PMU's format terms: `event=0xc5,umask=0x4`.
     pub terms: String,
@@ -62,6 +62,15 @@ pub struct Model {
 }
 
 impl Model {
+    pub fn has_tree(&self) -> bool {
+        self.metrics.iter().any(|metric| metric.level > 0)
+    }
+
+    /// Whether the vendor's tree has nodes down to `level` that a built-in one lacks. It has at most two whole levels.
+    pub fn ends_above(&self, level: u8) -> bool {
+        !self.whole_tree && self.has_tree() && (level > 2 || self.metrics.iter().all(|metric| metric.level < level))
+    }
+
     /// From level 1 down to a node; empty for a metric outside the tree.
     pub fn path(&self, metric: &Metric) -> Vec<String> {
         let parent = |node: &&Metric| self.metrics.iter().find(|other| node.parent.as_ref() == Some(&other.name));

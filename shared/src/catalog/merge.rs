@@ -4,18 +4,29 @@ use super::{EventDef, Metric, Model, Precision};
 use crate::record;
 
 /// Linux's files do not know what IBS makes precise.
-pub fn event(own: Option<EventDef>, vendor: EventDef) -> EventDef {
-    match own {
-        Some(own) if vendor.precision == Precision::Never => EventDef { precision: own.precision, ..vendor },
-        _ => vendor,
+pub fn event(vendor: &mut EventDef, own: &EventDef) {
+    if vendor.precision == Precision::Never {
+        vendor.precision = own.precision;
     }
 }
 
 /// The vendor's tree, where there is one, replaces ours but keeps our aliases and the better of the events to sample.
-pub fn model(own: Model, about: record::Model, mut metrics: Vec<Metric>, is_precise: impl Fn(&str) -> bool) -> Model {
+/// Of the metrics outside it, ours are kept where the vendor has none of that name.
+pub fn model(
+    mut own: Model,
+    about: record::Model,
+    mut metrics: Vec<Metric>,
+    is_precise: impl Fn(&str) -> bool,
+) -> Model {
+    let others: Vec<_> = own.metrics.extract_if(.., |metric| metric.level == 0).collect();
+    for ours in others {
+        if !metrics.iter().any(|metric| metric.is_named(&ours.name)) {
+            metrics.push(ours);
+        }
+    }
     if metrics.iter().all(|metric| metric.level == 0) {
         metrics.retain(|metric| own.metric(&metric.name).is_none());
-        let about = if own.metrics.is_empty() { about } else { own.about };
+        let about = if own.has_tree() { own.about } else { about };
         return Model { about, metrics: [own.metrics, metrics].concat(), ..own };
     }
     for node in metrics.iter_mut().filter(|metric| metric.level > 0) {

@@ -11,13 +11,13 @@ pub mod vendor;
 pub use entry::*;
 
 use crate::{
-    Result,
+    Error, Result,
+    error::nearest,
     machine::{Machine, Pmu},
     record::Note,
 };
 use builtin::{Block, Library};
 use std::{
-    collections::BTreeMap,
     env,
     path::{Path, PathBuf},
     sync::{LazyLock, OnceLock},
@@ -137,21 +137,26 @@ impl Catalog {
     pub fn events(&self, pmu: &str) -> Vec<EventDef> {
         let Some(family) = self.family(pmu) else { return Vec::new() };
         let (block, pmu) = (self.block(family), self.first_box(family));
-        let by_name = |event: EventDef| (event.name.to_ascii_lowercase(), event);
-        let mut events: BTreeMap<_, _> = builtin::events(block, &family.name).into_iter().map(by_name).collect();
-        let vendor = pmu.and_then(|_| self.vendor()).map(|vendor| vendor.events(&family.name));
-        for (key, event) in vendor.into_iter().flatten().map(by_name) {
-            let own = events.remove(&key);
-            events.insert(key, merge::event(own, event));
-        }
-        let sysfs = pmu.map(|pmu| pmu.event_files().keys().filter_map(|name| builtin::sysfs_event(block, pmu, name)));
-        for (key, mut event) in sysfs.into_iter().flatten().map(by_name) {
-            if let Some(listed) = events.remove(&key) {
-                event.description = listed.description;
+        let vendor = pmu.and_then(|_| self.vendor());
+        let mut events = vendor.map(|vendor| vendor.events(&family.name, self.unit(family))).unwrap_or_default();
+        let place = |events: &[EventDef], name: &str| {
+            let lower = |byte: u8| byte.to_ascii_lowercase();
+            events.binary_search_by(|event| event.name.bytes().map(lower).cmp(name.bytes().map(lower)))
+        };
+        for own in builtin::events(block, &family.name) {
+            match place(&events, &own.name) {
+                Ok(at) => merge::event(&mut events[at], &own),
+                Err(at) => events.insert(at, own),
             }
-            events.insert(key, event);
         }
-        events.into_values().collect()
+        let sysfs = pmu.map(|pmu| pmu.event_files().names().filter_map(|name| builtin::sysfs_event(block, pmu, name)));
+        for event in sysfs.into_iter().flatten() {
+            match place(&events, &event.name) {
+                Ok(at) => events[at] = EventDef { description: events[at].description.clone(), ..event },
+                Err(at) => events.insert(at, event),
+            }
+        }
+        events
     }
 
     /// The metrics of a core PMU, or of `SOFTWARE`.
@@ -166,7 +171,7 @@ impl Catalog {
 
     /// The top of the tree from the kernel's `topdown-*` events alone, without any CPU's corrections.
     pub fn plain_model(&self) -> Model {
-        builtin::model(&self.library.block("intel-sysfs-level2"), "", "built-in")
+        builtin::model(&self.library.block("plain-topdown"), "", "built-in")
     }
 
     /// The counters of a PMU family, and the kernel's rules for them.
@@ -198,8 +203,17 @@ impl Catalog {
     pub fn fetch_hint(&self) -> Option<String> {
         let other =
             if self.machine.root().is_some() { String::new() } else { format!(" --model {}", self.machine.cpuid) };
-        (self.vendor().is_none() && vendor::covers(&self.machine))
-            .then(|| format!("`pmu-list --fetch{other}` installs all of this CPU's events and metrics"))
+        (self.vendor().is_none() && vendor::covers(&self.machine)).then(|| {
+            format!("`pmu-list --fetch{other}` installs the events and metrics that the vendor publishes for this CPU")
+        })
+    }
+
+    /// The error for a name that none of the `known` nodes, metrics or groups has.
+    pub fn no_such_metric<'a>(&self, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+        let hint = self.fetch_hint();
+        let owner = if hint.is_some() { "the built-in model of this CPU" } else { "this CPU" };
+        Error::usage(format!("{owner} has no node or metric `{name}`{}", nearest(name, known)))
+            .with_fix(hint.unwrap_or_else(|| "`pmu-list --metrics` lists them".into()))
     }
 
     fn core_model(&self, family: &Family, pmu: &Pmu) -> Model {
@@ -231,10 +245,15 @@ impl Catalog {
     fn listed_event(&self, family: &Family, name: &str) -> Option<EventDef> {
         family.first.filter(|_| self.kernel_event(name).is_none())?;
         let own = builtin::event(self.block(family), &family.name, name);
-        match self.vendor().and_then(|vendor| vendor.event(&family.name, name)) {
-            Some(event) => Some(merge::event(own, event)),
-            None => own,
-        }
+        let vendor = self.vendor().and_then(|vendor| vendor.event(&family.name, self.unit(family), name));
+        let Some(mut event) = vendor else { return own };
+        own.inspect(|own| merge::event(&mut event, own));
+        Some(event)
+    }
+
+    /// What the vendors' files call a family.
+    fn unit<'a>(&self, family: &'a Family) -> &'a str {
+        self.block(family).setting("listed-as").unwrap_or(&family.name)
     }
 
     /// By its name, or by that of one of its boxes.

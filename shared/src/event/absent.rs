@@ -41,9 +41,11 @@ impl Resolver<'_> {
             return None;
         }
         let typical = Resolver { catalog: self.catalog.typical()?, purpose: Purpose::Count, ..*self };
-        // The typical machine has no numbered boxes.
-        let is_missing = |family: &&str| self.scope().family(family).is_none();
-        let prefix = spec.prefix.map(family_of).filter(is_missing).or(spec.prefix);
+        // A box with a number that this machine lacks is a mistake, unless the whole family is missing.
+        let prefix = spec.prefix.map(family_of);
+        if prefix != spec.prefix && prefix.is_some_and(|family| self.scope().family(family).is_some()) {
+            return None;
+        }
         let spec = &Spec { prefix, modifiers: Default::default(), ..spec.clone() };
         let base = typical.scope().bases(spec).ok()?.into_iter().next()?;
         let event = typical.event(spec, base, &mut Vec::new()).ok()?;

@@ -13,7 +13,7 @@ pub struct Generic {
     pub names: &'static [&'static str],
     pub config: u64,
     /// What a core PMU's `events` folder may call it.
-    pub(super) sysfs: &'static [&'static str],
+    sysfs: &'static [&'static str],
     pub description: &'static str,
 }
 
@@ -24,6 +24,16 @@ const fn generic(
     description: &'static str,
 ) -> Generic {
     Generic { names, config, sysfs, description }
+}
+
+impl Generic {
+    /// Its code on a core PMU. The vendor's lists do not tell: they have events that a core lacks, and that count 0.
+    pub(super) fn coded(&self, catalog: &Catalog, pmu: &str) -> Option<EventDef> {
+        let is_offered = |alias: &&&str| {
+            catalog.machine.typical || catalog.machine.pmu(pmu).is_some_and(|pmu| pmu.event_files().has(alias))
+        };
+        self.sysfs.iter().filter(is_offered).find_map(|alias| catalog.event(pmu, alias))
+    }
 }
 
 pub static HARDWARE_EVENTS: [Generic; 10] = [
@@ -64,18 +74,14 @@ const CACHES: [(&str, &[usize]); 7] = [
 const OPERATIONS: [[&str; 2]; 3] =
     [["loads", "load-misses"], ["stores", "store-misses"], ["prefetches", "prefetch-misses"]];
 
-fn caches() -> impl Iterator<Item = (&'static str, &'static str, u64)> {
-    CACHES.iter().zip(0..).flat_map(|(&(cache, operations), id)| {
-        let ending = move |operation: usize, miss: usize| {
-            (cache, OPERATIONS[operation][miss], id | (operation as u64) << 8 | (miss as u64) << 16)
-        };
-        operations.iter().flat_map(move |&operation| [ending(operation, 0), ending(operation, 1)])
-    })
-}
-
 /// The names and configs of the generic cache events, such as `LLC-load-misses`.
 pub fn cache_events() -> impl Iterator<Item = (String, u64)> {
-    caches().map(|(cache, ending, config)| (format!("{cache}-{ending}"), config))
+    CACHES.iter().zip(0..).flat_map(|(&(cache, operations), id)| {
+        let event = move |operation: usize, miss: usize| {
+            ([cache, "-", OPERATIONS[operation][miss]].concat(), id | (operation as u64) << 8 | (miss as u64) << 16)
+        };
+        operations.iter().flat_map(move |&operation| [event(operation, 0), event(operation, 1)])
+    })
 }
 
 pub(super) fn find(name: &str) -> Option<&'static Generic> {
@@ -87,21 +93,18 @@ pub(super) fn find_hardware(name: &str) -> Option<(u32, String, u64)> {
     if let Some(event) = find(name) {
         return Some((pmu_type::HARDWARE, event.names[0].into(), event.config));
     }
-    let is = |cache: &str, ending: &str| {
-        name.split_at_checked(cache.len()).is_some_and(|(head, tail)| {
-            head.eq_ignore_ascii_case(cache) && tail.strip_prefix('-').is_some_and(|t| t.eq_ignore_ascii_case(ending))
-        })
-    };
-    let (cache, ending, config) = caches().find(|(cache, ending, _)| is(cache, ending))?;
-    Some((pmu_type::CACHE, format!("{cache}-{ending}"), config))
+    let start = |cache: &str| name.get(..cache.len()).is_some_and(|head| head.eq_ignore_ascii_case(cache));
+    CACHES.iter().find(|(cache, _)| start(cache))?;
+    let (name, config) = cache_events().find(|(own, _)| own.eq_ignore_ascii_case(name))?;
+    Some((pmu_type::CACHE, name, config))
 }
 
 /// The generic events of a core PMU that its `events` folder does not list under their usual names.
 pub fn generic_events(catalog: &Catalog, pmu: &str) -> Vec<EventDef> {
     let Some(core) = catalog.machine.pmu(pmu).filter(|pmu| pmu.core) else { return Vec::new() };
-    let hardware = HARDWARE_EVENTS.iter().filter(|event| !core.event_files().contains_key(event.names[0]));
+    let hardware = HARDWARE_EVENTS.iter().filter(|event| !core.event_files().has(event.names[0]));
     let hardware = hardware.filter_map(|event| {
-        let coded = event.sysfs.iter().find_map(|alias| catalog.event(pmu, alias))?;
+        let coded = event.coded(catalog, pmu)?;
         Some(EventDef { name: event.names[0].into(), description: event.description.into(), ..coded })
     });
     let description = "A generic cache event, whose code the kernel picks if this CPU has one";

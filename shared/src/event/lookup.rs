@@ -7,6 +7,7 @@ use super::{
 use crate::{
     Error, Result,
     catalog::{Catalog, EventDef, SOFTWARE, TOOL},
+    glob::{Glob, is_glob},
     kernel::pmu_type,
     machine::Pmu,
 };
@@ -49,13 +50,17 @@ impl<'a> Scope<'a> {
         if let Some(family) = self.family(prefix) {
             return Ok(self.within(family, &spec.words)?.into_iter().collect());
         }
+        if is_glob(prefix) {
+            let families = self.matching(prefix)?.into_iter();
+            return families.filter_map(|family| self.within(family, &spec.words).transpose()).collect();
+        }
         let mut bases = self.named(prefix);
         bases.iter_mut().for_each(|base| base.flags.clone_from(&spec.words));
         if bases.is_empty() { Err(self.no_such_pmu(prefix)) } else { Ok(bases) }
     }
 
     /// The machine's name for a PMU or family that a user names.
-    pub fn family(self, name: &str) -> Option<&'a str> {
+    pub fn family(self, name: &'a str) -> Option<&'a str> {
         let machine = &self.catalog.machine;
         let is = |own: &&str| {
             own.eq_ignore_ascii_case(name) || own.strip_prefix("uncore_").is_some_and(|s| s.eq_ignore_ascii_case(name))
@@ -64,7 +69,21 @@ impl<'a> Scope<'a> {
         let only_core = || self.core.or_else(|| self.cores().next().filter(|_| !machine.is_hybrid()));
         ([SOFTWARE, TOOL].into_iter().chain(pmus().map(|pmu| pmu.name.as_str())).find(is))
             .or_else(|| pmus().map(Pmu::family).find(is))
+            .or_else(|| machine.pmu(name).map(|_| name))
             .or_else(|| only_core().filter(|_| name.eq_ignore_ascii_case(CPU)))
+    }
+
+    /// The families of which a glob matches every box, and the boxes that it matches of the others.
+    fn matching(self, pattern: &str) -> Result<Vec<&'a str>> {
+        let (glob, mut found) = (Glob::new(pattern)?, Vec::new());
+        for boxes in self.catalog.machine.pmus.chunk_by(|a, b| a.family() == b.family()) {
+            let family = boxes[0].family();
+            let names: Vec<_> = boxes.iter().map(|pmu| &*pmu.name).filter(|name| glob.matches_pmu(name)).collect();
+            // `uncore_imc_*` also means a family's only box, which has no number.
+            let is_whole = names.len() == boxes.len() || (!boxes[0].core && glob.matches_pmu(&format!("{family}_")));
+            found.extend(if is_whole { vec![family] } else { names });
+        }
+        if found.is_empty() { Err(self.no_such_pmu(pattern)) } else { Ok(found) }
     }
 
     fn cores(self) -> impl Iterator<Item = &'a str> {
@@ -72,16 +91,12 @@ impl<'a> Scope<'a> {
         self.core.into_iter().chain(cores.into_iter().map(|pmu| pmu.name.as_str()))
     }
 
-    fn named(self, name: &str) -> Vec<Base<'a>> {
+    fn named(self, name: &'a str) -> Vec<Base<'a>> {
         let on_cores = || self.cores().filter_map(|core| self.on(core, name)).collect();
         let without_core = || self.cores().next().is_none().then(|| self.generic(CPU, None, name)).flatten();
         let elsewhere = || {
-            let defs = self.catalog.find(name).into_iter();
-            let base = |def: EventDef| {
-                let pmu = self.first_box(&def.pmu).filter(|pmu| !pmu.core)?;
-                Some(Base { def, ..plain(pmu.family(), pmu) })
-            };
-            defs.filter_map(base).collect()
+            let base = |def: EventDef| self.listed(self.first_box(&def.pmu).filter(|pmu| !pmu.core)?.family(), def);
+            self.catalog.find(name).into_iter().filter_map(base).collect()
         };
         // A name cannot hold a `/` in perf's output, so ours put the PMU before a dot.
         let qualified = || name.split_once('.').and_then(|(pmu, name)| self.on(self.family(pmu)?, name));
@@ -129,17 +144,26 @@ impl<'a> Scope<'a> {
             }
             _ => {
                 let pmu = self.first_box(family)?;
-                let listed = || Some(Base { def: self.catalog.event(pmu.family(), name)?, ..plain(family, pmu) });
+                let listed = || self.listed(family, self.catalog.event(pmu.family(), name)?);
                 pmu.core.then(|| self.generic(family, Some(pmu), name)).flatten().or_else(listed)
             }
         }
     }
 
+    /// An event that belongs to one box, such as a memory channel's own counter, is on no other of its family.
+    fn listed(self, family: &'a str, def: EventDef) -> Option<Base<'a>> {
+        let pmu = self.first_box(family)?;
+        if def.pmu == pmu.family() || def.pmu == family {
+            return Some(Base { def, ..plain(family, pmu) });
+        }
+        let own = self.catalog.machine.pmu(&def.pmu).filter(|_| family == pmu.family())?;
+        Some(Base { def, ..plain(&own.name, own) })
+    }
+
     /// Where sysfs tells a generic event's code, that is used: it means the same to every version of perf.
     fn generic(self, family: &'a str, pmu: Option<&'a Pmu>, name: &str) -> Option<Base<'a>> {
         let (type_id, name, config) = generic::find_hardware(name)?;
-        let aliases = generic::find(&name).map_or(&[][..], |event| event.sysfs);
-        let coded = pmu.zip(aliases.iter().find_map(|alias| self.catalog.event(family, alias)));
+        let coded = pmu.zip(generic::find(&name).and_then(|event| event.coded(self.catalog, family)));
         if let Some((pmu, def)) = coded {
             return Some(Base { def: EventDef { name, ..def }, ..plain(family, pmu) });
         }

@@ -1,7 +1,6 @@
 //! A name or perf string and a purpose, into an attr and the perf string that means the same.
 
 mod absent;
-mod encode;
 mod generic;
 mod locate;
 mod lookup;
@@ -19,7 +18,7 @@ pub use spell::perf_group;
 use crate::{
     catalog::Catalog,
     kernel::{Attr, Period, pmu_type},
-    machine::Pmu,
+    machine::{Pmu, encode},
 };
 use spell::Spelling;
 

@@ -1,10 +1,10 @@
 //! Events into the strings that `perf -e` takes.
 
-use super::{Event, encode::CONFIG_WORDS, lookup::Base};
+use super::{Event, lookup::Base};
 use crate::{
     catalog::{Catalog, TOOL},
     kernel::{Period, pmu_type},
-    machine::Pmu,
+    machine::{CONFIG_WORDS, Pmu},
 };
 use std::fmt::Write;
 
@@ -30,7 +30,7 @@ impl Spelling {
     pub(super) fn new(label: Option<&str>, base: &Base, changes: &[(&str, u64)], fields: String) -> Self {
         let def = &base.def;
         let is_described = def.scale.is_some() || !def.unit.is_empty() || def.snapshot || def.per_package;
-        let in_sysfs = || base.pmu.is_some_and(|pmu| pmu.event_files().contains_key(&def.name));
+        let in_sysfs = || base.pmu.is_some_and(|pmu| pmu.event_files().has(&def.name));
         Self {
             base: def.name.clone(),
             changes: changes.iter().map(|&(term, value)| format!(":{}", term_text(term, value))).collect(),
@@ -90,7 +90,7 @@ impl Event {
         let config = self.attr.config;
         let usual = ["event", "umask"].into_iter().chain(self.spelling.fields.split(','));
         let (mut left, mut taken, mut terms) = (config, [0; 4], Vec::new());
-        for name in usual.chain(pmu.formats().keys().map(String::as_str)) {
+        for name in usual.chain(pmu.formats().names()) {
             let Some(format) = pmu.format(name) else { continue };
             let is_needed = left[format.word] & format.mask != 0 || (name == "event" && taken[format.word] == 0);
             if is_needed {
@@ -109,7 +109,7 @@ impl Event {
         let Spelling { base, changes, .. } = &self.spelling;
         let is_ambiguous = |pmu: &Pmu| match pmu.core {
             true => catalog.machine.is_hybrid(),
-            false => pmu.family() != self.pmu || pmu.event_files().contains_key(base),
+            false => pmu.family() != self.pmu || pmu.event_files().has(base),
         };
         let mut label = if pmu.is_some_and(is_ambiguous) { format!("{}.", self.pmu) } else { String::new() };
         label.extend([base, changes].map(String::as_str));

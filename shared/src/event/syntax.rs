@@ -1,6 +1,6 @@
 //! perf's event syntax and Intel's modifiers, into a typed form. It needs no machine.
 
-use crate::{Error, Result};
+use crate::{Error, Result, machine::parse_number};
 
 /// Eight times what one argument of a command can hold.
 const TEXT_LIMIT: usize = 1 << 20;
@@ -131,7 +131,9 @@ fn split(text: &str) -> Result<Vec<&str>> {
 }
 
 fn parse_item(text: &str) -> Result<Item<'_>> {
-    let Some((members, tail)) = text.strip_prefix('{').and_then(|rest| rest.rsplit_once('}')) else {
+    // A group may have a name, which only perf's own reports show.
+    let group = text.split_once('{').filter(|(name, _)| !name.contains(['/', ':', '\'']));
+    let Some((members, tail)) = group.and_then(|(_, rest)| rest.rsplit_once('}')) else {
         return Ok(Item { events: vec![parse_event(text)?], grouped: false });
     };
     let letters = tail.strip_prefix(':').unwrap_or(tail);
@@ -182,7 +184,7 @@ impl<'a> Spec<'a> {
             Some(("metric-id", _)) => {}
             Some((key, value)) => {
                 let not_a_number = || malformed(self.text, &format!("`{key}` needs a 64-bit number, not `{value}`"));
-                self.terms.push((key, number(value).ok_or_else(not_a_number)?));
+                self.terms.push((key, parse_number(value).ok_or_else(not_a_number)?));
             }
         }
         Ok(())
@@ -233,16 +235,9 @@ impl<'a> Spec<'a> {
 fn field(suffix: &str) -> Option<(&str, u64)> {
     let intel = FIELD_MODIFIERS.iter().find_map(|&(prefix, term)| {
         let (head, value) = suffix.split_at_checked(prefix.len())?;
-        Some((term, number(value).filter(|_| head.eq_ignore_ascii_case(prefix))?))
+        Some((term, parse_number(value).filter(|_| head.eq_ignore_ascii_case(prefix))?))
     });
-    intel.or_else(|| suffix.split_once('=').and_then(|(key, value)| Some((key, number(value)?))))
-}
-
-pub(super) fn number(text: &str) -> Option<u64> {
-    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
-        Some(hex) => u64::from_str_radix(hex, 16).ok(),
-        None => text.parse().ok(),
-    }
+    intel.or_else(|| suffix.split_once('=').and_then(|(key, value)| Some((key, parse_number(value)?))))
 }
 
 /// The config of `r1a8` or `r0x1a8`.

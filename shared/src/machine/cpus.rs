@@ -1,6 +1,7 @@
 //! The kernel's lists of numbers, such as `0-3,8`.
 
 use crate::{Error, Result};
+use std::fmt::Write;
 
 /// Eight times the most that Linux can be built for.
 const CPU_LIMIT: u32 = 65_536;
@@ -21,14 +22,18 @@ pub fn parse_cpu_list(text: &str) -> Result<Vec<u32>> {
 }
 
 pub(super) fn parse_range(text: &str) -> Option<(u32, u32)> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let (first, last) = text.split_once(['-']).unwrap_or((text, text));
     Some((first.trim().parse().ok()?, last.trim().parse().ok()?)).filter(|(first, last)| first <= last)
 }
 
 pub fn format_cpu_list(cpus: &[u32]) -> String {
-    let runs = cpus.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    runs.collect::<Vec<_>>().join(",")
+    let mut text = String::new();
+    for run in cpus.chunk_by(|a, b| a.checked_add(1) == Some(*b)) {
+        let _ = match run {
+            [first, .., last] => write!(text, "{first}-{last},"),
+            _ => write!(text, "{},", run[0]),
+        };
+    }
+    text.pop();
+    text
 }

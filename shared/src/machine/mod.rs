@@ -1,13 +1,21 @@
 //! The machine, from /proc and sysfs or from a snapshot. Each file is read when it is first needed.
 
 mod cpus;
+pub(crate) mod encode;
 pub mod fleet;
+mod folder;
+mod format;
 mod pmu;
 
 pub use cpus::{format_cpu_list, parse_cpu_list};
-pub use pmu::{Format, Pmu, family_of};
+pub(crate) use encode::parse_number;
+pub use folder::Folder;
+pub(crate) use format::CONFIG_WORDS;
+pub use format::Format;
+pub use pmu::{Pmu, family_of};
 
 use crate::record::{self, CpuPlace};
+use folder::read_text;
 use std::{
     collections::BTreeMap,
     fs,
@@ -31,6 +39,8 @@ pub struct Machine {
     pub tsc_hz: Option<f64>,
     /// Sorted by family and box number.
     pub pmus: Vec<Pmu>,
+    /// It stands for any machine with its CPU, and each of its PMUs for any box of that kind.
+    pub typical: bool,
     /// None for a machine that is not the one we run on.
     root: Option<PathBuf>,
     topology: OnceLock<Vec<CpuPlace>>,
@@ -57,6 +67,7 @@ impl Machine {
             // x86 derives `bogomips` from its calibration of the TSC; Arm spells it `BogoMIPS`.
             tsc_hz: field("bogomips").and_then(|text| text.parse::<f64>().ok()).map(|bogomips| bogomips * 0.5e6),
             pmus: pmu::list(&root.join("sys/bus/event_source/devices")),
+            typical: false,
             root: Some(root.into()),
             topology: OnceLock::new(),
             smt_control: OnceLock::new(),
@@ -69,7 +80,7 @@ impl Machine {
         };
         machine.cpuid = x86_id().or_else(|| machine.midr(*machine.online.first()?)).unwrap_or_default();
         if machine.cpuid.starts_with("0x") {
-            let own_id = |pmu: &Pmu| Some((pmu.name.clone(), machine.midr(*pmu.cpus().first()?)?));
+            let own_id = |pmu: &Pmu| Some((pmu.name.clone(), pmu.cpus().iter().find_map(|&cpu| machine.midr(cpu))?));
             let ids = machine.cores().into_iter().filter_map(own_id);
             machine.other_cpuids = ids.filter(|(_, id)| *id != machine.cpuid).collect();
         }
@@ -89,6 +100,7 @@ impl Machine {
             paranoid: machine.paranoid,
             tsc_hz: machine.tsc_hz,
             pmus,
+            typical: false,
             root: None,
             topology: machine.topology.into(),
             smt_control: machine.smt_control.into(),
@@ -119,13 +131,21 @@ impl Machine {
     }
 
     pub fn pmu(&self, name: &str) -> Option<&Pmu> {
-        self.pmus.iter().find(|pmu| pmu.name == name)
+        let named = |name| self.pmus.iter().find(|pmu| pmu.name == name);
+        named(name).or_else(|| {
+            self.typical
+                .then(|| named(family_of(name)))?
+                .filter(|pmu| !pmu.core && pmu.formats().names().next().is_some())
+        })
     }
 
-    /// The core PMUs, in the order of their CPUs.
+    /// The core PMUs, in the order of their CPUs. One whose CPUs are all offline refuses every event, and is left out.
     pub fn cores(&self) -> Vec<&Pmu> {
         let mut cores: Vec<_> = self.pmus.iter().filter(|pmu| pmu.core).collect();
-        cores.sort_by_key(|pmu| pmu.cpus().first().copied().unwrap_or(u32::MAX));
+        if cores.iter().any(|pmu| !pmu.cpus().is_empty()) {
+            cores.retain(|pmu| !pmu.cpus().is_empty());
+        }
+        cores.sort_by_key(|pmu| pmu.cpus().first().copied());
         cores
     }
 
@@ -180,8 +200,4 @@ fn first_processor(path: &Path) -> Vec<(String, String)> {
         .take_while(|line| !line.is_empty())
         .filter_map(|line| line.split_once(':').map(|(key, value)| (key.trim().into(), value.trim().into())))
         .collect()
-}
-
-fn read_text(path: &Path) -> Option<String> {
-    fs::read_to_string(path).ok().map(|text| text.trim().into())
 }

@@ -1,15 +1,12 @@
 //! One PMU, as its folder in sysfs describes it.
 
-use super::{cpus::parse_range, format_cpu_list, parse_cpu_list, read_text};
+use super::{Folder, Format, folder::read_text, format_cpu_list, parse_cpu_list, parse_number};
 use crate::record;
 use std::{
-    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
-
-type Files = BTreeMap<String, String>;
 
 #[derive(Debug, Default)]
 pub struct Pmu {
@@ -19,9 +16,9 @@ pub struct Pmu {
     folder: PathBuf,
     type_id: OnceLock<u32>,
     cpus: OnceLock<Option<Vec<u32>>>,
-    caps: OnceLock<Files>,
-    formats: OnceLock<Files>,
-    events: OnceLock<Files>,
+    caps: OnceLock<Folder>,
+    formats: OnceLock<Folder>,
+    events: OnceLock<Folder>,
 }
 
 pub(super) fn list(devices: &Path) -> Vec<Pmu> {
@@ -47,7 +44,7 @@ pub fn family_of(name: &str) -> &str {
         let radix = if suffix.len() > 2 && suffix.contains(|c: char| c.is_ascii_digit()) { 16 } else { 10 };
         u64::from_str_radix(suffix, radix).is_ok()
     };
-    name.rsplit_once('_').filter(|(_, suffix)| is_number(suffix)).map_or(name, |(family, _)| family)
+    name.rsplit_once(['_']).filter(|(_, suffix)| is_number(suffix)).map_or(name, |(family, _)| family)
 }
 
 impl Pmu {
@@ -72,7 +69,8 @@ impl Pmu {
 
     /// It counts for a whole package or die, on the CPUs of its cpumask, and never for a task.
     pub fn is_uncore(&self) -> bool {
-        !self.core && self.cpu_list().is_some()
+        // Arm's SPE follows tasks. Its cpumask has the CPUs that can trace.
+        !self.core && self.cpu_list().is_some() && !self.caps().has("min_interval")
     }
 
     fn cpu_list(&self) -> Option<&[u32]> {
@@ -80,18 +78,17 @@ impl Pmu {
         self.cpus.get_or_init(read).as_deref()
     }
 
-    pub fn caps(&self) -> &Files {
-        self.caps.get_or_init(|| self.read_folder("caps"))
+    pub fn caps(&self) -> &Folder {
+        self.caps.get_or_init(|| Folder::list(self.folder.join("caps")))
     }
 
     /// A numeric capability such as `max_precise`, which Arm writes in hex.
     pub fn cap(&self, name: &str) -> Option<u64> {
-        let text = self.caps().get(name)?;
-        text.strip_prefix("0x").map_or_else(|| text.parse().ok(), |hex| u64::from_str_radix(hex, 16).ok())
+        parse_number(self.caps().get(name)?)
     }
 
-    pub fn formats(&self) -> &Files {
-        self.formats.get_or_init(|| self.read_folder("format"))
+    pub fn formats(&self) -> &Folder {
+        self.formats.get_or_init(|| Folder::list(self.folder.join("format")))
     }
 
     pub fn format(&self, term: &str) -> Option<Format> {
@@ -99,13 +96,8 @@ impl Pmu {
     }
 
     /// The files of the `events` folder, `.scale` and `.unit` among them.
-    pub fn event_files(&self) -> &Files {
-        self.events.get_or_init(|| self.read_folder("events"))
-    }
-
-    fn read_folder(&self, name: &str) -> Files {
-        let entries = fs::read_dir(self.folder.join(name)).into_iter().flatten().flatten();
-        entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, read_text(&entry.path())?))).collect()
+    pub fn event_files(&self) -> &Folder {
+        self.events.get_or_init(|| Folder::list(self.folder.join("events")))
     }
 
     pub fn record(&self) -> record::Pmu {
@@ -114,9 +106,9 @@ impl Pmu {
             type_id: self.type_id(),
             core: self.core,
             cpus: format_cpu_list(self.cpus()),
-            caps: self.caps().clone(),
-            formats: self.formats().clone(),
-            events: self.event_files().clone(),
+            caps: self.caps().read_all(),
+            formats: self.formats().read_all(),
+            events: self.event_files().read_all(),
         }
     }
 
@@ -127,47 +119,9 @@ impl Pmu {
             core: pmu.core,
             folder: PathBuf::new(),
             type_id: pmu.type_id.into(),
-            caps: pmu.caps.into(),
-            formats: pmu.formats.into(),
-            events: pmu.events.into(),
+            caps: Folder::from(pmu.caps).into(),
+            formats: Folder::from(pmu.formats).into(),
+            events: Folder::from(pmu.events).into(),
         })
-    }
-}
-
-/// Where a term's bits go, such as `config:0-7,32-35`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Format {
-    /// 0 for `config`, up to 3 for `config3`.
-    pub word: usize,
-    pub mask: u64,
-}
-
-impl Format {
-    pub fn parse(text: &str) -> Option<Self> {
-        let (word, ranges) = text.trim().split_once(':')?;
-        let word = ["config", "config1", "config2", "config3"].iter().position(|name| *name == word)?;
-        let mask = ranges.split(',').try_fold(0, |mask, range| {
-            let (first, last) = parse_range(range).filter(|&(_, last)| last < 64)?;
-            Some(mask | u64::MAX >> (63 - (last - first)) << first)
-        })?;
-        Some(Self { word, mask })
-    }
-
-    /// Replaces the field in `config`. None, and no change, if the value is too wide.
-    pub fn set(self, config: &mut [u64; 4], value: u64) -> Option<()> {
-        if value.checked_shr(self.mask.count_ones()).is_some_and(|rest| rest != 0) {
-            return None;
-        }
-        let spread = self.bits().zip(0..).fold(0, |spread, (bit, at)| spread | (value >> at & 1) << bit);
-        config[self.word] = config[self.word] & !self.mask | spread;
-        Some(())
-    }
-
-    pub fn get(self, config: &[u64; 4]) -> u64 {
-        self.bits().zip(0..).fold(0, |value, (bit, at)| value | (config[self.word] >> bit & 1) << at)
-    }
-
-    fn bits(self) -> impl Iterator<Item = u32> {
-        (0..64).filter(move |bit| self.mask >> bit & 1 == 1)
     }
 }

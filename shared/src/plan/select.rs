@@ -1,7 +1,7 @@
 //! Which metrics are wanted.
 
 use crate::{
-    Error, Result,
+    Result,
     catalog::{Catalog, Metric, Model},
 };
 
@@ -48,11 +48,7 @@ impl Selection {
         let Some(name) = self.unknown(models).next() else { return Ok(()) };
         let metrics = models.iter().flat_map(|model| &model.metrics);
         let known = metrics.flat_map(|metric| metric.groups.iter().chain([&metric.name]));
-        let near = crate::error::nearest(name, known.map(String::as_str));
-        let hint = catalog.fetch_hint();
-        let owner = if hint.is_some() { "the built-in model of this CPU" } else { "this CPU" };
-        let fix = hint.unwrap_or_else(|| "`pmu-list --metrics` lists them".into());
-        Err(Error::usage(format!("{owner} has no node or metric `{name}`{near}")).with_fix(fix))
+        Err(catalog.no_such_metric(name, known.map(String::as_str)))
     }
 
     /// The names that none of the models has.

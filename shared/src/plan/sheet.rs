@@ -158,9 +158,9 @@ impl Sheet {
 
     /// How to get the levels that were asked for and that the built-in model does not have.
     pub fn lacks_depth(&self, catalog: &Catalog, selection: &Selection) -> Option<Note> {
-        let goes_on = |core: &&Pmu| catalog.model(&core.name).is_some_and(|model| !model.whole_tree);
-        let is_cut =
-            self.model.source == "built-in" && selection.depth() > 2 && catalog.machine.cores().iter().any(goes_on);
+        let ends_early =
+            |core: &&Pmu| catalog.model(&core.name).is_some_and(|model| model.ends_above(selection.depth()));
+        let is_cut = self.model.source == "built-in" && catalog.machine.cores().iter().any(ends_early);
         let fix = is_cut.then(|| catalog.fetch_hint())??;
         Some(Note::new("no-catalog", "The built-in model has only the top of the tree.").with_fix(fix))
     }

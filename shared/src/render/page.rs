@@ -3,10 +3,10 @@
 use crate::{
     catalog::{Catalog, EventDef, Metric, Precision},
     formula::Expr,
-    machine::{Pmu, format_cpu_list},
+    machine::{Folder, Pmu, format_cpu_list},
     render::printable,
 };
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use textwrap::{Options, WordSplitter};
 
 const WIDTH: usize = 80;
@@ -76,10 +76,10 @@ pub fn metric(metric: &Metric, pmu: &str, catalog: &Catalog) -> String {
 }
 
 pub fn pmu(pmu: &Pmu) -> String {
-    let pairs = |files: &BTreeMap<_, _>| {
-        files.iter().map(|(name, text)| format!("{name}={text}")).collect::<Vec<_>>().join(" ")
+    let pairs = |files: &Folder| {
+        files.read_all().iter().map(|(name, text)| format!("{name}={text}")).collect::<Vec<_>>().join(" ")
     };
-    let events = pmu.event_files().keys().filter(|name| !name.contains('.')).cloned();
+    let events = pmu.event_files().names().filter(|name| !name.contains('.'));
     let facts = [
         ("Type", pmu.type_id().to_string()),
         ("CPUs", format_cpu_list(pmu.cpus())),

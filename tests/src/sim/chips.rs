@@ -43,6 +43,10 @@ pub struct Core {
 }
 
 impl Core {
+    pub fn ipc(&self) -> f64 {
+        self.rate(self.instructions) / self.rate(self.cycles)
+    }
+
     /// Events per cycle. Those that the workload does not name differ too, so that a mix-up shows.
     pub fn rate(&self, config: u64) -> f64 {
         let named = self.rates.iter().find(|(own, _)| *own == config).map(|(_, rate)| *rate);

@@ -53,7 +53,7 @@ fn perf_opens_each_core_event_as_printed() {
 #[test]
 #[ignore = "needs vpmu and the vendors' files"]
 fn arm_and_uncore_attrs_open_as_printed() {
-    // vpmu has no rate for Ice Lake's free-running `read`, and so refuses it.
+    // The kernel takes Ice Lake's free-running `read`. vpmu has no rate for it, and so refuses it.
     let prepare =
         r#"pmu-list | grep -E '"pmu":"(uncore|amd|armv8)' | grep -v '"read"' | sed -n 1~7p | evgen >groups.jsonl"#;
     for name in ["skx", "icx", "spr", "zen4", "zen5", "neoverse-v2"] {

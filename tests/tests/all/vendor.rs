@@ -164,6 +164,28 @@ fn arms_entries_inherit_and_follow_the_revision() {
 }
 
 #[test]
+fn an_event_of_one_box_is_not_counted_on_the_others() {
+    let shell = intel();
+    shell.write("catalog/linux-pmu-events/x86/mapfile.csv", "GenuineIntel-6-F3,v1,toy,core\n");
+    let event = json!({"Unit": "cha_1", "EventName": "UNC_TOY.SECOND", "EventCode": "0xff", "UMask": "0x20"});
+    shell.write("catalog/linux-pmu-events/x86/toy/uncore.json", json!([event]).to_string());
+    let evgen = |name: &str| shell.run(&format!("evgen --machine machine.jsonl --perf {name}"));
+    for name in ["unc_toy.second", "uncore_cha/unc_toy.second/", "uncore_cha_1/unc_toy.second/"] {
+        evgen(name).ok().prints("uncore_cha_1/event=0xff,umask=0x20");
+    }
+    evgen("uncore_cha_0/unc_toy.second/").exits(2).says("unknown event");
+}
+
+#[test]
+fn a_unit_is_found_under_the_kernels_name_for_it() {
+    let shell = Shell::new().env("TDTOOLS_CATALOG", "catalog");
+    shell.write("catalog/intel-perfmon/mapfile.csv", "GenuineIntel-6-AD,V1,/uncore.json,uncore,,,\n");
+    let event = json!({"Unit": "MDF", "EventName": "UNC_TOY.TICKS", "EventCode": "0x1"});
+    shell.write("catalog/intel-perfmon/uncore.json", json!([event]).to_string());
+    shell.run("evgen --model gnr --perf unc_toy.ticks").ok().prints("uncore_mdf_sbo/event=0x1,");
+}
+
+#[test]
 fn a_bad_entry_or_file_costs_only_itself() {
     let shell = intel();
     let (mut events, mut metrics) = (core_events(), metrics());

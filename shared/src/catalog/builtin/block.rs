@@ -1,5 +1,6 @@
 //! The format of the data files: named blocks of `keyword key value` lines, which build on one another.
 
+use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 
 /// The value that withdraws an inherited line.
@@ -21,7 +22,7 @@ impl Source {
     }
 
     pub fn names(self) -> impl Iterator<Item = &'static str> {
-        self.header.split(' ')
+        self.header.split([' '])
     }
 
     /// The rest of the first line, if it starts with `keyword`.
@@ -33,17 +34,19 @@ impl Source {
 /// All blocks. Only those that a machine needs are read past their first line.
 pub struct Library {
     pub sources: Vec<Source>,
+    by_name: FxHashMap<&'static str, Source>,
 }
 
 impl Library {
     pub fn new(text: &'static str) -> Self {
         let blocks = text.split('[').filter_map(|block| block.split_once(']'));
-        Self { sources: blocks.map(|(header, body)| Source { header, body: body.trim_start() }).collect() }
+        let sources: Vec<_> = blocks.map(|(header, body)| Source { header, body: body.trim_start() }).collect();
+        let by_name = sources.iter().flat_map(|&source| source.names().map(move |name| (name, source))).collect();
+        Self { sources, by_name }
     }
 
     pub fn source(&self, name: &str) -> Option<Source> {
-        let is_named = |source: &Source| source.header.contains(name) && source.names().any(|own| own == name);
-        self.sources.iter().copied().find(is_named)
+        self.by_name.get(name).copied()
     }
 
     /// A block with all that it uses; empty if there is none of this name.
@@ -92,8 +95,16 @@ impl Block {
 
     /// Every value that a key was given, the latest first.
     pub fn history(&self, keyword: &str, key: &str) -> impl Iterator<Item = &str> {
-        let lines = self.lines.iter().rev();
-        lines.filter(move |line| line.keyword == keyword && line.key.eq_ignore_ascii_case(key)).map(|line| &*line.value)
+        self.lines_of(keyword, key).map(|line| &*line.value)
+    }
+
+    /// A key as it is written.
+    pub fn spelling(&self, keyword: &str, key: &str) -> Option<&str> {
+        self.lines_of(keyword, key).next().map(|line| &*line.key)
+    }
+
+    fn lines_of(&self, keyword: &str, key: &str) -> impl Iterator<Item = &Line> {
+        self.lines.iter().rev().filter(move |line| line.key.eq_ignore_ascii_case(key) && line.keyword == keyword)
     }
 
     /// The keys and values of a keyword, in the order in which the keys first appear.
@@ -143,14 +154,14 @@ impl Block {
 }
 
 pub fn first_word(text: &str) -> (&str, &str) {
-    text.split_once(' ').unwrap_or((text, ""))
+    text.split_once([' ']).unwrap_or((text, ""))
 }
 
 /// Reads `0x03..0x0a,0x32` as inclusive ranges. The `0x` is optional.
 pub fn hex_ranges(text: &str) -> impl Iterator<Item = (u64, u64)> {
-    text.split(',').filter_map(|range| {
-        let (first, last) = range.split_once("..").unwrap_or((range, range));
-        Some((hex(first)?, hex(last)?))
+    text.split([',']).filter_map(|range| {
+        let (first, last) = range.split_once(['.']).unwrap_or((range, range));
+        Some((hex(first)?, hex(last.trim_start_matches('.'))?))
     })
 }
 

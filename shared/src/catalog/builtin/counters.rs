@@ -3,7 +3,7 @@
 use super::block::{Block, first_word, hex, hex_ranges};
 use crate::{
     catalog::{CounterRule, Counters, MemoryRecipe, Register},
-    machine::{Machine, Pmu, parse_cpu_list},
+    machine::{Machine, Pmu, encode::config_of, parse_cpu_list},
 };
 
 /// The code and umask, and the bits that keep an event off a fixed counter: edge, inv, cmask and TSX's.
@@ -17,16 +17,22 @@ const BOX_COUNTERS: u8 = 4;
 
 pub fn counters(block: &Block, machine: &Machine, pmu: &Pmu) -> Counters {
     let general = general_counters(block, machine, pmu);
-    let has = |event: &str| pmu.event_files().contains_key(event);
     let own_slots = block.setting("slots-config").and_then(hex);
-    let slots = own_slots.filter(|_| has("slots"));
+    let slots = own_slots.filter(|_| pmu.event_files().has("slots"));
     let fixed = block.all("fixed").into_iter().filter_map(|(config, value)| fixed_rule(config, value, general));
-    let fixed = fixed.filter(|rule| slots.is_some() || Some(rule.first) != own_slots);
+    let config = |event| config_of(pmu, pmu.event_files().get(event)?).map(|words| words[0]);
+    let twins = block.all("twin").into_iter().filter_map(|(from, value)| {
+        let (from, (to, event)) = (hex(from)?, first_word(value));
+        Some(((from, hex(to)?), config(event) == Some(from)))
+    });
+    // A kernel that gives an event the fixed counter's own config does not know that the twin may run there.
+    let (unknown, twins): (Vec<_>, Vec<_>) = twins.partition(|&(_, is_unknown)| is_unknown);
+    let is_known = |config| unknown.iter().all(|((_, twin), _)| *twin != config);
+    let fixed = fixed.filter(|rule| is_known(rule.first) && (slots.is_some() || Some(rule.first) != own_slots));
     let term_rules = block.all("term-rule").into_iter().filter_map(|(term, counters)| {
         let mask = pmu.format(term)?.mask;
         Some(CounterRule { mask, first: 1, last: mask, counters: counter_mask(counters), pair: false })
     });
-    let twins = block.all("twin").into_iter().filter_map(|(from, to)| hex(from).zip(hex(to)));
     let metrics = block.all("alias").into_iter().filter(|&(name, _)| slots.is_some() && name.starts_with("topdown-"));
     let (forward_to, forwarded) = block.all("forward").first().copied().unwrap_or_default();
     Counters {
@@ -38,9 +44,8 @@ pub fn counters(block: &Block, machine: &Machine, pmu: &Pmu) -> Counters {
         registers: block.all("register").into_iter().filter_map(|(_, value)| register(value)).collect(),
         cycles: block.setting("cycles-config").and_then(hex).unwrap_or_default(),
         slots,
-        slot_metrics: metrics.filter_map(|(name, _)| config(pmu, pmu.event_files().get(name)?)).collect(),
-        // Where `slots` exists, nothing else can lead the topdown events.
-        twins: twins.filter(|(from, _)| Some(*from) != slots).collect(),
+        slot_metrics: metrics.filter_map(|(name, _)| config(name)).collect(),
+        twins: twins.into_iter().map(|(twin, _)| twin).collect(),
         precise_twins: (block.all("precise-twin").into_iter())
             .filter_map(|(config, event)| Some((hex(config)?, event.into())))
             .collect(),
@@ -51,7 +56,7 @@ pub fn counters(block: &Block, machine: &Machine, pmu: &Pmu) -> Counters {
 
 fn general_counters(block: &Block, machine: &Machine, pmu: &Pmu) -> u8 {
     let unshared = block.setting("counters-without-smt").filter(|_| lacks_smt(machine));
-    let usual = || if pmu.is_uncore() && !pmu.name.contains("free_running") { BOX_COUNTERS } else { 0 };
+    let usual = || if pmu.is_uncore() { BOX_COUNTERS } else { 0 };
     unshared.or(block.setting("counters")).and_then(|text| text.parse().ok()).unwrap_or_else(usual)
 }
 
@@ -93,18 +98,10 @@ fn register(value: &str) -> Option<Register> {
     Some(Register { events: hex_ranges(codes).map(|(code, _)| code).collect(), values: values.parse().ok()? })
 }
 
-fn config(pmu: &Pmu, terms: &str) -> Option<u64> {
-    let mut words = [0; 4];
-    for (term, value) in terms.split(',').filter_map(|term| term.split_once('=')) {
-        pmu.format(term)?.set(&mut words, hex(value)?)?;
-    }
-    Some(words[0])
-}
-
 pub fn memory_recipe(block: &Block, pmu: &Pmu) -> Option<MemoryRecipe> {
     let available = |key| {
         let text = block.get("memory", key)?;
-        (text.contains('=') || pmu.event_files().contains_key(text)).then(|| text.to_owned())
+        (text.contains('=') || pmu.event_files().has(text)).then(|| text.to_owned())
     };
     let (term, cycles) = first_word(block.get("memory", "latency")?);
     let recipe = MemoryRecipe {

@@ -5,7 +5,7 @@ use crate::machine::{Machine, Pmu};
 use std::cmp::Reverse;
 
 /// What stands for the vendor in the pattern of a MIDR.
-pub const ARM: &str = "Arm";
+const ARM: &str = "Arm";
 
 /// A CPUID as patterns see it: family, model and stepping, or a MIDR's implementer, part and revision.
 #[derive(Debug, Clone, Default)]
@@ -64,7 +64,7 @@ impl Cpu {
     }
 
     fn matches(self, id: &Id) -> bool {
-        let mut fields = self.pattern.split('-');
+        let mut fields = self.pattern.split(['-']);
         let allows = |(field, number)| hex_ranges(field).any(|(first, last)| (first..=last).contains(number));
         fields.next().is_some_and(|vendor| vendor.eq_ignore_ascii_case(id.vendor))
             && fields.zip(&id.numbers).all(allows)
@@ -72,7 +72,7 @@ impl Cpu {
 
     /// The first value of each field.
     pub fn typical_id(self) -> Id<'static> {
-        let mut fields = self.pattern.split('-');
+        let mut fields = self.pattern.split(['-']);
         let vendor = fields.next().unwrap_or_default();
         Id { vendor, numbers: fields.filter_map(|field| Some(hex_ranges(field).next()?.0)).collect() }
     }
@@ -123,7 +123,7 @@ fn suits(source: Source, pmu: &Pmu) -> bool {
     source.opening("needs").into_iter().flat_map(|needs| needs.split(' ')).all(|need| {
         match need.strip_prefix("caps/") {
             Some(cap) => pmu.cap(cap).is_some_and(|value| value > 0),
-            None => pmu.event_files().contains_key(need),
+            None => pmu.event_files().has(need),
         }
     })
 }

@@ -8,12 +8,8 @@ use crate::{
 
 /// By any of its names, in any case.
 pub fn event(block: &Block, family: &str, name: &str) -> Option<EventDef> {
-    let is_named = |key: &&str| {
-        key.len() >= name.len()
-            && key.as_bytes().split(|&byte| byte == b'|').any(|own| own.eq_ignore_ascii_case(name.as_bytes()))
-    };
-    let mut keys = block.lines.iter().filter(|line| line.keyword == "event").map(|line| &*line.key);
-    read(block, "event", keys.find(is_named)?, family)
+    let usual = || block.get("same", name);
+    read(block, "event", block.spelling("event", name).or_else(usual)?, family)
 }
 
 pub fn events(block: &Block, family: &str) -> Vec<EventDef> {
@@ -23,16 +19,16 @@ pub fn events(block: &Block, family: &str) -> Vec<EventDef> {
 pub fn sysfs_event(block: &Block, pmu: &Pmu, name: &str) -> Option<EventDef> {
     let is_attribute = |file: &str| [".scale", ".unit", ".per-pkg", ".snapshot"].iter().any(|end| file.ends_with(end));
     let files = pmu.event_files();
-    let (name, terms) = files.iter().find(|(file, _)| file.eq_ignore_ascii_case(name) && !is_attribute(file))?;
-    let attribute = |end: &str| files.get(&format!("{name}.{end}"));
+    let name = files.names().find(|file| file.eq_ignore_ascii_case(name) && !is_attribute(file))?;
+    let attribute = |end: &str| files.get(&[name, ".", end].concat());
     let known = read(block, "alias", name, pmu.family()).or_else(|| event(block, pmu.family(), name));
     Some(EventDef {
-        name: name.clone(),
+        name: name.into(),
         pmu: pmu.family().into(),
-        terms: terms.clone(),
+        terms: files.get(name)?.into(),
         source: "sysfs".into(),
         scale: attribute("scale").and_then(|text| text.parse().ok()),
-        unit: attribute("unit").cloned().unwrap_or_default(),
+        unit: attribute("unit").unwrap_or_default().into(),
         snapshot: attribute("snapshot").is_some_and(|text| text != "0"),
         per_package: attribute("per-pkg").is_some_and(|text| text != "0"),
         ..known.unwrap_or_default()
@@ -40,9 +36,8 @@ pub fn sysfs_event(block: &Block, pmu: &Pmu, name: &str) -> Option<EventDef> {
 }
 
 /// Reads `TERMS PRECISION PERIOD DESCRIPTION`. A line without a description keeps the one before.
-pub fn read(block: &Block, keyword: &str, key: &str, family: &str) -> Option<EventDef> {
-    let mut fields = block.get(keyword, key)?.splitn(4, ' ');
-    let name = key.split('|').next()?;
+pub fn read(block: &Block, keyword: &str, name: &str, family: &str) -> Option<EventDef> {
+    let mut fields = block.get(keyword, name)?.splitn(4, [' ']);
     let unit = block.text(block.get("unit", name).unwrap_or_default());
     let (unit, scale) = first_word(&unit);
     Some(EventDef {
@@ -56,7 +51,7 @@ pub fn read(block: &Block, keyword: &str, key: &str, family: &str) -> Option<Eve
             _ => return None,
         },
         period: block.get("period", name).or(fields.next())?.parse().ok()?,
-        description: block.history(keyword, key).find_map(|value| value.splitn(4, ' ').nth(3))?.into(),
+        description: block.history(keyword, name).find_map(|value| value.splitn(4, [' ']).nth(3))?.into(),
         source: if [SOFTWARE, TOOL].contains(&family) { "kernel" } else { "built-in" }.into(),
         unit: unit.into(),
         scale: scale.parse().ok(),

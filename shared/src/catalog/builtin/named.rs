@@ -48,7 +48,9 @@ pub fn machine_named(library: &Library, name: &str, notes: &mut Vec<Note>) -> Re
         topology: (0..count).map(|cpu| CpuPlace { cpu, core: core_of(cpu), ..Default::default() }).collect(),
         ..Default::default()
     };
-    Machine::from_snapshot(machine, pmus)
+    let mut machine = Machine::from_snapshot(machine, pmus)?;
+    machine.typical = true;
+    Ok(machine)
 }
 
 fn identify(library: &Library, name: &str, notes: &mut Vec<Note>) -> Option<(Cpu, Id<'static>)> {

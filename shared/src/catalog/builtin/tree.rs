@@ -10,6 +10,7 @@ pub fn model(block: &Block, name: &str, source: &str) -> Model {
     let setting = |name| block.formula(block.setting(name).unwrap_or_default());
     let mut metrics = Vec::new();
     add_children(block, &block.all("node"), None, &mut metrics);
+    metrics.extend(block.all("metric").into_iter().filter_map(|(name, description)| other(block, name, description)));
     Model {
         about: record::Model { name: name.into(), source: source.into(), version: env!("CARGO_PKG_VERSION").into() },
         metrics,
@@ -25,7 +26,7 @@ pub fn model(block: &Block, name: &str, source: &str) -> Model {
 /// `parent` is a node's name in the block, and its place in `metrics`.
 fn add_children(block: &Block, nodes: &[(&str, &str)], parent: Option<(&str, usize)>, metrics: &mut Vec<Metric>) {
     for (path, value) in nodes {
-        let (above, key) = path.split_once('/').map_or((None, *path), |(above, key)| (Some(above), key));
+        let (above, key) = path.split_once(['/']).map_or((None, *path), |(above, key)| (Some(above), key));
         if above == parent.map(|(key, _)| key)
             && let Some(metric) = node(block, key, value, parent.map(|(_, at)| &metrics[at]))
         {
@@ -59,6 +60,12 @@ fn node(block: &Block, key: &str, value: &str, parent: Option<&Metric>) -> Optio
         core_wide: unit == "slots" && block.setting("core-wide").is_some(),
         default_latency: false,
     })
+}
+
+/// A metric outside the tree.
+fn other(block: &Block, name: &str, description: &str) -> Option<Metric> {
+    let formula = block.formula(block.get("formula", name)?);
+    Some(Metric { name: name.into(), formula, description: description.into(), ..Metric::default() })
 }
 
 /// Reads `FORMULA ; REASON`.

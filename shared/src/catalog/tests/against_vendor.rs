@@ -36,7 +36,7 @@ fn check_cores(check: impl Fn(&Catalog, &Catalog, &str) -> Vec<String>) {
 fn events_have_the_vendors_codes_precision_and_periods() {
     check_cores(|own, full, pmu| {
         let fault = |ours: EventDef| {
-            let Some(theirs) = full.vendor()?.event(pmu, &ours.name) else {
+            let Some(theirs) = full.vendor()?.event(pmu, pmu, &ours.name) else {
                 return Some(format!("no event {}", ours.name));
             };
             let code = |def: &EventDef| resolve(own, pmu, &format!("{pmu}/{}/", def.terms)).identity();
@@ -68,12 +68,23 @@ fn nodes_have_the_vendors_places_values_and_thresholds() {
                 let (a, b) = (value(own, ours, &node.formula), value(full, theirs, &other.formula));
                 let over = value(own, ours, &node.threshold) == value(full, theirs, &other.threshold);
                 // Older trees have other children under Retiring, on which its threshold depends.
-                let same = (a - b).abs() < 1e-6 && (over || ours.metrics.len() == 4);
+                let same = (a - b).abs() < 1e-6 && (over || node_names(own, pmu).len() == 4);
                 (!same).then(|| format!("{} is {b} if {}, not {a} if {}", node.name, other.threshold, node.threshold))
             })
         };
-        ours.metrics.iter().filter_map(fault).collect()
+        ours.metrics.iter().filter(|node| node.level > 0).filter_map(fault).collect()
     });
+}
+
+#[test]
+#[ignore = "needs the vendors' files"]
+fn fetching_is_advised_just_where_it_deepens_the_tree() {
+    for (own, full) in CPUS.iter() {
+        let cores = own.machine.cores();
+        let advised = cores.iter().any(|pmu| own.model(&pmu.name).unwrap().ends_above(6));
+        let deeper = cores.iter().any(|pmu| node_names(full, &pmu.name).len() > node_names(own, &pmu.name).len());
+        assert_eq!(advised, deeper, "{}", own.machine.cpu_name);
+    }
 }
 
 /// A random count that follows from what an event counts, however it is named.

@@ -4,9 +4,9 @@ use super::*;
 use crate::machine::Format;
 use std::collections::BTreeSet;
 
-const KEYWORDS: &str = "cpu core pmu let set event alias period unit format cap node formula over threshold sample aka \
+const KEYWORDS: &str = "cpu core pmu let set event alias period unit format cap node metric same formula over threshold sample aka \
     rename substitute estimate fixed rule term-rule precise-rule register twin precise-twin forward memory for";
-const SETTINGS: &str = "smt per-task guessed core-wide counters counters-without-smt most-precise event-mask cycles \
+const SETTINGS: &str = "smt listed-as per-task guessed core-wide counters counters-without-smt most-precise event-mask cycles \
     whole-tree generic-counters instructions slots cycles-config slots-config";
 
 #[test]
@@ -76,15 +76,16 @@ fn every_name_in_every_model_is_known() {
             let count =
                 |name: &str| if name.starts_with('#') { 1.0 } else { resolve(&catalog, pmu, name).name.len() as f64 };
             let wholes = [&model.cycles, &model.instructions, &model.slots].into_iter().filter(|text| !text.is_empty());
-            let nodes = model.metrics.iter().flat_map(|node| [&node.formula, &node.threshold]);
+            let nodes =
+                model.metrics.iter().flat_map(|node| [&node.formula, &node.threshold]).filter(|text| !text.is_empty());
             let substitutes = model.substitutes.iter().filter(|one| catalog.event(pmu, &one.event).is_some());
             for formula in wholes.chain(nodes).chain(substitutes.map(|one| &one.formula)) {
                 assert!(evaluate(model, formula, &count).is_finite(), "{formula}");
             }
             for node in &model.metrics {
                 node.sample_events.iter().for_each(|event| assert!(count(event) > 0.0));
-                assert!(node.level > 1 || !node.sample_events.is_empty(), "{node:?}");
-                assert!(!catalog.advice(std::slice::from_ref(&node.name)).is_empty(), "{node:?}");
+                assert!(node.level != 1 || !node.sample_events.is_empty(), "{node:?}");
+                assert!(node.level == 0 || !catalog.advice(std::slice::from_ref(&node.name)).is_empty(), "{node:?}");
             }
         }
     }

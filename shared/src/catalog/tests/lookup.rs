@@ -81,7 +81,7 @@ fn an_unknown_cpu_gets_the_tree_that_sysfs_allows() {
 fn a_core_with_no_tree_still_names_cycles_and_instructions() {
     for catalog in [named("zen3"), unknown("skx", "GenuineIntel-6-FE-0"), unknown("zen4", "")] {
         let model = catalog.model("cpu").unwrap();
-        assert_eq!(model.metrics, []);
+        assert!(!model.has_tree());
         assert_eq!(resolve(&catalog, "cpu", &model.instructions).attr.config[0], 0xc0);
         assert_eq!(resolve(&catalog, "cpu", &model.cycles).identity(), resolve(&catalog, "cpu", "cycles").identity());
     }
@@ -124,6 +124,17 @@ fn counters_follow_smt_and_sysfs() {
     assert!(guest.rules.iter().all(|rule| rule.first != 0x400));
     let zen = named("zen4");
     assert_eq!(["amd_l3", "amd_df", "ibs_op", "power", "msr"].map(|pmu| zen.counters(pmu).general), [6, 16, 1, 0, 0]);
+}
+
+#[test]
+fn load_latency_has_the_counters_that_the_kernel_allows() {
+    for (cpu, mask) in [("hsw", 0b1000), ("skx", 0b1111)] {
+        let counters = named(cpu).counters("cpu").clone();
+        for rules in [counters.rules, counters.precise_rules] {
+            let rule = rules.iter().find(|rule| (rule.first..=rule.last).contains(&(0x1cd & rule.mask)));
+            assert_eq!(rule.unwrap().counters, mask, "{cpu}");
+        }
+    }
 }
 
 #[test]
@@ -171,8 +182,8 @@ fn our_events_to_sample_go_before_a_vendors_imprecise_ones() {
     let model = merge::model(own.clone(), record::Model::default(), vendor, |event| event == "EXACT");
     assert_eq!(model.metrics[0].sample_events, ["BR_MISP_RETIRED.ALL_BRANCHES", "VAGUE"]);
     assert_eq!(model.metric("DRAM_Bound").unwrap().sample_events, ["EXACT"]);
-    assert_eq!((model.metrics.len(), &model.substitutes), (2, &own.substitutes));
-    let others = vec![Metric { name: "ipc".into(), ..Metric::default() }];
+    assert_eq!((model.metrics[2].name.as_str(), &model.substitutes), ("IPC", &own.substitutes));
+    let others = vec![Metric { name: "other".into(), ..Metric::default() }];
     assert_eq!(merge::model(own.clone(), own.about.clone(), others, |_| true).metrics.len(), own.metrics.len() + 1);
 }
 

@@ -50,5 +50,12 @@ fn evaluate(model: &Model, formula: &str, value_of: &dyn Fn(&str) -> f64) -> f64
 }
 
 fn node_names(catalog: &Catalog, pmu: &str) -> Vec<String> {
-    catalog.model(pmu).unwrap().metrics.iter().map(|metric| metric.name.clone()).collect()
+    catalog
+        .model(pmu)
+        .unwrap()
+        .metrics
+        .iter()
+        .filter(|metric| metric.level > 0)
+        .map(|metric| metric.name.clone())
+        .collect()
 }
