@@ -30,11 +30,8 @@ pub fn show(page: &mut Page, records: &[Record], view: View) {
                 Record::Event(Event { description, .. }) | Record::Metric(Metric { description, .. }) => {
                     let name = name_of(record);
                     let room = page.width.saturating_sub(name.len().max(width) + 4).max(1);
-                    page.line(format!(
-                        "  {}  {}",
-                        pad(&paint(PLAIN, name), '<', width),
-                        paint(DIM, clip(description, room))
-                    ));
+                    let name = pad(&paint(PLAIN, name), '<', width);
+                    page.line(["  ", &name, "  ", &paint(DIM, clip(description, room))].concat());
                 }
                 _ => {}
             }

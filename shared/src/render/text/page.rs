@@ -30,6 +30,9 @@ pub fn paint(style: Style, text: impl AsRef<str>) -> String {
 /// Cuts text to `width` columns, with a sign that it was cut.
 pub fn clip(text: &str, width: usize) -> String {
     let text = printable(text);
+    if text.len() > width && text.is_ascii() {
+        return [&text[..width.saturating_sub(1)], "…"].concat();
+    }
     if text.len() <= width || display_width(&text) <= width {
         return text.into();
     }
