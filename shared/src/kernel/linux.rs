@@ -1,12 +1,19 @@
 //! The real kernel, through perf-event2.
 
 use super::{
-    Attr, Group, Kernel, Member, Options, Period, Place, Reading, Recording, Refusal, Ring,
-    ring::{self, LinuxRing},
+    Attr, Group, Kernel, Member, Options, Period, Place, Reading, Recording, Refusal, Ring, calls, ring::LinuxRing,
 };
 use perf_event::{Builder, Clock, Counter, ReadFormat, events::Event};
-use perf_event_open_sys::bindings::perf_event_attr;
-use std::{io, iter};
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
+use std::{
+    io, iter,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+};
+
+/// A group's reading starts with its size and its two times. Each event then has its count, its id, and perhaps the
+/// number of its lost records.
+const HEAD_WORDS: usize = 3;
+const MOST_WORDS_EACH: usize = 3;
 
 pub struct Linux;
 
@@ -18,15 +25,30 @@ impl Kernel for Linux {
         if let Some(Recording { side_band: true, build_ids, .. }) = options.recording {
             first.mmap(true).mmap2(true).build_id(build_ids).comm(true).comm_exec(true).task(true);
         }
-        let mut leader =
-            first.enable_on_exec(options.start_on_exec).pinned(options.pinned).build().map_err(refusal(0))?;
+        let leader = first.enable_on_exec(options.start_on_exec).pinned(options.pinned).build().map_err(refusal(0))?;
         // Members open enabled: the kernel leaves disabled ones out when it checks that a group fits.
         let followers = (rest.iter_mut().zip(1..))
-            .map(|(builder, at)| builder.enabled(true).build_with_group(&mut leader).map_err(refusal(at)))
+            .map(|(builder, at)| join(&leader, *builder.enabled(true).attrs(), place).map_err(refusal(at)))
             .collect::<Result<_, _>>()?;
-        let recorded = builders.iter().filter(|_| options.recording.is_some()).map(|builder| *builder.attrs());
-        Ok(Box::new(LinuxGroup { leader, followers, recorded: recorded.collect() }))
+        let words = vec![[0; 8]; HEAD_WORDS + attrs.len() * MOST_WORDS_EACH];
+        let mut group = LinuxGroup { followers, leader, members: Vec::new(), words };
+        if options.recording.is_some() {
+            let member = |(event, builder): (_, &Builder)| {
+                Ok(Member { id: calls::id_of(event)?, attr: calls::bytes_of(builder.attrs()).into() })
+            };
+            group.members = group.events().zip(&builders).map(member).collect::<Result<_, _>>().map_err(refusal(0))?;
+        }
+        Ok(Box::new(group))
     }
+}
+
+fn join(leader: &Counter, attr: perf_event_attr, place: Place) -> io::Result<OwnedFd> {
+    let (pid, cpu, flags) = match place {
+        Place::Task { tid, cpu, .. } => (tid as i32, cpu, 0),
+        Place::Cpu(cpu) => (-1, Some(cpu), 0),
+        Place::Cgroup { folder, cpu } => (folder.as_raw_fd(), Some(cpu), PERF_FLAG_PID_CGROUP),
+    };
+    calls::join(leader, attr, pid, cpu.map_or(-1, |cpu| cpu as i32), flags | PERF_FLAG_FD_CLOEXEC)
 }
 
 impl Event for Attr {
@@ -70,15 +92,27 @@ fn builder<'a>(attr: &Attr, place: Place<'a>, recording: Option<Recording>) -> B
 }
 
 struct LinuxGroup {
+    /// They close first: without their leader, the kernel would make a group of each.
+    followers: Vec<OwnedFd>,
     leader: Counter,
-    followers: Vec<Counter>,
-    /// The attrs of a group that writes records.
-    recorded: Vec<perf_event_attr>,
+    /// Of a group that writes records.
+    members: Vec<Member>,
+    /// Room for a reading.
+    words: Vec<[u8; 8]>,
 }
 
 impl LinuxGroup {
-    fn counters(&self) -> impl Iterator<Item = &Counter> {
-        iter::once(&self.leader).chain(&self.followers)
+    fn events(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        iter::once(calls::fd_of(&self.leader)).chain(self.followers.iter().map(AsFd::as_fd))
+    }
+
+    /// The enabled and running times, and the words of each event. A CPU that goes offline leaves only the leader's.
+    fn reading(&mut self) -> io::Result<([u64; 2], impl Iterator<Item = &[[u8; 8]]>)> {
+        let length = rustix::io::read(calls::fd_of(&self.leader), self.words.as_flattened_mut())?;
+        let (head, events) =
+            self.words[..length / 8].split_first_chunk::<HEAD_WORDS>().ok_or(io::ErrorKind::UnexpectedEof)?;
+        let [size, enabled, running] = head.map(u64::from_ne_bytes);
+        Ok(([enabled, running], events.chunks((events.len() / size.max(1) as usize).max(1))))
     }
 }
 
@@ -92,29 +126,30 @@ impl Group for LinuxGroup {
     }
 
     fn read(&mut self, into: &mut Reading) -> io::Result<()> {
-        let data = self.leader.read_group()?;
-        let nanoseconds = |time: Option<std::time::Duration>| time.unwrap_or_default().as_nanos() as u64;
-        into.enabled_ns = nanoseconds(data.time_enabled());
-        into.running_ns = nanoseconds(data.time_running());
+        let events;
+        ([into.enabled_ns, into.running_ns], events) = self.reading()?;
         into.counts.clear();
-        into.counts.extend(data.iter().map(|entry| entry.value()));
+        into.counts.extend(events.map(|words| u64::from_ne_bytes(words[0])));
         Ok(())
     }
 
+    fn abandon(self: Box<Self>) {
+        std::mem::forget(self);
+    }
+
     fn members(&self) -> Vec<Member> {
-        let member = |(counter, attr): (&Counter, _)| Member { id: counter.id(), attr: ring::bytes_of(attr).into() };
-        self.counters().zip(&self.recorded).map(member).collect()
+        self.members.clone()
     }
 
     fn map(&mut self, bytes: usize) -> io::Result<Box<dyn Ring>> {
-        Ok(Box::new(LinuxRing::map(&self.leader, bytes)?))
+        Ok(Box::new(LinuxRing::map(calls::fd_of(&self.leader), bytes)?))
     }
 
     fn redirect(&mut self, ring: &dyn Ring) -> io::Result<()> {
-        self.counters().try_for_each(|counter| ring::redirect(counter, ring.fd()))
+        self.events().try_for_each(|event| calls::redirect(event, ring.fd()))
     }
 
     fn lost(&mut self) -> io::Result<Vec<u64>> {
-        Ok(self.leader.read_group()?.iter().filter_map(|entry| entry.lost()).collect())
+        Ok(self.reading()?.1.filter_map(|words| words.get(2).copied().map(u64::from_ne_bytes)).collect())
     }
 }

@@ -1,5 +1,6 @@
 //! Attrs and places into counters and rings. Nothing else calls `perf_event_open`.
 
+mod calls;
 mod explain;
 mod linux;
 mod ring;
@@ -119,6 +120,9 @@ pub trait Group: Send {
 
     /// Fails with `UnexpectedEof` for a pinned group that has lost its counters.
     fn read(&mut self, into: &mut Reading) -> io::Result<()>;
+
+    /// For a tool that is about to exit, which closes all descriptors without a call for each.
+    fn abandon(self: Box<Self>) {}
 
     /// What a reader of this group's records must know of each event, the leader first.
     fn members(&self) -> Vec<Member> {

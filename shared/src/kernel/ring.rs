@@ -4,14 +4,10 @@
 
 use super::Ring;
 use memmap2::{MmapOptions, MmapRaw};
-use perf_event::Counter;
-use perf_event_open_sys::{
-    bindings::{perf_event_attr, perf_event_mmap_page},
-    ioctls,
-};
+use perf_event_open_sys::bindings::perf_event_mmap_page;
 use std::{
     io,
-    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
     slice,
     sync::atomic::{AtomicU64, Ordering},
 };
@@ -24,13 +20,11 @@ pub struct LinuxRing {
 }
 
 impl LinuxRing {
-    pub fn map(counter: &Counter, bytes: usize) -> io::Result<Self> {
+    pub fn map(event: BorrowedFd, bytes: usize) -> io::Result<Self> {
         let page = rustix::param::page_size();
         let bytes = bytes.max(page);
-        let memory = MmapOptions::new().len(page + bytes).map_raw(counter.as_raw_fd())?;
-        // SAFETY: the counter keeps its descriptor open during this call.
-        let event = unsafe { BorrowedFd::borrow_raw(counter.as_raw_fd()) }.try_clone_to_owned()?;
-        Ok(Self { memory, bytes, event })
+        let memory = MmapOptions::new().len(page + bytes).map_raw(&event)?;
+        Ok(Self { memory, bytes, event: event.try_clone_to_owned()? })
     }
 }
 
@@ -58,15 +52,4 @@ impl Ring for LinuxRing {
         }
         tail.store(end, Ordering::Release);
     }
-}
-
-pub fn redirect(counter: &Counter, ring: BorrowedFd) -> io::Result<()> {
-    // SAFETY: both descriptors are open, and the call passes no memory.
-    let status = unsafe { ioctls::SET_OUTPUT(counter.as_raw_fd(), ring.as_raw_fd()) };
-    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
-
-pub fn bytes_of(attr: &perf_event_attr) -> &[u8] {
-    // SAFETY: the struct is integers without padding, and was zeroed when it was made.
-    unsafe { slice::from_raw_parts(std::ptr::from_ref(attr).cast(), size_of::<perf_event_attr>()) }
 }

@@ -224,6 +224,12 @@ impl Bank {
         self.turn = next.or(self.turn);
     }
 
+    /// For a tool that is about to exit.
+    pub fn abandon(self) {
+        let counted = self.lanes.into_iter().flat_map(|lane| lane.groups).flatten();
+        counted.flat_map(|counted| counted.opened).for_each(|(group, _)| group.abandon());
+    }
+
     pub fn notes(&self) -> impl Iterator<Item = Note> {
         let pmu = &self.plan.pmu;
         let missed = self

@@ -35,7 +35,8 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
         policy,
         audience,
         control: control.as_mut(),
-        ready: Some((target, banks)),
+        ready: Some(target),
+        banks,
         notes: Vec::new(),
         runs: 0,
     };
@@ -50,7 +51,8 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
             run.repeats.push(times);
         }
     }
-    let Runner { audience, mut notes, runs, .. } = runner;
+    let Runner { audience, mut notes, runs, banks, .. } = runner;
+    banks.into_iter().for_each(Bank::abandon);
     run.runs = runs;
     run.elapsed_s = Some(run.repeats.iter().map(|times| times.elapsed_s).sum::<f64>() / run.repeats.len() as f64);
     (run.exit_code, run.interrupted) = (outcome.exit_code, outcome.interrupted.is_some());
@@ -78,8 +80,10 @@ struct Runner<'a, 'b> {
     policy: &'b mut dyn Policy,
     audience: &'b mut dyn Audience,
     control: Option<&'b mut Control>,
-    /// The target that the plan was made for, with its counters, until it has run.
-    ready: Option<(Target, Vec<Bank>)>,
+    /// The target that the plan was made for, until it has run.
+    ready: Option<Target>,
+    /// The counters of that target, or of the latest.
+    banks: Vec<Bank>,
     notes: Vec<Note>,
     runs: u32,
 }
@@ -116,12 +120,16 @@ impl Runner<'_, '_> {
 
     fn run(&mut self, whole: &mut Ledger, only_turn: Option<usize>) -> Result<(Repeat, Outcome)> {
         let Self { job, setup, analysis, .. } = *self;
-        let (mut target, banks) = match self.ready.take() {
-            Some((target, banks)) => (target, Some(banks).filter(|_| only_turn.is_none())),
-            None => (Target::prepare(job.target, &job.catalog.machine, job.plumbing)?, None),
-        };
-        let banks = banks.map_or_else(|| setup.open(job, &target, only_turn), Ok)?;
-        let (policy, audience) = (&mut *self.policy, &mut *self.audience);
+        let is_open = self.ready.is_some() && only_turn.is_none();
+        if !is_open {
+            self.banks.clear();
+        }
+        let prepare = || Target::prepare(job.target, &job.catalog.machine, job.plumbing);
+        let mut target = self.ready.take().map_or_else(prepare, Ok)?;
+        if !is_open {
+            self.banks = setup.open(job, &target, only_turn)?;
+        }
+        let (banks, policy, audience) = (&mut self.banks[..], &mut *self.policy, &mut *self.audience);
         let session = Session { job, setup, analysis, target: &mut target, banks, whole, policy, audience };
         self.notes.extend(session.run(self.control.as_deref_mut())?);
         self.runs += 1;

@@ -31,7 +31,7 @@ pub(super) struct Session<'a> {
     pub setup: &'a Setup,
     pub analysis: &'a Analysis<'a>,
     pub target: &'a mut Target,
-    pub banks: Vec<Bank>,
+    pub banks: &'a mut [Bank],
     pub whole: &'a mut Ledger,
     pub policy: &'a mut dyn Policy,
     pub audience: &'a mut dyn Audience,
@@ -62,7 +62,7 @@ struct Agenda {
 
 impl Session<'_> {
     /// Gives the notes on what went wrong.
-    pub fn run(mut self, control: Option<&mut Control>) -> Result<Vec<Note>> {
+    pub fn run(self, control: Option<&mut Control>) -> Result<Vec<Note>> {
         let (timing, needs_accounts) = (&self.job.timing, Accounts::are_needed(&self.setup.sheet));
         if needs_accounts || timing.may_be_gated {
             self.target.keep_accounts();
@@ -162,7 +162,7 @@ impl Running<'_> {
     /// Also hands a bank over to the kernel's rotation, once that does better.
     fn next_slice(&mut self) -> Option<Instant> {
         let session = &mut self.session;
-        for bank in &mut session.banks {
+        for bank in session.banks.iter_mut() {
             if bank.own_turns().is_some_and(|turns| self.pace.kernel_does_better(turns, session.job.timing.interval)) {
                 bank.rotate();
             }
