@@ -11,7 +11,7 @@ use crate::{
 use rustc_hash::FxHashMap;
 
 const MOST_PHASES: usize = 12;
-pub(super) const DEVIATIONS: usize = 16;
+pub const DEVIATIONS: usize = 16;
 /// Slices closer than this share their noise, so they count as one visit.
 const VISIT_NS: f64 = 12e6;
 /// The kernel's rotation gives a group the counters for about this long at a time.

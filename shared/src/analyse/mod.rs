@@ -8,7 +8,7 @@ mod statistics;
 mod totals;
 mod verdict;
 
-pub use estimate::Estimator;
+pub use estimate::{DEVIATIONS, Estimator};
 pub use evaluate::{Estimate, Evaluation};
 pub use report::Analysis;
 pub use statistics::student_t95;

@@ -1,13 +1,13 @@
 //! The `tool` PMU's events, which come from the kernel's accounting.
 
 use crate::{
-    analyse::Total,
+    analyse::{DEVIATIONS, Total},
     catalog::TOOL,
     machine::Machine,
     measure::{Breakdown, Scope},
     plan::sheet::{EventId, Sheet},
     record::ALL,
-    target::{Subject, Target, Usage},
+    target::{Detail, Subject, Target, Usage, tick},
 };
 use std::collections::BTreeMap;
 
@@ -15,10 +15,8 @@ const DURATION: u64 = 1;
 pub(super) const USER_TIME: u64 = 2;
 pub(super) const SYSTEM_TIME: u64 = 3;
 pub(super) const BLOCKED_TIME: u64 = 5;
-/// The kernel splits CPU time into user and system by where its ticks fall.
-const TICK_NS: f64 = 4e6;
-/// One normal error, as this many equal deviations.
-const DEVIATIONS: usize = 16;
+const FAULT_TIME: u64 = 6;
+const SWITCHES: [u64; 2] = [8, 9];
 
 /// What has been used in each scope.
 #[derive(Clone, Default)]
@@ -26,7 +24,15 @@ pub(super) struct Accounts(pub BTreeMap<[u32; 4], (String, Usage)>);
 
 impl Accounts {
     pub fn are_needed(sheet: &Sheet) -> bool {
-        sheet.events.iter().any(|event| event.pmu == TOOL && event.attr.config[0] != DURATION)
+        configs(sheet).any(|(_, config)| config != DURATION)
+    }
+
+    pub fn detail(sheet: &Sheet, breakdown: Breakdown) -> Detail {
+        Detail {
+            faults: configs(sheet).any(|(_, config)| config == FAULT_TIME),
+            switches: configs(sheet).any(|(_, config)| SWITCHES.contains(&config)),
+            by_thread: breakdown == Breakdown::Thread,
+        }
     }
 
     pub fn read(target: &mut Target, machine: &Machine, breakdown: Breakdown) -> Self {
@@ -67,11 +73,14 @@ impl Accounts {
     }
 }
 
+fn configs(sheet: &Sheet) -> impl Iterator<Item = (EventId, u64)> {
+    let tools = sheet.events.iter().enumerate().filter(|(_, event)| event.pmu == TOOL);
+    tools.map(|(id, event)| (id, event.attr.config[0]))
+}
+
 /// The total of each `tool` event that has a place in a scope.
 pub(super) fn totals(sheet: &Sheet, usage: Option<&Usage>, duration_s: f64) -> impl Iterator<Item = (EventId, Total)> {
-    let tools = sheet.events.iter().enumerate().filter(|(_, event)| event.pmu == TOOL);
-    tools.filter_map(move |(id, event)| {
-        let config = event.attr.config[0];
+    configs(sheet).filter_map(move |(id, config)| {
         let value = if config == DURATION { Some(duration_s * 1e9) } else { usage?.get(config) };
         let sign =
             [(USER_TIME, 1.0), (SYSTEM_TIME, -1.0)].iter().find(|(time, _)| *time == config).map(|(_, sign)| sign);
@@ -82,9 +91,11 @@ pub(super) fn totals(sheet: &Sheet, usage: Option<&Usage>, duration_s: f64) -> i
     })
 }
 
+/// The kernel splits CPU time into user and system by where its ticks fall.
 fn split_error(usage: &Usage) -> Option<f64> {
+    let tick_ns = tick().as_nanos() as f64;
     let (user, system) = (usage.get(USER_TIME)?, usage.get(SYSTEM_TIME)?);
     // Half a tick on each side keeps the error of a run with no ticks on one side above 0.
-    let (user, system) = (user + TICK_NS / 2.0, system + TICK_NS / 2.0);
-    Some((user * system / (user + system) * TICK_NS).sqrt())
+    let (user, system) = (user + tick_ns / 2.0, system + tick_ns / 2.0);
+    Some((user * system / (user + system) * tick_ns).sqrt())
 }

@@ -3,6 +3,7 @@
 use super::{Job, setup::Setup};
 use crate::{
     analyse::Totals,
+    catalog::SOFTWARE,
     measure::Breakdown,
     record::{Finding, Note, Repeat, Run},
 };
@@ -12,6 +13,8 @@ const ALIKE: f64 = 0.05;
 /// Missed CPU time is worth a note from this share on, if it is also more than the kernel's accounts can be off by.
 const MISSED: f64 = 0.02;
 const TICK_S: f64 = 0.01;
+/// The counters never see a process start or end, which can be much of a script's time, but not this much.
+const DETACHED: f64 = 0.5;
 
 /// `instructions` is the running sum after each rerun.
 pub(super) fn unlike_runs(instructions: &[Option<f64>], times: &[Repeat]) -> Option<Note> {
@@ -47,20 +50,41 @@ pub(super) fn mostly_waiting(job: &Job, setup: &Setup, run: &Run) -> Option<Note
     applies.then(|| Note::new("mostly-waiting", message).with_fix("--software shows where the rest went"))
 }
 
-/// In a breakdown by thread, a new thread is counted only once it has been found.
-pub(super) fn late_threads(job: &Job, setup: &Setup, run: &Run, threads: &[Totals]) -> Option<Note> {
-    let is_always_on = job.timing.delay.is_none() && job.timing.control.is_none();
-    let times = run.repeats.first().filter(|_| job.wanted.breakdown == Breakdown::Thread && is_always_on)?;
-    let time_on = |pmu: &str| threads.iter().filter_map(|thread| thread.present_s(&setup.sheet, pmu)).sum::<f64>();
-    let on_cores = job.catalog.machine.cores().iter().map(|core| time_on(&core.name)).sum();
-    let counted = setup.plans.iter().map(|plan| time_on(&plan.pmu)).reduce(f64::max)?.max(on_cores);
+/// Holds the time that the counters saw against the kernel's accounts.
+pub(super) fn missed_time(job: &Job, setup: &Setup, run: &Run, scopes: &[Totals]) -> Option<Note> {
+    let times = run.repeats.first().filter(|_| job.timing.delay.is_none() && job.timing.control.is_none())?;
     let used = times.user_s? + times.system_s?;
-    let message = format!(
-        "{:.0}% of the CPU time is in no thread's counts: new threads used it before they were found.",
-        100.0 * (1.0 - counted / used)
-    );
-    (used - counted > (MISSED * used).max(TICK_S))
-        .then(|| Note::new("missed-threads", message).with_fix("leave out --per-thread, and all is counted"))
+    let missed = used - counted_s(job, setup, scopes)?;
+    let (share, percent) = (missed / used, 100.0 * missed / used);
+    if missed <= TICK_S {
+        None
+    } else if job.wanted.breakdown == Breakdown::Thread && share > MISSED {
+        let message = format!(
+            "{percent:.0}% of the CPU time is in no thread's counts: new threads used it before they were found."
+        );
+        Some(Note::new("missed-threads", message).with_fix("leave out --per-thread, and all is counted"))
+    } else if run.target.is_none() && share > DETACHED {
+        let message = format!(
+            "{percent:.0}% of the CPU time was not counted. The kernel takes the counters off a program that gains \
+             privileges, as sudo does, and off one that another user of the PMU crowds out."
+        );
+        Some(
+            Note::new("missed-time", message)
+                .with_fix(format!("put sudo before {}, or stop the other profiler", job.tool)),
+        )
+    } else {
+        None
+    }
+}
+
+/// None unless some PMU, or all types of core together, followed the tasks wherever they ran.
+fn counted_s(job: &Job, setup: &Setup, scopes: &[Totals]) -> Option<f64> {
+    let time_on = |pmu: &str| {
+        let is_planned = setup.plans.iter().any(|plan| plan.pmu == pmu);
+        is_planned.then(|| scopes.iter().filter_map(|scope| scope.present_s(&setup.sheet, pmu)).sum::<f64>())
+    };
+    let on_cores = job.catalog.machine.cores().iter().map(|core| time_on(&core.name)).reduce(|a, b| Some(a? + b?));
+    on_cores.flatten().or_else(|| time_on(SOFTWARE))
 }
 
 pub(super) fn never_on(scopes: &[Totals]) -> Option<Note> {

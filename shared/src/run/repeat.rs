@@ -58,7 +58,7 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
     (run.exit_code, run.interrupted) = (outcome.exit_code, outcome.interrupted.is_some());
 
     notes.extend(caveats::mostly_waiting(job, &setup, &run));
-    notes.extend(results.first().and_then(|totals| caveats::late_threads(job, &setup, &run, totals)));
+    notes.extend(results.first().and_then(|totals| caveats::missed_time(job, &setup, &run, totals)));
     let never_on = results.first().and_then(|totals| caveats::never_on(totals));
     let has_values = never_on.is_some() || results.iter().flatten().any(is_accounted_for);
     let strongest = report(&analysis, results, audience)?;

@@ -65,7 +65,7 @@ impl Session<'_> {
     pub fn run(self, control: Option<&mut Control>) -> Result<Vec<Note>> {
         let (timing, needs_accounts) = (&self.job.timing, Accounts::are_needed(&self.setup.sheet));
         if needs_accounts || timing.may_be_gated {
-            self.target.keep_accounts();
+            self.target.keep_accounts(Accounts::detail(&self.setup.sheet, self.job.wanted.breakdown));
         }
         let is_on = timing.delay.is_none();
         self.banks.iter_mut().filter(|_| is_on).for_each(|bank| bank.switch(true));
@@ -256,18 +256,19 @@ impl Running<'_> {
         let may_stop = policy.stops_by_itself() && job.target.command.is_empty();
         let is_switching = banks.iter().any(|bank| bank.own_turns().is_some());
         let wants_progress = job.timing.interval.is_none() && audience.wants_progress();
-        if !(may_stop || is_switching || wants_progress) {
+        let may_favour = is_switching && job.timing.interval.is_none_or(|length| length >= FAVOURING_INTERVAL);
+        if !(may_stop || may_favour || wants_progress) {
             return false;
         }
         if Accounts::are_needed(&setup.sheet) || !is_switching {
             self.settle(true);
         }
-        let Session { job, setup, analysis, banks, whole, policy, audience, .. } = &mut self.session;
+        let Session { setup, analysis, banks, whole, policy, audience, .. } = &mut self.session;
         let (sheet, elapsed) = (&setup.sheet, self.started.elapsed());
         let Some(mut totals) = whole.totals(sheet, &setup.plans, true).pop() else { return false };
         totals.duration_s = Some(elapsed.as_secs_f64());
         let evaluation = Evaluation::new(sheet, &totals, 1);
-        if is_switching && job.timing.interval.is_none_or(|length| length >= FAVOURING_INTERVAL) {
+        if may_favour {
             let influence = evaluation.influence(&policy.interest(&evaluation));
             banks.iter_mut().for_each(|bank| bank.favour(&influence));
         }

@@ -75,7 +75,7 @@ impl Setup {
 
     /// Drops levels from the bottom until the descriptors suffice, or only the first is left.
     fn fit_descriptors(&mut self, job: &Job, target: &Target) -> Result<()> {
-        let threads = if matches!(target.subject, Subject::Tasks) { target.threads() } else { Vec::new() };
+        let threads = target.attached_threads();
         let shortage = |setup: &Self| setup.raise_descriptor_limit(&setup.opener(job, &target.subject, &threads)).err();
         let Some(cause) = shortage(self) else { return Ok(()) };
         while self.selection.depth() > 1 && shortage(self).is_some() {

@@ -1,6 +1,7 @@
 //! The command and its descendants, from the fork until they are collected.
 
 use super::{
+    Thread,
     held::{self, Held, Launch},
     procfs,
     signals::Request,
@@ -52,7 +53,7 @@ impl Child {
 
     /// The command and the orphans that it has left, unless they are collected.
     pub fn roots(&self) -> Vec<u32> {
-        let mut roots = our_children();
+        let mut roots = if self.held.is_none() { our_children() } else { Vec::new() };
         roots.retain(|pid| *pid != self.pid() && !self.strangers.contains(pid));
         roots.extend(self.status.is_none().then(|| self.pid()));
         roots
@@ -133,5 +134,5 @@ impl Drop for Child {
 }
 
 fn our_children() -> Vec<u32> {
-    procfs::children(std::process::id(), rustix::thread::gettid().as_raw_pid() as u32)
+    procfs::children(Thread::current())
 }

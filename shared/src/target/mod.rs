@@ -18,9 +18,9 @@ pub use cgroup::Cgroup;
 pub use control::{Command, Control};
 pub use limit::raise_descriptor_limit;
 pub(crate) use signals::before_leaving_terminal;
-pub(crate) use sys::own_cpu_time;
+pub(crate) use sys::{own_cpu_time, tick};
 pub use upstream::await_upstream;
-pub use usage::Usage;
+pub use usage::{Detail, Usage};
 
 use crate::{
     Error, Result,
@@ -47,16 +47,20 @@ const COLLECT_EVERY: Duration = Duration::from_millis(100);
 const LOOK_EVERY: Duration = Duration::from_millis(4);
 const ATTACH_TRIES: usize = 4;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Thread {
     pub pid: u32,
     pub tid: u32,
 }
 
 impl Thread {
+    fn current() -> Self {
+        Self { pid: std::process::id(), tid: rustix::thread::gettid().as_raw_pid() as u32 }
+    }
+
     /// None once it has exited.
     pub fn name(&self) -> Option<String> {
-        procfs::Stat::of_thread(self.tid).filter(|stat| !stat.has_exited()).map(|stat| stat.comm)
+        procfs::Stat::of_thread(*self).filter(|stat| !stat.has_exited()).map(|stat| stat.comm)
     }
 }
 
@@ -165,32 +169,36 @@ impl Target {
     /// The threads that the command, with its children, or the tasks have now. Some may have exited.
     pub fn threads(&self) -> Vec<Thread> {
         match (&self.subject, &self.child) {
-            (Subject::Command { .. }, Some(child)) => procfs::descend(child.roots())
-                .flat_map(|(pid, tids)| tids.into_iter().map(move |tid| Thread { pid, tid }))
-                .collect(),
-            _ => self.tasks.iter().flat_map(Task::threads).collect(),
+            (Subject::Command { .. }, Some(child)) => {
+                procfs::descend(child.roots()).flat_map(|(_, threads)| threads).collect()
+            }
+            _ => self.attached_threads(),
         }
     }
 
-    /// Has `open` attach to the threads of running tasks; other subjects have none. A thread that is born meanwhile
-    /// may be missed, or get only a part of a group, so it then starts again. The note tells if that did not help.
+    /// Those that need counters of their own: the threads of running tasks. A command's inherit theirs.
+    pub fn attached_threads(&self) -> Vec<Thread> {
+        self.tasks.iter().flat_map(Task::threads).collect()
+    }
+
+    /// Has `open` attach to those threads. One that is born meanwhile may be missed, or get only a part of a group,
+    /// so it then starts again. The note tells if that did not help.
     pub fn attach<T>(&self, mut open: impl FnMut(&[Thread]) -> Result<T>) -> Result<(T, Option<Note>)> {
-        let threads = || if matches!(self.subject, Subject::Tasks) { self.threads() } else { Vec::new() };
         for _ in 1..ATTACH_TRIES {
-            let before = threads();
+            let before = self.attached_threads();
             let (opened, known) = (open(&before)?, FxHashSet::from_iter(before.iter().map(|thread| thread.tid)));
-            if threads().iter().all(|thread| known.contains(&thread.tid)) {
+            if self.attached_threads().iter().all(|thread| known.contains(&thread.tid)) {
                 return Ok((opened, None));
             }
         }
         let message = "The target starts threads all the time; some born while we attached may be missing.";
-        Ok((open(&threads())?, Some(Note::new("missed-threads", message))))
+        Ok((open(&self.attached_threads())?, Some(Note::new("missed-threads", message))))
     }
 
     /// Starts to keep the accounts that `usage` gives. Call it before `start`.
     /// Without it, only the duration and the user and system times are known, and not by thread.
-    pub fn keep_accounts(&mut self) {
-        self.accounts.keep_in_full();
+    pub fn keep_accounts(&mut self, detail: Detail) {
+        self.accounts.keep(detail);
     }
 
     /// Lets the command exec, and starts the clock. After a request to stop, the command is not run.
@@ -212,8 +220,9 @@ impl Target {
             if is_gone || self.catcher.request().is_some() || has_come(time_up) {
                 self.ended = Some(now);
             }
-            // The accounts of a command's last thread go when it is collected.
-            if (self.ended.is_some() && matches!(self.subject, Subject::Command { .. })) || has_come(chores) {
+            if self.ended.is_some() && matches!(self.subject, Subject::Command { .. }) {
+                self.accounts.see_off(now - self.started);
+            } else if self.ended.is_none() && has_come(chores) {
                 self.accounts.poll(self.child.as_ref(), now - self.started);
             }
             self.child.iter_mut().for_each(Child::collect);

@@ -1,9 +1,13 @@
 //! What /proc tells of tasks. Any of them may be gone by the time that it is read.
 
+use super::Thread;
 use std::{
     fs::{self, File},
     io::Read,
 };
+
+/// From this many threads on, it may be less work to ask each process for its parent than each thread for its children.
+const MANY_THREADS: usize = 100;
 
 /// Lossy, since a task's name is any bytes.
 pub fn read(path: &str) -> Option<String> {
@@ -50,8 +54,8 @@ impl Stat {
         Self::parse(&read(&format!("/proc/{pid}/stat"))?)
     }
 
-    pub fn of_thread(tid: u32) -> Option<Self> {
-        Self::parse(&read(&format!("/proc/{tid}/task/{tid}/stat"))?)
+    pub fn of_thread(thread: Thread) -> Option<Self> {
+        Self::parse(&thread_file(thread, "stat")?)
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -81,34 +85,41 @@ impl Stat {
     }
 }
 
-pub fn thread_file(tid: u32, name: &str) -> Option<String> {
-    read(&format!("/proc/{tid}/task/{tid}/{name}"))
+pub fn thread_file(Thread { pid, tid }: Thread, name: &str) -> Option<String> {
+    read(&format!("/proc/{pid}/task/{tid}/{name}"))
 }
 
-pub fn tids(pid: u32) -> Vec<u32> {
-    numbered(&format!("/proc/{pid}/task"))
+pub fn threads(pid: u32) -> Vec<Thread> {
+    numbered(&format!("/proc/{pid}/task")).into_iter().map(|tid| Thread { pid, tid }).collect()
 }
 
 /// The processes that one thread has started or adopted.
-pub fn children(pid: u32, tid: u32) -> Vec<u32> {
-    match thread_file(tid, "children") {
+pub fn children(thread: Thread) -> Vec<u32> {
+    match thread_file(thread, "children") {
         Some(text) => text.split(' ').filter_map(|word| word.parse().ok()).collect(),
         // Without CONFIG_PROC_CHILDREN, only the children know their parent.
-        None if pid == tid && !fs::exists("/proc/thread-self/children").unwrap_or(true) => {
-            let is_child = |&other: &u32| Stat::of_process(other).is_some_and(|stat| stat.parent == pid);
-            numbered("/proc").into_iter().filter(is_child).collect()
+        None if thread.pid == thread.tid && !fs::exists("/proc/thread-self/children").unwrap_or(true) => {
+            children_among(numbered("/proc"), thread.pid)
         }
         None => Vec::new(),
     }
 }
 
+fn children_among(mut processes: Vec<u32>, parent: u32) -> Vec<u32> {
+    processes.retain(|&pid| pid != parent && Stat::of_process(pid).is_some_and(|stat| stat.parent == parent));
+    processes
+}
+
 /// These processes and their descendants, each after its parent, with their threads.
-pub fn descend(mut pids: Vec<u32>) -> impl Iterator<Item = (u32, Vec<u32>)> {
+pub fn descend(mut pids: Vec<u32>) -> impl Iterator<Item = (u32, Vec<Thread>)> {
     std::iter::from_fn(move || {
         let pid = pids.pop()?;
-        let tids = tids(pid);
-        pids.extend(tids.iter().flat_map(|&tid| children(pid, tid)));
-        Some((pid, tids))
+        let threads = threads(pid);
+        match (threads.len() >= MANY_THREADS).then(|| numbered("/proc")).filter(|all| all.len() < threads.len()) {
+            Some(processes) => pids.extend(children_among(processes, pid)),
+            None => pids.extend(threads.iter().copied().flat_map(children)),
+        }
+        Some((pid, threads))
     })
 }
 

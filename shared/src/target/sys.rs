@@ -1,7 +1,7 @@
 //! Safe forms of a few system calls.
 #![allow(unsafe_code)]
 
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::{ClockId, clock_getres, clock_gettime};
 use std::{fs::File, io, os::fd::FromRawFd, time::Duration};
 
 /// Our own copy of a descriptor that we inherited.
@@ -36,6 +36,11 @@ pub fn cpu_time(pid: u32) -> Option<f64> {
     let read =
         unsafe { libc::clock_getcpuclockid(pid as i32, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
     read.then_some(time.tv_sec as f64 * 1e9 + time.tv_nsec as f64)
+}
+
+/// The kernel's tick, which is the step of its coarse clocks.
+pub fn tick() -> Duration {
+    clock_getres(ClockId::MonotonicCoarse).try_into().unwrap_or_default()
 }
 
 /// The CPU time of the calling thread.

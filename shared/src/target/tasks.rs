@@ -31,15 +31,14 @@ impl Task {
         tasks
     }
 
-    pub fn threads(&self) -> impl Iterator<Item = Thread> + use<> {
-        let pid = self.pid;
-        let tids = self.tid.map_or_else(|| procfs::tids(pid), |tid| vec![tid]);
-        tids.into_iter().map(move |tid| Thread { pid, tid })
+    pub fn threads(&self) -> Vec<Thread> {
+        self.tid.map_or_else(|| procfs::threads(self.pid), |tid| vec![Thread { pid: self.pid, tid }])
     }
 
     pub fn is_alive(&self) -> bool {
         let is_alive = |thread: Thread| thread.name().is_some();
-        is_alive(Thread { pid: self.pid, tid: self.tid.unwrap_or(self.pid) }) || self.threads().any(is_alive)
+        is_alive(Thread { pid: self.pid, tid: self.tid.unwrap_or(self.pid) })
+            || self.threads().into_iter().any(is_alive)
     }
 
     /// Readable once it has exited. None for a thread, or where the kernel or a sandbox refuses.
@@ -50,5 +49,5 @@ impl Task {
 }
 
 fn process_of(tid: u32) -> Option<u32> {
-    procfs::value(&procfs::thread_file(tid, "status")?, "Tgid:").map(|pid| pid as u32)
+    procfs::value(&procfs::read(&format!("/proc/{tid}/status"))?, "Tgid:").map(|pid| pid as u32)
 }

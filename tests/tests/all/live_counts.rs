@@ -78,6 +78,18 @@ fn a_note_tells_of_the_work_of_threads_that_were_never_found() {
 }
 
 #[test]
+#[ignore = "needs perf_event_open, and root to become another user"]
+fn a_note_tells_when_the_kernel_takes_the_counters_off_a_program() {
+    let shell = Shell::new().unprivileged();
+    shell.compile("work", include_str!("../../fixtures/work.c"), &[]);
+    // A program that its user may not read is guarded like a set-user-ID one.
+    let output = shell.run("cp work guarded; chmod 111 guarded; tdstat -e task-clock -- ./guarded busy 0.1").ok();
+    assert!(output.note("missed-time").text("message").contains("not counted"));
+    let output = shell.run("tdstat -e task-clock -- ./work busy 0.1").ok();
+    assert!(output.all("note").iter().all(|note| note["code"] != "missed-time"), "{output}");
+}
+
+#[test]
 #[ignore = "needs perf_event_open"]
 fn intervals_add_up_to_the_whole() {
     let output = toucher().run("tdstat -I 20 -e page-faults -- sh -c 'sleep 0.1; touch go; ./touch'").ok();

@@ -4,10 +4,11 @@
 //! spent waiting for a CPU dies with each thread, so it is polled, and estimated for what no poll has seen.
 
 use super::{
-    Ledger, at_least_zero, faults,
-    threads::{self, Threads},
+    Detail, Ledger, at_least_zero, faults,
+    threads::{self, Depth, Threads},
 };
 use crate::target::{
+    Thread,
     child::Child,
     procfs::{self, Stat},
     sys,
@@ -23,7 +24,8 @@ const CPU_FRACTION: u32 = 50;
 
 #[derive(Default)]
 pub struct Census {
-    pub in_full: bool,
+    /// None where only the CPU time is wanted.
+    pub detail: Option<Detail>,
     /// When to poll next, from the start. None if nothing would be lost without it.
     pub due: Option<Duration>,
     /// Empty for a command.
@@ -44,7 +46,7 @@ struct Attached {
     task: Task,
     /// As the counters do, we follow the children that it starts from now on. The kernel would mix in the
     /// whole lives of those that it has already, so then none is followed.
-    with_children: bool,
+    with_children: Option<bool>,
     latest: Ledger,
 }
 
@@ -57,51 +59,69 @@ struct Look {
 
 impl Census {
     pub fn new(tasks: &[Task]) -> Self {
-        let attached = |&task| Attached { task, with_children: false, latest: Ledger::default() };
+        let attached = |&task| Attached { task, with_children: None, latest: Ledger::default() };
         Self { attached: tasks.iter().map(attached).collect(), ..Self::default() }
     }
 
     pub fn open(&mut self, child: Option<&Child>) {
-        for Attached { task, with_children, .. } in &mut self.attached {
-            // Finding the children takes a file for each thread.
-            *with_children = self.in_full && task.tid.is_none() && procfs::descend(vec![task.pid]).nth(1).is_none();
-        }
-        if self.in_full || !self.attached.is_empty() {
-            self.take(child, Duration::ZERO, true);
+        if self.detail.is_some() || !self.attached.is_empty() {
+            self.take_and_plan(child, Duration::ZERO, self.depth());
             self.threads.restart();
             (self.before, self.last_look.busy) = (self.latest, 0.0);
-            self.due = Some(SHORTEST_PAUSE);
-        }
-        if self.in_full {
-            self.huge_faults_before = faults::machine_wide().1;
+            self.huge_faults_before = self.huge_faults();
             // A held command is about to run.
             self.last_look.runnable += usize::from(self.attached.is_empty());
         }
     }
 
     pub fn poll(&mut self, child: Option<&Child>, elapsed: Duration) {
+        self.take_and_plan(child, elapsed, Depth::State);
+    }
+
+    pub fn settle(&mut self, child: Option<&Child>, elapsed: Duration) {
+        self.take(child, elapsed, self.depth());
+    }
+
+    pub fn see_off(&mut self, elapsed: Duration) {
+        self.threads.update([], elapsed.as_nanos() as f64, self.depth());
+    }
+
+    /// What a result needs of each thread. The tool's user waits for it, unlike for a poll.
+    fn depth(&self) -> Depth {
+        match self.detail {
+            Some(Detail { switches: true, .. }) => Depth::Switches,
+            Some(Detail { by_thread: true, .. }) => Depth::State,
+            _ => Depth::Times,
+        }
+    }
+
+    fn huge_faults(&self) -> f64 {
+        if self.detail.is_some_and(|detail| detail.faults) { faults::machine_wide().1 } else { 0.0 }
+    }
+
+    fn take_and_plan(&mut self, child: Option<&Child>, elapsed: Duration, depth: Depth) {
         let before = sys::own_cpu_time();
-        self.take(child, elapsed, false);
+        self.take(child, elapsed, depth);
         let cost = sys::own_cpu_time() - before;
         self.due = Some(elapsed + (elapsed / 16).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(cost * CPU_FRACTION));
     }
 
-    pub fn take(&mut self, child: Option<&Child>, elapsed: Duration, with_switches: bool) {
-        let mut tids = Vec::new();
+    fn take(&mut self, child: Option<&Child>, elapsed: Duration, depth: Depth) {
+        let (mut threads, in_full) = (Vec::new(), self.detail.is_some());
         let total = match child.filter(|_| self.attached.is_empty()) {
-            Some(child) => child.collected + family(child.roots(), &mut tids),
+            Some(child) => child.collected + family(child.roots(), &mut threads),
             None => {
-                self.attached.iter_mut().fold(Ledger::default(), |sum, task| sum + task.read(&mut tids, self.in_full))
+                self.attached.iter_mut().fold(Ledger::default(), |sum, task| sum + task.read(&mut threads, in_full))
             }
         };
         self.latest = total.at_least(self.latest);
-        if !self.in_full {
+        if !in_full {
             return;
         }
         // What a task that is not our child did after the last look is lost, so that time is not called blocked.
-        let is_lost = tids.is_empty() && !self.attached.is_empty();
+        let is_lost = threads.is_empty() && !self.attached.is_empty();
         let time = if is_lost { self.last_look.time } else { elapsed.as_nanos() as f64 };
-        let runnable = self.threads.update(tids, time, with_switches);
+        let runnable = self.threads.update(threads, time, depth);
         let look = Look { time, runnable, busy: (self.latest - self.before).cpu() + self.threads.sum().runqueue };
         let last = std::mem::replace(&mut self.last_look, look);
         self.demand += (time - last.time) * (runnable + last.runnable) as f64 / 2.0;
@@ -112,17 +132,17 @@ impl Census {
 
     pub fn total(&self) -> Ledger {
         let (exact, seen) = (self.latest - self.before, self.threads.sum());
-        if !self.in_full {
+        if self.detail.is_none() {
             return Ledger { user: exact.user, system: exact.system, ..Ledger::UNKNOWN };
         }
         // Threads that came and went between the looks waited as the states of the others suggest.
-        let seen_cpu = if threads::waits_are_kept() { seen.cpu() } else { 0.0 };
+        let seen_cpu = if self.threads.have_waits() { seen.cpu() } else { 0.0 };
         let unseen = at_least_zero(1.0 - seen_cpu / exact.cpu().max(1.0));
         let runqueue = seen.runqueue + unseen * at_least_zero(self.demand - exact.cpu());
         Ledger {
             runqueue,
             blocked: (self.last_look.time - exact.cpu() - runqueue).max(self.quiet),
-            huge_faults: (faults::machine_wide().1 - self.huge_faults_before).min(exact.faults),
+            huge_faults: (self.huge_faults() - self.huge_faults_before).min(exact.faults),
             voluntary: exact.voluntary.max(seen.voluntary),
             involuntary: exact.involuntary.max(seen.involuntary),
             ..exact
@@ -136,14 +156,22 @@ impl Census {
 
 impl Attached {
     /// It keeps its last totals once it has gone.
-    fn read(&mut self, tids: &mut Vec<u32>, in_full: bool) -> Ledger {
+    fn read(&mut self, threads: &mut Vec<Thread>, in_full: bool) -> Ledger {
         let Task { pid, tid } = self.task;
-        let now = if let Some(tid) = tid {
-            threads::read(tid, threads::schedstat(tid)).inspect(|_| tids.push(tid)).map(|(_, ledger)| ledger)
-        } else if self.with_children {
-            Some(family(vec![pid], tids))
+        let now = if let Some(thread) = tid.map(|tid| Thread { pid, tid }) {
+            threads::read(thread, threads::schedstat(thread))
+                .inspect(|_| threads.push(thread))
+                .map(|(_, ledger)| ledger)
+        } else if in_full && self.with_children != Some(false) {
+            let mut found = Vec::new();
+            let ledger = family(vec![pid], &mut found);
+            if !*self.with_children.get_or_insert_with(|| found.iter().all(|thread| thread.pid == pid)) {
+                return self.read(threads, in_full);
+            }
+            threads.extend(found);
+            Some(ledger)
         } else {
-            tids.extend(if in_full { procfs::tids(pid) } else { Vec::new() });
+            threads.extend(if in_full { procfs::threads(pid) } else { Vec::new() });
             process(pid).map(|(own, _)| own)
         };
         self.latest = now.unwrap_or_default().at_least(self.latest);
@@ -152,9 +180,9 @@ impl Attached {
 }
 
 /// Parents come first, so a child that is collected meanwhile is missed this once, and never counted twice.
-fn family(roots: Vec<u32>, tids: &mut Vec<u32>) -> Ledger {
+fn family(roots: Vec<u32>, found: &mut Vec<Thread>) -> Ledger {
     procfs::descend(roots).fold(Ledger::default(), |sum, (pid, threads)| {
-        tids.extend(threads);
+        found.extend(threads);
         process(pid).map_or(sum, |(own, children)| sum + own + children)
     })
 }

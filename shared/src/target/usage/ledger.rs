@@ -36,7 +36,7 @@ impl Ledger {
 
     /// Shares out an exact CPU time as the ticks fell. With no tick yet it is user time, as in the kernel.
     pub fn with_cpu(self, cpu: f64) -> Self {
-        let system = if self.cpu() > 0.0 { cpu * (self.system / self.cpu()) } else { 0.0 };
+        let system = if self.cpu() == 0.0 { 0.0 } else { cpu * (self.system / self.cpu()) };
         Self { user: cpu - system, system, ..self }
     }
 
@@ -74,7 +74,9 @@ impl Sub for Ledger {
     type Output = Self;
 
     fn sub(self, earlier: Self) -> Self {
-        self.combine(earlier, |later, earlier| at_least_zero(later - earlier))
+        // A new tick can move time from user to system, or back, but their sum is exact.
+        let cpu = at_least_zero(self.cpu() - earlier.cpu());
+        self.combine(earlier, |later, earlier| at_least_zero(later - earlier)).with_cpu(cpu)
     }
 }
 
@@ -95,5 +97,17 @@ impl From<&libc::rusage> for Ledger {
             involuntary: usage.ru_nivcsw as f64,
             ..Self::default()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Ledger;
+
+    #[test]
+    fn a_first_tick_in_the_kernel_adds_no_time() {
+        let ticks = |user, system| Ledger { user, system, ..Ledger::default() };
+        let spent = ticks(30.0, 10.0).with_cpu(38.0) - ticks(30.0, 0.0).with_cpu(35.0);
+        assert_eq!((spent.user, spent.system), (0.0, 3.0));
     }
 }

@@ -57,6 +57,14 @@ fn at_least_zero(value: f64) -> f64 {
     if value < 0.0 { 0.0 } else { value }
 }
 
+/// What is wanted beside the times. Each has more files read.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Detail {
+    pub faults: bool,
+    pub switches: bool,
+    pub by_thread: bool,
+}
+
 pub enum Accounts {
     Tasks(Box<Census>),
     System(System),
@@ -70,9 +78,9 @@ impl Accounts {
         }
     }
 
-    pub fn keep_in_full(&mut self) {
+    pub fn keep(&mut self, detail: Detail) {
         match self {
-            Self::Tasks(census) => census.in_full = true,
+            Self::Tasks(census) => census.detail = Some(detail),
             Self::System(system) => system.in_full = true,
         }
     }
@@ -93,10 +101,15 @@ impl Accounts {
     }
 
     pub fn poll(&mut self, child: Option<&Child>, elapsed: Duration) {
-        if let Self::Tasks(census) = self
-            && census.due.is_some()
-        {
+        if let Self::Tasks(census) = self {
             census.poll(child, elapsed);
+        }
+    }
+
+    /// Call it before a command is collected: the accounts of its last thread go with it.
+    pub fn see_off(&mut self, elapsed: Duration) {
+        if let Self::Tasks(census) = self {
+            census.see_off(elapsed);
         }
     }
 
@@ -109,7 +122,7 @@ impl Accounts {
     ) -> Vec<(String, Usage)> {
         let ledgers = match self {
             Self::Tasks(census) => {
-                census.take(child, elapsed, true);
+                census.settle(child, elapsed);
                 if split { census.by_thread() } else { vec![(ALL.into(), census.total())] }
             }
             Self::System(system) if split => system.by_scope(subject, elapsed),

@@ -1,17 +1,32 @@
 //! The accounts of single threads, which leave /proc when the thread does.
 
 use super::{Ledger, at_least_zero};
-use crate::target::procfs::{self, Stat};
+use crate::target::{
+    Thread,
+    procfs::{self, Stat},
+};
 use std::collections::BTreeMap;
 
 /// How many dead threads keep an entry of their own.
 const DEAD_LIMIT: usize = 65_536;
 
+/// How much is read of each thread. Each step takes one more file.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub enum Depth {
+    /// How long it has run and waited to.
+    #[default]
+    Times,
+    /// Also its name, its ticks, and whether it is runnable.
+    State,
+    Switches,
+}
+
 #[derive(Default)]
 pub struct Threads {
-    live: BTreeMap<u32, Entry>,
+    live: BTreeMap<Thread, Entry>,
     dead: Vec<(String, Ledger)>,
     all_dead: Ledger,
+    have_waits: bool,
 }
 
 #[derive(Default)]
@@ -23,65 +38,77 @@ struct Entry {
     /// Times in the run. It is not known how long before the first a thread was born.
     first_seen: f64,
     last_seen: f64,
-    /// Its `schedstat`, if it was asleep at the last look. While that stays the same, it has not run.
-    asleep_at: Option<Schedstat>,
-    has_switches: bool,
+    /// At the last look. While its `schedstat` stays the same, a sleeper has not run.
+    schedstat: Option<Schedstat>,
+    depth: Depth,
+    is_runnable: bool,
+    has_exited: bool,
 }
 
 /// How long a thread has run and waited to, and how often it has got a CPU.
 type Schedstat = [f64; 3];
 
 impl Entry {
+    fn label(&self, thread: Thread) -> String {
+        format!("{}-{}", self.comm, thread.tid)
+    }
+
     fn spent(&self) -> Ledger {
         let spent = self.latest - self.before;
         let blocked = at_least_zero(self.last_seen - self.first_seen - spent.cpu() - spent.runqueue);
         Ledger { blocked, ..spent }
     }
 
-    /// Whether it is runnable; None if it has gone. The switches cost as much to read as all the rest.
-    fn update(&mut self, tid: u32, now: f64, with_switches: bool) -> Option<bool> {
-        let schedstat = schedstat(tid);
-        if schedstat.is_some() && schedstat == self.asleep_at && (self.has_switches || !with_switches) {
-            self.last_seen = now;
-            return Some(false);
+    /// None if it has gone.
+    fn update(&mut self, thread: Thread, depth: Depth) -> Option<()> {
+        let schedstat = schedstat(thread);
+        if schedstat.is_some() && schedstat == self.schedstat && !self.is_runnable && depth <= self.depth {
+            return Some(());
         }
-        let (stat, mut ledger) = read(tid, schedstat)?;
-        self.asleep_at = schedstat.filter(|_| !stat.is_runnable() && !stat.has_exited());
-        self.has_switches = with_switches;
-        if let Some(status) = with_switches.then(|| procfs::thread_file(tid, "status")).flatten() {
+        (self.schedstat, self.depth) = (schedstat, depth);
+        if let (Depth::Times, Some([ran, runqueue, _])) = (depth, schedstat) {
+            self.latest = Ledger { runqueue, ..self.latest.with_cpu(ran) };
+            return Some(());
+        }
+        let (stat, mut ledger) = read(thread, schedstat)?;
+        if let Some(status) = (depth == Depth::Switches).then(|| procfs::thread_file(thread, "status")).flatten() {
             ledger.voluntary = procfs::value(&status, "voluntary_ctxt_switches:").unwrap_or(0.0);
             ledger.involuntary = procfs::value(&status, "nonvoluntary_ctxt_switches:").unwrap_or(0.0);
         }
-        self.latest = ledger.at_least(self.latest);
-        self.comm.clone_from(&stat.comm);
-        if !stat.has_exited() {
-            self.last_seen = now;
-        }
-        Some(stat.is_runnable())
+        (self.is_runnable, self.has_exited) = (stat.is_runnable(), stat.has_exited());
+        (self.latest, self.comm) = (ledger.at_least(self.latest), stat.comm);
+        Some(())
     }
 }
 
 impl Threads {
     /// Reads these threads and those that are known already. Gives how many of them run or want to.
-    pub fn update(&mut self, tids: impl IntoIterator<Item = u32>, now: f64, with_switches: bool) -> usize {
-        for tid in tids {
-            self.live.entry(tid).or_insert_with(|| Entry { first_seen: now, ..Entry::default() });
+    pub fn update(&mut self, threads: impl IntoIterator<Item = Thread>, now: f64, depth: Depth) -> usize {
+        for thread in threads {
+            self.live.entry(thread).or_insert_with(|| Entry { first_seen: now, ..Entry::default() });
         }
-        let mut runnable = 0;
-        self.live.retain(|&tid, entry| {
-            let is_runnable = entry.update(tid, now, with_switches);
-            runnable += usize::from(is_runnable == Some(true));
-            if is_runnable.is_none() && !entry.comm.is_empty() {
+        self.live.retain(|&thread, entry| {
+            let is_there = entry.update(thread, depth).is_some();
+            self.have_waits |= entry.schedstat.is_some();
+            if is_there && !entry.has_exited {
+                entry.last_seen = now;
+            }
+            if !is_there {
                 self.all_dead = self.all_dead + entry.spent();
-                if self.dead.len() < DEAD_LIMIT {
+                if !entry.comm.is_empty() && self.dead.len() < DEAD_LIMIT {
                     // The polls do not read the switches.
                     let spent = Ledger { voluntary: f64::NAN, involuntary: f64::NAN, ..entry.spent() };
-                    self.dead.push((format!("{}-{tid}", entry.comm), spent));
+                    self.dead.push((entry.label(thread), spent));
                 }
             }
-            is_runnable.is_some()
+            is_there
         });
-        runnable
+        self.live.values().filter(|entry| entry.is_runnable).count()
+    }
+
+    /// Whether the kernel keeps the time that threads wait for a CPU.
+    pub fn have_waits(&self) -> bool {
+        self.have_waits
     }
 
     /// Counts from the last `update` on.
@@ -94,25 +121,21 @@ impl Threads {
     }
 
     pub fn each(&self) -> Vec<(String, Ledger)> {
-        let live = self.live.iter().map(|(tid, entry)| (format!("{}-{tid}", entry.comm), entry.spent()));
+        let live = self.live.iter().map(|(&thread, entry)| (entry.label(thread), entry.spent()));
         self.dead.iter().cloned().chain(live).collect()
     }
 }
 
 /// All but the switches.
-pub fn read(tid: u32, schedstat: Option<Schedstat>) -> Option<(Stat, Ledger)> {
-    let stat = Stat::of_thread(tid)?;
+pub fn read(thread: Thread, schedstat: Option<Schedstat>) -> Option<(Stat, Ledger)> {
+    let stat = Stat::of_thread(thread)?;
     let ticks = Ledger::from(&stat.own);
     Some((stat, schedstat.map_or(ticks, |[ran, runqueue, _]| Ledger { runqueue, ..ticks.with_cpu(ran) })))
 }
 
-pub fn waits_are_kept() -> bool {
-    schedstat(std::process::id()).is_some()
-}
-
 /// A kernel that keeps no such accounts gives zeroes, or no file.
-pub fn schedstat(tid: u32) -> Option<Schedstat> {
-    let text = procfs::thread_file(tid, "schedstat")?;
+pub fn schedstat(thread: Thread) -> Option<Schedstat> {
+    let text = procfs::thread_file(thread, "schedstat")?;
     let mut numbers = text.split_ascii_whitespace().map_while(|word| word.parse().ok());
     Some([numbers.next().filter(|&ran| ran > 0.0)?, numbers.next()?, numbers.next()?])
 }

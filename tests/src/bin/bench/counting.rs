@@ -47,7 +47,9 @@ fn starting() -> Vec<Job> {
         tree("tdstat -l6", 6),
         tree("tdstat -l6, cold cache", 6).before_each(EMPTY_CACHE).target(2.0),
         stat("tdstat -l2, AMD", "-l2 -- true", "-M PipelineL1,PipelineL2 true").on("zen5").catalog(),
-        stat("tdstat -r 100", "-r 100 -e cycles -- true", "-r 100 -e cycles true").on("spr"),
+        stat("tdstat -r 100, less the workload", "-r 100 -e cycles -- true", "-r 100 -e cycles true")
+            .on("spr")
+            .less("true", 100),
         Job::new("tddrill", "tddrill -- spin 0.3").peer("toplev --drilldown spin 0.3").on("spr").catalog(),
     ]
 }
@@ -64,15 +66,18 @@ fn targets() -> Vec<Job> {
     let two_levels = |name: &str, target: &str| {
         stat(name, &format!("-l2 {target}"), &format!("-M {} {target}", levels(2))).on("icx").catalog()
     };
-    let attached = |name: &str, threads: usize, options: &str| {
-        let job = two_levels(name, &format!("-p {{pid}} {options} -- true")).on("spr");
+    let asleep = |job: Job, threads: usize| {
         job.setup(|shell| _ = shell.compile("sleepers", SLEEPERS, &[])).beside(&format!("./sleepers {threads}"))
+    };
+    let attached = |name: &str, threads: usize, options: &str| {
+        asleep(two_levels(name, &format!("-p {{pid}} {options} -- true")).on("spr"), threads)
     };
     vec![
         attached("tdstat -l2 -p", 1, ""),
         attached("tdstat -l2 -p, 100 threads", 100, ""),
         attached("tdstat -l2 -p, 1,000 threads", 1000, ""),
         attached("tdstat -l2 -p --per-thread, 1,000 threads", 1000, "--per-thread"),
+        asleep(stat("tdstat -p, 1,000 threads, this machine", "-p {pid} -- true", "-p {pid} true"), 1000),
         two_levels("tdstat -l2 -C", "-C 0-3 -- true"),
         two_levels("tdstat -l2 -a, 144 CPUs", "-a -- true"),
         two_levels("tdstat -l2 -a --per-core, 144 CPUs", "-a --per-core -- true"),

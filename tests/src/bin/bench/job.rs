@@ -53,6 +53,12 @@ impl Job {
         self
     }
 
+    /// Takes off the time of a workload that every command runs so many times.
+    pub fn less(mut self, workload: &str, times: u32) -> Self {
+        self.race.workload = Some((workload.into(), times));
+        self
+    }
+
     /// Under vpmu.
     pub fn on(self, machine: &str) -> Self {
         Self { machine: Some(machine.into()), ..self }

@@ -19,6 +19,7 @@ pub struct Race {
     pub commands: Vec<String>,
     pub before_each: Option<String>,
     pub beside: Option<String>,
+    pub workload: Option<(String, u32)>,
     pub warm_up: bool,
     pub own_clock: bool,
     pub runs: Option<u32>,
@@ -55,12 +56,16 @@ fn start_beside(line: &str) -> Child {
 impl Race {
     fn medians(&self, beside: u32) -> io::Result<Vec<Timing>> {
         let round = || -> io::Result<Vec<Timing>> {
+            let alone = self.workload.iter().flat_map(|(line, times)| (0..*times).map(|_| time(line)));
+            let alone = alone.collect::<io::Result<Vec<_>>>()?;
             let run = |line: &String| {
                 self.before_each.as_deref().map(time).transpose()?;
                 let mut timing = time(&line.replace("{pid}", &beside.to_string()))?;
                 if self.own_clock {
                     timing.wall_s = fs::read_to_string("elapsed.txt")?.parse().map_err(io::Error::other)?;
                 }
+                timing.wall_s -= alone.iter().map(|alone| alone.wall_s).sum::<f64>();
+                timing.cpu_s -= alone.iter().map(|alone| alone.cpu_s).sum::<f64>();
                 Ok(timing)
             };
             self.commands.iter().map(run).collect()
