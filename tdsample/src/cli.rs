@@ -1,7 +1,7 @@
 //! The command line.
 
 use shared::{
-    event::{Access, Privilege},
+    event::{Access, Privilege, USUAL_FREQUENCY},
     kernel::Period,
     render::{Format, OutputArgs},
     target::TargetArgs,
@@ -90,7 +90,7 @@ pub struct Cli {
 impl Cli {
     /// A vendor's period gives a rare event hardly a sample and a common one too many. A frequency suits both.
     pub fn usual_period(&self) -> Period {
-        Period::Hertz(if matches!(self.call_graph, Some(CallGraph::Dwarf { .. })) { 1000 } else { 4000 })
+        Period::Hertz(if matches!(self.call_graph, Some(CallGraph::Dwarf { .. })) { 1000 } else { USUAL_FREQUENCY })
     }
 
     pub fn period(&self) -> Option<Period> {

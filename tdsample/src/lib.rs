@@ -7,6 +7,7 @@ mod cli;
 mod collect;
 mod decode;
 mod export;
+mod files;
 mod input;
 mod live;
 mod perfdata;
@@ -21,6 +22,7 @@ use collect::{Samples, Wanted};
 use input::Input;
 use perfdata::Header;
 use report::{Names, Report, Sampled, Stacks};
+use select::stack_method;
 use shared::{
     Error, Result,
     error::Kind,
@@ -36,13 +38,11 @@ use symbols::Lookup;
 struct Gathered {
     header: Header,
     samples: Samples,
-    /// After a live run: whether each event measures cycles, whatever its name.
-    cycles: Vec<bool>,
     notes: Vec<Note>,
     run: Run,
 }
 
-pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
+pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     let mut output = host
         .output(Format::SAMPLING, &cli.output, View { all_nodes: cli.verbose })?
         .sparing(cli.import.iter().chain(&cli.target.files()))?;
@@ -59,7 +59,10 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let gathered = match &cli.import {
         Some(_) if format == Format::PerfData => return Err(Error::usage("the recording is a perf.data already")),
         Some(path) => import(path, wanted, host)?,
-        None => record::record(&cli, &input, wanted, host, &mut output)?,
+        None => {
+            cli.call_graph = cli.call_graph.or_else(|| stacks.then(|| stack_method(&cli, &input)));
+            record::record(&cli, &input, wanted, host, &mut output)?
+        }
     };
     let status = gathered.run.exit_code.unwrap_or(0) as u8;
     let lookup = Lookup { debug_folders: &cli.debug_dir, cache: host.folders.cache.as_deref(), thorough: cli.verbose };
@@ -88,16 +91,14 @@ fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
         runs: 1,
         ..Run::default()
     };
-    Ok(Gathered { header, samples, cycles: Vec::new(), notes, run })
+    Ok(Gathered { header, samples, notes, run })
 }
 
 fn present(cli: &Cli, gathered: &Gathered, lookup: Lookup, on_terminal: bool, output: &mut Output) -> Result<()> {
-    let Gathered { header, samples, cycles, notes, .. } = gathered;
+    let Gathered { header, samples, notes, .. } = gathered;
     let mut said = rustc_hash::FxHashSet::default();
     notes.iter().filter(|note| said.insert(&note.message)).try_for_each(|note| output.write(note.clone().into()))?;
-    let mut events: Vec<_> =
-        header.sources.iter().zip(&samples.events).map(|(source, it)| Sampled::new(source, it)).collect();
-    events.iter_mut().zip(cycles).for_each(|(event, is_cycles)| event.is_cycles |= is_cycles);
+    let events = header.sources.iter().zip(&samples.events).map(|(source, it)| Sampled::new(source, it)).collect();
     let report = Report::new(events, samples, Names::resolve(samples, lookup)?);
     let format = output.format();
     let stacks = Stacks::new(samples, &report.names);

@@ -2,7 +2,7 @@
 
 use crate::{
     Gathered,
-    cli::{CallGraph, Cli},
+    cli::Cli,
     collect::{Collector, Origin, Samples, Wanted},
     decode::Raw,
     input::Input,
@@ -29,6 +29,7 @@ use std::{
 
 /// The rounds that may wait while the collector loads a large binary's unwinding tables.
 const BACKLOG: usize = 64;
+const MOST_BACKLOG_BYTES: usize = 1 << 30;
 
 pub fn record(cli: &Cli, input: &Input, wanted: Wanted, host: &mut Host, output: &mut Output) -> Result<Gathered> {
     let catalog = Catalog::open(&host.root, &host.folders, &MachineArgs::default())?;
@@ -41,23 +42,20 @@ pub fn record(cli: &Cli, input: &Input, wanted: Wanted, host: &mut Host, output:
     let selection = select(cli, input, &resolver, &mut notes)?;
     let plumbing = Plumbing { stdout_to_stderr: output.owns_stdout(), stdin_taken: !input.lines.is_empty() };
     let mut target = Target::prepare(&cli.target, &catalog.machine, plumbing)?;
-    let call_graph = cli.call_graph.or(wanted.stacks.then_some(CallGraph::FramePointers));
     let kernel = &*host.kernel;
-    let job = Job { kernel, resolver: &resolver, selection: &selection, args: &cli.target, call_graph };
+    let job = Job { kernel, resolver: &resolver, selection: &selection, args: &cli.target, call_graph: cli.call_graph };
     let mut sampler = Sampler::open(&job, &target)?;
 
     notes.retain(|note| note.code != "not-precise" || is_about_any(note, sampler.events()));
-    notes.extend(target.notes.drain(..).chain(sampler.notes.drain(..)));
-    let is_cycles = |event: &Event| selection.cycles.iter().any(|cycles| cycles.identity() == event.identity());
-    let (cycles, header) = (sampler.events().map(is_cycles).collect(), sampler.header.clone());
+    notes.append(&mut target.notes);
     let mut progress = Progress::new(host.stderr_is_terminal);
     let samples = match output.format() {
-        Format::PerfData => save(sampler, &mut target, &mut progress, output)?,
-        _ => collect(sampler, &mut target, &mut progress, wanted, None)?,
+        Format::PerfData => save(&mut sampler, &mut target, &mut progress, output)?,
+        _ => collect(&mut sampler, &mut target, &mut progress, wanted, None)?,
     };
-    notes.extend(target.late_notes());
+    notes.extend(sampler.notes.into_iter().chain(target.late_notes()));
     let run = finish(target, shared::run::describe("tdsample", &catalog, &cli.target));
-    Ok(Gathered { header, samples, cycles, notes, run })
+    Ok(Gathered { header: sampler.header, samples, notes, run })
 }
 
 /// An event that did not open needs no word on its precision.
@@ -67,14 +65,16 @@ fn is_about_any<'a>(note: &Note, mut events: impl Iterator<Item = &'a Event>) ->
 
 /// Another thread counts and writes, so that this one is always ready to empty the rings.
 fn collect(
-    sampler: Sampler,
+    sampler: &mut Sampler,
     target: &mut Target,
     progress: &mut Progress,
     wanted: Wanted,
     mut copy: Option<&mut Writer>,
 ) -> Result<Samples> {
-    let (mut collector, for_perf) = (Collector::new(&sampler.header, wanted, Origin::live()), copy.is_some());
-    let (sender, rounds) = mpsc::sync_channel::<Vec<u8>>(BACKLOG);
+    let (mut collector, for_perf) =
+        (Collector::new(&sampler.header.sources, &sampler.header.arch, wanted, Origin::live()), copy.is_some());
+    let backlog = BACKLOG.min(MOST_BACKLOG_BYTES / sampler.largest_round().max(1));
+    let (sender, rounds) = mpsc::sync_channel::<Vec<u8>>(backlog);
     let count = move || {
         for round in rounds {
             copy.as_mut().map(|copy| copy.round(&round)).transpose().map_err(cannot_save)?;
@@ -93,7 +93,7 @@ fn collect(
 }
 
 /// The format needs a file that can seek, so any other output gets a copy at the end.
-fn save(sampler: Sampler, target: &mut Target, progress: &mut Progress, output: &mut Output) -> Result<Samples> {
+fn save(sampler: &mut Sampler, target: &mut Target, progress: &mut Progress, output: &mut Output) -> Result<Samples> {
     let own = output.file().filter(|file| file.metadata().is_ok_and(|about| about.is_file() && about.len() == 0));
     let is_copied = own.is_none();
     let mut file: File = own.map_or_else(tempfile::tempfile, |file| file.try_clone()).map_err(cannot_save)?;

@@ -1,13 +1,19 @@
 //! Options and input into the events to sample.
 
-use crate::{cli::Cli, input::Input};
+use crate::{
+    cli::{CallGraph, Cli},
+    decode::is_helper,
+    input::Input,
+    symbols::has_frame_pointers,
+};
 use shared::{
     Error, Result,
     catalog::SOFTWARE,
-    event::{Access, Event, Purpose, Request, Resolver},
+    event::{Access, Event, Purpose, Request, Resolver, USUAL_FREQUENCY},
     kernel::Period,
     record::{Note, Record, Verdict},
 };
+use std::path::PathBuf;
 
 /// For an event that has to be open, but whose samples mean nothing.
 const NEVER: Period = Period::Events(1 << 46);
@@ -61,9 +67,18 @@ pub fn select(cli: &Cli, input: &Input, resolver: &Resolver, notes: &mut Vec<Not
     Ok(Selection { requests, clock_will_do, cycles: cycles_events, memory })
 }
 
-/// Whether the event is open only to carry records, or so that another can be sampled.
-pub fn is_helper(event: &str) -> bool {
-    event.split(['/', ':', ',', '.']).any(|word| ["dummy", "mem-loads-aux"].contains(&word))
+/// Where a format needs stacks and no option names a method, it is the one that suits the program.
+/// Copies of the stack would overflow the rings of whole CPUs, and at a high or unknown rate.
+pub fn stack_method(cli: &Cli, input: &Input) -> CallGraph {
+    let target = &cli.target;
+    let is_wide = target.all_cpus || target.cpu.is_some() || !target.cgroup.is_empty();
+    let is_fast = cli.count.is_some() || cli.freq > Some(USUAL_FREQUENCY) || !input.selections().is_empty();
+    let running = target.pid.iter().chain(&target.tid).map(|task| PathBuf::from(format!("/proc/{task}/exe")));
+    let program = running.chain(target.files()).find(|path| path.is_file());
+    match cli.stacks || is_wide || is_fast || program.is_none_or(|program| has_frame_pointers(&program)) {
+        true => CallGraph::FramePointers,
+        false => CallGraph::Dwarf { bytes: None },
+    }
 }
 
 /// Whether an event is one of those of `--mem`, however it was spelled.

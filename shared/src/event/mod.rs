@@ -13,6 +13,7 @@ pub mod syntax;
 
 pub use generic::{Generic, HARDWARE_EVENTS, cache_events, generic_events, is_unmapped};
 pub use records::metric_names;
+pub use sampling::USUAL_FREQUENCY;
 pub use spell::perf_group;
 
 use crate::{

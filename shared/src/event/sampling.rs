@@ -13,7 +13,7 @@ use crate::{
 const USUAL_LEVEL: u8 = 2;
 
 /// Samples a second for an event that has no period of the vendor's.
-const USUAL_FREQUENCY: u64 = 4000;
+pub const USUAL_FREQUENCY: u64 = 4000;
 
 /// A PMU that states a least interval takes no frequency. Its period is this many of those.
 const USUAL_INTERVALS: u64 = 4;

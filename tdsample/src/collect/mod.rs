@@ -3,21 +3,20 @@
 mod memory;
 mod modules;
 mod order;
+mod origin;
 mod spaces;
 mod tree;
 mod unwind;
 mod walk;
 
 pub use memory::{Accesses, Cost, Line, Lines};
-pub use modules::{ModuleId, Modules, Origin};
+pub use modules::{ModuleId, Modules};
+pub use origin::Origin;
 pub use spaces::{SiteId, Spaces};
 pub use tree::{NodeId, Tree};
 pub use unwind::registers_for_unwinding;
 
-use crate::{
-    decode::{Decoder, Raw, Record, Sample},
-    perfdata::Header,
-};
+use crate::decode::{Decoder, Raw, Record, Sample, Source};
 use memory::DataSource;
 use order::Queue;
 use rustc_hash::FxHashMap;
@@ -101,9 +100,9 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn new(header: &Header, wanted: Wanted, origin: Origin) -> Self {
+    pub fn new(sources: &[Source], arch: &str, wanted: Wanted, origin: Origin) -> Self {
         let samples = Samples {
-            events: header.sources.iter().map(|_| EventSamples::default()).collect(),
+            events: sources.iter().map(|_| EventSamples::default()).collect(),
             spaces: Spaces::new(Modules::new(origin)),
             tree: Tree::default(),
             lines: Lines::default(),
@@ -113,7 +112,7 @@ impl Collector {
             damaged: 0,
             cut_stacks: 0,
         };
-        let (decoder, walk) = (Decoder::new(&header.sources), Walk::new(&header.arch));
+        let (decoder, walk) = (Decoder::new(sources), Walk::new(arch));
         Self {
             queue: Queue::default(),
             shortened: Vec::new(),

@@ -1,71 +1,18 @@
 //! The files and other homes of code that a recording has mapped.
 
+use super::Origin;
 use crate::{
     decode::Map,
-    perfdata::Header,
-    symbols::{Binary, Code, KernelCode, Root},
+    symbols::{Binary, Code, KERNEL_NAME, KernelCode, Root},
 };
 use rustc_hash::FxHashMap;
 use std::{
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
 };
 
 /// An index into `Modules::all`.
 pub type ModuleId = u32;
-
-const KERNEL_NAME: &str = "[kernel.kallsyms]";
-/// perf's clock is not steered as the monotonic one is, and may lag it by one part in this many.
-const CLOCK_DRIFT: u64 = 10_000;
-
-/// Where and when samples were taken.
-#[derive(Debug, Clone, Copy)]
-pub enum Origin {
-    /// Here and now. `boot` is the wall time at which the records' clock read 0.
-    Live { boot: SystemTime, started: SystemTime },
-    File {
-        written: SystemTime,
-        same_host: bool,
-        /// It names its host, as a recorder's file does, so its times are those of a real clock.
-        has_clock: bool,
-    },
-}
-
-impl Origin {
-    pub fn live() -> Self {
-        Self::Live { boot: boot(), started: SystemTime::now() }
-    }
-
-    pub fn file(header: &Header, written: SystemTime) -> Self {
-        let here = rustix::system::uname();
-        // A file that was cut off does not say.
-        let fits = |said: &str, ours: &std::ffi::CStr| said.is_empty() || said.as_bytes() == ours.to_bytes();
-        Self::File {
-            written,
-            same_host: fits(&header.hostname, here.nodename()) && fits(&header.os_release, here.release()),
-            has_clock: !header.hostname.is_empty(),
-        }
-    }
-
-    fn is_here(self) -> bool {
-        matches!(self, Self::Live { .. } | Self::File { same_host: true, .. })
-    }
-
-    /// A file that has changed after this is not the one that a record of this time means.
-    fn not_after(self, time: u64) -> SystemTime {
-        match self {
-            Self::Live { boot, started } => started.max(boot + Duration::from_nanos(time)),
-            Self::File { written, .. } => written,
-        }
-    }
-}
-
-/// The wall time at which the monotonic clock read 0.
-fn boot() -> SystemTime {
-    let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    SystemTime::now() - Duration::try_from(uptime).unwrap_or_default()
-}
 
 pub struct Modules {
     pub all: Vec<Code>,
@@ -125,21 +72,16 @@ impl Modules {
             self.all.push(Code::Binary(Binary::new(path, build_id, map.inode, not_after, self.origin.is_here())));
         }
         if let Code::Binary(binary) = &mut self.all[*known as usize] {
-            binary.seen_in(pid);
+            binary.seen_in(pid, map.start..map.start.saturating_add(map.length));
         }
         Some(*known)
     }
 
-    /// A copy or a stream is newer than its recording, so the time of the last sample dates the binaries too.
-    /// After another boot, that date is only later than the true one.
-    pub fn end_at(&mut self, time: u64) {
-        if let (Origin::File { has_clock: true, .. }, 1..) = (self.origin, time) {
-            let drift = Duration::from_nanos(time / CLOCK_DRIFT);
-            let end = boot() + Duration::from_nanos(time) + drift;
-            for code in &mut self.all {
-                if let Code::Binary(binary) = code {
-                    binary.sampled_before(end);
-                }
+    pub fn end_at(&mut self, last_sample: u64) {
+        let Some(end) = self.origin.end(last_sample) else { return };
+        for code in &mut self.all {
+            if let Code::Binary(binary) = code {
+                binary.sampled_before(end);
             }
         }
     }

@@ -38,29 +38,33 @@ impl Walk {
         let spaces = &mut samples.spaces;
         self.frames.clear();
         self.frames.push(leaf);
-        self.follow_chain(sample, spaces);
+        let mut is_cut = self.follow_chain(sample, spaces);
         let calls = sample.calls.iter().step_by(3);
         self.frames.extend(calls.map(|call| spaces.in_process(sample.pid, call)));
         if let Some(unwinder) = self.unwinder.as_mut().filter(|_| !sample.stack.is_empty()) {
             let known = self.frames.len();
-            samples.cut_stacks += u64::from(unwinder.unwind(sample, spaces, &mut self.frames));
+            is_cut = unwinder.unwind(sample, spaces, &mut self.frames);
             if sample.mode == misc::USER && self.frames.len() > known {
                 self.frames.remove(known);
             }
         }
+        samples.cut_stacks += u64::from(is_cut);
         self.intern(&mut samples.tree)
     }
 
     /// The first address of a context is where it was interrupted. In the sample's own context, the leaf is that.
-    fn follow_chain(&mut self, sample: &Sample, spaces: &mut Spaces) {
+    /// Gives whether the chain ended at the kernel's limit.
+    fn follow_chain(&mut self, sample: &Sample, spaces: &mut Spaces) -> bool {
         let own = if sample.mode == misc::KERNEL { KERNEL_CONTEXT } else { USER_CONTEXT };
         let (mut context, mut first) = (own, true);
+        let mut depth = 0;
         let user_part_is_better_known = !sample.stack.is_empty() || sample.calls.get(0).is_some();
         for entry in sample.chain.iter() {
             if entry >= FIRST_CONTEXT {
                 (context, first) = (entry, true);
                 continue;
             }
+            depth += 1;
             let interrupted = std::mem::take(&mut first);
             // A return address belongs to the line after the call, or even to the next function.
             let address = if interrupted { entry } else { entry.wrapping_sub(1) };
@@ -73,9 +77,10 @@ impl Walk {
                 _ => continue,
             };
             // Code without frame pointers leads the kernel's walk into data.
-            let Some(site) = site else { break };
+            let Some(site) = site else { return false };
             self.frames.push(site);
         }
+        depth == sample.chain_limit
     }
 
     fn intern(&mut self, tree: &mut Tree) -> NodeId {

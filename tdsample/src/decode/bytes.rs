@@ -65,3 +65,7 @@ impl<'a> Words<'a> {
         self.0.iter().copied().map(u64::from_le_bytes)
     }
 }
+
+pub fn bytes_of(words: &[u64]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}

@@ -35,6 +35,11 @@ const BRANCH_CALL_STACK: u64 = 1 << 11;
 const BRANCH_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
 
+/// The registers are those of a 64-bit process.
+const ABI_64: u64 = 2;
+/// Of `kernel.perf_event_max_stack`, which holds where an attr names no depth.
+const USUAL_CHAIN_LIMIT: u16 = 127;
+
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Layout {
     type_id: u32,
@@ -47,6 +52,7 @@ pub struct Layout {
     read_format: u64,
     branch_type: u64,
     user_registers: u64,
+    chain_limit: u16,
     /// Records other than samples end with the sample's task, time and id.
     has_trailer: bool,
 }
@@ -63,6 +69,8 @@ pub struct Sample<'a> {
     pub period: u64,
     pub counts: GroupCounts<'a>,
     pub chain: Words<'a>,
+    /// The kernel ends a chain at this many addresses.
+    pub chain_limit: u16,
     /// From a branch stack that records calls: source, target and flags of each, the innermost first.
     pub calls: Words<'a>,
     pub registers: Registers<'a>,
@@ -127,6 +135,7 @@ impl Layout {
             has_trailer: flags >> 18 & 1 == 1,
             branch_type: word(72),
             user_registers: word(80),
+            chain_limit: Some((word(104) >> 32) as u16).filter(|&limit| limit > 0).unwrap_or(USUAL_CHAIN_LIMIT),
         }
     }
 
@@ -189,7 +198,7 @@ impl Layout {
     }
 
     pub(super) fn sample<'a>(&self, event: usize, mode: u16, mut body: Bytes<'a>) -> Option<Sample<'a>> {
-        let mut sample = Sample { event, mode, ..Sample::default() };
+        let mut sample = Sample { event, mode, chain_limit: self.chain_limit, ..Sample::default() };
         body.take(self.bytes_of(IDENTIFIER))?;
         sample.ip = body.u64_if(self.has(IP))?;
         let task = body.u64_if(self.has(TID))?;
@@ -210,9 +219,10 @@ impl Layout {
         if self.has(BRANCH_STACK) {
             sample.calls = self.calls(&mut body)?;
         }
-        if body.u64_if(self.has(REGS_USER))? != 0 {
-            let mask = self.user_registers;
-            sample.registers = Registers { mask, values: body.words(mask.count_ones().into())? };
+        let abi = body.u64_if(self.has(REGS_USER))?;
+        if abi != 0 {
+            let values = body.words(self.user_registers.count_ones().into())?;
+            sample.registers = Registers { mask: if abi == ABI_64 { self.user_registers } else { 0 }, values };
         }
         let stack_start = body.0.len();
         let room = body.u64_if(self.has(STACK_USER))?;

@@ -2,9 +2,11 @@
 
 mod bytes;
 mod layout;
+mod source;
 
-pub use bytes::{Bytes, Words};
+pub use bytes::{Bytes, Words, bytes_of};
 pub use layout::{Layout, Registers, Sample, field};
+pub use source::{Source, is_helper};
 
 use rustc_hash::FxHashMap;
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
@@ -30,17 +32,8 @@ pub mod misc {
     /// A mapping that is not code; a name that exec gave; a fork that was made up for a running process.
     pub(super) const SPECIAL: u16 = 1 << 13;
     pub const BUILD_ID: u16 = 1 << 14;
-}
-
-/// An event whose records are in a stream.
-#[derive(Debug, Clone, Default)]
-pub struct Source {
-    pub name: String,
-    pub pmu: String,
-    /// The whole `perf_event_attr`.
-    pub attr: Vec<u8>,
-    /// One for each CPU and thread that it was opened on.
-    pub ids: Vec<u64>,
+    /// The samples were not lost, but dropped by a filter that the user gave perf.
+    pub(super) const FILTERED: u16 = 1 << 15;
 }
 
 /// A record that is framed, but not decoded.
@@ -55,6 +48,10 @@ pub struct Raw<'a> {
 
 impl<'a> Raw<'a> {
     pub const HEADER: usize = 8;
+
+    pub fn header(kind: u32, misc: u16, size: u16) -> [u8; Raw::HEADER] {
+        (u64::from(kind) | u64::from(misc) << 32 | u64::from(size) << 48).to_le_bytes()
+    }
 
     /// The size that a header claims.
     pub fn size(bytes: &[u8]) -> Option<usize> {
@@ -188,7 +185,7 @@ impl Decoder {
                 }
             }
             kind::LOST => Record::RingFull { event: self.event_of(body.u64()?).unwrap_or(event), count: body.u64()? },
-            kind::LOST_SAMPLES => Record::Lost { event, count: body.u64()? },
+            kind::LOST_SAMPLES if raw.misc & misc::FILTERED == 0 => Record::Lost { event, count: body.u64()? },
             kind::THROTTLE => Record::Throttled { event: self.event_of(body.u64_at(8)?).unwrap_or(event) },
             _ => Record::Other,
         })

@@ -1,8 +1,8 @@
 //! The records that the kernel does not write: what was there before sampling began, and what was lost at its end.
 
 use crate::{
-    decode::{Raw, kind, misc},
-    symbols::{kernel_address, running_build_id},
+    decode::{Raw, bytes_of, kind, misc},
+    symbols::{ANCHOR, KERNEL_NAME, kernel_address, running_build_id},
 };
 use std::fs;
 
@@ -17,10 +17,10 @@ impl MadeUp {
 
     /// Lets a reader find the kernel's symbols, also after another boot.
     pub fn kernel(&mut self) {
-        let (Some(start), mut id) = (kernel_address("_text"), running_build_id().unwrap_or_default()) else { return };
+        let (Some(start), mut id) = (kernel_address(ANCHOR), running_build_id().unwrap_or_default()) else { return };
         let size = id.len().min(20) as u8;
         id.resize(20, 0);
-        let rest = [&[size, 0, 0, 0][..], &id, &[0; 8], b"[kernel.kallsyms]_text\0"].concat();
+        let rest = [&[size, 0, 0, 0][..], &id, &[0; 8], KERNEL_NAME.as_bytes(), ANCHOR.as_bytes(), b"\0"].concat();
         let flags = misc::KERNEL | if size > 0 { misc::BUILD_ID } else { 0 };
         self.add(kind::MMAP2, flags, &[pair(u32::MAX, 0), start, !start, start], &rest, 0);
     }
@@ -62,12 +62,11 @@ impl MadeUp {
     }
 
     fn add(&mut self, kind: u32, misc: u16, fields: &[u64], rest: &[u8], id: u64) {
-        let mut body: Vec<_> =
-            fields.iter().flat_map(|field| field.to_le_bytes()).chain(rest.iter().copied()).collect();
+        let mut body = [&bytes_of(fields), rest].concat();
         body.resize(body.len().next_multiple_of(8) + 16, 0);
         body.extend(id.to_le_bytes());
         if let Ok(size) = u16::try_from(Raw::HEADER + body.len()) {
-            self.0.extend([&kind.to_le_bytes()[..], &misc.to_le_bytes(), &size.to_le_bytes(), &body].concat());
+            self.0.extend(Raw::header(kind, misc, size).into_iter().chain(body));
         }
     }
 }

@@ -12,10 +12,11 @@ use made_up::MadeUp;
 use open::{Opened, Opener};
 use places::Places;
 use rings::Rings;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use shared::{
     Error, Result,
     event::{Event, Resolver},
-    kernel::{Group, Kernel, Period, Recording},
+    kernel::{Kernel, Period, Recording},
     record::Note,
     render::Progress,
     target::{Subject, Target, TargetArgs, Thread, Wake, raise_descriptor_limit},
@@ -86,11 +87,17 @@ pub struct Sampler {
     rings: Rings,
     opened: Vec<Opened>,
     side_band: Opened,
-    _ring_owners: Vec<(u32, Box<dyn Group>)>,
+    /// The kernel can be asked how many records were lost.
+    counts_lost: bool,
 }
 
 impl Sampler {
     pub fn open(job: &Job, target: &Target) -> Result<Self> {
+        // The rings are locked memory, and each sampled binary stays open. The held command keeps its own limits.
+        for resource in [Resource::Memlock, Resource::Nofile] {
+            let maximum = getrlimit(resource).maximum;
+            let _ = setrlimit(resource, Rlimit { current: maximum, maximum });
+        }
         let (mut sampler, note) = target.attach(|threads| Self::open_on(job, &target.subject, threads))?;
         sampler.notes.extend(note);
         Ok(sampler)
@@ -102,17 +109,12 @@ impl Sampler {
         raise_descriptor_limit(places.descriptors(&job.selection.requests) as u64)?;
         let mut opener = Opener { kernel: job.kernel, places, recording: job.recording()?, notes: Vec::new() };
         let mut side_band = opener.side_band()?;
+        let rings = Rings::open(job.kernel, machine, job.ring_bytes(), &mut opener.notes)?;
         let mut opened = opener.all(job.selection, job.resolver)?;
-        let mut owners =
-            if matches!(subject, Subject::Tasks) { Rings::owners(job.kernel, machine)? } else { Vec::new() };
-        let mut rings =
-            Rings::map(if owners.is_empty() { &mut side_band.groups } else { &mut owners }, job.ring_bytes())?;
-        let guests = opened.iter_mut().chain((!owners.is_empty()).then_some(&mut side_band));
-        guests.into_iter().try_for_each(|opened| rings.connect(opened))?;
-        let sources = opened.iter().chain([&side_band]).flat_map(Opened::sources).collect();
-        opener.notes.append(&mut rings.notes);
-        let header = Header::here(sources, machine);
-        Ok(Self { header, notes: opener.notes, rings, opened, side_band, _ring_owners: owners })
+        opened.iter_mut().chain([&mut side_band]).try_for_each(|opened| rings.connect(opened))?;
+        let sources = opened.iter().chain([&side_band]).flat_map(|it| it.sources(&job.selection.cycles)).collect();
+        let (header, counts_lost) = (Header::here(sources, machine), opener.recording.count_lost);
+        Ok(Self { header, notes: opener.notes, rings, opened, side_band, counts_lost })
     }
 
     /// In the order of the header's sources, of which the last is not among them.
@@ -120,9 +122,13 @@ impl Sampler {
         self.opened.iter().flat_map(|opened| &opened.events)
     }
 
+    pub fn largest_round(&self) -> usize {
+        self.rings.total_bytes()
+    }
+
     /// Hands `sink` each round of records until the target ends. With `for_perf`, the kernel is described too.
     pub fn run(
-        mut self,
+        &mut self,
         target: &mut Target,
         for_perf: bool,
         progress: &mut Progress,
@@ -151,6 +157,11 @@ impl Sampler {
         }
         switch(&mut self.opened, false)?;
         sink(self.rings.drain())?;
+        if !self.counts_lost && self.rings.may_hide_losses() {
+            let message =
+                "A buffer was full at the end, so samples were lost. Linux before 6.0 does not tell how many.";
+            self.notes.push(Note::new("samples-lost", message).with_fix("Sample less often with -F or -c."));
+        }
         sink(self.losses().0)
     }
 

@@ -34,8 +34,13 @@ pub struct Opened {
 }
 
 impl Opened {
-    pub fn sources(&self) -> Vec<Source> {
-        let source = |event: &Event| Source { name: event.name.clone(), pmu: event.pmu.clone(), ..Source::default() };
+    pub fn sources(&self, cycles: &[Event]) -> Vec<Source> {
+        let source = |event: &Event| Source {
+            name: event.name.clone(),
+            pmu: event.pmu.clone(),
+            is_known_as_cycles: cycles.iter().any(|cycles| cycles.identity() == event.identity()),
+            ..Source::default()
+        };
         let mut sources: Vec<_> = self.events.iter().map(source).collect();
         for (_, group) in &self.groups {
             for (source, member) in sources.iter_mut().zip(group.members()) {

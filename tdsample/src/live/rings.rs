@@ -1,50 +1,54 @@
 //! One ring for each CPU, shared by all events on it.
 
 use super::open::{DUMMY, Opened};
+use crate::decode::Raw;
 use shared::{
     Error, Result,
     kernel::{Group, Kernel, Options, Place, Recording, Ring, explain},
     machine::Machine,
     record::Note,
 };
-use std::{collections::BTreeMap, io, os::fd::BorrowedFd};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    os::fd::BorrowedFd,
+};
 
 /// What the kernel lets each user lock for each CPU, unless that was changed.
 pub const USUAL_BYTES: usize = 512 << 10;
 const LEAST_BYTES: usize = 4 << 10;
+const MORE_MEMORY: &str = "Raise `ulimit -Hl` or kernel.perf_event_mlock_kb, or stop other profilers of this user.";
 
 pub struct Rings {
     rings: BTreeMap<u32, Box<dyn Ring>>,
-    pub notes: Vec<Note>,
+    /// Of each ring.
+    bytes: usize,
+    /// The CPUs whose last records filled their ring.
+    full: BTreeSet<u32>,
+    /// Events of our own. That of a task that has exited, or has run a set-uid program, is always readable.
+    _owners: Vec<Box<dyn Group>>,
 }
 
 impl Rings {
-    /// The rings of running threads belong to events of our own: that of a thread that has exited is always readable.
-    pub fn owners(kernel: &dyn Kernel, machine: &Machine) -> Result<Vec<(u32, Box<dyn Group>)>> {
+    /// The size is halved until the limit on locked memory allows it.
+    pub fn open(kernel: &dyn Kernel, machine: &Machine, wanted: usize, notes: &mut Vec<Note>) -> Result<Self> {
         let options = Options { recording: Some(Recording::default()), ..Options::default() };
         let open = |&cpu: &u32| {
             let place = Place::Task { tid: 0, cpu: Some(cpu), inherit: false };
-            let group = kernel.open(&[DUMMY], place, &options);
-            Ok((cpu, group.map_err(|refusal| explain(&refusal.error, &DUMMY, place, machine.paranoid))?))
+            kernel.open(&[DUMMY], place, &options).map_err(|it| explain(&it.error, &DUMMY, place, machine.paranoid))
         };
-        machine.online.iter().map(open).collect()
-    }
-
-    /// `owners` has a group for each CPU. The size is halved until the limit on locked memory allows it.
-    pub fn map(owners: &mut [(u32, Box<dyn Group>)], wanted: usize) -> Result<Self> {
-        const FIX: &str = "Raise `ulimit -l` or kernel.perf_event_mlock_kb, or stop other profilers of this user.";
-        let mut bytes = wanted;
+        let (mut owners, mut bytes) = (machine.online.iter().map(open).collect::<Result<Vec<_>>>()?, wanted);
         let rings = loop {
-            match owners.iter_mut().map(|(cpu, group)| Ok((*cpu, group.map(bytes)?))).collect::<io::Result<_>>() {
+            let mapped = machine.online.iter().zip(&mut owners).map(|(&cpu, group)| Ok((cpu, group.map(bytes)?)));
+            match mapped.collect::<io::Result<_>>() {
                 Ok(rings) => break rings,
                 Err(error) if !matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => {
                     return Err(failed(error));
                 }
                 Err(_) if bytes > LEAST_BYTES => bytes /= 2,
                 Err(_) => {
-                    return Err(
-                        Error::unmeasurable("the limit on locked memory leaves no room for samples").with_fix(FIX)
-                    );
+                    let message = "the limit on locked memory leaves no room for samples";
+                    return Err(Error::unmeasurable(message).with_fix(MORE_MEMORY));
                 }
             }
         };
@@ -52,10 +56,17 @@ impl Rings {
             "The limit on locked memory allows only {} KiB of samples for each CPU, so some may be lost.",
             bytes >> 10
         );
-        Ok(Self {
-            rings,
-            notes: Vec::from_iter((bytes < wanted).then(|| Note::new("small-ring", message).with_fix(FIX))),
-        })
+        notes.extend((bytes < wanted).then(|| Note::new("small-ring", message).with_fix(MORE_MEMORY)));
+        Ok(Self { rings, bytes, full: BTreeSet::new(), _owners: owners })
+    }
+
+    pub fn total_bytes(&self) -> usize {
+        self.bytes * self.rings.len()
+    }
+
+    /// The kernel tells of a loss only with the next record that fits, and none has come.
+    pub fn may_hide_losses(&self) -> bool {
+        !self.full.is_empty()
     }
 
     pub fn connect(&self, opened: &mut Opened) -> Result<()> {
@@ -70,7 +81,16 @@ impl Rings {
     /// One round: all that the rings hold now.
     pub fn drain(&mut self) -> Vec<u8> {
         let mut records = Vec::new();
-        self.rings.values_mut().for_each(|ring| ring.drain(&mut records));
+        for (&cpu, ring) in &mut self.rings {
+            let start = records.len();
+            ring.drain(&mut records);
+            let room = self.bytes.saturating_sub(records.len() - start);
+            match Raw::all(&records[start..]).map(|raw| raw.whole.len()).max() {
+                Some(largest) if room <= largest => _ = self.full.insert(cpu),
+                Some(_) => _ = self.full.remove(&cpu),
+                None => {}
+            }
+        }
         records
     }
 }

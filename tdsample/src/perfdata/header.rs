@@ -3,7 +3,10 @@
 use super::{feature, kind};
 use crate::decode::{Bytes, Layout, Raw, Source};
 use shared::{kernel::pmu_type, machine::Machine};
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::{collections::VecDeque, ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
+
+/// How the core PMUs are called that serve raw and generic events under a type of their own.
+const CORE_PREFIXES: [&str; 2] = ["armv", "apple_"];
 
 #[derive(Debug, Clone, Default)]
 pub struct Header {
@@ -17,7 +20,7 @@ pub struct Header {
     pub(super) cpus: [usize; 2],
     pub(super) pmu_names: Vec<(u32, String)>,
     /// Those that the collector has not been given yet.
-    pub(super) build_ids: Vec<(PathBuf, Vec<u8>)>,
+    pub(super) build_ids: VecDeque<(PathBuf, Vec<u8>)>,
 }
 
 impl Header {
@@ -88,15 +91,16 @@ impl Header {
         let mut body = raw.body;
         let (_pid, id) = (body.u32()?, body.take(24)?);
         let size = if raw.misc & HAS_SIZE != 0 { id[20].min(20) } else { 20 };
-        self.build_ids.push((OsStr::from_bytes(body.c_string()).into(), id[..size.into()].into()));
+        self.build_ids.push_back((OsStr::from_bytes(body.c_string()).into(), id[..size.into()].into()));
         Some(())
     }
 
     /// Gives each event its PMU, and a name if the file lost it.
     pub(super) fn complete(&mut self) {
         let named = |type_id| self.pmu_names.iter().find(|(id, _)| *id == type_id).map(|(_, name)| name.as_str());
-        let arm_core = self.pmu_names.iter().map(|(_, name)| name.as_str()).find(|name| name.starts_with("armv"));
-        let core = named(pmu_type::RAW).or(arm_core).unwrap_or("cpu");
+        let mut names = self.pmu_names.iter().map(|(_, name)| name.as_str());
+        let by_name = names.find(|name| CORE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)));
+        let core = named(pmu_type::RAW).or(by_name).unwrap_or("cpu");
         for source in &mut self.sources {
             let layout = Layout::of(&source.attr);
             source.pmu = match layout.pmu_type() {

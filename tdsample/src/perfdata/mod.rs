@@ -2,6 +2,7 @@
 
 mod header;
 mod read;
+mod sections;
 mod stream;
 mod write;
 
@@ -12,6 +13,7 @@ pub use write::Writer;
 const MAGIC: &[u8; 8] = b"PERFILE2";
 const FILE_HEADER_BYTES: u64 = 104;
 const PIPE_HEADER_BYTES: u64 = 16;
+const MOST_EVENTS: u64 = 4096;
 
 /// The records that perf itself writes.
 mod kind {

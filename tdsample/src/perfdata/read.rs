@@ -1,25 +1,21 @@
 //! A perf.data, in its file, pipe or compressed form, into a collector.
 
 use super::{
-    FILE_HEADER_BYTES, Header, MAGIC, PIPE_HEADER_BYTES, feature, kind,
-    stream::{Unpacker, Window},
+    FILE_HEADER_BYTES, Header, MAGIC, MOST_EVENTS, PIPE_HEADER_BYTES, feature, kind,
+    sections::Sections,
+    stream::{Buffered, Mapped, Records, Supply, Unpacker},
 };
 use crate::{
     collect::{Collector, Origin, Samples, Wanted},
-    decode::{Bytes, Raw, Source},
+    decode::{Bytes, Raw},
 };
 use shared::{Error, Result, record::Note, render::Progress};
 use std::{
     fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
-    os::unix::fs::FileExt,
+    io::{self, Read, Write},
     path::Path,
     time::SystemTime,
 };
-
-const MOST_EVENTS: u64 = 4096;
-/// For all that describes a recording, together.
-const MOST_HEADER_BYTES: u64 = 256 << 20;
 
 pub struct Imported {
     pub header: Header,
@@ -39,18 +35,18 @@ pub fn import(path: &Path, wanted: Wanted, progress: &mut Progress) -> Result<Im
         }
         let import = Import::new(wanted, about.modified().map_err(unreadable)?, progress);
         match read_start(&mut file)? {
-            PIPE_HEADER_BYTES => import.pipe(&mut file),
+            PIPE_HEADER_BYTES => import.pipe(Mapped::new(&file, PIPE_HEADER_BYTES..about.len())),
             _ => import.file(&file),
         }
     };
     read().map_err(|error| error.at(path.display()))
 }
 
-pub fn import_stream(mut input: &mut dyn Read, wanted: Wanted, progress: &mut Progress) -> Result<Imported> {
+pub fn import_stream(input: &mut dyn Read, wanted: Wanted, progress: &mut Progress) -> Result<Imported> {
     let import = Import::new(wanted, SystemTime::now(), progress);
     let size = read_start(input)?;
     if size == PIPE_HEADER_BYTES {
-        return import.pipe(&mut input);
+        return import.pipe(Buffered::new(input));
     }
     // The file form keeps its events' names at its end.
     let mut spool = || {
@@ -98,14 +94,14 @@ impl<'a> Import<'a> {
         }
     }
 
-    fn pipe(mut self, input: &mut impl Read) -> Result<Imported> {
+    fn pipe(mut self, input: impl Supply) -> Result<Imported> {
         let whole = self.records(input, PIPE_HEADER_BYTES, None)?;
         self.finish(whole)
     }
 
-    fn file(mut self, mut file: &File) -> Result<Imported> {
+    fn file(mut self, file: &File) -> Result<Imported> {
         let length = file.metadata().map_err(unreadable)?.len();
-        let mut sections = Sections { file, length, allowance: MOST_HEADER_BYTES };
+        let mut sections = Sections::new(file, length);
         let head = sections.read(0, FILE_HEADER_BYTES).ok_or_else(|| damaged("its header is cut off"))?;
         let word = |index: u64| Bytes(&head).u64_at(8 * index).unwrap_or(0);
         let (start, size, features) = (word(5), word(6), word(9));
@@ -118,19 +114,18 @@ impl<'a> Import<'a> {
         let end = start.checked_add(size).filter(|&end| size > 0 && end <= length);
         let described = end.and_then(|end| sections.describe(end, features, &mut self.header)).is_some();
         let size = end.unwrap_or(length).checked_sub(start).ok_or_else(|| damaged("it ends before its data"))?;
-        file.seek(SeekFrom::Start(start)).map_err(unreadable)?;
-        let whole = self.records(&mut file.take(size), start, Some(size))?;
+        let whole = self.records(Mapped::new(file, start..start + size), start, Some(size))?;
         self.finish(whole && described)
     }
 
     /// Gives whether the last record was whole.
-    fn records(&mut self, input: &mut impl Read, start: u64, size: Option<u64>) -> Result<bool> {
-        let (mut window, mut unpacker, mut shown) = (Window::new(), None, 0);
+    fn records(&mut self, input: impl Supply, start: u64, size: Option<u64>) -> Result<bool> {
+        let (mut records, mut unpacker, mut shown) = (Records::new(input), None, 0);
         loop {
-            let position = window.position;
-            match self.step(&mut window, input, &mut unpacker) {
+            let position = records.position;
+            match self.step(&mut records, &mut unpacker) {
                 Ok(true) => {}
-                Ok(false) => return Ok(!window.has_remains()),
+                Ok(false) => return Ok(!records.has_remains()),
                 Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(unreadable(error)),
                 Err(_) => return Err(damaged(&format!("the record at byte {} makes no sense", start + position))),
             }
@@ -142,8 +137,8 @@ impl<'a> Import<'a> {
         }
     }
 
-    fn step(&mut self, window: &mut Window, input: &mut impl Read, zstd: &mut Option<Unpacker>) -> io::Result<bool> {
-        let Some(raw) = window.next(input)? else { return Ok(false) };
+    fn step(&mut self, records: &mut Records<impl Supply>, zstd: &mut Option<Unpacker>) -> io::Result<bool> {
+        let Some(raw) = records.next()? else { return Ok(false) };
         let (mut body, invalid) = (raw.body, io::ErrorKind::InvalidData);
         match raw.kind {
             kind::COMPRESSED | kind::COMPRESSED2 => {
@@ -158,11 +153,11 @@ impl<'a> Import<'a> {
             kind::AUXTRACE => {
                 self.has_trace = true;
                 let size = body.u64().ok_or(invalid)?;
-                window.skip(size, input)?;
+                records.skip(size)?;
             }
             kind::TRACING_DATA => {
                 let size = body.u32().ok_or(invalid)?;
-                window.skip(size.into(), input)?;
+                records.skip(size.into())?;
             }
             _ => self.record(raw),
         }
@@ -182,9 +177,12 @@ impl<'a> Import<'a> {
 
     fn collector(&mut self) -> &mut Collector {
         let Self { header, wanted, written, collector, .. } = self;
-        let collector =
-            collector.get_or_insert_with(|| Collector::new(header, *wanted, Origin::file(header, *written)));
-        header.build_ids.drain(..).for_each(|(path, id)| collector.expect(path, id));
+        let Header { sources, arch, hostname, os_release, build_ids, .. } = header;
+        let new = || Collector::new(sources, arch, *wanted, Origin::file(hostname, os_release, *written));
+        let collector = collector.get_or_insert_with(new);
+        while let Some((path, id)) = build_ids.pop_front() {
+            collector.expect(path, id);
+        }
         collector
     }
 
@@ -207,48 +205,6 @@ impl<'a> Import<'a> {
                 .then(|| Note::new("trace-skipped", trace).with_fix("`perf inject --itrace` makes samples of it")),
         ];
         Ok(Imported { header: self.header, samples, notes: notes.into_iter().flatten().collect() })
-    }
-}
-
-/// The parts of the file form that are found by offset and size.
-struct Sections<'a> {
-    file: &'a File,
-    length: u64,
-    allowance: u64,
-}
-
-impl Sections<'_> {
-    fn read(&mut self, offset: u64, size: u64) -> Option<Vec<u8>> {
-        offset.checked_add(size).filter(|&end| end <= self.length)?;
-        self.allowance = self.allowance.checked_sub(size)?;
-        let mut bytes = vec![0; size as usize];
-        self.file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
-    }
-
-    /// Each entry is an attr, then the offset and size of its ids.
-    fn sources(&mut self, entry_size: u64, offset: u64, size: u64) -> Option<Vec<Source>> {
-        let attr_size = entry_size.checked_sub(16)?;
-        let table = self.read(offset, size).filter(|_| size / entry_size <= MOST_EVENTS)?;
-        let source = |entry| {
-            let mut entry = Bytes(entry);
-            let attr = entry.take(attr_size)?.into();
-            let ids = self.read(entry.u64()?, entry.u64()?)?;
-            Some(Source { attr, ids: Bytes(&ids).words(ids.len() as u64 / 8)?.iter().collect(), ..Source::default() })
-        };
-        table.chunks_exact(entry_size as usize).map(source).collect()
-    }
-
-    /// Reads the features that we use, whose table is at `offset`. None if any is cut off or damaged.
-    fn describe(&mut self, offset: u64, present: u64, header: &mut Header) -> Option<()> {
-        let table = self.read(offset, 16 * u64::from(present.count_ones()))?;
-        let mut table = Bytes(&table);
-        for feature in (0..64).filter(|feature| present >> feature & 1 == 1) {
-            let (offset, size) = (table.u64()?, table.u64()?);
-            if (feature::BUILD_ID..=feature::PMU_NAMES).contains(&feature) && size > 0 {
-                header.read_feature(feature, Bytes(&self.read(offset, size)?))?;
-            }
-        }
-        Some(())
     }
 }
 

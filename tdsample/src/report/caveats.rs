@@ -42,7 +42,8 @@ impl Report<'_> {
         let leading = self.leading();
         let is_silent = leading.first().is_none_or(|(_, it)| it.family() != first.family());
         let first = &first.source.name;
-        let causes = "the run was too short, its threads were waiting, or the event did not occur";
+        let causes =
+            "the run was too short, its threads were waiting, its program is set-uid, or the event did not occur";
         let (code, message) = match leading.iter().map(|(_, event)| event.samples.total.samples).sum() {
             0 => ("no-samples", format!("There are no samples: {causes}.")),
             _ if is_silent => ("no-samples", format!("{first} has no samples: {causes}.")),
@@ -91,11 +92,13 @@ impl Report<'_> {
             ),
             (true, true) => None,
         };
-        let deep = Note::new("stacks-cut", format!("{cut} of {all} stacks were deeper than the part that was copied."));
-        [
-            shallow.filter(|_| 4 * alone > all),
-            (20 * cut > all).then(|| deep.with_fix("Copy more, up to --call-graph dwarf,65528.")),
-        ]
+        let deep =
+            Note::new("stacks-cut", format!("{cut} of {all} stacks were too deep, and lack their first callers."));
+        let deeper = match has(field::STACK_USER) {
+            true => "Copy more, up to --call-graph dwarf,65528.",
+            false => "Use --call-graph dwarf, or sudo sysctl kernel.perf_event_max_stack=1024.",
+        };
+        [shallow.filter(|_| 4 * alone > all), (20 * cut > all).then(|| deep.with_fix(deeper))]
     }
 
     /// The modules whose samples lack names or lines, by the reason.
@@ -104,11 +107,17 @@ impl Report<'_> {
         for event in &self.events {
             for (id, bucket) in self.by_function(event.samples) {
                 let named = &self.names.modules[id.0 as usize];
-                let lack = match (self.names.code(id), named.trouble, self.names.function(id).is_named) {
+                let function = self.names.function(id);
+                let has_lines = || bucket.sites.iter().any(|&(site, _)| self.names.place(site).source().is_some());
+                let lack = match (self.names.code(id), named.trouble, function.is_named) {
                     (_, Some(trouble), _) => Lack::File(trouble),
                     (Code::Kernel(_), _, false) => Lack::KernelSymbols,
                     (Code::Jit(_), _, false) => Lack::JitMap,
-                    (Code::Binary(binary), ..) if !binary.path.is_absolute() || named.has_lines => continue,
+                    (Code::Binary(binary), ..)
+                        if !binary.path.is_absolute() || function.name.ends_with("@plt") || has_lines() =>
+                    {
+                        continue;
+                    }
                     (Code::Binary(_), _, false) => Lack::Symbols,
                     (Code::Binary(_), _, true) => Lack::Lines,
                     _ => continue,
@@ -136,7 +145,7 @@ fn explain(lack: Lack, modules: &str) -> Note {
         Lack::File(Trouble::Missing) => (
             "binary-missing",
             format!("There are no names for {modules}: the file is not here."),
-            "Import on the machine that recorded.",
+            "Keep it in place until the report is made, and import on the machine that recorded.",
         ),
         Lack::File(Trouble::Damaged) => (
             "binary-damaged",
@@ -155,7 +164,7 @@ fn explain(lack: Lack, modules: &str) -> Note {
         ),
         Lack::Lines => (
             "no-lines",
-            format!("There are no source lines for {modules}, for lack of debug information."),
+            format!("Functions of {modules} have no source lines, for lack of debug information."),
             debug_files,
         ),
         Lack::KernelSymbols => (

@@ -13,8 +13,7 @@ pub use stacks::Stacks;
 
 use crate::{
     collect::{EventSamples, Samples},
-    decode::{Layout, Source},
-    select::is_helper,
+    decode::{Layout, Source, is_helper},
 };
 use shared::{
     Result,
@@ -33,13 +32,7 @@ pub struct Sampled<'a> {
 
 impl<'a> Sampled<'a> {
     pub fn new(source: &'a Source, samples: &'a EventSamples) -> Self {
-        let generic = Layout::of(&source.attr).generic_name();
-        let is_time = |name: &str| ["cycles", "cpu-cycles", "cpu-clock", "task-clock"].contains(&name);
-        Self {
-            source,
-            samples,
-            is_cycles: generic.is_some_and(is_time) || source.name.split(['/', ':', ',']).any(is_time),
-        }
+        Self { source, samples, is_cycles: source.measures_time() }
     }
 
     /// The same for one event on each PMU of a hybrid CPU.

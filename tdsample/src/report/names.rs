@@ -5,6 +5,7 @@ use crate::{
     symbols::{Code, Function, Lookup, Named, Place},
 };
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
+use rustc_hash::FxHashMap;
 use shared::{Error, Result};
 use std::{borrow::Cow, thread};
 
@@ -23,18 +24,20 @@ pub struct Names<'a> {
     pool: ThreadPool,
     /// In the order of the modules.
     pub modules: Vec<Named>,
-    /// For each site, an index into its module's places.
-    places: Vec<u32>,
+    /// For each site, its module and an index into that module's places.
+    places: Vec<(ModuleId, u32)>,
 }
 
 impl<'a> Names<'a> {
     pub fn resolve(samples: &'a Samples, lookup: Lookup<'a>) -> Result<Self> {
         let spaces = &samples.spaces;
-        let mut order: Vec<_> = spaces.sites.iter().zip(0..).map(|(site, id)| (site.module, site.offset, id)).collect();
+        let homes = homes(spaces);
+        let mut order: Vec<_> =
+            spaces.sites.iter().enumerate().map(|(id, site)| (homes[id], site.offset, id)).collect();
         order.sort_unstable();
-        let (mut offsets, mut places) = (vec![Vec::new(); spaces.modules.all.len()], vec![0; order.len()]);
+        let (mut offsets, mut places) = (vec![Vec::new(); spaces.modules.all.len()], vec![(0, 0); order.len()]);
         for (module, offset, id) in order {
-            places[id] = offsets[module as usize].len() as u32;
+            places[id] = (module, offsets[module as usize].len() as u32);
             offsets[module as usize].push(offset);
         }
         let resolve = |((code, offsets), is_hot): ((&Code, Vec<u64>), bool)| match offsets.is_empty() {
@@ -45,7 +48,7 @@ impl<'a> Names<'a> {
         let pool =
             ThreadPoolBuilder::new().num_threads(cores.min(MOST_THREADS).min(1 + places.len() / SITES_PER_THREAD));
         let pool = pool.build().map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
-        let modules = spaces.modules.all.par_iter().zip(offsets).zip(hot_modules(samples)).with_max_len(1);
+        let modules = spaces.modules.all.par_iter().zip(offsets).zip(hot_modules(samples, &homes)).with_max_len(1);
         Ok(Self { spaces, lookup, modules: pool.install(|| modules.map(resolve).collect()), pool, places })
     }
 
@@ -56,11 +59,12 @@ impl<'a> Names<'a> {
     }
 
     pub fn place(&self, site: SiteId) -> &Place {
-        &self.modules[self.spaces.sites[site as usize].module as usize].places[self.places[site as usize] as usize]
+        let (module, index) = self.places[site as usize];
+        &self.modules[module as usize].places[index as usize]
     }
 
     pub fn function_of(&self, site: SiteId) -> FunctionId {
-        (self.spaces.sites[site as usize].module, self.place(site).function)
+        (self.places[site as usize].0, self.place(site).function)
     }
 
     pub fn function(&self, (module, index): FunctionId) -> &Function {
@@ -76,14 +80,23 @@ impl<'a> Names<'a> {
     }
 }
 
-fn hot_modules(Samples { spaces, events, .. }: &Samples) -> Vec<bool> {
+/// For each site, the first module of its file. Mappings name a file by its build id or by its inode: the kernel
+/// gives the first where it can, and /proc the second. Its functions must not come twice.
+fn homes(spaces: &Spaces) -> Vec<ModuleId> {
+    let (mut by_module, mut by_file) = (FxHashMap::default(), FxHashMap::default());
+    let mut home = |module: ModuleId| {
+        let binary = spaces.modules.all[module as usize].binary();
+        let file = binary.and_then(|binary| Some((&binary.path, binary.image().ok()?.identity)));
+        file.map_or(module, |file| *by_file.entry(file).or_insert(module))
+    };
+    spaces.sites.iter().map(|site| *by_module.entry(site.module).or_insert_with(|| home(site.module))).collect()
+}
+
+fn hot_modules(Samples { spaces, events, .. }: &Samples, homes: &[ModuleId]) -> Vec<bool> {
     let mut hot = vec![false; spaces.modules.all.len()];
     for event in events.iter().filter(|event| event.total.samples > 0) {
         let mut tallies = vec![Tally::default(); hot.len()];
-        event
-            .by_site
-            .iter()
-            .for_each(|(&site, &tally)| tallies[spaces.sites[site as usize].module as usize].add(tally));
+        event.by_site.iter().for_each(|(&site, &tally)| tallies[homes[site as usize] as usize].add(tally));
         hot.iter_mut().zip(tallies).for_each(|(hot, tally)| *hot |= tally.percent_of(event.total) >= WORTH_UNPACKING);
     }
     hot

@@ -1,6 +1,9 @@
 //! The text of source lines.
 
-use crate::symbols::{Code, Source, open_regular};
+use crate::{
+    files::open_regular,
+    symbols::{Code, Source},
+};
 use rustc_hash::FxHashMap;
 use std::{cell::RefCell, collections::BTreeSet, io::Read, path::Path, sync::Arc, time::SystemTime};
 

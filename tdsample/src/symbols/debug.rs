@@ -1,6 +1,10 @@
 //! Finds the debug information that was split off a binary.
 
-use super::binary::{Image, build_id_path, has_build_id, hex, map, open_regular, perf_cache};
+use super::{
+    binary::Image,
+    build_id::{build_id_path, has_build_id, hex, perf_cache},
+};
+use crate::files::map_whole;
 use memmap2::Mmap;
 use object::Object;
 use std::{
@@ -59,9 +63,7 @@ impl Search<'_> {
     /// A debug link may have the binary's own name, so a file must also hold something new.
     fn first(&self, paths: impl Iterator<Item = PathBuf>, fits: impl Fn(&[u8]) -> bool) -> Option<Mmap> {
         let inside = |path: &Path| self.image.root.as_ref().map(|root| root.join(path));
-        let mut files = paths
-            .flat_map(|path| [inside(&path), Some(path)])
-            .filter_map(|path| map(&open_regular(&path?).ok()?.0).ok());
+        let mut files = paths.flat_map(|path| [inside(&path), Some(path)]).filter_map(|path| map_whole(&path?));
         files.find(|bytes| fits(bytes) && bytes[..] != self.image[..])
     }
 }

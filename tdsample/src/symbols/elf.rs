@@ -1,7 +1,6 @@
 //! Addresses of an ELF file into functions.
 
-use super::{Function, Named, debug::Search, lines, plt};
-use gimli::UnwindSection;
+use super::{Function, Named, debug::Search, frames, lines, plt};
 use object::{CompressionFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SymbolKind};
 use std::{borrow::Cow, cell::LazyCell, cmp::Reverse, ops::Range};
 
@@ -47,7 +46,7 @@ pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], thorough: 
     let split = split.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
     let table = Table::new(elf, split.as_ref());
     let stubs = LazyCell::new(|| plt::stubs(elf));
-    let unwound = LazyCell::new(|| unwound_ranges(elf));
+    let unwound = LazyCell::new(|| frames::ranges(elf));
     for &offset in offsets {
         let address = segments.address_of(offset).unwrap_or(offset);
         if let Some(symbol) = table.find(address) {
@@ -60,9 +59,8 @@ pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], thorough: 
         }
     }
     let debug = split.as_ref().unwrap_or(elf);
-    named.has_lines = debug.has_debug_symbols();
     let packing = debug.section_by_name(".debug_info").and_then(|section| section.compressed_file_range().ok());
-    if named.has_lines && (thorough || packing.is_some_and(|it| it.format == CompressionFormat::None)) {
+    if debug.has_debug_symbols() && (thorough || packing.is_some_and(|it| it.format == CompressionFormat::None)) {
         let shared = search.shared_file(debug);
         lines::describe(debug, shared.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok()), &mut named.places);
     }
@@ -128,23 +126,6 @@ fn symbol<'a>(symbol: &object::Symbol<'a, '_>, code: &[Range<u64>]) -> Option<Sy
     let name = symbol.name_bytes().ok().filter(|name| !matches!(name, [] | [b'$', ..]))?;
     let rank = (size == 0, kind != SymbolKind::Text, symbol.is_weak(), !symbol.is_global());
     Some(Symbol { range: start..end, name, rank })
-}
-
-/// A stripped binary still tells where its functions start and end, for the sake of exceptions.
-fn unwound_ranges(elf: &object::File) -> Vec<Range<u64>> {
-    let Some(section) = elf.section_by_name(".eh_frame") else { return Vec::new() };
-    let mut frames = gimli::EhFrame::new(section.data().unwrap_or_default(), gimli::LittleEndian);
-    frames.set_address_size(if elf.is_64() { 8 } else { 4 });
-    let bases = gimli::BaseAddresses::default().set_eh_frame(section.address());
-    let (mut entries, mut ranges) = (frames.entries(&bases), Vec::new());
-    while let Ok(Some(entry)) = entries.next() {
-        if let gimli::CieOrFde::Fde(partial) = entry {
-            let entry = partial.parse(gimli::EhFrame::cie_from_offset);
-            ranges.extend(entry.map(|entry| entry.initial_address()..entry.end_address()));
-        }
-    }
-    ranges.sort_unstable_by_key(|range| range.start);
-    ranges
 }
 
 /// Without hashes, parameters and return types, which fill a screen and tell little.

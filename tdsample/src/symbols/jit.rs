@@ -1,9 +1,7 @@
 //! Addresses of code made at run time into functions, by the `perf-PID.map` that its runtime writes.
 
-use super::{
-    Function, Named,
-    binary::{Root, open_regular},
-};
+use super::{Function, Named, Root};
+use crate::files::open_regular;
 use std::{
     io::{BufRead, BufReader},
     ops::Range,

@@ -2,9 +2,9 @@
 
 use super::{
     Function, Named,
-    binary::{hex, map, open_regular, perf_cache},
+    build_id::{hex, perf_cache, running_build_id},
 };
-use crate::decode::Bytes;
+use crate::files::{map_whole, open_regular};
 use std::{
     cell::LazyCell,
     fs::{self, File},
@@ -14,8 +14,10 @@ use std::{
 };
 
 const KALLSYMS: &str = "/proc/kallsyms";
-/// Where the kernel's code starts.
-const ANCHOR: &str = "_text";
+/// perf's name for the kernel as a module.
+pub const KERNEL_NAME: &str = "[kernel.kallsyms]";
+/// Where the kernel's code starts. On Arm, `_text` is listed only with CONFIG_KALLSYMS_ALL.
+pub const ANCHOR: &str = "_stext";
 /// An address this far past the nearest symbol is in code that has none.
 const LONGEST_FUNCTION: u64 = 1 << 18;
 
@@ -72,7 +74,7 @@ impl List {
     /// The kernel takes longer to print its symbols than we take for a report. The last line names their kernel.
     fn cached(cache: Option<&Path>, id: &[u8], fresh: impl FnOnce() -> Vec<u8>) -> Self {
         let end = format!("{:x} A {}\n", u64::MAX, hex(id)).into_bytes();
-        let kept = cache.and_then(|cache| map(&open_regular(&cache.join("kallsyms")).ok()?.0).ok());
+        let kept = cache.and_then(|cache| map_whole(&cache.join("kallsyms")));
         if let Some(kept) = kept.filter(|kept| kept.ends_with(&end)) {
             return Self(Box::new(kept));
         }
@@ -147,17 +149,4 @@ fn parse(line: &[u8]) -> Option<Entry<'_>> {
         name: words.next()?,
         module: words.next(),
     })
-}
-
-pub fn running_build_id() -> Option<Vec<u8>> {
-    const GNU_BUILD_ID: u32 = 3;
-    let notes = fs::read("/sys/kernel/notes").ok()?;
-    let mut notes = Bytes(&notes);
-    loop {
-        let (name_size, size, kind) = (u64::from(notes.u32()?), u64::from(notes.u32()?), notes.u32()?);
-        let (name, value) = (notes.take(name_size.next_multiple_of(4))?, notes.take(size.next_multiple_of(4))?);
-        if (name, kind) == (b"GNU\0", GNU_BUILD_ID) {
-            return Some(value.into());
-        }
-    }
 }

@@ -33,11 +33,21 @@ pub fn describe(debug: &object::File, shared: Option<object::File>, places: &mut
 
 fn load<'a>(elf: &object::File<'a>) -> Option<DwarfSections<Cow<'a, [u8]>>> {
     use SectionId::*;
-    let load = |id: SectionId| match id {
-        DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes => Ok(Cow::default()),
-        _ => Ok::<_, gimli::Error>(section_data(elf, id.name()).unwrap_or_default()),
-    };
-    DwarfSections::load(load).ok()
+    let needed = [
+        DebugInfo,
+        DebugLine,
+        DebugStr,
+        DebugAbbrev,
+        DebugAranges,
+        DebugRanges,
+        DebugRngLists,
+        DebugLineStr,
+        DebugAddr,
+        DebugStrOffsets,
+    ];
+    let unpack = |id: SectionId| (id, section_data(elf, id.name()).unwrap_or_default());
+    let mut unpacked: FxHashMap<_, _> = needed.into_par_iter().with_max_len(1).map(unpack).collect();
+    DwarfSections::load(|id| Ok::<_, gimli::Error>(unpacked.remove(&id).unwrap_or_default())).ok()
 }
 
 /// The units that the table of ranges gives for the addresses and, if it lacks any, those that it does not list.

@@ -1,19 +1,25 @@
 //! Sites into functions, inlined frames and source lines. Each distinct site is resolved once.
 
 mod binary;
+mod build_id;
 mod debug;
 mod disassemble;
 mod elf;
+mod frames;
 mod jit;
 mod kernel;
 mod lines;
 mod plt;
+mod root;
 mod units;
 
-pub use binary::{Binary, Root, Trouble, hex, open_regular};
+pub use binary::{Binary, Trouble};
+pub use build_id::{hex, running_build_id};
 pub use disassemble::disassemble;
 pub use elf::{Segments, section_data};
-pub use kernel::{KernelCode, kernel_address, running_build_id};
+pub use frames::has_frame_pointers;
+pub use kernel::{ANCHOR, KERNEL_NAME, KernelCode, kernel_address};
+pub use root::Root;
 
 use jit::JitCode;
 use rustc_hash::FxHashMap;
@@ -92,7 +98,6 @@ pub struct Named {
     /// One for each offset that was asked for.
     pub places: Vec<Place>,
     pub trouble: Option<Trouble>,
-    pub has_lines: bool,
     /// What the functions without a name are called after.
     file_name: String,
     by_start: FxHashMap<u64, usize>,
@@ -127,7 +132,7 @@ impl Code {
     pub fn name(&self) -> Cow<'_, str> {
         match self {
             Self::Binary(binary) => binary.path.to_string_lossy(),
-            Self::Kernel(_) => "[kernel.kallsyms]".into(),
+            Self::Kernel(_) => KERNEL_NAME.into(),
             Self::Jit(jit) => Path::new(jit::FOLDER).join(jit::map_name(jit.pid)).display().to_string().into(),
             Self::Unknown => "[unknown]".into(),
         }

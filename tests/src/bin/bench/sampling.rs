@@ -65,6 +65,11 @@ fn imports() -> Vec<Job> {
     let compiled = recording("-g -F 25000 ./calls 6.4");
     let compressed = recording("-g -z -F 25000 python3 work.py 6.4");
     let stack_copies = recording("--call-graph dwarf python3 work.py 1");
+    let gigabyte = recording("--call-graph dwarf -F 20000 -m 4096 python3 work.py 6.4");
+    let build = recording("-g sh -c 'for i in $(seq 100); do cc -O2 -c calls.c; done'");
+    let all_cpus = recording("-a -g python3 work.py 2");
+    let tiny = recording("true");
+    let piped = recording("-g -F 20000 -o - python3 work.py 2 >perf.data");
     let job = |name: &str, recording: &Recording, ours: &str, perf: &str| {
         let recording = recording.clone();
         Job::new(format!("tdsample --import, {name}"), format!("tdsample --import perf.data {ours}"))
@@ -80,6 +85,12 @@ fn imports() -> Vec<Job> {
         flat("a C program", &compiled),
         flat("compressed", &compressed),
         flat("DWARF stacks", &stack_copies),
+        flat("1 GB of DWARF stacks", &gigabyte),
+        job("JSON, 1 GB of DWARF stacks", &gigabyte, "--json", FLAT),
+        flat("a build", &build),
+        flat("all CPUs", &all_cpus),
+        flat("a tiny recording", &tiny),
+        flat("the pipe form", &piped),
         flat("cold cache", &python).before_each(EMPTY_CACHE),
         job("JSON with all lines", &python, "--json", FLAT),
         job("HTML", &python, "--format html", FLAT),
@@ -87,6 +98,7 @@ fn imports() -> Vec<Job> {
         folded("1,600,000 samples", &python_tenfold),
         folded("a C program", &compiled),
         folded("DWARF stacks", &stack_copies),
+        folded("a build", &build),
         stacks("flame graph", &python, "--format svg"),
         stacks("pprof", &python, "--format pprof"),
         job("Firefox profiler", &python, "--format firefox", "script"),

@@ -3,9 +3,10 @@
 use shared::kernel::{Attr, Group, Kernel, Linux, Member, Options, Place, Reading, Refusal, Ring};
 use std::{
     io,
+    os::fd::BorrowedFd,
     sync::{
         Arc,
-        atomic::{AtomicIsize, Ordering},
+        atomic::{AtomicBool, AtomicIsize, Ordering},
     },
 };
 use tests::{InProcess, Output, Values};
@@ -15,11 +16,31 @@ use tests::{InProcess, Output, Values};
 struct Failing {
     countdown: Arc<AtomicIsize>,
     errno: i32,
+    /// Nothing is read from the rings until sampling stops.
+    is_stalled: Arc<AtomicBool>,
+}
+
+struct StalledRing(Failing, Box<dyn Ring>);
+
+impl Ring for StalledRing {
+    fn fd(&self) -> BorrowedFd<'_> {
+        self.1.fd()
+    }
+
+    fn drain(&mut self, into: &mut Vec<u8>) {
+        if !self.0.is_stalled.load(Ordering::Relaxed) {
+            self.1.drain(into);
+        }
+    }
 }
 
 struct FailingGroup(Failing, Box<dyn Group>);
 
 impl Failing {
+    fn at(call: isize, errno: i32) -> Self {
+        Self { countdown: Arc::new(call.into()), errno, is_stalled: Arc::default() }
+    }
+
     fn call(&self) -> io::Result<()> {
         let is_due = self.countdown.fetch_sub(1, Ordering::Relaxed) == 0;
         if is_due { Err(io::Error::from_raw_os_error(self.errno)) } else { Ok(()) }
@@ -39,6 +60,7 @@ impl Group for FailingGroup {
     }
 
     fn disable(&mut self) -> io::Result<()> {
+        self.0.is_stalled.store(false, Ordering::Relaxed);
         self.0.call().and_then(|()| self.1.disable())
     }
 
@@ -51,7 +73,8 @@ impl Group for FailingGroup {
     }
 
     fn map(&mut self, bytes: usize) -> io::Result<Box<dyn Ring>> {
-        self.0.call().and_then(|()| self.1.map(bytes))
+        self.0.call()?;
+        Ok(Box::new(StalledRing(self.0.clone(), self.1.map(bytes)?)))
     }
 
     fn redirect(&mut self, ring: &dyn Ring) -> io::Result<()> {
@@ -74,13 +97,13 @@ fn a_failure_at_any_call_gives_a_result_or_its_cause() {
     };
     let errnos =
         [ENOENT, EACCES, EPERM, EINVAL, EOPNOTSUPP, ENODATA, ENXIO, ENODEV, ESRCH, EMFILE, EBUSY, E2BIG, ENOMEM];
-    let counter = Failing { countdown: Arc::new((-1).into()), errno: 0 };
+    let counter = Failing::at(-1, 0);
     sample_on(counter.clone()).ok();
     let calls = -1 - counter.countdown.load(Ordering::Relaxed);
     // A large machine makes each call once for each of its CPUs.
     let fail_in_turn = |errno| {
         for call in (0..calls).step_by(1 + calls as usize / 20) {
-            let output = sample_on(Failing { countdown: Arc::new(call.into()), errno });
+            let output = sample_on(Failing::at(call, errno));
             match output.status {
                 0 => assert_eq!(output.first("profile").text("event"), "page-faults"),
                 _ => _ = output.exits(125).says("tdsample: "),
@@ -92,14 +115,14 @@ fn a_failure_at_any_call_gives_a_result_or_its_cause() {
 }
 
 /// Linux 5.4 knows neither build ids in mappings nor counts of lost records.
-struct Old;
+struct Old<K>(K);
 
-impl Kernel for Old {
+impl<K: Kernel> Kernel for Old<K> {
     fn open(&self, attrs: &[Attr], place: Place, options: &Options) -> Result<Box<dyn Group>, Refusal> {
         if options.recording.is_some_and(|it| it.count_lost || (it.side_band && it.build_ids)) {
             return Err(Refusal { member: 0, error: io::Error::from_raw_os_error(libc::EINVAL) });
         }
-        Linux.open(attrs, place, options)
+        self.0.open(attrs, place, options)
     }
 }
 
@@ -108,5 +131,17 @@ fn an_old_kernel_still_gives_names() {
     let shell = super::with_hot(tests::Shell::new());
     let hot = shell.path("hot");
     let arguments = ["-e", "cpu-clock", "--", hot.to_str().unwrap(), "plain", "0.2"];
-    super::assert_three_to_one(&InProcess::new(Arc::new(Old), "/").run(tdsample::run, &arguments).ok());
+    super::assert_three_to_one(&InProcess::new(Arc::new(Old(Linux)), "/").run(tdsample::run, &arguments).ok());
+}
+
+#[test]
+fn an_old_kernel_that_cannot_tell_of_the_last_losses_gets_a_note() {
+    let faults = "for i in $(seq 40); do /bin/true; done";
+    for (script, is_lossy) in [(faults, true), ("", false)] {
+        let kernel = Old(Failing { is_stalled: Arc::new(true.into()), ..Failing::at(-1, 0) });
+        let size = if is_lossy { "dwarf,65528" } else { "dwarf,8" };
+        let arguments = ["-e", "page-faults", "-c", "1", "--call-graph", size, "--", "sh", "-c", script];
+        let output = InProcess::new(Arc::new(kernel), "/").run(tdsample::run, &arguments).ok();
+        assert_eq!(output.has_note("samples-lost"), is_lossy, "{output}");
+    }
 }

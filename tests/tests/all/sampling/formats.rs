@@ -57,3 +57,10 @@ fn the_text_fits_80_columns_and_shows_lines_stacks_and_instructions() {
     let output = output.prints("hot.c:24").prints("churn ← heavy ← both ← main").prints("    0x");
     assert!(output.stdout.lines().all(|line| line.chars().count() <= 80), "{output}");
 }
+
+#[test]
+fn a_recording_has_attrs_no_longer_than_an_old_perf_knows() {
+    let bytes = std::fs::read(recorded().path("run.data")).unwrap();
+    let word = |at: usize| u64::from_le_bytes(*bytes[at..].first_chunk().unwrap());
+    assert_eq!((word(16) - 16, word(word(24) as usize) >> 32), (112, 112));
+}

@@ -50,6 +50,50 @@ fn records_count_in_the_order_of_their_times() {
 }
 
 #[test]
+fn a_file_that_is_mapped_with_and_without_its_inode_has_each_function_once() {
+    let shell = with_hot(Shell::new());
+    let (path, mut recording) = (shell.path("hot"), Recording::of(&["cycles"]));
+    recording.map(1, 0x1000, 0x1000, &path).map_inode(2, 0x1000, 0x1000, &path);
+    recording.sample(Sample::at(1, 0x1010)).sample(Sample::at(2, 0x1010));
+    assert_eq!(import(&shell, &recording.bytes, &[]).ok().first("hotspot").number("share"), 100.0);
+}
+
+#[test]
+fn chains_that_end_at_the_kernels_limit_are_told() {
+    for (callers, is_cut) in [(125, false), (126, true)] {
+        let mut recording = Recording::of(&["cycles"]);
+        recording.map(1, 0x1000, 0x1000, "/gone/app");
+        recording.sample(Sample { callers: vec![0x1020; callers], ..Sample::at(1, 0x1010) });
+        assert_eq!(import(&Shell::new(), &recording.bytes, &["-g"]).ok().has_note("stacks-cut"), is_cut);
+    }
+}
+
+#[test]
+fn samples_that_a_filter_dropped_are_not_lost() {
+    let mut recording = Recording::of(&["cycles"]);
+    recording.add(13, 0, &words(&[3, 0, 1, 1])).add(13, 1 << 15, &words(&[40, 0, 2, 1]));
+    assert_eq!(import(&Shell::new(), &recording.bytes, &[]).ok().first("profile").number("lost"), 3.0);
+}
+
+#[test]
+fn records_and_traces_may_straddle_the_readers_windows() {
+    const TRACE_BYTES: usize = 9 << 20;
+    let mut recording = Recording::of(&["cycles"]);
+    for index in 0..2000 {
+        recording.sample(Sample { callers: vec![0; index], ..Sample::at(1, 0x1010) });
+        if index == 1500 {
+            recording.add(71, 0, &words(&[TRACE_BYTES as u64])).bytes.extend(vec![0; TRACE_BYTES]);
+        }
+    }
+    let shell = Shell::new();
+    shell.write("in.data", &recording.bytes);
+    for command in ["tdsample --import in.data", "cat in.data | tdsample --import -"] {
+        let output = shell.run(command).ok();
+        assert_eq!((output.first("profile").number("samples"), output.has_note("truncated")), (2000.0, false));
+    }
+}
+
+#[test]
 fn false_sharing_is_told_from_true_sharing() {
     const LOAD_FROM_OTHER_CORE: u64 = 2 | 2 << 5 | 3 << 33 | 1 << 23;
     const LOAD_FROM_L1: u64 = 2 | 2 << 5 | 1 << 33;

@@ -78,6 +78,51 @@ fn stacks_reach_main_with_and_without_frame_pointers() {
 }
 
 #[test]
+fn a_flame_graph_gets_its_stacks_by_the_method_that_suits_the_program() {
+    let shell = with_hot(Shell::new());
+    shell.compile("bare", HOT, &["-fomit-frame-pointer", "-ldl"]);
+    let frame_pointers = shell.run("tdsample --format folded -- ./hot plain 0.1").ok().prints("main;both;heavy;churn ");
+    assert!(!frame_pointers.stdout.contains("_start;__libc_start_main"), "{frame_pointers}");
+    if cfg!(target_arch = "x86_64") {
+        shell.run("tdsample --format folded -- ./bare plain 0.1").ok().prints("main;both;heavy;churn ");
+    }
+}
+
+#[test]
+fn a_program_that_may_not_be_observed_does_not_make_us_spin() {
+    // The kernel treats a program that cannot be read like a set-uid one.
+    let script = "cp /bin/sleep . && chmod 111 sleep; TIMEFORMAT='%U %S'; { time tdsample -- ./sleep 2 >out; } 2>&1";
+    let output = Shell::new().unprivileged().run(script).ok();
+    let cpu_seconds: f64 = output.stdout.split_whitespace().map(|time| time.parse::<f64>().unwrap()).sum();
+    assert!(cpu_seconds < 0.7, "{output}");
+}
+
+#[test]
+fn soft_limits_are_raised_for_us_and_not_for_the_workload() {
+    let workload = r#"sh -c 'ulimit -l; awk "/locked/ { print \$4 == \$5 }" /proc/$PPID/limits'"#;
+    Shell::new().run(&format!("ulimit -Sl 4; tdsample -- {workload}")).ok().says("4\n1\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_library_that_was_deleted_is_named_through_its_process() {
+    let shell = Shell::new();
+    shell.compile("libhot.so", HOT, &["-shared", "-fPIC", "-ldl"]);
+    shell.compile("app", "", &["./libhot.so"]);
+    let script = "coproc ./app threads 60; pid=$COPROC_PID; trap 'kill $pid' EXIT; read -u ${COPROC[0]}
+                  rm libhot.so; tdsample -e cpu-clock -p $pid --timeout 500";
+    assert!(hotspot(&shell.run(script).ok(), "heavy").text("module").contains("libhot.so"));
+}
+
+#[test]
+fn code_without_lines_is_told_also_beside_code_that_has_them() {
+    let shell = Shell::new();
+    shell.compile("hot.o", HOT, &["-c", "-g0"]);
+    shell.compile("mixed", "int described(void) { return 1; }", &["hot.o", "-ldl"]);
+    assert!(shell.run("tdsample -- ./mixed plain 0.1").ok().note("no-lines").text("message").contains("mixed"));
+}
+
+#[test]
 fn a_period_gives_the_number_of_samples() {
     let shell = with_hot(Shell::new());
     let profile = shell.run("tdsample -e page-faults -c 1 -- ./hot plain 0").ok().first("profile");

@@ -1,6 +1,9 @@
 //! Makes a perf.data, in its pipe form, from made-up records.
 
-use std::{os::unix::ffi::OsStrExt, path::Path};
+use std::{
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::Path,
+};
 
 /// IDENTIFIER, IP, TID, TIME, ADDR, CALLCHAIN, PERIOD, WEIGHT and DATA_SRC.
 const FIELDS: u64 = 1 << 16 | 0b1111 | 1 << 5 | 1 << 8 | 1 << 14 | 1 << 15;
@@ -50,6 +53,11 @@ impl Recording {
     pub fn map(&mut self, pid: u32, start: u64, size: u64, path: impl AsRef<Path>) -> &mut Self {
         let path = text(path.as_ref().as_os_str().as_bytes());
         self.side_band(1, USER, [words(&[pair(pid, pid), start, size, 0]), path].concat())
+    }
+
+    pub fn map_inode(&mut self, pid: u32, start: u64, size: u64, path: &Path) -> &mut Self {
+        let fields = words(&[pair(pid, pid), start, size, 0, 0, path.metadata().unwrap().ino(), 0, 0]);
+        self.side_band(10, USER, [fields, text(path.as_os_str().as_bytes())].concat())
     }
 
     pub fn fork(&mut self, pid: u32, parent: u32) -> &mut Self {

@@ -1,0 +1,30 @@
+//! Opens and maps the files that we only read.
+
+use memmap2::{Mmap, MmapOptions};
+use std::{
+    fs::{self, File, Metadata},
+    io,
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
+
+/// The paths come from recordings and binaries, and may name a FIFO or a device.
+pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    file.metadata().map(|about| (file, about))
+}
+
+pub fn map_whole(path: &Path) -> Option<Mmap> {
+    map(&open_regular(path).ok()?.0, &MmapOptions::new()).ok()
+}
+
+/// The mapping is private, since some network and FUSE file systems share none.
+#[allow(unsafe_code)]
+pub fn map(file: &File, part: &MmapOptions) -> io::Result<Mmap> {
+    // SAFETY: the bytes are only parsed, with bounds checks. A binary that is rewritten during a run is
+    // noticed by `Binary::image` before they are read, and a recorder moves an old recording aside.
+    unsafe { part.map_copy_read_only(file) }
+}

@@ -1,0 +1,53 @@
+//! The parts of the file form that are found by offset and size.
+
+use super::{Header, MOST_EVENTS, feature};
+use crate::decode::{Bytes, Source};
+use std::{fs::File, os::unix::fs::FileExt};
+
+/// For all that describes a recording, together.
+const MOST_BYTES: u64 = 256 << 20;
+
+pub struct Sections<'a> {
+    file: &'a File,
+    length: u64,
+    allowance: u64,
+}
+
+impl<'a> Sections<'a> {
+    pub fn new(file: &'a File, length: u64) -> Self {
+        Self { file, length, allowance: MOST_BYTES }
+    }
+
+    pub fn read(&mut self, offset: u64, size: u64) -> Option<Vec<u8>> {
+        offset.checked_add(size).filter(|&end| end <= self.length)?;
+        self.allowance = self.allowance.checked_sub(size)?;
+        let mut bytes = vec![0; size as usize];
+        self.file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+    }
+
+    /// Each entry is an attr, then the offset and size of its ids.
+    pub fn sources(&mut self, entry_size: u64, offset: u64, size: u64) -> Option<Vec<Source>> {
+        let attr_size = entry_size.checked_sub(16)?;
+        let table = self.read(offset, size).filter(|_| size / entry_size <= MOST_EVENTS)?;
+        let source = |entry| {
+            let mut entry = Bytes(entry);
+            let attr = entry.take(attr_size)?.into();
+            let ids = self.read(entry.u64()?, entry.u64()?)?;
+            Some(Source { attr, ids: Bytes(&ids).words(ids.len() as u64 / 8)?.iter().collect(), ..Source::default() })
+        };
+        table.chunks_exact(entry_size as usize).map(source).collect()
+    }
+
+    /// Reads the features that we use, whose table is at `offset`. None if any is cut off or damaged.
+    pub fn describe(&mut self, offset: u64, present: u64, header: &mut Header) -> Option<()> {
+        let table = self.read(offset, 16 * u64::from(present.count_ones()))?;
+        let mut table = Bytes(&table);
+        for feature in (0..64).filter(|feature| present >> feature & 1 == 1) {
+            let (offset, size) = (table.u64()?, table.u64()?);
+            if (feature::BUILD_ID..=feature::PMU_NAMES).contains(&feature) && size > 0 {
+                header.read_feature(feature, Bytes(&self.read(offset, size)?))?;
+            }
+        }
+        Some(())
+    }
+}
