@@ -3,6 +3,8 @@
 use crate::{InProcess, Output};
 use serde_json::json;
 use shared::{
+    catalog::{Catalog, Folders, MachineArgs},
+    event::{Privilege, Purpose, Resolver},
     formula::Expr,
     kernel::Linux,
     machine::{Format, format_cpu_list, parse_cpu_list},
@@ -23,18 +25,29 @@ pub const ALL: [(&str, Parser); 6] = [
 
 const MODELS: [&str; 5] = ["skx", "icx", "adl", "zen5", "0x00000000410fd4f0"];
 
+/// Most inputs name nothing, and looking for the nearest names takes a hundred times as long as parsing them.
 pub fn events(data: &[u8]) {
-    let (model, list) = (pick(&MODELS, data), format!("--event={}", String::from_utf8_lossy(data).trim_end()));
-    host().run(evgen::run, &["--model", model, "--explain", &list]);
-    host().run(evgen::run, &["--model", model, "--sample", &list]);
+    thread_local!(static CATALOGS: ([Catalog; 5], Catalog) = (MODELS.map(|model| catalog(Some(model))), catalog(None)));
+    let text = String::from_utf8_lossy(data);
+    let text = text.trim_end();
+    let is_good = CATALOGS.with(|(models, bare)| {
+        let resolver = |catalog| Resolver { catalog, purpose: Purpose::Count, privilege: Privilege::default() };
+        let known = resolver(pick(&models.each_ref(), data));
+        let mut parts = [text].into_iter().chain(text.split(['{', ',', '}']));
+        let names_any = parts.any(|part| known.one("", part, &mut Vec::new()).is_ok());
+        if names_any { known } else { resolver(bare) }.list(text, &mut Vec::new()).is_ok()
+    });
+    if is_good {
+        let purpose = pick(&["--explain", "--sample"], data);
+        host().run(evgen::run, &["--model", pick(&MODELS, data), purpose, &format!("--event={text}")]);
+    }
 }
 
 /// As a catalog has them, and as the condition of a gate.
 pub fn formulas(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
-    if let Ok(formula) = text.parse::<Expr>() {
-        formula.evaluate(&|name| name.len() as f64);
-    }
+    let Ok(formula) = text.parse::<Expr>() else { return };
+    formula.evaluate(&|name| name.len() as f64);
     let saved = include_str!("../tests/all/output/story.jsonl");
     host().with_stdin(saved).run(tdstat::run, &["--import", "-", &format!("--fail-if={text}")]);
 }
@@ -62,16 +75,26 @@ pub fn sysfs(data: &[u8]) {
     });
 }
 
+/// Mostly without a model, whose formulas take longer than the file.
 pub fn perf_stat(data: &[u8]) {
-    with_file(data, |file| host().run(tdstat::run, &["--import", file, "--model", pick(&MODELS, data)]));
+    let model = ["--model", pick(&MODELS, data)];
+    let options = pick(&[&model[..], &[], &[], &["--format", "text"]], data);
+    with_file(data, |file| host().run(tdstat::run, &[&["--import", file], options].concat()));
 }
 
-/// As a saved run, a baseline, one of several ranks, and `evgen`'s input.
+/// As a saved run, a baseline, one of several ranks, a machine, and `evgen`'s input.
 pub fn records(data: &[u8]) {
     let format = pick(&["text", "html", "csv", "prometheus"], data);
-    with_file(data, |file| host().run(tdstat::run, &["--import", file, "--baseline", file, "--format", format]));
-    with_file(data, |file| host().run(tdstat::run, &["--import", file, file, "--format", format]));
-    host().with_stdin(&String::from_utf8_lossy(data)).run(evgen::run, &["--model", "icx"]);
+    with_file(data, |file| {
+        let import = |more: &[&str]| host().run(tdstat::run, &[&["--format", format, "--import", file], more].concat());
+        match data.len() % 5 {
+            0 => import(&["--baseline", file, "--fail-if-slower", "3"]),
+            1 => import(&[file, file]),
+            2 => import(&["-l1", "--nodes", "Memory_Bound*"]),
+            3 => host().run(evgen::run, &["--machine", file, "-l1"]),
+            _ => host().with_stdin(&String::from_utf8_lossy(data)).run(evgen::run, &["--model", "icx"]),
+        }
+    });
 }
 
 pub fn perf_data(data: &[u8]) {
@@ -84,8 +107,13 @@ fn host() -> InProcess {
     InProcess::new(Arc::new(Linux), "/dev/null")
 }
 
+fn catalog(model: Option<&str>) -> Catalog {
+    let args = MachineArgs { model: model.map(Into::into), machine: None };
+    Catalog::open(&host().root, &Folders::default(), &args).unwrap()
+}
+
 /// By the input's length, so that an input is a plain file of its kind.
-fn pick<'a>(choices: &[&'a str], data: &[u8]) -> &'a str {
+fn pick<T: Copy>(choices: &[T], data: &[u8]) -> T {
     choices[data.len() % choices.len()]
 }
 

@@ -4,13 +4,11 @@ use super::{Record, VERSION, plain_text};
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{
+    Map, Value,
     ser::{CompactFormatter, Formatter},
     value::RawValue,
 };
-use std::{
-    borrow::Cow,
-    io::{self, BufRead, Read, Write},
-};
+use std::io::{self, BufRead, Read, Write};
 
 /// The longest record that is read, in MiB.
 const MAX_MIB: u64 = 16;
@@ -91,7 +89,7 @@ impl<'a> Reader<'a> {
         self.cut_off
     }
 
-    /// The next line that holds anything but the punctuation of an array.
+    /// The next line that holds anything but the punctuation of an array or of Markdown.
     fn next_text(&mut self) -> Result<Option<String>> {
         let mut title = None;
         loop {
@@ -107,7 +105,7 @@ impl<'a> Reader<'a> {
             let text = text.trim_start_matches('\u{feff}').trim();
             let is_other =
                 self.skips_other_lines && text != "{" && !text.contains("\"v\"") && !text.contains("\"type\"");
-            if is_other || matches!(text, "" | "[" | "]" | "[]" | ",") {
+            if is_other || matches!(text, "" | "[" | "]" | "[]" | "," | "```") {
                 continue;
             }
             if self.has_started || self.skips_other_lines || text.starts_with('{') {
@@ -186,24 +184,23 @@ impl Iterator for Reader<'_> {
 enum Fault {
     Json(serde_json::Error),
     Untyped,
-    Newer(u64),
+    Newer(f64),
 }
 
 fn parse(text: &str) -> Result<Record, Fault> {
-    #[derive(Deserialize)]
-    struct Head<'a> {
-        #[serde(borrow)]
-        r#type: Option<Cow<'a, str>>,
-        v: Option<u64>,
-    }
     if let Some(tag) = own_tag(text) {
         return Record::parse(tag, text).map_err(Fault::Json);
     }
-    match serde_json::from_str(text).map_err(Fault::Json)? {
-        Head { r#type: None, .. } => Err(Fault::Untyped),
-        Head { v: Some(version), .. } if version > VERSION.into() => Err(Fault::Newer(version)),
-        Head { r#type: Some(tag), .. } => Record::parse(&tag, text).map_err(Fault::Json),
+    // Having been through a table, as in pandas, it has `1.0` for 1 and null for the fields of other records.
+    let mut fields: Map<_, _> = serde_json::from_str(text).map_err(Fault::Json)?;
+    fields.retain(|_, value| !value.is_null());
+    let tag = fields.get("type").and_then(Value::as_str).ok_or(Fault::Untyped)?;
+    if let Some(version) = fields.get("v").and_then(Value::as_f64).filter(|&version| version > VERSION.into()) {
+        return Err(Fault::Newer(version));
     }
+    let mut plain = Vec::new();
+    fields.serialize(&mut serde_json::Serializer::with_formatter(&mut plain, WholeNumbers)).map_err(Fault::Json)?;
+    Record::parse(tag, &String::from_utf8_lossy(&plain)).map_err(Fault::Json)
 }
 
 /// The type of a line that starts as ours do, found without a pass over all of it.

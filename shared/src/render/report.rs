@@ -150,6 +150,12 @@ impl Scope {
     pub fn asked_counts(&self) -> impl Iterator<Item = &Count> + Clone {
         self.counts.iter().filter(|count| !count.supporting)
     }
+
+    /// The name and PMU of each count and metric that is shown.
+    pub fn names(&self) -> impl Iterator<Item = (&str, &str)> {
+        let counts = self.asked_counts().map(|count| (&*count.event, &*count.origin.pmu));
+        counts.chain(self.values.iter().map(|value| (&*value.name, &*value.origin.pmu)))
+    }
 }
 
 impl Tree {
@@ -212,11 +218,21 @@ fn nest<'a, T>(level: Placed<'a, T>, children: &mut FxHashMap<&'a [String], Plac
     level.into_iter().map(branch).collect()
 }
 
+/// The pairs of a name and a PMU whose name is also on another PMU.
+pub(super) fn on_several_pmus<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> FxHashSet<(&'a str, &'a str)> {
+    let (mut seen, mut shared) = (FxHashMap::default(), FxHashSet::default());
+    for (name, pmu) in pairs {
+        if let Some(other) = seen.insert(name, pmu).filter(|other| *other != pmu) {
+            shared.extend([(name, other), (name, pmu)]);
+        }
+    }
+    shared
+}
+
 /// The changes of the whole run, then those of each tree, with a label where there are several.
 pub(super) fn comparisons(changes: &[Change]) -> Vec<(String, &[Change])> {
-    let mut pmus: FxHashMap<&str, FxHashSet<&str>> = FxHashMap::default();
-    changes.iter().for_each(|change| _ = pmus.entry(&change.name).or_default().insert(&change.origin.pmu));
-    let shared: FxHashSet<_> = pmus.into_values().filter(|pmus| pmus.len() > 1).flatten().collect();
+    let shared = on_several_pmus(changes.iter().map(|change| (&*change.name, &*change.origin.pmu)));
+    let shared: FxHashSet<_> = shared.into_iter().map(|(_, pmu)| pmu).collect();
     let label = |Change { origin, .. }: &Change| {
         let parts = [(origin.scope != ALL, origin.scope.as_str()), (shared.contains(origin.pmu.as_str()), &origin.pmu)];
         parts

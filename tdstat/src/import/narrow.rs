@@ -67,6 +67,12 @@ impl<'a> Narrowed<'a> {
         };
         self.model.metrics = batch.iter().filter_map(metric).collect();
         self.wanted = self.selection.wanted(&self.model);
+        // `-l` and `--nodes` are about the tree alone.
+        let keeps_values = self.job.selection.metrics.is_empty();
+        self.wanted
+            .iter_mut()
+            .zip(&self.model.metrics)
+            .for_each(|(it, metric)| *it |= keeps_values && metric.level == 0);
         self.known.extend(names().cloned());
         let unknown: Vec<_> = self.job.selection.unknown(&[&self.model]).collect();
         self.unknown.retain(|name| unknown.contains(name));

@@ -6,17 +6,17 @@ use super::{
 };
 use crate::render::{
     number::{grouped, spread},
-    report::Scope,
+    report::{Scope, on_several_pmus},
 };
 
 const LAYOUT: &str = "  > < <  <  <  <  <";
 
 pub fn show(page: &mut Page, scope: &Scope, legend: &mut Legend) {
-    let mut rows = Vec::new();
+    let (mut rows, shared) = (Vec::new(), on_several_pmus(scope.names()));
     for count in scope.asked_counts() {
         let pmu = &count.origin.pmu;
-        let ambiguous = scope.counts.iter().any(|other| other.event == count.event && other.origin.pmu != *pmu);
-        let ipc = scope.ipc(pmu).filter(|_| count.role.as_deref() == Some("instructions"));
+        let ambiguous = shared.contains(&(&*count.event, &**pmu));
+        let ipc = count.role.as_ref().filter(|role| *role == "instructions").and_then(|_| scope.ipc(pmu));
         let coverage = count.value.and(Some(count.coverage)).filter(|share| *share < 0.9995);
         rows.push(vec![
             count.value.map_or("not counted".into(), grouped),
@@ -34,7 +34,7 @@ pub fn show(page: &mut Page, scope: &Scope, legend: &mut Legend) {
     rows.clear();
     for value in &scope.values {
         let pmu = &value.origin.pmu;
-        let ambiguous = scope.values.iter().any(|other| other.name == value.name && other.origin.pmu != *pmu);
+        let ambiguous = shared.contains(&(&*value.name, &**pmu));
         rows.push(vec![
             value.value.map_or("-".into(), grouped),
             paint(PLAIN, &value.unit),

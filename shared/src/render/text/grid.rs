@@ -9,6 +9,7 @@ use crate::{
     record::ALL,
     render::{View, report::Results},
 };
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 use textwrap::core::display_width;
 
@@ -20,33 +21,36 @@ const KEYS: [(&str, char); 3] = [("time", '>'), ("scope", '<'), ("pmu", '<')];
 #[derive(Default)]
 pub struct Grid {
     key_widths: [usize; 3],
-    columns: Vec<(Heading, usize)>,
+    /// By their kind, and then in the order that they came.
+    columns: Vec<Heading>,
+    widths: FxHashMap<Heading, usize>,
     /// None when the headings above no longer fit the columns.
     rows_since_heading: Option<usize>,
 }
 
 struct Row {
     keys: [String; 3],
-    cells: Vec<(Heading, String)>,
+    cells: FxHashMap<Heading, String>,
 }
 
 impl Grid {
     pub fn show(&mut self, page: &mut Page, results: &Results, view: View, legend: &mut Legend) {
         let time = results.time_s.map(|time| format!("{time:7.3}")).unwrap_or_default();
         let rows = sheet::rows(results, view.all_nodes).into_iter().map(|row| {
+            let scope = if row.scope == ALL && results.scopes.len() == 1 { "" } else { row.scope };
+            let keys = [time.clone(), paint(PLAIN, tail(scope)), paint(PLAIN, row.pmu)];
+            self.make_room_for_keys(&keys);
             let cell = |entry: sheet::Entry| {
                 let text = paint(if entry.stands_out { BOLD } else { PLAIN }, entry.text);
                 let signs = legend.signs(entry.marks, entry.reason);
-                (entry.heading, if entry.reason.is_some() && !signs.is_empty() { signs } else { signs + &text })
+                let text = if entry.reason.is_some() && !signs.is_empty() { signs } else { signs + &text };
+                self.make_room(&entry.heading, &text);
+                (entry.heading, text)
             };
-            let scope = if row.scope == ALL && results.scopes.len() == 1 { "" } else { row.scope };
-            Row {
-                keys: [time.clone(), paint(PLAIN, tail(scope)), paint(PLAIN, row.pmu)],
-                cells: row.entries.into_iter().map(cell).collect(),
-            }
+            Row { keys, cells: row.entries.into_iter().map(cell).collect() }
         });
         let rows: Vec<_> = rows.collect();
-        rows.iter().for_each(|row| self.make_room(row));
+        self.columns.sort_by_key(|heading| heading.kind);
         let blocks = self.blocks(page.width);
         for block in &blocks {
             if blocks.len() > 1 || self.rows_since_heading.is_none_or(|rows| rows >= ROWS_PER_HEADING) {
@@ -57,39 +61,34 @@ impl Grid {
                 self.rows_since_heading = Some(0);
             }
             for Row { keys, cells } in &rows {
-                let cell =
-                    |heading: &Heading| cells.iter().find(|(own, _)| own == heading).map(|(_, text)| text.clone());
+                let cell = |heading: &Heading| cells.get(heading).cloned();
                 self.line(keys.each_ref().map(String::as_str), block, page.width, cell).inspect(|line| page.line(line));
             }
         }
         self.rows_since_heading = self.rows_since_heading.map(|shown| shown + rows.len());
     }
 
-    fn make_room(&mut self, row: &Row) {
-        let mut widen = |width: &mut usize, needed: usize| {
-            if needed > *width {
+    fn make_room_for_keys(&mut self, keys: &[String; 3]) {
+        for ((width, key), (name, _)) in self.key_widths.iter_mut().zip(keys).zip(KEYS) {
+            let needed = display_width(key).max(name.len());
+            if !key.is_empty() && needed > *width {
                 (*width, self.rows_since_heading) = (needed, None);
             }
-        };
-        for ((width, key), (name, _)) in
-            self.key_widths.iter_mut().zip(&row.keys).zip(KEYS).filter(|((_, key), _)| !key.is_empty())
-        {
-            widen(width, display_width(key).max(name.len()));
         }
-        for (heading, text) in &row.cells {
-            let position = self.columns.iter().position(|(known, _)| known == heading).unwrap_or_else(|| {
-                let position = self.columns.partition_point(|(known, _)| known.kind <= heading.kind);
-                self.columns.insert(position, (heading.clone(), 0));
-                position
-            });
-            // Room to grow, so that the headings seldom come again.  The last column takes what is left.
-            let needed = match heading.kind {
-                Kind::Node => display_width(text).max(6),
-                Kind::Ipc => display_width(text),
-                Kind::Count | Kind::Value => display_width(text).next_multiple_of(4) + 1,
-                Kind::Bottleneck => 0,
-            };
-            widen(&mut self.columns[position].1, needed.max(display_width(&paint(PLAIN, &heading.name))));
+    }
+
+    fn make_room(&mut self, heading: &Heading, text: &str) {
+        // Room to grow, so that the headings seldom come again. The last column takes what is left.
+        let needed = match heading.kind {
+            Kind::Node => display_width(text).max(6),
+            Kind::Ipc => display_width(text),
+            Kind::Count | Kind::Value => display_width(text).next_multiple_of(4) + 1,
+            Kind::Bottleneck => 0,
+        };
+        if self.widths.get(heading).is_none_or(|width| needed > *width) {
+            let width = needed.max(display_width(&paint(PLAIN, &heading.name)));
+            self.columns.extend(self.widths.insert(heading.clone(), width).is_none().then(|| heading.clone()));
+            self.rows_since_heading = None;
         }
     }
 
@@ -98,7 +97,7 @@ impl Grid {
         let room =
             page_width.saturating_sub(self.key_widths.iter().filter(|width| **width > 0).map(|width| width + 1).sum());
         let (mut blocks, mut used) = (Vec::<Range<usize>>::new(), 0);
-        for (index, (_, width)) in self.columns.iter().enumerate() {
+        for (index, width) in self.columns.iter().map(|heading| self.widths[heading]).enumerate() {
             used += width + 2;
             match blocks.last_mut() {
                 Some(block) if used <= room + 1 => block.end += 1,
@@ -122,12 +121,13 @@ impl Grid {
         let keys = keys.iter().zip(self.key_widths).zip(KEYS).filter(|((_, width), _)| *width > 0);
         let mut line = keys.map(|((key, width), (_, align))| pad(key, align, width)).collect::<Vec<_>>().join(" ");
         let mut filled = false;
-        for (heading, width) in &self.columns[block.clone()] {
+        for heading in &self.columns[block.clone()] {
+            let width = self.widths[heading];
             let text = cell(heading).inspect(|_| filled = true).unwrap_or_default();
             line += "  ";
             line += &match heading.kind {
-                Kind::Bottleneck => clip(&text, page_width.saturating_sub(display_width(&line)).max(*width)),
-                _ => pad(&text, '>', *width),
+                Kind::Bottleneck => clip(&text, page_width.saturating_sub(display_width(&line)).max(width)),
+                _ => pad(&text, '>', width),
             };
         }
         filled.then_some(line)

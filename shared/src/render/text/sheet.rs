@@ -3,10 +3,10 @@
 use crate::record::Mark;
 use crate::render::{
     number::{grouped, percent},
-    report::{Results, Scope, Tree},
+    report::{Results, Scope, Tree, on_several_pmus},
     words::abbreviation,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 /// In the order of the columns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -65,15 +65,8 @@ pub(super) fn rows(results: &Results, all_nodes: bool) -> Vec<Row<'_>> {
 
 /// The PMUs that need a row of their own, because another has a result of the same name.
 fn pmus_apart(scope: &Scope, hybrid: bool) -> FxHashSet<&str> {
-    let mut apart: FxHashSet<_> = scope.trees.iter().filter(|_| hybrid).map(|tree| tree.pmu.as_str()).collect();
-    let counts = scope.asked_counts().map(|count| (&count.event, &count.origin.pmu));
-    let mut seen = FxHashMap::default();
-    for (name, pmu) in counts.chain(scope.values.iter().map(|value| (&value.name, &value.origin.pmu))) {
-        if let Some(other) = seen.insert(name, pmu).filter(|other| *other != pmu) {
-            apart.extend([other.as_str(), pmu]);
-        }
-    }
-    apart
+    let with_trees = scope.trees.iter().filter(|_| hybrid).map(|tree| tree.pmu.as_str());
+    on_several_pmus(scope.names()).into_iter().map(|(_, pmu)| pmu).chain(with_trees).collect()
 }
 
 fn entries(scope: &Scope, all_nodes: bool) -> Vec<(&str, Entry<'_>)> {

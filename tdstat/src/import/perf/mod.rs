@@ -120,8 +120,7 @@ impl Reader<'_> {
             }
             // Among text, only what is within a listing is sure to be perf's.
             Line::Damaged { part, is_loose } if !is_loose || self.place == Place::Listing => {
-                let error =
-                    Error::usage(format!("a number in `{part:.80}` is damaged, or can be read in more than one way"));
+                let error = Error::usage(format!("`{part:.80}` is damaged, or can be read in more than one way"));
                 return Err(self.locate(error, number));
             }
             Line::Cut => self.cut = Some(format!("line {number} is not whole, and was left out")),

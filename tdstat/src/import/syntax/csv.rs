@@ -31,7 +31,7 @@ impl Parser {
     pub fn count<'a>(&mut self, line: &'a str) -> Option<Line<'a>> {
         (!self.separator.is_empty()).then_some(())?;
         let row = Row::split(line, &self.separator, &mut self.fields);
-        row.read(true).or_else(|| row.broken_tail())
+        row.read(true).or_else(|| row.broken_tail()).or_else(|| row.broken_head())
     }
 
     /// The run time and the coverage are neighbours, so the separator is among the signs between two digits.
@@ -145,6 +145,19 @@ impl<'a, 'p> Row<'a, 'p> {
         let at = (2..self.fields.len().min(LAST_EVENT_FIELD)).find(starts_count).filter(|_| self.separator != " ")?;
         let is_whole = self.event(at).is_some_and(|(_, end)| self.fields.len() >= end + TAIL_FIELDS);
         Some(if is_whole { Line::damaged(self.span(at..self.fields.len())) } else { Line::Cut })
+    }
+
+    /// A run time and a coverage as perf writes them, after a value or an event of which the other cannot be read.
+    fn broken_head(&self) -> Option<Line<'a>> {
+        let ends_count = |&at: &usize| {
+            USUAL_UNITS.contains(&self.field(at - 2))
+                && (Value::parse(self.field(at - 3)).is_some() || is_event(self.field(at - 1)))
+                && self.tail(at).is_some_and(|tail| tail.is_exact)
+        };
+        let at = (3..self.fields.len().saturating_sub(TAIL_FIELDS - 1))
+            .find(ends_count)
+            .filter(|_| self.separator != " ")?;
+        Some(Line::damaged(self.span(0..at)))
     }
 
     /// From the event on. A line that is not exactly as perf writes it needs another sign that it is perf's.

@@ -76,7 +76,7 @@ pub(super) fn count(line: &str) -> Option<Line<'_>> {
 
 /// `[time] [scope [CPUs]] # metric [( +- spread )] [(coverage)]`
 pub(super) fn continued(line: &str) -> Option<Line<'_>> {
-    let (labels, _) = line.split_once('#')?;
+    let (labels, _) = line.split_once("# ")?;
     let (first, after_first) = word(labels);
     let scope = if is_time(first) { after_first } else { labels }.trim_matches(BLANKS);
     (scope.is_empty() || is_scope(scope) || is_aggregate(word(scope).0) && is_digits(word(scope).1.trim()))

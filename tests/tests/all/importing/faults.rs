@@ -51,12 +51,15 @@ fn a_damaged_number_is_an_error_that_gives_the_line() {
         "5,,cycles,#DIV/0!,100.00,,",
         "5,,cycles,x,100.00,0.50,GHz",
         "5,,cycles,1000,x,,",
+        ",,cycles,1000,100.00,,",
+        "5,,**cycles**,1000,100.00,,",
+        "#DIV/0!,5,,cycles,1000,100.00,,",
         "5.25,msec,task-clock,1000,x,,",
     ] {
-        import_spr(format!("{bad}\n{good}")).exits(2).says("file, line 1: a number in");
-        import_spr(format!("{good}{bad}\n{good}")).exits(2).says("file, line 2: a number in");
+        import_spr(format!("{bad}\n{good}")).exits(2).says("file, line 1: `");
+        import_spr(format!("{good}{bad}\n{good}")).exits(2).says("file, line 2: `");
     }
-    import_spr(listing("  12,34,5      cycles\n")).exits(2).says("line 4: a number in `12,34,5`");
+    import_spr(listing("  12,34,5      cycles\n")).exits(2).says("line 4: `12,34,5`");
     import_spr(r#"{"counter-value" : "lots", "event" : "cycles"}"#.to_owned() + "\n").exits(2).says("line 1");
 }
 
@@ -91,6 +94,7 @@ fn endless_input_is_refused_at_a_limit() {
     refuses("cat /dev/zero", "line 1: the line is longer than the limit of 1 MiB");
     refuses(r#"echo '{"type":"note","v":1,"code":"a","message":""}'; cat /dev/zero"#, "limit of 16 MiB");
     refuses(r#"printf '{"type":"finding","path":['; seq -f '"%.0f",' 100000; echo '""]}'"#, "limit of 32 levels");
+    refuses(r#"printf '{"type":"note","a":'; yes [ | head -100000 | tr -d '\n'; echo"#, "recursion limit");
     refuses("seq -f '1,,event.n%.0f,1,100.00,,' inf", "limit of 20000 different events");
     let wide = "seq -f 'CPU0,1,,event.n%.0f,1,100.00,,' 10000; seq -f 'CPU%.0f,1,,event.n10000,1,100.00,,' inf";
     refuses(wide, "limit of 2000000 counts");
@@ -111,7 +115,7 @@ fn a_damaged_coverage_is_not_taken_for_a_full_one() {
         }
     }
     let json = r#"{"counter-value" : "1", "event" : "cycles", "pcnt-running" : 7O.00}"#;
-    import_spr(format!("{json}\n")).exits(2).says("line 1: a number in `7O.00`");
+    import_spr(format!("{json}\n")).exits(2).says("line 1: `7O.00`");
 }
 
 #[test]
@@ -119,4 +123,13 @@ fn options_that_would_seem_to_choose_among_the_counts_are_refused() {
     for option in ["-e cycles", "-C 0", "--user", "-D 10"] {
         import(option, csv("", &TOPDOWN)).exits(2).says("cannot be used with");
     }
+}
+
+#[test]
+fn time_grows_no_faster_than_the_events_up_to_their_limit() {
+    let file = "seq -f '1.000000000,1,,event.n%.0f,1,100.00,,' 20000";
+    Shell::new()
+        .run(&format!("ulimit -t 20; tdstat --model spr --format text --import <({file})"))
+        .ok()
+        .prints("event.n20000");
 }

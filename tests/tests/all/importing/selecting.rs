@@ -31,3 +31,11 @@ fn a_name_that_a_saved_run_lacks_is_an_error() {
 fn a_gate_sees_its_node_whatever_the_level() {
     import("-l1 --fail-if 'Memory_Bound > 50'", saved()).exits(1);
 }
+
+#[test]
+fn only_a_list_of_metrics_leaves_out_the_others() {
+    let value = |name| format!("{{\"type\":\"value\",\"name\":\"{name}\",\"scope\":\"all\",\"value\":1}}\n");
+    let file = saved().replace(r#"{"type":"run""#, &(value("IPC") + &value("CPI") + r#"{"type":"run""#));
+    assert_eq!(import("-l1", &file).ok().column("value", "name"), ["IPC", "CPI"]);
+    assert_eq!(import("-M ipc", &file).ok().column("value", "name"), ["IPC"]);
+}

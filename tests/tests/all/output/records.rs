@@ -18,6 +18,10 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         format!("\u{feff}{}", STORY.replace('\n', "\r\n")),
         STORY.replace('\n', "\n \n\n"),
         STORY.trim_end().into(),
+        format!("```json\n{STORY}```\n"),
+        STORY
+            .replace(r#""v":1,"#, r#""v":1.0,"profile":null,"#)
+            .replace(r#""level":1,"#, r#""level":1.0,"marks":null,"#),
         STORY.replace('\n', "\r"),
         format!("Events for Monday\n=====\n\n{STORY}"),
         STORY.replace(r#""v":1,"#, r#""v":1,"later":{"a":[1]},"#) + r#"{"type":"later","v":1,"name":3}"#,
