@@ -26,7 +26,7 @@ struct Metric<'a> {
 impl Condition {
     pub fn parse(text: &str) -> Result<Self> {
         let example = "compare nodes, in percent, or metrics: --fail-if 'Memory_Bound > 30 | IPC < 1'";
-        let refuse = |error: Error| error.at(format_args!("--fail-if '{text}'")).with_fix(example);
+        let refuse = |error: Error| error.at(format_args!("--fail-if '{text:.200}'")).with_fix(example);
         let condition =
             Self { text: text.into(), formula: text.trim_end().trim_end_matches('%').parse().map_err(refuse)? };
         if !is_comparison(&condition.formula) {

@@ -9,6 +9,7 @@ mod fleets;
 mod fuzz_seeds;
 mod importing;
 mod install;
+mod limits;
 mod live_counts;
 mod models;
 mod output;

@@ -84,23 +84,6 @@ fn an_impossible_value_is_marked_and_wins_no_verdict() {
 }
 
 #[test]
-fn endless_input_is_refused_at_a_limit() {
-    let refuses = |source: &str, limit: &str| {
-        Shell::new()
-            .run(&format!("ulimit -v 2000000 -t 30; tdstat --model spr --import <({source})"))
-            .exits(2)
-            .says(limit);
-    };
-    refuses("cat /dev/zero", "line 1: the line is longer than the limit of 1 MiB");
-    refuses(r#"echo '{"type":"note","v":1,"code":"a","message":""}'; cat /dev/zero"#, "limit of 16 MiB");
-    refuses(r#"printf '{"type":"finding","path":['; seq -f '"%.0f",' 100000; echo '""]}'"#, "limit of 32 levels");
-    refuses(r#"printf '{"type":"note","a":'; yes [ | head -100000 | tr -d '\n'; echo"#, "recursion limit");
-    refuses("seq -f '1,,event.n%.0f,1,100.00,,' inf", "limit of 20000 different events");
-    let wide = "seq -f 'CPU0,1,,event.n%.0f,1,100.00,,' 10000; seq -f 'CPU%.0f,1,,event.n10000,1,100.00,,' inf";
-    refuses(wide, "limit of 2000000 counts");
-}
-
-#[test]
 fn intervals_that_are_sorted_by_event_are_not_taken_for_runs() {
     let of = |count| csv("1.000000001,", &[count]) + &csv("2.000000002,", &[count]);
     import_spr(of(TOPDOWN[0]) + &of(TOPDOWN[1])).exits(2).says("line 3: this count belongs to an earlier interval");
@@ -123,13 +106,4 @@ fn options_that_would_seem_to_choose_among_the_counts_are_refused() {
     for option in ["-e cycles", "-C 0", "--user", "-D 10"] {
         import(option, csv("", &TOPDOWN)).exits(2).says("cannot be used with");
     }
-}
-
-#[test]
-fn time_grows_no_faster_than_the_events_up_to_their_limit() {
-    let file = "seq -f '1.000000000,1,,event.n%.0f,1,100.00,,' 20000";
-    Shell::new()
-        .run(&format!("ulimit -t 20; tdstat --model spr --format text --import <({file})"))
-        .ok()
-        .prints("event.n20000");
 }
