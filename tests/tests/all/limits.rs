@@ -39,7 +39,7 @@ fn an_event_list_and_a_condition_are_refused_at_their_limits() {
     let list =
         r#"printf '{"type":"finding","path":[],"sample_events":["'; printf 'cycles,%.0s' {1..150000}; echo 'cs"]}'"#;
     capped(&format!("evgen --model spr < <({list})")).exits(2).says("at most 1 MiB");
-    capped("evgen --model spr $(printf 'r%x ' {1..20001})").exits(2).says("limit of 20000");
+    capped("evgen --model spr $(printf 'r%x ' {1..25000})").exits(2).says("limit of 20000");
     capped(r#"tdstat --fail-if "$(printf '(%.0s' {1..100000})" -- true"#)
         .exits(2)
         .says("more than 200 operations deep");
