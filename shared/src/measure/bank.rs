@@ -14,7 +14,7 @@ use crate::{
         sheet::EventId,
     },
     record::Note,
-    target::{Subject, raise_descriptor_limit},
+    target::raise_descriptor_limit,
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -56,8 +56,7 @@ impl Bank {
         }
         let pmu = opener.machine.boxes(&plan.pmu).first().copied();
         let is_core = pmu.is_some_and(|pmu| pmu.core);
-        let is_tasks = matches!(opener.subject, Subject::Command { .. } | Subject::Tasks);
-        let is_part_time = is_core && is_tasks && opener.machine.is_hybrid();
+        let is_part_time = is_core && opener.subject.is_tasks() && opener.machine.is_hybrid();
         let mut bank = Self {
             plan: plan.clone(),
             lanes: Vec::new(),

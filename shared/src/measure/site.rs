@@ -33,27 +33,30 @@ impl Scope {
         Self { key: [u32::MAX; 4], label: ALL.into() }
     }
 
+    pub fn thread(tid: u32, name: &str) -> Self {
+        Self { key: [0, 0, 0, tid], label: format!("{name}-{tid}") }
+    }
+
     /// None once it has exited.
-    pub fn thread(thread: &Thread) -> Option<Self> {
-        Some(Self { key: [0, 0, 0, thread.tid], label: format!("{}-{}", thread.name()?, thread.tid) })
+    pub fn of_living(thread: &Thread) -> Option<Self> {
+        Some(Self::thread(thread.tid, &thread.name()?))
     }
 
     /// The nth cgroup, or its part on the CPUs of `within`.
-    pub fn cgroup(nth: usize, name: &str, within: &Self) -> Self {
+    pub fn cgroup(nth: u32, name: &str, within: &Self) -> Self {
         let [_, socket, die, core] = within.key;
         let label = if *within == Self::all() { name.into() } else { format!("{name}:{}", within.label) };
-        Self { key: [nth as u32, socket, die, core], label }
+        Self { key: [nth, socket, die, core], label }
     }
 }
 
 impl Breakdown {
     pub fn check(self, subject: &Subject) -> Result<()> {
-        let by_cpu = matches!(subject, Subject::Cpus(_) | Subject::Cgroups { .. });
         match self {
-            Self::Cpu | Self::Core | Self::Socket if !by_cpu => {
+            Self::Cpu | Self::Core | Self::Socket if subject.is_tasks() => {
                 Err(Error::usage("a breakdown by CPU, core or socket needs CPUs to observe").with_fix("add -a or -C"))
             }
-            Self::Thread if by_cpu => Err(Error::usage("--per-thread needs a command, -p or -t")),
+            Self::Thread if !subject.is_tasks() => Err(Error::usage("--per-thread needs a command, -p or -t")),
             _ => Ok(()),
         }
     }
@@ -107,7 +110,7 @@ pub(super) fn following<'a>(
     match subject {
         Subject::Cpus(cpus) => served(cpus).for_each(|cpu| add(breakdown.scope_of(machine, cpu), Place::Cpu(cpu))),
         Subject::Cgroups { cgroups, cpus } => {
-            for (nth, cgroup) in cgroups.iter().enumerate() {
+            for (nth, cgroup) in (0..).zip(cgroups) {
                 for cpu in served(cpus) {
                     let scope = Scope::cgroup(nth, &cgroup.name, &breakdown.scope_of(machine, cpu));
                     add(scope, Place::Cgroup { folder: &cgroup.folder, cpu });
@@ -115,7 +118,7 @@ pub(super) fn following<'a>(
             }
         }
         _ if breakdown == Breakdown::Thread => {
-            let living = threads.iter().filter_map(|thread| Some((Scope::thread(thread)?, thread.tid)));
+            let living = threads.iter().filter_map(|thread| Some((Scope::of_living(thread)?, thread.tid)));
             living.for_each(|(scope, tid)| add(scope, task(tid, false)))
         }
         Subject::Command { pid } => add(Scope::all(), task(*pid, true)),

@@ -6,8 +6,7 @@ use crate::{
     machine::Machine,
     measure::{Breakdown, Scope},
     plan::sheet::{EventId, Sheet},
-    record::ALL,
-    target::{Detail, Subject, Target, Usage, tick},
+    target::{Detail, Subject, Target, Usage, Whose, tick},
 };
 use std::collections::BTreeMap;
 
@@ -38,16 +37,12 @@ impl Accounts {
     pub fn read(target: &mut Target, machine: &Machine, breakdown: Breakdown) -> Self {
         let is_split = breakdown != Breakdown::None || matches!(target.subject, Subject::Cgroups { .. });
         let mut accounts = Self::default();
-        for (label, usage) in target.usage(is_split) {
-            let number = |text: &str| text.parse().unwrap_or(0);
-            let scope = match &target.subject {
-                _ if label == ALL => Scope::all(),
-                Subject::Cpus(_) => breakdown.scope_of(machine, number(label.trim_start_matches("CPU"))),
-                Subject::Cgroups { cgroups, .. } => {
-                    let nth = cgroups.iter().position(|cgroup| cgroup.name == label);
-                    Scope::cgroup(nth.unwrap_or(0), &label, &Scope::all())
-                }
-                _ => Scope { key: [0, 0, 0, label.rsplit('-').next().map_or(0, number)], label },
+        for (whose, usage) in target.usage(is_split) {
+            let scope = match whose {
+                Whose::All => Scope::all(),
+                Whose::Cpu(cpu) => breakdown.scope_of(machine, cpu),
+                Whose::Cgroup { nth, name } => Scope::cgroup(nth, &name, &Scope::all()),
+                Whose::Thread { tid, name } => Scope::thread(tid, &name),
             };
             accounts.add(scope.key, scope.label, usage);
         }

@@ -283,7 +283,7 @@ impl Running<'_> {
     /// Gives each new thread a lane of its own, and closes those of the threads that have gone.
     fn follow_threads(&mut self) {
         let threads = self.session.target.threads();
-        let scopes: BTreeMap<_, _> = threads.iter().filter_map(Scope::thread).map(|it| (it.key, it.label)).collect();
+        let scopes: BTreeMap<_, _> = threads.iter().filter_map(Scope::of_living).map(|it| (it.key, it.label)).collect();
         let alive: BTreeSet<_> = scopes.keys().map(|[.., tid]| *tid).collect();
         if !self.attached.is_subset(&alive) {
             self.step(false, true);

@@ -193,8 +193,8 @@ impl Setup {
 
     /// Drops kernel mode, or the events at fault. False if it is a group that is at fault.
     fn give_up(&mut self, job: &Job, target: &Target, failure: &Failure) -> bool {
-        let is_tasks = matches!(target.subject, Subject::Command { .. } | Subject::Tasks);
-        let follows_tasks = is_tasks && job.catalog.machine.boxes(&failure.pmu).iter().all(|pmu| !pmu.is_uncore());
+        let follows_tasks =
+            target.subject.is_tasks() && job.catalog.machine.boxes(&failure.pmu).iter().all(|pmu| !pmu.is_uncore());
         let paranoid = job.catalog.machine.paranoid;
         if failure.errno == Some(libc::EACCES)
             && follows_tasks

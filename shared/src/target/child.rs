@@ -6,7 +6,7 @@ use super::{
     procfs,
     signals::Request,
     sys,
-    usage::Ledger,
+    usage::Tally,
 };
 use crate::{Error, Result};
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
@@ -30,7 +30,7 @@ pub struct Child {
     /// As a shell gives it, once the command is collected.
     pub status: Option<i32>,
     /// What those that we have collected used.
-    pub collected: Ledger,
+    pub collected: Tally,
 }
 
 impl Child {
@@ -39,7 +39,7 @@ impl Child {
         let _ = process::set_child_subreaper(Some(process::getpid()));
         let strangers = our_children();
         let held = launch.fork().map_err(|error| Error::unmeasurable(format!("cannot start the command: {error}")))?;
-        Ok(Self { pid: held.pid, held: Some(held), strangers, status: None, collected: Ledger::default() })
+        Ok(Self { pid: held.pid, held: Some(held), strangers, status: None, collected: Tally::default() })
     }
 
     pub fn pid(&self) -> u32 {
@@ -51,9 +51,19 @@ impl Child {
         self.held.take().map_or_else(|| Ok(Instant::now()), Held::release)
     }
 
+    /// The command and all that descends from it, each after its parent, with their threads.
+    pub fn processes(&self) -> Vec<(u32, Vec<Thread>)> {
+        let pid = self.pid();
+        if self.held.is_some() {
+            vec![(pid, vec![Thread { pid, tid: pid }])]
+        } else {
+            procfs::descend(self.roots()).collect()
+        }
+    }
+
     /// The command and the orphans that it has left, unless they are collected.
-    pub fn roots(&self) -> Vec<u32> {
-        let mut roots = if self.held.is_none() { our_children() } else { Vec::new() };
+    fn roots(&self) -> Vec<u32> {
+        let mut roots = our_children();
         roots.retain(|pid| *pid != self.pid() && !self.strangers.contains(pid));
         roots.extend(self.status.is_none().then(|| self.pid()));
         roots
@@ -72,7 +82,7 @@ impl Child {
                 self.status = status.code().or(status.signal().map(|signal| 128 + signal));
             }
             if !self.strangers.contains(&reaped.pid) {
-                self.collected = self.collected + Ledger::from(&reaped.usage);
+                self.collected = self.collected + Tally::from(&reaped.usage);
             }
         }
     }

@@ -8,6 +8,7 @@ mod held;
 mod limit;
 mod procfs;
 mod signals;
+mod subject;
 mod sys;
 mod tasks;
 mod upstream;
@@ -18,15 +19,13 @@ pub use cgroup::Cgroup;
 pub use control::{Command, Control};
 pub use limit::raise_descriptor_limit;
 pub(crate) use signals::before_leaving_terminal;
+pub use subject::Subject;
 pub(crate) use sys::{own_cpu_time, tick};
+pub use tasks::Thread;
 pub use upstream::await_upstream;
-pub use usage::{Detail, Usage};
+pub use usage::{Detail, Usage, Whose};
 
-use crate::{
-    Error, Result,
-    machine::{Machine, format_cpu_list},
-    record::Note,
-};
+use crate::{Error, Result, machine::Machine, record::Note};
 use child::Child;
 use held::Launch;
 use rustc_hash::FxHashSet;
@@ -40,43 +39,12 @@ use std::{
     time::{Duration, Instant},
 };
 use tasks::Task;
-use usage::Accounts;
+use usage::Meter;
 
 /// How often orphans are collected and cgroups are checked, and how often an exit is looked for that no descriptor tells of.
 const COLLECT_EVERY: Duration = Duration::from_millis(100);
 const LOOK_EVERY: Duration = Duration::from_millis(4);
 const ATTACH_TRIES: usize = 4;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Thread {
-    pub pid: u32,
-    pub tid: u32,
-}
-
-impl Thread {
-    fn current() -> Self {
-        Self { pid: std::process::id(), tid: rustix::thread::gettid().as_raw_pid() as u32 }
-    }
-
-    /// None once it has exited.
-    pub fn name(&self) -> Option<String> {
-        procfs::Stat::of_thread(*self).filter(|stat| !stat.has_exited()).map(|stat| stat.comm)
-    }
-}
-
-pub enum Subject {
-    /// The held command, which has not called exec yet.
-    Command {
-        pid: u32,
-    },
-    /// Running processes or threads; see `Target::threads`.
-    Tasks,
-    Cpus(Vec<u32>),
-    Cgroups {
-        cgroups: Vec<Cgroup>,
-        cpus: Vec<u32>,
-    },
-}
 
 /// What the command gets for its streams.
 #[derive(Debug, Clone, Copy, Default)]
@@ -126,7 +94,7 @@ pub struct Target {
     awaited: Vec<Task>,
     exit_notice: Option<OwnedFd>,
     catcher: Catcher,
-    accounts: Accounts,
+    meter: Meter,
     timeout: Option<Duration>,
     started: Instant,
     ended: Option<Instant>,
@@ -146,8 +114,8 @@ impl Target {
         })?;
         let awaited = pid.map_or_else(|| tasks.clone(), |pid| vec![Task { pid, tid: None }]);
         Ok(Self {
-            label: label(&subject, &tasks, machine),
-            accounts: Accounts::new(&subject, &tasks),
+            label: subject.label(&tasks, machine),
+            meter: Meter::new(&subject, &tasks),
             exit_notice: awaited.last().and_then(Task::exit_notice),
             timeout: args.timeout.map(Duration::from_millis),
             started: Instant::now(),
@@ -170,7 +138,7 @@ impl Target {
     pub fn threads(&self) -> Vec<Thread> {
         match (&self.subject, &self.child) {
             (Subject::Command { .. }, Some(child)) => {
-                procfs::descend(child.roots()).flat_map(|(_, threads)| threads).collect()
+                child.processes().into_iter().flat_map(|(_, threads)| threads).collect()
             }
             _ => self.attached_threads(),
         }
@@ -198,12 +166,12 @@ impl Target {
     /// Starts to keep the accounts that `usage` gives. Call it before `start`.
     /// Without it, only the duration and the user and system times are known, and not by thread.
     pub fn keep_accounts(&mut self, detail: Detail) {
-        self.accounts.keep(detail);
+        self.meter.keep(detail);
     }
 
     /// Lets the command exec, and starts the clock. After a request to stop, the command is not run.
     pub fn start(&mut self) -> Result<()> {
-        self.accounts.open(&self.subject, self.child.as_ref());
+        self.meter.open(&self.subject, self.child.as_ref());
         let child = self.child.as_mut().filter(|_| self.catcher.request().is_none());
         self.started = child.map_or_else(|| Ok(Instant::now()), Child::release)?;
         Ok(())
@@ -212,7 +180,7 @@ impl Target {
     pub fn wait(&mut self, deadline: Option<Instant>, also: &[BorrowedFd]) -> Result<Wake> {
         let time_up = self.timeout.and_then(|timeout| self.started.checked_add(timeout));
         while self.ended.is_none() {
-            let chores = self.accounts.due().and_then(|due| self.started.checked_add(due));
+            let chores = self.meter.due().and_then(|due| self.started.checked_add(due));
             let (may_have_exited, ready) = self.sleep([deadline, time_up, chores].into_iter().flatten().min(), also)?;
             let now = Instant::now();
             let has_come = |time: Option<Instant>| time.is_some_and(|time| time <= now);
@@ -221,9 +189,9 @@ impl Target {
                 self.ended = Some(now);
             }
             if self.ended.is_some() && matches!(self.subject, Subject::Command { .. }) {
-                self.accounts.see_off(now - self.started);
+                self.meter.see_off(now - self.started);
             } else if self.ended.is_none() && has_come(chores) {
-                self.accounts.poll(self.child.as_ref(), now - self.started);
+                self.meter.poll(self.child.as_ref(), now - self.started);
             }
             self.child.iter_mut().for_each(Child::collect);
             if self.ended.is_none() && (ready || has_come(deadline)) {
@@ -269,10 +237,10 @@ impl Target {
         self.awaited.is_empty()
     }
 
-    /// The kernel's accounts since `start`, by scope label: one entry, or one for each CPU, cgroup or thread.
-    pub fn usage(&mut self, split: bool) -> Vec<(String, Usage)> {
+    /// The kernel's accounts since `start`: one entry, or one for each CPU, cgroup or thread.
+    pub fn usage(&mut self, split: bool) -> Vec<(Whose, Usage)> {
         let elapsed = self.elapsed();
-        self.accounts.report(&self.subject, self.child.as_ref(), elapsed, split)
+        self.meter.report(&self.subject, self.child.as_ref(), elapsed, split)
     }
 
     fn elapsed(&self) -> Duration {
@@ -304,16 +272,4 @@ impl Target {
 
 fn all_removed(cgroups: &[Cgroup]) -> bool {
     !cgroups.iter().any(Cgroup::exists)
-}
-
-fn label(subject: &Subject, tasks: &[Task], machine: &Machine) -> Option<String> {
-    let task = |task: &Task| task.tid.map_or_else(|| format!("process {}", task.pid), |tid| format!("thread {tid}"));
-    let parts: Vec<_> = match subject {
-        Subject::Command { .. } => return None,
-        Subject::Tasks => tasks.iter().map(task).collect(),
-        Subject::Cpus(cpus) if *cpus == machine.online => vec!["all CPUs".into()],
-        Subject::Cpus(cpus) => vec![format!("CPU {}", format_cpu_list(cpus))],
-        Subject::Cgroups { cgroups, .. } => cgroups.iter().map(|cgroup| format!("cgroup {}", cgroup.name)).collect(),
-    };
-    Some(parts.join(", "))
 }

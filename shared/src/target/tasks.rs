@@ -1,9 +1,26 @@
-//! The running processes and threads that `-p` and `-t` name.
+//! Running processes and threads, as `-p` and `-t` name them.
 
-use super::{Thread, procfs};
+use super::procfs;
 use crate::{Error, Result};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use std::os::fd::OwnedFd;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+impl Thread {
+    pub(super) fn current() -> Self {
+        Self { pid: std::process::id(), tid: rustix::thread::gettid().as_raw_pid() as u32 }
+    }
+
+    /// None once it has exited.
+    pub fn name(&self) -> Option<String> {
+        procfs::Stat::of_thread(*self).filter(|stat| !stat.has_exited()).map(|stat| stat.comm)
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Task {

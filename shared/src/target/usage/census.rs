@@ -4,7 +4,7 @@
 //! spent waiting for a CPU dies with each thread, so it is polled, and estimated for what no poll has seen.
 
 use super::{
-    Detail, Ledger, at_least_zero, faults,
+    Detail, Tally, Whose, at_least_zero, faults,
     threads::{self, Depth, Threads},
 };
 use crate::target::{
@@ -28,12 +28,14 @@ pub struct Census {
     pub detail: Option<Detail>,
     /// When to poll next, from the start. None if nothing would be lost without it.
     pub due: Option<Duration>,
+    /// The time of the latest result, which stands still once the run has ended.
+    settled: Option<Duration>,
     /// Empty for a command.
     attached: Vec<Attached>,
     threads: Threads,
     /// The totals of the processes, at the start and now.
-    before: Ledger,
-    latest: Ledger,
+    before: Tally,
+    latest: Tally,
     huge_faults_before: f64,
     last_look: Look,
     /// The number of runnable threads, summed over time.
@@ -47,7 +49,7 @@ struct Attached {
     /// As the counters do, we follow the children that it starts from now on. The kernel would mix in the
     /// whole lives of those that it has already, so then none is followed.
     with_children: Option<bool>,
-    latest: Ledger,
+    latest: Tally,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -59,7 +61,7 @@ struct Look {
 
 impl Census {
     pub fn new(tasks: &[Task]) -> Self {
-        let attached = |&task| Attached { task, with_children: None, latest: Ledger::default() };
+        let attached = |&task| Attached { task, with_children: None, latest: Tally::default() };
         Self { attached: tasks.iter().map(attached).collect(), ..Self::default() }
     }
 
@@ -79,7 +81,9 @@ impl Census {
     }
 
     pub fn settle(&mut self, child: Option<&Child>, elapsed: Duration) {
-        self.take(child, elapsed, self.depth());
+        if self.settled.replace(elapsed) != Some(elapsed) {
+            self.take(child, elapsed, self.depth());
+        }
     }
 
     pub fn see_off(&mut self, elapsed: Duration) {
@@ -109,10 +113,8 @@ impl Census {
     fn take(&mut self, child: Option<&Child>, elapsed: Duration, depth: Depth) {
         let (mut threads, in_full) = (Vec::new(), self.detail.is_some());
         let total = match child.filter(|_| self.attached.is_empty()) {
-            Some(child) => child.collected + family(child.roots(), &mut threads),
-            None => {
-                self.attached.iter_mut().fold(Ledger::default(), |sum, task| sum + task.read(&mut threads, in_full))
-            }
+            Some(child) => child.collected + family(child.processes(), &mut threads),
+            None => self.attached.iter_mut().fold(Tally::default(), |sum, task| sum + task.read(&mut threads, in_full)),
         };
         self.latest = total.at_least(self.latest);
         if !in_full {
@@ -130,16 +132,16 @@ impl Census {
         }
     }
 
-    pub fn total(&self) -> Ledger {
+    pub fn total(&self) -> Tally {
         let (exact, seen) = (self.latest - self.before, self.threads.sum());
         if self.detail.is_none() {
-            return Ledger { user: exact.user, system: exact.system, ..Ledger::UNKNOWN };
+            return Tally { user: exact.user, system: exact.system, ..Tally::UNKNOWN };
         }
         // Threads that came and went between the looks waited as the states of the others suggest.
         let seen_cpu = if self.threads.have_waits() { seen.cpu() } else { 0.0 };
         let unseen = at_least_zero(1.0 - seen_cpu / exact.cpu().max(1.0));
         let runqueue = seen.runqueue + unseen * at_least_zero(self.demand - exact.cpu());
-        Ledger {
+        Tally {
             runqueue,
             blocked: (self.last_look.time - exact.cpu() - runqueue).max(self.quiet),
             huge_faults: (self.huge_faults() - self.huge_faults_before).min(exact.faults),
@@ -149,27 +151,25 @@ impl Census {
         }
     }
 
-    pub fn by_thread(&self) -> Vec<(String, Ledger)> {
+    pub fn by_thread(&self) -> Vec<(Whose, Tally)> {
         self.threads.each()
     }
 }
 
 impl Attached {
     /// It keeps its last totals once it has gone.
-    fn read(&mut self, threads: &mut Vec<Thread>, in_full: bool) -> Ledger {
+    fn read(&mut self, threads: &mut Vec<Thread>, in_full: bool) -> Tally {
         let Task { pid, tid } = self.task;
         let now = if let Some(thread) = tid.map(|tid| Thread { pid, tid }) {
-            threads::read(thread, threads::schedstat(thread))
-                .inspect(|_| threads.push(thread))
-                .map(|(_, ledger)| ledger)
+            threads::read(thread, threads::schedstat(thread)).inspect(|_| threads.push(thread)).map(|(_, tally)| tally)
         } else if in_full && self.with_children != Some(false) {
             let mut found = Vec::new();
-            let ledger = family(vec![pid], &mut found);
+            let tally = family(procfs::descend(vec![pid]), &mut found);
             if !*self.with_children.get_or_insert_with(|| found.iter().all(|thread| thread.pid == pid)) {
                 return self.read(threads, in_full);
             }
             threads.extend(found);
-            Some(ledger)
+            Some(tally)
         } else {
             threads.extend(if in_full { procfs::threads(pid) } else { Vec::new() });
             process(pid).map(|(own, _)| own)
@@ -180,16 +180,16 @@ impl Attached {
 }
 
 /// Parents come first, so a child that is collected meanwhile is missed this once, and never counted twice.
-fn family(roots: Vec<u32>, found: &mut Vec<Thread>) -> Ledger {
-    procfs::descend(roots).fold(Ledger::default(), |sum, (pid, threads)| {
+fn family(processes: impl IntoIterator<Item = (u32, Vec<Thread>)>, found: &mut Vec<Thread>) -> Tally {
+    processes.into_iter().fold(Tally::default(), |sum, (pid, threads)| {
         found.extend(threads);
         process(pid).map_or(sum, |(own, children)| sum + own + children)
     })
 }
 
 /// What a process has used, and what its collected children have.
-fn process(pid: u32) -> Option<(Ledger, Ledger)> {
+fn process(pid: u32) -> Option<(Tally, Tally)> {
     let stat = Stat::of_process(pid)?;
-    let own = Ledger::from(&stat.own);
-    Some((sys::cpu_time(pid).map_or(own, |cpu| own.with_cpu(cpu)), Ledger::from(&stat.children)))
+    let own = Tally::from(&stat.own);
+    Some((sys::cpu_time(pid).map_or(own, |cpu| own.with_cpu(cpu)), Tally::from(&stat.children)))
 }

@@ -1,6 +1,6 @@
 //! The time that page faults take. The kernel only counts them, so we time some of our own.
 
-use super::Ledger;
+use super::Tally;
 use crate::target::{procfs, sys};
 use memmap2::{Advice, MmapMut};
 use std::{hint::black_box, sync::LazyLock};
@@ -23,13 +23,13 @@ static HUGE_PAGE_NS: LazyLock<f64> = LazyLock::new(|| {
 });
 
 /// The part of the system time that the faults explain.
-pub fn time(ledger: &Ledger) -> f64 {
-    if ledger.faults.is_nan() {
+pub fn time(tally: &Tally) -> f64 {
+    if tally.faults.is_nan() {
         return f64::NAN;
     }
-    let small = ledger.faults * if ledger.faults > FEW { *PAGE_NS } else { USUAL_NS };
-    let huge = if ledger.huge_faults >= 4.0 { ledger.huge_faults * *HUGE_PAGE_NS } else { 0.0 };
-    (COLDER * (small + huge)).min(ledger.system)
+    let small = tally.faults * if tally.faults > FEW { *PAGE_NS } else { USUAL_NS };
+    let huge = if tally.huge_faults >= 4.0 { tally.huge_faults * *HUGE_PAGE_NS } else { 0.0 };
+    (COLDER * (small + huge)).min(tally.system)
 }
 
 /// Of the whole machine since it started: all faults, and those that filled a huge page.

@@ -2,14 +2,13 @@
 
 mod census;
 mod faults;
-mod ledger;
 mod system;
+mod tally;
 mod threads;
 
-pub use ledger::Ledger;
+pub use tally::Tally;
 
 use super::{Subject, child::Child, tasks::Task};
-use crate::record::ALL;
 use census::Census;
 use std::{ops::Add, time::Duration};
 use system::System;
@@ -19,9 +18,9 @@ use system::System;
 pub struct Usage([f64; 9]);
 
 impl Usage {
-    fn new(ledger: Ledger, duration: Duration) -> Self {
-        let Ledger { user, system, runqueue, blocked, faults, voluntary, involuntary, .. } = ledger;
-        let (duration, in_faults) = (duration.as_nanos() as f64, faults::time(&ledger));
+    fn new(tally: Tally, duration: Duration) -> Self {
+        let Tally { user, system, runqueue, blocked, faults, voluntary, involuntary, .. } = tally;
+        let (duration, in_faults) = (duration.as_nanos() as f64, faults::time(&tally));
         Self([duration, user, system, runqueue, blocked, in_faults, faults, voluntary, involuntary])
     }
 
@@ -57,6 +56,14 @@ fn at_least_zero(value: f64) -> f64 {
     if value < 0.0 { 0.0 } else { value }
 }
 
+#[derive(Debug, Clone)]
+pub enum Whose {
+    All,
+    Cpu(u32),
+    Cgroup { nth: u32, name: String },
+    Thread { tid: u32, name: String },
+}
+
 /// What is wanted beside the times. Each has more files read.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Detail {
@@ -65,12 +72,13 @@ pub struct Detail {
     pub by_thread: bool,
 }
 
-pub enum Accounts {
+/// Reads the accounts of one subject.
+pub enum Meter {
     Tasks(Box<Census>),
     System(System),
 }
 
-impl Accounts {
+impl Meter {
     pub fn new(subject: &Subject, tasks: &[Task]) -> Self {
         match subject {
             Subject::Command { .. } | Subject::Tasks => Self::Tasks(Box::new(Census::new(tasks))),
@@ -119,18 +127,18 @@ impl Accounts {
         child: Option<&Child>,
         elapsed: Duration,
         split: bool,
-    ) -> Vec<(String, Usage)> {
-        let ledgers = match self {
+    ) -> Vec<(Whose, Usage)> {
+        let tallies = match self {
             Self::Tasks(census) => {
                 census.settle(child, elapsed);
-                if split { census.by_thread() } else { vec![(ALL.into(), census.total())] }
+                if split { census.by_thread() } else { vec![(Whose::All, census.total())] }
             }
             Self::System(system) if split => system.by_scope(subject, elapsed),
             Self::System(system) => {
-                let known = system.by_scope(subject, elapsed).into_iter().filter(|(_, ledger)| !ledger.user.is_nan());
-                vec![(ALL.into(), known.map(|(_, ledger)| ledger).reduce(Add::add).unwrap_or(Ledger::UNKNOWN))]
+                let known = system.by_scope(subject, elapsed).into_iter().filter(|(_, tally)| !tally.user.is_nan());
+                vec![(Whose::All, known.map(|(_, tally)| tally).reduce(Add::add).unwrap_or(Tally::UNKNOWN))]
             }
         };
-        ledgers.into_iter().map(|(scope, ledger)| (scope, Usage::new(ledger, elapsed))).collect()
+        tallies.into_iter().map(|(scope, tally)| (scope, Usage::new(tally, elapsed))).collect()
     }
 }

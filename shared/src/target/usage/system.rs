@@ -1,6 +1,6 @@
 //! The accounts of CPUs and of cgroups.
 
-use super::{Ledger, at_least_zero, faults};
+use super::{Tally, Whose, at_least_zero, faults};
 use crate::target::{Cgroup, Subject, procfs};
 use std::{collections::BTreeMap, time::Duration};
 
@@ -15,9 +15,9 @@ pub struct System {
 #[derive(Default, Clone)]
 struct Reading {
     /// By CPU number, or by a cgroup's place in the list.
-    scopes: BTreeMap<u32, Ledger>,
+    scopes: BTreeMap<u32, Tally>,
     /// What the kernel tells only of all CPUs together.
-    machine: Ledger,
+    machine: Tally,
 }
 
 impl System {
@@ -26,24 +26,27 @@ impl System {
         self.latest = self.first.clone();
     }
 
-    pub fn by_scope(&mut self, subject: &Subject, elapsed: Duration) -> Vec<(String, Ledger)> {
+    pub fn by_scope(&mut self, subject: &Subject, elapsed: Duration) -> Vec<(Whose, Tally)> {
         let Reading { scopes, machine } = self.read(subject);
         self.latest.scopes.extend(scopes);
-        let since_first = |(key, ledger): (&u32, &Ledger)| Some((*key, *ledger - *self.first.scopes.get(key)?));
+        let since_first = |(key, tally): (&u32, &Tally)| Some((*key, *tally - *self.first.scopes.get(key)?));
         let mut spent: BTreeMap<_, _> = self.latest.scopes.iter().filter_map(since_first).collect();
         let wall = elapsed.as_nanos() as f64;
-        let of = |spent: &BTreeMap<u32, Ledger>, key| spent.get(&key).copied().unwrap_or(Ledger::UNKNOWN);
+        let of = |spent: &BTreeMap<u32, Tally>, key| spent.get(&key).copied().unwrap_or(Tally::UNKNOWN);
         match subject {
             Subject::Cpus(cpus) => {
                 share_out(machine - self.first.machine, &mut spent, wall);
-                cpus.iter().map(|&cpu| (format!("CPU{cpu}"), of(&spent, cpu))).collect()
+                cpus.iter().map(|&cpu| (Whose::Cpu(cpu), of(&spent, cpu))).collect()
             }
             Subject::Cgroups { cgroups, .. } => {
-                let complete = |ledger: Ledger| {
-                    let runqueue = waiting(ledger.runqueue, ledger.cpu(), wall);
-                    Ledger { runqueue, blocked: at_least_zero(wall - ledger.cpu() - runqueue.max(0.0)), ..ledger }
+                let complete = |tally: Tally| {
+                    let runqueue = waiting(tally.runqueue, tally.cpu(), wall);
+                    Tally { runqueue, blocked: at_least_zero(wall - tally.cpu() - runqueue.max(0.0)), ..tally }
                 };
-                (0..).zip(cgroups).map(|(key, cgroup)| (cgroup.name.clone(), complete(of(&spent, key)))).collect()
+                (0..)
+                    .zip(cgroups)
+                    .map(|(nth, cgroup)| (Whose::Cgroup { nth, name: cgroup.name.clone() }, complete(of(&spent, nth))))
+                    .collect()
             }
             Subject::Command { .. } | Subject::Tasks => Vec::new(),
         }
@@ -52,37 +55,37 @@ impl System {
     fn read(&self, subject: &Subject) -> Reading {
         if let Subject::Cgroups { cgroups, .. } = subject {
             let scopes = (0..).zip(cgroups).filter_map(|(key, cgroup)| Some((key, self.read_cgroup(cgroup)?)));
-            return Reading { scopes: scopes.collect(), machine: Ledger::UNKNOWN };
+            return Reading { scopes: scopes.collect(), machine: Tally::UNKNOWN };
         }
         let delays =
             self.if_in_full(|| procfs::read("/proc/schedstat")).map(|text| cpu_rows(&text)).unwrap_or_default();
-        let ledger = |(cpu, ticks): (u32, Vec<f64>)| {
+        let tally = |(cpu, ticks): (u32, Vec<f64>)| {
             let sum = |columns: &[usize]| procfs::ticks_to_ns(columns.iter().filter_map(|&at| ticks.get(at)).sum());
             // The columns are user, nice, system, idle, iowait, irq and softirq.
             let (user, system, blocked) = (sum(&[0, 1]), sum(&[2, 5, 6]), sum(&[3, 4]));
             let runqueue = delays.get(&cpu).and_then(|row| row.get(7)).copied().unwrap_or(f64::NAN);
-            (cpu, Ledger { user, system, blocked, runqueue, ..Ledger::UNKNOWN })
+            (cpu, Tally { user, system, blocked, runqueue, ..Tally::UNKNOWN })
         };
-        let scopes = cpu_rows(&procfs::read("/proc/stat").unwrap_or_default()).into_iter().map(ledger).collect();
+        let scopes = cpu_rows(&procfs::read("/proc/stat").unwrap_or_default()).into_iter().map(tally).collect();
         let machine = self.if_in_full(|| {
             let (faults, huge_faults) = faults::machine_wide();
             let runqueue = pressure(procfs::read("/proc/pressure/cpu"));
-            Some(Ledger { faults, huge_faults, runqueue, ..Ledger::UNKNOWN })
+            Some(Tally { faults, huge_faults, runqueue, ..Tally::UNKNOWN })
         });
-        Reading { scopes, machine: machine.unwrap_or(Ledger::UNKNOWN) }
+        Reading { scopes, machine: machine.unwrap_or(Tally::UNKNOWN) }
     }
 
     /// None on version 1, whose perf_event hierarchy keeps no accounts.
-    fn read_cgroup(&self, cgroup: &Cgroup) -> Option<Ledger> {
+    fn read_cgroup(&self, cgroup: &Cgroup) -> Option<Tally> {
         let cpu = cgroup.read("cpu.stat")?;
         let memory = self.if_in_full(|| cgroup.read("memory.stat")).unwrap_or_default();
-        Some(Ledger {
+        Some(Tally {
             user: procfs::value(&cpu, "user_usec")? * 1e3,
             system: procfs::value(&cpu, "system_usec")? * 1e3,
             runqueue: pressure(self.if_in_full(|| cgroup.read("cpu.pressure"))),
             faults: procfs::value(&memory, "pgfault").unwrap_or(f64::NAN),
             huge_faults: procfs::value(&memory, "thp_fault_alloc").unwrap_or(0.0),
-            ..Ledger::UNKNOWN
+            ..Tally::UNKNOWN
         })
     }
 
@@ -92,9 +95,9 @@ impl System {
 }
 
 /// Gives each CPU a part of the machine's faults by its system time, and of its waiting by its busy time.
-fn share_out(machine: Ledger, cpus: &mut BTreeMap<u32, Ledger>, wall: f64) {
+fn share_out(machine: Tally, cpus: &mut BTreeMap<u32, Tally>, wall: f64) {
     // A nanosecond more keeps the shares defined on an idle machine.
-    let (system, busy) = (|cpu: &Ledger| cpu.system + 1.0, |cpu: &Ledger| cpu.cpu() + 1.0);
+    let (system, busy) = (|cpu: &Tally| cpu.system + 1.0, |cpu: &Tally| cpu.cpu() + 1.0);
     let (all_system, all_busy): (f64, f64) = (cpus.values().map(system).sum(), cpus.values().map(busy).sum());
     for cpu in cpus.values_mut() {
         cpu.faults = machine.faults * system(cpu) / all_system;

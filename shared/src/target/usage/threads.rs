@@ -1,6 +1,6 @@
 //! The accounts of single threads, which leave /proc when the thread does.
 
-use super::{Ledger, at_least_zero};
+use super::{Tally, Whose, at_least_zero};
 use crate::target::{
     Thread,
     procfs::{self, Stat},
@@ -24,8 +24,8 @@ pub enum Depth {
 #[derive(Default)]
 pub struct Threads {
     live: BTreeMap<Thread, Entry>,
-    dead: Vec<(String, Ledger)>,
-    all_dead: Ledger,
+    dead: Vec<(Whose, Tally)>,
+    all_dead: Tally,
     have_waits: bool,
 }
 
@@ -33,8 +33,8 @@ pub struct Threads {
 struct Entry {
     comm: String,
     /// What it had used before the run.
-    before: Ledger,
-    latest: Ledger,
+    before: Tally,
+    latest: Tally,
     /// Times in the run. It is not known how long before the first a thread was born.
     first_seen: f64,
     last_seen: f64,
@@ -49,34 +49,37 @@ struct Entry {
 type Schedstat = [f64; 3];
 
 impl Entry {
-    fn label(&self, thread: Thread) -> String {
-        format!("{}-{}", self.comm, thread.tid)
+    fn whose(&self, thread: Thread) -> Whose {
+        Whose::Thread { tid: thread.tid, name: self.comm.clone() }
     }
 
-    fn spent(&self) -> Ledger {
+    fn spent(&self) -> Tally {
         let spent = self.latest - self.before;
         let blocked = at_least_zero(self.last_seen - self.first_seen - spent.cpu() - spent.runqueue);
-        Ledger { blocked, ..spent }
+        Tally { blocked, ..spent }
     }
 
     /// None if it has gone.
     fn update(&mut self, thread: Thread, depth: Depth) -> Option<()> {
         let schedstat = schedstat(thread);
+        if schedstat.is_none() && self.schedstat.is_some() {
+            return None;
+        }
         if schedstat.is_some() && schedstat == self.schedstat && !self.is_runnable && depth <= self.depth {
             return Some(());
         }
         (self.schedstat, self.depth) = (schedstat, depth);
         if let (Depth::Times, Some([ran, runqueue, _])) = (depth, schedstat) {
-            self.latest = Ledger { runqueue, ..self.latest.with_cpu(ran) };
+            self.latest = Tally { runqueue, ..self.latest.with_cpu(ran) };
             return Some(());
         }
-        let (stat, mut ledger) = read(thread, schedstat)?;
+        let (stat, mut tally) = read(thread, schedstat)?;
         if let Some(status) = (depth == Depth::Switches).then(|| procfs::thread_file(thread, "status")).flatten() {
-            ledger.voluntary = procfs::value(&status, "voluntary_ctxt_switches:").unwrap_or(0.0);
-            ledger.involuntary = procfs::value(&status, "nonvoluntary_ctxt_switches:").unwrap_or(0.0);
+            tally.voluntary = procfs::value(&status, "voluntary_ctxt_switches:").unwrap_or(0.0);
+            tally.involuntary = procfs::value(&status, "nonvoluntary_ctxt_switches:").unwrap_or(0.0);
         }
         (self.is_runnable, self.has_exited) = (stat.is_runnable(), stat.has_exited());
-        (self.latest, self.comm) = (ledger.at_least(self.latest), stat.comm);
+        (self.latest, self.comm) = (tally.at_least(self.latest), stat.comm);
         Some(())
     }
 }
@@ -97,8 +100,8 @@ impl Threads {
                 self.all_dead = self.all_dead + entry.spent();
                 if !entry.comm.is_empty() && self.dead.len() < DEAD_LIMIT {
                     // The polls do not read the switches.
-                    let spent = Ledger { voluntary: f64::NAN, involuntary: f64::NAN, ..entry.spent() };
-                    self.dead.push((entry.label(thread), spent));
+                    let spent = Tally { voluntary: f64::NAN, involuntary: f64::NAN, ..entry.spent() };
+                    self.dead.push((entry.whose(thread), spent));
                 }
             }
             is_there
@@ -116,21 +119,21 @@ impl Threads {
         self.live.values_mut().for_each(|entry| entry.before = entry.latest);
     }
 
-    pub fn sum(&self) -> Ledger {
+    pub fn sum(&self) -> Tally {
         self.live.values().fold(self.all_dead, |sum, entry| sum + entry.spent())
     }
 
-    pub fn each(&self) -> Vec<(String, Ledger)> {
-        let live = self.live.iter().map(|(&thread, entry)| (entry.label(thread), entry.spent()));
+    pub fn each(&self) -> Vec<(Whose, Tally)> {
+        let live = self.live.iter().map(|(&thread, entry)| (entry.whose(thread), entry.spent()));
         self.dead.iter().cloned().chain(live).collect()
     }
 }
 
 /// All but the switches.
-pub fn read(thread: Thread, schedstat: Option<Schedstat>) -> Option<(Stat, Ledger)> {
+pub fn read(thread: Thread, schedstat: Option<Schedstat>) -> Option<(Stat, Tally)> {
     let stat = Stat::of_thread(thread)?;
-    let ticks = Ledger::from(&stat.own);
-    Some((stat, schedstat.map_or(ticks, |[ran, runqueue, _]| Ledger { runqueue, ..ticks.with_cpu(ran) })))
+    let ticks = Tally::from(&stat.own);
+    Some((stat, schedstat.map_or(ticks, |[ran, runqueue, _]| Tally { runqueue, ..ticks.with_cpu(ran) })))
 }
 
 /// A kernel that keeps no such accounts gives zeroes, or no file.

@@ -6,7 +6,7 @@ use std::ops::{Add, Sub};
 
 /// Times are in nanoseconds. NaN is what the kernel does not tell, and spreads to whatever is made from it.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Ledger {
+pub struct Tally {
     pub user: f64,
     pub system: f64,
     pub runqueue: f64,
@@ -18,7 +18,7 @@ pub struct Ledger {
     pub involuntary: f64,
 }
 
-impl Ledger {
+impl Tally {
     pub const UNKNOWN: Self = Self {
         user: f64::NAN,
         system: f64::NAN,
@@ -62,7 +62,7 @@ impl Ledger {
     }
 }
 
-impl Add for Ledger {
+impl Add for Tally {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -70,7 +70,7 @@ impl Add for Ledger {
     }
 }
 
-impl Sub for Ledger {
+impl Sub for Tally {
     type Output = Self;
 
     fn sub(self, earlier: Self) -> Self {
@@ -80,13 +80,13 @@ impl Sub for Ledger {
     }
 }
 
-impl From<&Spent> for Ledger {
+impl From<&Spent> for Tally {
     fn from(spent: &Spent) -> Self {
         Self { user: spent.user, system: spent.system, faults: spent.faults, ..Self::default() }
     }
 }
 
-impl From<&libc::rusage> for Ledger {
+impl From<&libc::rusage> for Tally {
     fn from(usage: &libc::rusage) -> Self {
         let ns = |time: libc::timeval| time.tv_sec as f64 * 1e9 + time.tv_usec as f64 * 1e3;
         Self {
@@ -102,11 +102,11 @@ impl From<&libc::rusage> for Ledger {
 
 #[cfg(test)]
 mod tests {
-    use super::Ledger;
+    use super::Tally;
 
     #[test]
     fn a_first_tick_in_the_kernel_adds_no_time() {
-        let ticks = |user, system| Ledger { user, system, ..Ledger::default() };
+        let ticks = |user, system| Tally { user, system, ..Tally::default() };
         let spent = ticks(30.0, 10.0).with_cpu(38.0) - ticks(30.0, 0.0).with_cpu(35.0);
         assert_eq!((spent.user, spent.system), (0.0, 3.0));
     }
