@@ -2,21 +2,6 @@
 
 use crate::{job::Job, listing::EMPTY_CACHE};
 
-/// Starts as many sleeping threads as its argument says.
-const SLEEPERS: &str = r#"
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-static void *sleeper(void *unused) { pause(); return unused; }
-int main(int argc, char **argv) {
-    pthread_t thread;
-    for (int left = atoi(argv[1]); left > 1; left--) pthread_create(&thread, NULL, sleeper, NULL);
-    puts("ready");
-    fflush(stdout);
-    pause();
-}"#;
-
 pub fn jobs() -> Vec<Job> {
     [starting(), formats(), targets()].into_iter().flatten().collect()
 }
@@ -67,7 +52,11 @@ fn targets() -> Vec<Job> {
         stat(name, &format!("-l2 {target}"), &format!("-M {} {target}", levels(2))).on("icx").catalog()
     };
     let asleep = |job: Job, threads: usize| {
-        job.setup(|shell| _ = shell.compile("sleepers", SLEEPERS, &[])).beside(&format!("./sleepers {threads}"))
+        let job = job.setup(|shell| {
+            shell.compile("sleepers", include_str!("../../../fixtures/sleepers.c"), &[]);
+            shell.compile("opens", include_str!("../../../fixtures/opens.c"), &[]);
+        });
+        job.beside(&format!("./sleepers {threads}"))
     };
     let attached = |name: &str, threads: usize, options: &str| {
         asleep(two_levels(name, &format!("-p {{pid}} {options} -- true")).on("spr"), threads)
@@ -76,6 +65,7 @@ fn targets() -> Vec<Job> {
         attached("tdstat -l2 -p", 1, ""),
         attached("tdstat -l2 -p, 100 threads", 100, ""),
         attached("tdstat -l2 -p, 1,000 threads", 1000, ""),
+        attached("tdstat -l2 -p, 1,000 threads, less the opens that any tool needs", 1000, "").less("./opens {pid}", 1),
         attached("tdstat -l2 -p --per-thread, 1,000 threads", 1000, "--per-thread"),
         asleep(stat("tdstat -p, 1,000 threads, this machine", "-p {pid} -- true", "-p {pid} true"), 1000),
         two_levels("tdstat -l2 -C", "-C 0-3 -- true"),

@@ -53,7 +53,7 @@ impl Job {
         self
     }
 
-    /// Takes off the time of a workload that every command runs so many times.
+    /// Takes off the time of work that every command must do so many times, such as running the workload.
     pub fn less(mut self, workload: &str, times: u32) -> Self {
         self.race.workload = Some((workload.into(), times));
         self
@@ -106,7 +106,7 @@ impl Job {
     }
 
     fn count_calls(&self, shell: &Shell, command: &str) -> Result<[f64; 3], String> {
-        race(shell, &Race { commands: vec![command.into()], runs: Some(1), ..self.race.clone() })?;
+        race(shell, &Race { commands: vec![command.into()], runs: Some(1), workload: None, ..self.race.clone() })?;
         let totals = shell.log("totals");
         Ok(["open", "read", "ioctl"].map(|call| totals.iter().fold(0.0, |sum, process| sum + process.number(call))))
     }
