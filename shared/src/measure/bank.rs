@@ -234,7 +234,7 @@ impl Bank {
         let missed = self
             .missed
             .iter()
-            .map(move |cpu| Note::new("offline-cpu", format!("{cpu} is offline, and {pmu} was not counted there.")));
+            .map(move |cpu| Note::new("cpu-offline", format!("{cpu} is offline, and {pmu} was not counted there.")));
         let is_behind = self.lanes.iter().flat_map(|lane| lane.groups.iter().flatten()).any(|group| group.is_behind);
         let behind = is_behind.then(|| format!("The last counts on {pmu} were lost: its tasks were forking."));
         let missed = missed.chain(behind.map(|message| Note::new("counting-failed", message)));
