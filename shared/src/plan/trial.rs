@@ -3,7 +3,7 @@
 use super::{
     fit::Board,
     pack::{Group, PmuPlan, Style, pack},
-    sheet::Sheet,
+    sheet::{EventId, Sheet},
 };
 use crate::{
     Result,
@@ -42,17 +42,20 @@ fn lacks_counters(kernel: &dyn Kernel, catalog: &Catalog, sheet: &Sheet, plan: &
     let spare = |groups: &Vec<&Group>| board.spare(groups.iter().flat_map(|group| &group.events)).unwrap_or(0);
     let (Some(fullest), Some(all)) = (turns.min_by_key(spare), board.spare([])) else { return false };
     let needs_few = all.saturating_sub(spare(&fullest)) <= 1 || (lost == 0 && spare(&fullest) * 2 >= all);
-    !needs_few && on_cpus_of(pmu, catalog, || is_crowded_out(kernel, sheet, &fullest)).unwrap_or(false)
+    let exclude = Exclude { kernel: true, hypervisor: true, ..Exclude::default() };
+    // Topdown events take no counter.
+    let on_counter = |id: &&EventId| sheet.events[**id].pmu == plan.pmu && !board.needs_slots(**id);
+    let attrs = |group: &&Group| {
+        group.events.iter().filter(on_counter).map(|&id| Attr { exclude, ..sheet.events[id].attr }).collect()
+    };
+    !needs_few && on_cpus_of(pmu, catalog, || is_crowded_out(kernel, fullest.iter().map(attrs))).unwrap_or(false)
 }
 
 /// Pinned, the groups go before all that would merely take turns with them, and tell at once if they have no room.
-fn is_crowded_out(kernel: &dyn Kernel, sheet: &Sheet, groups: &[&Group]) -> bool {
-    let exclude = Exclude { kernel: true, hypervisor: true, ..Exclude::default() };
+fn is_crowded_out(kernel: &dyn Kernel, groups: impl Iterator<Item = Vec<Attr>>) -> bool {
     let options = Options { pinned: true, ..Options::default() };
     let mut opened = Vec::new();
-    for group in groups {
-        let events = group.events.iter().map(|&id| &sheet.events[id]).filter(|event| event.pmu == group.pmu);
-        let attrs = Vec::from_iter(events.map(|event| Attr { exclude, ..event.attr }));
+    for attrs in groups {
         match kernel.open(&attrs, Place::THIS_THREAD, &options) {
             Ok(group) => opened.push(group),
             Err(refusal) => {

@@ -2,6 +2,9 @@
 
 use crate::{job::Job, listing::EMPTY_CACHE};
 
+const TWELVE: &str = "cycles,instructions,branches,branch-misses,cache-references,cache-misses,l2_rqsts.miss,\
+    mem_load_retired.l1_miss,mem_load_retired.l2_miss,mem_load_retired.l3_miss,uops_issued.any,page-faults";
+
 pub fn jobs() -> Vec<Job> {
     [starting(), formats(), targets()].into_iter().flatten().collect()
 }
@@ -27,9 +30,24 @@ fn starting() -> Vec<Job> {
         event("tdstat -e task-clock, this machine", "task-clock"),
         event("tdstat -e cycles", "cycles").on("spr").catalog().target(3.0),
         event("tdstat -e VENDOR_EVENT", "br_misp_retired.all_branches").on("spr").catalog().target(3.0),
+        event("tdstat -e, twelve events", TWELVE).on("spr").catalog().target(3.0),
+        event("tdstat -e cycles, Arm", "cycles").on("neoverse-v2").catalog().target(3.0),
+        stat("tdstat -e UNCORE_EVENT", "-a -e unc_m_cas_count.rd -- true", "-a -e unc_m_cas_count.rd true")
+            .on("spr")
+            .catalog(),
+        stat("tdstat -M IPC", "-M IPC -- true", "-M tma_info_thread_ipc true").on("spr").catalog(),
         tree("tdstat -l3", 3),
+        tree("tdstat -l3, Skylake", 3).on("skx"),
+        tree("tdstat -l3, Ice Lake", 3).on("icx"),
         tree("tdstat -l3, hybrid", 3).on("adl"),
         tree("tdstat -l6", 6),
+        tree("tdstat -l6, Skylake", 6).on("skx"),
+        tree("tdstat -l6, Ice Lake", 6).on("icx"),
+        tree("tdstat -l6, hybrid", 6).on("adl"),
+        Job::new("tdstat -l3 --no-multiplex", "tdstat -l3 --no-multiplex -- true")
+            .peer("toplev -l3 --no-multiplex true")
+            .on("spr")
+            .catalog(),
         tree("tdstat -l6, cold cache", 6).before_each(EMPTY_CACHE).target(2.0),
         stat("tdstat -l2, AMD", "-l2 -- true", "-M PipelineL1,PipelineL2 true").on("zen5").catalog(),
         stat("tdstat -r 100, less the workload", "-r 100 -e cycles -- true", "-r 100 -e cycles true")
@@ -63,6 +81,7 @@ fn targets() -> Vec<Job> {
     };
     vec![
         attached("tdstat -l2 -p", 1, ""),
+        asleep(two_levels("tdstat -l2 -t", "-t {pid} -- true"), 10),
         attached("tdstat -l2 -p, 100 threads", 100, ""),
         attached("tdstat -l2 -p, 1,000 threads", 1000, ""),
         attached("tdstat -l2 -p, 1,000 threads, less the opens that any tool needs", 1000, "").less("./opens {pid}", 1),
@@ -70,6 +89,15 @@ fn targets() -> Vec<Job> {
         asleep(stat("tdstat -p, 1,000 threads, this machine", "-p {pid} -- true", "-p {pid} true"), 1000),
         two_levels("tdstat -l2 -C", "-C 0-3 -- true"),
         two_levels("tdstat -l2 -a, 144 CPUs", "-a -- true"),
+        stat("tdstat -l2 -G, 144 CPUs", "-l2 -G / -- true", &format!("-M {} -a --for-each-cgroup / true", levels(2)))
+            .on("icx")
+            .catalog(),
+        stat("tdstat -a, this machine", "-a -- true", "-a true"),
+        two_levels("tdstat -l2 -a --per-socket, 144 CPUs", "-a --per-socket -- true"),
+        two_levels("tdstat -l2 -a -A, 144 CPUs", "-a -A -- true"),
+        stat("tdstat -l6 -C, 32 CPUs", "-l6 -C 0-31 -- true", &format!("-M {} -C 0-31 true", levels(6)))
+            .on("icx")
+            .catalog(),
         two_levels("tdstat -l2 -a --per-core, 144 CPUs", "-a --per-core -- true"),
         two_levels("tdstat -l2 -a -A -I 100, 144 CPUs", "-a -A -I 100 -- sleep 2").by_cpu_time().target(3.0),
     ]
