@@ -218,7 +218,7 @@ impl Catalog {
 
     fn core_model(&self, family: &Family, pmu: &Pmu) -> Model {
         let (block, cpuid) = (self.block(family), self.machine.cpuid_of(pmu));
-        let mut own = builtin::model(block, builtin::cpu_name(&self.library, &cpuid).unwrap_or(&cpuid), "built-in");
+        let mut own = builtin::model(block, &block.text("$cpu"), "built-in");
         if block.setting("guessed").is_some() {
             let message = format!("there is no model for the CPU {cpuid}: its tree comes from the events in sysfs");
             own.notes.push(Note::new("unknown-cpu", message));

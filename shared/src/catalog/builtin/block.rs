@@ -14,6 +14,7 @@ const NESTING_LIMIT: u8 = 8;
 pub struct Source {
     header: &'static str,
     body: &'static str,
+    first_line: &'static str,
 }
 
 impl Source {
@@ -27,7 +28,7 @@ impl Source {
 
     /// The rest of the first line, if it starts with `keyword`.
     pub fn opening(self, keyword: &str) -> Option<&'static str> {
-        self.body.strip_prefix(keyword)?.strip_prefix(' ')?.lines().next()
+        self.first_line.strip_prefix(keyword)?.strip_prefix(' ')
     }
 }
 
@@ -39,8 +40,11 @@ pub struct Library {
 
 impl Library {
     pub fn new(text: &'static str) -> Self {
-        let blocks = text.split('[').filter_map(|block| block.split_once(']'));
-        let sources: Vec<_> = blocks.map(|(header, body)| Source { header, body: body.trim_start() }).collect();
+        let source = |block: &'static str| {
+            let (header, body) = block.split_once([']']).map(|(header, body)| (header, body.trim_ascii_start()))?;
+            Some(Source { header, body, first_line: body.lines().next().unwrap_or_default() })
+        };
+        let sources: Vec<_> = text.split('[').filter_map(source).collect();
         let by_name = sources.iter().flat_map(|&source| source.names().map(move |name| (name, source))).collect();
         Self { sources, by_name }
     }

@@ -1,7 +1,10 @@
 //! Which CPU a CPUID means, and which block describes each of its PMUs.
 
 use super::block::{Block, Library, Source, first_word, hex, hex_ranges};
-use crate::machine::{Machine, Pmu};
+use crate::{
+    catalog::{SOFTWARE, TOOL},
+    machine::{Machine, Pmu},
+};
 use std::cmp::Reverse;
 
 /// What stands for the vendor in the pattern of a MIDR.
@@ -87,12 +90,10 @@ fn cpus_of(library: &Library, cpuid: &str) -> Vec<Cpu> {
     Id::parse(cpuid).map(|id| Cpu::matching(library, &id)).unwrap_or_default()
 }
 
-/// The short name, such as `spr`, unless the CPU is unknown.
-pub fn cpu_name(library: &Library, cpuid: &str) -> Option<&'static str> {
-    cpus_of(library, cpuid).first().filter(|cpu| !cpu.is_fallback()).map(|cpu| cpu.source.name())
-}
-
 pub fn block_for(library: &Library, machine: &Machine, family: &str) -> Block {
+    if [SOFTWARE, TOOL].contains(&family) {
+        return library.block(family);
+    }
     if let Some(pmu) = machine.pmu(family).filter(|pmu| pmu.core) {
         return core_block(library, machine, pmu);
     }
@@ -101,6 +102,7 @@ pub fn block_for(library: &Library, machine: &Machine, family: &str) -> Block {
     cpus_of(library, &machine.cpuid).first().and_then(own).or(shared).unwrap_or_default()
 }
 
+/// Its `$cpu` is the CPU's short name, such as `spr`, or else its id.
 fn core_block(library: &Library, machine: &Machine, pmu: &Pmu) -> Block {
     let choose = |cpu: Cpu| {
         let cpu = library.block(cpu.source.name());
@@ -111,8 +113,11 @@ fn core_block(library: &Library, machine: &Machine, pmu: &Pmu) -> Block {
         let source = choices.split(' ').filter_map(|name| library.source(name)).find(|&source| suits(source, pmu))?;
         Some(source.name())
     };
-    let name = cpus_of(library, &machine.cpuid_of(pmu)).into_iter().find_map(choose);
-    let mut block = library.block(name.unwrap_or("any-core"));
+    let cpuid = machine.cpuid_of(pmu);
+    let cpus = cpus_of(library, &cpuid);
+    let mut block = library.block(cpus.iter().copied().find_map(choose).unwrap_or("any-core"));
+    let known = cpus.first().filter(|cpu| !cpu.is_fallback());
+    block.define("cpu", known.map_or(cpuid, |cpu| cpu.source.name().into()));
     if let Some(width) = pmu.cap("slots").filter(|&width| width > 0) {
         block.define("width", width.to_string());
     }

@@ -13,7 +13,7 @@ pub(super) use block::{Block, Library};
 pub(super) use counters::{counters, memory_recipe};
 #[cfg(test)]
 pub(super) use cpus::Cpu;
-pub(super) use cpus::{block_for, cpu_name};
+pub(super) use cpus::block_for;
 pub(super) use events::{event, events, sysfs_event};
 pub(super) use named::machine_named;
 pub(super) use tree::{advice, model};

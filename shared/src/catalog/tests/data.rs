@@ -93,14 +93,15 @@ fn every_name_in_every_model_is_known() {
 
 #[test]
 fn a_new_cpu_takes_data_alone() {
-    let file = "[future]\ncpu GenuineIntel-19-7 Future Lake\ncore cpu future-cove\n\
-        [future-cove]\nuse lion-cove\nset counters 12\nevent MEMORY_STALLS.MEM event=0x99 no 7\n";
+    let manual = include_str!("../../../../docs/cpus.md");
+    let file = manual.split("```text\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     let library = Library::new([builtin::EMBEDDED, file].concat().leak());
     let args = MachineArgs { model: Some("GenuineIntel-19-7-2".into()), machine: None };
     let catalog = Catalog::with_library(library, Path::new("/"), &Folders::default(), &args).unwrap();
-    assert_eq!(catalog.model("cpu").unwrap().about.name, "future");
+    assert_eq!(catalog.model("cpu").unwrap().about.name, "ftl");
     assert_eq!(node_names(&catalog, "cpu"), node_names(&named("lnl"), "cpu_core"));
-    assert_eq!(catalog.event("cpu", "memory_stalls.mem").unwrap().terms, "event=0x99");
+    assert_eq!(catalog.event("cpu", "memory_stalls.mem").unwrap().terms, "event=0x46,umask=0x10");
+    assert_eq!(resolve(&catalog, "cpu", "memory_stalls.mem").attr.config[0], 0x1046);
     assert_eq!(catalog.counters("cpu").general, 12);
 }
 

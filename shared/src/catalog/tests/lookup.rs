@@ -31,7 +31,8 @@ fn a_model_is_named_in_many_ways() {
         assert_eq!(catalog.notes, []);
     }
     for name in cpu_names() {
-        assert_eq!(builtin::cpu_name(&builtin::library(), &named(name).machine.cpuid), Some(name));
+        let catalog = named(name);
+        assert_eq!(catalog.model(&catalog.machine.cores()[0].name).unwrap().about.name, name);
     }
 }
 

@@ -23,6 +23,8 @@ pub fn jobs() -> Vec<Job> {
         list("pmu-list GLOB", "--format text l2_rqsts.*", "l2_rqsts.*"),
         list("pmu-list --metrics", "--format text --metrics", "metric").target(2.0),
         list("pmu-list, cold cache", "--format text", "").before_each(EMPTY_CACHE).target(2.0),
+        list("pmu-list, cold cache, Skylake", "--format text", "").on("skx").before_each(EMPTY_CACHE).target(2.0),
+        list("pmu-list, cold cache, hybrid", "--format text", "").on("adl").before_each(EMPTY_CACHE).target(2.0),
         encode("evgen --perf EVENT"),
         encode("evgen --perf EVENT, hybrid").on("adl"),
         Job::new("evgen --sample --perf EVENT", format!("evgen --sample --perf {EVENT}"))
