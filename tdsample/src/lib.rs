@@ -32,7 +32,7 @@ use shared::{
     tool::Host,
 };
 use std::path::Path;
-use symbols::Lookup;
+use symbols::{Depth, Lookup};
 
 /// What a run or an import gave.
 struct Gathered {
@@ -65,9 +65,18 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
         }
     };
     let status = gathered.run.exit_code.unwrap_or(0) as u8;
-    let lookup = Lookup { debug_folders: &cli.debug_dir, cache: host.folders.cache.as_deref(), thorough: cli.verbose };
+    // A terminal shows a summary of what went to a file.
+    let is_summed_up = host.console.stdout_is_terminal && !output.owns_stdout();
+    let has_records = is_summed_up || !(export::is_export(format) || format == Format::PerfData);
+    let depth = match format {
+        Format::PerfData if !has_records => Depth::Function,
+        Format::Folded | Format::Svg | Format::Firefox if !has_records => Depth::Inlined,
+        _ => Depth::Line,
+    };
+    let lookup =
+        Lookup { debug_folders: &cli.debug_dir, cache: host.folders.cache.as_deref(), thorough: cli.verbose, depth };
     // A function that is not found still leaves a result worth having.
-    let missed = match present(&cli, &gathered, lookup, host.console.stdout_is_terminal, &mut output) {
+    let missed = match present(&cli, &gathered, lookup, has_records, &mut output) {
         Err(error) if error.kind != Kind::NoMatch => return Err(error),
         missed => missed,
     };
@@ -94,7 +103,7 @@ fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
     Ok(Gathered { header, samples, notes, run })
 }
 
-fn present(cli: &Cli, gathered: &Gathered, lookup: Lookup, on_terminal: bool, output: &mut Output) -> Result<()> {
+fn present(cli: &Cli, gathered: &Gathered, lookup: Lookup, has_records: bool, output: &mut Output) -> Result<()> {
     let Gathered { header, samples, notes, .. } = gathered;
     let mut said = rustc_hash::FxHashSet::default();
     notes.iter().filter(|note| said.insert(&note.message)).try_for_each(|note| output.write(note.clone().into()))?;
@@ -105,8 +114,7 @@ fn present(cli: &Cli, gathered: &Gathered, lookup: Lookup, on_terminal: bool, ou
     if export::is_export(format) {
         export::write(&report, &stacks, output)?;
     }
-    // A terminal shows a summary of what went to a file.
-    if !(export::is_export(format) || format == Format::PerfData) || (on_terminal && !output.owns_stdout()) {
+    if has_records {
         // A program that reads our records may expect every event of the file.
         let lists_helpers = cli.import.is_some() && format == Format::Json;
         report.write(&stacks, lists_helpers, output)?;

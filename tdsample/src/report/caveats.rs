@@ -4,7 +4,7 @@ use super::{Report, Sampled};
 use crate::{
     collect::Tree,
     decode::{Layout, field},
-    symbols::{Code, Trouble},
+    symbols::{Code, Depth, Trouble},
 };
 use shared::record::Note;
 use std::collections::BTreeMap;
@@ -119,7 +119,7 @@ impl Report<'_> {
                         continue;
                     }
                     (Code::Binary(_), _, false) => Lack::Symbols,
-                    (Code::Binary(_), _, true) => Lack::Lines,
+                    (Code::Binary(_), _, true) if self.names.lookup.depth == Depth::Line => Lack::Lines,
                     _ => continue,
                 };
                 *shares.entry((lack, self.names.code(id).name())).or_default() +=

@@ -2,7 +2,7 @@
 
 use crate::{
     collect::{ModuleId, Samples, SiteId, Spaces, Tally},
-    symbols::{Code, Function, Lookup, Named, Place},
+    symbols::{Code, Depth, Function, Lookup, Named, Place},
 };
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 use rustc_hash::FxHashMap;
@@ -20,7 +20,7 @@ pub type FunctionId = (ModuleId, usize);
 
 pub struct Names<'a> {
     pub spaces: &'a Spaces,
-    lookup: Lookup<'a>,
+    pub lookup: Lookup<'a>,
     pool: ThreadPool,
     /// In the order of the modules.
     pub modules: Vec<Named>,
@@ -54,7 +54,7 @@ impl<'a> Names<'a> {
 
     /// For offsets, in order, that need not have samples.
     pub fn resolve_more(&self, code: &Code, offsets: &[u64]) -> Named {
-        let lookup = Lookup { thorough: true, ..self.lookup };
+        let lookup = Lookup { thorough: true, depth: Depth::Line, ..self.lookup };
         self.pool.install(|| code.resolve(offsets, lookup))
     }
 

@@ -3,6 +3,7 @@
 use crate::files::map_whole;
 use gimli::{CallFrameInstruction, UnwindSection};
 use object::{Architecture, Object, ObjectSection};
+use rustc_hash::FxHashMap;
 use std::{ops::Range, path::Path};
 
 /// Where each function starts and ends, in order.
@@ -35,10 +36,12 @@ fn for_each_function(
     let mut frames = gimli::EhFrame::new(section.data().unwrap_or_default(), gimli::LittleEndian);
     frames.set_address_size(if elf.is_64() { 8 } else { 4 });
     let bases = gimli::BaseAddresses::default().set_eh_frame(section.address());
-    let mut entries = frames.entries(&bases);
+    let (mut entries, mut common) = (frames.entries(&bases), FxHashMap::default());
     while let Ok(Some(entry)) = entries.next() {
         if let gimli::CieOrFde::Fde(partial) = entry
-            && let Ok(function) = partial.parse(gimli::EhFrame::cie_from_offset)
+            && let Ok(function) = partial.parse(|frames, bases, at| {
+                common.entry(at.0).or_insert_with(|| frames.cie_from_offset(bases, at)).clone()
+            })
         {
             let mut steps = function.instructions(&frames, &bases);
             each(function.initial_address()..function.end_address(), &mut std::iter::from_fn(|| steps.next().ok()?));

@@ -10,11 +10,11 @@ use super::{
 };
 use gimli::{DebugInfoOffset, DwarfSections, EndianSlice, LittleEndian, RangeIter, SectionId};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::{borrow::Cow, collections::BTreeMap, ops::Range, path::PathBuf, sync::Arc};
 
 /// Damaged information costs the lines, never the functions' names.
-pub fn describe(debug: &object::File, shared: Option<object::File>, places: &mut [Place]) {
+pub fn describe(debug: &object::File, shared: Option<object::File>, with_lines: bool, places: &mut [Place]) {
     let (Some(sections), shared) = (load(debug), shared.as_ref().and_then(load)) else { return };
     let dwarf = sections.borrow_with_sup(shared.as_ref(), |bytes| EndianSlice::new(bytes, LittleEndian));
     let mut places = Vec::from_iter(places);
@@ -23,7 +23,7 @@ pub fn describe(debug: &object::File, shared: Option<object::File>, places: &mut
     let describe = |header| {
         let unit = dwarf.unit(header).ok()?;
         let (unit, files, frames) = (unit.unit_ref(&dwarf), FxHashMap::default(), BTreeMap::new());
-        Pass { unit, units: &units, addresses: &addresses, files, frames }.run()
+        Pass { unit, units: &units, addresses: &addresses, files, frames }.run(with_lines)
     };
     let described: Vec<_> = candidates(&dwarf, &addresses).into_par_iter().filter_map(describe).collect();
     for (index, frames) in described.into_iter().flatten() {
@@ -82,22 +82,25 @@ struct Pass<'u, 'a> {
 }
 
 impl<'a> Pass<'_, 'a> {
-    fn run(mut self) -> Option<BTreeMap<usize, Vec<Frame>>> {
+    fn run(mut self, with_lines: bool) -> Option<BTreeMap<usize, Vec<Frame>>> {
         let mut ranges = self.unit.unit_ranges().ok()?.map_while(Result::ok).peekable();
-        if ranges.peek().is_some() && ranges.all(|range| within(self.addresses, range).is_empty()) {
-            return None;
-        }
+        // A unit that states no ranges is read to its end, in search of an index that no address has.
+        let own: FxHashSet<_> = match ranges.peek() {
+            Some(_) => ranges.flat_map(|range| within(self.addresses, range)).collect(),
+            None => FxHashSet::from_iter([usize::MAX]),
+        };
         // What comes before a damaged part is kept.
-        let _ = (self.inlined_calls(), self.lines());
+        let _ = (self.inlined_calls(own.clone()), with_lines.then(|| self.lines(own)));
         self.frames.values_mut().for_each(|frames| frames.reverse());
         Some(self.frames)
     }
 
-    fn inlined_calls(&mut self) -> gimli::Result<()> {
+    /// Both walks end as soon as they have met all of the unit's addresses.
+    fn inlined_calls(&mut self, mut left: FxHashSet<usize>) -> gimli::Result<()> {
         let (unit, mut names) = (self.unit, FxHashMap::default());
         // The depth of the function with samples that the walk is in.
         let (mut entries, mut inside) = (unit.unit.entries_raw(None)?, None);
-        while !entries.is_empty() {
+        while !entries.is_empty() && (inside.is_some() || !left.is_empty()) {
             let (offset, depth) = (entries.next_offset(), entries.next_depth());
             let Some(kind) = entries.read_abbreviation()? else { continue };
             entries.skip_attributes(kind.attributes())?;
@@ -107,6 +110,7 @@ impl<'a> Pass<'_, 'a> {
             if kind.tag() == gimli::DW_TAG_subprogram && has_code() {
                 for index in self.hits(unit.die_ranges(&unit.entry(offset)?)?) {
                     self.frames.insert(index, vec![Frame::default()]);
+                    left.remove(&index);
                     inside.get_or_insert(depth);
                 }
             } else if kind.tag() == gimli::DW_TAG_inlined_subroutine && inside.is_some() {
@@ -143,10 +147,12 @@ impl<'a> Pass<'_, 'a> {
     }
 
     /// A row holds from its address to that of the next in its sequence.
-    fn lines(&mut self) -> gimli::Result<()> {
+    fn lines(&mut self, mut left: FxHashSet<usize>) -> gimli::Result<()> {
         let Some(mut rows) = self.unit.line_program.clone().map(|program| program.rows()) else { return Ok(()) };
         let (mut before, mut next) = (None, 0);
-        while let Some((_, row)) = rows.next_row()? {
+        while !left.is_empty()
+            && let Some((_, row)) = rows.next_row()?
+        {
             let Some((file, line)) = before else {
                 let rest = within(self.addresses, gimli::Range { begin: row.address(), end: u64::MAX });
                 next = if rest.is_empty() { usize::MAX } else { rest.start };
@@ -157,6 +163,7 @@ impl<'a> Pass<'_, 'a> {
                 let source = self.source(file, line);
                 let frames = self.frames.entry(next).or_insert_with(|| vec![Frame::default()]);
                 frames.last_mut().into_iter().for_each(|frame| frame.source.clone_from(&source));
+                left.remove(&next);
                 next += 1;
             }
             before = position(row);

@@ -11,6 +11,7 @@ mod kernel;
 mod lines;
 mod plt;
 mod root;
+mod table;
 mod units;
 
 pub use binary::{Binary, Trouble};
@@ -46,6 +47,15 @@ pub struct Lookup<'a> {
     pub cache: Option<&'a Path>,
     /// Also in compressed debug information, which takes long to unpack.
     pub thorough: bool,
+    pub depth: Depth,
+}
+
+/// How much is told of a site. Each step takes more time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    Function,
+    Inlined,
+    Line,
 }
 
 #[derive(Debug)]
@@ -155,7 +165,7 @@ impl Code {
                 match binary.image().and_then(|image| Ok((image, self.elf().ok_or(Trouble::Damaged)?))) {
                     Ok((image, elf)) => {
                         let search = debug::Search { binary: &binary.path, image, folders: lookup.debug_folders };
-                        elf::name_all(&elf, &search, offsets, lookup.thorough, &mut named);
+                        elf::name_all(&elf, &search, offsets, lookup, &mut named);
                     }
                     Err(trouble) => {
                         named.trouble = Some(trouble);
