@@ -11,7 +11,7 @@ use crate::{
     Error, Result,
     catalog::{Precision, SOFTWARE, TOOL},
     kernel::{Attr, Exclude, Period},
-    machine::Pmu,
+    machine::{Pmu, family_of},
     record::Note,
 };
 
@@ -130,7 +130,8 @@ impl Resolver<'_> {
         let (def, exclude) = (&base.def, self.exclusions(spec.modifiers, base)?);
         let event = Event {
             name: spec.label.unwrap_or(spec.text).into(),
-            pmu: base.family.into(),
+            // A typical machine has no numbered boxes, so only the entry tells which one has the event.
+            pmu: if family_of(&def.pmu) == base.family { def.pmu.clone() } else { base.family.into() },
             attr: Attr { type_id: base.type_id, config, exclude, ..Attr::default() },
             counters: def.counters,
             scale: def.scale,

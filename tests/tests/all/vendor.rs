@@ -166,7 +166,7 @@ fn arms_entries_inherit_and_follow_the_revision() {
 #[test]
 fn an_event_of_one_box_is_not_counted_on_the_others() {
     let shell = intel();
-    shell.write("catalog/linux-pmu-events/x86/mapfile.csv", "GenuineIntel-6-F3,v1,toy,core\n");
+    shell.write("catalog/linux-pmu-events/x86/mapfile.csv", "GenuineIntel-6-(F3|8F),v1,toy,core\n");
     let event = json!({"Unit": "cha_1", "EventName": "UNC_TOY.SECOND", "EventCode": "0xff", "UMask": "0x20"});
     shell.write("catalog/linux-pmu-events/x86/toy/uncore.json", json!([event]).to_string());
     let evgen = |name: &str| shell.run(&format!("evgen --machine machine.jsonl --perf {name}"));
@@ -174,6 +174,7 @@ fn an_event_of_one_box_is_not_counted_on_the_others() {
         evgen(name).ok().prints("uncore_cha_1/event=0xff,umask=0x20");
     }
     evgen("uncore_cha_0/unc_toy.second/").exits(2).says("unknown event");
+    shell.run("evgen --model spr --perf unc_toy.second").ok().prints("uncore_cha_1/event=0xff,umask=0x20");
 }
 
 #[test]
