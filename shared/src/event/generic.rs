@@ -8,13 +8,13 @@ use crate::{
 
 /// An event with a config that the kernel fixes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Generic {
+pub(super) struct Generic {
     /// The usual name first.
     pub names: &'static [&'static str],
-    pub config: u64,
+    config: u64,
     /// What a core PMU's `events` folder may call it.
     sysfs: &'static [&'static str],
-    pub description: &'static str,
+    description: &'static str,
 }
 
 const fn generic(
@@ -36,7 +36,7 @@ impl Generic {
     }
 }
 
-pub static HARDWARE_EVENTS: [Generic; 10] = [
+pub(super) static HARDWARE_EVENTS: [Generic; 10] = [
     generic(0, &["cycles", "cpu-cycles"], &["cpu-cycles", "cpu_cycles"], "Core clock cycles while not halted"),
     generic(1, &["instructions"], &["instructions", "inst_retired"], "Instructions retired"),
     generic(2, &["cache-references"], &["cache-references", "l1d_cache"], "Accesses to a cache that the kernel picks"),
@@ -75,7 +75,7 @@ const OPERATIONS: [[&str; 2]; 3] =
     [["loads", "load-misses"], ["stores", "store-misses"], ["prefetches", "prefetch-misses"]];
 
 /// The names and configs of the generic cache events, such as `LLC-load-misses`.
-pub fn cache_events() -> impl Iterator<Item = (String, u64)> {
+pub(super) fn cache_events() -> impl Iterator<Item = (String, u64)> {
     CACHES.iter().zip(0..).flat_map(|(&(cache, operations), id)| {
         let event = move |operation: usize, miss: usize| {
             ([cache, "-", OPERATIONS[operation][miss]].concat(), id | (operation as u64) << 8 | (miss as u64) << 16)

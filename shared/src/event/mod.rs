@@ -11,7 +11,7 @@ mod spell;
 mod suggest;
 pub mod syntax;
 
-pub use generic::{Generic, HARDWARE_EVENTS, cache_events, generic_events, is_unmapped};
+pub use generic::{generic_events, is_unmapped};
 pub use records::metric_names;
 pub use sampling::USUAL_FREQUENCY;
 pub use spell::perf_group;

@@ -1,7 +1,7 @@
 //! What to offer for a name that is unknown.
 
 use super::{
-    HARDWARE_EVENTS, cache_events,
+    generic::{HARDWARE_EVENTS, cache_events},
     lookup::Scope,
     syntax::{Spec, excerpt, parse_event, unknown_modifier},
 };
