@@ -2,17 +2,22 @@
 
 use super::{
     Depth, Function, Lookup, Named,
+    cache::{Kept, kept},
     debug::Search,
     frames, lines, plt,
     table::{Table, containing},
 };
+use crate::decode::bytes_of;
 use object::{CompressionFormat, Object, ObjectSection, ObjectSegment};
-use std::{borrow::Cow, cell::LazyCell, ops::Range};
+use std::{borrow::Cow, cell::LazyCell, ops::Range, path::Path};
 
 /// More than the largest debug section of a browser or a compiler.
 const MOST_SECTION_BYTES: u64 = 8 << 30;
 /// What zlib reaches at best.
 const MOST_EXPANSION: u64 = 1032;
+/// These bound the cache: a section takes the place of another with the same remainder.
+const WORTH_KEEPING: Range<u64> = 64 << 10..16 << 20;
+const KEPT_OF_A_NAME: u64 = 16;
 
 /// Where the parts of a file go in memory.
 #[derive(Debug, Default)]
@@ -45,6 +50,16 @@ pub fn section_data<'a>(elf: &object::File<'a>, name: &str) -> Option<Cow<'a, [u
     (packed.uncompressed_size <= most).then(|| packed.decompress().ok())?
 }
 
+/// libc's debug information takes longer to unpack than a short recording takes to read.
+pub fn kept_section<'a>(elf: &object::File<'a>, name: &str, cache: Option<&Path>) -> Kept<'a> {
+    let packed = elf.section_by_name(name).and_then(|section| section.compressed_data().ok());
+    let packed =
+        packed.filter(|it| it.format != CompressionFormat::None && WORTH_KEEPING.contains(&it.uncompressed_size));
+    let key = packed.map(|it| [crc32fast::hash(it.data).into(), it.uncompressed_size]);
+    let file = cache.zip(key).map(|(cache, [sum, _])| cache.join(format!("unpacked/{}{name}", sum % KEPT_OF_A_NAME)));
+    kept(file.as_deref(), &bytes_of(&key.unwrap_or_default()), || section_data(elf, name).unwrap_or_default())
+}
+
 pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], lookup: Lookup, named: &mut Named) {
     let segments = Segments::of(elf);
     let split = (!elf.has_debug_symbols()).then(|| search.split_file(elf)).flatten();
@@ -72,7 +87,7 @@ pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], lookup: Lo
     {
         let shared = search.shared_file(debug);
         let shared = shared.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
-        lines::describe(debug, shared, lookup.depth == Depth::Line, &mut named.places);
+        lines::describe(debug, shared, lookup, &mut named.places);
     }
 }
 

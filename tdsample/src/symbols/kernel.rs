@@ -2,14 +2,14 @@
 
 use super::{
     Function, Named,
-    build_id::{hex, perf_cache, running_build_id},
+    build_id::{perf_cache, running_build_id},
+    cache::{Kept, kept},
 };
-use crate::files::{map_whole, open_regular};
+use crate::files::open_regular;
 use std::{
     cell::LazyCell,
-    fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Write},
-    ops::Deref,
+    fs::File,
+    io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
 };
 
@@ -31,7 +31,7 @@ pub struct KernelCode {
 }
 
 /// Lines of kallsyms, in the order of their addresses.
-struct List(Box<dyn Deref<Target = [u8]>>);
+struct List(Kept<'static>);
 
 /// A line of kallsyms.
 struct Entry<'a> {
@@ -48,14 +48,16 @@ impl KernelCode {
         let (name, recorded) = self.anchor.as_ref().map_or((ANCHOR, None), |(name, at)| (name, Some(*at)));
         let now = is_running.then(|| kernel_address(name)).flatten();
         let running = || read(now.map(|_| KALLSYMS.into()));
+        // The kernel takes longer to print its symbols than we take for a report.
+        let copy = cache.filter(|_| !id.is_empty()).map(|cache| cache.join("kallsyms"));
         let own = match is_running {
-            true => List::cached(cache.filter(|_| !id.is_empty()), &id, || running().0),
-            false => List(Box::new(read(perf_cache(&self.build_id).map(|folder| folder.join("kallsyms"))).0)),
+            true => List(kept(copy.as_deref(), &id, || running().0.into())),
+            false => List::of(read(perf_cache(&self.build_id).map(|folder| folder.join("kallsyms"))).0),
         };
         let shift = recorded.or(now).zip(address_in(&own.0[..], name)).map(|(then, listed)| then.wrapping_sub(listed));
         // Modules move on their own with each boot.
         let same_boot = recorded.is_none_or(|recorded| Some(recorded) == now);
-        let modules = LazyCell::new(|| List(Box::new(if same_boot { sorted(&running().1) } else { Vec::new() })));
+        let modules = LazyCell::new(|| List::of(if same_boot { sorted(&running().1) } else { Vec::new() }));
         for &address in addresses {
             let found = shift.and_then(|shift| own.function(address.wrapping_sub(shift)));
             // Reports get passed around, and must not tell where the running kernel is.
@@ -71,24 +73,8 @@ impl KernelCode {
 }
 
 impl List {
-    /// The kernel takes longer to print its symbols than we take for a report. The last line names their kernel.
-    fn cached(cache: Option<&Path>, id: &[u8], fresh: impl FnOnce() -> Vec<u8>) -> Self {
-        let end = format!("{:x} A {}\n", u64::MAX, hex(id)).into_bytes();
-        let kept = cache.and_then(|cache| map_whole(&cache.join("kallsyms")));
-        if let Some(kept) = kept.filter(|kept| kept.ends_with(&end)) {
-            return Self(Box::new(kept));
-        }
-        let text = fresh();
-        // Only its owner can read a temporary file, as befits the kernel's addresses.
-        let keep = |cache: &Path| -> io::Result<File> {
-            fs::create_dir_all(cache)?;
-            let mut file = tempfile::NamedTempFile::new_in(cache)?;
-            file.write_all(&text).and_then(|()| file.write_all(&end))?;
-            Ok(file.persist(cache.join("kallsyms"))?)
-        };
-        // Failing costs only time.
-        let _ = cache.filter(|_| !text.is_empty()).map(keep);
-        Self(Box::new(text))
+    fn of(text: Vec<u8>) -> Self {
+        Self(Kept::Made(text.into()))
     }
 
     /// The last symbol at or before the address, and how far before.

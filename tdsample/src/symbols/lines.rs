@@ -4,18 +4,26 @@
 //! the whole file, as addr2line builds, takes more time and memory than all the rest of a report.
 
 use super::{
-    Frame, Place, Source,
-    elf::section_data,
+    Depth, Frame, Lookup, Place, Source,
+    cache::Kept,
+    elf::kept_section,
     units::{Dwarf, Entry, Header, Unit, Units},
 };
 use gimli::{DebugInfoOffset, DwarfSections, EndianSlice, LittleEndian, RangeIter, SectionId};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{borrow::Cow, collections::BTreeMap, ops::Range, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 /// Damaged information costs the lines, never the functions' names.
-pub fn describe(debug: &object::File, shared: Option<object::File>, with_lines: bool, places: &mut [Place]) {
-    let (Some(sections), shared) = (load(debug), shared.as_ref().and_then(load)) else { return };
+pub fn describe(debug: &object::File, shared: Option<object::File>, lookup: Lookup, places: &mut [Place]) {
+    let (Some(sections), shared) = (load(debug, lookup.cache), shared.and_then(|it| load(&it, lookup.cache))) else {
+        return;
+    };
     let dwarf = sections.borrow_with_sup(shared.as_ref(), |bytes| EndianSlice::new(bytes, LittleEndian));
     let mut places = Vec::from_iter(places);
     places.sort_by_key(|place| place.address);
@@ -23,7 +31,7 @@ pub fn describe(debug: &object::File, shared: Option<object::File>, with_lines: 
     let describe = |header| {
         let unit = dwarf.unit(header).ok()?;
         let (unit, files, frames) = (unit.unit_ref(&dwarf), FxHashMap::default(), BTreeMap::new());
-        Pass { unit, units: &units, addresses: &addresses, files, frames }.run(with_lines)
+        Pass { unit, units: &units, addresses: &addresses, files, frames }.run(lookup.depth == Depth::Line)
     };
     let described: Vec<_> = candidates(&dwarf, &addresses).into_par_iter().filter_map(describe).collect();
     for (index, frames) in described.into_iter().flatten() {
@@ -31,7 +39,7 @@ pub fn describe(debug: &object::File, shared: Option<object::File>, with_lines: 
     }
 }
 
-fn load<'a>(elf: &object::File<'a>) -> Option<DwarfSections<Cow<'a, [u8]>>> {
+fn load<'a>(elf: &object::File<'a>, cache: Option<&Path>) -> Option<DwarfSections<Kept<'a>>> {
     use SectionId::*;
     let needed = [
         DebugInfo,
@@ -45,7 +53,7 @@ fn load<'a>(elf: &object::File<'a>) -> Option<DwarfSections<Cow<'a, [u8]>>> {
         DebugAddr,
         DebugStrOffsets,
     ];
-    let unpack = |id: SectionId| (id, section_data(elf, id.name()).unwrap_or_default());
+    let unpack = |id: SectionId| (id, kept_section(elf, id.name(), cache));
     let mut unpacked: FxHashMap<_, _> = needed.into_par_iter().with_max_len(1).map(unpack).collect();
     DwarfSections::load(|id| Ok::<_, gimli::Error>(unpacked.remove(&id).unwrap_or_default())).ok()
 }

@@ -2,6 +2,7 @@
 
 mod binary;
 mod build_id;
+mod cache;
 mod debug;
 mod disassemble;
 mod elf;

@@ -166,3 +166,17 @@ fn lines_agree_with_addr2line_for_each_kind_of_debug_information() {
         }
     }
 }
+
+#[test]
+fn unpacked_debug_information_is_kept_and_may_be_damaged() {
+    let shell = Shell::new();
+    let types = String::from_iter((0..5000).map(|index| format!("struct s{index} {{ int a, b; }};\n")));
+    shell.compile("packed", &format!("{HOT}{types}"), &["-gz", "-fno-eliminate-unused-debug-types", "-ldl"]);
+    shell.run("tdsample -e cpu-clock:u -o run.data -- ./packed plain 0.1").ok();
+    let heavy = |before: &str| hotspot(&shell.run(&format!("{before} tdsample --import run.data")).ok(), "heavy");
+    let first = heavy("");
+    assert_eq!(first["lines"][0].text("inlined"), "churn");
+    let files = "for file in home/.cache/tdtools/unpacked/*.debug_info; do test -s $file || exit";
+    assert_eq!(heavy(&format!("{files}; done;")), first);
+    assert_eq!(heavy(&format!("{files}; dd if=/dev/zero of=$file count=9 conv=notrunc; done;")), first);
+}
