@@ -14,13 +14,16 @@ use crate::{
         sheet::EventId,
     },
     record::Note,
-    target::raise_descriptor_limit,
+    target::{Subject, raise_descriptor_limit},
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
     time::Instant,
 };
+
+/// An enabled time that stands still for longer than this has stopped.
+const STALL_NS: f64 = 1e6;
 
 pub struct Bank {
     plan: PmuPlan,
@@ -34,13 +37,16 @@ pub struct Bank {
     deck: Deck,
     weights: Vec<f64>,
     is_core: bool,
+    /// Its groups' enabled times follow the clock, until the kernel takes them off a CPU that goes offline.
+    observes_cpus: bool,
+    has_lost_cpu: bool,
     /// Its tasks also run on another type of core, during which its groups are enabled and not running.
     is_part_time: bool,
     /// Its groups start when the command calls exec.
     starts_by_itself: bool,
     is_on: bool,
     slice_began: Instant,
-    /// The threads that had gone, and the CPUs that were offline, when it was opened.
+    /// The CPUs that were offline when it was opened.
     missed: BTreeSet<String>,
     scratch: Reading,
     trouble: Trouble,
@@ -66,6 +72,8 @@ impl Bank {
             deck: Deck::new(turns.len()),
             weights: Vec::new(),
             is_core,
+            observes_cpus: matches!(opener.subject, Subject::Cpus(_)),
+            has_lost_cpu: false,
             is_part_time,
             starts_by_itself: opener.on_exec && !pmu.is_some_and(Pmu::is_uncore),
             is_on: false,
@@ -105,7 +113,12 @@ impl Bank {
                 }
                 let part =
                     Part { group: at, events: group.events.clone(), counts: vec![0.0; attrs.len()], ..Part::default() };
-                groups.push((!opened.is_empty()).then_some(Counted { opened, part, is_behind: false }));
+                groups.push((!opened.is_empty()).then_some(Counted {
+                    opened,
+                    part,
+                    is_behind: false,
+                    has_stalled: false,
+                }));
             }
             let mut lane = Lane { id: self.lanes_opened, scope: site.scope, groups };
             self.lanes_opened += 1;
@@ -205,6 +218,7 @@ impl Bank {
                 lane.switch(&turns[next], true, trouble);
             }
             lane.read(ending, scratch, trouble);
+            self.has_lost_cpu |= self.observes_cpus && self.is_on && elapsed_ns > STALL_NS && lane.has_stalled(&groups);
             let kept_time = lane.parts(reference).next().map(|part| part.running_ns).filter(|_| turns.len() > 1);
             let present_ns = kept_time.unwrap_or_else(|| lane.align(&groups, self.is_part_time));
             let parts: Vec<_> = lane.parts(&groups).collect();
@@ -235,6 +249,8 @@ impl Bank {
             .missed
             .iter()
             .map(move |cpu| Note::new("cpu-offline", format!("{cpu} is offline, and {pmu} was not counted there.")));
+        let lost = format!("A CPU went offline, and its counts on {pmu} end there.");
+        let missed = missed.chain(self.has_lost_cpu.then(|| Note::new("cpu-offline", lost)));
         let is_behind = self.lanes.iter().flat_map(|lane| lane.groups.iter().flatten()).any(|group| group.is_behind);
         let behind = is_behind.then(|| format!("The last counts on {pmu} were lost: its tasks were forking."));
         let missed = missed.chain(behind.map(|message| Note::new("counting-failed", message)));

@@ -21,6 +21,8 @@ pub(super) struct Counted {
     pub part: Part,
     /// Its last read failed in a way that the next makes up for, if there is one.
     pub is_behind: bool,
+    /// At one of its places, the enabled time stood still since the read before.
+    pub has_stalled: bool,
 }
 
 /// What went wrong while counting. Only the counts concerned are lost.
@@ -58,6 +60,10 @@ impl Lane {
         present_ns
     }
 
+    pub fn has_stalled(&self, groups: &[usize]) -> bool {
+        groups.iter().filter_map(|&at| self.groups[at].as_ref()).any(|counted| counted.has_stalled)
+    }
+
     pub fn parts<'a>(&'a self, groups: &'a [usize]) -> impl Iterator<Item = &'a Part> {
         groups.iter().filter_map(|&at| Some(&self.groups[at].as_ref()?.part))
     }
@@ -69,7 +75,7 @@ impl Counted {
         let part = &mut self.part;
         (part.enabled_ns, part.running_ns) = (0.0, 0.0);
         part.counts.fill(0.0);
-        self.is_behind = false;
+        (self.is_behind, self.has_stalled) = (false, false);
         for (group, last) in &mut self.opened {
             let is_passing = |error: &io::Error| matches!(error.raw_os_error(), Some(libc::ECHILD | libc::EINTR));
             let mut tries = (0..READ_TRIES).map(|_| group.read(now));
@@ -84,6 +90,7 @@ impl Counted {
                     continue;
                 }
             }
+            self.has_stalled |= now.enabled_ns == last.enabled_ns;
             part.enabled_ns += now.enabled_ns.saturating_sub(last.enabled_ns) as f64;
             part.running_ns += now.running_ns.saturating_sub(last.running_ns) as f64;
             last.counts.resize(now.counts.len(), 0);

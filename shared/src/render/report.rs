@@ -125,7 +125,9 @@ impl Results {
     pub fn busiest(&self) -> Option<(&Scope, &Tree)> {
         let work = |&(scope, tree): &(&Scope, &Tree)| {
             let roots = scope.trees.iter().flat_map(|tree| &tree.nodes).filter(|node| node.level == 1);
-            roots.map(|node| node.amount.unwrap_or(1.0)).sum::<f64>() * tree.residency().unwrap_or(1.0)
+            // Sleep is no work.
+            roots.filter(|node| node.name != "Blocked").map(|node| node.amount.unwrap_or(1.0)).sum::<f64>()
+                * tree.residency().unwrap_or(1.0)
         };
         let with_finding = self.trees().filter(|(_, tree)| !tree.findings.is_empty());
         with_finding.min_by(|one, other| work(other).total_cmp(&work(one)))

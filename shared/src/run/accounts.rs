@@ -1,19 +1,20 @@
 //! The `tool` PMU's events, which come from the kernel's accounting.
 
 use crate::{
-    analyse::{DEVIATIONS, Total},
+    analyse::{DEVIATIONS, Total, Totals},
     catalog::TOOL,
     machine::Machine,
     measure::{Breakdown, Scope},
     plan::sheet::{EventId, Sheet},
+    record::Repeat,
     target::{Detail, Subject, Target, Usage, Whose, tick},
 };
 use std::collections::BTreeMap;
 
 const DURATION: u64 = 1;
-pub(super) const USER_TIME: u64 = 2;
-pub(super) const SYSTEM_TIME: u64 = 3;
-pub(super) const BLOCKED_TIME: u64 = 5;
+const USER_TIME: u64 = 2;
+const SYSTEM_TIME: u64 = 3;
+const BLOCKED_TIME: u64 = 5;
 const FAULT_TIME: u64 = 6;
 const SWITCHES: [u64; 2] = [8, 9];
 
@@ -66,6 +67,43 @@ impl Accounts {
         let sum = self.0.get(&key).map_or(usage, |(_, own)| *own + usage);
         self.0.insert(key, (label, sum));
     }
+}
+
+/// The whole target's accounts, over the time in which counting is on.
+#[derive(Default)]
+pub(super) struct Window {
+    opened_at: Usage,
+    sum: Usage,
+}
+
+impl Window {
+    pub fn switch(&mut self, on: bool, target: &mut Target) {
+        let now = target.usage(false).pop().map(|(_, usage)| usage).unwrap_or_default();
+        if on {
+            self.opened_at = now;
+        } else {
+            self.sum = self.sum + now.since(&self.opened_at);
+        }
+    }
+
+    pub fn times(&self) -> Repeat {
+        let seconds = |config| Some(self.sum.get(config)? / 1e9);
+        Repeat {
+            elapsed_s: seconds(DURATION).unwrap_or(0.0),
+            user_s: seconds(USER_TIME),
+            system_s: seconds(SYSTEM_TIME),
+            blocked_s: seconds(BLOCKED_TIME),
+        }
+    }
+}
+
+/// The CPU time in these scopes' accounts, if the sheet has both of its parts.
+pub(super) fn cpu_s(sheet: &Sheet, scopes: &[Totals]) -> Option<f64> {
+    let sum = |time: u64| {
+        let (id, _) = configs(sheet).find(|(_, config)| *config == time)?;
+        Some(scopes.iter().filter_map(|scope| scope.event(id)?.value).sum::<f64>() / 1e9)
+    };
+    Some(sum(USER_TIME)? + sum(SYSTEM_TIME)?)
 }
 
 fn configs(sheet: &Sheet) -> impl Iterator<Item = (EventId, u64)> {

@@ -1,6 +1,6 @@
 //! The notes on what a finished run's numbers leave out.
 
-use super::{Job, setup::Setup};
+use super::{Job, accounts, setup::Setup};
 use crate::{
     analyse::Totals,
     catalog::SOFTWARE,
@@ -34,9 +34,9 @@ pub(super) fn unlike_runs(instructions: &[Option<f64>], times: &[Repeat]) -> Opt
 }
 
 /// A hardware tree says nothing of the time that a program spends off the CPU.
-pub(super) fn mostly_waiting(job: &Job, setup: &Setup, run: &Run) -> Option<Note> {
+pub(super) fn mostly_waiting(job: &Job, setup: &Setup, run: &Run, scopes: &[Totals]) -> Option<Note> {
     let times = run.repeats.first().filter(|times| times.elapsed_s > 0.05)?;
-    let share = (times.user_s? + times.system_s?) / times.elapsed_s;
+    let share = counted_s(job, setup, scopes)? / times.elapsed_s;
     let is_tasks = run.target.is_none() || !job.target.pid.is_empty() || !job.target.tid.is_empty();
     let message = format!(
         "The program was on a CPU for {:.0}% of the time, and the tree describes only that part.",
@@ -54,13 +54,13 @@ pub(super) fn mostly_waiting(job: &Job, setup: &Setup, run: &Run) -> Option<Note
 pub(super) fn missed_time(job: &Job, setup: &Setup, run: &Run, scopes: &[Totals]) -> Option<Note> {
     let times = run.repeats.first().filter(|_| job.timing.delay.is_none() && job.timing.control.is_none())?;
     let used = times.user_s? + times.system_s?;
-    let missed = used - counted_s(job, setup, scopes)?;
+    let missed = used - counted_s(job, setup, scopes).or_else(|| accounts::cpu_s(&setup.sheet, scopes))?;
     let (share, percent) = (missed / used, 100.0 * missed / used);
     if missed <= TICK_S {
         None
     } else if job.wanted.breakdown == Breakdown::Thread && share > MISSED {
         let message = format!(
-            "{percent:.0}% of the CPU time is in no thread's counts: new threads used it before they were found."
+            "{percent:.0}% of the CPU time is in no thread's counts: threads used it before they were found, or after the last look."
         );
         Some(Note::new("missed-threads", message).with_fix("leave out --per-thread, and all is counted"))
     } else if run.target.is_none() && share > DETACHED {
@@ -85,6 +85,11 @@ fn counted_s(job: &Job, setup: &Setup, scopes: &[Totals]) -> Option<f64> {
     };
     let on_cores = job.catalog.machine.cores().iter().map(|core| time_on(&core.name)).reduce(|a, b| Some(a? + b?));
     on_cores.flatten().or_else(|| time_on(SOFTWARE))
+}
+
+pub(super) fn input_used_up() -> Note {
+    Note::new("stdin-used-up", "The command was not run again: it has emptied the pipe that is its input.")
+        .with_fix("save the input, and give it with --stdin FILE")
 }
 
 pub(super) fn never_on(scopes: &[Totals]) -> Option<Note> {

@@ -1,13 +1,6 @@
 //! A job's runs, and the records of them all.
 
-use super::{
-    Audience, Job, Policy,
-    accounts::{BLOCKED_TIME, SYSTEM_TIME, USER_TIME},
-    caveats, describe,
-    ledger::Ledger,
-    session::Session,
-    setup::Setup,
-};
+use super::{Audience, Job, Policy, caveats, describe, ledger::Ledger, session::Session, setup::Setup};
 use crate::{
     Error, Result,
     analyse::{Analysis, Totals},
@@ -39,25 +32,27 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
         banks,
         notes: Vec::new(),
         runs: 0,
+        lacks_input: false,
     };
     let (mut results, mut outcome) = (Vec::new(), Outcome::default());
-    while results.len() < job.timing.repeats.max(1) as usize && outcome.status() == 0 && outcome.interrupted.is_none() {
+    while results.len() < job.timing.repeats.max(1) as usize && outcome.is_whole() && !runner.lacks_input {
         let (totals, times);
         (totals, times, outcome) = runner.repeat()?;
         run.timed_out |= outcome.timed_out;
         // A run that was cut short would spoil the mean of the whole ones.
-        if results.is_empty() || (outcome.status() == 0 && outcome.interrupted.is_none()) {
+        if results.is_empty() || outcome.is_whole() {
             results.push(totals);
             run.repeats.push(times);
         }
     }
-    let Runner { audience, mut notes, runs, banks, .. } = runner;
+    let Runner { audience, mut notes, runs, banks, lacks_input, .. } = runner;
     banks.into_iter().for_each(Bank::abandon);
     run.runs = runs;
     run.elapsed_s = Some(run.repeats.iter().map(|times| times.elapsed_s).sum::<f64>() / run.repeats.len() as f64);
     (run.exit_code, run.interrupted) = (outcome.exit_code, outcome.interrupted.is_some());
 
-    notes.extend(caveats::mostly_waiting(job, &setup, &run));
+    notes.extend(lacks_input.then(caveats::input_used_up));
+    notes.extend(results.first().and_then(|totals| caveats::mostly_waiting(job, &setup, &run, totals)));
     notes.extend(results.first().and_then(|totals| caveats::missed_time(job, &setup, &run, totals)));
     let never_on = results.first().and_then(|totals| caveats::never_on(totals));
     let has_values = never_on.is_some() || results.iter().flatten().any(is_accounted_for);
@@ -86,21 +81,23 @@ struct Runner<'a, 'b> {
     banks: Vec<Bank>,
     notes: Vec<Note>,
     runs: u32,
+    /// The command has emptied a pipe, so another run would not do the same work.
+    lacks_input: bool,
 }
 
 impl Runner<'_, '_> {
     /// One measurement of everything: one run, or with `rerun` one for each turn.
     fn repeat(&mut self) -> Result<(Vec<Totals>, Repeat, Outcome)> {
         let (sheet, plans) = (&self.setup.sheet, &self.setup.plans);
-        let turns = plans.iter().map(|plan| plan.turns.len()).max().filter(|_| self.job.timing.rerun).unwrap_or(1);
+        let turns = self.turns();
         let (mut ledger, mut times, mut outcome, mut work) =
             (Ledger::default(), Vec::new(), Outcome::default(), Vec::new());
-        for turn in 0..turns.max(1) {
+        for turn in 0..turns {
             let once;
             (once, outcome) = self.run(&mut ledger, (turns > 1).then_some(turn))?;
             times.push(once);
             work.push(self.instructions(&ledger));
-            if outcome.status() != 0 || outcome.interrupted.is_some() {
+            if !outcome.is_whole() || self.lacks_input {
                 break;
             }
         }
@@ -131,21 +128,17 @@ impl Runner<'_, '_> {
         }
         let (banks, policy, audience) = (&mut self.banks[..], &mut *self.policy, &mut *self.audience);
         let session = Session { job, setup, analysis, target: &mut target, banks, whole, policy, audience };
-        self.notes.extend(session.run(self.control.as_deref_mut())?);
+        let times = session.run(self.control.as_deref_mut())?;
         self.runs += 1;
-        self.notes.extend(target.late_notes());
-        let usage = target.usage(false).pop().map(|(_, usage)| usage);
-        let seconds = |config| Some(usage?.get(config)? / 1e9);
-        let outcome = target.finish();
-        Ok((
-            Repeat {
-                elapsed_s: outcome.elapsed.as_secs_f64(),
-                user_s: seconds(USER_TIME),
-                system_s: seconds(SYSTEM_TIME),
-                blocked_s: seconds(BLOCKED_TIME),
-            },
-            outcome,
-        ))
+        self.notes.extend(self.banks.iter().flat_map(Bank::notes).chain(target.late_notes()));
+        let is_last = self.runs as usize >= job.timing.repeats.max(1) as usize * self.turns();
+        self.lacks_input = !is_last && target.has_used_up_stdin();
+        Ok((times, target.finish()))
+    }
+
+    /// The runs of one repeat.
+    fn turns(&self) -> usize {
+        self.setup.plans.iter().map(|plan| plan.turns.len()).filter(|_| self.job.timing.rerun).fold(1, usize::max)
     }
 
     /// The instructions in the ledger, which each rerun counts in its reference group.

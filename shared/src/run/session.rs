@@ -1,11 +1,16 @@
 //! One run of the target, from its start to its end.
 
-use super::{Audience, Job, Policy, accounts::Accounts, ledger::Ledger, setup::Setup};
+use super::{
+    Audience, Job, Policy,
+    accounts::{Accounts, Window},
+    ledger::Ledger,
+    setup::Setup,
+};
 use crate::{
     Result,
     analyse::{Analysis, Evaluation},
     measure::{Bank, Breakdown, Opener, Pace, Scope},
-    record::Note,
+    record::Repeat,
     target::{Command, Control, Target, Wake},
 };
 use std::{
@@ -42,6 +47,7 @@ struct Running<'a> {
     session: Session<'a>,
     interval: Option<Ledger>,
     accounts: Accounts,
+    window: Window,
     pace: Pace,
     started: Instant,
     /// When the time was last booked, while counting is on.
@@ -61,8 +67,8 @@ struct Agenda {
 }
 
 impl Session<'_> {
-    /// Gives the notes on what went wrong.
-    pub fn run(self, control: Option<&mut Control>) -> Result<Vec<Note>> {
+    /// Gives the times of the part that was counted.
+    pub fn run(self, control: Option<&mut Control>) -> Result<Repeat> {
         let (timing, needs_accounts) = (&self.job.timing, Accounts::are_needed(&self.setup.sheet));
         if needs_accounts || timing.may_be_gated {
             self.target.keep_accounts(Accounts::detail(&self.setup.sheet, self.job.wanted.breakdown));
@@ -78,6 +84,7 @@ impl Session<'_> {
         let mut running = Running {
             interval: timing.interval.map(|_| Ledger::default()),
             accounts: Accounts::default(),
+            window: Window::default(),
             pace,
             started,
             on_since: is_on.then_some(started),
@@ -85,7 +92,10 @@ impl Session<'_> {
             session: self,
         };
         running.until_the_end(control)?;
-        Ok(running.session.banks.iter().flat_map(Bank::notes).collect())
+        if running.on_since.is_some() {
+            running.window.switch(false, running.session.target);
+        }
+        Ok(running.window.times())
     }
 
     fn is_watched(&self, bank: &Bank) -> bool {
@@ -208,6 +218,7 @@ impl Running<'_> {
         if on != self.on_since.is_some() {
             self.session.banks.iter_mut().for_each(|bank| bank.switch(on));
             self.settle(false);
+            self.window.switch(on, self.session.target);
             self.on_since = on.then(Instant::now);
         }
     }
@@ -266,7 +277,8 @@ impl Running<'_> {
         let Session { setup, analysis, banks, whole, policy, audience, .. } = &mut self.session;
         let (sheet, elapsed) = (&setup.sheet, self.started.elapsed());
         let Some(mut totals) = whole.totals(sheet, &setup.plans, true).pop() else { return false };
-        totals.duration_s = Some(elapsed.as_secs_f64());
+        let counted_s = whole.duration_s + self.on_since.map_or(0.0, |since| since.elapsed().as_secs_f64());
+        totals.duration_s = Some(counted_s);
         let evaluation = Evaluation::new(sheet, &totals, 1);
         if may_favour {
             let influence = evaluation.influence(&policy.interest(&evaluation));
@@ -277,7 +289,7 @@ impl Running<'_> {
             analysis.metrics(&totals, &mut records);
             audience.progress(elapsed, &records);
         }
-        may_stop && policy.has_seen_enough(&evaluation, elapsed)
+        may_stop && policy.has_seen_enough(&evaluation, Duration::from_secs_f64(counted_s))
     }
 
     /// Gives each new thread a lane of its own, and closes those of the threads that have gone.

@@ -5,6 +5,7 @@ use super::{Plumbing, TargetArgs, signals};
 use crate::{Error, Result, error::Kind};
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, c_char, c_int};
 use rustix::{
+    fs::{self, SeekFrom},
     process::{self, Pid, Resource, Rlimit, Signal},
     stdio,
     thread::{CpuSet, sched_getaffinity, sched_setaffinity},
@@ -24,6 +25,8 @@ struct Inheritance {
     ignored: [(c_int, bool); 5],
     descriptors: Rlimit,
     affinity: Option<CpuSet>,
+    /// Where stdin stood, if it is a file.
+    stdin_offset: Option<u64>,
 }
 
 static INHERITANCE: LazyLock<Inheritance> = LazyLock::new(|| Inheritance {
@@ -31,6 +34,7 @@ static INHERITANCE: LazyLock<Inheritance> = LazyLock::new(|| Inheritance {
         .map(|signal| (signal, signals::action(signal) == libc::SIG_IGN)),
     descriptors: process::getrlimit(Resource::Nofile),
     affinity: sched_getaffinity(None).ok(),
+    stdin_offset: fs::tell(stdio::stdin()).ok(),
 });
 
 /// Runs before Rust's runtime, which ignores SIGPIPE and forgets what was there.
@@ -117,7 +121,11 @@ impl Launch {
         if process::getppid() != Some(parent) {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        self.stdin.as_ref().map(stdio::dup2_stdin).transpose()?;
+        match &self.stdin {
+            Some(file) => stdio::dup2_stdin(file)?,
+            // An earlier run may have read it.
+            None => _ = INHERITANCE.stdin_offset.map(|offset| fs::seek(stdio::stdin(), SeekFrom::Start(offset))),
+        }
         if self.stdout_to_stderr {
             stdio::dup2_stdout(stdio::stderr())?;
         }

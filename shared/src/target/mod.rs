@@ -81,6 +81,10 @@ impl Outcome {
     pub fn status(&self) -> u8 {
         self.exit_code.unwrap_or(0) as u8
     }
+
+    pub fn is_whole(&self) -> bool {
+        self.status() == 0 && self.interrupted.is_none()
+    }
 }
 
 /// Dropping it leaves no command held or running. A thread has one at a time, and keeps it to itself.
@@ -95,6 +99,8 @@ pub struct Target {
     exit_notice: Option<OwnedFd>,
     catcher: Catcher,
     meter: Meter,
+    /// The command reads our stdin, which had data waiting.
+    had_input: bool,
     timeout: Option<Duration>,
     started: Instant,
     ended: Option<Instant>,
@@ -117,6 +123,10 @@ impl Target {
             label: subject.label(&tasks, machine),
             meter: Meter::new(&subject, &tasks),
             exit_notice: awaited.last().and_then(Task::exit_notice),
+            had_input: pid.is_some()
+                && args.stdin.is_none()
+                && !plumbing.stdin_taken
+                && stdin_state().contains(PollFlags::IN),
             timeout: args.timeout.map(Duration::from_millis),
             started: Instant::now(),
             ended: None,
@@ -247,6 +257,11 @@ impl Target {
         self.ended.unwrap_or_else(Instant::now) - self.started
     }
 
+    /// Whether the command has read a pipe to its end.
+    pub fn has_used_up_stdin(&self) -> bool {
+        self.had_input && stdin_state() == PollFlags::HUP
+    }
+
     /// What has gone wrong since the start.
     pub fn late_notes(&self) -> Vec<Note> {
         let Subject::Cgroups { cgroups, .. } = &self.subject else { return Vec::new() };
@@ -261,13 +276,18 @@ impl Target {
         let exit_code = self.child.as_mut().map(|child| {
             child.collect();
             child.status.filter(|_| request.is_none()).unwrap_or_else(|| {
-                timed_out = request.is_none();
+                timed_out = request.is_none() && self.timeout.is_some_and(|timeout| elapsed >= timeout);
                 child.end(request);
                 request.map_or(0, |request| 128 + request.signal)
             })
         });
         Outcome { exit_code, interrupted: request.map(|request| request.signal), timed_out, elapsed }
     }
+}
+
+fn stdin_state() -> PollFlags {
+    let mut stdin = [PollFd::from_borrowed_fd(rustix::stdio::stdin(), PollFlags::IN)];
+    poll(&mut stdin, Some(&Timespec::default())).map_or(PollFlags::empty(), |_| stdin[0].revents())
 }
 
 fn all_removed(cgroups: &[Cgroup]) -> bool {

@@ -110,15 +110,23 @@ fn children_among(mut processes: Vec<u32>, parent: u32) -> Vec<u32> {
     processes
 }
 
+/// The children of the process that has these threads, sorted.
+pub fn children_of_process(threads: &[Thread]) -> Vec<u32> {
+    let processes = (threads.len() >= MANY_THREADS).then(|| numbered("/proc"));
+    let mut found = match processes.filter(|all| all.len() < threads.len()) {
+        Some(processes) => children_among(processes, threads[0].pid),
+        None => threads.iter().copied().flat_map(children).collect(),
+    };
+    found.sort_unstable();
+    found
+}
+
 /// These processes and their descendants, each after its parent, with their threads.
 pub fn descend(mut pids: Vec<u32>) -> impl Iterator<Item = (u32, Vec<Thread>)> {
     std::iter::from_fn(move || {
         let pid = pids.pop()?;
         let threads = threads(pid);
-        match (threads.len() >= MANY_THREADS).then(|| numbered("/proc")).filter(|all| all.len() < threads.len()) {
-            Some(processes) => pids.extend(children_among(processes, pid)),
-            None => pids.extend(threads.iter().copied().flat_map(children)),
-        }
+        pids.extend(children_of_process(&threads));
         Some((pid, threads))
     })
 }

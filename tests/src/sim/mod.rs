@@ -68,7 +68,12 @@ impl Sim {
     }
 
     pub fn host(&self) -> InProcess {
-        InProcess::new(Arc::new(self.clone()), self.root.path())
+        self.host_with(self.clone())
+    }
+
+    /// This machine's files, with another kernel.
+    pub fn host_with(&self, kernel: impl Kernel + 'static) -> InProcess {
+        InProcess::new(Arc::new(kernel), self.root.path())
     }
 
     pub fn catalog(&self, folders: &Folders) -> Catalog {

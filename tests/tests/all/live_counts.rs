@@ -110,6 +110,33 @@ fn the_control_channel_brackets_a_region() {
 }
 
 #[test]
+fn the_times_of_a_run_are_those_of_the_part_that_was_counted() {
+    let shell = Shell::new();
+    shell.compile("work", include_str!("../../fixtures/work.c"), &[]);
+    let region = "./work busy 0.3; echo enable >ctl; read -r _ <ack; ./work busy 0.05; echo stop >ctl; sleep 600";
+    let script = format!("mkfifo ctl ack; tdstat -D -1 --control fifo:ctl,ack -e duration_time -- sh -c '{region}'");
+    let output = shell.run(&script).ok();
+    let (run, counted_s) = (output.first("run"), output.count("duration_time").number("value") / 1e9);
+    let times = &run["repeats"][0];
+    assert!((0.03..0.15).contains(&(times.number("user_s") + times.number("system_s"))), "{output}");
+    assert!(run.number("elapsed_s") < counted_s + 0.25 && run["timed_out"] != true, "{output}");
+}
+
+#[test]
+fn each_run_reads_a_file_on_stdin_anew_and_a_pipe_is_read_once() {
+    let shell = Shell::new();
+    let repeat = "tdstat -r3 -e duration_time -- sh -c 'cat >>seen'";
+    shell
+        .run(&format!("printf 'a\\nb\\n' >input; {{ read -r _; {repeat}; }} <input; tr -d '\\n' <seen >&2"))
+        .ok()
+        .says("bbb");
+    let piped =
+        shell.run(&format!("{{ echo a; touch full; }} | {{ until [ -e full ]; do sleep 0.01; done; {repeat}; }}")).ok();
+    piped.note("stdin-used-up");
+    assert_eq!(piped.first("run").number("runs"), 1.0);
+}
+
+#[test]
 fn a_run_that_ends_within_the_delay_says_so() {
     let output = Shell::new().run("tdstat -D 60000 -- true").ok();
     assert!(output.note("short-run").text("message").contains("before counting began"));

@@ -86,6 +86,43 @@ fn the_intervals_add_up_to_the_whole_run() {
 }
 
 #[test]
+fn intervals_do_not_add_to_the_whole_run() {
+    let output = with_work(Shell::new()).run("tdstat --software -I 5 -- ./work faults 0.3").ok();
+    let times = &output.first("run")["repeats"][0];
+    let seconds = |node| output.node(node).number("amount");
+    assert!(
+        (seconds("User_Code") + seconds("Kernel_Code") - times.number("user_s") - times.number("system_s")).abs()
+            < 1e-3
+    );
+    assert!((seconds("Blocked") - times.number("blocked_s")).abs() < 1e-3, "{output}");
+}
+
+#[test]
+fn later_children_of_a_running_process_count_and_earlier_ones_do_not() {
+    let parent = "./work busy 0.3; touch old; until [ -e go ]; do sleep 0.01; done";
+    let script = format!(
+        r#"sh -c "sh -c '{parent}'; ./work busy 0.2; touch done; exec sleep 60" & until [ -e old ]; do sleep 0.01; done
+        tdstat --software -p $! -- sh -c 'touch go; until [ -e done ]; do sleep 0.01; done'; kill $!"#
+    );
+    let output = with_work(Shell::new()).run(&script).ok();
+    let cpu_s = output.node("User_Code").number("amount") + output.node("Kernel_Code").number("amount");
+    assert!((0.15..0.4).contains(&cpu_s), "{output}");
+}
+
+#[test]
+fn the_busiest_thread_is_not_one_that_waits() {
+    let script = "tdstat --software --per-thread --format text -- sh -c './work busy 0.2; sleep 1'";
+    let output = with_work(Shell::new()).run(script).ok();
+    assert!(output.stdout.contains("busiest") && !output.stdout.contains("mostly sleeps"), "{output}");
+}
+
+#[test]
+fn a_note_tells_of_threads_too_short_to_be_seen() {
+    let output = Shell::new().run("tdstat --software --per-thread -- sh -c 'seq 300 | xargs -n1 /bin/true'").ok();
+    output.note("missed-threads");
+}
+
+#[test]
 fn it_is_the_default_where_perf_events_are_forbidden() {
     let shell = with_work(Shell::new().unprivileged());
     shell.compile("sandbox", include_str!("../../fixtures/sandbox.c"), &[]);

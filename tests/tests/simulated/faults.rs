@@ -3,6 +3,8 @@
 
 use crate::true_nodes;
 use libc::*;
+use shared::kernel::{Attr, Group, Kernel, Options, Place, Reading, Refusal};
+use std::io;
 use tests::{
     InProcess, Output, Values,
     sim::{Chip, Fault, SAPPHIRE_RAPIDS, SKYLAKE, Sim, ZEN},
@@ -66,6 +68,41 @@ fn tdstat_survives_on_cpus() {
     };
     let arguments = ["-C", "0-1", "-A", "-e", "{cycles,instructions}", "--", "true"];
     fail_each_call(&ZEN, |host| host.run(tdstat::run, &arguments), instructions_per_cycle);
+}
+
+/// A kernel whose groups on CPU 1 stand still, as they do once it has gone offline.
+struct Unplugged(Sim);
+struct Detached;
+
+impl Kernel for Unplugged {
+    fn open(&self, attrs: &[Attr], place: Place, options: &Options) -> Result<Box<dyn Group>, Refusal> {
+        if matches!(place, Place::Cpu(1)) { Ok(Box::new(Detached)) } else { self.0.open(attrs, place, options) }
+    }
+}
+
+impl Group for Detached {
+    fn enable(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn disable(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn read(&mut self, into: &mut Reading) -> io::Result<()> {
+        *into = Reading { enabled_ns: 1000, running_ns: 1000, counts: vec![1000] };
+        Ok(())
+    }
+}
+
+#[test]
+fn a_cpu_that_goes_offline_is_told_of() {
+    let sim = Sim::new(&ZEN);
+    let notes = |cpus| {
+        let arguments = ["-C", cpus, "-I", "5", "-e", "{cycles,instructions}", "--timeout", "1000"];
+        sim.host_with(Unplugged(sim.clone())).run(tdstat::run, &arguments).ok().column("note", "code")
+    };
+    assert_eq!((notes("0"), notes("0-1")), (vec![], vec!["cpu-offline".into()]));
 }
 
 #[test]

@@ -5,20 +5,17 @@
 
 use super::{
     Detail, Tally, Whose, at_least_zero, faults,
-    threads::{self, Depth, Threads},
+    processes::{Attached, family},
+    threads::{Depth, Threads},
 };
-use crate::target::{
-    Thread,
-    child::Child,
-    procfs::{self, Stat},
-    sys,
-    tasks::Task,
-};
+use crate::target::{child::Child, sys, tasks::Task};
 use std::time::Duration;
 
 /// Polls come a sixteenth of the run so far apart, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// A thread's own result lacks what it did after its last poll.
+const LONGEST_PAUSE_BY_THREAD: Duration = Duration::from_millis(10);
 /// However many threads there are, polling takes no more than this fraction of a CPU.
 const CPU_FRACTION: u32 = 50;
 
@@ -44,14 +41,6 @@ pub struct Census {
     quiet: f64,
 }
 
-struct Attached {
-    task: Task,
-    /// As the counters do, we follow the children that it starts from now on. The kernel would mix in the
-    /// whole lives of those that it has already, so then none is followed.
-    with_children: Option<bool>,
-    latest: Tally,
-}
-
 #[derive(Default, Clone, Copy)]
 struct Look {
     time: f64,
@@ -61,8 +50,7 @@ struct Look {
 
 impl Census {
     pub fn new(tasks: &[Task]) -> Self {
-        let attached = |&task| Attached { task, with_children: None, latest: Tally::default() };
-        Self { attached: tasks.iter().map(attached).collect(), ..Self::default() }
+        Self { attached: tasks.iter().copied().map(Attached::new).collect(), ..Self::default() }
     }
 
     pub fn open(&mut self, child: Option<&Child>) {
@@ -107,7 +95,8 @@ impl Census {
         let before = sys::own_cpu_time();
         self.take(child, elapsed, depth);
         let cost = sys::own_cpu_time() - before;
-        self.due = Some(elapsed + (elapsed / 16).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(cost * CPU_FRACTION));
+        let longest = if self.detail.is_some_and(|it| it.by_thread) { LONGEST_PAUSE_BY_THREAD } else { LONGEST_PAUSE };
+        self.due = Some(elapsed + (elapsed / 16).clamp(SHORTEST_PAUSE, longest).max(cost * CPU_FRACTION));
     }
 
     fn take(&mut self, child: Option<&Child>, elapsed: Duration, depth: Depth) {
@@ -154,42 +143,4 @@ impl Census {
     pub fn by_thread(&self) -> Vec<(Whose, Tally)> {
         self.threads.each()
     }
-}
-
-impl Attached {
-    /// It keeps its last totals once it has gone.
-    fn read(&mut self, threads: &mut Vec<Thread>, in_full: bool) -> Tally {
-        let Task { pid, tid } = self.task;
-        let now = if let Some(thread) = tid.map(|tid| Thread { pid, tid }) {
-            threads::read(thread, threads::schedstat(thread)).inspect(|_| threads.push(thread)).map(|(_, tally)| tally)
-        } else if in_full && self.with_children != Some(false) {
-            let mut found = Vec::new();
-            let tally = family(procfs::descend(vec![pid]), &mut found);
-            if !*self.with_children.get_or_insert_with(|| found.iter().all(|thread| thread.pid == pid)) {
-                return self.read(threads, in_full);
-            }
-            threads.extend(found);
-            Some(tally)
-        } else {
-            threads.extend(if in_full { procfs::threads(pid) } else { Vec::new() });
-            process(pid).map(|(own, _)| own)
-        };
-        self.latest = now.unwrap_or_default().at_least(self.latest);
-        self.latest
-    }
-}
-
-/// Parents come first, so a child that is collected meanwhile is missed this once, and never counted twice.
-fn family(processes: impl IntoIterator<Item = (u32, Vec<Thread>)>, found: &mut Vec<Thread>) -> Tally {
-    processes.into_iter().fold(Tally::default(), |sum, (pid, threads)| {
-        found.extend(threads);
-        process(pid).map_or(sum, |(own, children)| sum + own + children)
-    })
-}
-
-/// What a process has used, and what its collected children have.
-fn process(pid: u32) -> Option<(Tally, Tally)> {
-    let stat = Stat::of_process(pid)?;
-    let own = Tally::from(&stat.own);
-    Some((sys::cpu_time(pid).map_or(own, |cpu| own.with_cpu(cpu)), Tally::from(&stat.children)))
 }

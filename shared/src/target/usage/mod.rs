@@ -2,6 +2,7 @@
 
 mod census;
 mod faults;
+mod processes;
 mod system;
 mod tally;
 mod threads;
@@ -27,12 +28,19 @@ impl Usage {
     /// By the config of a `tool` event; None if the kernel does not tell. Times are in nanoseconds.
     pub fn get(&self, config: u64) -> Option<f64> {
         let index = usize::try_from(config.checked_sub(1)?).ok()?;
-        self.0.get(index).filter(|value| !value.is_nan()).map(|value| value.round())
+        // Where a revision has made user or system time negative, their sum still holds.
+        let [_, user, system, ..] = self.0;
+        let value = match index {
+            1 => user + system.min(0.0),
+            2 => system + user.min(0.0),
+            _ => *self.0.get(index)?,
+        };
+        (!value.is_nan()).then(|| value.max(0.0).round())
     }
 
-    /// Never negative, although a later reading may revise an estimate downwards.
+    /// A later reading may revise an estimate downwards. The change keeps its sign, so that changes add up.
     pub fn since(&self, earlier: &Self) -> Self {
-        Self(std::array::from_fn(|index| at_least_zero(self.0[index] - earlier.0[index])))
+        Self(std::array::from_fn(|index| self.0[index] - earlier.0[index]))
     }
 }
 

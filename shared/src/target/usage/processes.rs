@@ -1,0 +1,83 @@
+//! The accounts of whole processes, which keep those of their dead threads and collected children.
+
+use super::{Tally, threads};
+use crate::target::{
+    Thread,
+    procfs::{self, Stat},
+    sys,
+    tasks::Task,
+};
+
+/// A running process or thread. As the counters do, we follow the children that a process starts from now on.
+pub struct Attached {
+    task: Task,
+    elders: Option<Elders>,
+    latest: Tally,
+}
+
+/// The children that a process had already. The kernel adds their whole lives to its account when it collects them.
+struct Elders {
+    living: Vec<(u32, Tally)>,
+    collected: Tally,
+}
+
+impl Attached {
+    pub fn new(task: Task) -> Self {
+        Self { task, elders: None, latest: Tally::default() }
+    }
+
+    /// It keeps its last totals once it has gone. `in_full` takes in its children, and adds the threads to `found`.
+    pub fn read(&mut self, found: &mut Vec<Thread>, in_full: bool) -> Tally {
+        let Task { pid, tid } = self.task;
+        let now = match tid.map(|tid| Thread { pid, tid }) {
+            Some(thread) => threads::read(thread, threads::schedstat(thread))
+                .inspect(|_| found.push(thread))
+                .map(|(_, tally)| tally),
+            None if in_full => self.with_children(found),
+            None => process(pid).map(|(own, _)| own),
+        };
+        self.latest = now.unwrap_or_default().at_least(self.latest);
+        self.latest
+    }
+
+    fn with_children(&mut self, found: &mut Vec<Thread>) -> Option<Tally> {
+        let ((own, collected), threads) = (process(self.task.pid)?, self.task.threads());
+        let mut children = procfs::children_of_process(&threads);
+        let elders = self.elders.get_or_insert_with(|| Elders {
+            living: children.iter().map(|&pid| (pid, Tally::default())).collect(),
+            collected,
+        });
+        children.retain(|child| elders.living.binary_search_by_key(child, |(pid, _)| *pid).is_err());
+        elders.update();
+        found.extend(threads);
+        Some(own + (collected - elders.collected) + family(procfs::descend(children), found))
+    }
+}
+
+impl Elders {
+    fn update(&mut self) {
+        self.living.retain_mut(|(pid, latest)| {
+            let now = process(*pid).map(|(own, collected)| own + collected);
+            match now {
+                Some(now) => *latest = now,
+                None => self.collected = self.collected + *latest,
+            }
+            now.is_some()
+        });
+    }
+}
+
+/// Parents come first, so a child that is collected meanwhile is missed this once, and never counted twice.
+pub fn family(processes: impl IntoIterator<Item = (u32, Vec<Thread>)>, found: &mut Vec<Thread>) -> Tally {
+    processes.into_iter().fold(Tally::default(), |sum, (pid, threads)| {
+        found.extend(threads);
+        process(pid).map_or(sum, |(own, children)| sum + own + children)
+    })
+}
+
+/// What a process has used, and what its collected children have.
+fn process(pid: u32) -> Option<(Tally, Tally)> {
+    let stat = Stat::of_process(pid)?;
+    let own = Tally::from(&stat.own);
+    Some((sys::cpu_time(pid).map_or(own, |cpu| own.with_cpu(cpu)), Tally::from(&stat.children)))
+}
