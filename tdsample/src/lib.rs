@@ -32,7 +32,7 @@ use shared::{
     tool::Host,
 };
 use std::path::Path;
-use symbols::{Depth, Lookup};
+use symbols::{Code, Depth, Lookup};
 
 /// What a run or an import gave.
 struct Gathered {
@@ -64,7 +64,13 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
             record::record(&cli, &input, wanted, host, &mut output)?
         }
     };
-    let status = gathered.run.exit_code.unwrap_or(0) as u8;
+    let binaries = gathered.samples.spaces.modules.all.iter().filter_map(Code::binary);
+    conclude(&cli, host, output.sparing(binaries.map(|binary| &binary.path))?, gathered)
+}
+
+/// Names the samples and writes the result. Gives the exit status.
+fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) -> Result<u8> {
+    let (format, status) = (output.format(), gathered.run.exit_code.unwrap_or(0) as u8);
     // A terminal shows a summary of what went to a file.
     let is_summed_up = host.console.stdout_is_terminal && !output.owns_stdout();
     let has_records = is_summed_up || !(export::is_export(format) || format == Format::PerfData);
@@ -76,7 +82,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     let lookup =
         Lookup { debug_folders: &cli.debug_dir, cache: host.folders.cache.as_deref(), thorough: cli.verbose, depth };
     // A function that is not found still leaves a result worth having.
-    let missed = match present(&cli, &gathered, lookup, has_records, &mut output) {
+    let missed = match present(cli, &gathered, lookup, has_records, &mut output) {
         Err(error) if error.kind != Kind::NoMatch => return Err(error),
         missed => missed,
     };

@@ -114,7 +114,8 @@ fn no_output_takes_the_place_of_an_input() {
     let shell = Shell::new();
     shell.run("tdstat -o run.jsonl -- true && tdsample -o run.data -- true && pmu-list --pmus -o machine").ok();
     shell.run("ln -s run.data soft && ln run.data hard && cp run.jsonl old.failed && cp /bin/true app").ok();
-    let contents = || shell.run("cksum *").ok().stdout;
+    shell.run("tdsample -o app.data -- ./app").ok();
+    let contents = || shell.run("find . -maxdepth 1 -type f | sort | xargs cksum").ok().stdout;
     let before = contents();
     for command in [
         "tdsample --import run.data --json -o run.data",
@@ -122,6 +123,7 @@ fn no_output_takes_the_place_of_an_input() {
         "tdsample --import soft -o hard",
         "tdsample --import - -o soft <run.data",
         "tdsample -o app -- ./app",
+        "tdsample --import app.data -o app",
         "tdstat --import old.failed run.jsonl -o ./run.jsonl",
         "tdstat --baseline run.jsonl --format text -o run.jsonl -- true",
         "tdstat --baseline old.failed -o old -- false",

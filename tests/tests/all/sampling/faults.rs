@@ -136,7 +136,7 @@ fn an_old_kernel_still_gives_names() {
 
 #[test]
 fn an_old_kernel_that_cannot_tell_of_the_last_losses_gets_a_note() {
-    let faults = "for i in $(seq 40); do /bin/true; done";
+    let faults = "text=a; for i in $(seq 23); do text=$text$text; done";
     for (script, is_lossy) in [(faults, true), ("", false)] {
         let kernel = Old(Failing { is_stalled: Arc::new(true.into()), ..Failing::at(-1, 0) });
         let size = if is_lossy { "dwarf,65528" } else { "dwarf,8" };

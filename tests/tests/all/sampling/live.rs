@@ -82,7 +82,9 @@ fn a_flame_graph_gets_its_stacks_by_the_method_that_suits_the_program() {
     let shell = with_hot(Shell::new());
     shell.compile("bare", HOT, &["-fomit-frame-pointer", "-ldl"]);
     let frame_pointers = shell.run("tdsample --format folded -- ./hot plain 0.1").ok().prints("main;both;heavy;churn ");
-    assert!(!frame_pointers.stdout.contains("_start;__libc_start_main"), "{frame_pointers}");
+    // DWARF stacks are taken at a quarter of the rate.
+    let weights = frame_pointers.stdout.lines().map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap());
+    assert!(weights.sum::<u64>() > 200, "{frame_pointers}");
     if cfg!(target_arch = "x86_64") {
         shell.run("tdsample --format folded -- ./bare plain 0.1").ok().prints("main;both;heavy;churn ");
     }
