@@ -25,6 +25,22 @@ pub fn map_whole(path: &Path) -> Option<Mmap> {
 #[allow(unsafe_code)]
 pub fn map(file: &File, part: &MmapOptions) -> io::Result<Mmap> {
     // SAFETY: the bytes are only parsed, with bounds checks. A binary that is rewritten during a run is
-    // noticed by `Binary::image` before they are read, and a recorder moves an old recording aside.
+    // noticed by `Binary::image` before they are read, and for the rest there is `fail_on_lost_pages`.
     unsafe { part.map_copy_read_only(file) }
+}
+
+/// The kernel answers with SIGBUS where a mapped file has been cut short, or its disk fails.
+#[allow(unsafe_code)]
+pub fn fail_on_lost_pages() {
+    extern "C" fn fail(_: libc::c_int) {
+        const MESSAGE: &str = "tdsample: the recording or a sampled binary shrank or became unreadable while it was read\n  \
+                               try again when nothing writes to it\n";
+        // SAFETY: a signal handler may make both calls. A result that is not finished has no name yet.
+        unsafe {
+            libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
+            libc::_exit(2);
+        }
+    }
+    // SAFETY: the handler uses no state, and does not return.
+    unsafe { libc::signal(libc::SIGBUS, fail as extern "C" fn(_) as libc::sighandler_t) };
 }

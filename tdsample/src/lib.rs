@@ -17,6 +17,7 @@ mod select;
 mod symbols;
 
 pub use cli::Cli;
+pub use files::fail_on_lost_pages;
 
 use collect::{Samples, Wanted};
 use input::Input;
@@ -74,8 +75,12 @@ fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) -> R
     // A terminal shows a summary of what went to a file.
     let is_summed_up = host.console.stdout_is_terminal && !output.owns_stdout();
     let has_records = is_summed_up || !(export::is_export(format) || format == Format::PerfData);
+    // The usual text has the lines of few functions. Which those are is known once all have their names.
+    let Samples { tree, events, .. } = &gathered.samples;
+    let is_flat = tree.nodes.is_empty() && events.iter().all(|event| event.accesses.by_site.is_empty());
     let depth = match format {
         Format::PerfData if !has_records => Depth::Function,
+        Format::Text | Format::PerfData if is_flat && !cli.verbose => Depth::Function,
         Format::Folded | Format::Svg | Format::Firefox if !has_records => Depth::Inlined,
         _ => Depth::Line,
     };
@@ -114,7 +119,11 @@ fn present(cli: &Cli, gathered: &Gathered, lookup: Lookup, has_records: bool, ou
     let mut said = rustc_hash::FxHashSet::default();
     notes.iter().filter(|note| said.insert(&note.message)).try_for_each(|note| output.write(note.clone().into()))?;
     let events = header.sources.iter().zip(&samples.events).map(|(source, it)| Sampled::new(source, it)).collect();
-    let report = Report::new(events, samples, Names::resolve(samples, lookup)?);
+    let mut names = Names::resolve(samples, lookup)?;
+    if has_records && lookup.depth == Depth::Function {
+        names.describe_hottest(samples);
+    }
+    let report = Report::new(events, samples, names);
     let format = output.format();
     let stacks = Stacks::new(samples, &report.names);
     if export::is_export(format) {

@@ -121,14 +121,15 @@ fn locators(node: &str, resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Ve
     let catalog = resolver.catalog;
     let cores = catalog.machine.cores();
     let pmus = cores.iter().map(|pmu| pmu.name.as_str()).chain([SOFTWARE]);
-    let metrics = pmus.filter_map(|pmu| Some((pmu, catalog.model(pmu)?.metric(node)?)));
+    let models = pmus.filter_map(|pmu| Some((pmu, catalog.model(pmu)?)));
+    let metrics = models.clone().filter_map(|(pmu, model)| Some((pmu, model.metric(node)?)));
     let record = |(pmu, metric): (&str, &shared::catalog::Metric)| {
         Record::Metric(shared::record::Metric { name: metric.name.clone(), pmu: pmu.into(), ..Default::default() })
     };
     let records: Vec<_> = metrics.map(record).collect();
     if records.is_empty() {
-        let fix = catalog.fetch_hint().unwrap_or_else(|| "`pmu-list --metrics` lists the nodes.".into());
-        return Err(Error::usage(format!("this CPU's tree has no node `{node}`")).with_fix(fix));
+        let known = models.flat_map(|(_, model)| &model.metrics).map(|metric| metric.name.as_str());
+        return Err(catalog.no_such_metric(node, known));
     }
     resolver.records(&records, notes)
 }

@@ -27,7 +27,7 @@ pub use output::Output;
 pub use progress::Progress;
 pub use prometheus::Exposition;
 pub use stage::Stage;
-pub use text::Screen;
+pub use text::{FUNCTIONS_WITH_LINES, Screen};
 
 use crate::record::Record;
 use std::{borrow::Cow, io};

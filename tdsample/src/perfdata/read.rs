@@ -34,10 +34,15 @@ pub fn import(path: &Path, wanted: Wanted, progress: &mut Progress) -> Result<Im
             return import_stream(&mut file, wanted, progress);
         }
         let import = Import::new(wanted, about.modified().map_err(unreadable)?, progress);
-        match read_start(&mut file)? {
+        let imported = match read_start(&mut file)? {
             PIPE_HEADER_BYTES => import.pipe(Mapped::new(&file, PIPE_HEADER_BYTES..about.len())),
             _ => import.file(&file),
+        };
+        // Its last page reads as zeroes then, and others may hold a new recording.
+        if file.metadata().map_err(unreadable)?.len() < about.len() {
+            return Err(Error::usage("it shrank while it was read").with_fix("try again when nothing writes to it"));
         }
+        imported
     };
     read().map_err(|error| error.at(path.display()))
 }

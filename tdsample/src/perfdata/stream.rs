@@ -80,6 +80,7 @@ impl<S: Supply> Records<S> {
 }
 
 /// A part of a file. Reading it would copy the stacks, which are most of it and which a flat report never looks at.
+/// A read for each record, to leave them out, takes longer still.
 pub struct Mapped<'a> {
     file: &'a File,
     /// From the start of the window.
@@ -100,8 +101,7 @@ impl Supply for Mapped<'_> {
 
     fn slide(&mut self, used: usize) -> io::Result<bool> {
         let kept = self.window.take().map_or(0, |window| window.len()) - used;
-        // Bytes past the end of a file that has shrunk must not be touched.
-        self.rest = self.rest.start + used as u64..self.rest.end.min(self.file.metadata()?.len());
+        self.rest.start += used as u64;
         let length = self.rest.end.saturating_sub(self.rest.start).min(MAPPED_BYTES) as usize;
         if length > 0 {
             let window = self.window.insert(map(self.file, MmapOptions::new().offset(self.rest.start).len(length))?);

@@ -30,7 +30,7 @@ impl Report<'_> {
         };
         let mut annotated = Vec::new();
         for event in events {
-            let mut functions = ranked(self.by_function(event.samples));
+            let mut functions = ranked(self.names.by_function(event.samples));
             let name = |id| self.names.function(id).name.as_str();
             let is_exact = functions.iter().any(|&(id, _)| Some(name(id)) == symbol);
             functions.retain(|&(id, _)| match symbol {
@@ -95,8 +95,9 @@ impl Report<'_> {
             (function.total, group(function.sites.iter().copied(), index))
         };
         let (total, samples) = by_instruction(bucket);
-        let cycles =
-            self.cycles_beside(event).map(|it| by_instruction(&self.by_function(it).remove(&id).unwrap_or_default()));
+        let cycles = self
+            .cycles_beside(event)
+            .map(|it| by_instruction(&self.names.by_function(it).remove(&id).unwrap_or_default()));
         let instructions = listing.iter().enumerate().map(|(index, it)| {
             let source = place(it.address).and_then(|place| place.source());
             let callee = it.target.filter(calls_out).and_then(place).map(|place| &named.functions[place.function]);

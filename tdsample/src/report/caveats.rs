@@ -4,7 +4,7 @@ use super::{Report, Sampled};
 use crate::{
     collect::Tree,
     decode::{Layout, field},
-    symbols::{Code, Depth, Trouble},
+    symbols::{Code, Trouble},
 };
 use shared::record::Note;
 use std::collections::BTreeMap;
@@ -105,7 +105,7 @@ impl Report<'_> {
     fn lacks(&self) -> BTreeMap<Lack, Vec<String>> {
         let mut shares = BTreeMap::<_, f64>::new();
         for event in &self.events {
-            for (id, bucket) in self.by_function(event.samples) {
+            for (id, bucket) in self.names.by_function(event.samples) {
                 let named = &self.names.modules[id.0 as usize];
                 let function = self.names.function(id);
                 let has_lines = || bucket.sites.iter().any(|&(site, _)| self.names.place(site).source().is_some());
@@ -119,7 +119,7 @@ impl Report<'_> {
                         continue;
                     }
                     (Code::Binary(_), _, false) => Lack::Symbols,
-                    (Code::Binary(_), _, true) if self.names.lookup.depth == Depth::Line => Lack::Lines,
+                    (Code::Binary(_), _, true) if self.names.were_lines_sought(id) => Lack::Lines,
                     _ => continue,
                 };
                 *shares.entry((lack, self.names.code(id).name())).or_default() +=

@@ -55,17 +55,13 @@ struct Wholes<'a> {
 }
 
 impl Report<'_> {
-    pub(super) fn by_function(&self, samples: &EventSamples) -> FxHashMap<FunctionId, Bucket> {
-        group(samples.by_site.iter().map(|(&site, &tally)| (site, tally)), |site| Some(self.names.function_of(site)))
-    }
-
     pub(super) fn hotspots(&self, event: &Sampled) -> impl Iterator<Item = Hotspot> {
         let wholes = Wholes {
             event: event.samples,
             latency: memory::total_latency(&event.samples.accesses),
-            cycles: self.cycles_beside(event).map(|cycles| (cycles.total, self.by_function(cycles))),
+            cycles: self.cycles_beside(event).map(|cycles| (cycles.total, self.names.by_function(cycles))),
         };
-        ranked(self.by_function(event.samples)).into_iter().map(move |(id, bucket)| {
+        ranked(self.names.by_function(event.samples)).into_iter().map(move |(id, bucket)| {
             let function = self.names.function(id);
             let cycles = |(all, by_function): &(_, FxHashMap<_, _>)| share(by_function.get(&id), *all);
             Hotspot {

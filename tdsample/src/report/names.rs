@@ -1,18 +1,19 @@
 //! All sites, resolved: the modules in parallel.
 
+use super::hotspots::{Bucket, group, ranked};
 use crate::{
-    collect::{ModuleId, Samples, SiteId, Spaces, Tally},
+    collect::{EventSamples, ModuleId, Samples, SiteId, Spaces, Tally},
     symbols::{Code, Depth, Function, Lookup, Named, Place},
 };
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
-use rustc_hash::FxHashMap;
-use shared::{Error, Result};
+use rustc_hash::{FxHashMap, FxHashSet};
+use shared::{Error, Result, render::FUNCTIONS_WITH_LINES};
 use std::{borrow::Cow, thread};
 
 /// With fewer sites, starting a thread takes longer than it saves.
 const SITES_PER_THREAD: usize = 32;
 const MOST_THREADS: usize = 16;
-/// In percent of an event. No view shows the lines of a module with less, unless it is asked to.
+/// In percent of an event. No view shows the lines of a module or a function with less, unless it is asked to.
 const WORTH_UNPACKING: f64 = 0.5;
 
 /// A module, and an index into its functions.
@@ -20,12 +21,14 @@ pub type FunctionId = (ModuleId, usize);
 
 pub struct Names<'a> {
     pub spaces: &'a Spaces,
-    pub lookup: Lookup<'a>,
+    lookup: Lookup<'a>,
     pool: ThreadPool,
     /// In the order of the modules.
     pub modules: Vec<Named>,
     /// For each site, its module and an index into that module's places.
     places: Vec<(ModuleId, u32)>,
+    /// The functions whose lines were looked for, although the lookup asks for none.
+    hottest: FxHashSet<FunctionId>,
 }
 
 impl<'a> Names<'a> {
@@ -49,13 +52,44 @@ impl<'a> Names<'a> {
             ThreadPoolBuilder::new().num_threads(cores.min(MOST_THREADS).min(1 + places.len() / SITES_PER_THREAD));
         let pool = pool.build().map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
         let modules = spaces.modules.all.par_iter().zip(offsets).zip(hot_modules(samples, &homes)).with_max_len(1);
-        Ok(Self { spaces, lookup, modules: pool.install(|| modules.map(resolve).collect()), pool, places })
+        let modules = pool.install(|| modules.map(resolve).collect());
+        Ok(Self { spaces, lookup, modules, pool, places, hottest: FxHashSet::default() })
+    }
+
+    /// Finds the lines of the functions whose lines the usual text shows.
+    pub fn describe_hottest(&mut self, samples: &Samples) {
+        for event in &samples.events {
+            let first = ranked(self.by_function(event)).into_iter().take(FUNCTIONS_WITH_LINES);
+            let notable = first.filter(|(_, bucket)| bucket.total.percent_of(event.total) >= WORTH_UNPACKING);
+            self.hottest.extend(notable.map(|(function, _)| function));
+        }
+        let lookup = self.with_lines();
+        let describe = |(module, (code, named)): (usize, (&Code, &mut Named))| {
+            let is_hot = |place: &&mut Place| self.hottest.contains(&(module as ModuleId, place.function));
+            let places: Vec<_> = named.places.iter_mut().filter(is_hot).collect();
+            if !places.is_empty() {
+                code.describe(places, lookup);
+            }
+        };
+        let modules = self.spaces.modules.all.par_iter().zip(&mut self.modules).enumerate().with_max_len(1);
+        self.pool.install(|| modules.for_each(describe));
+    }
+
+    pub fn were_lines_sought(&self, function: FunctionId) -> bool {
+        self.lookup.depth == Depth::Line || self.hottest.contains(&function)
     }
 
     /// For offsets, in order, that need not have samples.
     pub fn resolve_more(&self, code: &Code, offsets: &[u64]) -> Named {
-        let lookup = Lookup { thorough: true, depth: Depth::Line, ..self.lookup };
-        self.pool.install(|| code.resolve(offsets, lookup))
+        self.pool.install(|| code.resolve(offsets, self.with_lines()))
+    }
+
+    fn with_lines(&self) -> Lookup<'a> {
+        Lookup { thorough: true, depth: Depth::Line, ..self.lookup }
+    }
+
+    pub(super) fn by_function(&self, samples: &EventSamples) -> FxHashMap<FunctionId, Bucket> {
+        group(samples.by_site.iter().map(|(&site, &tally)| (site, tally)), |site| Some(self.function_of(site)))
     }
 
     pub fn place(&self, site: SiteId) -> &Place {

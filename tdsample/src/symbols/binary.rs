@@ -1,8 +1,9 @@
 //! Finds the very file that was sampled, and never one that has taken its place.
 
 use super::{
-    Root,
+    Lookup, Root,
     build_id::{has_build_id, perf_cache},
+    debug::Search,
 };
 use crate::files::{map, open_regular};
 use memmap2::{Mmap, MmapOptions};
@@ -83,6 +84,13 @@ impl Binary {
             return Err(Trouble::Changed);
         }
         Ok(image)
+    }
+
+    /// The file, and the way to its debug information.
+    pub(super) fn open<'a>(&'a self, lookup: Lookup<'a>) -> Result<(object::File<'a>, Search<'a>), Trouble> {
+        let image = self.image()?;
+        let elf = object::File::parse(&**image).map_err(|_| Trouble::Damaged)?;
+        Ok((elf, Search { binary: &self.path, image, folders: lookup.debug_folders }))
     }
 
     fn find(&self) -> Result<Image, Trouble> {

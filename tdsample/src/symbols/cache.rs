@@ -4,9 +4,11 @@ use crate::files::map_whole;
 use memmap2::Mmap;
 use std::{
     borrow::Cow,
-    fs::{self, File},
+    cmp::Reverse,
+    fs::{self, DirEntry, File},
     io::{self, Write},
     ops::Deref,
+    os::unix::fs::MetadataExt,
     path::Path,
 };
 
@@ -28,6 +30,20 @@ pub fn kept<'a>(file: Option<&Path>, key: &[u8], make: impl FnOnce() -> Cow<'a, 
     let bytes = make();
     let _ = file.filter(|_| !bytes.is_empty()).map(|file| save(file, &bytes, &seal(&bytes)));
     Kept::Made(bytes)
+}
+
+/// Removes the oldest files of a folder, until the others have at most `most` bytes.
+pub fn make_room(folder: &Path, most: u64) {
+    let about = |entry: DirEntry| entry.metadata().ok().map(|it| (Reverse(it.mtime()), it.len(), entry.path()));
+    let mut files: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(about).collect();
+    files.sort_unstable();
+    let mut total = 0u64;
+    for (_, size, path) in files {
+        total = total.saturating_add(size);
+        if total > most {
+            let _ = fs::remove_file(path);
+        }
+    }
 }
 
 /// Only its owner can read a temporary file, as befits the kernel's addresses.

@@ -24,8 +24,11 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// By build id, then by debug link.
+    /// By build id, then by debug link. None for a binary that has its own.
     pub fn split_file(&self, elf: &object::File) -> Option<Mmap> {
+        if elf.has_debug_symbols() {
+            return None;
+        }
         let id = elf.build_id().ok().flatten();
         let by_link = || {
             let (name, checksum) = elf.gnu_debuglink().ok()??;

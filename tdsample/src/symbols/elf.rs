@@ -1,8 +1,8 @@
 //! Addresses of an ELF file into functions.
 
 use super::{
-    Depth, Function, Lookup, Named,
-    cache::{Kept, kept},
+    Function, Lookup, Named, Place,
+    cache::{Kept, kept, make_room},
     debug::Search,
     frames, lines, plt,
     table::{Table, containing},
@@ -15,9 +15,8 @@ use std::{borrow::Cow, cell::LazyCell, ops::Range, path::Path};
 const MOST_SECTION_BYTES: u64 = 8 << 30;
 /// What zlib reaches at best.
 const MOST_EXPANSION: u64 = 1032;
-/// These bound the cache: a section takes the place of another with the same remainder.
-const WORTH_KEEPING: Range<u64> = 64 << 10..16 << 20;
-const KEPT_OF_A_NAME: u64 = 16;
+const MOST_KEPT_BYTES: u64 = 1 << 30;
+const WORTH_KEEPING: Range<u64> = 64 << 10..MOST_KEPT_BYTES / 2;
 
 /// Where the parts of a file go in memory.
 #[derive(Debug, Default)]
@@ -56,13 +55,17 @@ pub fn kept_section<'a>(elf: &object::File<'a>, name: &str, cache: Option<&Path>
     let packed =
         packed.filter(|it| it.format != CompressionFormat::None && WORTH_KEEPING.contains(&it.uncompressed_size));
     let key = packed.map(|it| [crc32fast::hash(it.data).into(), it.uncompressed_size]);
-    let file = cache.zip(key).map(|(cache, [sum, _])| cache.join(format!("unpacked/{}{name}", sum % KEPT_OF_A_NAME)));
-    kept(file.as_deref(), &bytes_of(&key.unwrap_or_default()), || section_data(elf, name).unwrap_or_default())
+    let folder = cache.filter(|_| key.is_some()).map(|cache| cache.join("unpacked"));
+    let key @ [sum, size] = key.unwrap_or_default();
+    kept(folder.as_ref().map(|folder| folder.join(format!("{sum:08x}{name}"))).as_deref(), &bytes_of(&key), || {
+        folder.iter().for_each(|folder| make_room(folder, MOST_KEPT_BYTES - size));
+        section_data(elf, name).unwrap_or_default()
+    })
 }
 
-pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], lookup: Lookup, named: &mut Named) {
+pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], named: &mut Named) {
     let segments = Segments::of(elf);
-    let split = (!elf.has_debug_symbols()).then(|| search.split_file(elf)).flatten();
+    let split = search.split_file(elf);
     let split = split.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
     let table = Table::new(elf, split.as_ref());
     let stubs = LazyCell::new(|| plt::stubs(elf));
@@ -78,16 +81,18 @@ pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], lookup: Lo
             named.add_unnamed(address, containing(&unwound, address, |range| range).cloned());
         }
     }
-    if lookup.depth == Depth::Function {
-        return;
-    }
+}
+
+pub fn describe(elf: &object::File, search: &Search, lookup: Lookup, places: Vec<&mut Place>) {
+    let split = search.split_file(elf);
+    let split = split.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
     let debug = split.as_ref().unwrap_or(elf);
     let packing = debug.section_by_name(".debug_info").and_then(|section| section.compressed_file_range().ok());
     if debug.has_debug_symbols() && (lookup.thorough || packing.is_some_and(|it| it.format == CompressionFormat::None))
     {
         let shared = search.shared_file(debug);
         let shared = shared.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
-        lines::describe(debug, shared, lookup, &mut named.places);
+        lines::describe(debug, shared, lookup, places);
     }
 }
 

@@ -20,18 +20,18 @@ use std::{
 };
 
 /// Damaged information costs the lines, never the functions' names.
-pub fn describe(debug: &object::File, shared: Option<object::File>, lookup: Lookup, places: &mut [Place]) {
+pub fn describe(debug: &object::File, shared: Option<object::File>, lookup: Lookup, mut places: Vec<&mut Place>) {
     let (Some(sections), shared) = (load(debug, lookup.cache), shared.and_then(|it| load(&it, lookup.cache))) else {
         return;
     };
     let dwarf = sections.borrow_with_sup(shared.as_ref(), |bytes| EndianSlice::new(bytes, LittleEndian));
-    let mut places = Vec::from_iter(places);
     places.sort_by_key(|place| place.address);
     let (units, addresses) = (Units::new(&dwarf), Vec::from_iter(places.iter().map(|place| place.address)));
+    let with_lines = lookup.depth == Depth::Line;
     let describe = |header| {
         let unit = dwarf.unit(header).ok()?;
         let (unit, files, frames) = (unit.unit_ref(&dwarf), FxHashMap::default(), BTreeMap::new());
-        Pass { unit, units: &units, addresses: &addresses, files, frames }.run(lookup.depth == Depth::Line)
+        Pass { unit, units: &units, addresses: &addresses, files, frames, with_lines }.run()
     };
     let described: Vec<_> = candidates(&dwarf, &addresses).into_par_iter().filter_map(describe).collect();
     for (index, frames) in described.into_iter().flatten() {
@@ -87,10 +87,11 @@ struct Pass<'u, 'a> {
     files: FxHashMap<u64, Option<Arc<str>>>,
     /// By the index of their address, and the outermost first.
     frames: BTreeMap<usize, Vec<Frame>>,
+    with_lines: bool,
 }
 
 impl<'a> Pass<'_, 'a> {
-    fn run(mut self, with_lines: bool) -> Option<BTreeMap<usize, Vec<Frame>>> {
+    fn run(mut self) -> Option<BTreeMap<usize, Vec<Frame>>> {
         let mut ranges = self.unit.unit_ranges().ok()?.map_while(Result::ok).peekable();
         // A unit that states no ranges is read to its end, in search of an index that no address has.
         let own: FxHashSet<_> = match ranges.peek() {
@@ -98,7 +99,7 @@ impl<'a> Pass<'_, 'a> {
             None => FxHashSet::from_iter([usize::MAX]),
         };
         // What comes before a damaged part is kept.
-        let _ = (self.inlined_calls(own.clone()), with_lines.then(|| self.lines(own)));
+        let _ = (self.inlined_calls(own.clone()), self.with_lines.then(|| self.lines(own)));
         self.frames.values_mut().for_each(|frames| frames.reverse());
         Some(self.frames)
     }
@@ -106,13 +107,13 @@ impl<'a> Pass<'_, 'a> {
     /// Both walks end as soon as they have met all of the unit's addresses.
     fn inlined_calls(&mut self, mut left: FxHashSet<usize>) -> gimli::Result<()> {
         let (unit, mut names) = (self.unit, FxHashMap::default());
-        // The depth of the function with samples that the walk is in.
-        let (mut entries, mut inside) = (unit.unit.entries_raw(None)?, None);
+        // The depths of the function with samples that the walk is in, and of the inlined call without any.
+        let (mut entries, mut inside, mut missed) = (unit.unit.entries_raw(None)?, None, None);
         while !entries.is_empty() && (inside.is_some() || !left.is_empty()) {
             let (offset, depth) = (entries.next_offset(), entries.next_depth());
             let Some(kind) = entries.read_abbreviation()? else { continue };
             entries.skip_attributes(kind.attributes())?;
-            inside = inside.filter(|&function| depth > function);
+            [inside, missed] = [inside, missed].map(|outer| outer.filter(|&outer| depth > outer));
             let has_code =
                 || kind.attributes().iter().any(|it| matches!(it.name(), gimli::DW_AT_low_pc | gimli::DW_AT_ranges));
             if kind.tag() == gimli::DW_TAG_subprogram && has_code() {
@@ -120,24 +121,26 @@ impl<'a> Pass<'_, 'a> {
                     self.frames.insert(index, vec![Frame::default()]);
                     left.remove(&index);
                     inside.get_or_insert(depth);
+                    missed = None;
                 }
-            } else if kind.tag() == gimli::DW_TAG_inlined_subroutine && inside.is_some() {
-                self.inlined_call(&unit.entry(offset)?, &mut names)?;
+            } else if kind.tag() == gimli::DW_TAG_inlined_subroutine && inside.is_some() && missed.is_none() {
+                let call = unit.entry(offset)?;
+                match self.hits(unit.die_ranges(&call)?) {
+                    hits if hits.is_empty() => missed = Some(depth),
+                    hits => self.inlined_call(&call, hits, &mut names),
+                }
             }
         }
         Ok(())
     }
 
-    fn inlined_call(&mut self, call: &Entry<'a>, names: &mut FxHashMap<String, Arc<str>>) -> gimli::Result<()> {
-        let hits = self.hits(self.unit.die_ranges(call)?);
-        if hits.is_empty() {
-            return Ok(());
-        }
+    fn inlined_call(&mut self, call: &Entry<'a>, hits: Vec<usize>, names: &mut FxHashMap<String, Arc<str>>) {
         let number = |name| match call.attr_value(name)? {
             gimli::AttributeValue::FileIndex(index) => Some(index),
             value => value.udata_value(),
         };
-        let from = number(gimli::DW_AT_call_file).and_then(|file| self.source(file, number(gimli::DW_AT_call_line)?));
+        let file = number(gimli::DW_AT_call_file).filter(|_| self.with_lines);
+        let from = file.and_then(|file| self.source(file, number(gimli::DW_AT_call_line)?));
         let name = self
             .units
             .name(self.unit, call)
@@ -147,7 +150,6 @@ impl<'a> Pass<'_, 'a> {
             frames.last_mut().into_iter().for_each(|caller| caller.source.clone_from(&from));
             frames.push(Frame { inlined: name.clone(), source: None });
         }
-        Ok(())
     }
 
     fn hits(&self, ranges: RangeIter<EndianSlice<LittleEndian>>) -> Vec<usize> {

@@ -163,11 +163,8 @@ impl Code {
         match self {
             Self::Binary(binary) => {
                 named.file_name = binary.path.file_name().unwrap_or_default().to_string_lossy().into();
-                match binary.image().and_then(|image| Ok((image, self.elf().ok_or(Trouble::Damaged)?))) {
-                    Ok((image, elf)) => {
-                        let search = debug::Search { binary: &binary.path, image, folders: lookup.debug_folders };
-                        elf::name_all(&elf, &search, offsets, lookup, &mut named);
-                    }
+                match binary.open(lookup) {
+                    Ok((elf, search)) => elf::name_all(&elf, &search, offsets, &mut named),
                     Err(trouble) => {
                         named.trouble = Some(trouble);
                         offsets.iter().for_each(|&offset| named.add_unnamed(offset, None));
@@ -178,6 +175,16 @@ impl Code {
             Self::Jit(jit) => jit.name_all(offsets, &mut named),
             Self::Unknown => offsets.iter().for_each(|&address| named.add_to_rest(address, "[unknown]")),
         }
+        if lookup.depth > Depth::Function {
+            self.describe(named.places.iter_mut().collect(), lookup);
+        }
         named
+    }
+
+    /// Gives places their frames, where there is debug information.
+    pub fn describe(&self, places: Vec<&mut Place>, lookup: Lookup) {
+        if let Some(Ok((elf, search))) = self.binary().map(|binary| binary.open(lookup)) {
+            elf::describe(&elf, &search, lookup, places);
+        }
     }
 }

@@ -10,6 +10,8 @@ mod profile;
 mod sheet;
 mod tree;
 
+pub use profile::FUNCTIONS_WITH_LINES;
+
 use super::{
     Renderer, View,
     report::{Report, Results},

@@ -17,6 +17,8 @@ use textwrap::core::display_width;
 
 /// In percent of the event; what has less is left out, unless it comes first.
 const LEAST_SHARE: f64 = 0.5;
+/// In the usual view, which is all that `tdsample` then finds lines for.
+pub const FUNCTIONS_WITH_LINES: usize = 5;
 const BAR_WIDTH: usize = 8;
 const MAX_CALLERS: usize = 14;
 
@@ -29,7 +31,8 @@ struct Detail {
     least_share: f64,
 }
 
-const USUAL: Detail = Detail { functions: 12, functions_with_lines: 5, lines: 4, least_share: LEAST_SHARE };
+const USUAL: Detail =
+    Detail { functions: 12, functions_with_lines: FUNCTIONS_WITH_LINES, lines: 4, least_share: LEAST_SHARE };
 /// For cycles that already stand beside another event.
 const BRIEF: Detail = Detail { functions: 5, functions_with_lines: 0, ..USUAL };
 const ALL: Detail =

@@ -159,6 +159,30 @@ fn another_kernel_is_named_by_the_symbols_that_perf_kept_of_another_boot() {
 }
 
 #[test]
+fn the_stack_of_a_32_bit_process_is_not_unwound_as_a_64_bit_one() {
+    // IP, TID, REGS_USER and STACK_USER; the registers are bp, sp and ip.
+    let (fields, registers) = (0b11 | 0b11 << 12, 0b111 << 6);
+    for (abi, is_unwound) in [(1, false), (2, true)] {
+        let mut recording = Recording::of(&[]);
+        recording.add(80, 0, &[&words(&[6])[..], b"\x0c\0\0\0x86_64\0\0\0\0\0\0"].concat());
+        recording.add(64, 0, &words(&[96 << 32, 0, 1, fields, 0, 0, 0, 0, 0, 0, registers, 16, 1]));
+        recording.map(1, 0x1000, 0x1000, "/gone/app");
+        recording.add(9, 2, &words(&[0x1010, 1, abi, 0x8000, 0x8000, 0x1010, 16, 0x1021, 0x1021, 16]));
+        let output = import(&Shell::new(), &recording.bytes, &["--format", "folded"]).ok();
+        assert_eq!(output.stdout.contains("app+0x20;app+0x10 1"), is_unwound, "{output}");
+    }
+}
+
+/// The moment at which a file shrinks cannot be set, so the kernel's answer to it is sent by hand.
+#[test]
+fn a_mapped_file_that_shrinks_is_an_error_and_leaves_no_result() {
+    let shell = Shell::new();
+    let script = "mkfifo in.data; tdsample --import in.data -o out.json & exec 3>in.data; kill -BUS $!; wait $!";
+    shell.run(script).exits(2).says("shrank");
+    assert!(!shell.path("out.json").exists());
+}
+
+#[test]
 fn what_is_no_recording_is_named() {
     let shell = Shell::new();
     import(&shell, b"", &[]).exits(2).says("in.data").says("empty");

@@ -85,6 +85,8 @@ fn no_report_tells_where_the_kernel_is() {
     let output = shell.run("tdsample --import run.data -v --annotate _").ok();
     output.find("hotspot", &[("module", "[kernel.kallsyms]")]);
     assert!(!output.stdout.contains("0xffff"), "{output}");
+    // A reader finds the kernel by a symbol that each kernel lists, as Arm's does not `_text`.
+    shell.run("grep -qF '[kernel.kallsyms]_stext' run.data").ok();
     // Only the mappings' limit may be a number whose top bits are set.
     let pprof = shell.run("tdsample --import run.data --format pprof | zcat -f | od -An -v -tx1 | tr -d '\\n'").ok();
     let rest = pprof.stdout.replace(&(" ff".repeat(9) + " 01"), "");
@@ -168,6 +170,21 @@ fn lines_agree_with_addr2line_for_each_kind_of_debug_information() {
 }
 
 #[test]
+fn the_usual_text_has_the_lines_of_the_hottest_functions_or_says_why_not() {
+    let shell = with_hot(Shell::new());
+    shell.run("tdsample -e cpu-clock:u -o run.data -- ./hot plain 0.2").ok();
+    let (records, text) = (shell.run("tdsample --import run.data").ok(), "tdsample --import run.data --format text");
+    let shown = shell.run(text).ok();
+    for symbol in ["heavy", "light"] {
+        let line = format!("hot.c:{} ", hotspot(&records, symbol)["lines"][0]["line"]);
+        assert!(shown.stdout.split(symbol).nth(1).unwrap().lines().nth(1).unwrap().contains(&line), "{shown}");
+    }
+    assert!(!shown.stdout.contains("of hot have no"), "{shown}");
+    let bare = shell.run("strip -g hot; tdsample -e cpu-clock:u --format text -- ./hot plain 0.1").ok();
+    assert!(bare.stdout.contains("of hot have no"), "{bare}");
+}
+
+#[test]
 fn unpacked_debug_information_is_kept_and_may_be_damaged() {
     let shell = Shell::new();
     let types = String::from_iter((0..5000).map(|index| format!("struct s{index} {{ int a, b; }};\n")));
@@ -179,4 +196,7 @@ fn unpacked_debug_information_is_kept_and_may_be_damaged() {
     let files = "for file in home/.cache/tdtools/unpacked/*.debug_info; do test -s $file || exit";
     assert_eq!(heavy(&format!("{files}; done;")), first);
     assert_eq!(heavy(&format!("{files}; dd if=/dev/zero of=$file count=9 conv=notrunc; done;")), first);
+    let fill = "rm $folder/*; truncate -s 1G $folder/old; touch -d yesterday $folder/old;";
+    assert_eq!(heavy(&format!("folder=home/.cache/tdtools/unpacked; {fill}")), first);
+    assert!(!shell.path("home/.cache/tdtools/unpacked/old").exists());
 }
