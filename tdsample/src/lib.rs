@@ -32,8 +32,11 @@ use shared::{
     target::await_upstream,
     tool::Host,
 };
-use std::path::Path;
+use std::{fs, path::Path, thread};
 use symbols::{Code, Depth, Lookup};
+
+/// Reading it takes about as long as the kernel does to print its symbols, so both are done at once.
+const LONG_RECORDING_BYTES: u64 = 256 << 20;
 
 /// What a run or an import gave.
 struct Gathered {
@@ -100,7 +103,13 @@ fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
     let progress = &mut Progress::new(host.stderr_is_terminal);
     let perfdata::Imported { header, samples, notes } = match path == Path::new("-") {
         true => perfdata::import_stream(&mut host.stdin, wanted, progress).map_err(|error| error.at("stdin"))?,
-        false => perfdata::import(path, wanted, progress)?,
+        false => thread::scope(|scope| {
+            let is_long = fs::metadata(path).is_ok_and(|about| about.len() > LONG_RECORDING_BYTES);
+            if let Some(cache) = host.folders.cache.as_deref().filter(|_| is_long) {
+                let _ = thread::Builder::new().spawn_scoped(scope, || symbols::keep_running_kernel(cache));
+            }
+            perfdata::import(path, wanted, progress)
+        })?,
     };
     let run = Run {
         tool: "tdsample".into(),

@@ -35,7 +35,7 @@ pub fn import(path: &Path, wanted: Wanted, progress: &mut Progress) -> Result<Im
         }
         let import = Import::new(wanted, about.modified().map_err(unreadable)?, progress);
         let imported = match read_start(&mut file)? {
-            PIPE_HEADER_BYTES => import.pipe(Mapped::new(&file, PIPE_HEADER_BYTES..about.len())),
+            PIPE_HEADER_BYTES => import.pipe(Mapped::new(&file, PIPE_HEADER_BYTES..about.len()).map_err(unreadable)?),
             _ => import.file(&file),
         };
         // Its last page reads as zeroes then, and others may hold a new recording.
@@ -119,7 +119,7 @@ impl<'a> Import<'a> {
         let end = start.checked_add(size).filter(|&end| size > 0 && end <= length);
         let described = end.and_then(|end| sections.describe(end, features, &mut self.header)).is_some();
         let size = end.unwrap_or(length).checked_sub(start).ok_or_else(|| damaged("it ends before its data"))?;
-        let whole = self.records(Mapped::new(file, start..start + size), start, Some(size))?;
+        let whole = self.records(Mapped::new(file, start..start + size).map_err(unreadable)?, start, Some(size))?;
         self.finish(whole && described)
     }
 

@@ -6,18 +6,22 @@ use std::{
     fs::File,
     io::{self, Read},
     ops::Range,
+    sync::mpsc::{Receiver, sync_channel},
+    thread,
 };
 use zstd::stream::raw::{Decoder, Operation};
 
 /// Each is several times the largest record, whose size has 16 bits.
 const BUFFERED_BYTES: usize = 256 << 10;
-const MAPPED_BYTES: u64 = 8 << 20;
+const MAPPED_BYTES: usize = 8 << 20;
+/// Windows overlap, so that each record is whole in one of them.
+const STRIDE_BYTES: usize = MAPPED_BYTES - (1 << 16);
 
 /// A window on a file or a stream.
 pub trait Supply {
     fn bytes(&self) -> &[u8];
 
-    /// Drops the bytes that were used. Gives whether there are new ones.
+    /// Drops the bytes that were used. Gives whether there may be new ones.
     fn slide(&mut self, used: usize) -> io::Result<bool>;
 }
 
@@ -81,34 +85,44 @@ impl<S: Supply> Records<S> {
 
 /// A part of a file. Reading it would copy the stacks, which are most of it and which a flat report never looks at.
 /// A read for each record, to leave them out, takes longer still.
-pub struct Mapped<'a> {
-    file: &'a File,
-    /// From the start of the window.
-    rest: Range<u64>,
+pub struct Mapped {
+    /// Mapping the pages takes as long as decoding them, so another thread is one window ahead.
+    coming: Receiver<io::Result<Mmap>>,
     window: Option<Mmap>,
+    used: usize,
 }
 
-impl<'a> Mapped<'a> {
-    pub fn new(file: &'a File, part: Range<u64>) -> Self {
-        Self { file, rest: part, window: None }
+impl Mapped {
+    pub fn new(file: &File, part: Range<u64>) -> io::Result<Self> {
+        let (file, (sender, coming)) = (file.try_clone()?, sync_channel(0));
+        let window = move |start: u64| {
+            let length = (part.end - start).min(MAPPED_BYTES as u64) as usize;
+            let window = map(&file, MmapOptions::new().offset(start).len(length))?;
+            // Without these it is only slower.
+            let _ = [Advice::Sequential, Advice::PopulateRead].map(|advice| window.advise(advice));
+            Ok(window)
+        };
+        let mut windows = part.step_by(STRIDE_BYTES).map(window);
+        thread::Builder::new().spawn(move || windows.try_for_each(|window| sender.send(window)))?;
+        Ok(Self { coming, window: None, used: 0 })
     }
 }
 
-impl Supply for Mapped<'_> {
+impl Supply for Mapped {
     fn bytes(&self) -> &[u8] {
-        self.window.as_deref().unwrap_or_default()
+        &self.window.as_deref().unwrap_or_default()[self.used..]
     }
 
     fn slide(&mut self, used: usize) -> io::Result<bool> {
-        let kept = self.window.take().map_or(0, |window| window.len()) - used;
-        self.rest.start += used as u64;
-        let length = self.rest.end.saturating_sub(self.rest.start).min(MAPPED_BYTES) as usize;
-        if length > 0 {
-            let window = self.window.insert(map(self.file, MmapOptions::new().offset(self.rest.start).len(length))?);
-            // Without it, reading from a disk is only slower.
-            let _ = window.advise(Advice::Sequential);
+        self.used += used;
+        // A shorter window is the last.
+        if self.window.take_if(|window| window.len() == MAPPED_BYTES).is_some() {
+            self.used -= STRIDE_BYTES;
+        } else if self.window.is_some() {
+            return Ok(false);
         }
-        Ok(length > kept)
+        self.window = self.coming.recv().ok().transpose()?;
+        Ok(self.window.is_some())
     }
 }
 

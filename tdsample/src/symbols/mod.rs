@@ -20,7 +20,7 @@ pub use build_id::{hex, running_build_id};
 pub use disassemble::disassemble;
 pub use elf::{Segments, section_data};
 pub use frames::has_frame_pointers;
-pub use kernel::{ANCHOR, KERNEL_NAME, KernelCode, kernel_address};
+pub use kernel::{ANCHOR, KERNEL_NAME, KernelCode, keep_running_kernel, kernel_address};
 pub use root::Root;
 
 use jit::JitCode;
