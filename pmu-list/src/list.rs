@@ -183,7 +183,13 @@ impl<'a> Listing<'a> {
             ),
             _ => ("event", self.all_events().map(|event| event.name).collect()),
         };
-        let message = match &*self.cli.patterns.join(" ") {
+        // A name that there is cannot be at fault beside one that there is not.
+        let mut patterns = self.cli.patterns.clone();
+        let is_known = |pattern: &String| names.iter().any(|name| name.eq_ignore_ascii_case(pattern));
+        if patterns.iter().any(|pattern| pattern.contains('.') && !is_known(pattern)) {
+            patterns.retain(|pattern| !is_known(pattern));
+        }
+        let message = match &*patterns.join(" ") {
             "" => {
                 format!("there is no {kind} on {}", if self.cli.pmu.is_empty() { "this machine" } else { "that PMU" })
             }

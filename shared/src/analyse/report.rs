@@ -158,13 +158,13 @@ impl<'a> Analysis<'a> {
 
     fn row(&self, evaluation: &Evaluation, repeats: &[Evaluation], at: usize) -> Record {
         let (row, totals) = (&self.sheet.rows[at], evaluation.totals);
-        let mismatch = self.mixes_scopes(row, totals);
-        let estimate = if mismatch { Estimate::default() } else { evaluation.rows[at] };
+        let mismatch = self.misfit(row, &totals.scope);
+        let estimate = if mismatch.is_some() { Estimate::default() } else { evaluation.rows[at] };
         let Estimate { value, error } = estimate;
-        let reason = value.is_none().then(|| match (&row.formula, evaluation.uncounted(at)) {
-            (Err(reason), _) => reason.clone(),
-            _ if mismatch => "it compares core events with those of a whole socket".into(),
-            (_, Some(id)) => self.why_uncounted(totals, id),
+        let reason = value.is_none().then(|| match (&row.formula, mismatch, evaluation.uncounted(at)) {
+            (Err(reason), ..) => reason.clone(),
+            (_, Some(reason), _) => reason.into(),
+            (.., Some(id)) => self.why_uncounted(totals, id),
             _ => "its formula divides by a quantity that is 0 or unknown".into(),
         });
         let (name, unit, origin) = (row.name.clone(), row.unit.clone(), origin(&row.pmu, totals));
@@ -192,14 +192,23 @@ impl<'a> Analysis<'a> {
         })
     }
 
-    /// An uncore count is labelled with the CPU that read it, but is not that CPU's.
-    fn mixes_scopes(&self, row: &Row, totals: &Totals) -> bool {
-        let is_uncore =
-            |id: &EventId| self.catalog.machine.boxes(&self.sheet.events[*id].pmu).iter().any(|pmu| pmu.is_uncore());
+    /// Why a row has no meaning in a scope.
+    fn misfit(&self, row: &Row, scope: &str) -> Option<&'static str> {
+        let machine = &self.catalog.machine;
+        let is_uncore = |id: &EventId| machine.boxes(&self.sheet.events[*id].pmu).iter().any(|pmu| pmu.is_uncore());
         let on_core = |id: &EventId| self.sheet.events[*id].pmu == row.pmu;
-        (totals.scope.starts_with("CPU") || totals.scope.contains("-C"))
-            && row.events.iter().any(on_core)
-            && row.events.iter().filter(|id| !on_core(id)).any(is_uncore)
+        let is_numbered =
+            |prefix| scope.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_numeric));
+        let in_socket = is_numbered("CPU") || (is_numbered("S") && scope.contains("-C"));
+        let has_sockets = || machine.topology().iter().any(|cpu| cpu.socket > 0);
+        // An uncore count is labelled with the CPU that read it, but is not that CPU's.
+        if in_socket && row.events.iter().any(on_core) && row.events.iter().filter(|id| !on_core(id)).any(is_uncore) {
+            Some("it compares core events with those of a whole socket")
+        } else if row.of_whole_machine && (in_socket || (is_numbered("S") && has_sockets())) {
+            Some("its formula holds only for the whole machine")
+        } else {
+            None
+        }
     }
 
     fn finding(&self, evaluation: &Evaluation, pmu: &str, trail: &Trail) -> Finding {

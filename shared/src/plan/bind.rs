@@ -16,6 +16,8 @@ const NESTING_LIMIT: usize = 32;
 /// Of a formula with the metrics that it names written out. The vendors' largest has a few thousand.
 const TERM_LIMIT: usize = 100_000;
 
+const EXTENTS: [&str; 4] = [constant::SOCKETS, constant::DIES, constant::CORES, constant::CPUS];
+
 #[derive(Debug, Clone)]
 pub(super) enum Input {
     Event(Rc<Event>),
@@ -28,6 +30,8 @@ pub(super) enum Input {
 pub(super) struct Bound {
     pub formula: Expr<Input>,
     pub marks: BTreeSet<Mark>,
+    /// The power by which its value depends on the size of the machine.
+    pub extent: i32,
 }
 
 /// A formula, or the reason why it can have no value.
@@ -74,14 +78,18 @@ impl<'a> Binder<'a> {
     }
 
     pub fn formula(&mut self, text: &str) -> Binding {
-        let (mut marks, mut terms) = (BTreeSet::new(), 0);
-        let formula = text.parse::<Expr>().map_err(|error| error.message)?.substitute(&mut |name| {
+        let (mut marks, mut terms, mut has_extent) = (BTreeSet::new(), 0, false);
+        let parsed = text.parse::<Expr>().map_err(|error| error.message)?;
+        let formula = parsed.substitute(&mut |name| {
             let bound = self.name(name)?;
             marks.extend(bound.marks);
+            has_extent |= bound.extent != 0;
             bound.formula.for_each_name(&mut |_| terms += 1);
             if terms > TERM_LIMIT { Err(format!("it has more than {TERM_LIMIT} terms")) } else { Ok(bound.formula) }
         })?;
-        Ok(Bound { formula, marks })
+        let extent_of = |name: &String| self.bound.get(name).and_then(|it| it.as_ref().ok()).map_or(0, |it| it.extent);
+        let extent = if has_extent { parsed.degree(&extent_of).unwrap_or(1) } else { 0 };
+        Ok(Bound { formula, marks, extent })
     }
 
     pub fn name(&mut self, name: &str) -> Binding {
@@ -95,7 +103,9 @@ impl<'a> Binder<'a> {
         self.open.push(name.into());
         let binding = match self.metrics.get(name) {
             Some(metric) => self.metric(metric),
-            None if name.starts_with('#') || name.ends_with(')') => self.constant(name).map(plain),
+            None if name.starts_with('#') || name.ends_with(')') => {
+                self.constant(name).map(|value| Bound { extent: EXTENTS.contains(&name).into(), ..plain(value) })
+            }
             None => self.event_or_substitute(name),
         };
         self.open.pop();
@@ -204,5 +214,5 @@ impl<'a> Binder<'a> {
 }
 
 fn plain(formula: Expr<Input>) -> Bound {
-    Bound { formula, marks: BTreeSet::new() }
+    Bound { formula, marks: BTreeSet::new(), extent: 0 }
 }

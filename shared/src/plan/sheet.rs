@@ -80,6 +80,8 @@ pub struct Row {
     /// Over the values of rows.
     pub threshold: Option<Expr<usize>>,
     pub marks: BTreeSet<Mark>,
+    /// Its formula divides or multiplies by the number of sockets or CPUs, so it does not hold for a part of them.
+    pub of_whole_machine: bool,
 }
 
 /// The absolute quantities of one PMU, which its nodes are shares of.
@@ -218,6 +220,7 @@ impl Sheet {
         let (model, metric) = (rows.model, &rows.model.metrics[at]);
         let binding = binder.name(&metric.name);
         let marks = binding.as_ref().map(|bound| bound.marks.clone()).unwrap_or_default();
+        let of_whole_machine = binding.as_ref().is_ok_and(|bound| bound.extent != 0);
         let formula = self.adopt(binding);
         let mut events = BTreeSet::new();
         if let Ok(formula) = &formula {
@@ -238,6 +241,7 @@ impl Sheet {
             formula,
             threshold: None,
             marks,
+            of_whole_machine,
         });
         *rows.index[at].insert(self.rows.len() - 1)
     }

@@ -246,11 +246,15 @@ impl Change {
     }
 }
 
+/// How the names start of the PMUs that take a precise level and ignore it.
+const NEVER_PRECISE: [&str; 3] = ["software", "tracepoint", "armv"];
+
 impl Profile {
     pub(super) fn facts(&self) -> Vec<String> {
+        let is_precise = self.precise_ip > 0 && !NEVER_PRECISE.iter().any(|start| self.pmu.starts_with(start));
         let facts = [
             Some(samples(self.samples)),
-            (self.precise_ip > 0).then(|| "precise".into()),
+            is_precise.then(|| "precise".into()),
             (self.lost > 0).then(|| format!("{} lost", self.lost)),
             (self.throttled > 0).then(|| format!("throttled {} times", self.throttled)),
         ];

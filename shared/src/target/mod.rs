@@ -183,7 +183,11 @@ impl Target {
     pub fn start(&mut self) -> Result<()> {
         self.meter.open(&self.subject, self.child.as_ref());
         let child = self.child.as_mut().filter(|_| self.catcher.request().is_none());
-        self.started = child.map_or_else(|| Ok(Instant::now()), Child::release)?;
+        let released = Instant::now();
+        self.started = child.map_or(Ok(released), Child::release)?;
+        if matches!(self.subject, Subject::Command { .. }) {
+            self.meter.forget_wait(self.started.saturating_duration_since(released));
+        }
         Ok(())
     }
 

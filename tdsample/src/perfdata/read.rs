@@ -222,6 +222,8 @@ fn damaged(how: &str) -> Error {
 }
 
 fn threaded() -> Error {
-    Error::usage("this is a folder or a part of one, as `perf record --threads` writes, and not a whole perf.data")
-        .with_fix("record without --threads")
+    Error::usage(
+        "this is a folder or a part of one, as `perf record --threads` or `--kcore` writes, and not a whole perf.data",
+    )
+    .with_fix("record without --threads; after --kcore, import the file `data` in the folder")
 }

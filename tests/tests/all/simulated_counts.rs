@@ -151,3 +151,17 @@ fn reruns_give_what_one_run_gives() {
     let growing = shell.run("tdstat -l3 --no-multiplex -- sh -c 'echo >>n; spin 0.$(wc -l <n)'").ok();
     assert!(growing.note("runs-differ").text("message").contains("instructions"));
 }
+
+#[test]
+#[ignore = "needs vpmu and the vendors' files"]
+fn a_formula_for_the_whole_machine_has_no_value_for_a_part() {
+    let shell = Shell::new().on("spr", "dram-latency").catalog();
+    let values = |options: &str| {
+        let output = shell.run(&format!("tdstat -a {options} -- sleep 0.1")).ok();
+        Vec::from_iter(output.all("value").iter().map(|value| value["value"].is_number()))
+    };
+    assert_eq!(values("-M Info_System_CPU_Utilization"), [true]);
+    assert_eq!(values("--per-socket -M Info_System_CPU_Utilization"), [false; 2]);
+    // Here the number of sockets cancels out.
+    assert_eq!(values("--per-socket -M uncore_frequency"), [true; 2]);
+}

@@ -29,7 +29,7 @@ pub struct Census {
     settled: Option<Duration>,
     /// Empty for a command.
     attached: Vec<Attached>,
-    threads: Threads,
+    pub threads: Threads,
     /// The totals of the processes, at the start and now.
     before: Tally,
     latest: Tally,

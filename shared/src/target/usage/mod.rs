@@ -108,6 +108,13 @@ impl Meter {
         }
     }
 
+    /// A held command waits for a CPU before its exec, which is no part of the run.
+    pub fn forget_wait(&mut self, wait: Duration) {
+        if let Self::Tasks(census) = self {
+            census.threads.forget_wait(wait.as_nanos() as f64);
+        }
+    }
+
     /// How long after the start `poll` should next be called.
     pub fn due(&self) -> Option<Duration> {
         match self {

@@ -119,6 +119,10 @@ impl Threads {
         self.live.values_mut().for_each(|entry| entry.before = entry.latest);
     }
 
+    pub fn forget_wait(&mut self, ns: f64) {
+        self.live.values_mut().for_each(|entry| entry.before.runqueue += ns);
+    }
+
     pub fn sum(&self) -> Tally {
         self.live.values().fold(self.all_dead, |sum, entry| sum + entry.spent())
     }
