@@ -2,12 +2,7 @@
 //! redraw, would erase what the workload has printed since.
 
 use crate::target::before_leaving_terminal;
-use std::{
-    io::{self, PipeWriter, Write},
-    os::unix::process::CommandExt,
-    process::{Command, Stdio},
-    thread,
-};
+use std::io::{self, Write};
 
 /// Lets all rows scroll again, and erases those below the cursor. It does so from one column on, since tmux copies a
 /// screen that is erased from its corner into the history.
@@ -20,23 +15,9 @@ const NO_WRAP: &str = "\x1b[?7l";
 const WRAP: &str = "\x1b[?7h";
 
 /// Dropping it gives the rows back.
-pub(super) struct Footer {
-    /// To a shell that gives them back if we are killed, which closes the pipe before a line has come.
-    heir: PipeWriter,
-}
+pub(super) struct Footer;
 
 impl Footer {
-    pub fn new() -> io::Result<Self> {
-        let (reader, heir) = io::pipe()?;
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", r#"read -r line || printf %s "$0" >&2"#, ERASE]).env_clear();
-        // In its own group it outlives a signal to the job.
-        shell.stdin(reader).stdout(Stdio::null()).process_group(0);
-        // A child of this thread would be taken for the workload's.
-        thread::Builder::new().spawn(move || shell.status())?;
-        Ok(Self { heir })
-    }
-
     /// Leaves the cursor where it was.
     pub fn draw(&self, text: &str) -> io::Result<()> {
         let rows = usize::from(rustix::termios::tcgetwinsize(io::stderr())?.ws_row);
@@ -57,6 +38,5 @@ impl Drop for Footer {
     fn drop(&mut self) {
         before_leaving_terminal(None);
         let _ = io::stderr().write_all(ERASE.as_bytes());
-        let _ = self.heir.write_all(b"\n");
     }
 }

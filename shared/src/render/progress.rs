@@ -33,10 +33,9 @@ impl Progress {
     /// Shows the time, and the tree if `records` has nodes, out of the way of what a workload prints.
     pub fn show(&mut self, elapsed: Duration, records: &[Record]) {
         if self.take_turn() {
-            self.footer = self.footer.take().or_else(|| Footer::new().ok());
             let text = format!("measuring, {:.1} s\n{}", elapsed.as_secs_f64(), glimpse(records));
             // A terminal that has gone is no reason to stop measuring.
-            self.footer.iter().for_each(|footer| _ = footer.draw(&text));
+            let _ = self.footer.get_or_insert_with(|| Footer).draw(&text);
         }
     }
 

@@ -48,7 +48,7 @@ fn the_live_tree_leaves_no_trace_in_what_the_workload_prints() {
 
 #[test]
 #[ignore = "needs tmux"]
-fn a_tool_that_is_stopped_or_killed_gives_the_whole_terminal_back() {
+fn a_tool_that_is_stopped_or_ended_gives_the_whole_terminal_back() {
     let script = r#"
         pane() { tmux -S socket "$@"; }
         await() { until pane capture-pane -p | grep -q "$1"; do sleep 0.1; done; }
@@ -58,7 +58,7 @@ fn a_tool_that_is_stopped_or_killed_gives_the_whole_terminal_back() {
         pane send "tdstat --software -- sh -c 'echo \$PPID >tool; exec sleep 600'" Enter; await User_Code
         pane send C-z; await Stopped; await_all_rows
         pane send 'clear; fg' Enter; await User_Code
-        kill -KILL -$(cat tool); await_all_rows"#;
+        kill -TERM $(cat tool); await_all_rows"#;
     tests::Shell::new().exec(&["timeout", "90", "bash", "-c", script]).ok();
 }
 
