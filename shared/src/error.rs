@@ -23,15 +23,21 @@ pub struct Error {
     pub kind: Kind,
     pub message: String,
     pub fix: Option<String>,
+    /// The node or metric whose absence is the cause.
+    pub missing: Option<String>,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), fix: None }
+        Self { kind, message: message.into(), fix: None, missing: None }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
         Self::new(Kind::Usage, message)
+    }
+
+    pub fn no_such_metric(owner: &str, name: &str, hint: &str) -> Self {
+        Self { missing: Some(name.into()), ..Self::usage(format!("{owner} has no node or metric `{name}`{hint}")) }
     }
 
     pub fn unmeasurable(message: impl Into<String>) -> Self {

@@ -90,10 +90,21 @@ impl Pool {
         self.counts.iter().map(|count| Count { origin: origin(&count.origin, scope), ..count.clone() }).collect()
     }
 
-    /// The cycles, instructions or slots of all PMUs, each by the spelling that was counted longest.
+    /// The cycles, instructions or slots of all PMUs, in the widest mode, each by the spelling that was counted longest.
     pub fn role(&self, role: &str) -> Option<Count> {
-        let mut counts: Vec<_> =
-            self.counts.iter().filter(|count| count.role.as_deref() == Some(role) && count.value.is_some()).collect();
+        self.role_beside(role, self)
+    }
+
+    /// The same, less the PMUs on which `other` counted something, but not this.
+    pub fn role_beside(&self, role: &str, other: &Self) -> Option<Count> {
+        let has_role = |count: &Count| count.role.as_deref() == Some(role);
+        let is_matched = |count: &&Count| {
+            let mut there = other.counted().filter(|there| there.origin.pmu == count.origin.pmu).peekable();
+            there.peek().is_none() || there.any(has_role)
+        };
+        let mut counts: Vec<_> = self.counted().filter(|count| has_role(count)).filter(is_matched).collect();
+        let widest = counts.iter().map(|count| count.mode).min()?;
+        counts.retain(|count| count.mode == widest);
         counts.sort_by(|a, b| a.origin.pmu.cmp(&b.origin.pmu).then(b.coverage.total_cmp(&a.coverage)));
         counts.dedup_by_key(|count| &count.origin.pmu);
         let (&first, rest) = counts.split_first()?;
@@ -101,6 +112,10 @@ impl Pool {
         rest.iter().for_each(|count| add_count(&mut sum, count));
         sum.origin.pmu = if rest.is_empty() { sum.origin.pmu } else { String::new() };
         Some(sum)
+    }
+
+    fn counted(&self) -> impl Iterator<Item = &Count> {
+        self.counts.iter().filter(|count| count.value.is_some())
     }
 
     /// PMU by PMU, each node before its children.

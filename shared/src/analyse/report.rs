@@ -6,7 +6,7 @@ use crate::{
     event::{Identity, Privilege, Purpose, Resolver},
     formula::{Expr, Op},
     plan::sheet::{EventId, Row, Sheet, Term},
-    record::{Count, Finding, Node, Origin, Record, Value, Verdict},
+    record::{Count, Finding, Mode, Node, Origin, Record, Value, Verdict},
 };
 use std::cell::OnceCell;
 
@@ -53,6 +53,7 @@ impl<'a> Analysis<'a> {
             let total = totals.event(id)?;
             let Estimate { value, error } = evaluation.estimate(formula, &[id]);
             let round = |value: f64| if unit.is_empty() { value.round() } else { value };
+            let (role, exclude) = (self.role(id), sheet.events[id].attr.exclude);
             Some(Count {
                 event: name.into(),
                 origin: origin(&sheet.events[id].pmu, totals),
@@ -63,7 +64,8 @@ impl<'a> Analysis<'a> {
                 error: error.filter(|_| total.coverage < 1.0 || !repeats.is_empty()).map(round),
                 reason: value.is_none().then(|| self.why_uncounted(totals, id)),
                 supporting,
-                role: self.role(id).map(Into::into),
+                role: role.map(Into::into),
+                mode: role.map_or(Mode::All, |_| Mode::of(!exclude.user, !exclude.kernel)),
                 residency: None,
                 repeats: repeats.iter().filter_map(|run| value_of(formula, run.totals)).map(round).collect(),
             })
@@ -97,8 +99,10 @@ impl<'a> Analysis<'a> {
     fn role(&self, id: EventId) -> Option<&'static str> {
         let event = &self.sheet.events[id];
         let whole = self.sheet.wholes.iter().find(|whole| whole.pmu == event.pmu);
-        let is =
-            |role: &str, id_there: Option<EventId>| id_there == Some(id) || (id_there.is_none() && event.name == role);
+        let is = |role: &str, id_there: Option<EventId>| match event.name.strip_prefix(role) {
+            Some(":u" | ":k") => true,
+            rest => id_there.map_or(rest == Some(""), |there| there == id),
+        };
         let slots = whole.and_then(|whole| match whole.slots {
             Some(Expr::Name(Term::Event(id))) => Some(id),
             _ => None,

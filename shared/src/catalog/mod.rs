@@ -212,7 +212,7 @@ impl Catalog {
     pub fn no_such_metric<'a>(&self, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
         let hint = self.fetch_hint();
         let owner = if hint.is_some() { "the built-in model of this CPU" } else { "this CPU" };
-        Error::usage(format!("{owner} has no node or metric `{name}`{}", nearest(name, known)))
+        Error::no_such_metric(owner, name, &nearest(name, known))
             .with_fix(hint.unwrap_or_else(|| "`pmu-list --metrics` lists them".into()))
     }
 

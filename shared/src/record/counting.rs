@@ -14,6 +14,12 @@ pub struct Run {
     /// What was observed, if not the command: `pid 12`, `all CPUs`, a file's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
+    /// The kind of target; absent where a file does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_kind: Option<TargetKind>,
+    /// What the counters saw; absent for the software model, and where a file does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
     /// The CPU's marketing name.
     pub cpu: String,
     pub cpuid: String,
@@ -40,13 +46,77 @@ pub struct Run {
 }
 
 impl Run {
-    /// Whether both have one model of CPU, as far as they say, so that their slots and nodes mean the same.
+    /// Whether their slots and nodes mean the same.
     pub fn is_like(&self, other: &Self) -> bool {
+        self.has_cpu_of(other) && self.has_view_of(other)
+    }
+
+    /// Whether both have one mode and one kind of target, as far as they say.
+    pub fn has_view_of(&self, other: &Self) -> bool {
+        self.mode.zip(other.mode).is_none_or(|(own, others)| own == others)
+            && self.target_kind.zip(other.target_kind).is_none_or(|(own, others)| own == others)
+    }
+
+    /// Whether both have one model of CPU, as far as they say.
+    pub fn has_cpu_of(&self, other: &Self) -> bool {
         let (own, others) = (&self.model.name, &other.model.name);
         let but_stepping = |run: &Self| run.cpuid.split('-').take(3).collect::<String>();
         let is_unknown = self.cpuid.is_empty() || other.cpuid.is_empty();
         (own == others || own.is_empty() || others.is_empty())
             && (is_unknown || but_stepping(self) == but_stepping(other))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum TargetKind {
+    Command,
+    Tasks,
+    Cpus,
+    Cgroups,
+}
+
+impl TargetKind {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Command => "a command",
+            Self::Tasks => "running tasks",
+            Self::Cpus => "whole CPUs",
+            Self::Cgroups => "cgroups",
+        }
+    }
+}
+
+/// The code that is counted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    #[default]
+    All,
+    User,
+    Kernel,
+}
+
+impl Mode {
+    /// As with perf's modifiers, to name neither is to name both.
+    pub fn of(user: bool, kernel: bool) -> Self {
+        match (user, kernel) {
+            (true, false) => Self::User,
+            (false, true) => Self::Kernel,
+            _ => Self::All,
+        }
+    }
+
+    pub fn is_all(&self) -> bool {
+        *self == Self::All
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::All => "all modes",
+            Self::User => "user mode",
+            Self::Kernel => "kernel mode",
+        }
     }
 }
 
@@ -109,6 +179,9 @@ pub struct Count {
     /// `cycles`, `instructions` or `slots`, if the event is one of those under any name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
+    /// For a count with a role; absent if it is of all modes.
+    #[serde(default, skip_serializing_if = "Mode::is_all")]
+    pub mode: Mode,
     /// For perf's count of a task on a hybrid CPU, which it scales to the time on all PMUs: the share that was on this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub residency: Option<f64>,

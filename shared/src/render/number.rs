@@ -31,7 +31,7 @@ pub(super) fn grouped(value: f64) -> String {
 
 /// `-` stands for what was not measured.
 pub(super) fn percent(value: Option<f64>) -> String {
-    value.map_or("-".into(), |value| format!("{value:.1}%"))
+    value.map_or("-".into(), |value| format!("{:.1}%", if value.abs() < 0.05 { 0.0 } else { value }))
 }
 
 /// Empty where the error is too small to show beside one decimal.

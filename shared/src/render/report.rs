@@ -1,7 +1,7 @@
 //! Records gathered into the shape that a person reads: scopes, trees and profiles.
 
 use crate::record::{
-    ALL, Annotation, Cacheline, Change, Count, Finding, Hotspot, Node, Note, Profile, Record, Run, Stack, Value,
+    ALL, Annotation, Cacheline, Change, Count, Finding, Hotspot, Mode, Node, Note, Profile, Record, Run, Stack, Value,
     Verdict,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -139,14 +139,27 @@ impl Scope {
         find_or_add(&mut self.trees, |tree| tree.pmu == pmu, || Tree { pmu: pmu.into(), ..Tree::default() })
     }
 
-    /// The count of `cycles`, `instructions` or `slots`.
+    /// The count of `cycles`, `instructions` or `slots`, in the widest mode that any of them has.
     pub fn total(&self, pmu: &str, role: &str) -> Option<f64> {
-        let counts = self.counts.iter().filter(|count| count.origin.pmu == pmu && count.role.as_deref() == Some(role));
-        counts.filter_map(|count| count.value).next()
+        self.total_in(pmu, role, self.with_roles(pmu).map(|count| count.mode).min()?)
+    }
+
+    fn total_in(&self, pmu: &str, role: &str, mode: Mode) -> Option<f64> {
+        self.with_roles(pmu).find(|count| count.role.as_deref() == Some(role) && count.mode == mode)?.value
+    }
+
+    fn with_roles(&self, pmu: &str) -> impl Iterator<Item = &Count> {
+        self.counts.iter().filter(move |count| count.origin.pmu == pmu && count.role.is_some() && count.value.is_some())
     }
 
     pub fn ipc(&self, pmu: &str) -> Option<f64> {
         Some(self.total(pmu, "instructions")? / self.total(pmu, "cycles")?).filter(|ipc| ipc.is_finite())
+    }
+
+    /// Of a count of instructions, over the cycles of its own mode.
+    pub fn ipc_of(&self, count: &Count) -> Option<f64> {
+        let instructions = count.value.filter(|_| count.role.as_deref() == Some("instructions"))?;
+        Some(instructions / self.total_in(&count.origin.pmu, "cycles", count.mode)?).filter(|ipc| ipc.is_finite())
     }
 
     pub fn asked_counts(&self) -> impl Iterator<Item = &Count> + Clone {
@@ -182,6 +195,23 @@ impl Tree {
 
     pub fn outline(&self) -> Vec<Branch<'_, Node>> {
         outline(&self.nodes, |node| &node.path)
+    }
+
+    /// The nodes and, without values, the ancestors that they lack, so that each is drawn at its own level.
+    pub fn rooted(&self) -> Vec<Node> {
+        let mut known: FxHashSet<_> = self.nodes.iter().map(|node| &node.path[..]).collect();
+        let mut nodes = Vec::new();
+        for node in &self.nodes {
+            for (level, name) in (1..=u8::MAX).zip(node.path.split_last().map_or(&[][..], |(_, above)| above)) {
+                let path = &node.path[..level.into()];
+                if known.insert(path) {
+                    let (name, unit) = (name.clone(), node.unit.clone());
+                    nodes.push(Node { name, path: path.to_vec(), level, unit, ..Node::default() });
+                }
+            }
+            nodes.push(node.clone());
+        }
+        nodes
     }
 }
 

@@ -5,7 +5,7 @@ use crate::{
     Error, Result,
     analyse::{Analysis, Totals},
     measure::Bank,
-    record::{Finding, Note, Record, Repeat, Run},
+    record::{Finding, Mode, Note, Record, Repeat, Run},
     target::{Control, Outcome, Target},
 };
 
@@ -14,8 +14,13 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
     let mut control = job.timing.control.clone();
     let target = Target::prepare(job.target, &job.catalog.machine, job.plumbing)?;
     let (setup, banks) = Setup::new(job, &target)?;
-    let mut run =
-        Run { target: target.label(), model: setup.sheet.model.clone(), ..describe(job.tool, job.catalog, job.target) };
+    let mut run = Run {
+        target: target.label(),
+        target_kind: Some(target.subject.kind()),
+        mode: (!setup.software).then(|| Mode::of(setup.privilege.user, setup.privilege.kernel)),
+        model: setup.sheet.model.clone(),
+        ..describe(job.tool, job.catalog, job.target)
+    };
     let early = [&job.catalog.all_notes()[..], &target.notes, &setup.notes, &setup.sheet.notes].concat();
     early.into_iter().try_for_each(|note| audience.record(note.into()))?;
 

@@ -1,7 +1,10 @@
 //! Whom the counters observe.
 
 use super::{Cgroup, tasks::Task};
-use crate::machine::{Machine, format_cpu_list};
+use crate::{
+    machine::{Machine, format_cpu_list},
+    record::TargetKind,
+};
 
 pub enum Subject {
     /// The held command, which has not called exec yet.
@@ -21,6 +24,15 @@ impl Subject {
     /// Whether counters follow tasks, and not CPUs.
     pub fn is_tasks(&self) -> bool {
         matches!(self, Self::Command { .. } | Self::Tasks)
+    }
+
+    pub fn kind(&self) -> TargetKind {
+        match self {
+            Self::Command { .. } => TargetKind::Command,
+            Self::Tasks => TargetKind::Tasks,
+            Self::Cpus(_) => TargetKind::Cpus,
+            Self::Cgroups { .. } => TargetKind::Cgroups,
+        }
     }
 
     pub(super) fn label(&self, tasks: &[Task], machine: &Machine) -> Option<String> {

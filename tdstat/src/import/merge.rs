@@ -10,7 +10,7 @@ use super::{
 use crate::pool::Pool;
 use shared::{
     Result,
-    record::{ALL, Finding, Note, Record, Run},
+    record::{ALL, Finding, Mode, Note, Record, Run, TargetKind},
     run::Audience,
 };
 
@@ -32,7 +32,7 @@ pub struct Runs<'a> {
     has_values: bool,
 }
 
-/// The runs on one model of CPU, as only their slots are alike.
+/// The runs with one model of CPU, mode and kind of target, as only their slots are alike.
 #[derive(Default)]
 struct Kind {
     run: Run,
@@ -73,6 +73,7 @@ impl<'a> Runs<'a> {
         });
         let kind = &mut self.kinds[at];
         join(&mut kind.run, run, 1);
+        (kind.run.mode, kind.run.target_kind) = (kind.run.mode.or(run.mode), kind.run.target_kind.or(run.target_kind));
         kind.pool.add(&held);
         kind.outliers.add(run, file, &Pool::of(&held));
         for record in held {
@@ -106,11 +107,14 @@ impl<'a> Runs<'a> {
             join(&mut run, &kind.run, kind.run.runs);
         }
         run.target = Some(format!("{} merged runs", run.runs));
-        if self.kinds.len() > 1 {
-            let message = format!(
-                "The runs are from {} kinds of CPU, whose slots do not add up; each has its own tree",
-                self.kinds.len()
-            );
+        if self.kinds.iter().any(|kind| !kind.run.has_view_of(&first.run)) {
+            let message =
+                "The runs differ in their mode or kind of target, so they do not add up; each has its own tree";
+            notes.push(Note::new("several-views", message));
+            (run.mode, run.target_kind) = (None, None);
+        }
+        if self.kinds.iter().any(|kind| !kind.run.has_cpu_of(&first.run)) {
+            let message = "The runs are from several kinds of CPU, whose slots do not add up; each has its own tree";
             notes.push(Note::new("several-cpus", message));
             (run.cpu, run.cpuid, run.model) = Default::default();
         }
@@ -169,10 +173,16 @@ fn join(all: &mut Run, run: &Run, runs: u32) {
 
 impl Kind {
     fn label(&self, all: &[Self]) -> String {
-        let Run { model, cpuid, .. } = &self.run;
-        let name = if model.name.is_empty() { "unknown CPU" } else { &model.name };
-        let is_unique = all.iter().filter(|kind| kind.run.model.name == model.name).count() == 1;
-        if is_unique { name.into() } else { format!("{name} {cpuid}") }
+        let Run { model, cpuid, mode, target_kind, .. } = &self.run;
+        let mut label = if model.name.is_empty() { "unknown CPU" } else { &model.name }.to_owned();
+        let namesakes = || all.iter().map(|kind| &kind.run).filter(|run| run.model.name == model.name);
+        if namesakes().any(|run| !run.has_cpu_of(&self.run)) {
+            label += &format!(" {cpuid}");
+        }
+        let target = target_kind.filter(|_| namesakes().any(|run| run.target_kind != *target_kind));
+        let mode = mode.filter(|_| namesakes().any(|run| run.mode != *mode));
+        let parts = [Some(&*label), target.map(TargetKind::words), mode.map(Mode::words)];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
     fn report(&self, scope: &str, job: &Job, out: &mut Vec<Record>) {

@@ -23,7 +23,7 @@ pub fn check(lacks: &[(String, Lack)]) -> Result<()> {
     let Some((file, first)) = lacks.first() else { return Ok(()) };
     let is_nowhere = |(name, _): &(&String, _)| lacks.iter().all(|(_, lack)| lack.contains_key(*name));
     let Some((name, near)) = first.iter().find(is_nowhere) else { return Ok(()) };
-    Err(Error::usage(format!("{file} has no node or metric `{name}`{near}"))
+    Err(Error::no_such_metric(file, name, near)
         .with_fix("a saved run holds only what was measured, and no groups: name what it has, or measure again"))
 }
 

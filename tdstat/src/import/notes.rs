@@ -29,7 +29,8 @@ impl Notes {
 
 /// Whether a note is about a comparison or a gate, and not about the run itself.
 pub fn is_judgement(note: &Note) -> bool {
-    ["gate", "explanation", "single-run", "different-cpus", "different-models"].contains(&&*note.code)
+    ["gate", "explanation", "single-run", "different-cpus", "different-models", "different-views"]
+        .contains(&&*note.code)
 }
 
 fn words(note: &Note) -> impl Iterator<Item = u8> {

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{pool::Pool, sample::Sample};
 use rustc_hash::FxHashMap;
-use shared::record::{ALL, Change, Node, Note, Origin, Record, Run, Value};
+use shared::record::{ALL, Change, Count, Node, Note, Origin, Record, Run, TargetKind, Value};
 
 /// Counters repeat so exactly that any difference is beyond their noise; less than this share is not called a change.
 const LEAST_CHANGE: f64 = 0.005;
@@ -14,7 +14,7 @@ const LEAST_CHANGE: f64 = 0.005;
 struct Pair<'a> {
     sides: [&'a Side; 2],
     pools: [Pool; 2],
-    /// Both are from one model of CPU, so that their slots and nodes mean the same.
+    /// Both have one model of CPU, mode and kind of target, so that their slots and nodes mean the same.
     is_alike: bool,
 }
 
@@ -22,11 +22,15 @@ pub fn compare(before: &Side, after: &Side) -> Vec<Record> {
     let sides = [before, after];
     let pair =
         Pair { sides, pools: sides.map(|side| Pool::of(&side.records)), is_alike: before.run.is_like(&after.run) };
-    let mut changes = pair.wholes();
-    changes.extend(pair.counts());
-    changes.extend(pair.values());
+    let mut changes = pair.times();
+    let unlike_views = view_note(&before.run, &after.run);
+    if unlike_views.is_none() {
+        changes.extend(["cycles", "instructions", "slots"].into_iter().filter_map(|role| pair.role(role)));
+        changes.extend(pair.counts());
+        changes.extend(pair.values());
+    }
     changes.extend(pair.nodes());
-    let mut notes = Vec::from_iter(likeness_note(&before.run, &after.run));
+    let mut notes = Vec::from_iter(unlike_views.or_else(|| likeness_note(&before.run, &after.run)));
     if sides.iter().any(|side| side.runs() < 2) {
         let message = format!(
             "A single run shows no noise, so it is assumed to vary by {}% from run to run",
@@ -38,13 +42,24 @@ pub fn compare(before: &Side, after: &Side) -> Vec<Record> {
     changes.into_iter().map(Record::from).chain(notes.into_iter().map(Record::from)).collect()
 }
 
+fn view_note(before: &Run, after: &Run) -> Option<Note> {
+    let [old, new] = [before, after].map(|run| {
+        let target = run.target_kind.map_or("its target", TargetKind::words);
+        run.mode.map_or(target.into(), |mode| format!("{target} in {}", mode.words()))
+    });
+    let message =
+        format!("The baseline counts {old} and this run {new}: only times and the shares of level 1 are compared");
+    let fix = "measure both with the same options and privileges";
+    (!before.has_view_of(after)).then(|| Note::new("different-views", message).with_fix(fix))
+}
+
 fn likeness_note(before: &Run, after: &Run) -> Option<Note> {
     let describe = |run: &Run| match (&*run.cpu, &*run.model.name) {
         ("", "") => "an unnamed CPU".into(),
         (only, "") | ("", only) => only.into(),
         (cpu, model) => format!("{cpu} ({model})"),
     };
-    if !before.is_like(after) {
+    if !before.has_cpu_of(after) {
         let limit = "only times, counts and the shares of level 1 that both have are compared";
         let message =
             format!("The baseline is from {} and this run from {}: {limit}", describe(before), describe(after));
@@ -78,17 +93,19 @@ impl Pair<'_> {
         [0, 1].map(|at| of(self.sides[at], &self.pools[at]))
     }
 
-    fn wholes(&self) -> Vec<Change> {
-        let role = |role: &str| {
-            let pmu = self.pools[1].role(role)?.origin.pmu;
-            change(role, &pmu, role, self.both(|side, pool| side.sample(&pool.role(role)?)))
-        };
+    fn times(&self) -> Vec<Change> {
         let time = change("time", "", "seconds", self.both(|side, _| side.time()));
         let cpu_time = change("cpu_time", "", "seconds", self.both(Side::cpu_time));
-        [time, cpu_time, role("cycles"), role("instructions"), role("slots").filter(|_| self.is_alike)]
-            .into_iter()
-            .flatten()
-            .collect()
+        time.into_iter().chain(cpu_time).collect()
+    }
+
+    fn role(&self, role: &str) -> Option<Change> {
+        let [before, after] = &self.pools;
+        let (old, new) = (before.role_beside(role, after)?, after.role_beside(role, before)?);
+        // Older saved runs do not tell their modes.
+        let is_one_mode = old.mode == new.mode || self.sides.iter().any(|side| side.run.mode.is_none());
+        change(role, &new.origin.pmu, role, [self.sides[0].sample(&old), self.sides[1].sample(&new)])
+            .filter(|_| is_one_mode && (self.is_alike || role != "slots"))
     }
 
     /// Those that were asked for by name, or are in an imported file.
@@ -96,7 +113,10 @@ impl Pair<'_> {
         let [before, after] = self.both(|_, pool| pool.counts(ALL));
         let before: FxHashMap<_, _> =
             before.iter().map(|count| ((&count.origin.pmu, count.event.to_ascii_lowercase()), count)).collect();
-        let asked = after.iter().filter(|count| !count.supporting && count.role.is_none());
+        let is_whole = |count: &Count| {
+            count.role.as_ref().is_some_and(|role| self.pools[1].role(role).is_none_or(|all| all.mode == count.mode))
+        };
+        let asked = after.iter().filter(|count| !count.supporting && !is_whole(count));
         let changes = asked.filter_map(|new| {
             let old =
                 before.get(&(&new.origin.pmu, new.event.to_ascii_lowercase())).filter(|old| old.unit == new.unit)?;

@@ -6,20 +6,24 @@ use shared::record::Change;
 const NOTABLE: f64 = 0.2;
 /// Shares that moved by fewer points than this are the same.
 const SAME_SHARES: f64 = 1.0;
+/// A change in work accounts for one in time if neither is more than this many times the other.
+const ROUGHLY: f64 = 2.0;
 
 pub fn explain(changes: &[Change]) -> String {
     let whole = |name: &str| changes.iter().find(|change| change.name == name && change.path.is_empty());
     let times: Vec<_> = ["time", "cpu_time", "cycles"].into_iter().filter_map(whole).collect();
-    let opening = match times.iter().find(|change| change.significant).or(times.first()) {
+    let lead = times.iter().find(|change| change.significant).or(times.first());
+    let opening = match lead {
         Some(change) => format!("The {} {}", change.name.replace("cpu_", "CPU "), movement(change)),
         None => "The runs have no time in common".into(),
     };
     let tops: Vec<_> = changes.iter().filter(|change| change.path.len() == 1).collect();
     let moved = || tops.iter().copied().filter(|change| change.significant);
     let total: f64 = tops.iter().map(|change| difference(change)).sum();
+    let aside = lead.and_then(|time| other_cause(time, whole("cpu_time"), &tops));
     let Some(largest) = moved().max_by(|a, b| difference(a).abs().total_cmp(&difference(b).abs())) else {
         let why = if tops.is_empty() { "the runs have no node in common" } else { "no node moved beyond its noise" };
-        return format!("{opening}; {why}.");
+        return aside.map_or(format!("{opening}; {why}."), |aside| format!("{opening}, but {aside}."));
     };
     let is_net = total.abs() > NOTABLE * difference(largest).abs() && largest.amount_before.is_some();
     let sign = if is_net { total.signum() } else { 1.0 };
@@ -45,7 +49,30 @@ pub fn explain(changes: &[Change]) -> String {
             if total < 0.0 { "less" } else { "more" }
         );
     }
-    format!("{opening}: {story}.")
+    match aside {
+        None => format!("{opening}: {story}."),
+        Some(aside) if is_net || against.is_none() => format!("{opening}, but {aside}."),
+        Some(aside) => format!("{opening}, but {aside}. Besides, {story}."),
+    }
+}
+
+/// Where a change in time came from, if the work of the trees does not match it in sign and rough size.
+fn other_cause(time: &Change, cpu_time: Option<&Change>, tops: &[&Change]) -> Option<String> {
+    // The software model's nodes are the time itself, sleep included.
+    let unit = &tops.first().filter(|top| top.unit != "seconds" && time.unit == "seconds" && time.significant)?.unit;
+    let work = relative(tops.iter().map(|top| top.amount_before).sum(), tops.iter().map(|top| top.amount_after).sum())?;
+    let change = relative(time.before, time.after)?;
+    // The work of a program that mostly sleeps is only a part of its time.
+    let busy = cpu_time.and_then(|cpu_time| Some(cpu_time.before? / time.before?)).map_or(1.0, |busy| busy.min(1.0));
+    let fits = |percent: f64| percent / change >= 1.0 / ROUGHLY && busy * percent / change <= ROUGHLY;
+    let cause = if cpu_time.and_then(|cpu_time| relative(cpu_time.before, cpu_time.after)).is_some_and(fits) {
+        "the CPU time moved without them, as with another clock speed or with time in a mode that is not counted"
+    } else if change > work {
+        "the time went off the CPU or into lost parallelism"
+    } else {
+        "less time was spent off the CPU, or the work was more parallel"
+    };
+    (!fits(work)).then(|| format!("the {unit} changed by {work:+.1}%: {cause}"))
 }
 
 fn movement(change: &Change) -> String {

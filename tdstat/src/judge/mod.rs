@@ -68,7 +68,7 @@ impl Judge {
 
     /// A name that this CPU does not have is a gate's lack of numbers, if it is a gate that needs it.
     pub fn blame(&self, error: Error) -> Error {
-        let is_gated = self.names().iter().any(|name| error.message.contains(&format!("metric `{name}`")));
+        let is_gated = error.missing.as_ref().is_some_and(|name| self.names().contains(name));
         if is_gated { Error { kind: Kind::Unmeasurable, ..error.at("--fail-if") } } else { error }
     }
 

@@ -59,7 +59,8 @@ fn elapsed(sides: [&Side; 2], measure: &'static str, of: fn(&Repeat) -> Option<f
 
 /// For perf's files, which have no time of each repeat, and as CSV perhaps no time at all.
 fn fallback(sides: [&Side; 2]) -> Option<Test> {
-    let cycles = |side: &Side| side.sample(&Pool::of(&side.records).role("cycles")?);
+    let has_one_view = sides[0].run.has_view_of(&sides[1].run);
+    let cycles = |side: &Side| side.sample(&Pool::of(&side.records).role("cycles").filter(|_| has_one_view)?);
     Test::new("elapsed time", sides.map(Side::time))
         .or_else(|| {
             Test::new("CPU time (there is no elapsed time)", sides.map(|side| side.cpu_time(&Pool::of(&side.records))))

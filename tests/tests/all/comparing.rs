@@ -226,3 +226,54 @@ fn a_single_run_of_counters_is_gated_without_its_waits_for_a_cpu() {
         assert_note(&Shell::new().run(&script).ok(), "gate", "less waits for a CPU");
     }
 }
+
+#[test]
+fn no_node_is_blamed_for_time_that_its_work_does_not_match() {
+    let explained = |slots, elapsed: f64, cpu: f64| {
+        let after = saved("spr", slots, &[elapsed; 3]);
+        let after = after.replace(&format!("\"user_s\":{elapsed:?}"), &format!("\"user_s\":{cpu}"));
+        let message = judge(&timed(&around(1.0)), &after, "").ok().note("explanation").text("message").to_owned();
+        assert!(!message.contains("Backend_Bound"), "{message}");
+        message
+    };
+    assert!(explained([1e9, 4e9], 2.2, 0.5).contains("off the CPU or into lost parallelism"));
+    assert!(explained([6.7e9, 4e9], 2.9, 1.07).contains("off the CPU or into lost parallelism"));
+    assert!(explained([7e9, 4e9], 0.5, 1.1).contains("more parallel"));
+    assert!(explained([6e9, 4e9], 1.5, 1.5).contains("clock speed"));
+}
+
+#[test]
+fn a_total_that_one_side_lacks_on_a_core_type_is_compared_without_it() {
+    let line = |pmu: &str, event: &str| format!("1000,,{pmu}/{event}/,50,50.00,,\n");
+    let some = line("cpu_core", "cycles") + &line("cpu_core", "instructions") + &line("cpu_atom", "cycles");
+    let all = some.clone() + &line("cpu_atom", "instructions");
+    let instructions = change(&judge(&all, &some, "--model adl").ok(), "instructions");
+    assert_eq!((instructions.number("before"), instructions.number("after")), (500.0, 500.0));
+}
+
+#[test]
+fn other_modes_and_targets_are_compared_by_times_and_shares_alone() {
+    let with = |field: &str| timed(&around(1.0)).replace("\"tool\"", &format!("{field},\"tool\""));
+    for (field, old, new, words) in [("mode", "all", "user", "user mode"), ("target_kind", "command", "cpus", "CPUs")] {
+        let [old, new] = [old, new].map(|value| with(&format!("\"{field}\":\"{value}\"")));
+        let output = judge(&old, &new, "").ok();
+        assert_note(&output, "different-views", words);
+        assert!(change(&output, "Backend_Bound")["amount_after"].is_null());
+        assert!(!judge(&timed(&around(1.0)), &new, "").ok().has_note("different-views"), "an older run does not say");
+    }
+    let (root, user) = ("2000,,cycles,1,100.00,,\n", "1000,,cycles:u,1,100.00,,\n");
+    assert!(judge(root, user, "").ok().all("change").is_empty());
+    judge(root, user, "--fail-if-slower 3").exits(125);
+}
+
+#[test]
+#[ignore = "needs vpmu"]
+fn a_live_run_tells_its_mode_and_target() {
+    let shell = Shell::vpmu("spr", "dram-latency");
+    shell.run("tdstat -l1 -o main.jsonl -- spin 0.05").ok();
+    for (option, words) in [("--kernel", "a command in kernel mode"), ("-a", "whole CPUs in all modes")] {
+        let output = shell.run(&format!("tdstat -l1 {option} --baseline main.jsonl -- spin 0.05")).ok();
+        assert_note(&output, "different-views", words);
+    }
+    assert!(shell.run("tdstat -e cycles:u,instructions:u --format text -- spin 0.05").ok().stdout.contains("IPC"));
+}

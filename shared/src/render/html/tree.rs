@@ -5,7 +5,7 @@ use crate::{
     record::{Mark, Node},
     render::{
         number::{percent, plus_minus, quantity},
-        report::{Branch, Results, Scope, Tree},
+        report::{Branch, Results, Scope, Tree, outline},
         words::{hue, share_of},
     },
 };
@@ -47,7 +47,7 @@ pub fn trees(results: &Results) -> Markup {
     let (hybrid, many) = (results.is_hybrid(), results.trees().count() > FEW_TREES);
     html! {
         @if let Some((_, first)) = results.trees().next().filter(|_| many) {
-            (key(first.outline().iter().map(|root| root.item.name.as_str())))
+            (key(outline(&first.rooted(), |node| &node.path).iter().map(|root| root.item.name.as_str())))
         }
         @for (scope, tree) in results.trees().filter(|(_, tree)| !tree.nodes.is_empty()) {
             @let label = Results::label(scope, tree, hybrid);
@@ -77,7 +77,7 @@ pub fn key<'a>(names: impl Iterator<Item = &'a str>) -> Markup {
 fn stacked(tree: &Tree) -> Markup {
     html! {
         span.bar.stacked {
-            @for (position, Branch { item: node, .. }) in tree.outline().into_iter().enumerate() {
+            @for (position, Branch { item: node, .. }) in outline(&tree.rooted(), |node| &node.path).into_iter().enumerate() {
                 i class={ "hue" (hue(&node.name, position)) } style=(width(node.value.unwrap_or(0.0)))
                     title={ (node.name) " " (percent(node.value)) } {}
             }
@@ -88,7 +88,7 @@ fn stacked(tree: &Tree) -> Markup {
 fn unfolded(scope: &Scope, tree: &Tree) -> Markup {
     html! {
         div.tree {
-            @for (position, root) in tree.outline().iter().enumerate() {
+            @for (position, root) in outline(&tree.rooted(), |node| &node.path).iter().enumerate() {
                 div class={ "hue" (hue(root.item.path.first().unwrap_or(&root.item.name), position)) } { (branch(root, tree, 0)) }
             }
         }

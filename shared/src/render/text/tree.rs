@@ -6,7 +6,7 @@ use crate::{
     render::{
         View,
         number::{percent, plus_minus},
-        report::{Branch, Tree},
+        report::{Branch, Tree, outline},
         words::{hue, share_of},
     },
 };
@@ -84,10 +84,14 @@ pub fn twigs<'a, T>(roots: &[Branch<'a, T>], wanted: &impl Fn(&T) -> bool) -> Ve
 
 pub fn show(page: &mut Page, label: &str, tree: &Tree, view: View, legend: &mut Legend) {
     let under_path = |node: &Node| node.path.split_last().is_some_and(|(_, parent)| tree.leads_through(parent));
-    let wanted = |node: &Node| view.all_nodes || node.level <= 2 || node.over_threshold || under_path(node);
-    let twigs = twigs(&tree.outline(), &wanted);
+    let (nodes, tops) = (tree.rooted(), tree.outline());
+    let tops: BTreeSet<_> = tops.iter().map(|top| &top.item.path).collect();
+    let wanted = |node: &Node| {
+        view.all_nodes || node.level <= 2 || node.over_threshold || under_path(node) || tops.contains(&node.path)
+    };
+    let twigs = twigs(&outline(&nodes, |node| &node.path), &wanted);
     let Some(unit) = twigs.first().map(|twig| &twig.item.unit) else { return };
-    legend.hidden += tree.nodes.len() - twigs.len();
+    legend.hidden += nodes.len() - twigs.len();
 
     let mut rows: Vec<_> = twigs.iter().map(|twig| figures(twig, tree, unit, legend)).collect();
     let room = page.room_beside(LAYOUT, &rows).saturating_sub(2);

@@ -108,10 +108,19 @@ pub fn bind(names: &[Name], named: Option<&str>, job: &Job, core_wide: bool) -> 
 
 pub fn counts_only_note(binding: &Binding, job: &Job) -> Note {
     let unknown = binding.meanings.iter().any(|meaning| meaning.event.is_none());
-    let fix = match binding.catalog.fetch_hint() {
-        _ if unknown && job.machine.model.is_none() && job.machine.machine.is_none() => WAY_OUT.into(),
-        Some(hint) if unknown => hint,
-        _ => "record the events of the tree: perf stat -e \"$(evgen -l2 --perf)\"".into(),
+    let is_named = job.machine.model.is_some() || job.machine.machine.is_some();
+    let metrics = job.wanted().metrics;
+    let (what, options) = match &metrics[..] {
+        [] => ("no node can".into(), "-l2".into()),
+        _ => (format!("{} cannot", metrics.join(", ")), format!("-M {}", metrics.join(","))),
     };
-    Note::new("counts-only", "The file gives counts, but no node can be computed from them").with_fix(fix)
+    let fix = match binding.catalog.fetch_hint() {
+        _ if unknown && !is_named => WAY_OUT.into(),
+        Some(hint) if unknown => hint,
+        _ if binding.catalog.machine.cores().is_empty() => {
+            "perf has no events for a tree on a machine without counters; measure there with: tdstat -- COMMAND".into()
+        }
+        _ => format!("record the events that it takes: perf stat -e \"$(evgen {options} --perf)\""),
+    };
+    Note::new("counts-only", format!("The file gives counts, but {what} be computed from them")).with_fix(fix)
 }

@@ -78,7 +78,7 @@ impl Workload {
         (self.elapsed.1 > 0).then(|| self.elapsed.0 / f64::from(self.elapsed.1))
     }
 
-    fn is_system_wide(&self) -> bool {
+    pub fn is_system_wide(&self) -> bool {
         self.target.starts_with("'system wide") || self.target.starts_with("'CPU(s)")
     }
 }
@@ -127,10 +127,11 @@ impl<'a> Ledger<'a> {
             })
         });
         (run.time_s, run.lines) = (reading.time_s, run.lines + 1);
-        // Over several CPUs or threads, some releases give its sum.
-        if reading.event.starts_with("duration_time") && (reading.scope.is_empty() || reading.scope.starts_with("CPU"))
-        {
-            run.duration_s = run.duration_s.or(value.ok().filter(|&ns| ns > 0.0).map(|ns| ns / 1e9));
+        // Over several CPUs or threads, some releases give its sum, so an interval's own time is better there.
+        let is_single = reading.scope.is_empty() || reading.scope.starts_with("CPU");
+        if reading.event.starts_with("duration_time") && (is_single || reading.time_s.is_none()) {
+            let cpus = f64::from(reading.cpus.unwrap_or(1).max(1));
+            run.duration_s = run.duration_s.or(value.ok().filter(|&ns| ns > 0.0).map(|ns| ns / 1e9 / cpus));
         }
         if reading.scope.starts_with("CPU") && reading.cgroup.is_empty() && coverage == 1.0 {
             run.running_s = run.running_s.or(reading.running_ns.filter(|&ns| ns >= 1e6).map(|ns| ns / 1e9));

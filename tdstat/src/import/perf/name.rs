@@ -1,9 +1,11 @@
 //! What an event's spelling tells without a catalog.
 
-use shared::machine::family_of;
+use shared::{machine::family_of, record::Mode};
 
 /// How the names of uncore PMUs and of their events start.
 const UNCORE: [&str; 8] = ["unc_", "uncore_", "amd_l3", "amd_df", "amd_umc", "umc_", "arm_cmn", "arm_dsu"];
+
+const MODIFIERS: &str = "ukhIGHpPSDWebR";
 
 const ROLES: [(&str, &[&str]); 3] = [
     (
@@ -30,6 +32,8 @@ pub struct Name {
     pub pmu: Option<String>,
     /// In lower case, without PMU and modifiers.
     pub bare: String,
+    /// By its modifiers.
+    pub mode: Mode,
     /// For an uncore event that names no box, what it shares with the other events of its boxes.
     pub boxes: Option<String>,
 }
@@ -47,7 +51,10 @@ impl Name {
             None => Some(bare.split('_').take(2).chain([""]).collect::<Vec<_>>().join("_")),
         };
         let boxes = boxes.filter(|boxes| is_uncore(boxes));
-        Self { event: event.into(), unit: unit.into(), pmu: pmu.map(Into::into), bare, boxes }
+        let is_modifier = |part: &&str| part.chars().all(|letter| MODIFIERS.contains(letter));
+        let has = |letter| terms.split(['/', ':']).skip(1).filter(is_modifier).any(|part| part.contains(letter));
+        let mode = Mode::of(has('u'), has('k'));
+        Self { event: event.into(), unit: unit.into(), pmu: pmu.map(Into::into), bare, mode, boxes }
     }
 
     /// It is a code, which means something else on each CPU.

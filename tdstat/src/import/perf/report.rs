@@ -8,11 +8,14 @@ use super::{
     table::Scope,
     tally::{Absence, Sum, Tally},
 };
-use crate::{import::CUT_OFF, sample::Sample};
+use crate::{
+    import::{CUT_OFF, syntax::is_hardware_scope},
+    sample::Sample,
+};
 use shared::{
     Result,
     analyse::{Analysis, Totals, student_t95},
-    record::{ALL, Count, Note, Origin, Record, Run},
+    record::{ALL, Count, Mode, Note, Origin, Record, Run, TargetKind},
 };
 
 /// CSV and JSON do not say how many runs `-r` made. Few give the wider, and so the safer, interval.
@@ -56,6 +59,7 @@ fn count(name: &Name, meaning: &Meaning, tally: &Tally, scope: &str, time_s: Opt
         reason: tally.value.is_none().then(|| reason.into()),
         residency: tally.residency.filter(|&share| share < 1.0 && tally.value.is_some()),
         role: meaning.role.map(Into::into),
+        mode: meaning.role.map_or(Mode::All, |_| name.mode),
         ..Count::default()
     }
 }
@@ -146,12 +150,16 @@ impl Ledger<'_> {
             if !workload.target.is_empty() {
                 run.target = Some(format!("{} in {file}", workload.target));
             }
+            run.target_kind = self.target_kind(workload);
             run.runs = if workload.runs > 1 { workload.runs } else { workload.perf_runs.max(1) };
             run.elapsed_s = workload.elapsed_s();
             run.elapsed_error_s =
                 workload.error_s.filter(|_| workload.runs == 1).map(|error| error * quantile(workload));
             run.repeats = workload.repeats.clone();
         }
+        let names = || self.table.names.iter().zip(&binding.meanings);
+        let widest = names().filter(|(_, meaning)| meaning.role.is_some()).map(|(name, _)| name.mode).min();
+        run.mode = widest.or_else(|| names().map(|(name, _)| name.mode).max());
         if binding.has_metrics() {
             run.model = binding.sheet.model.clone();
             if !binding.is_guess {
@@ -160,6 +168,17 @@ impl Ledger<'_> {
             }
         }
         run
+    }
+
+    /// CSV and JSON do not say it, and a header does not tell of cgroups.
+    fn target_kind(&self, workload: &Workload) -> Option<TargetKind> {
+        let is_cpus = |scope: &Scope| scope.label == ALL || is_hardware_scope(&scope.label);
+        match workload.target.as_str() {
+            "" => None,
+            _ if workload.is_system_wide() => self.table.scopes.iter().all(is_cpus).then_some(TargetKind::Cpus),
+            target if target.starts_with('\'') => Some(TargetKind::Command),
+            _ => Some(TargetKind::Tasks),
+        }
     }
 }
 

@@ -231,6 +231,7 @@ impl<'a, 'p> Row<'a, 'p> {
         if let Some(after) = (at + 1..end).rfind(|&after| is_scope(self.span(at..after))) {
             reading.scope = self.span(at..after).into();
             at = after + usize::from(is_aggregate(&reading.scope) && after + 1 < end && is_digits(self.field(after)));
+            reading.cpus = (at > after).then(|| self.field(after).parse().ok()).flatten();
         }
         (at + 1 == end || (is_split && at + 2 == end && has_digits(at + 1, 2))).then_some(())?;
         reading.value = Value::parse(self.span(at..end))?;

@@ -19,6 +19,7 @@ pub(super) fn parse(line: &str) -> Line<'_> {
             "event" => reading.event = unescape(value),
             "cgroup" => reading.cgroup = unescape(value),
             "interval" | "timestamp" => reading.time_s = needed(ungrouped(value)),
+            "counters" | "aggregate-number" => reading.cpus = value.parse().ok(),
             "cpu" => reading.scope = format!("CPU{value}").into(),
             "core" | "cluster" | "cache" | "die" | "socket" | "node" | "thread" => reading.scope = unescape(value),
             "pcnt-running" => reading.coverage = needed(super::coverage(value)),

@@ -54,6 +54,8 @@ pub struct Reading<'a> {
     pub time_s: Option<f64>,
     /// Empty where the counts are not broken down.
     pub scope: Cow<'a, str>,
+    /// How many CPUs a core's or socket's line adds up, in CSV and JSON.
+    pub cpus: Option<u32>,
     pub cgroup: Cow<'a, str>,
     pub value: Value<'a>,
     pub unit: &'a str,

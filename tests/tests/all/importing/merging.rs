@@ -87,3 +87,12 @@ fn runs_that_are_too_short_together_give_no_verdict() {
     assert_eq!(merge(&vec![run.clone(); 2]).ok().first("finding")["verdict"], "too-little-data");
     assert_eq!(merge(&vec![run; 20]).ok().first("finding")["verdict"], "clear");
 }
+
+#[test]
+fn different_modes_keep_their_own_trees() {
+    let user = import("--model spr", csv("", &TOPDOWN).replace(",1000000000,100", ":u,1000000000,100")).ok().stdout;
+    let output = merge(&[saved("spr", 10, [20, 5, 45, 30]), user]).ok();
+    let backend = |scope| output.find("node", &[("name", "Backend_Bound"), ("scope", scope)]).number("value");
+    assert_eq!((backend("spr, all modes"), backend("spr, user mode")), (30.0, 70.0));
+    assert!(output.has_note("several-views") && !output.has_note("several-cpus"));
+}

@@ -3,6 +3,7 @@
 mod faults;
 mod formats;
 mod merging;
+mod partial;
 mod properties;
 mod real;
 mod selecting;
