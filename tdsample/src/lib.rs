@@ -32,11 +32,8 @@ use shared::{
     target::await_upstream,
     tool::Host,
 };
-use std::{fs, path::Path, thread};
+use std::path::Path;
 use symbols::{Code, Depth, Lookup};
-
-/// Reading it takes about as long as the kernel does to print its symbols, so both are done at once.
-const LONG_RECORDING_BYTES: u64 = 256 << 20;
 
 /// What a run or an import gave.
 struct Gathered {
@@ -78,12 +75,11 @@ fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) -> R
     // A terminal shows a summary of what went to a file.
     let is_summed_up = host.console.stdout_is_terminal && !output.owns_stdout();
     let has_records = is_summed_up || !(export::is_export(format) || format == Format::PerfData);
-    // The usual text has the lines of few functions. Which those are is known once all have their names.
     let Samples { tree, events, .. } = &gathered.samples;
     let is_flat = tree.nodes.is_empty() && events.iter().all(|event| event.accesses.by_site.is_empty());
     let depth = match format {
         Format::PerfData if !has_records => Depth::Function,
-        Format::Text | Format::PerfData if is_flat && !cli.verbose => Depth::Function,
+        Format::Text | Format::PerfData if is_flat && !cli.verbose => Depth::HottestLines,
         Format::Folded | Format::Svg | Format::Firefox if !has_records => Depth::Inlined,
         _ => Depth::Line,
     };
@@ -103,13 +99,7 @@ fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
     let progress = &mut Progress::new(host.stderr_is_terminal);
     let perfdata::Imported { header, samples, notes } = match path == Path::new("-") {
         true => perfdata::import_stream(&mut host.stdin, wanted, progress).map_err(|error| error.at("stdin"))?,
-        false => thread::scope(|scope| {
-            let is_long = fs::metadata(path).is_ok_and(|about| about.len() > LONG_RECORDING_BYTES);
-            if let Some(cache) = host.folders.cache.as_deref().filter(|_| is_long) {
-                let _ = thread::Builder::new().spawn_scoped(scope, || symbols::keep_running_kernel(cache));
-            }
-            perfdata::import(path, wanted, progress)
-        })?,
+        false => perfdata::import(path, wanted, progress)?,
     };
     let run = Run {
         tool: "tdsample".into(),
@@ -128,11 +118,7 @@ fn present(cli: &Cli, gathered: &Gathered, lookup: Lookup, has_records: bool, ou
     let mut said = rustc_hash::FxHashSet::default();
     notes.iter().filter(|note| said.insert(&note.message)).try_for_each(|note| output.write(note.clone().into()))?;
     let events = header.sources.iter().zip(&samples.events).map(|(source, it)| Sampled::new(source, it)).collect();
-    let mut names = Names::resolve(samples, lookup)?;
-    if has_records && lookup.depth == Depth::Function {
-        names.describe_hottest(samples);
-    }
-    let report = Report::new(events, samples, names);
+    let report = Report::new(events, samples, Names::resolve(samples, lookup)?);
     let format = output.format();
     let stacks = Stacks::new(samples, &report.names);
     if export::is_export(format) {

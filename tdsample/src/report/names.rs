@@ -2,13 +2,13 @@
 
 use super::hotspots::{Bucket, group, ranked};
 use crate::{
-    collect::{EventSamples, ModuleId, Samples, SiteId, Spaces, Tally},
+    collect::{EventSamples, ModuleId, Modules, Samples, SiteId, Spaces, Tally},
     symbols::{Code, Depth, Function, Lookup, Named, Place},
 };
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{Error, Result, render::FUNCTIONS_WITH_LINES};
-use std::{borrow::Cow, thread};
+use std::{borrow::Cow, mem, sync::Arc, thread};
 
 /// With fewer sites, starting a thread takes longer than it saves.
 const SITES_PER_THREAD: usize = 32;
@@ -22,12 +22,12 @@ pub type FunctionId = (ModuleId, usize);
 pub struct Names<'a> {
     pub spaces: &'a Spaces,
     lookup: Lookup<'a>,
-    pool: ThreadPool,
+    pool: Arc<ThreadPool>,
     /// In the order of the modules.
     pub modules: Vec<Named>,
     /// For each site, its module and an index into that module's places.
     places: Vec<(ModuleId, u32)>,
-    /// The functions whose lines were looked for, although the lookup asks for none.
+    /// The functions whose lines were looked for at `Depth::HottestLines`.
     hottest: FxHashSet<FunctionId>,
 }
 
@@ -51,15 +51,29 @@ impl<'a> Names<'a> {
         let pool =
             ThreadPoolBuilder::new().num_threads(cores.min(MOST_THREADS).min(1 + places.len() / SITES_PER_THREAD));
         let pool = pool.build().map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
+        let (pool, kernel) = (Arc::new(pool), Modules::KERNEL as usize);
+        let in_kernel = mem::take(&mut offsets[kernel]);
         let modules = spaces.modules.all.par_iter().zip(offsets).zip(hot_modules(samples, &homes)).with_max_len(1);
-        let modules = pool.install(|| modules.map(resolve).collect());
-        Ok(Self { spaces, lookup, modules, pool, places, hottest: FxHashSet::default() })
+        let name_others = || {
+            let modules = modules.map(resolve).collect();
+            let mut names = Self { spaces, lookup, modules, pool: pool.clone(), places, hottest: FxHashSet::default() };
+            if lookup.depth == Depth::HottestLines {
+                names.describe_hottest(samples);
+            }
+            names
+        };
+        // The kernel may take long to print its symbols, and has no lines, so nothing waits for it.
+        let (mut names, named) = pool.join(name_others, || resolve(((&spaces.modules.all[kernel], in_kernel), false)));
+        names.modules[kernel] = named;
+        Ok(names)
     }
 
-    /// Finds the lines of the functions whose lines the usual text shows.
-    pub fn describe_hottest(&mut self, samples: &Samples) {
+    fn describe_hottest(&mut self, samples: &Samples) {
         for event in &samples.events {
-            let first = ranked(self.by_function(event)).into_iter().take(FUNCTIONS_WITH_LINES);
+            let sites = event.by_site.iter().map(|(&site, &tally)| (site, tally));
+            let outside_kernel = |site| self.places[site as usize].0 != Modules::KERNEL;
+            let functions = group(sites, |site| outside_kernel(site).then(|| self.function_of(site)));
+            let first = ranked(functions).into_iter().take(FUNCTIONS_WITH_LINES);
             let notable = first.filter(|(_, bucket)| bucket.total.percent_of(event.total) >= WORTH_UNPACKING);
             self.hottest.extend(notable.map(|(function, _)| function));
         }
@@ -72,7 +86,7 @@ impl<'a> Names<'a> {
             }
         };
         let modules = self.spaces.modules.all.par_iter().zip(&mut self.modules).enumerate().with_max_len(1);
-        self.pool.install(|| modules.for_each(describe));
+        modules.for_each(describe);
     }
 
     pub fn were_lines_sought(&self, function: FunctionId) -> bool {

@@ -72,11 +72,6 @@ impl KernelCode {
     }
 }
 
-/// Fills the cache, ahead of the need.
-pub fn keep_running_kernel(cache: &Path) {
-    KernelCode { here: true, ..KernelCode::default() }.name_all(&[], Some(cache), &mut Named::default());
-}
-
 impl List {
     fn of(text: Vec<u8>) -> Self {
         Self(Kept::Made(text.into()))

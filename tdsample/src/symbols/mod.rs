@@ -20,7 +20,7 @@ pub use build_id::{hex, running_build_id};
 pub use disassemble::disassemble;
 pub use elf::{Segments, section_data};
 pub use frames::has_frame_pointers;
-pub use kernel::{ANCHOR, KERNEL_NAME, KernelCode, keep_running_kernel, kernel_address};
+pub use kernel::{ANCHOR, KERNEL_NAME, KernelCode, kernel_address};
 pub use root::Root;
 
 use jit::JitCode;
@@ -55,6 +55,8 @@ pub struct Lookup<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
     Function,
+    /// For the usual text. Which functions it shows with lines is known once all have their names.
+    HottestLines,
     Inlined,
     Line,
 }
@@ -175,7 +177,7 @@ impl Code {
             Self::Jit(jit) => jit.name_all(offsets, &mut named),
             Self::Unknown => offsets.iter().for_each(|&address| named.add_to_rest(address, "[unknown]")),
         }
-        if lookup.depth > Depth::Function {
+        if lookup.depth >= Depth::Inlined {
             self.describe(named.places.iter_mut().collect(), lookup);
         }
         named
