@@ -1,6 +1,7 @@
 //! Times commands in turns. It is a small process of its own: a child's peak memory starts at its parent's.
 
 use serde::{Deserialize, Serialize};
+use shared::kernel::{Attr, Kernel, Linux, Options, Place, pmu_type};
 use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader},
@@ -35,6 +36,10 @@ pub struct Timing {
 
 pub fn main(race: &str) -> ExitCode {
     let race: Race = serde_json::from_str(race).unwrap();
+    // The first event after a second without any waits for the kernel to patch itself. Without this one, that would
+    // fall on whichever command follows a slow starter.
+    let dummy = Attr { type_id: pmu_type::SOFTWARE, config: [9, 0, 0, 0], ..Attr::default() };
+    let _kept = race.warm_up.then(|| Linux.open(&[dummy], Place::THIS_THREAD, &Options::default()));
     let mut beside = race.beside.as_deref().map(start_beside);
     let medians = race.medians(beside.as_ref().map_or(0, Child::id));
     if let Some(child) = &mut beside {
