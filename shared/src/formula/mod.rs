@@ -10,16 +10,18 @@ mod tests;
 use std::{
     array,
     fmt::{self, Display},
+    sync::Arc,
 };
 
 /// A formula over names of type `N`: text when parsed, and whatever they are bound to later.
+/// Copies share their parts, since metrics are written out in one another.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Expr<N = String> {
     Number(f64),
     Name(N),
-    Binary(Op, Box<[Expr<N>; 2]>),
+    Binary(Op, Arc<[Expr<N>; 2]>),
     /// The condition, the value if it holds, and the value otherwise.
-    If(Box<[Expr<N>; 3]>),
+    If(Arc<[Expr<N>; 3]>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,7 +98,7 @@ impl<N> Expr<N> {
     pub fn binary(op: Op, a: Self, b: Self) -> Self {
         match (a, b) {
             (Self::Number(a), Self::Number(b)) => Self::Number(op.apply(a, b)),
-            (a, b) => Self::Binary(op, Box::new([a, b])),
+            (a, b) => Self::Binary(op, Arc::new([a, b])),
         }
     }
 
@@ -136,7 +138,7 @@ impl<N> Expr<N> {
             Self::If(parts) => match parts[0].substitute(replace)? {
                 Expr::Number(condition) => parts[if is_true(condition) { 1 } else { 2 }].substitute(replace)?,
                 condition => {
-                    Expr::If(Box::new([condition, parts[1].substitute(replace)?, parts[2].substitute(replace)?]))
+                    Expr::If(Arc::new([condition, parts[1].substitute(replace)?, parts[2].substitute(replace)?]))
                 }
             },
         })

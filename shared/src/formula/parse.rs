@@ -43,7 +43,7 @@ impl<'a> Parser<'a> {
             if !self.accept_word("else") {
                 return Err(self.expected("`else`"));
             }
-            value = Expr::If(Box::new([condition, value, self.conditional()?]));
+            value = Expr::If([condition, value, self.conditional()?].into());
         }
         self.depth = outer;
         Ok(value)

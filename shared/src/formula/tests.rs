@@ -60,7 +60,7 @@ fn any_expr() -> impl Strategy<Value = Expr> {
                 a,
                 b
             )),
-            [inner.clone(), inner.clone(), inner].prop_map(|parts| Expr::If(Box::new(parts))),
+            [inner.clone(), inner.clone(), inner].prop_map(|parts| Expr::If(parts.into())),
         ]
     })
 }

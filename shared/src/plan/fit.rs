@@ -151,6 +151,10 @@ impl<'c> Board<'c> {
                 }
             }
         }
+        // Most sets that do not fit are just too many.
+        if queued > queue[..queued].iter().fold(0, |all, (counters, ..)| all | counters).count_ones() as usize {
+            return Err(Shortage::Counters);
+        }
         queue[..queued].sort_by_key(|&(_, choices, _)| choices);
         queue[..queued].iter().try_fold(0u64, |used, &(counters, _, pair)| {
             let free = counters & !used & if pair { !(used >> 1) } else { u64::MAX };
