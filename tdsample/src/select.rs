@@ -71,11 +71,10 @@ pub fn select(cli: &Cli, input: &Input, resolver: &Resolver, notes: &mut Vec<Not
 /// Copies of the stack would overflow the rings of whole CPUs, and at a high or unknown rate.
 pub fn stack_method(cli: &Cli, input: &Input) -> CallGraph {
     let target = &cli.target;
-    let is_wide = target.all_cpus || target.cpu.is_some() || !target.cgroup.is_empty();
     let is_fast = cli.count.is_some() || cli.freq > Some(USUAL_FREQUENCY) || !input.selections().is_empty();
     let running = target.pid.iter().chain(&target.tid).map(|task| PathBuf::from(format!("/proc/{task}/exe")));
     let program = running.chain(target.files()).find(|path| path.is_file());
-    match cli.stacks || is_wide || is_fast || program.is_none_or(|program| has_frame_pointers(&program)) {
+    match cli.stacks || target.is_by_cpu() || is_fast || program.is_none_or(|program| has_frame_pointers(&program)) {
         true => CallGraph::FramePointers,
         false => CallGraph::Dwarf { bytes: None },
     }

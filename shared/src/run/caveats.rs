@@ -37,12 +37,11 @@ pub(super) fn unlike_runs(instructions: &[Option<f64>], times: &[Repeat]) -> Opt
 pub(super) fn mostly_waiting(job: &Job, setup: &Setup, run: &Run, scopes: &[Totals]) -> Option<Note> {
     let times = run.repeats.first().filter(|times| times.elapsed_s > 0.05)?;
     let share = counted_s(job, setup, scopes)? / times.elapsed_s;
-    let is_tasks = run.target.is_none() || !job.target.pid.is_empty() || !job.target.tid.is_empty();
     let message = format!(
         "The program was on a CPU for {:.0}% of the time, and the tree describes only that part.",
         100.0 * share
     );
-    let applies = is_tasks
+    let applies = !job.target.is_by_cpu()
         && share < 0.5
         && !setup.software
         && setup.sheet.has_tree()

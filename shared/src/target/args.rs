@@ -37,6 +37,11 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
+    /// Whether CPUs or cgroups are observed, and not tasks.
+    pub fn is_by_cpu(&self) -> bool {
+        self.all_cpus || self.cpu.is_some() || !self.cgroup.is_empty()
+    }
+
     /// The command's input, and where its program may be.
     pub fn files(&self) -> Vec<PathBuf> {
         let places = |program: &OsString| match program.as_encoded_bytes().contains(&b'/') {
@@ -58,8 +63,7 @@ impl TargetArgs {
             return Err(Error::usage("--stdin needs a command to feed"));
         }
         let by_task = !self.pid.is_empty() || !self.tid.is_empty();
-        let by_cpu = self.all_cpus || self.cpu.is_some() || !self.cgroup.is_empty();
-        match (by_task, by_cpu) {
+        match (by_task, self.is_by_cpu()) {
             (true, true) => Err(Error::usage("-p and -t cannot be combined with -a, -C or -G")),
             (true, false) => Ok(Some(Subject::Tasks)),
             (false, true) if self.cgroup.is_empty() => Ok(Some(Subject::Cpus(self.cpus(machine, notes)?))),
