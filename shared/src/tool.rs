@@ -26,7 +26,8 @@ pub struct Host {
     /// Whether stdin is a pipe or a file, and so may hold records.
     pub stdin_is_data: bool,
     pub console: Console,
-    pub stdout_is_file: bool,
+    /// Whether stdout is a pipe or a file, and so may be kept.
+    pub stdout_is_data: bool,
     pub stderr_is_terminal: bool,
 }
 
@@ -37,17 +38,14 @@ impl Host {
             root: "/".into(),
             folders: Folders::from_env(),
             stdin: Box::new(BufReader::new(io::stdin())),
-            stdin_is_data: matches!(
-                type_of(io::stdin()),
-                Ok(FileType::Fifo | FileType::RegularFile | FileType::Socket)
-            ),
+            stdin_is_data: is_data(io::stdin()),
             console: Console {
                 stdout: Stream::new(io::stdout()),
                 stdout_is_terminal: io::stdout().is_terminal(),
                 screen: Screen::of(&io::stdout()),
                 stderr: Stream::new(io::stderr()),
             },
-            stdout_is_file: type_of(io::stdout()) == Ok(FileType::RegularFile),
+            stdout_is_data: is_data(io::stdout()),
             stderr_is_terminal: io::stderr().is_terminal(),
         }
     }
@@ -55,6 +53,11 @@ impl Host {
     /// In one of the `offered` formats. Fails now, not after the run, if the file cannot be written.
     pub fn output(&self, offered: &[Format], args: &OutputArgs, view: View) -> Result<Output> {
         Output::open(offered, args, view, self.console.clone())?.sparing(self.stdin_is_data.then_some("/dev/stdin"))
+    }
+
+    /// Whether the results may be saved, and so become a baseline.
+    pub fn keeps_results(&self, args: &OutputArgs) -> bool {
+        self.stdout_is_data || args.file().is_some()
     }
 
     /// Runs a tool to its exit status, and prints its error if it has one.
@@ -69,8 +72,9 @@ impl Host {
     }
 }
 
-fn type_of(stream: impl AsFd) -> rustix::io::Result<FileType> {
-    rustix::fs::fstat(stream).map(|stat| FileType::from_raw_mode(stat.st_mode))
+fn is_data(stream: impl AsFd) -> bool {
+    let kind = rustix::fs::fstat(stream).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    matches!(kind, Ok(FileType::Fifo | FileType::RegularFile | FileType::Socket))
 }
 
 pub fn main<Cli: clap::Parser>(tool: fn(Cli, &mut Host) -> Result<u8>) -> ExitCode {

@@ -59,7 +59,11 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
             software: cli.software,
             ..Wanted::default()
         },
-        timing: Timing { delay: cli.delay.map(std::time::Duration::from_millis), ..Timing::default() },
+        timing: Timing {
+            delay: cli.delay.map(std::time::Duration::from_millis),
+            may_be_gated: host.keeps_results(&cli.output) && !cli.target.command.is_empty(),
+            ..Timing::default()
+        },
     };
     let mut stage = Stage::new(output, host.stderr_is_terminal);
     let status = run::count(&job, &mut Drill::new(cli.target.timeout.is_some()), &mut stage)?;

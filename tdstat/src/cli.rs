@@ -122,8 +122,8 @@ impl Cli {
         options.into_iter().find_map(|(given, breakdown)| given.then_some(breakdown)).unwrap_or_default()
     }
 
-    pub fn timing(&self, stdout_is_file: bool) -> Timing {
-        let is_kept = stdout_is_file || self.output.file().is_some() || self.judge.baseline.is_some();
+    pub fn timing(&self, is_saved: bool) -> Timing {
+        let is_kept = is_saved || self.judge.baseline.is_some();
         let interval = self.interval_print.or(self.listen.as_ref().map(|_| LISTEN_INTERVAL_MS));
         let delay = |ms| u64::try_from(ms).map_or(Duration::MAX, Duration::from_millis);
         Timing {

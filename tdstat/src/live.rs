@@ -41,7 +41,7 @@ pub fn run(
         target: &cli.target,
         plumbing: Plumbing { stdout_to_stderr: owns_stdout, stdin_taken },
         wanted,
-        timing: cli.timing(host.stdout_is_file),
+        timing: cli.timing(host.keeps_results(&cli.output)),
     };
     run::count(&job, &mut Survey, audience)
 }

@@ -56,7 +56,7 @@ impl InProcess {
                 screen: Screen::PLAIN,
                 stderr: Stream::new(stderr.clone()),
             },
-            stdout_is_file: false,
+            stdout_is_data: false,
             stderr_is_terminal: false,
         };
         Output { status: host.run(cli, tool).into(), stdout: stdout.text(), stderr: stderr.text() }

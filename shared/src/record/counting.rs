@@ -38,7 +38,7 @@ pub struct Run {
     /// A signal ended the measurement early.
     #[serde(skip_serializing_if = "is_false")]
     pub interrupted: bool,
-    /// The command did not finish: `--timeout` or `--control` ended it.
+    /// The target had not finished when `--timeout` ended the measurement.
     #[serde(skip_serializing_if = "is_false")]
     pub timed_out: bool,
     pub runs: u32,
@@ -53,8 +53,12 @@ impl Run {
 
     /// Whether both have one mode and one kind of target, as far as they say.
     pub fn has_view_of(&self, other: &Self) -> bool {
-        self.mode.zip(other.mode).is_none_or(|(own, others)| own == others)
-            && self.target_kind.zip(other.target_kind).is_none_or(|(own, others)| own == others)
+        self.mode.zip(other.mode).is_none_or(|(own, others)| own == others) && self.has_target_of(other)
+    }
+
+    /// Whether both have one kind of target, as far as they say. If not, their CPU times are of different work.
+    pub fn has_target_of(&self, other: &Self) -> bool {
+        self.target_kind.zip(other.target_kind).is_none_or(|(own, others)| own == others)
     }
 
     /// Whether both have one model of CPU, as far as they say.

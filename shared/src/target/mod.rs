@@ -71,7 +71,7 @@ pub struct Outcome {
     pub exit_code: Option<i32>,
     /// The signal that asked us to stop.
     pub interrupted: Option<i32>,
-    /// The command was still running when its time was up.
+    /// The target was still running when its time was up.
     pub timed_out: bool,
     pub elapsed: Duration,
 }
@@ -276,11 +276,12 @@ impl Target {
     /// Ends the command if it still runs, and collects it. What it left running when it exited is left alone.
     pub fn finish(mut self) -> Outcome {
         let (elapsed, request) = (self.elapsed(), self.catcher.request());
-        let mut timed_out = false;
+        let is_late = request.is_none() && self.timeout.is_some_and(|timeout| elapsed >= timeout);
+        let mut timed_out = is_late && self.child.is_none();
         let exit_code = self.child.as_mut().map(|child| {
             child.collect();
             child.status.filter(|_| request.is_none()).unwrap_or_else(|| {
-                timed_out = request.is_none() && self.timeout.is_some_and(|timeout| elapsed >= timeout);
+                timed_out = is_late;
                 child.end(request);
                 request.map_or(0, |request| 128 + request.signal)
             })

@@ -96,7 +96,7 @@ impl Pair<'_> {
     fn times(&self) -> Vec<Change> {
         let time = change("time", "", "seconds", self.both(|side, _| side.time()));
         let cpu_time = change("cpu_time", "", "seconds", self.both(Side::cpu_time));
-        time.into_iter().chain(cpu_time).collect()
+        time.into_iter().chain(cpu_time.filter(|_| self.sides[0].run.has_target_of(&self.sides[1].run))).collect()
     }
 
     fn role(&self, role: &str) -> Option<Change> {

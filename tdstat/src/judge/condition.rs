@@ -21,6 +21,7 @@ struct Metric<'a> {
     origin: &'a Origin,
     /// Or why there is none to trust.
     value: Result<f64, &'a str>,
+    is_counted: bool,
 }
 
 impl Condition {
@@ -54,9 +55,9 @@ impl Condition {
         let (mut passes, mut lack) = (Vec::new(), None);
         // In the order of the records, and without the threads and CPUs that did nothing.
         let places = metrics.iter().filter_map(|metric| places.remove(&(&metric.origin.scope, &metric.origin.pmu)));
-        for place in
-            places.filter(|place| place.len() == names.len() || place.iter().any(|metric| metric.value.is_ok()))
-        {
+        let is_idle = |place: &[&Metric]| !place.iter().any(|metric| metric.is_counted);
+        let has_work = metrics.iter().any(|metric| metric.is_counted);
+        for place in places.filter(|place| !(has_work && is_idle(place))) {
             let find = |known: &Vec<String>| {
                 place.iter().copied().find(|metric| known.iter().any(|name| is_same_name(name, metric.name)))
             };
@@ -103,6 +104,7 @@ impl<'a> Metric<'a> {
         Some(Self {
             name,
             origin,
+            is_counted: value.is_ok(),
             value: if marks.contains(&Mark::Impossible) { Err("its value is impossible") } else { value },
         })
     }

@@ -26,14 +26,16 @@ struct Test {
 pub fn rule(before: &Side, after: &Side, limit: f64) -> Result<Ruling> {
     after.check_complete("the run")?;
     let sides = [before, after];
+    let has_one_target = before.run.has_target_of(&after.run);
     let mut tests = elapsed(sides, "elapsed time less waits for a CPU", own_s)
+        .filter(|_| has_one_target)
         .or_else(|| elapsed(sides, "elapsed time", |repeat| Some(repeat.elapsed_s)))
         .or_else(|| Some(vec![fallback(sides)?]))
         .ok_or_else(|| {
             let error = Error::unmeasurable("the run and the baseline have no time or cycles in common");
             error.with_fix("add duration_time to the events of perf stat")
         })?;
-    tests.extend(cpu_time(sides, &tests[0], limit));
+    tests.extend(cpu_time(sides, &tests[0], limit).filter(|_| has_one_target));
     let failed = tests.iter().find(|test| test.fails(limit));
     Ok(Ruling { passed: failed.is_none(), message: failed.unwrap_or(&tests[0]).describe(limit) })
 }
@@ -61,10 +63,10 @@ fn elapsed(sides: [&Side; 2], measure: &'static str, of: fn(&Repeat) -> Option<f
 fn fallback(sides: [&Side; 2]) -> Option<Test> {
     let has_one_view = sides[0].run.has_view_of(&sides[1].run);
     let cycles = |side: &Side| side.sample(&Pool::of(&side.records).role("cycles").filter(|_| has_one_view)?);
+    let has_one_target = sides[0].run.has_target_of(&sides[1].run);
+    let cpu_time = |side: &Side| side.cpu_time(&Pool::of(&side.records)).filter(|_| has_one_target);
     Test::new("elapsed time", sides.map(Side::time))
-        .or_else(|| {
-            Test::new("CPU time (there is no elapsed time)", sides.map(|side| side.cpu_time(&Pool::of(&side.records))))
-        })
+        .or_else(|| Test::new("CPU time (there is no elapsed time)", sides.map(cpu_time)))
         .or_else(|| Some(Test { is_time: false, ..Test::new("cycles (there is no time)", sides.map(cycles))? }))
 }
 

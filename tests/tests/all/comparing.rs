@@ -215,16 +215,41 @@ fn a_program_that_hangs_until_its_timeout_passes_no_gate() {
     shell.write("slow", timed(&around(1000.0)));
     let gate = |rest: &str| shell.run(&format!("tdstat --software --baseline slow --fail-if-slower 3 {rest}"));
     gate("--timeout 50 -- sleep 100").exits(125).says("before it had finished");
+    gate("--timeout 50 -p $$; exit").exits(125).says("before it had finished");
     gate("--timeout 100000 -- true").ok();
 }
 
 #[test]
 fn a_single_run_of_counters_is_gated_without_its_waits_for_a_cpu() {
-    for saving in ["-o main.jsonl", ">main.jsonl"] {
-        let run = |options: &str| format!("tdstat -e duration_time {options} -- sleep 0.01");
-        let script = format!("{}; {}", run(saving), run("--baseline main.jsonl --fail-if-slower 1e9"));
+    let measure = "tdstat -e duration_time";
+    for saving in ["-o main.jsonl -- sleep 0.01", "-- sleep 0.01 >main.jsonl", "-- sleep 0.01 | cat >main.jsonl"] {
+        let script = format!("{measure} {saving}; {measure} --baseline main.jsonl --fail-if-slower 1e9 -- sleep 0.01");
         assert_note(&Shell::new().run(&script).ok(), "gate", "less waits for a CPU");
     }
+}
+
+#[test]
+#[ignore = "needs vpmu"]
+fn a_drilled_baseline_is_gated_without_its_waits_for_a_cpu() {
+    let script = "tddrill -- spin 0.05 | cat >main; tdstat --baseline main --fail-if-slower 1e9 -- spin 0.05";
+    assert_note(&Shell::vpmu("spr", "mispredict").run(script).ok(), "gate", "less waits for a CPU");
+}
+
+#[test]
+fn the_cpu_time_of_a_command_is_not_held_against_that_of_a_machine() {
+    let of = |kind: &str| timed(&[1.0]).replace("\"tool\"", &format!("\"target_kind\":\"{kind}\",\"tool\""));
+    let command = of("command").replace("\"user_s\":1.0", "\"user_s\":0.5,\"blocked_s\":0");
+    let machine = of("cpus").replace("\"user_s\":1.0", "\"user_s\":8,\"blocked_s\":0");
+    let output = judge(&command, &machine, "--fail-if-slower 3").ok();
+    assert!(!output.column("change", "name").contains(&"cpu_time".into()), "{output}");
+}
+
+#[test]
+fn a_condition_passes_over_an_idle_thread() {
+    let ipc = |scope, value| format!("{}\n", json!({"type": "value", "name": "IPC", "scope": scope, "value": value}));
+    let gate = |records: String| judge(&timed(&[1.0]), &records, "--fail-if 'IPC < 1'");
+    gate(ipc("busy-1", Some(2.0)) + &ipc("idle-2", None)).ok();
+    gate(ipc("idle-2", None)).exits(125).says("IPC is unknown");
 }
 
 #[test]
