@@ -48,15 +48,10 @@ impl Pool {
     pub fn add(&mut self, records: &[Record]) {
         let nodes =
             || records.iter().filter_map(|record| if let Record::Node(node) = record { Some(node) } else { None });
-        // The largest node gives the whole with the least rounding.
-        let mut wholes: FxHashMap<_, (f64, f64)> = FxHashMap::default();
-        for node in nodes() {
-            let Some((value, amount)) = node.value.zip(node.amount).filter(|(value, _)| *value > 0.0) else { continue };
-            let best = wholes.entry((&node.origin.scope, &node.origin.pmu, &node.unit)).or_default();
-            *best = if value > best.0 { (value, amount / value * 100.0) } else { *best };
-        }
-        let whole_of =
-            |node: &Node| wholes.get(&(&node.origin.scope, &node.origin.pmu, &node.unit)).map_or(0.0, |best| best.1);
+        let mut alike: FxHashMap<_, Vec<&Node>> = FxHashMap::default();
+        nodes().for_each(|node| alike.entry((part(node), &node.unit)).or_default().push(node));
+        let wholes: FxHashMap<_, _> = alike.into_iter().map(|(key, all)| (key, all[0].whole(all))).collect();
+        let whole_of = |node: &Node| wholes[&(part(node), &node.unit)].unwrap_or(0.0);
         let sizes: FxHashMap<_, _> =
             nodes().filter(|node| node.level == 1).map(|node| (part(node), whole_of(node))).collect();
         let amounts: FxHashMap<_, _> = nodes().map(|node| ((part(node), &node.path[..]), node.amount)).collect();
@@ -74,7 +69,7 @@ impl Pool {
         }
         for record in records {
             if let Record::Count(count) = record {
-                let count = &unscaled(count);
+                let count = &count.unscaled();
                 match self.count_ids.get(&(count.origin.pmu.clone(), count.event.clone())) {
                     Some(&at) => add_count(&mut self.counts[at], count),
                     None => {
@@ -97,16 +92,11 @@ impl Pool {
 
     /// The same, less the PMUs on which `other` counted something, but not this.
     pub fn role_beside(&self, role: &str, other: &Self) -> Option<Count> {
-        let has_role = |count: &Count| count.role.as_deref() == Some(role);
         let is_matched = |count: &&Count| {
             let mut there = other.counted().filter(|there| there.origin.pmu == count.origin.pmu).peekable();
-            there.peek().is_none() || there.any(has_role)
+            there.peek().is_none() || there.any(|there| there.has_role(role))
         };
-        let mut counts: Vec<_> = self.counted().filter(|count| has_role(count)).filter(is_matched).collect();
-        let widest = counts.iter().map(|count| count.mode).min()?;
-        counts.retain(|count| count.mode == widest);
-        counts.sort_by(|a, b| a.origin.pmu.cmp(&b.origin.pmu).then(b.coverage.total_cmp(&a.coverage)));
-        counts.dedup_by_key(|count| &count.origin.pmu);
+        let counts = Count::principals(self.counts.iter().filter(|count| count.has_role(role)).filter(is_matched));
         let (&first, rest) = counts.split_first()?;
         let mut sum = first.clone();
         rest.iter().for_each(|count| add_count(&mut sum, count));
@@ -158,20 +148,6 @@ fn part(node: &Node) -> (&str, &str) {
 
 fn origin(origin: &Origin, scope: &str) -> Origin {
     Origin { pmu: origin.pmu.clone(), scope: scope.into(), time_s: None }
-}
-
-/// What happened on the count's own PMU, so that those of a hybrid CPU add up.
-fn unscaled(count: &Count) -> Count {
-    let Some(share) = count.residency.filter(|&share| share > 0.0) else { return count.clone() };
-    let part = |whole: f64| (whole * share).round();
-    Count {
-        value: count.value.map(part),
-        error: count.error.map(part),
-        repeats: count.repeats.iter().copied().map(part).collect(),
-        coverage: (count.coverage / share).min(1.0),
-        residency: None,
-        ..count.clone()
-    }
 }
 
 fn add_count(sum: &mut Count, count: &Count) {

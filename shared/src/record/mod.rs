@@ -3,12 +3,15 @@
 mod counting;
 mod listing;
 mod round;
+mod run;
 mod sampling;
 mod stream;
 mod text;
+mod whole;
 
 pub use counting::*;
 pub use listing::*;
+pub use run::*;
 pub use sampling::*;
 pub(crate) use stream::write_number;
 pub use stream::{Line, Reader, write_line};

@@ -10,6 +10,8 @@ const LISTINGS: &str = "type,pmu,name,parent,level,unit,precise,source,definitio
 
 pub(super) struct Csv {
     started: bool,
+    /// The lines under `LISTINGS`. Before results, as from `evgen` to `tdsample`, they are only an input.
+    listed: Vec<u8>,
     separator: u8,
     quoting: csv_core::Writer,
 }
@@ -117,19 +119,28 @@ impl Renderer for Csv {
                     ..Row::default()
                 }
             }
-            _ => return self.listing(record, out),
+            _ => return self.listing(record),
         };
         self.result(&row, out)
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
-        self.start(RESULTS, out)
+        if self.started || self.listed.is_empty() {
+            return self.start(RESULTS, out);
+        }
+        self.start(LISTINGS, out)?;
+        out.write_all(&self.listed)
     }
 }
 
 impl Csv {
     pub fn new(separator: u8) -> Self {
-        Self { started: false, separator, quoting: csv_core::WriterBuilder::new().delimiter(separator).build() }
+        Self {
+            started: false,
+            listed: Vec::new(),
+            separator,
+            quoting: csv_core::WriterBuilder::new().delimiter(separator).build(),
+        }
     }
 
     fn result(&mut self, row: &Row, out: &mut Vec<u8>) -> io::Result<()> {
@@ -154,7 +165,7 @@ impl Csv {
         self.line(&cells, out)
     }
 
-    fn listing(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
+    fn listing(&mut self, record: &Record) -> io::Result<()> {
         let mut cells = [const { Text("") }; 10];
         let [kind, pmu, name, parent, level, unit, precise, source, definition, description] = &mut cells;
         match record {
@@ -175,8 +186,9 @@ impl Csv {
             Record::Group(group) => [*kind, *definition] = ["group", &group.perf].map(Text),
             _ => return Ok(()),
         }
-        self.start(LISTINGS, out)?;
-        self.line(&cells, out)
+        let mut line = Vec::new();
+        self.line(&cells, &mut line)?;
+        self.listed.write_all(&line)
     }
 
     fn start(&mut self, header: &str, out: &mut Vec<u8>) -> io::Result<()> {

@@ -3,6 +3,9 @@
 //! A renderer sees only records. Notes come at any time. For each interval, and then for the whole run, each scope
 //! has its counts, nodes, values and findings. Changes follow, and `run` is last.
 
+mod change;
+mod channel;
+mod command;
 mod console;
 mod csv;
 mod file;
@@ -10,6 +13,7 @@ mod footer;
 mod format;
 mod html;
 mod number;
+mod outline;
 mod output;
 pub mod page;
 mod place;
@@ -54,14 +58,6 @@ trait Renderer: Send {
 
     fn finish(&mut self, _out: &mut Vec<u8>) -> io::Result<()> {
         Ok(())
-    }
-}
-
-struct JsonLines;
-
-impl Renderer for JsonLines {
-    fn record(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
-        crate::record::write_line(out, record)
     }
 }
 

@@ -1,8 +1,9 @@
 //! A tool's output: records go in, and reach stdout or a file in the chosen format.
 
 use super::{
-    Console, Exposition, Format, JsonLines, OutputArgs, Renderer, Screen, Stream, View, WholeFile, csv::Csv,
-    file::cannot_write, html::Html, place::expand, printable, text::Text,
+    Console, Format, OutputArgs, Screen, Stream, View, WholeFile,
+    channel::{Channel, Sink},
+    place::expand,
 };
 use crate::{
     Error, Result,
@@ -14,9 +15,6 @@ use std::{
     mem,
     path::Path,
 };
-
-/// Bytes are passed on once there are this many: a pipe's capacity.
-const CHUNK: usize = 64 << 10;
 
 pub struct Output {
     format: Format,
@@ -44,8 +42,7 @@ impl Output {
                 terminal.then(|| Channel::new(Format::Text, args, view, screen, stdout)),
             ),
             None => {
-                let escapes = terminal && format != Format::Text;
-                (Channel { escapes, ..Channel::new(format, args, view, screen, stdout) }, None)
+                (Channel::new(format, args, view, screen, stdout).escaping(terminal && format != Format::Text), None)
             }
         };
         Ok(Self { format, main, summary, stderr, owns_stdout, interval: None, failed: false, replaying: false })
@@ -99,10 +96,7 @@ impl Output {
 
     /// Writes a format that the tool makes itself, from `Folded` to `PerfData`.
     pub fn write_raw(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let mut buffered = io::BufWriter::with_capacity(CHUNK, self.main.sink.writer());
-        let written = write(&mut buffered).and_then(|()| buffered.flush());
-        drop(buffered);
-        written.map_err(|error| self.main.sink.error(error))
+        self.main.write_raw(write)
     }
 
     /// The file of `-o`, for a format of the tool's own that seeks.
@@ -185,78 +179,4 @@ impl Output {
 /// Without a workload, an interrupt is the usual way to end.
 fn has_failed(run: &Run) -> bool {
     run.exit_code.is_some_and(|code| code != 0) || (run.interrupted && !run.command.is_empty())
-}
-
-/// A renderer, and where its bytes go.
-struct Channel {
-    renderer: Box<dyn Renderer>,
-    buffer: Vec<u8>,
-    sink: Sink,
-    /// A format for programs is going to a terminal, which the names in it must not steer.
-    escapes: bool,
-}
-
-impl Channel {
-    fn new(format: Format, args: &OutputArgs, view: View, screen: Screen, sink: Sink) -> Self {
-        let renderer: Box<dyn Renderer> = match format {
-            Format::Text => Box::new(Text::new(view, screen)),
-            Format::Json => Box::new(JsonLines),
-            Format::Html => Box::new(Html::default()),
-            Format::Prometheus => Box::new(Exposition::new()),
-            Format::Csv => Box::new(Csv::new(args.field_separator.unwrap_or(b','))),
-            Format::Folded | Format::Svg | Format::Firefox | Format::Pprof | Format::PerfData => Box::new(ToolsOwn),
-        };
-        Self { renderer, buffer: Vec::new(), sink, escapes: false }
-    }
-
-    fn render(&mut self, step: impl FnOnce(&mut dyn Renderer, &mut Vec<u8>) -> io::Result<()>) -> Result<()> {
-        step(&mut *self.renderer, &mut self.buffer).map_err(|error| self.sink.error(error))?;
-        if self.buffer.len() >= CHUNK { self.drain() } else { Ok(()) }
-    }
-
-    fn drain(&mut self) -> Result<()> {
-        if self.escapes {
-            let text = String::from_utf8_lossy(&self.buffer);
-            self.buffer = text.split('\n').map(printable).collect::<Vec<_>>().join("\n").into();
-        }
-        let writer = self.sink.writer();
-        let written = writer.write_all(&self.buffer).and_then(|()| writer.flush());
-        self.buffer.clear();
-        written.map_err(|error| self.sink.error(error))
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.render(|renderer, out| renderer.finish(out))?;
-        self.drain()
-    }
-}
-
-/// Stands in where the tool writes the format itself.
-struct ToolsOwn;
-
-impl Renderer for ToolsOwn {
-    fn record(&mut self, _: &Record, _: &mut Vec<u8>) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-enum Sink {
-    Stdout(Stream),
-    File(Box<WholeFile>),
-}
-
-impl Sink {
-    fn writer(&mut self) -> &mut dyn Write {
-        match self {
-            Self::Stdout(stream) => stream,
-            Self::File(file) => file,
-        }
-    }
-
-    fn error(&self, error: io::Error) -> Error {
-        match self {
-            Self::Stdout(_) => Error::io("cannot write the output", error),
-            Self::File(file) => cannot_write(file.name(), error),
-        }
-    }
 }

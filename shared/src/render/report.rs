@@ -1,13 +1,16 @@
 //! Records gathered into the shape that a person reads: scopes, trees and profiles.
 
+use super::outline::{Branch, outline};
 use crate::record::{
-    ALL, Annotation, Cacheline, Change, Count, Finding, Hotspot, Mode, Node, Note, Profile, Record, Run, Stack, Value,
+    Annotation, Cacheline, Change, Count, Finding, Hotspot, Mode, Node, Note, Profile, Record, Run, Stack, Value,
     Verdict,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Enough for any run that is worth reading; it keeps a flood of them from growing without end.
 const MAX_NOTES: usize = 200;
+/// The events of the kernel's accounts that add up to the CPU time.
+const CPU_TIMES: [&str; 2] = ["user_time", "system_time"];
 
 #[derive(Default)]
 pub(super) struct Report {
@@ -124,13 +127,13 @@ impl Results {
     /// The tree that did the most work, among those with a finding: an idle CPU's bottleneck matters little.
     pub fn busiest(&self) -> Option<(&Scope, &Tree)> {
         let work = |&(scope, tree): &(&Scope, &Tree)| {
-            let roots = scope.trees.iter().flat_map(|tree| &tree.nodes).filter(|node| node.level == 1);
-            // Sleep is no work.
-            roots.filter(|node| node.name != "Blocked").map(|node| node.amount.unwrap_or(1.0)).sum::<f64>()
-                * tree.residency().unwrap_or(1.0)
+            // A tree of seconds is as large for a thread that sleeps, so the CPU time comes first.
+            let times = scope.counts.iter().filter(|count| CPU_TIMES.contains(&&*count.event));
+            let cpu_time: f64 = times.filter_map(|count| count.value).sum();
+            (cpu_time, scope.trees.iter().map(Tree::size).sum::<f64>() * tree.residency().unwrap_or(1.0))
         };
         let with_finding = self.trees().filter(|(_, tree)| !tree.findings.is_empty());
-        with_finding.min_by(|one, other| work(other).total_cmp(&work(one)))
+        with_finding.reduce(|most, other| if work(&other) > work(&most) { other } else { most })
     }
 }
 
@@ -139,27 +142,16 @@ impl Scope {
         find_or_add(&mut self.trees, |tree| tree.pmu == pmu, || Tree { pmu: pmu.into(), ..Tree::default() })
     }
 
-    /// The count of `cycles`, `instructions` or `slots`, in the widest mode that any of them has.
-    pub fn total(&self, pmu: &str, role: &str) -> Option<f64> {
-        self.total_in(pmu, role, self.with_roles(pmu).map(|count| count.mode).min()?)
+    /// The `cycles`, `instructions` or `slots` on a PMU, in this mode or else in the widest that any of them has.
+    pub fn total(&self, pmu: &str, role: &str, mode: Option<Mode>) -> Option<f64> {
+        let fits = |count: &&Count| count.origin.pmu == pmu && mode.is_none_or(|mode| count.mode == mode);
+        let counts = Count::principals(self.counts.iter().filter(fits));
+        counts.into_iter().find(|count| count.has_role(role))?.unscaled().value
     }
 
-    fn total_in(&self, pmu: &str, role: &str, mode: Mode) -> Option<f64> {
-        self.with_roles(pmu).find(|count| count.role.as_deref() == Some(role) && count.mode == mode)?.value
-    }
-
-    fn with_roles(&self, pmu: &str) -> impl Iterator<Item = &Count> {
-        self.counts.iter().filter(move |count| count.origin.pmu == pmu && count.role.is_some() && count.value.is_some())
-    }
-
-    pub fn ipc(&self, pmu: &str) -> Option<f64> {
-        Some(self.total(pmu, "instructions")? / self.total(pmu, "cycles")?).filter(|ipc| ipc.is_finite())
-    }
-
-    /// Of a count of instructions, over the cycles of its own mode.
-    pub fn ipc_of(&self, count: &Count) -> Option<f64> {
-        let instructions = count.value.filter(|_| count.role.as_deref() == Some("instructions"))?;
-        Some(instructions / self.total_in(&count.origin.pmu, "cycles", count.mode)?).filter(|ipc| ipc.is_finite())
+    pub fn ipc(&self, pmu: &str, mode: Option<Mode>) -> Option<f64> {
+        let ipc = self.total(pmu, "instructions", mode)? / self.total(pmu, "cycles", mode)?;
+        ipc.is_finite().then_some(ipc)
     }
 
     pub fn asked_counts(&self) -> impl Iterator<Item = &Count> + Clone {
@@ -178,6 +170,11 @@ impl Tree {
         self.findings.first()?.residency
     }
 
+    /// What its first node is a share of.
+    pub fn size(&self) -> f64 {
+        self.nodes.first().and_then(|node| node.whole(&self.nodes)).unwrap_or(1.0)
+    }
+
     /// The strongest finding, and those that tie with it.
     pub fn leaders(&self) -> &[Finding] {
         let tied = self.findings.iter().take_while(|finding| finding.verdict == Verdict::Tie).count();
@@ -193,6 +190,7 @@ impl Tree {
         self.leaders().iter().any(|leader| leader.path == node.path && leader.verdict != Verdict::TooLittleData)
     }
 
+    /// Its roots are level 1, and any deeper node whose parent is missing.
     pub fn outline(&self) -> Vec<Branch<'_, Node>> {
         outline(&self.nodes, |node| &node.path)
     }
@@ -223,33 +221,6 @@ fn find_or_add<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: impl FnOn
     &mut items[position]
 }
 
-pub(super) struct Branch<'a, T> {
-    pub item: &'a T,
-    pub children: Vec<Self>,
-}
-
-/// Nests items by their paths. One whose parent is missing, as after `--nodes` or jq, is a root.
-pub(super) fn outline<'a, T>(
-    items: impl IntoIterator<Item = &'a T>,
-    path: impl Fn(&'a T) -> &'a [String],
-) -> Vec<Branch<'a, T>> {
-    let items: Vec<_> = items.into_iter().collect();
-    let mut children: FxHashMap<_, Vec<_>> = items.iter().map(|item| (path(item), Vec::new())).collect();
-    let mut roots = Vec::new();
-    for item in items {
-        let siblings = path(item).split_last().and_then(|(_, parent)| children.get_mut(parent));
-        siblings.unwrap_or(&mut roots).push((path(item), item));
-    }
-    nest(roots, &mut children)
-}
-
-type Placed<'a, T> = Vec<(&'a [String], &'a T)>;
-
-fn nest<'a, T>(level: Placed<'a, T>, children: &mut FxHashMap<&'a [String], Placed<'a, T>>) -> Vec<Branch<'a, T>> {
-    let branch = |(path, item)| Branch { item, children: nest(children.remove(path).unwrap_or_default(), children) };
-    level.into_iter().map(branch).collect()
-}
-
 /// The pairs of a name and a PMU whose name is also on another PMU.
 pub(super) fn on_several_pmus<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> FxHashSet<(&'a str, &'a str)> {
     let (mut seen, mut shared) = (FxHashMap::default(), FxHashSet::default());
@@ -259,22 +230,4 @@ pub(super) fn on_several_pmus<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)
         }
     }
     shared
-}
-
-/// The changes of the whole run, then those of each tree, with a label where there are several.
-pub(super) fn comparisons(changes: &[Change]) -> Vec<(String, &[Change])> {
-    let shared = on_several_pmus(changes.iter().map(|change| (&*change.name, &*change.origin.pmu)));
-    let shared: FxHashSet<_> = shared.into_iter().map(|(_, pmu)| pmu).collect();
-    let label = |Change { origin, .. }: &Change| {
-        let parts = [(origin.scope != ALL, origin.scope.as_str()), (shared.contains(origin.pmu.as_str()), &origin.pmu)];
-        parts
-            .iter()
-            .filter(|(shown, part)| *shown && !part.is_empty())
-            .map(|(_, part)| *part)
-            .collect::<Vec<_>>()
-            .join(" · ")
-    };
-    let groups =
-        changes.chunk_by(|one, other| one.path.is_empty() == other.path.is_empty() && label(one) == label(other));
-    groups.map(|group| (label(&group[0]), group)).collect()
 }

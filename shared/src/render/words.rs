@@ -1,12 +1,11 @@
 //! The names and sentences that the formats share.
 
 use super::{
-    number::{grouped, human, plus_minus, quantity},
-    printable,
-    report::{Report, Results, Scope, Tree},
+    command::quoted,
+    number::{grouped, human, quantity},
+    report::{Results, Scope, Tree},
 };
-use crate::record::{ALL, Cacheline, Change, Finding, Mark, Profile, Run, Verdict};
-use std::borrow::Cow;
+use crate::record::{ALL, Cacheline, Finding, Mark, Profile, Run, Verdict};
 
 impl Mark {
     pub(super) fn name(self) -> &'static str {
@@ -93,9 +92,9 @@ impl Results {
 impl Scope {
     /// The absolute amounts behind a tree's shares.
     pub(super) fn totals(&self, pmu: &str) -> Vec<String> {
-        let total = |role| Some(format!("{} {role}", human(self.total(pmu, role)?)));
+        let total = |role| Some(format!("{} {role}", human(self.total(pmu, role, None)?)));
         let totals = ["slots", "cycles", "instructions"].into_iter().filter_map(total);
-        totals.chain(self.ipc(pmu).map(|ipc| format!("IPC {ipc:.2}"))).collect()
+        totals.chain(self.ipc(pmu, None).map(|ipc| format!("IPC {ipc:.2}"))).collect()
     }
 }
 
@@ -189,63 +188,6 @@ pub(super) fn hue(root: &str, position: usize) -> usize {
     known.iter().position(|name| *name == root).unwrap_or([3, 2, 1, 0, 4][position % 5])
 }
 
-/// A rise of this many percent reads better as a factor.
-const TENFOLD: f64 = 900.0;
-
-impl Change {
-    /// In absolute terms, where a node has those.
-    pub(super) fn amounts(&self) -> (Option<f64>, Option<f64>) {
-        if self.path.is_empty() { (self.before, self.after) } else { (self.amount_before, self.amount_after) }
-    }
-
-    /// Whether more of it is worse.
-    pub(super) fn is_cost(&self) -> bool {
-        !self.path.is_empty()
-            || ["seconds", "s", "cycles", "slots"].contains(&self.unit.as_str())
-            || self.name == "cycles"
-    }
-
-    pub(super) fn rose(&self) -> bool {
-        match self.amounts() {
-            (Some(before), Some(after)) => after > before,
-            _ => self.after > self.before,
-        }
-    }
-
-    /// Significant, in a node large enough to matter.
-    pub(super) fn is_notable(&self) -> bool {
-        self.significant && (self.before > Some(3.0) || self.after > Some(3.0))
-    }
-
-    pub(super) fn difference(&self) -> String {
-        match self.relative() {
-            Some((percent @ TENFOLD.., _)) => format!("×{}", human(percent / 100.0 + 1.0)),
-            Some((percent, _)) => format!("{percent:+.1}%"),
-            None => String::new(),
-        }
-    }
-
-    /// Half the 95% interval of `difference`.
-    pub(super) fn uncertainty(&self) -> String {
-        plus_minus(self.relative().filter(|(percent, _)| *percent < TENFOLD).and_then(|(_, error)| error))
-    }
-
-    pub(super) fn arrow(&self) -> &'static str {
-        match (self.significant, self.rose()) {
-            (false, _) => "",
-            (true, true) => "▲",
-            (true, false) => "▼",
-        }
-    }
-
-    /// The absolute difference and its error, in percent of the baseline.
-    fn relative(&self) -> Option<(f64, Option<f64>)> {
-        let (Some(before), Some(after)) = self.amounts() else { return None };
-        let percent = |amount: f64| amount / before.abs() * 100.0;
-        (before != 0.0).then(|| (percent(after - before), self.error.map(percent)))
-    }
-}
-
 /// How the names start of the PMUs that take a precise level and ignore it.
 const NEVER_PRECISE: [&str; 3] = ["software", "tracepoint", "armv"];
 
@@ -272,54 +214,4 @@ impl Cacheline {
         ];
         facts.into_iter().flatten().collect()
     }
-}
-
-impl Report {
-    /// What to run next, and what for.
-    pub(super) fn next_steps(&self) -> Vec<(&'static str, String)> {
-        let (Some((_, tree)), [run]) = (self.results.busiest(), self.runs.as_slice()) else { return Vec::new() };
-        let leaders = tree.leaders().iter().filter(|finding| finding.verdict != Verdict::TooLittleData);
-        let leaders: Vec<_> = leaders.filter(|finding| !finding.path.is_empty()).collect();
-        let mut events: Vec<_> = leaders.iter().flat_map(|finding| finding.sample_events.iter().cloned()).collect();
-        events.dedup();
-        let target = target_options(run);
-        let mut steps = Vec::new();
-        if !events.is_empty() {
-            steps.push(("find the lines", format!("tdsample -e {} {target}", quoted(&[events.join(",")]))));
-        }
-        let shallow = tree.nodes.iter().all(|node| node.level <= 2);
-        if !leaders.is_empty() && shallow && run.tool == "tdstat" && run.model.source != "software" {
-            steps.push(("go deeper", format!("tddrill {target}")));
-        }
-        if self.profiles.is_empty() && run.mishap().is_none() { steps } else { Vec::new() }
-    }
-}
-
-/// The options that observe what this run observed.
-fn target_options(run: &Run) -> String {
-    const OPTIONS: [(&str, &str); 4] = [("process ", "-p"), ("thread ", "-t"), ("CPU ", "-C"), ("cgroup ", "-G")];
-    let target = match run.target.as_deref().unwrap_or_default() {
-        "all CPUs" => Some("-a".into()),
-        target => OPTIONS.iter().find_map(|(kind, option)| {
-            let list = target.strip_prefix(kind)?.replace(&format!(", {kind}"), ",");
-            Some(format!("{option} {}", quoted(&[list])))
-        }),
-    };
-    match target {
-        Some(target) if run.command.is_empty() => format!("{target} --timeout 5000"),
-        Some(target) => format!("{target} -- {}", quoted(&run.command)),
-        None if run.command.is_empty() => "-- COMMAND".into(),
-        None => format!("-- {}", quoted(&run.command)),
-    }
-}
-
-/// As a shell needs it.
-fn quoted(words: &[impl AsRef<str>]) -> String {
-    let quote = |word: &str| match printable(word) {
-        // Only a NUL cannot be quoted, and no command has one.
-        Cow::Borrowed(_) => shlex::try_quote(word).unwrap_or_default().into_owned(),
-        // In this form, bash reads the escapes that keep the word from steering a terminal.
-        Cow::Owned(_) => format!("$'{}'", word.as_bytes().escape_ascii()),
-    };
-    words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }

@@ -56,8 +56,8 @@ fn size(tree: &[Node]) -> f64 {
 }
 
 fn trails(tree: &[Node], counts: &[Count]) -> Vec<Trail> {
-    let is_cycles = |count: &&Count| count.origin.pmu == tree[0].origin.pmu && count.role.as_deref() == Some("cycles");
-    let cycles = counts.iter().filter(is_cycles).find_map(|count| count.value);
+    let is_cycles = |count: &&Count| count.origin.pmu == tree[0].origin.pmu && count.has_role("cycles");
+    let cycles = Count::principals(counts.iter().filter(is_cycles)).pop().and_then(|count| count.unscaled().value);
     search(cycles, (tree[0].unit == "seconds").then(|| size(tree)), &|parent| {
         let path = parent.map_or(&[][..], |row| &tree[row].path);
         let suspect = |(row, node): (usize, &Node)| {

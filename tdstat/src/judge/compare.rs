@@ -164,7 +164,7 @@ impl Pair<'_> {
 
     fn node(&self, nodes: [&Node; 2], trees: [&[Node]; 2]) -> Option<Change> {
         let [old, new] = nodes;
-        let wholes = [0, 1].map(|at| whole(nodes[at], trees[at]));
+        let wholes = [0, 1].map(|at| nodes[at].whole(trees[at]));
         let by_amount = wholes[0].zip(wholes[1]).filter(|_| self.is_alike && old.unit == new.unit);
         let sample = |at: usize| {
             let (node, scale) = (nodes[at], by_amount.and(wholes[at]).map_or(1.0, |whole| whole / 100.0));
@@ -189,10 +189,4 @@ impl Pair<'_> {
             ..change
         })
     }
-}
-
-/// What the node is a share of. A node of 0% does not show it, but its siblings do.
-fn whole(node: &Node, tree: &[Node]) -> Option<f64> {
-    let mut alike = tree.iter().filter(|other| other.origin.pmu == node.origin.pmu && other.unit == node.unit);
-    alike.find_map(|other| Some(100.0 * other.amount? / other.value.filter(|&value| value > 0.0)?))
 }

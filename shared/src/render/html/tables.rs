@@ -4,8 +4,9 @@ use super::bar;
 use crate::{
     record::{ALL, Change},
     render::{
+        change::comparisons,
         number::{grouped, percent, quantity, spread},
-        report::{Results, comparisons},
+        report::Results,
     },
 };
 use maud::{Markup, html};

@@ -32,6 +32,7 @@ struct Series {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
+    /// Of level 1, so that they stack.
     Node,
     Count,
     Value,
@@ -71,26 +72,27 @@ impl Timeline {
         };
         for scope in &results.scopes {
             for tree in &scope.trees {
-                let roots = tree.outline();
-                // A busy CPU counts for more than an idle one.
-                let weight = roots.iter().map(|root| root.item.amount).sum::<Option<f64>>().unwrap_or(1.0);
-                roots.iter().for_each(|root| add(Kind::Node, &root.item.name, &tree.pmu, "", root.item.value, weight));
-                add(
-                    Kind::Value,
-                    "IPC",
-                    &tree.pmu,
-                    "",
-                    scope.ipc(&tree.pmu).filter(|_| scope.values.is_empty()),
-                    weight,
-                );
+                for node in tree.outline().iter().map(|root| root.item) {
+                    // A busy CPU counts for more than an idle one.
+                    let weight = node.whole(&tree.nodes).unwrap_or(1.0);
+                    match node.level {
+                        ..2 => add(Kind::Node, &node.name, &tree.pmu, "", node.value, weight),
+                        level => {
+                            add(Kind::Value, &node.name, &tree.pmu, &format!("level {level}, %"), node.value, weight)
+                        }
+                    }
+                }
+                let ipc = scope.ipc(&tree.pmu, None).filter(|_| scope.values.is_empty());
+                add(Kind::Value, "IPC", &tree.pmu, "", ipc, tree.size());
             }
             scope
                 .asked_counts()
                 .for_each(|count| add(Kind::Count, &count.event, &count.origin.pmu, &count.unit, count.value, 1.0));
-            scope
-                .values
-                .iter()
-                .for_each(|value| add(Kind::Value, &value.name, &value.origin.pmu, &value.unit, value.value, 1.0));
+            for value in &scope.values {
+                // Some metrics add up and some do not, and nothing tells which.
+                let mean = if results.scopes.len() > 1 { "as the mean of the scopes" } else { "" };
+                add(Kind::Value, &value.name, &value.origin.pmu, &format!("{} {mean}", value.unit), value.value, 1.0);
+            }
         }
         let unfinished = self.spans.pop_if(|last| last.intervals < 1 << self.halvings);
         self.spans.extend(unfinished.into_iter().chain([span]).reduce(Span::absorb));

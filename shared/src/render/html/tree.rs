@@ -5,7 +5,8 @@ use crate::{
     record::{Mark, Node},
     render::{
         number::{percent, plus_minus, quantity},
-        report::{Branch, Results, Scope, Tree, outline},
+        outline::{Branch, outline},
+        report::{Results, Scope, Tree},
         words::{hue, share_of},
     },
 };

@@ -8,8 +8,9 @@ use crate::{
     record::Change,
     render::{
         View,
+        change::comparisons,
         number::{percent, quantity},
-        report::{comparisons, outline},
+        outline::outline,
     },
 };
 

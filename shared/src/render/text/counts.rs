@@ -16,7 +16,7 @@ pub fn show(page: &mut Page, scope: &Scope, legend: &mut Legend) {
     for count in scope.asked_counts() {
         let pmu = &count.origin.pmu;
         let ambiguous = shared.contains(&(&*count.event, &**pmu));
-        let ipc = scope.ipc_of(count);
+        let ipc = count.value.filter(|_| count.has_role("instructions")).and_then(|_| scope.ipc(pmu, Some(count.mode)));
         let coverage = count.value.and(Some(count.coverage)).filter(|share| *share < 0.9995);
         rows.push(vec![
             count.value.map_or("not counted".into(), grouped),

@@ -80,7 +80,7 @@ impl Grid {
     fn make_room(&mut self, heading: &Heading, text: &str) {
         // Room to grow, so that the headings seldom come again. The last column takes what is left.
         let needed = match heading.kind {
-            Kind::Node => display_width(text).max(6),
+            Kind::Node | Kind::Orphan => display_width(text).max(6),
             Kind::Ipc => display_width(text),
             Kind::Count | Kind::Value => display_width(text).next_multiple_of(4) + 1,
             Kind::Bottleneck => 0,

@@ -13,6 +13,8 @@ use rustc_hash::FxHashSet;
 pub(super) enum Kind {
     Node,
     Ipc,
+    /// A node whose parent is missing, which is no part of the shares of level 1.
+    Orphan,
     Count,
     Value,
     Bottleneck,
@@ -78,13 +80,18 @@ fn entries(scope: &Scope, all_nodes: bool) -> Vec<(&str, Entry<'_>)> {
             tree.outline().iter().map(|root| root.item).collect::<Vec<_>>()
         };
         for node in nodes {
-            let plain = entry(Kind::Node, abbreviation(&node.name), "", percent(node.value));
+            let plain = match node.level {
+                level @ 2.. if !all_nodes => {
+                    entry(Kind::Orphan, &node.name, &format!("level {level}"), percent(node.value))
+                }
+                _ => entry(Kind::Node, abbreviation(&node.name), "", percent(node.value)),
+            };
             entries.push((
                 &tree.pmu,
                 Entry { stands_out: node.over_threshold, marks: &node.marks, reason: &node.reason, ..plain },
             ));
         }
-        let ipc = scope.ipc(&tree.pmu).map(|ipc| entry(Kind::Ipc, "IPC", "", format!("{ipc:.2}")));
+        let ipc = scope.ipc(&tree.pmu, None).map(|ipc| entry(Kind::Ipc, "IPC", "", format!("{ipc:.2}")));
         entries.extend(ipc.into_iter().chain(last_word(tree)).map(|entry| (tree.pmu.as_str(), entry)));
     }
     for count in scope.asked_counts() {

@@ -6,7 +6,8 @@ use crate::{
     render::{
         View,
         number::{percent, plus_minus},
-        report::{Branch, Tree, outline},
+        outline::{Branch, outline},
+        report::Tree,
         words::{hue, share_of},
     },
 };

@@ -1,6 +1,6 @@
 //! The HTML file, also in a browser.
 
-use super::{SAMPLES, STORY, lines, render, small_tree};
+use super::{SAMPLES, STORY, lines, orphan, render, small_tree};
 use serde_json::{Value, json};
 use std::{
     io::{BufRead, BufReader, Write},
@@ -21,6 +21,19 @@ fn a_long_timeline_is_thinned_and_keeps_its_phases() {
     assert!(long.stdout.len() < short.stdout.len() * 11 / 10);
     long.prints("<td>3200.000</td><td>80.0%</td><td>20.0%</td>")
         .prints("<td>3216.000</td><td>40.0%</td><td>60.0%</td>");
+}
+
+#[test]
+fn a_timeline_stacks_level_1_alone() {
+    let records = lines([orphan(Some(1.0))].into_iter().chain(small_tree(Some(1.0), "all", 40.0)));
+    let output = render(&records, &["--format", "html"]).ok().prints("<figcaption>LSD (cpu, level 3, %)");
+    assert!(output.stdout.contains("<title>Retiring") && !output.stdout.contains("<title>LSD"), "{output}");
+}
+
+#[test]
+fn a_timeline_weighs_each_cpu_by_all_its_slots_whatever_nodes_it_has() {
+    let retiring = |scope, value| small_tree(Some(1.0), scope, value)[1].clone();
+    render(&lines([retiring("CPU0", 10.0), retiring("CPU1", 90.0)]), &["--format", "html"]).prints("<td>50.0%</td>");
 }
 
 #[test]

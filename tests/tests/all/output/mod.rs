@@ -54,6 +54,12 @@ fn small_tree(time_s: Option<f64>, scope: &str, retiring: f64) -> [Value; 2] {
     })
 }
 
+/// A node of level 3, whose parent is not measured.
+fn orphan(time_s: Option<f64>) -> Value {
+    json!({"type": "node", "name": "LSD", "path": ["Frontend_Bound", "Fetch_Bandwidth", "LSD"], "level": 3,
+        "pmu": "cpu", "scope": "all", "time_s": time_s, "value": 7, "unit": "slots", "amount": 70})
+}
+
 fn count(time_s: Option<f64>, scope: &str, event: &str, value: f64) -> Value {
     json!({"type": "count", "event": event, "pmu": "cpu", "scope": scope, "time_s": time_s, "value": value, "coverage": 1})
 }

@@ -14,6 +14,14 @@ fn csv_is_one_table_and_notes_go_to_stderr() {
 }
 
 #[test]
+fn csv_leaves_out_a_listing_that_only_led_to_results() {
+    let group = "{\"type\":\"group\",\"perf\":\"cycles\",\"events\":[]}\n";
+    render(group, &["--format", "csv"]).prints("description\ngroup,,,,,,,,cycles,\n");
+    let csv = |records: &str| render(records, &["--format", "csv"]).ok().stdout;
+    assert_eq!(csv(&[group, STORY].concat()), csv(STORY));
+}
+
+#[test]
 fn csv_keeps_text_as_text_and_numbers_as_numbers() {
     let records = lines([count(Some(0.5), "=cmd|x", "cpu/a=1,b=\"2\"/", -3.5)]);
     render(&records, &["--format", "csv"]).prints("count,0.5,'=cmd|x,cpu,\"cpu/a=1,b=\"\"2\"\"/\",,,-3.5,");

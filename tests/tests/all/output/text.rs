@@ -1,6 +1,6 @@
 //! The view for a terminal.
 
-use super::{SAMPLES, STORY, count, lines, on_terminal, small_tree};
+use super::{SAMPLES, STORY, count, lines, on_terminal, orphan, small_tree};
 use serde_json::json;
 
 #[test]
@@ -92,6 +92,33 @@ fn the_busiest_cpu_of_a_hybrid_machine_is_the_one_that_did_most() {
         [node, finding]
     });
     on_terminal(&lines(cpus), &[]).ok().prints("The busiest is CPU1 · cpu; ");
+}
+
+#[test]
+fn a_thread_that_sleeps_longest_is_not_the_busiest() {
+    let threads = [("a-1", 9, 1e6), ("b-2", 2, 2e9), ("c-3", 3, 1e9)].into_iter().flat_map(|(scope, seconds, cpu)| {
+        let [mut node, _] = small_tree(None, scope, 0.0);
+        (node["amount"], node["unit"]) = (seconds.into(), "seconds".into());
+        let finding = json!({"type": "finding", "path": node["path"], "pmu": "cpu", "scope": scope});
+        [count(None, scope, "user_time", cpu), node, finding]
+    });
+    on_terminal(&lines(threads), &[]).ok().prints("The busiest is b-2; ");
+}
+
+#[test]
+fn a_node_without_its_parent_stands_apart_from_level_1() {
+    let records = lines([orphan(Some(1.0))].into_iter().chain(small_tree(Some(1.0), "all", 40.0)));
+    on_terminal(&records, &[]).prints("Back  Retire  LSD (level 3)\n").prints("60.0%   40.0%           7.0%\n");
+}
+
+#[test]
+fn the_totals_are_what_the_best_counted_spelling_saw_on_its_own_type_of_core() {
+    let cycles = |event, value, coverage| {
+        json!({"type": "count", "event": event, "pmu": "cpu", "scope": "all", "value": value, "coverage": coverage,
+            "role": "cycles", "residency": 0.5})
+    };
+    let counts = [cycles("r3c", 900, 0.01), cycles("cycles", 600, 0.5)];
+    on_terminal(&lines(counts.into_iter().chain(small_tree(None, "all", 40.0))), &[]).prints("\n300 cycles\n");
 }
 
 #[test]

@@ -1,0 +1,106 @@
+//! A renderer, and where its bytes go.
+
+use super::{
+    Exposition, Format, OutputArgs, Renderer, Screen, Stream, View, WholeFile, csv::Csv, file::cannot_write,
+    html::Html, printable, text::Text,
+};
+use crate::{
+    Error, Result,
+    record::{Record, write_line},
+};
+use std::io::{self, Write};
+
+/// Bytes are passed on once there are this many: a pipe's capacity.
+const CHUNK: usize = 64 << 10;
+
+pub(super) struct Channel {
+    renderer: Box<dyn Renderer>,
+    buffer: Vec<u8>,
+    pub sink: Sink,
+    escapes: bool,
+}
+
+impl Channel {
+    pub fn new(format: Format, args: &OutputArgs, view: View, screen: Screen, sink: Sink) -> Self {
+        let renderer: Box<dyn Renderer> = match format {
+            Format::Text => Box::new(Text::new(view, screen)),
+            Format::Json => Box::new(JsonLines),
+            Format::Html => Box::new(Html::default()),
+            Format::Prometheus => Box::new(Exposition::new()),
+            Format::Csv => Box::new(Csv::new(args.field_separator.unwrap_or(b','))),
+            Format::Folded | Format::Svg | Format::Firefox | Format::Pprof | Format::PerfData => Box::new(ToolsOwn),
+        };
+        Self { renderer, buffer: Vec::new(), sink, escapes: false }
+    }
+
+    /// For a format for programs that goes to a terminal, which the names in it must not steer.
+    pub fn escaping(self, escapes: bool) -> Self {
+        Self { escapes, ..self }
+    }
+
+    pub fn write_raw(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let mut buffered = io::BufWriter::with_capacity(CHUNK, self.sink.writer());
+        let written = write(&mut buffered).and_then(|()| buffered.flush());
+        drop(buffered);
+        written.map_err(|error| self.sink.error(error))
+    }
+
+    pub fn render(&mut self, step: impl FnOnce(&mut dyn Renderer, &mut Vec<u8>) -> io::Result<()>) -> Result<()> {
+        step(&mut *self.renderer, &mut self.buffer).map_err(|error| self.sink.error(error))?;
+        if self.buffer.len() >= CHUNK { self.drain() } else { Ok(()) }
+    }
+
+    pub fn drain(&mut self) -> Result<()> {
+        if self.escapes {
+            let text = String::from_utf8_lossy(&self.buffer);
+            self.buffer = text.split('\n').map(printable).collect::<Vec<_>>().join("\n").into();
+        }
+        let writer = self.sink.writer();
+        let written = writer.write_all(&self.buffer).and_then(|()| writer.flush());
+        self.buffer.clear();
+        written.map_err(|error| self.sink.error(error))
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        self.render(|renderer, out| renderer.finish(out))?;
+        self.drain()
+    }
+}
+
+struct JsonLines;
+
+impl Renderer for JsonLines {
+    fn record(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
+        write_line(out, record)
+    }
+}
+
+/// Stands in where the tool writes the format itself.
+struct ToolsOwn;
+
+impl Renderer for ToolsOwn {
+    fn record(&mut self, _: &Record, _: &mut Vec<u8>) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub(super) enum Sink {
+    Stdout(Stream),
+    File(Box<WholeFile>),
+}
+
+impl Sink {
+    fn writer(&mut self) -> &mut dyn Write {
+        match self {
+            Self::Stdout(stream) => stream,
+            Self::File(file) => file,
+        }
+    }
+
+    fn error(&self, error: io::Error) -> Error {
+        match self {
+            Self::Stdout(_) => Error::io("cannot write the output", error),
+            Self::File(file) => cannot_write(file.name(), error),
+        }
+    }
+}
