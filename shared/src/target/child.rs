@@ -38,7 +38,7 @@ impl Child {
         // Orphans come to us, not to init, so that they can be counted and ended.
         let _ = process::set_child_subreaper(Some(process::getpid()));
         let strangers = our_children();
-        let held = launch.fork().map_err(|error| Error::unmeasurable(format!("cannot start the command: {error}")))?;
+        let held = launch.hold().map_err(|error| Error::unmeasurable(format!("cannot start the command: {error}")))?;
         Ok(Self { pid: held.pid, held: Some(held), strangers, status: None, collected: Tally::default() })
     }
 

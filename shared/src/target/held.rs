@@ -1,9 +1,11 @@
-//! A forked child that waits for our word to exec, so that counters can be opened on it first.
+//! A child that waits for our word to exec, so that counters can be opened on it first.
+//!
+//! Until then it runs in our memory, as that of `posix_spawn` does: to copy the memory would take most of our time for a run.
 #![allow(unsafe_code)]
 
 use super::{Plumbing, TargetArgs, signals};
 use crate::{Error, Result, error::Kind};
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, c_char, c_int};
+use libc::{CLONE_VM, SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, c_char, c_int, c_void};
 use rustix::{
     fs::{self, SeekFrom},
     process::{self, Pid, Resource, Rlimit, Signal},
@@ -14,8 +16,13 @@ use std::{
     ffi::CString,
     fs::File,
     io::{self, PipeReader, PipeWriter, Read, Write},
-    os::unix::ffi::OsStrExt,
+    os::{
+        fd::{AsRawFd, BorrowedFd},
+        unix::ffi::OsStrExt,
+    },
     path::Path,
+    ptr,
+    rc::Rc,
     sync::{LazyLock, Mutex},
     time::{Duration, Instant},
 };
@@ -24,6 +31,7 @@ use std::{
 struct Inheritance {
     ignored: [(c_int, bool); 5],
     descriptors: Rlimit,
+    blocked: libc::sigset_t,
     affinity: Option<CpuSet>,
     /// Where stdin stood, if it is a file.
     stdin_offset: Option<u64>,
@@ -33,6 +41,7 @@ static INHERITANCE: LazyLock<Inheritance> = LazyLock::new(|| Inheritance {
     ignored: [SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE]
         .map(|signal| (signal, signals::action(signal) == libc::SIG_IGN)),
     descriptors: process::getrlimit(Resource::Nofile),
+    blocked: signals::blocked(),
     affinity: sched_getaffinity(None).ok(),
     stdin_offset: fs::tell(stdio::stdin()).ok(),
 });
@@ -55,16 +64,10 @@ pub fn inherits_ignored(signal: c_int) -> bool {
 /// Another thread's held child would keep our child's pipe open, and so hide its exec.
 static FORKING: Mutex<()> = Mutex::new(());
 
-pub struct Held {
-    pub pid: Pid,
-    program: String,
-    go: PipeWriter,
-    /// Gives the time of the exec, then its errno if it fails.
-    report: PipeReader,
-    forked: Instant,
-}
+/// For `execvp`, which also copies the arguments of a script to the stack.
+const STACK_BYTES: usize = 128 << 10;
 
-/// All that the child needs, made beforehand: after a fork it may not allocate.
+/// All that the child needs, made beforehand: it may not allocate.
 pub struct Launch {
     words: Vec<CString>,
     stdin: Option<File>,
@@ -87,76 +90,125 @@ impl Launch {
         Ok(Some(Self { words, stdin: stdin.map(open).transpose()?, stdout_to_stderr: plumbing.stdout_to_stderr }))
     }
 
-    pub fn fork(self) -> io::Result<Held> {
-        let argv: Vec<_> = self.words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+    pub fn hold(self) -> io::Result<Held> {
+        let argv: Vec<_> = self.words.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect();
+        let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / size_of::<u128>() + argv.len());
         let affinity = INHERITANCE.affinity.filter(|original| sched_getaffinity(None).as_ref() != Ok(original));
         let _alone = FORKING.lock();
-        let ((child_go, go), (report, child_report)) = (io::pipe()?, io::pipe()?);
-        let (parent, forked) = (process::getpid(), Instant::now());
-        // SAFETY: the child makes only async-signal-safe calls, and never returns.
-        let pid = unsafe { libc::fork() };
-        if pid == 0 {
-            drop(go);
-            let error = self.in_child(parent, affinity, child_go).err().unwrap_or_else(|| {
-                let _ = (&child_report).write(&(forked.elapsed().as_nanos() as u64).to_ne_bytes());
-                exec(&argv)
-            });
-            let _ = (&child_report).write(&error.raw_os_error().unwrap_or(libc::EIO).to_ne_bytes());
-            // SAFETY: it ends the child without running anything of the parent's.
-            unsafe { libc::_exit(127) }
-        }
-        let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
-        Ok(Held { pid, program: self.words[0].to_string_lossy().into(), go, report, forked })
+        let ((wait, go), (report, child_report)) = (io::pipe()?, io::pipe()?);
+        let (parent, began) = (process::getpid(), Instant::now());
+        let ends = (go.as_raw_fd(), child_report.as_raw_fd());
+        let script = Rc::new(Script { launch: self, argv, affinity, parent, began, wait, go: ends.0, report: ends.1 });
+        let (top, argument) = (stack.spare_capacity_mut().as_mut_ptr_range().end, Rc::as_ptr(&script));
+        // SAFETY: `Held` keeps the stack and the script until the child has left our memory. See `child` for the rest.
+        let start = |flags| unsafe { libc::clone(child, top.cast(), flags | SIGCHLD, argument.cast_mut().cast()) };
+        // An emulator shares memory only among threads.
+        let pid = signals::deferring(|| [CLONE_VM, 0].into_iter().find_map(|flags| Pid::from_raw(start(flags).max(0))));
+        Ok(Held { pid: pid.ok_or_else(io::Error::last_os_error)?, go: Some(go), report, script, _stack: stack })
     }
+}
 
-    /// Returns when it is time to exec.
-    fn in_child(&self, parent: Pid, affinity: Option<CpuSet>, mut go: PipeReader) -> io::Result<()> {
+/// What the child reads of our memory.
+struct Script {
+    launch: Launch,
+    argv: Vec<*const c_char>,
+    affinity: Option<CpuSet>,
+    parent: Pid,
+    began: Instant,
+    wait: PipeReader,
+    /// The child's copies of these descriptors.
+    go: c_int,
+    report: c_int,
+}
+
+/// It shares `errno` with our thread. So until our word, after which the thread waits, it makes no call that can fail.
+extern "C" fn child(script: *mut c_void) -> c_int {
+    // SAFETY: the script outlives the child's stay in our memory, and its descriptors are open.
+    let (script, report) = unsafe {
+        let script = &*script.cast::<Script>();
+        libc::close(script.go);
+        (script, BorrowedFd::borrow_raw(script.report))
+    };
+    if rustix::io::read(&script.wait, &mut [0]) == Ok(1) {
+        let error = script.prepare().err().unwrap_or_else(|| {
+            let _ = rustix::io::write(report, &(script.began.elapsed().as_nanos() as u64).to_ne_bytes());
+            // SAFETY: `argv` points to at least one C string, and ends with a null pointer.
+            unsafe { libc::execvp(script.argv[0], script.argv.as_ptr()) };
+            io::Error::last_os_error()
+        });
+        let _ = rustix::io::write(report, &error.raw_os_error().unwrap_or(libc::EIO).to_ne_bytes());
+    }
+    127
+}
+
+impl Script {
+    /// Makes the child what the command should start as.
+    fn prepare(&self) -> io::Result<()> {
         for (signal, ignored) in INHERITANCE.ignored {
             signals::set_ignored(signal, ignored);
         }
+        signals::block_only(&INHERITANCE.blocked);
         // A sandbox may refuse these, and the command can run without them.
         let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
         let _ = process::setrlimit(Resource::Nofile, INHERITANCE.descriptors);
-        let _ = affinity.map(|cpus| sched_setaffinity(None, &cpus));
-        if process::getppid() != Some(parent) {
+        let _ = self.affinity.map(|cpus| sched_setaffinity(None, &cpus));
+        if process::getppid() != Some(self.parent) {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        match &self.stdin {
+        match &self.launch.stdin {
             Some(file) => stdio::dup2_stdin(file)?,
             // An earlier run may have read it.
             None => _ = INHERITANCE.stdin_offset.map(|offset| fs::seek(stdio::stdin(), SeekFrom::Start(offset))),
         }
-        if self.stdout_to_stderr {
+        if self.launch.stdout_to_stderr {
             stdio::dup2_stdout(stdio::stderr())?;
         }
-        go.read_exact(&mut [0])
+        Ok(())
     }
 }
 
-fn exec(argv: &[*const c_char]) -> io::Error {
-    // SAFETY: `argv` points to at least one C string, and ends with a null pointer.
-    unsafe { libc::execvp(argv[0], argv.as_ptr()) };
-    io::Error::last_os_error()
+pub struct Held {
+    pub pid: Pid,
+    go: Option<PipeWriter>,
+    /// Gives the time of the exec, then its errno if it fails. It ends when the child has left our memory.
+    report: PipeReader,
+    script: Rc<Script>,
+    _stack: Vec<u128>,
+}
+
+/// A child that never got our word exits.
+impl Drop for Held {
+    fn drop(&mut self) {
+        if self.go.is_some() {
+            self.await_leaving();
+        }
+    }
 }
 
 impl Held {
     /// Returns once the child has called exec, with the time of that.
     pub fn release(mut self) -> Result<Instant> {
-        let mut report = Vec::new();
         // A child that was killed while held reports nothing, and its status tells the rest.
-        let _ = self.go.write(&[1]);
-        let _ = self.report.read_to_end(&mut report);
+        let _ = self.go.as_mut().map(|go| go.write(&[1]));
+        let report = self.await_leaving();
         let (time, errno) = report.split_first_chunk().map_or((None, &report[..]), |(time, rest)| (Some(*time), rest));
+        let exec_time = |ns| self.script.began + Duration::from_nanos(u64::from_ne_bytes(ns));
         match errno.try_into() {
             Ok(errno) => Err(self.refusal(io::Error::from_raw_os_error(i32::from_ne_bytes(errno)))),
-            Err(_) => {
-                Ok(time.map_or_else(Instant::now, |ns| self.forked + Duration::from_nanos(u64::from_ne_bytes(ns))))
-            }
+            Err(_) => Ok(time.map_or_else(Instant::now, exec_time)),
         }
     }
 
+    fn await_leaving(&mut self) -> Vec<u8> {
+        let mut report = Vec::with_capacity(16);
+        self.go = None;
+        let _ = self.report.read_to_end(&mut report);
+        report
+    }
+
     fn refusal(&self, error: io::Error) -> Error {
-        let (program, is_here) = (&self.program, Path::new(&self.program).is_file());
+        let program = self.script.launch.words[0].to_string_lossy();
+        let is_here = Path::new(&*program).is_file();
         if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) {
             return Error::new(Kind::CommandNotExecutable, format!("{program}: cannot execute: {error}"));
         }

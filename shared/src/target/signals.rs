@@ -124,6 +124,32 @@ pub fn action(signal: c_int) -> usize {
     }
 }
 
+/// The signals that this thread blocks.
+pub fn blocked() -> libc::sigset_t {
+    // SAFETY: zeroes are a valid set, and without a new one the call only fills in the old one.
+    unsafe {
+        let mut old = std::mem::zeroed();
+        libc::pthread_sigmask(libc::SIG_SETMASK, std::ptr::null(), &mut old);
+        old
+    }
+}
+
+pub fn block_only(signals: &libc::sigset_t) {
+    // SAFETY: the set is valid.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, signals, std::ptr::null_mut()) };
+}
+
+/// Does `work` with all signals blocked.
+pub fn deferring<T>(work: impl FnOnce() -> T) -> T {
+    let (before, mut all) = (blocked(), blocked());
+    // SAFETY: the set is a local.
+    unsafe { libc::sigfillset(&mut all) };
+    block_only(&all);
+    let result = work();
+    block_only(&before);
+    result
+}
+
 pub fn set_ignored(signal: c_int, ignored: bool) {
     set_action(signal, if ignored { SIG_IGN } else { SIG_DFL });
 }
