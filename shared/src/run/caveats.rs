@@ -6,6 +6,7 @@ use crate::{
     catalog::SOFTWARE,
     measure::Breakdown,
     record::{Finding, Note, Repeat, Run},
+    target::InputLeft,
 };
 
 /// Reruns whose work differs by more than this share were not alike.
@@ -86,9 +87,17 @@ fn counted_s(job: &Job, setup: &Setup, scopes: &[Totals]) -> Option<f64> {
     on_cores.flatten().or_else(|| time_on(SOFTWARE))
 }
 
-pub(super) fn input_used_up() -> Note {
-    Note::new("stdin-used-up", "The command was not run again: it has emptied the pipe that is its input.")
-        .with_fix("save the input, and give it with --stdin FILE")
+pub(super) fn unlike_input(left: InputLeft) -> Option<Note> {
+    let (code, message) = match left {
+        InputLeft::All => return None,
+        InputLeft::Part => {
+            ("stdin-shared", "The command's input is a pipe, so each run read on from where the last stopped.")
+        }
+        InputLeft::Nothing => {
+            ("stdin-used-up", "The command was not run again: it has emptied the pipe that is its input.")
+        }
+    };
+    Some(Note::new(code, message).with_fix("save the input, and give it with --stdin FILE"))
 }
 
 pub(super) fn never_on(scopes: &[Totals]) -> Option<Note> {

@@ -6,7 +6,7 @@ use crate::{
     analyse::{Analysis, Totals},
     measure::Bank,
     record::{Finding, Mode, Note, Record, Repeat, Run},
-    target::{Control, Outcome, Target},
+    target::{Control, InputLeft, Outcome, PipedStdin, Target},
 };
 
 /// Counts the job, and gives the audience every record, the `run` last. Returns the exit status.
@@ -26,6 +26,9 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
 
     let mut analysis = Analysis::new(job.catalog, &setup.sheet);
     (analysis.privilege, analysis.refused) = (setup.privilege, &setup.refused);
+    let turns = setup.plans.iter().map(|plan| plan.turns.len()).filter(|_| job.timing.rerun).fold(1, usize::max);
+    let repeats = job.timing.repeats.max(1) as usize;
+    let passes_stdin = !job.target.command.is_empty() && job.target.stdin.is_none() && !job.plumbing.stdin_taken;
     let mut runner = Runner {
         job,
         setup: &setup,
@@ -36,11 +39,13 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
         ready: Some(target),
         banks,
         notes: Vec::new(),
+        turns,
         runs: 0,
-        lacks_input: false,
+        stdin: (passes_stdin && repeats * turns > 1).then(PipedStdin::watch).flatten(),
+        input: InputLeft::All,
     };
     let (mut results, mut outcome) = (Vec::new(), Outcome::default());
-    while results.len() < job.timing.repeats.max(1) as usize && outcome.is_whole() && !runner.lacks_input {
+    while results.len() < repeats && outcome.is_whole() && runner.has_input() {
         let (totals, times);
         (totals, times, outcome) = runner.repeat()?;
         run.timed_out |= outcome.timed_out;
@@ -50,13 +55,13 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
             run.repeats.push(times);
         }
     }
-    let Runner { audience, mut notes, runs, banks, lacks_input, .. } = runner;
+    let Runner { audience, mut notes, runs, banks, input, .. } = runner;
     banks.into_iter().for_each(Bank::abandon);
     run.runs = runs;
     run.elapsed_s = Some(run.repeats.iter().map(|times| times.elapsed_s).sum::<f64>() / run.repeats.len() as f64);
     (run.exit_code, run.interrupted) = (outcome.exit_code, outcome.interrupted.is_some());
 
-    notes.extend(lacks_input.then(caveats::input_used_up));
+    notes.extend(caveats::unlike_input(input));
     notes.extend(results.first().and_then(|totals| caveats::mostly_waiting(job, &setup, &run, totals)));
     notes.extend(results.first().and_then(|totals| caveats::missed_time(job, &setup, &run, totals)));
     let never_on = results.first().and_then(|totals| caveats::never_on(totals));
@@ -85,16 +90,19 @@ struct Runner<'a, 'b> {
     /// The counters of that target, or of the latest.
     banks: Vec<Bank>,
     notes: Vec<Note>,
+    /// The runs of one repeat.
+    turns: usize,
     runs: u32,
-    /// The command has emptied a pipe, so another run would not do the same work.
-    lacks_input: bool,
+    stdin: Option<PipedStdin>,
+    /// What the latest run found, or the one that was left out.
+    input: InputLeft,
 }
 
 impl Runner<'_, '_> {
     /// One measurement of everything: one run, or with `rerun` one for each turn.
     fn repeat(&mut self) -> Result<(Vec<Totals>, Repeat, Outcome)> {
         let (sheet, plans) = (&self.setup.sheet, &self.setup.plans);
-        let turns = self.turns();
+        let turns = self.turns;
         let (mut ledger, mut times, mut outcome, mut work) =
             (Ledger::default(), Vec::new(), Outcome::default(), Vec::new());
         for turn in 0..turns {
@@ -102,7 +110,7 @@ impl Runner<'_, '_> {
             (once, outcome) = self.run(&mut ledger, (turns > 1).then_some(turn))?;
             times.push(once);
             work.push(self.instructions(&ledger));
-            if !outcome.is_whole() || self.lacks_input {
+            if turn + 1 < turns && !(outcome.is_whole() && self.has_input()) {
                 break;
             }
         }
@@ -136,14 +144,15 @@ impl Runner<'_, '_> {
         let times = session.run(self.control.as_deref_mut())?;
         self.runs += 1;
         self.notes.extend(self.banks.iter().flat_map(Bank::notes).chain(target.late_notes()));
-        let is_last = self.runs as usize >= job.timing.repeats.max(1) as usize * self.turns();
-        self.lacks_input = !is_last && target.has_used_up_stdin();
         Ok((times, target.finish()))
     }
 
-    /// The runs of one repeat.
-    fn turns(&self) -> usize {
-        self.setup.plans.iter().map(|plan| plan.turns.len()).filter(|_| self.job.timing.rerun).fold(1, usize::max)
+    /// False once the command has emptied a pipe: another run would not do the same work.
+    fn has_input(&mut self) -> bool {
+        if let Some(stdin) = self.stdin.as_mut().filter(|_| self.runs > 0) {
+            self.input = stdin.left();
+        }
+        self.input != InputLeft::Nothing
     }
 
     /// The instructions in the ledger, which each rerun counts in its reference group.

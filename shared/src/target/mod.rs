@@ -8,6 +8,7 @@ mod held;
 mod limit;
 mod procfs;
 mod signals;
+mod stdin;
 mod subject;
 mod sys;
 mod tasks;
@@ -19,6 +20,7 @@ pub use cgroup::Cgroup;
 pub use control::{Command, Control};
 pub use limit::raise_descriptor_limit;
 pub(crate) use signals::before_leaving_terminal;
+pub use stdin::{InputLeft, PipedStdin};
 pub use subject::Subject;
 pub(crate) use sys::{own_cpu_time, tick};
 pub use tasks::Thread;
@@ -99,8 +101,6 @@ pub struct Target {
     exit_notice: Option<OwnedFd>,
     catcher: Catcher,
     meter: Meter,
-    /// The command reads our stdin, which had data waiting.
-    had_input: bool,
     timeout: Option<Duration>,
     started: Instant,
     ended: Option<Instant>,
@@ -123,10 +123,6 @@ impl Target {
             label: subject.label(&tasks, machine),
             meter: Meter::new(&subject, &tasks),
             exit_notice: awaited.last().and_then(Task::exit_notice),
-            had_input: pid.is_some()
-                && args.stdin.is_none()
-                && !plumbing.stdin_taken
-                && stdin_state().contains(PollFlags::IN),
             timeout: args.timeout.map(Duration::from_millis),
             started: Instant::now(),
             ended: None,
@@ -261,11 +257,6 @@ impl Target {
         self.ended.unwrap_or_else(Instant::now) - self.started
     }
 
-    /// Whether the command has read a pipe to its end.
-    pub fn has_used_up_stdin(&self) -> bool {
-        self.had_input && stdin_state() == PollFlags::HUP
-    }
-
     /// What has gone wrong since the start.
     pub fn late_notes(&self) -> Vec<Note> {
         let Subject::Cgroups { cgroups, .. } = &self.subject else { return Vec::new() };
@@ -288,11 +279,6 @@ impl Target {
         });
         Outcome { exit_code, interrupted: request.map(|request| request.signal), timed_out, elapsed }
     }
-}
-
-fn stdin_state() -> PollFlags {
-    let mut stdin = [PollFd::from_borrowed_fd(rustix::stdio::stdin(), PollFlags::IN)];
-    poll(&mut stdin, Some(&Timespec::default())).map_or(PollFlags::empty(), |_| stdin[0].revents())
 }
 
 fn all_removed(cgroups: &[Cgroup]) -> bool {

@@ -137,6 +137,21 @@ fn each_run_reads_a_file_on_stdin_anew_and_a_pipe_is_read_once() {
 }
 
 #[test]
+fn a_pipe_ends_the_repeats_only_if_the_command_emptied_it() {
+    let runs = |feed: &str, command: &str| {
+        let feed = format!("until [ -e started ]; do sleep 0.01; done; {feed}");
+        let repeat = format!("tdstat -r3 -e duration_time -- sh -c 'touch started; {command}'");
+        let output = Shell::new().run(&format!("{{ {feed}; }} | {repeat}")).ok();
+        let notes = ["stdin-used-up", "stdin-shared"].map(|code| output.stdout.contains(code));
+        (output.first("run").number("runs"), notes)
+    };
+    assert_eq!(runs("echo late", "cat"), (1.0, [true, false]));
+    assert_eq!(runs("true", "cat"), (3.0, [false, false]));
+    assert_eq!(runs("seq 9", "read -r _"), (3.0, [false, true]));
+    assert_eq!(runs("seq 9 || true", "true"), (3.0, [false, false]));
+}
+
+#[test]
 fn a_run_that_ends_within_the_delay_says_so() {
     let output = Shell::new().run("tdstat -D 60000 -- true").ok();
     assert!(output.note("short-run").text("message").contains("before counting began"));
