@@ -59,7 +59,8 @@ impl Library {
         self.include(name, &mut block, &mut Vec::new());
         for at in 0..block.lines.len() {
             if block.lines[at].key.contains('$') {
-                block.lines[at].key = block.text(&block.lines[at].key).into();
+                let key = block.text(&block.lines[at].key);
+                (block.tags[at], block.lines[at].key) = (tag(&key), key.into());
             }
         }
         block
@@ -73,26 +74,33 @@ impl Library {
                 rest.split(' ').for_each(|base| self.include(base, block, seen));
             } else {
                 let (key, value) = first_word(rest);
-                block.lines.push(Line { keyword, key: key.into(), value: value.into() });
+                block.push(keyword, key, value.into());
             }
         }
     }
 }
 
 #[derive(Debug, Clone)]
-pub struct Line {
-    pub keyword: &'static str,
-    pub key: Cow<'static, str>,
-    pub value: Cow<'static, str>,
+struct Line {
+    keyword: &'static str,
+    key: Cow<'static, str>,
+    value: Cow<'static, str>,
 }
 
 /// A later line replaces an earlier one with the same keyword and key.
 #[derive(Debug, Clone, Default)]
 pub struct Block {
-    pub lines: Vec<Line>,
+    lines: Vec<Line>,
+    /// One for each line. A start asks for a thousand keys, and these are quick to search.
+    tags: Vec<u8>,
 }
 
 impl Block {
+    fn push(&mut self, keyword: &'static str, key: &'static str, value: Cow<'static, str>) {
+        self.lines.push(Line { keyword, key: key.into(), value });
+        self.tags.push(tag(key));
+    }
+
     pub fn get(&self, keyword: &str, key: &str) -> Option<&str> {
         self.history(keyword, key).next().filter(|&value| value != NOTHING)
     }
@@ -108,20 +116,26 @@ impl Block {
     }
 
     fn lines_of(&self, keyword: &str, key: &str) -> impl Iterator<Item = &Line> {
-        self.lines.iter().rev().filter(move |line| line.key.eq_ignore_ascii_case(key) && line.keyword == keyword)
+        let alike = memchr::memrchr_iter(tag(key), &self.tags).map(|at| &self.lines[at]);
+        alike.filter(move |line| line.key.eq_ignore_ascii_case(key) && line.keyword == keyword)
     }
 
     /// The keys and values of a keyword, in the order in which the keys first appear.
     pub fn all(&self, keyword: &str) -> Vec<(&str, &str)> {
         let mut all: Vec<(&str, &str)> = Vec::new();
-        for line in self.lines.iter().filter(|line| line.keyword == keyword) {
-            match all.iter_mut().find(|(key, _)| *key == line.key) {
-                Some((_, value)) => *value = &line.value,
-                None => all.push((&line.key, &line.value)),
+        for (key, value) in self.as_written(keyword) {
+            match all.iter_mut().find(|(known, _)| *known == key) {
+                Some((_, earlier)) => *earlier = value,
+                None => all.push((key, value)),
             }
         }
         all.retain(|&(_, value)| value != NOTHING);
         all
+    }
+
+    /// The same, with those that later lines replace.
+    pub fn as_written(&self, keyword: &str) -> impl Iterator<Item = (&str, &str)> {
+        self.lines.iter().filter(move |line| line.keyword == keyword).map(|line| (&*line.key, &*line.value))
     }
 
     pub fn setting(&self, name: &str) -> Option<&str> {
@@ -129,7 +143,7 @@ impl Block {
     }
 
     pub fn define(&mut self, name: &'static str, value: String) {
-        self.lines.push(Line { keyword: "let", key: name.into(), value: value.into() });
+        self.push("let", name, value.into());
     }
 
     /// Replaces each `$name` by its `let`.
@@ -155,6 +169,11 @@ impl Block {
         }
         expanded
     }
+}
+
+/// The same for a key in any case.
+fn tag(key: &str) -> u8 {
+    key.bytes().fold(0, |sum, byte| sum.wrapping_add(byte | 0x20))
 }
 
 pub fn first_word(text: &str) -> (&str, &str) {

@@ -85,11 +85,10 @@ fn substitutes(block: &Block, keyword: &str, per_thread: bool) -> impl Iterator<
 pub fn advice(library: &Library, path: &[String]) -> String {
     let block = library.block("advice");
     let about = |key: &str| {
-        let mut lines = block.lines.iter().filter(|line| line.keyword == "for");
-        lines.find(|line| line.key.split('|').any(|name| name.eq_ignore_ascii_case(key)))
+        block.as_written("for").find(|(names, _)| names.split('|').any(|name| name.eq_ignore_ascii_case(key)))
     };
     let line = (0..path.len())
         .rev()
         .find_map(|at| about(&path[at.saturating_sub(1)..=at].join("/")).or_else(|| about(&path[at])));
-    line.map(|line| line.value.to_string()).unwrap_or_default()
+    line.map(|(_, advice)| advice.to_string()).unwrap_or_default()
 }
