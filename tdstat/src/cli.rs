@@ -57,7 +57,7 @@ pub struct Cli {
 
     /// Also give the results of every MS milliseconds, as they come
     #[arg(short = 'I', long, value_name = "MS", help_heading = "Time", value_parser = clap::value_parser!(u64).range(1..))]
-    interval_print: Option<u64>,
+    pub interval_print: Option<u64>,
     /// Run the command N times, and give the mean and its interval
     #[arg(short, long, value_name = "N", help_heading = "Time", requires = "command", conflicts_with_all = ["interval_print", "listen"])]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000))]

@@ -30,6 +30,8 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         machine: cli.machine.clone(),
         selection: cli.selection.clone(),
         needed: Vec::new(),
+        breakdown: cli.breakdown(),
+        interval_s: cli.interval_print.map(|ms| ms as f64 / 1e3),
         root: host.root.clone(),
         folders: host.folders.clone(),
         progress: host.stderr_is_terminal,

@@ -77,8 +77,8 @@ pub fn sysfs(data: &[u8]) {
 
 /// Mostly without a model, whose formulas take longer than the file.
 pub fn perf_stat(data: &[u8]) {
-    let model = ["--model", pick(&MODELS, data)];
-    let options = pick(&[&model[..], &[], &[], &["--format", "text"]], data);
+    let model = ["--model", MODELS[data.len() / 5 % MODELS.len()]];
+    let options = pick(&[&model[..], &[], &[], &["--format", "text"], &["--per-socket", "-I", "1000"]], data);
     with_file(data, |file| host().run(tdstat::run, &[&["--import", file], options].concat()));
 }
 

@@ -1,6 +1,7 @@
 //! Files of `perf stat`, toplev and our own tools, into records.
 
 mod findings;
+mod grouping;
 mod input;
 mod merge;
 mod narrow;
@@ -12,6 +13,7 @@ pub mod syntax;
 
 pub use notes::is_judgement;
 
+use grouping::Checked;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use input::Input;
 use merge::Runs;
@@ -19,6 +21,7 @@ use narrow::Narrowed;
 use shared::{
     Result,
     catalog::{Folders, MachineArgs},
+    measure::Breakdown,
     plan::sheet::Selection,
     run::Audience,
 };
@@ -39,6 +42,8 @@ pub struct Job {
     pub selection: Selection,
     /// The metrics that a gate or a comparison needs besides.
     pub needed: Vec<String>,
+    pub breakdown: Breakdown,
+    pub interval_s: Option<f64>,
     pub root: PathBuf,
     pub folders: Folders,
     /// Show a bar on stderr while large files are read.
@@ -60,7 +65,8 @@ impl Job {
 /// Gives each interval's records, then the whole run's, and the `run` record last. Several runs are merged, and `-` is stdin.
 pub fn import(files: &[PathBuf], job: &Job, stdin: &mut dyn BufRead, audience: &mut dyn Audience) -> Result<()> {
     let progress = progress_bar(files, job.progress);
-    let mut runs = Runs::new(job, files.len() > 1, audience);
+    let mut checked = Checked::new(job, audience);
+    let mut runs = Runs::new(job, files.len() > 1, &mut checked);
     let mut lacks = Vec::new();
     for path in files {
         let input = Input::open(path, stdin, &progress)?;

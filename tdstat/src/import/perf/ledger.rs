@@ -2,21 +2,18 @@
 
 use super::{
     binding::Binding,
-    cpu, report,
+    cpu,
+    regroup::{Layout, Window},
+    report,
     table::Table,
-    tally::{Absence, Tally},
+    tally::{Absence, Sum, Tally},
 };
 use crate::import::{
     Job,
     syntax::{Reading, is_hardware_scope},
 };
 use rustc_hash::FxHashMap;
-use shared::{
-    Result,
-    analyse::Analysis,
-    record::{Record, Repeat},
-    run::Audience,
-};
+use shared::{Result, analyse::Analysis, record::Repeat, run::Audience};
 
 /// Further runs are averaged into these, in turn.
 const MOST_REPEATS: u32 = 100;
@@ -27,6 +24,7 @@ pub struct Ledger<'a> {
     pub(super) audience: &'a mut dyn Audience,
     pub(super) table: Table,
     pub(super) workloads: Vec<Workload>,
+    pub(super) layout: Layout,
     binding: Option<Binding>,
     workload_ids: FxHashMap<String, usize>,
     named_cpu: Option<String>,
@@ -53,6 +51,7 @@ pub struct OpenRun {
     duration_s: Option<f64>,
     /// How long one CPU counted, which is all that CSV and JSON may say of the time.
     running_s: Option<f64>,
+    window: Window,
     lines: usize,
     lines_before: usize,
     /// perf leaves out the threads that did not run, so intervals differ in their lines.
@@ -85,8 +84,19 @@ impl Workload {
 
 impl<'a> Ledger<'a> {
     pub fn new(job: &'a Job, audience: &'a mut dyn Audience) -> Self {
-        let (run, table, workloads, workload_ids) = Default::default();
-        Self { run, job, audience, table, workloads, binding: None, workload_ids, named_cpu: None, offset_s: 0.0 }
+        let (run, table, workloads, layout, workload_ids) = Default::default();
+        Self {
+            run,
+            job,
+            audience,
+            table,
+            workloads,
+            layout,
+            binding: None,
+            workload_ids,
+            named_cpu: None,
+            offset_s: 0.0,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -148,7 +158,7 @@ impl<'a> Ledger<'a> {
         if let Some(binding) = self.binding.take().filter(will_do) {
             return Ok(binding);
         }
-        let label = self.table.scopes.first().map_or("", |scope| &scope.label);
+        let label = self.table.shown().next().map_or("", |scope| &scope.label);
         let is_summed = label == shared::record::ALL
             && self.workloads.iter().all(|workload| workload.target.starts_with("'system wide"));
         let core_wide = is_summed || (is_hardware_scope(label) && !label.starts_with("CPU"));
@@ -156,40 +166,53 @@ impl<'a> Ledger<'a> {
         binding.refusal.take().map_or(Ok(binding), Err)
     }
 
-    /// Emits the open interval's records, if it has a time, and adds it to the sums.
-    pub fn end_interval(&mut self, whole: bool) -> Result<()> {
+    /// Emits the open interval's records, if it has a time and ends one of `-I`, and adds it to the sums.
+    pub fn end_interval(&mut self, whole: bool, is_last: bool) -> Result<()> {
         let Some(at) = self.run.workload else { return Ok(()) };
+        self.layout.group(&mut self.table, self.job)?;
         let binding = self.bind(self.has_intervals())?;
         let (run, workload) = (&mut self.run, &self.workloads[at]);
         let duration_s = run.duration_s.take().or(run.time_s.map(|time| time - run.start_s)).or(run.running_s);
+        let weight = duration_s.unwrap_or(1.0).max(1e-9);
         let time_s = run.time_s.map(|time| time + self.offset_s);
-        let analysis = Analysis::new(&binding.catalog, &binding.sheet);
-        let (mut tallies, mut records): (Vec<Option<Tally>>, Vec<Record>) = Default::default();
-        for scope in std::mem::take(&mut self.table.open) {
-            self.table.close(scope, &mut tallies);
-            if !workload.is_system_wide() && !is_hardware_scope(&self.table.scopes[scope].label) {
-                binding.weigh_by_residency(&mut tallies);
+        let length_s = time_s.and(self.job.interval_s);
+        let (analysis, mut records) = (Analysis::new(&binding.catalog, &binding.sheet), Vec::new());
+        let mut show = |table: &Table, scope: usize, tallies: &[Option<Tally>], duration_s| {
+            let Some(time_s) = time_s else { return Ok(()) };
+            let interval = report::Interval { scope: &table.scopes[scope].label, time_s, duration_s };
+            interval.report(&table.names, tallies, &binding, &analysis, &mut records);
+            records.drain(..).try_for_each(|record| self.audience.record(record))
+        };
+        self.table.close_all(|table, scope, tallies| {
+            if !workload.is_system_wide() && !is_hardware_scope(&table.scopes[scope].label) {
+                binding.weigh_by_residency(tallies);
             }
-            if let Some(time_s) = time_s {
-                let interval = report::Interval { scope: &self.table.scopes[scope].label, time_s, duration_s };
-                interval.report(&self.table.names, &tallies, &binding, &analysis, &mut records);
-                records.drain(..).try_for_each(|record| self.audience.record(record))?;
+            let add_to = |sums: &mut [Sum]| {
+                let present = sums.iter_mut().zip(&*tallies).filter_map(|(sum, tally)| Some((sum, tally.as_ref()?)));
+                present.for_each(|(sum, tally)| sum.add(tally, workload.runs, weight, whole));
+            };
+            add_to(table.sums(scope, (workload.runs % MOST_REPEATS) as usize));
+            if length_s.is_none() {
+                return show(table, scope, tallies, duration_s);
             }
-            let sums = self.table.sums(scope, (workload.runs % MOST_REPEATS) as usize);
-            for (sum, tally) in sums.iter_mut().zip(&tallies) {
-                tally
-                    .iter()
-                    .for_each(|tally| sum.add(tally, workload.runs, duration_s.unwrap_or(1.0).max(1e-9), whole));
-            }
+            add_to(run.window.sums(scope, tallies.len()));
+            Ok(())
+        })?;
+        let end_s = run.time_s.unwrap_or(0.0);
+        let is_due = is_last || length_s.is_none_or(|length_s| Window::is_due(run.start_s, end_s, length_s));
+        run.window.duration_s += weight;
+        if is_due {
+            let window = std::mem::take(&mut run.window);
+            window.tallies().try_for_each(|(scope, all)| show(&self.table, scope, &all, Some(window.duration_s)))?;
         }
         run.counted_s = duration_s.map(|duration| duration + run.counted_s.unwrap_or(0.0));
-        (run.start_s, run.lines_before, run.lines) = (run.time_s.unwrap_or(0.0), run.lines, 0);
+        (run.start_s, run.lines_before, run.lines) = (end_s, run.lines, 0);
         self.binding = Some(binding);
-        time_s.map_or(Ok(()), |_| self.audience.end_interval())
+        if time_s.is_some() && is_due { self.audience.end_interval() } else { Ok(()) }
     }
 
     pub fn end_run(&mut self, whole: bool) -> Result<()> {
-        self.end_interval(whole)?;
+        self.end_interval(whole, true)?;
         let run = std::mem::take(&mut self.run);
         let Some(workload) = run.workload.map(|at| &mut self.workloads[at]) else { return Ok(()) };
         self.offset_s += run.start_s;

@@ -6,6 +6,7 @@ mod ledger;
 mod lines;
 mod name;
 mod notation;
+mod regroup;
 mod report;
 mod table;
 mod tally;
@@ -164,7 +165,7 @@ impl Reader<'_> {
             }
             (Some(time), Some(open)) if time > open => {
                 self.notation.check(self.file)?;
-                self.ledger.end_interval(true)?;
+                self.ledger.end_interval(true, false)?;
             }
             (Some(_), None) if self.ledger.has_open_run() => self.end_run()?,
             _ => {}

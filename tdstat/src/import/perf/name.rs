@@ -79,6 +79,10 @@ impl Name {
         }
     }
 
+    pub fn is_duration(&self) -> bool {
+        self.bare == "duration_time"
+    }
+
     pub fn role(&self) -> Option<&'static str> {
         ROLES.iter().find(|(_, names)| names.contains(&&*self.bare)).map(|(role, _)| *role)
     }

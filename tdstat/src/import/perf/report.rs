@@ -71,8 +71,8 @@ impl Ledger<'_> {
         let mut analysis = Analysis::new(&binding.catalog, &binding.sheet);
         analysis.privilege = binding.privilege;
         let mut records = Vec::new();
-        for at in 0..self.table.scopes.len() {
-            self.report(&self.table.scopes[at], &binding, &analysis, &mut records);
+        for scope in self.table.shown() {
+            self.report(scope, &binding, &analysis, &mut records);
             records.drain(..).try_for_each(|record| self.audience.record(record))?;
         }
         let cut = cut.map(|sign| Note::new(CUT_OFF, format!("{file} seems to be cut off: {sign}")));
@@ -110,7 +110,7 @@ impl Ledger<'_> {
     }
 
     fn notes(&self, binding: &Binding) -> Vec<Note> {
-        let mut notes = Vec::new();
+        let mut notes = Vec::from_iter(self.layout.assumption());
         let sums = || self.table.scopes.iter().flat_map(|scope| scope.sums.iter().flatten());
         if let Some(boxes) = sums().filter_map(Sum::tally).map(|tally| tally.boxes).max().filter(|&boxes| boxes > 1) {
             let message = format!("Up to {boxes} lines of one uncore event were taken to be its boxes, and added up");

@@ -7,6 +7,7 @@ use super::{
 use crate::import::syntax::Reading;
 use rustc_hash::FxHashMap;
 use shared::{Error, Result, record::ALL};
+use std::collections::BTreeMap;
 
 const MOST_EVENTS: usize = 20_000;
 /// Of scopes times events times repeats: 500 CPUs with 4,000 events, or 100,000 threads with 20.
@@ -17,7 +18,7 @@ pub struct Table {
     pub names: Vec<Name>,
     pub scopes: Vec<Scope>,
     /// The scopes that have lines in the open interval.
-    pub open: Vec<usize>,
+    open: Vec<usize>,
     /// The scope and name of the latest line.
     pub last: Option<(usize, usize)>,
     name_ids: FxHashMap<String, usize>,
@@ -32,6 +33,8 @@ pub struct Scope {
     pub label: String,
     /// Which of the file's workloads it belongs to.
     pub workload: usize,
+    /// The wider scope that takes its counts, and is shown in its place. That may be itself.
+    within: Option<usize>,
     /// By repeat, and then by name.
     pub sums: Vec<Vec<Sum>>,
     /// By name; empty while the scope is not open.
@@ -90,16 +93,48 @@ impl Table {
             }
         };
         self.scope_ids.resize_with(self.scope_ids.len().max(workload + 1), Default::default);
-        let ids = &mut self.scope_ids[workload];
-        ids.get(label).copied().unwrap_or_else(|| {
-            ids.insert(label.into(), self.scopes.len());
-            self.scopes.push(Scope { label: label.into(), workload, ..Scope::default() });
-            self.scopes.len() - 1
+        find_or_add(&mut self.scope_ids[workload], &mut self.scopes, workload, label)
+    }
+
+    pub fn put_within(&mut self, scope: usize, label: &str) {
+        let workload = self.scopes[scope].workload;
+        let wider = find_or_add(&mut self.scope_ids[workload], &mut self.scopes, workload, label);
+        // Among CPUs, a `percore` event has lines of its own for the core.
+        (self.scopes[scope].within, self.scopes[wider].within) = (Some(wider), Some(wider));
+    }
+
+    pub fn shown(&self) -> impl Iterator<Item = &Scope> {
+        let is_shown = |(at, scope): &(usize, &Scope)| scope.within.is_none_or(|wider| wider == *at);
+        self.scopes.iter().enumerate().filter(is_shown).map(|(_, scope)| scope)
+    }
+
+    /// Ends the open interval, and hands over each scope that is shown with its tallies, by name.
+    pub fn close_all(
+        &mut self,
+        mut take: impl FnMut(&mut Self, usize, &mut [Option<Tally>]) -> Result<()>,
+    ) -> Result<()> {
+        let (mut tallies, mut parts) = (Vec::new(), BTreeMap::<usize, Vec<Vec<Tally>>>::new());
+        for scope in std::mem::take(&mut self.open) {
+            self.close(scope, &mut tallies);
+            let Some(wider) = self.scopes[scope].within else {
+                take(self, scope, &mut tallies)?;
+                continue;
+            };
+            let parts = parts.entry(wider).or_default();
+            parts.resize(parts.len().max(tallies.len()), Vec::new());
+            for ((parts, tally), name) in parts.iter_mut().zip(&tallies).zip(&self.names) {
+                // The same time passes on each CPU.
+                parts
+                    .extend(tally.filter(|tally| !name.is_duration() || (parts.is_empty() && tally.value > Some(0.0))));
+            }
+        }
+        parts.into_iter().try_for_each(|(scope, parts)| {
+            self.scopes[scope].width = self.scopes[scope].width.max(parts.len());
+            take(self, scope, &mut Vec::from_iter(parts.iter().map(|parts| Tally::sum(parts))))
         })
     }
 
-    /// Ends the open interval of a scope. The tallies are by name.
-    pub fn close(&mut self, scope: usize, tallies: &mut Vec<Option<Tally>>) {
+    fn close(&mut self, scope: usize, tallies: &mut Vec<Option<Tally>>) {
         let Scope { label, cells, .. } = &mut self.scopes[scope];
         // With `-A`, each event of a kind of box has a line for each box. One that has more is also in several groups.
         let mut boxes = FxHashMap::default();
@@ -126,4 +161,12 @@ impl Table {
         scope.sums[repeat].resize(scope.width, Sum::default());
         &mut scope.sums[repeat]
     }
+}
+
+fn find_or_add(ids: &mut FxHashMap<String, usize>, scopes: &mut Vec<Scope>, workload: usize, label: &str) -> usize {
+    ids.get(label).copied().unwrap_or_else(|| {
+        ids.insert(label.into(), scopes.len());
+        scopes.push(Scope { label: label.into(), workload, ..Scope::default() });
+        scopes.len() - 1
+    })
 }

@@ -46,6 +46,27 @@ pub struct Tally {
     pub residency: Option<f64>,
 }
 
+impl Tally {
+    /// Over the CPUs of a core or a socket. One that was in use and never got a counter leaves the sum unknown.
+    pub fn sum(parts: &[Self]) -> Option<Self> {
+        let counted = || parts.iter().filter(|part| part.value.is_some());
+        let starved = parts.iter().find(|part| part.value.is_none() && part.absence == Absence::Starved);
+        let Some(first) = counted().next().filter(|_| starved.is_none()) else {
+            return starved.or(parts.first()).copied();
+        };
+        let value: f64 = counted().filter_map(|part| part.value).sum();
+        // The CPUs of one run vary together.
+        let error: Option<f64> = counted().map(|part| Some(part.value? * part.spread?)).sum();
+        Some(Self {
+            value: Some(value),
+            estimate: Some(value),
+            coverage: counted().map(|part| part.coverage).sum::<f64>() / counted().count() as f64,
+            spread: error.filter(|_| value > 0.0).map(|error| error / value),
+            ..*first
+        })
+    }
+}
+
 impl Cell {
     pub fn add(&mut self, value: Result<f64, Absence>, coverage: f64, spread: Option<f64>) {
         self.lines = self.lines.saturating_add(1);

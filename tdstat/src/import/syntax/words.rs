@@ -1,5 +1,7 @@
 //! What perf's labels and names look like, which tells its lines from a program's own output.
 
+use shared::measure::Breakdown;
+
 /// The kernel's and perf's events whose names are plain words.
 const PLAIN_EVENTS: [&str; 10] =
     ["cycles", "instructions", "branches", "slots", "cs", "faults", "migrations", "dummy", "tsc", "smi"];
@@ -48,4 +50,17 @@ pub fn is_hardware_scope(label: &str) -> bool {
 
 pub(super) fn is_scope(label: &str) -> bool {
     is_hardware_scope(label) || label.rsplit_once('-').is_some_and(|(_, tid)| is_digits(tid))
+}
+
+/// The breakdown that has such scopes, also within a cgroup.
+pub fn breakdown_of(label: &str) -> Breakdown {
+    let place = label.rsplit([' ', ':']).next().unwrap_or(label);
+    let is_numbered = |part: &str, kind| part.strip_prefix(kind).is_some_and(is_digits);
+    match place.rsplit_once('-') {
+        None if is_numbered(place, "CPU") => Breakdown::Cpu,
+        None if is_numbered(place, "S") => Breakdown::Socket,
+        Some((_, last)) if is_numbered(last, "C") && is_aggregate(place) => Breakdown::Core,
+        Some((_, last)) if is_digits(last) => Breakdown::Thread,
+        _ => Breakdown::None,
+    }
 }

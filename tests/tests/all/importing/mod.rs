@@ -6,6 +6,7 @@ mod merging;
 mod partial;
 mod properties;
 mod real;
+mod regrouping;
 mod selecting;
 
 use tests::{Output, Shell};
