@@ -1,11 +1,9 @@
 //! Attrs and places into counters and rings. Nothing else calls `perf_event_open`.
 
 mod calls;
-mod explain;
 mod linux;
 mod ring;
 
-pub use explain::explain;
 pub use linux::Linux;
 
 use std::{fs::File, io, os::fd::BorrowedFd};

@@ -2,6 +2,7 @@
 
 mod cpus;
 pub(crate) mod encode;
+mod explain;
 pub mod fleet;
 mod folder;
 mod format;
@@ -9,6 +10,7 @@ mod pmu;
 
 pub use cpus::{format_cpu_list, parse_cpu_list};
 pub(crate) use encode::parse_number;
+pub use explain::explain;
 pub use folder::Folder;
 pub(crate) use format::CONFIG_WORDS;
 pub use format::Format;

@@ -6,8 +6,8 @@ use super::{
 };
 use crate::{
     Error,
-    kernel::{self, Attr, Kernel, Options, Place},
-    machine::{Machine, Pmu},
+    kernel::{Attr, Kernel, Options, Place},
+    machine::{Machine, Pmu, explain},
     plan::{
         pack::{Group, PmuPlan},
         sheet::{EventId, Sheet},
@@ -75,10 +75,7 @@ impl Opener<'_> {
         event: EventId,
         error: io::Error,
     ) -> Failure {
-        let explain = |id, error: &io::Error| match pmu.filter(|_| error.raw_os_error() == Some(libc::ENOENT)) {
-            Some(pmu) if pmu.core => Error::unmeasurable(format!("{} does not have this event", pmu.name)),
-            _ => kernel::explain(error, &self.attrs(&[id], pmu)[0], place, self.machine.paranoid),
-        };
+        let explain = |id, error: &io::Error| explain(error, &self.attrs(&[id], pmu)[0], place, self.machine);
         let open = |events: &[EventId]| self.kernel.open(&self.attrs(events, pmu), place, &Options::default());
         let mut tried = BTreeSet::new();
         let members = groups_of(plan).flat_map(|group| group.events.iter().map(|&id| (group.events[0], id)));

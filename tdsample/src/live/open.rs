@@ -9,8 +9,9 @@ use shared::{
     Error, Result,
     catalog::SOFTWARE,
     event::{Event, Resolver},
-    kernel::{Attr, Exclude, Group, Kernel, Options, Period, Place, Recording, Refusal, explain, pmu_type},
+    kernel::{Attr, Exclude, Group, Kernel, Options, Period, Place, Recording, Refusal, pmu_type},
     machine::Machine,
+    machine::explain,
     record::Note,
     target::Subject,
 };
@@ -85,7 +86,7 @@ impl Opener<'_> {
             match (refusal.error.raw_os_error(), &mut self.recording) {
                 (Some(libc::EINVAL), Recording { count_lost: feature @ true, .. })
                 | (Some(libc::EINVAL), Recording { build_ids: feature @ true, .. }) => *feature = false,
-                _ => return Err(explain(&refusal.error, &DUMMY, place, self.places.machine.paranoid)),
+                _ => return Err(explain(&refusal.error, &DUMMY, place, self.places.machine)),
             }
         }
     }
@@ -129,7 +130,7 @@ impl Opener<'_> {
                 Err(failure) => failure,
             };
             let event = &mut events[refusal.member];
-            let error = explain(&refusal.error, &event.attr, place, self.places.machine.paranoid).at(&event.name);
+            let error = explain(&refusal.error, &event.attr, place, self.places.machine).at(&event.name);
             let Attr { exclude, precise_ip, .. } = &mut event.attr;
             match refusal.error.raw_os_error() {
                 Some(libc::EACCES) if !exclude.kernel && !exclude.user => {

@@ -4,8 +4,8 @@ use super::open::{DUMMY, Opened};
 use crate::decode::Raw;
 use shared::{
     Error, Result,
-    kernel::{Group, Kernel, Options, Place, Recording, Ring, explain},
-    machine::Machine,
+    kernel::{Group, Kernel, Options, Place, Recording, Ring},
+    machine::{Machine, explain},
     record::Note,
 };
 use std::{
@@ -35,7 +35,7 @@ impl Rings {
         let options = Options { recording: Some(Recording::default()), ..Options::default() };
         let open = |&cpu: &u32| {
             let place = Place::Task { tid: 0, cpu: Some(cpu), inherit: false };
-            kernel.open(&[DUMMY], place, &options).map_err(|it| explain(&it.error, &DUMMY, place, machine.paranoid))
+            kernel.open(&[DUMMY], place, &options).map_err(|it| explain(&it.error, &DUMMY, place, machine))
         };
         let (mut owners, mut bytes) = (machine.online.iter().map(open).collect::<Result<Vec<_>>>()?, wanted);
         let rings = loop {

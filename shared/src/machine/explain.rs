@@ -1,15 +1,19 @@
 //! Why the kernel refused an event, and the smallest change that makes it accept.
 
-use super::{Attr, Period, Place, pmu_type};
-use crate::Error;
+use super::Machine;
+use crate::{
+    Error,
+    kernel::{Attr, Period, Place, pmu_type},
+};
 use std::io;
 
-/// `paranoid` is the value of `kernel.perf_event_paranoid`. The caller adds the event's name with `Error::at`.
-pub fn explain(error: &io::Error, attr: &Attr, place: Place, paranoid: i32) -> Error {
+/// The caller adds the event's name with `Error::at`.
+pub fn explain(error: &io::Error, attr: &Attr, place: Place, machine: &Machine) -> Error {
     let (cause, fix) = match error.raw_os_error() {
-        Some(libc::EACCES | libc::EPERM) => return forbidden(error, attr, place, paranoid),
+        Some(libc::EACCES | libc::EPERM) => return forbidden(error, attr, place, machine.paranoid),
         Some(libc::ENOENT) if attr.precise_ip > 0 => ("no PMU here samples this event precisely", Some(LESS_PRECISE)),
         Some(libc::ENOENT) if attr.type_id == pmu_type::SOFTWARE => ("this kernel does not have the event", None),
+        Some(libc::ENOENT) if !machine.cores().is_empty() => ("the PMU does not have this event", None),
         Some(libc::ENOENT) => (
             "no PMU here has this event; most virtual machines have no hardware counters",
             Some("`pmu-list` shows the events that there are"),
