@@ -157,6 +157,10 @@ impl<'a> Reader<'a> {
             Ok(record) => Ok((text, record)),
             Err(Fault::Untyped) if self.skips_other_lines => Ok((text, Record::Unknown)),
             Err(Fault::Untyped) => Err(Error::usage("malformed record: missing field `type`")),
+            Err(Fault::Json(error)) if error.is_syntax() => {
+                let place = text.get(error.column().saturating_sub(1)..).unwrap_or_default();
+                Err(Error::usage(format!("{} at `{place:.20}`", malformed(&error).message)))
+            }
             Err(Fault::Json(error)) => Err(malformed(&error)),
             Err(Fault::Newer(version)) => {
                 let message = format!("the record has format version {version}, newer than this release's {VERSION}");

@@ -79,7 +79,8 @@ impl Side {
     pub fn cpu_time(&self, pool: &Pool) -> Option<Sample> {
         self.times(cpu_s).and_then(|times| Sample::of(&times)).or_else(|| {
             let counts = pool.counts("");
-            let clock = counts.iter().find(|count| count.event.starts_with("task-clock"))?;
+            let clock =
+                counts.iter().find(|count| count.event.trim_start_matches("software/").starts_with("task-clock"))?;
             // Some releases of perf give nanoseconds, without a unit.
             let seconds = |value: f64| value / if clock.unit == "msec" { 1e3 } else { 1e9 };
             let repeats = clock.repeats.iter().copied().map(seconds).collect();

@@ -79,7 +79,12 @@ impl Binding {
             Meaning {
                 core: types.iter().position(|core| *core == pmu),
                 pmu,
-                role: name.role().or_else(|| role(&resolver, event.as_ref().filter(|event| is_core(event))?)),
+                role: name.role().or_else(|| {
+                    role(
+                        &resolver,
+                        event.as_ref().filter(|event| is_core(event) && (core_wide || !name.is_per_core()))?,
+                    )
+                }),
                 event: event.map(|event| adopt(&mut sheet, event, &name.unit)),
                 is_one_box: name.is_one_box(),
             }

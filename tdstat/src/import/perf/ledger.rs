@@ -10,7 +10,7 @@ use super::{
 };
 use crate::import::{
     Job,
-    syntax::{Reading, is_hardware_scope},
+    syntax::{Reading, is_duration, is_hardware_scope},
 };
 use rustc_hash::FxHashMap;
 use shared::{Result, analyse::Analysis, record::Repeat, run::Audience};
@@ -139,7 +139,7 @@ impl<'a> Ledger<'a> {
         (run.time_s, run.lines) = (reading.time_s, run.lines + 1);
         // Over several CPUs or threads, some releases give its sum, so an interval's own time is better there.
         let is_single = reading.scope.is_empty() || reading.scope.starts_with("CPU");
-        if reading.event.starts_with("duration_time") && (is_single || reading.time_s.is_none()) {
+        if is_duration(&reading.event) && (is_single || reading.time_s.is_none()) {
             let cpus = f64::from(reading.cpus.unwrap_or(1).max(1));
             run.duration_s = run.duration_s.or(value.ok().filter(|&ns| ns > 0.0).map(|ns| ns / 1e9 / cpus));
         }

@@ -79,8 +79,9 @@ impl Name {
         }
     }
 
-    pub fn is_duration(&self) -> bool {
-        self.bare == "duration_time"
+    /// It is the sum over a core, even on the line of one CPU.
+    pub fn is_per_core(&self) -> bool {
+        self.bare.split(',').any(|term| ["percore", "percore=1"].contains(&term))
     }
 
     pub fn role(&self) -> Option<&'static str> {

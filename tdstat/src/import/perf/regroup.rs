@@ -1,6 +1,7 @@
 //! CPUs into cores and sockets, and short intervals into long ones. Counts are added before any formula sees them.
 
 use super::{
+    name::Name,
     table::Table,
     tally::{Sum, Tally},
 };
@@ -25,7 +26,7 @@ impl Layout {
         }
         let new = self.seen..table.scopes.len();
         let cpus = BTreeSet::from_iter(table.scopes[new.clone()].iter().filter_map(|it| cpu_of(split(&it.label).1)));
-        if self.machine.is_none() && !cpus.is_empty() {
+        if self.machine.is_none() && !cpus.is_empty() && !table.names.iter().any(Name::is_per_core) {
             let machine = Catalog::open(&job.root, &job.folders, &job.machine)?.machine;
             // A file with only some of this machine's CPUs may as well be from a smaller one.
             let is_likely = job.machine.machine.is_some() || machine.online.iter().eq(&cpus);

@@ -4,7 +4,7 @@ use super::{
     name::Name,
     tally::{Cell, Sum, Tally},
 };
-use crate::import::syntax::Reading;
+use crate::import::syntax::{Reading, is_duration};
 use rustc_hash::FxHashMap;
 use shared::{Error, Result, record::ALL};
 use std::collections::BTreeMap;
@@ -33,7 +33,7 @@ pub struct Scope {
     pub label: String,
     /// Which of the file's workloads it belongs to.
     pub workload: usize,
-    /// The wider scope that takes its counts, and is shown in its place. That may be itself.
+    /// The wider scope that takes its counts, and is shown in its place.
     within: Option<usize>,
     /// By repeat, and then by name.
     pub sums: Vec<Vec<Sum>>,
@@ -98,14 +98,11 @@ impl Table {
 
     pub fn put_within(&mut self, scope: usize, label: &str) {
         let workload = self.scopes[scope].workload;
-        let wider = find_or_add(&mut self.scope_ids[workload], &mut self.scopes, workload, label);
-        // Among CPUs, a `percore` event has lines of its own for the core.
-        (self.scopes[scope].within, self.scopes[wider].within) = (Some(wider), Some(wider));
+        self.scopes[scope].within = Some(find_or_add(&mut self.scope_ids[workload], &mut self.scopes, workload, label));
     }
 
     pub fn shown(&self) -> impl Iterator<Item = &Scope> {
-        let is_shown = |(at, scope): &(usize, &Scope)| scope.within.is_none_or(|wider| wider == *at);
-        self.scopes.iter().enumerate().filter(is_shown).map(|(_, scope)| scope)
+        self.scopes.iter().filter(|scope| scope.within.is_none())
     }
 
     /// Ends the open interval, and hands over each scope that is shown with its tallies, by name.
@@ -124,8 +121,9 @@ impl Table {
             parts.resize(parts.len().max(tallies.len()), Vec::new());
             for ((parts, tally), name) in parts.iter_mut().zip(&tallies).zip(&self.names) {
                 // The same time passes on each CPU.
-                parts
-                    .extend(tally.filter(|tally| !name.is_duration() || (parts.is_empty() && tally.value > Some(0.0))));
+                parts.extend(
+                    tally.filter(|tally| !is_duration(&name.event) || (parts.is_empty() && tally.value > Some(0.0))),
+                );
             }
         }
         parts.into_iter().try_for_each(|(scope, parts)| {

@@ -230,8 +230,10 @@ impl<'a, 'p> Row<'a, 'p> {
         }
         if let Some(after) = (at + 1..end).rfind(|&after| is_scope(self.span(at..after))) {
             reading.scope = self.span(at..after).into();
-            at = after + usize::from(is_aggregate(&reading.scope) && after + 1 < end && is_digits(self.field(after)));
-            reading.cpus = (at > after).then(|| self.field(after).parse().ok()).flatten();
+            // A spreadsheet may have given the number decimals.
+            let cpus = (is_aggregate(&reading.scope) && after + 1 < end).then(|| ungrouped(self.field(after)));
+            reading.cpus = cpus.flatten().filter(|cpus| cpus.fract() == 0.0).map(|cpus| cpus as u32);
+            at = after + usize::from(reading.cpus.is_some());
         }
         (at + 1 == end || (is_split && at + 2 == end && has_digits(at + 1, 2))).then_some(())?;
         reading.value = Value::parse(self.span(at..end))?;

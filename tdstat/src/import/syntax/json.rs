@@ -16,7 +16,7 @@ pub(super) fn parse(line: &str) -> Line<'_> {
         match key {
             "counter-value" => spelling = Some(value),
             "unit" => reading.unit = value,
-            "event" => reading.event = unescape(value),
+            "event" => reading.event = unescape(value.trim()),
             "cgroup" => reading.cgroup = unescape(value),
             "interval" | "timestamp" => reading.time_s = needed(ungrouped(value)),
             "counters" | "aggregate-number" => reading.cpus = value.parse().ok(),
@@ -29,8 +29,12 @@ pub(super) fn parse(line: &str) -> Line<'_> {
         }
         rest = after;
     }
-    let Some(spelling) = spelling.filter(|_| !reading.event.is_empty() && rest.contains('}')) else {
-        return Line::Other;
+    let spelling = match (spelling, &*reading.event) {
+        _ if !rest.contains('}') => return Line::Other,
+        (None | Some(""), "") => return Line::Other,
+        // Without a coverage, it could as well be a program's own output.
+        (None, _) | (_, "") => return reading.coverage.map_or(Line::Other, |_| Line::damaged(line)),
+        (Some(spelling), _) => spelling,
     };
     if let Some(part) = unread {
         return Line::damaged(part);

@@ -28,6 +28,10 @@ pub fn is_event(word: &str) -> bool {
             || is_raw())
 }
 
+pub fn is_duration(event: &str) -> bool {
+    event.trim_start_matches("tool/").starts_with("duration_time")
+}
+
 /// `name=` can give an event almost any name.
 pub(super) fn may_be_event(word: &str) -> bool {
     word.starts_with(|sign: char| sign.is_alphanumeric() || sign == '_')

@@ -107,3 +107,18 @@ fn options_that_would_seem_to_choose_among_the_counts_are_refused() {
         import(option, csv("", &TOPDOWN)).exits(2).says("cannot be used with");
     }
 }
+
+#[test]
+fn a_json_count_that_lacks_its_event_or_value_is_not_dropped() {
+    let line = |members: &str| format!("{{{members}, \"pcnt-running\" : 100.00}}\n");
+    let good = line(r#""counter-value" : "1", "event" : "cycles""#);
+    for bad in [r#""counter-value" : "1""#, r#""counter-value" : "1", "event" : """#, r#""event" : "cs""#] {
+        import_spr(good.clone() + &line(bad)).exits(2).says("line 2: `{");
+    }
+    import_spr(good + "{\"event\": \"started\"}\n").ok();
+}
+
+#[test]
+fn a_record_that_is_not_json_shows_where() {
+    import("", "{\"type\":\"count\",\"v\":1,\"event\":\"é\",\"value\":NaN}\n").exits(2).says("at `NaN}`");
+}

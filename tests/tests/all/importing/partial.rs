@@ -11,6 +11,8 @@ fn an_ipc_is_of_one_mode() {
     let ipcs: Vec<_> = both.lines().filter_map(|line| Some(line.split_once("IPC ")?.1)).collect();
     assert_eq!(ipcs, ["3.00", "0.25"], "{both}");
     assert!(!text(&[("cycles:k", 400), ("instructions:u", 300)]).contains("IPC"));
+    let of_core = csv("CPU0,", &[("cpu/event=0x3c,percore=1/", 400), ("instructions", 300)]);
+    assert!(!import("--model spr --format text", of_core).ok().prints("300").stdout.contains("IPC"));
 }
 
 #[test]
@@ -18,6 +20,8 @@ fn the_duration_comes_from_any_scope() {
     for file in [
         "S0,1,2000000000,ns,duration_time,1,100.00,,\n",
         "S0,4,8000000000,ns,duration_time,4,100.00,,\n",
+        "2000000000,ns,tool/duration_time/,1,100.00,,\n",
+        "S0,4.0,8000000000.0,ns,duration_time,4000.0,100.0,,\n",
         "app-12,2000000000,ns,duration_time,1,100.00,,\n",
         "{\"socket\" : \"S0\", \"aggregate-number\" : 2, \"counter-value\" : \"4000000000.000000\", \"unit\" : \"ns\", \
          \"event\" : \"duration_time\", \"event-runtime\" : 1, \"pcnt-running\" : 100.00}\n",

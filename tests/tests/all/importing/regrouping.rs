@@ -50,6 +50,8 @@ fn cpus_are_grouped_by_the_machine_that_is_named() {
         assert_eq!(scopes.map(|at| (value("cs", at), value("duration_time", at))), [(301.0, 9.0), (20.0, 9.0)]);
         assert!(output.all("count").len() == 4 && !output.has_note("not-regrouped"), "{output}");
     }
+    shell.write("file", shell.read("file").replace(",cs,", ",cpu/event=0x3c,percore=1/,"));
+    assert!(shell.run("tdstat --import file --machine machine --per-core").ok().has_note("not-regrouped"));
 }
 
 #[test]
