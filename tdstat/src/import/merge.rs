@@ -8,9 +8,10 @@ use super::{
     outliers::Outliers,
 };
 use crate::pool::Pool;
+use rustc_hash::FxHashMap;
 use shared::{
     Result,
-    record::{ALL, Finding, Mode, Note, Record, Run, TargetKind},
+    record::{ALL, Count, Finding, Mode, Note, Record, Run, TargetKind},
     run::Audience,
 };
 
@@ -37,6 +38,8 @@ pub struct Runs<'a> {
 struct Kind {
     run: Run,
     pool: Pool,
+    /// The number of runs that have a value, by PMU and event.
+    counted: FxHashMap<String, FxHashMap<String, u32>>,
     /// One for each PMU and path.
     findings: Vec<Finding>,
     outliers: Outliers,
@@ -75,7 +78,11 @@ impl<'a> Runs<'a> {
         join(&mut kind.run, run, 1);
         (kind.run.mode, kind.run.target_kind) = (kind.run.mode.or(run.mode), kind.run.target_kind.or(run.target_kind));
         kind.pool.add(&held);
-        kind.outliers.add(run, file, &Pool::of(&held));
+        let own = Pool::of(&held);
+        kind.outliers.add(run, file, &own);
+        for count in own.counts(ALL).into_iter().filter(|count| count.value.is_some()) {
+            *kind.counted.entry(count.origin.pmu).or_default().entry(count.event).or_default() += 1;
+        }
         for record in held {
             match record {
                 Record::Note(note) => self.notes.add(note),
@@ -186,10 +193,27 @@ impl Kind {
     }
 
     fn report(&self, scope: &str, job: &Job, out: &mut Vec<Record>) {
-        let (counts, nodes) = (self.pool.counts(scope), self.pool.nodes(scope));
+        let (mut counts, nodes) = (self.pool.counts(scope), self.pool.nodes(scope));
         let findings = findings(&nodes, &counts, &self.findings, job);
+        let note = self.set_partial_apart(&mut counts);
         out.extend(counts.into_iter().map(Record::from));
         out.extend(nodes.into_iter().map(Record::from).chain(findings.into_iter().map(Record::from)));
-        out.extend(self.outliers.notes().into_iter().map(Record::from));
+        out.extend(self.outliers.notes().into_iter().chain(note).map(Record::from));
+    }
+
+    /// A sum over fewer runs than the others of its PMU is no total, and would give a wrong IPC.
+    fn set_partial_apart(&self, counts: &mut [Count]) -> Option<Note> {
+        let most: FxHashMap<_, _> = self.counted.iter().map(|(pmu, events)| (pmu, events.values().max())).collect();
+        let mut names = Vec::new();
+        for count in counts {
+            let runs = self.counted.get(&count.origin.pmu).and_then(|events| events.get(&count.event));
+            if runs.is_some() && runs < most[&count.origin.pmu] {
+                (count.role, count.mode) = Default::default();
+                names.extend((!count.supporting).then_some(&count.event));
+            }
+        }
+        let message =
+            format!("{} of the counts, such as {}, are sums over only some runs", names.len(), names.first()?);
+        Some(Note::new("partial-counts", message))
     }
 }

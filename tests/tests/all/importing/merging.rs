@@ -96,3 +96,13 @@ fn different_modes_keep_their_own_trees() {
     assert_eq!((backend("spr, all modes"), backend("spr, user mode")), (30.0, 70.0));
     assert!(output.has_note("several-views") && !output.has_note("several-cpus"));
 }
+
+#[test]
+fn a_count_that_some_runs_lack_gives_no_ipc() {
+    let shell = Shell::new();
+    shell.write("both", csv("", &[("cycles", 100), ("instructions", 200)]));
+    shell.write("one", csv("", &[("cycles", 100)]) + "<not counted>,,instructions,0,0.00,,\n");
+    let text = |files| shell.run(&format!("tdstat --model spr --format text --import {files}")).ok();
+    assert!(!text("both both").prints("IPC 2.00").stdout.contains("only some"));
+    assert!(!text("both one").prints("such as instructions").stdout.contains("IPC"));
+}

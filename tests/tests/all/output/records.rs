@@ -112,9 +112,10 @@ proptest! {
             }
             record
         }));
-        for format in ["csv", "html", "prometheus"] {
-            prop_assert!(!render(&odd, &["--format", format]).ok().stdout.contains(" NaN"));
+        for format in ["csv", "html", "prometheus", "text"] {
+            let output = render(&odd, &["--format", format]).ok().stdout;
+            prop_assert!(!output.contains("NaN"), "{}", output);
+            prop_assert!(format != "text" || !output.contains('\x1b'));
         }
-        prop_assert!(!render(&odd, &["--format", "text"]).ok().stdout.contains('\x1b'));
     }
 }
