@@ -66,7 +66,7 @@ pub fn trails(evaluation: &Evaluation, pmu: &str) -> Vec<Trail> {
 pub fn search(cycles: Option<f64>, seconds: Option<f64>, below: &dyn Fn(Option<usize>) -> Children) -> Vec<Trail> {
     let start = Trail { row: None, verdict: Verdict::Clear, leads: true, shortfall: None, strength: f64::INFINITY };
     let cycles = cycles.map(|cycles| LEAST_CYCLES / cycles.max(1.0));
-    let seconds = seconds.map(|seconds| LEAST_SECONDS / seconds.max(1e-4));
+    let seconds = seconds.map(|seconds| LEAST_SECONDS / seconds.max(1e-9));
     let mut trails = Vec::new();
     match cycles.or(seconds).filter(|&shortfall| shortfall > 1.0) {
         Some(shortfall) => trails.push(Trail { shortfall: Some(shortfall), ..start }),

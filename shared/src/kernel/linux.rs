@@ -106,13 +106,21 @@ impl LinuxGroup {
         iter::once(calls::fd_of(&self.leader)).chain(self.followers.iter().map(AsFd::as_fd))
     }
 
-    /// The enabled and running times, and the words of each event. A CPU that goes offline leaves only the leader's.
-    fn reading(&mut self) -> io::Result<([u64; 2], impl Iterator<Item = &[[u8; 8]]>)> {
-        let length = rustix::io::read(calls::fd_of(&self.leader), self.words.as_flattened_mut())?;
-        let (head, events) =
-            self.words[..length / 8].split_first_chunk::<HEAD_WORDS>().ok_or(io::ErrorKind::UnexpectedEof)?;
-        let [size, enabled, running] = head.map(u64::from_ne_bytes);
-        Ok(([enabled, running], events.chunks((events.len() / size.max(1) as usize).max(1))))
+    /// Gives `each` the words of every event, and returns the enabled and running times.
+    fn read_events(&mut self, mut each: impl FnMut(&[[u8; 8]])) -> io::Result<[u64; 2]> {
+        let mut read = |event: BorrowedFd| -> io::Result<[u64; HEAD_WORDS]> {
+            let length = rustix::io::read(event, self.words.as_flattened_mut())?;
+            let (head, events) = self.words[..length / 8].split_first_chunk().ok_or(io::ErrorKind::UnexpectedEof)?;
+            let head: [_; HEAD_WORDS] = head.map(u64::from_ne_bytes);
+            events.chunks((events.len() / head[0].max(1) as usize).max(1)).for_each(&mut each);
+            Ok(head)
+        };
+        let [size, enabled, running] = read(calls::fd_of(&self.leader))?;
+        // A CPU that goes offline breaks its groups up.
+        for follower in self.followers.iter().filter(|_| size == 1) {
+            read(follower.as_fd())?;
+        }
+        Ok([enabled, running])
     }
 }
 
@@ -126,10 +134,9 @@ impl Group for LinuxGroup {
     }
 
     fn read(&mut self, into: &mut Reading) -> io::Result<()> {
-        let events;
-        ([into.enabled_ns, into.running_ns], events) = self.reading()?;
         into.counts.clear();
-        into.counts.extend(events.map(|words| u64::from_ne_bytes(words[0])));
+        [into.enabled_ns, into.running_ns] =
+            self.read_events(|words| into.counts.push(u64::from_ne_bytes(words[0])))?;
         Ok(())
     }
 
@@ -150,6 +157,8 @@ impl Group for LinuxGroup {
     }
 
     fn lost(&mut self) -> io::Result<Vec<u64>> {
-        Ok(self.reading()?.1.filter_map(|words| words.get(2).copied().map(u64::from_ne_bytes)).collect())
+        let mut lost = Vec::new();
+        self.read_events(|words| lost.extend(words.get(2).copied().map(u64::from_ne_bytes)))?;
+        Ok(lost)
     }
 }

@@ -12,6 +12,9 @@ pub fn explain(error: &io::Error, attr: &Attr, place: Place, machine: &Machine) 
     let (cause, fix) = match error.raw_os_error() {
         Some(libc::EACCES | libc::EPERM) => return forbidden(error, attr, place, machine.paranoid),
         Some(libc::ENOENT) if attr.precise_ip > 0 => ("no PMU here samples this event precisely", Some(LESS_PRECISE)),
+        Some(libc::ENOENT) if attr.type_id == pmu_type::SOFTWARE && matches!(place, Place::Cgroup { .. }) => {
+            ("the cgroup has no perf_event controller, or this kernel does not have the event", None)
+        }
         Some(libc::ENOENT) if attr.type_id == pmu_type::SOFTWARE => ("this kernel does not have the event", None),
         Some(libc::ENOENT) if !machine.cores().is_empty() => ("the PMU does not have this event", None),
         Some(libc::ENOENT) => (

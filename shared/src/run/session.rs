@@ -11,7 +11,7 @@ use crate::{
     analyse::{Analysis, Evaluation},
     measure::{Bank, Breakdown, Opener, Pace, Scope},
     record::Repeat,
-    target::{Command, Control, Target, Wake},
+    target::{Command, Control, Target, Wake, with_cpu_cost},
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -134,7 +134,6 @@ impl Running<'_> {
     fn attend_to(&mut self, agenda: &mut Agenda) -> Result<bool> {
         let now = Instant::now();
         let is_due = |time: &mut Option<Instant>| time.take_if(|time| *time <= now);
-        let after = |pause: Duration| Some(Instant::now() + pause.max(now.elapsed() * CHORE_BUDGET));
         if is_due(&mut agenda.enable).is_some() {
             self.switch(true);
         }
@@ -153,17 +152,15 @@ impl Running<'_> {
             agenda.interval = Some(if due + length > Instant::now() { due + length } else { Instant::now() + length });
         }
         if is_due(&mut agenda.rescan).is_some() {
-            self.follow_threads();
-            agenda.rescan = after(RESCAN_EVERY);
+            let ((), cost) = with_cpu_cost(|| self.follow_threads());
+            agenda.rescan = Some(Instant::now() + RESCAN_EVERY.max(cost * CHORE_BUDGET));
         }
         if is_due(&mut agenda.review).is_some() {
-            let cost = Instant::now();
-            if self.review() {
+            let (has_seen_enough, cost) = with_cpu_cost(|| self.review());
+            if has_seen_enough {
                 return Ok(false);
             }
-            let pause = (self.started.elapsed() / 2)
-                .max(cost.elapsed() * CHORE_BUDGET)
-                .min(REVIEW_EVERY.max(cost.elapsed() * 10));
+            let pause = (self.started.elapsed() / 2).max(cost * CHORE_BUDGET).min(REVIEW_EVERY.max(cost * 10));
             agenda.review = Some(Instant::now() + pause);
         }
         Ok(true)

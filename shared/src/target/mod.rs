@@ -22,7 +22,7 @@ pub use limit::raise_descriptor_limit;
 pub(crate) use signals::before_leaving_terminal;
 pub use stdin::{InputLeft, PipedStdin};
 pub use subject::Subject;
-pub(crate) use sys::{own_cpu_time, tick};
+pub(crate) use sys::{own_cpu_time, tick, with_cpu_cost};
 pub use tasks::Thread;
 pub use upstream::await_upstream;
 pub use usage::{Detail, Usage, Whose};

@@ -47,3 +47,9 @@ pub fn tick() -> Duration {
 pub fn own_cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
+
+/// What `work` gives, and the CPU time that it takes. On a busy machine, the clock would also count others' turns.
+pub fn with_cpu_cost<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let before = own_cpu_time();
+    (work(), own_cpu_time().saturating_sub(before))
+}

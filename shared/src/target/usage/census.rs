@@ -92,9 +92,7 @@ impl Census {
     }
 
     fn take_and_plan(&mut self, child: Option<&Child>, elapsed: Duration, depth: Depth) {
-        let before = sys::own_cpu_time();
-        self.take(child, elapsed, depth);
-        let cost = sys::own_cpu_time() - before;
+        let ((), cost) = sys::with_cpu_cost(|| self.take(child, elapsed, depth));
         let longest = if self.detail.is_some_and(|it| it.by_thread) { LONGEST_PAUSE_BY_THREAD } else { LONGEST_PAUSE };
         self.due = Some(elapsed + (elapsed / 16).clamp(SHORTEST_PAUSE, longest).max(cost * CPU_FRACTION));
     }

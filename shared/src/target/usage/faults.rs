@@ -43,8 +43,9 @@ fn ns_per_byte(size: usize, advice: Advice) -> Option<f64> {
     let mut memory = MmapMut::map_anon(size).ok()?;
     // A kernel without huge pages refuses either advice.
     let _ = memory.advise(advice);
-    let before = sys::own_cpu_time();
-    memory.iter_mut().step_by(rustix::param::page_size()).for_each(|byte| *byte = 1);
-    drop(black_box(memory));
-    Some((sys::own_cpu_time() - before).as_nanos() as f64 / size as f64)
+    let ((), cost) = sys::with_cpu_cost(|| {
+        memory.iter_mut().step_by(rustix::param::page_size()).for_each(|byte| *byte = 1);
+        drop(black_box(memory));
+    });
+    Some(cost.as_nanos() as f64 / size as f64)
 }
