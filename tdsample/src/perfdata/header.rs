@@ -1,8 +1,8 @@
 //! What a recording says about itself: its events and its machine.
 
-use super::{feature, kind};
+use super::{feature, kind, limits};
 use crate::decode::{Bytes, Layout, Raw, Source};
-use shared::{kernel::pmu_type, machine::Machine};
+use shared::{Result, kernel::pmu_type, machine::Machine};
 use std::{collections::VecDeque, ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
 
 /// How the core PMUs are called that serve raw and generic events under a type of their own.
@@ -21,6 +21,7 @@ pub struct Header {
     pub(super) pmu_names: Vec<(u32, String)>,
     /// Those that the collector has not been given yet.
     pub(super) build_ids: VecDeque<(PathBuf, Vec<u8>)>,
+    build_ids_read: u64,
 }
 
 impl Header {
@@ -39,6 +40,14 @@ impl Header {
         }
     }
 
+    /// Whether what has been read, from so many bytes, is within the limits.
+    pub(super) fn check(&self, bytes: u64) -> Result<()> {
+        limits::HEADER_BYTES.check(bytes)?;
+        limits::EVENTS.check(self.sources.len() as u64)?;
+        limits::PMUS.check(self.pmu_names.len() as u64)?;
+        limits::BUILD_IDS.check(self.build_ids_read)
+    }
+
     /// Takes what a record of the pipe form says. None if it is damaged.
     pub(super) fn read_record(&mut self, raw: Raw) -> Option<()> {
         const NAME_UPDATE: u64 = 2;
@@ -53,7 +62,7 @@ impl Header {
             kind::BUILD_ID => self.read_build_id(raw)?,
             kind::EVENT_UPDATE if body.u64()? == NAME_UPDATE => {
                 let id = body.u64()?;
-                let source = self.sources.iter_mut().find(|source| source.ids.contains(&id))?;
+                let source = self.sources.iter_mut().find(|source| source.ids.first() == Some(&id))?;
                 source.name = String::from_utf8_lossy(body.c_string()).into();
             }
             _ => {}
@@ -69,8 +78,8 @@ impl Header {
             feature::ARCH => self.arch = body.string()?,
             feature::CPU_NAME => self.cpu_name = body.string()?,
             feature::PMU_NAMES => {
-                self.pmu_names =
-                    (0..body.u32()?).map(|_| Some((body.u32()?, body.string()?))).collect::<Option<_>>()?;
+                let count = u64::from(body.u32()?).min(limits::PMUS.most + 1);
+                self.pmu_names = (0..count).map(|_| Some((body.u32()?, body.string()?))).collect::<Option<_>>()?;
             }
             feature::EVENT_NAMES => {
                 let (count, attr_bytes) = (body.u32()?, body.u32()?);
@@ -88,6 +97,8 @@ impl Header {
 
     fn read_build_id(&mut self, raw: Raw) -> Option<()> {
         const HAS_SIZE: u16 = 1 << 15;
+        self.build_ids_read += 1;
+        limits::BUILD_IDS.check(self.build_ids_read).ok()?;
         let mut body = raw.body;
         let (_pid, id) = (body.u32()?, body.take(24)?);
         let size = if raw.misc & HAS_SIZE != 0 { id[20].min(20) } else { 20 };

@@ -1,6 +1,7 @@
 //! perf's own file format, read and written.
 
 mod header;
+mod limits;
 mod read;
 mod sections;
 mod stream;
@@ -13,7 +14,6 @@ pub use write::Writer;
 const MAGIC: &[u8; 8] = b"PERFILE2";
 const FILE_HEADER_BYTES: u64 = 104;
 const PIPE_HEADER_BYTES: u64 = 16;
-const MOST_EVENTS: u64 = 4096;
 
 /// The records that perf itself writes.
 mod kind {

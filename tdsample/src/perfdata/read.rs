@@ -1,7 +1,7 @@
 //! A perf.data, in its file, pipe or compressed form, into a collector.
 
 use super::{
-    FILE_HEADER_BYTES, Header, MAGIC, MOST_EVENTS, PIPE_HEADER_BYTES, feature, kind,
+    FILE_HEADER_BYTES, Header, MAGIC, PIPE_HEADER_BYTES, feature, kind, limits,
     sections::Sections,
     stream::{Buffered, Mapped, Records, Supply, Unpacker},
 };
@@ -84,6 +84,8 @@ struct Import<'a> {
     collector: Option<Collector>,
     has_trace: bool,
     has_counts: bool,
+    /// Of the records that describe the recording.
+    header_bytes: u64,
 }
 
 impl<'a> Import<'a> {
@@ -96,6 +98,7 @@ impl<'a> Import<'a> {
             collector: None,
             has_trace: false,
             has_counts: false,
+            header_bytes: 0,
         }
     }
 
@@ -113,11 +116,14 @@ impl<'a> Import<'a> {
         if features >> feature::DIRECTORY & 1 == 1 {
             return Err(threaded());
         }
+        limits::EVENTS.check(word(4).checked_div(word(2)).unwrap_or(0))?;
         let sources = sections.sources(word(2), word(3), word(4));
-        self.header.sources = sources.ok_or_else(|| damaged("its list of events is cut off or too long"))?;
+        limits::HEADER_BYTES.check(sections.bytes_asked)?;
+        self.header.sources = sources.ok_or_else(|| damaged("its list of events is cut off"))?;
         // A recorder that was killed leaves the size at 0.
         let end = start.checked_add(size).filter(|&end| size > 0 && end <= length);
         let described = end.and_then(|end| sections.describe(end, features, &mut self.header)).is_some();
+        self.header.check(sections.bytes_asked)?;
         let size = end.unwrap_or(length).checked_sub(start).ok_or_else(|| damaged("it ends before its data"))?;
         let whole = self.records(Mapped::new(file, start..start + size).map_err(unreadable)?, start, Some(size))?;
         self.finish(whole && described)
@@ -128,11 +134,8 @@ impl<'a> Import<'a> {
         let (mut records, mut unpacker, mut shown) = (Records::new(input), None, 0);
         loop {
             let position = records.position;
-            match self.step(&mut records, &mut unpacker) {
-                Ok(true) => {}
-                Ok(false) => return Ok(!records.has_remains()),
-                Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(unreadable(error)),
-                Err(_) => return Err(damaged(&format!("the record at byte {} makes no sense", start + position))),
+            if !self.step(&mut records, &mut unpacker, start + position)? {
+                return Ok(!records.has_remains());
             }
             if position >> 20 > shown {
                 shown = position >> 20;
@@ -142,57 +145,78 @@ impl<'a> Import<'a> {
         }
     }
 
-    fn step(&mut self, records: &mut Records<impl Supply>, zstd: &mut Option<Unpacker>) -> io::Result<bool> {
-        let Some(raw) = records.next()? else { return Ok(false) };
-        let (mut body, invalid) = (raw.body, io::ErrorKind::InvalidData);
+    /// Takes the record at byte `at`. Gives whether there was one.
+    fn step(&mut self, records: &mut Records<impl Supply>, zstd: &mut Option<Unpacker>, at: u64) -> Result<bool> {
+        let wrong = |how: &str| damaged(&format!("the record at byte {at} {how}"));
+        let senseless = || wrong("makes no sense");
+        let failed = |error: io::Error| match error.kind() {
+            io::ErrorKind::InvalidData => wrong(&error.to_string()),
+            _ => unreadable(error),
+        };
+        let Some(raw) = records.next().map_err(failed)? else { return Ok(false) };
+        let mut body = raw.body;
         match raw.kind {
             kind::COMPRESSED | kind::COMPRESSED2 => {
                 let size = if raw.kind == kind::COMPRESSED { Some(body.0.len() as u64) } else { body.u64() };
-                let packed = size.and_then(|size| body.take(size)).ok_or(invalid)?;
+                let packed = size.and_then(|size| body.take(size)).ok_or_else(senseless)?;
                 let unpacker = match zstd {
                     Some(unpacker) => unpacker,
-                    None => zstd.insert(Unpacker::new()?),
+                    None => zstd.insert(Unpacker::new().map_err(unreadable)?),
                 };
-                unpacker.unpack(packed, |raw| self.record(raw))?;
+                let inner = unpacker.unpack(packed);
+                while let Some(raw) = inner.next().map_err(failed)? {
+                    if matches!(raw.kind, kind::COMPRESSED | kind::COMPRESSED2) {
+                        return Err(wrong("is past the limit of one level of compression"));
+                    }
+                    self.record(raw)?;
+                }
             }
             kind::AUXTRACE => {
                 self.has_trace = true;
-                let size = body.u64().ok_or(invalid)?;
-                records.skip(size)?;
+                let size = body.u64().ok_or_else(senseless)?;
+                records.skip(size).map_err(failed)?;
             }
             kind::TRACING_DATA => {
-                let size = body.u32().ok_or(invalid)?;
-                records.skip(size.into())?;
+                let size = body.u32().ok_or_else(senseless)?;
+                records.skip(size.into()).map_err(failed)?;
             }
-            _ => self.record(raw),
+            _ => self.record(raw)?,
         }
         Ok(true)
     }
 
-    fn record(&mut self, raw: Raw) {
+    fn record(&mut self, raw: Raw) -> Result<()> {
         match raw.kind {
-            ..kind::ATTR => self.collector().push(raw),
+            ..kind::ATTR => self.collector()?.push(raw),
             kind::FINISHED_ROUND => self.collector.iter_mut().for_each(Collector::end_round),
             kind::STAT_CONFIG => self.has_counts = true,
-            kind::ATTR if self.collector.is_some() || self.header.sources.len() as u64 >= MOST_EVENTS => {}
-            // A damaged description costs only a name.
-            _ => _ = self.header.read_record(raw),
+            kind::ATTR if self.collector.is_some() => {}
+            kind::ATTR | kind::FEATURE | kind::BUILD_ID | kind::EVENT_UPDATE => {
+                // A damaged description costs only a name.
+                _ = self.header.read_record(raw);
+                self.header_bytes += raw.whole.len() as u64;
+                self.header.check(self.header_bytes)?;
+            }
+            _ => {}
         }
+        Ok(())
     }
 
-    fn collector(&mut self) -> &mut Collector {
-        let Self { header, wanted, written, collector, .. } = self;
-        let Header { sources, arch, hostname, os_release, build_ids, .. } = header;
-        let new = || Collector::new(sources, arch, *wanted, Origin::file(hostname, os_release, *written));
-        let collector = collector.get_or_insert_with(new);
+    fn collector(&mut self) -> Result<&mut Collector> {
+        let Header { sources, arch, hostname, os_release, build_ids, .. } = &mut self.header;
+        if self.collector.is_none() {
+            limits::IDS.check(sources.iter().map(|source| source.ids.len() as u64).sum())?;
+        }
+        let new = || Collector::new(sources, arch, self.wanted, Origin::file(hostname, os_release, self.written));
+        let collector = self.collector.get_or_insert_with(new);
         while let Some((path, id)) = build_ids.pop_front() {
             collector.expect(path, id);
         }
-        collector
+        Ok(collector)
     }
 
     fn finish(mut self, whole: bool) -> Result<Imported> {
-        self.collector();
+        self.collector()?;
         let (Some(collector), false) = (self.collector, self.header.sources.is_empty()) else {
             return Err(damaged("it names no event"));
         };

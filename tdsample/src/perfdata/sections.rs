@@ -1,26 +1,25 @@
 //! The parts of the file form that are found by offset and size.
 
-use super::{Header, MOST_EVENTS, feature};
+use super::{Header, feature, limits};
 use crate::decode::{Bytes, Source};
 use std::{fs::File, os::unix::fs::FileExt};
-
-/// For all that describes a recording, together.
-const MOST_BYTES: u64 = 256 << 20;
 
 pub struct Sections<'a> {
     file: &'a File,
     length: u64,
-    allowance: u64,
+    /// Nothing is read once this is past the limit.
+    pub bytes_asked: u64,
 }
 
 impl<'a> Sections<'a> {
     pub fn new(file: &'a File, length: u64) -> Self {
-        Self { file, length, allowance: MOST_BYTES }
+        Self { file, length, bytes_asked: 0 }
     }
 
     pub fn read(&mut self, offset: u64, size: u64) -> Option<Vec<u8>> {
         offset.checked_add(size).filter(|&end| end <= self.length)?;
-        self.allowance = self.allowance.checked_sub(size)?;
+        self.bytes_asked = self.bytes_asked.saturating_add(size);
+        limits::HEADER_BYTES.check(self.bytes_asked).ok()?;
         let mut bytes = vec![0; size as usize];
         self.file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
     }
@@ -28,7 +27,7 @@ impl<'a> Sections<'a> {
     /// Each entry is an attr, then the offset and size of its ids.
     pub fn sources(&mut self, entry_size: u64, offset: u64, size: u64) -> Option<Vec<Source>> {
         let attr_size = entry_size.checked_sub(16)?;
-        let table = self.read(offset, size).filter(|_| size / entry_size <= MOST_EVENTS)?;
+        let table = self.read(offset, size)?;
         let source = |entry| {
             let mut entry = Bytes(entry);
             let attr = entry.take(attr_size)?.into();

@@ -41,7 +41,9 @@ impl<S: Supply> Records<S> {
     pub fn next(&mut self) -> io::Result<Option<Raw<'_>>> {
         loop {
             match Raw::size(self.held()) {
-                Some(size) if size < Raw::HEADER => return Err(io::ErrorKind::InvalidData.into()),
+                Some(size) if size < Raw::HEADER => {
+                    return Err(invalid("is smaller than its header of 8 bytes".into()));
+                }
                 Some(size) if size <= self.held().len() => {
                     self.advance(size);
                     return Ok(Raw::first(&self.supply.bytes()[self.used - size..]));
@@ -83,6 +85,11 @@ impl<S: Supply> Records<S> {
     }
 }
 
+/// `how` goes on from "the record".
+fn invalid(how: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, how)
+}
+
 /// A part of a file. Reading it would copy the stacks, which are most of it and which a flat report never looks at.
 /// A read for each record, to leave them out, takes longer still.
 pub struct Mapped {
@@ -98,8 +105,8 @@ impl Mapped {
         let window = move |start: u64| {
             let length = (part.end - start).min(MAPPED_BYTES as u64) as usize;
             let window = map(&file, MmapOptions::new().offset(start).len(length))?;
-            // Without these it is only slower.
-            let _ = [Advice::Sequential, Advice::PopulateRead].map(|advice| window.advise(advice));
+            // Without these it is only slower. Huge pages make the kernel read far ahead, whatever the disk is set to.
+            let _ = [Advice::Sequential, Advice::HugePage, Advice::PopulateRead].map(|advice| window.advise(advice));
             Ok(window)
         };
         let mut windows = part.step_by(STRIDE_BYTES).map(window);
@@ -163,13 +170,11 @@ impl Unpacker {
         Ok(Self(Records::new(Buffered::new(Unpacking { zstd: Decoder::new()?, packed: Vec::new(), used: 0 }))))
     }
 
-    pub fn unpack(&mut self, packed: &[u8], mut each: impl FnMut(Raw)) -> io::Result<()> {
+    /// The records that are whole with these further bytes.
+    pub fn unpack(&mut self, packed: &[u8]) -> &mut Records<impl Supply + use<>> {
         let input = &mut self.0.supply.input;
         (input.packed, input.used) = (packed.into(), 0);
-        while let Some(raw) = self.0.next()? {
-            each(raw);
-        }
-        Ok(())
+        &mut self.0
     }
 }
 
@@ -183,8 +188,8 @@ struct Unpacking {
 impl Read for Unpacking {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         loop {
-            let step =
-                self.zstd.run_on_buffers(&self.packed[self.used..], into).map_err(|_| io::ErrorKind::InvalidData)?;
+            let step = self.zstd.run_on_buffers(&self.packed[self.used..], into);
+            let step = step.map_err(|error| invalid(format!("cannot be unpacked ({error})")))?;
             self.used += step.bytes_read;
             if step.bytes_written > 0 || step.bytes_read == 0 {
                 return Ok(step.bytes_written);

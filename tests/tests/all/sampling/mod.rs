@@ -6,7 +6,7 @@ mod imports;
 mod live;
 mod names;
 mod peers;
-mod recording;
+pub mod recording;
 mod simulated;
 
 use serde_json::Value;
