@@ -16,7 +16,7 @@ use shared::{
     event::{Event, Purpose, Resolver},
     record::{Note, Repeat, Run},
     render::{Format, Output, Progress},
-    target::{Plumbing, Target},
+    target::{Plumbing, Target, await_measurement},
     tool::Host,
 };
 use std::{
@@ -41,6 +41,9 @@ pub fn record(cli: &Cli, input: &Input, wanted: Wanted, host: &mut Host, output:
     let resolver = Resolver { catalog: &catalog, purpose: Purpose::Sample(cli.period()), privilege };
     let selection = select(cli, input, &resolver, &mut notes)?;
     let plumbing = Plumbing { stdout_to_stderr: output.owns_stdout(), stdin_taken: !input.lines.is_empty() };
+    if cli.selects() && host.stdin_is_data {
+        notes.extend(await_measurement());
+    }
     let mut target = Target::prepare(&cli.target, &catalog.machine, plumbing)?;
     let kernel = &*host.kernel;
     let job = Job { kernel, resolver: &resolver, selection: &selection, args: &cli.target, call_graph: cli.call_graph };

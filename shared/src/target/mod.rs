@@ -24,7 +24,7 @@ pub use stdin::{InputLeft, PipedStdin};
 pub use subject::Subject;
 pub(crate) use sys::{own_cpu_time, tick, with_cpu_cost};
 pub use tasks::Thread;
-pub use upstream::await_upstream;
+pub use upstream::{await_measurement, await_upstream};
 pub use usage::{Detail, Usage, Whose};
 
 use crate::{Error, Result, machine::Machine, record::Note};

@@ -80,6 +80,11 @@ impl Stat {
         self.state == 'R'
     }
 
+    /// It runs, or waits for a disk.
+    pub fn is_busy(&self) -> bool {
+        matches!(self.state, 'R' | 'D')
+    }
+
     pub fn has_exited(&self) -> bool {
         matches!(self.state, 'Z' | 'X')
     }
@@ -131,7 +136,7 @@ pub fn descend(mut pids: Vec<u32>) -> impl Iterator<Item = (u32, Vec<Thread>)> {
     })
 }
 
-fn numbered(folder: &str) -> Vec<u32> {
+pub fn numbered(folder: &str) -> Vec<u32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
