@@ -17,9 +17,13 @@ pub fn raise_descriptor_limit(needed: u64) -> Result<()> {
         let fix = format!("Raise it as root (ulimit -n {}), or observe less.", needed.saturating_add(SLACK));
         return Err(Error::unmeasurable(message).with_fix(fix));
     }
-    if current != maximum && current.is_some_and(|soft| soft < needed.saturating_add(SLACK)) {
-        setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
-            .map_err(|error| Error::unmeasurable(format!("cannot make room for {needed} file descriptors: {error}")))?;
+    // All that there is, since a sampler also keeps each sampled binary open.
+    let raised =
+        if current == maximum { Ok(()) } else { setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) };
+    match raised {
+        Err(error) if current.is_some_and(|soft| soft < needed) => {
+            Err(Error::unmeasurable(format!("cannot make room for {needed} file descriptors: {error}")))
+        }
+        _ => Ok(()),
     }
-    Ok(())
 }

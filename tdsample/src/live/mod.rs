@@ -93,11 +93,9 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn open(job: &Job, target: &Target) -> Result<Self> {
-        // The rings are locked memory, and each sampled binary stays open. The held command keeps its own limits.
-        for resource in [Resource::Memlock, Resource::Nofile] {
-            let maximum = getrlimit(resource).maximum;
-            let _ = setrlimit(resource, Rlimit { current: maximum, maximum });
-        }
+        // The rings are locked memory. The held command keeps its own limit.
+        let maximum = getrlimit(Resource::Memlock).maximum;
+        let _ = setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
         let (mut sampler, note) = target.attach(|threads| Self::open_on(job, &target.subject, threads))?;
         sampler.notes.extend(note);
         Ok(sampler)
