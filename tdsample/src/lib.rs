@@ -33,7 +33,7 @@ use shared::{
     tool::Host,
 };
 use std::path::Path;
-use symbols::{Code, Depth, Lookup};
+use symbols::{Code, Depth, Lookup, Unpack};
 
 /// What a run or an import gave.
 struct Gathered {
@@ -77,14 +77,21 @@ fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) -> R
     let has_records = is_summed_up || !(export::is_export(format) || format == Format::PerfData);
     let Samples { tree, events, .. } = &gathered.samples;
     let is_flat = tree.nodes.is_empty() && events.iter().all(|event| event.accesses.by_site.is_empty());
+    let is_thorough = cli.verbose || tree.has_callers();
     let depth = match format {
         Format::PerfData if !has_records => Depth::Function,
         Format::Text | Format::PerfData if is_flat && !cli.verbose => Depth::HottestLines,
-        Format::Folded | Format::Svg | Format::Firefox if !has_records => Depth::Inlined,
+        Format::Folded | Format::Svg | Format::Firefox if !has_records => {
+            if is_thorough {
+                Depth::Inlined
+            } else {
+                Depth::Function
+            }
+        }
         _ => Depth::Line,
     };
-    let lookup =
-        Lookup { debug_folders: &cli.debug_dir, cache: host.folders.cache.as_deref(), thorough: cli.verbose, depth };
+    let unpack = if is_thorough { Unpack::All } else { Unpack::Little };
+    let lookup = Lookup { debug_folders: &cli.debug_dir, cache: host.folders.cache.as_deref(), unpack, depth };
     // A function that is not found still leaves a result worth having.
     let missed = match present(cli, &gathered, lookup, has_records, &mut output) {
         Err(error) if error.kind != Kind::NoMatch => return Err(error),
@@ -118,7 +125,7 @@ fn present(cli: &Cli, gathered: &Gathered, lookup: Lookup, has_records: bool, ou
     let mut said = rustc_hash::FxHashSet::default();
     notes.iter().filter(|note| said.insert(&note.message)).try_for_each(|note| output.write(note.clone().into()))?;
     let events = header.sources.iter().zip(&samples.events).map(|(source, it)| Sampled::new(source, it)).collect();
-    let report = Report::new(events, samples, Names::resolve(samples, lookup)?);
+    let report = Report::new(events, samples, Names::resolve(samples, lookup, cli.verbose)?);
     let format = output.format();
     let stacks = Stacks::new(samples, &report.names);
     if export::is_export(format) {

@@ -17,6 +17,11 @@ pub mod pmu_type {
     pub const RAW: u32 = 4;
 }
 
+/// Whether an event is one of context switches, migrations and cgroup switches, which user mode never has.
+pub fn happens_only_in_kernel(type_id: u32, config: u64) -> bool {
+    type_id == pmu_type::SOFTWARE && [3, 4, 11].contains(&config)
+}
+
 /// The part of `perf_event_attr` that says what an event is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Attr {

@@ -10,6 +10,9 @@ pub struct Profile {
     pub pmu: String,
     /// The level obtained.
     pub precise_ip: u8,
+    /// In a recording: the PMU took that level, but marked no sample as exact.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inexact: bool,
     pub samples: u64,
     /// Samples that the kernel or the hardware dropped.
     pub lost: u64,

@@ -188,12 +188,9 @@ pub(super) fn hue(root: &str, position: usize) -> usize {
     known.iter().position(|name| *name == root).unwrap_or([3, 2, 1, 0, 4][position % 5])
 }
 
-/// How the names start of the PMUs that take a precise level and ignore it.
-const NEVER_PRECISE: [&str; 3] = ["software", "tracepoint", "armv"];
-
 impl Profile {
     pub(super) fn facts(&self) -> Vec<String> {
-        let is_precise = self.precise_ip > 0 && !NEVER_PRECISE.iter().any(|start| self.pmu.starts_with(start));
+        let is_precise = self.precise_ip > 0 && !self.inexact;
         let facts = [
             Some(samples(self.samples)),
             is_precise.then(|| "precise".into()),

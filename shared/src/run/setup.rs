@@ -3,8 +3,9 @@
 use super::Job;
 use crate::{
     Error, Result,
-    catalog::{SOFTWARE, TOOL},
+    catalog::TOOL,
     event::{Identity, Privilege, Purpose, Resolver},
+    kernel::happens_only_in_kernel,
     measure::{Bank, Breakdown, Failure, Opener},
     plan::{
         pack::{Group, PmuPlan, Style},
@@ -14,9 +15,6 @@ use crate::{
     record::Note,
     target::{Subject, Target, Thread, raise_descriptor_limit},
 };
-
-/// Software events that happen in the kernel only: context switches and migrations.
-const KERNEL_ONLY: [u64; 2] = [3, 4];
 
 #[derive(Default)]
 pub(super) struct Setup {
@@ -124,8 +122,7 @@ impl Setup {
             if let Some(cause) = &event.absent {
                 notes.push(Note::new("refused", format!("{} could not be counted: {cause}", event.name)));
                 self.refuse(event.identity(), format!("{}: {cause}", event.name));
-            } else if event.pmu == SOFTWARE && event.attr.exclude.kernel && KERNEL_ONLY.contains(&event.attr.config[0])
-            {
+            } else if event.attr.exclude.kernel && happens_only_in_kernel(event.attr.type_id, event.attr.config[0]) {
                 self.refuse(
                     event.identity(),
                     format!("{} happen in the kernel, and only user mode was counted", event.name),

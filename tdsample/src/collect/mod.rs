@@ -22,7 +22,7 @@ use order::Queue;
 use rustc_hash::FxHashMap;
 use shared::event::Access;
 use std::path::PathBuf;
-use walk::Walk;
+use walk::{Walk, Walked};
 
 /// What to keep beyond the tally of each site.
 #[derive(Debug, Clone, Copy, Default)]
@@ -61,6 +61,10 @@ pub struct EventSamples {
     pub by_site: FxHashMap<SiteId, Tally>,
     pub by_stack: FxHashMap<NodeId, Tally>,
     pub accesses: Accesses,
+    /// The PMU vouches for the address of some sample.
+    pub has_exact: bool,
+    /// The samples whose stacks lack their first callers.
+    pub cut_stacks: u64,
     pub lost: u64,
     /// Records of any event that a full ring dropped before one of this event's.
     pub ring_lost: u64,
@@ -89,7 +93,6 @@ pub struct Samples {
     /// The times of the first and the last sample.
     pub span: Option<(u64, u64)>,
     pub damaged: u64,
-    pub cut_stacks: u64,
 }
 
 pub struct Collector {
@@ -110,7 +113,6 @@ impl Collector {
             thread_names: FxHashMap::default(),
             span: None,
             damaged: 0,
-            cut_stacks: 0,
         };
         let (decoder, walk) = (Decoder::new(sources), Walk::new(arch));
         Self {
@@ -204,7 +206,7 @@ impl Fold {
         }
     }
 
-    fn count(&mut self, sample: &Sample, site: SiteId, stack: Option<NodeId>) {
+    fn count(&mut self, sample: &Sample, site: SiteId, stack: Option<Walked>) {
         let Samples { events, lines, timeline, .. } = &mut self.samples;
         let (event, source) = (&mut events[sample.event], DataSource(sample.data_source));
         let is_access = match self.wanted.access {
@@ -215,7 +217,7 @@ impl Fold {
         match (self.wanted.access, is_access, event.accesses.by_site.is_empty()) {
             (Some(_), false, false) => return,
             (Some(_), true, true) => {
-                (event.total, event.by_site, event.by_stack) = Default::default();
+                (event.total, event.by_site, event.by_stack, event.cut_stacks) = Default::default();
                 timeline.retain(|moment| moment.event != sample.event);
             }
             _ => {}
@@ -226,8 +228,10 @@ impl Fold {
         }
         let tally = Tally { period: sample.period, samples: 1 };
         event.total.add(tally);
+        event.has_exact |= sample.is_exact;
         event.by_site.entry(site).or_default().add(tally);
-        if let Some(stack) = stack {
+        if let Some(Walked { stack, is_cut }) = stack {
+            event.cut_stacks += u64::from(is_cut);
             event.by_stack.entry(stack).or_default().add(tally);
             let Sample { event, time, period, pid, tid, .. } = *sample;
             timeline.extend(self.wanted.timeline.then_some(Moment { event, time, period, pid, tid, stack }));

@@ -97,12 +97,16 @@ impl Modules {
 
     /// Opens a live module's file now, while its process and its mount namespace are there.
     pub fn hold(&self, module: ModuleId) {
-        if let (Origin::Live { .. }, Code::Binary(binary)) = (self.origin, &self.all[module as usize]) {
+        if let (true, Code::Binary(binary)) = (self.is_live(), &self.all[module as usize]) {
             _ = binary.image();
         }
     }
 
+    pub fn is_live(&self) -> bool {
+        matches!(self.origin, Origin::Live { .. })
+    }
+
     fn live_pid(&self, pid: u32) -> Option<u32> {
-        matches!(self.origin, Origin::Live { .. }).then_some(pid)
+        self.is_live().then_some(pid)
     }
 }

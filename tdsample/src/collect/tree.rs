@@ -32,6 +32,10 @@ impl Tree {
         std::iter::successors(node(stack), move |(parent, _)| node(*parent)).map(|&(_, frame)| frame)
     }
 
+    pub fn has_callers(&self) -> bool {
+        self.nodes.iter().any(|&(parent, _)| parent != Self::ROOT)
+    }
+
     /// Frees what only `extend` needs.
     pub fn seal(&mut self) {
         self.ids = FxHashMap::default();

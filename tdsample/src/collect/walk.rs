@@ -19,6 +19,13 @@ pub struct Walk {
     last: Vec<NodeId>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Walked {
+    pub stack: NodeId,
+    /// It lacks its first callers.
+    pub is_cut: bool,
+}
+
 impl Walk {
     /// A file that was cut off does not name its architecture.
     pub fn new(arch: &str) -> Self {
@@ -34,7 +41,7 @@ impl Walk {
         }
     }
 
-    pub fn stack(&mut self, sample: &Sample, leaf: SiteId, samples: &mut Samples) -> NodeId {
+    pub fn stack(&mut self, sample: &Sample, leaf: SiteId, samples: &mut Samples) -> Walked {
         let spaces = &mut samples.spaces;
         self.frames.clear();
         self.frames.push(leaf);
@@ -48,8 +55,7 @@ impl Walk {
                 self.frames.remove(known);
             }
         }
-        samples.cut_stacks += u64::from(is_cut);
-        self.intern(&mut samples.tree)
+        Walked { stack: self.intern(&mut samples.tree), is_cut }
     }
 
     /// The first address of a context is where it was interrupted. In the sample's own context, the leaf is that.

@@ -1,7 +1,7 @@
 //! What an event's attr says about its records.
 
-use super::{Bytes, Words};
-use shared::kernel::pmu_type;
+use super::{Bytes, Words, misc};
+use shared::kernel::{happens_only_in_kernel, pmu_type};
 
 /// The `PERF_SAMPLE_*` bits.
 pub mod field {
@@ -45,6 +45,8 @@ pub struct Layout {
     type_id: u32,
     pub config: u64,
     pub precise_ip: u8,
+    pub leaves_out_user: bool,
+    pub leaves_out_kernel: bool,
     pub(super) inherit: bool,
     /// The period of samples that carry none.
     period: u64,
@@ -63,6 +65,7 @@ pub struct Sample<'a> {
     /// `PERF_RECORD_MISC_CPUMODE_*`.
     pub mode: u16,
     pub ip: u64,
+    pub is_exact: bool,
     pub pid: u32,
     pub tid: u32,
     pub time: u64,
@@ -131,6 +134,8 @@ impl Layout {
             sample_type: word(24),
             read_format: word(32),
             precise_ip: (flags >> 15 & 3) as u8,
+            leaves_out_user: flags >> 4 & 1 == 1,
+            leaves_out_kernel: flags >> 5 & 1 == 1,
             inherit: flags >> 1 & 1 == 1,
             has_trailer: flags >> 18 & 1 == 1,
             branch_type: word(72),
@@ -159,6 +164,10 @@ impl Layout {
             (pmu_type::SOFTWARE, 9) => Some("dummy"),
             _ => None,
         }
+    }
+
+    pub fn happens_only_in_kernel(&self) -> bool {
+        happens_only_in_kernel(self.type_id, self.config)
     }
 
     /// The kernel keeps this event's own count of lost records, which the recorder writes down at the end.
@@ -197,8 +206,9 @@ impl Layout {
         body.u64_at((body.0.len() as u64).checked_sub(self.bytes_of(fields))?).filter(|_| self.has_trailer)
     }
 
-    pub(super) fn sample<'a>(&self, event: usize, mode: u16, mut body: Bytes<'a>) -> Option<Sample<'a>> {
-        let mut sample = Sample { event, mode, chain_limit: self.chain_limit, ..Sample::default() };
+    pub(super) fn sample<'a>(&self, event: usize, flags: u16, mut body: Bytes<'a>) -> Option<Sample<'a>> {
+        let (mode, is_exact) = (flags & misc::MODE, flags & misc::EXACT != 0);
+        let mut sample = Sample { event, mode, is_exact, chain_limit: self.chain_limit, ..Sample::default() };
         body.take(self.bytes_of(IDENTIFIER))?;
         sample.ip = body.u64_if(self.has(IP))?;
         let task = body.u64_if(self.has(TID))?;

@@ -32,6 +32,8 @@ pub mod misc {
     /// A mapping that is not code; a name that exec gave; a fork that was made up for a running process.
     pub(super) const SPECIAL: u16 = 1 << 13;
     pub const BUILD_ID: u16 = 1 << 14;
+    /// A sample whose address is the very instruction of the event.
+    pub(super) const EXACT: u16 = 1 << 14;
     /// The samples were not lost, but dropped by a filter that the user gave perf.
     pub(super) const FILTERED: u16 = 1 << 15;
 }
@@ -174,7 +176,7 @@ impl Decoder {
         let (event, layout) = self.layout(raw)?;
         let (mut body, special) = (raw.body, raw.misc & misc::SPECIAL != 0);
         Some(match raw.kind {
-            kind::SAMPLE => Record::Sample(layout.sample(event, raw.misc & misc::MODE, body)?),
+            kind::SAMPLE => Record::Sample(layout.sample(event, raw.misc, body)?),
             kind::MMAP | kind::MMAP2 if !special => Record::Map(map(raw)?),
             kind::COMM => Record::Name { pid: body.u32()?, tid: body.u32()?, name: body.c_string(), exec: special },
             kind::FORK | kind::EXIT => {

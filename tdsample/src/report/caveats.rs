@@ -1,49 +1,37 @@
-//! What a reader should know about the samples and their names.
+//! What a reader should know about the samples and their stacks.
 
 use super::{Report, Sampled};
 use crate::{
     collect::Tree,
     decode::{Layout, field},
-    symbols::{Code, Trouble},
 };
-use shared::record::Note;
-use std::collections::BTreeMap;
+use shared::{kernel::pmu_type, record::Note};
 
-/// A module with a smaller share of the samples, in percent, is not worth a note.
-const WORTH_A_NOTE: f64 = 2.0;
-const MOST_NAMED: usize = 3;
 /// With fewer, the hottest function's share is uncertain by more than ten points.
 const FEW_SAMPLES: u64 = 100;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Lack {
-    File(Trouble),
-    Symbols,
-    KernelSymbols,
-    JitMap,
-    Lines,
-}
-
 impl Report<'_> {
     pub fn caveats(&self) -> Vec<Note> {
-        let mut notes: Vec<_> = self.about_samples().into_iter().chain(self.about_stacks()).flatten().collect();
-        notes.extend(self.lacks().into_iter().map(|(lack, modules)| explain(lack, &some_of(modules))));
-        let stale = some_of(self.sources.stale.borrow().iter().map(ToString::to_string).collect());
-        if !stale.is_empty() {
-            let message = format!("The lines of {stale} are not shown: the source is newer than the binary.");
-            notes.push(Note::new("source-changed", message).with_fix("Build again."));
-        }
-        notes
+        let general = self.about_samples().into_iter().chain(self.about_stacks()).flatten();
+        self.events.iter().filter_map(never_fires).chain(general).chain(self.about_names()).collect()
     }
 
-    /// Whether the first event has enough samples.
+    /// Whether the first event that can fire has enough samples.
     fn scarcity(&self) -> Option<Note> {
-        let first = self.events.iter().find(|it| !it.is_helper()).or(self.events.first())?;
+        let mut possible = self.events.iter().filter(|it| never_fires(it).is_none());
+        let has_impossible = possible.clone().count() < self.events.len();
+        let first = possible.clone().find(|it| !it.is_helper()).or(possible.next().filter(|_| !has_impossible))?;
         let leading = self.leading();
         let is_silent = leading.first().is_none_or(|(_, it)| it.family() != first.family());
-        let first = &first.source.name;
-        let causes =
-            "the run was too short, its threads were waiting, its program is set-uid, or the event did not occur";
+        let (layout, first) = (Layout::of(&first.source.attr), &first.source.name);
+        let mode = match (layout.leaves_out_kernel, layout.leaves_out_user) {
+            (true, _) => " in user mode, which alone was sampled",
+            (_, true) => " in the kernel, which alone was sampled",
+            _ => "",
+        };
+        let causes = format!(
+            "the run was too short, its threads were waiting, its program is set-uid, or the event did not occur{mode}"
+        );
         let (code, message) = match leading.iter().map(|(_, event)| event.samples.total.samples).sum() {
             0 => ("no-samples", format!("There are no samples: {causes}.")),
             _ if is_silent => ("no-samples", format!("{first} has no samples: {causes}.")),
@@ -80,7 +68,7 @@ impl Report<'_> {
             alone += if self.samples.tree.nodes[stack as usize].0 == Tree::ROOT { tally.samples } else { 0 };
         }
         let has = |fields| self.events.iter().any(|event| Layout::of(&event.source.attr).has(fields));
-        let cut = self.samples.cut_stacks;
+        let cut: u64 = self.events.iter().map(|event| event.samples.cut_stacks).sum();
         let shallow = match (has(field::CALLCHAIN), has(field::STACK_USER)) {
             (false, _) => Some(Note::new("no-stacks", "The recording has no call stacks.").with_fix("Record with -g.")),
             (true, false) => Some(
@@ -100,89 +88,20 @@ impl Report<'_> {
         };
         [shallow.filter(|_| 4 * alone > all), (20 * cut > all).then(|| deep.with_fix(deeper))]
     }
-
-    /// The modules whose samples lack names or lines, by the reason.
-    fn lacks(&self) -> BTreeMap<Lack, Vec<String>> {
-        let mut shares = BTreeMap::<_, f64>::new();
-        for event in &self.events {
-            for (id, bucket) in self.names.by_function(event.samples) {
-                let named = &self.names.modules[id.0 as usize];
-                let function = self.names.function(id);
-                let has_lines = || bucket.sites.iter().any(|&(site, _)| self.names.place(site).source().is_some());
-                let lack = match (self.names.code(id), named.trouble, function.is_named) {
-                    (_, Some(trouble), _) => Lack::File(trouble),
-                    (Code::Kernel(_), _, false) => Lack::KernelSymbols,
-                    (Code::Jit(_), _, false) => Lack::JitMap,
-                    (Code::Binary(binary), ..)
-                        if !binary.path.is_absolute() || function.name.ends_with("@plt") || has_lines() =>
-                    {
-                        continue;
-                    }
-                    (Code::Binary(_), _, false) => Lack::Symbols,
-                    (Code::Binary(_), _, true) if self.names.were_lines_sought(id) => Lack::Lines,
-                    _ => continue,
-                };
-                *shares.entry((lack, self.names.code(id).name())).or_default() +=
-                    bucket.total.percent_of(event.samples.total);
-            }
-        }
-        shares.retain(|(lack, _), share| *share >= WORTH_A_NOTE || *lack == Lack::File(Trouble::Changed));
-        let mut lacks = BTreeMap::<_, Vec<String>>::new();
-        for (lack, module) in shares.keys() {
-            if *lack != Lack::Lines || !shares.contains_key(&(Lack::Symbols, module.clone())) {
-                // Only where the file itself is the trouble does its folder matter.
-                let name = module.rsplit('/').next().filter(|_| matches!(lack, Lack::Symbols | Lack::Lines));
-                lacks.entry(*lack).or_default().push(name.unwrap_or(module).to_owned());
-            }
-        }
-        lacks
-    }
 }
 
-fn explain(lack: Lack, modules: &str) -> Note {
-    let debug_files = "Build with -g and do not strip, install the debug package, or name its folder with --debug-dir.";
-    let (code, message, fix) = match lack {
-        Lack::File(Trouble::Missing) => (
-            "binary-missing",
-            format!("There are no names for {modules}: the file is not here."),
-            "Keep it in place until the report is made, and import on the machine that recorded.",
-        ),
-        Lack::File(Trouble::Damaged) => (
-            "binary-damaged",
-            format!("There are no names for {modules}: it is not a whole ELF file."),
-            "Put the binary back.",
-        ),
-        Lack::File(Trouble::Changed) => (
-            "binary-changed",
-            format!("There are no names for {modules}: the file is not the one that was sampled."),
-            "Sample again, or put that build back.",
-        ),
-        Lack::Symbols => (
-            "no-symbols",
-            format!("Functions of {modules} are given by address: their names were stripped."),
-            debug_files,
-        ),
-        Lack::Lines => (
-            "no-lines",
-            format!("Functions of {modules} have no source lines, for lack of debug information."),
-            debug_files,
-        ),
-        Lack::KernelSymbols => (
-            "no-kernel-symbols",
-            "The kernel's functions have no names: it hides their addresses, or another kernel was sampled.".into(),
-            "Run as root on the machine that was sampled, or lower kernel.kptr_restrict.",
-        ),
-        Lack::JitMap => (
-            "no-jit-map",
-            format!("Code that was made at run time has no names in {modules}."),
-            "Have the runtime write it: node --perf-basic-prof, python -X perf, java -XX:+DumpPerfMapAtExit.",
-        ),
-    };
-    Note::new(code, message).with_fix(fix)
-}
-
-fn some_of(mut names: Vec<String>) -> String {
-    let more = names.len().saturating_sub(MOST_NAMED);
-    names.truncate(MOST_NAMED);
-    names.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+/// For an event without samples that no longer run would give any.
+fn never_fires(event: &Sampled) -> Option<Note> {
+    let (layout, name) = (Layout::of(&event.source.attr), &event.source.name);
+    // The tracepoints of system calls and of uprobes can fire in user mode, and only their names tell them.
+    let is_tracepoint = layout.pmu_type() == pmu_type::TRACEPOINT
+        && !["syscalls:", "probe_", "sdt_"].iter().any(|start| name.starts_with(start));
+    let is_kernels = layout.happens_only_in_kernel() || is_tracepoint;
+    (is_kernels && layout.leaves_out_kernel && event.samples.total.samples == 0).then(|| {
+        Note::new(
+            "no-samples",
+            format!("{name} has no samples: it happens in the kernel, and only user mode was sampled."),
+        )
+        .with_fix("Sample the kernel too: without --user or :u, and as root or with kernel.perf_event_paranoid=1.")
+    })
 }

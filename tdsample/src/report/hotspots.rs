@@ -103,9 +103,11 @@ impl Report<'_> {
     fn inlining(&self, line: &Bucket) -> Option<(String, Option<String>)> {
         let path = |site| {
             let frames = &self.names.place(site).frames;
-            Some((frames.first()?.inlined.as_ref()?, frames.last()?.source.as_ref()))
+            // Code that the compiler gave no line has that of its caller.
+            let own = frames.iter().find(|frame| frame.source.is_some())?;
+            Some(own.inlined.as_ref().zip(frames.last().map(|outermost| outermost.source.as_ref())))
         };
-        let ((name, caller), _) = ranked(group(line.sites.iter().copied(), path)).into_iter().next()?;
+        let (name, caller) = ranked(group(line.sites.iter().copied(), path)).into_iter().next()?.0?;
         Some((name.to_string(), caller.map(|(file, line)| format!("{file}:{line}"))))
     }
 

@@ -3,6 +3,7 @@
 mod annotate;
 mod caveats;
 mod hotspots;
+mod lacks;
 mod memory;
 mod names;
 mod sources;
@@ -70,11 +71,14 @@ impl<'a> Report<'a> {
     }
 
     fn profile(&self, event: &Sampled, lost: u64) -> Profile {
-        let EventSamples { total, throttled, accesses, .. } = event.samples;
+        let EventSamples { total, throttled, accesses, has_exact, .. } = event.samples;
+        let precise_ip = Layout::of(&event.source.attr).precise_ip;
         Profile {
             event: event.source.name.clone(),
             pmu: event.source.pmu.clone(),
-            precise_ip: Layout::of(&event.source.attr).precise_ip,
+            precise_ip,
+            // perf asks any PMU for a level, and some ignore it. A live run asks only those that have it.
+            inexact: precise_ip > 0 && !has_exact && !self.samples.spaces.modules.is_live(),
             samples: total.samples,
             lost,
             throttled: *throttled,

@@ -3,7 +3,7 @@
 use super::hotspots::{Bucket, group, ranked};
 use crate::{
     collect::{EventSamples, ModuleId, Modules, Samples, SiteId, Spaces, Tally},
-    symbols::{Code, Depth, Function, Lookup, Named, Place},
+    symbols::{Code, Depth, Function, Lookup, Named, Place, Unpack},
 };
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -32,7 +32,7 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn resolve(samples: &'a Samples, lookup: Lookup<'a>) -> Result<Self> {
+    pub fn resolve(samples: &'a Samples, lookup: Lookup<'a>, is_verbose: bool) -> Result<Self> {
         let spaces = &samples.spaces;
         let homes = homes(spaces);
         let mut order: Vec<_> =
@@ -45,7 +45,8 @@ impl<'a> Names<'a> {
         }
         let resolve = |((code, offsets), is_hot): ((&Code, Vec<u64>), bool)| match offsets.is_empty() {
             true => Named::default(),
-            false => code.resolve(&offsets, Lookup { thorough: lookup.thorough || is_hot, ..lookup }),
+            false if is_hot || is_verbose => code.resolve(&offsets, lookup),
+            false => code.resolve(&offsets, Lookup { unpack: Unpack::Nothing, ..lookup }),
         };
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let pool =
@@ -82,7 +83,7 @@ impl<'a> Names<'a> {
             let is_hot = |place: &&mut Place| self.hottest.contains(&(module as ModuleId, place.function));
             let places: Vec<_> = named.places.iter_mut().filter(is_hot).collect();
             if !places.is_empty() {
-                code.describe(places, lookup);
+                named.lacks_inlined_calls = code.describe(places, lookup);
             }
         };
         let modules = self.spaces.modules.all.par_iter().zip(&mut self.modules).enumerate().with_max_len(1);
@@ -99,7 +100,7 @@ impl<'a> Names<'a> {
     }
 
     fn with_lines(&self) -> Lookup<'a> {
-        Lookup { thorough: true, depth: Depth::Line, ..self.lookup }
+        Lookup { depth: Depth::Line, ..self.lookup }
     }
 
     pub(super) fn by_function(&self, samples: &EventSamples) -> FxHashMap<FunctionId, Bucket> {

@@ -2,21 +2,17 @@
 
 use super::{
     Function, Lookup, Named, Place,
-    cache::{Kept, kept, make_room},
     debug::Search,
-    frames, lines, plt,
+    dwarf, frames, plt,
     table::{Table, containing},
 };
-use crate::decode::bytes_of;
 use object::{CompressionFormat, Object, ObjectSection, ObjectSegment};
-use std::{borrow::Cow, cell::LazyCell, ops::Range, path::Path};
+use std::{borrow::Cow, cell::LazyCell, ops::Range};
 
 /// More than the largest debug section of a browser or a compiler.
 const MOST_SECTION_BYTES: u64 = 8 << 30;
 /// What zlib reaches at best.
 const MOST_EXPANSION: u64 = 1032;
-const MOST_KEPT_BYTES: u64 = 1 << 30;
-const WORTH_KEEPING: Range<u64> = 64 << 10..MOST_KEPT_BYTES / 2;
 
 /// Where the parts of a file go in memory.
 #[derive(Debug, Default)]
@@ -46,21 +42,22 @@ impl Segments {
 pub fn section_data<'a>(elf: &object::File<'a>, name: &str) -> Option<Cow<'a, [u8]>> {
     let packed = elf.section_by_name(name)?.compressed_data().ok()?;
     let most = MOST_SECTION_BYTES.min((packed.data.len() as u64).saturating_mul(MOST_EXPANSION));
-    (packed.uncompressed_size <= most).then(|| packed.decompress().ok())?
+    let size = usize::try_from(packed.uncompressed_size).ok().filter(|&size| size as u64 <= most)?;
+    // The decoders that `object` brings take up to several times as long.
+    match packed.format {
+        CompressionFormat::None => Some(packed.data.into()),
+        CompressionFormat::Zstandard => zstd::bulk::decompress(packed.data, size).ok().map(Into::into),
+        _ => {
+            let mut bytes = vec![0; size];
+            libdeflater::Decompressor::new().zlib_decompress(packed.data, &mut bytes).ok().map(|_| bytes.into())
+        }
+    }
 }
 
-/// libc's debug information takes longer to unpack than a short recording takes to read.
-pub fn kept_section<'a>(elf: &object::File<'a>, name: &str, cache: Option<&Path>) -> Kept<'a> {
-    let packed = elf.section_by_name(name).and_then(|section| section.compressed_data().ok());
-    let packed =
-        packed.filter(|it| it.format != CompressionFormat::None && WORTH_KEEPING.contains(&it.uncompressed_size));
-    let key = packed.map(|it| [crc32fast::hash(it.data).into(), it.uncompressed_size]);
-    let folder = cache.filter(|_| key.is_some()).map(|cache| cache.join("unpacked"));
-    let key @ [sum, size] = key.unwrap_or_default();
-    kept(folder.as_ref().map(|folder| folder.join(format!("{sum:08x}{name}"))).as_deref(), &bytes_of(&key), || {
-        folder.iter().for_each(|folder| make_room(folder, MOST_KEPT_BYTES - size));
-        section_data(elf, name).unwrap_or_default()
-    })
+/// The bytes that a section has once it is unpacked; 0 for one that is not packed.
+pub fn packed_size(elf: &object::File, name: &str) -> u64 {
+    let range = elf.section_by_name(name).and_then(|section| section.compressed_file_range().ok());
+    range.filter(|it| it.format != CompressionFormat::None).map_or(0, |it| it.uncompressed_size)
 }
 
 pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], named: &mut Named) {
@@ -83,17 +80,14 @@ pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], named: &mu
     }
 }
 
-pub fn describe(elf: &object::File, search: &Search, lookup: Lookup, places: Vec<&mut Place>) {
+/// Gives whether inlined calls were left out.
+pub fn describe(elf: &object::File, search: &Search, lookup: Lookup, places: Vec<&mut Place>) -> bool {
     let split = search.split_file(elf);
     let split = split.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
     let debug = split.as_ref().unwrap_or(elf);
-    let packing = debug.section_by_name(".debug_info").and_then(|section| section.compressed_file_range().ok());
-    if debug.has_debug_symbols() && (lookup.thorough || packing.is_some_and(|it| it.format == CompressionFormat::None))
-    {
-        let shared = search.shared_file(debug);
-        let shared = shared.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
-        lines::describe(debug, shared, lookup, places);
-    }
+    let shared = search.shared_file(debug);
+    let shared = shared.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
+    debug.has_debug_symbols() && dwarf::describe(debug, shared, lookup, places)
 }
 
 /// Without hashes, parameters and return types, which fill a screen and tell little.

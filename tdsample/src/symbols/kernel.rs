@@ -31,7 +31,7 @@ pub struct KernelCode {
 }
 
 /// Lines of kallsyms, in the order of their addresses.
-struct List(Kept<'static>);
+struct List(Kept);
 
 /// A line of kallsyms.
 struct Entry<'a> {
@@ -51,7 +51,7 @@ impl KernelCode {
         // The kernel takes longer to print its symbols than we take for a report.
         let copy = cache.filter(|_| !id.is_empty()).map(|cache| cache.join("kallsyms"));
         let own = match is_running {
-            true => List(kept(copy.as_deref(), &id, || running().0.into())),
+            true => List(kept(copy.as_deref(), &id, || running().0)),
             false => List::of(read(perf_cache(&self.build_id).map(|folder| folder.join("kallsyms"))).0),
         };
         let shift = recorded.or(now).zip(address_in(&own.0[..], name)).map(|(then, listed)| then.wrapping_sub(listed));
@@ -74,7 +74,7 @@ impl KernelCode {
 
 impl List {
     fn of(text: Vec<u8>) -> Self {
-        Self(Kept::Made(text.into()))
+        Self(Kept::Made(text))
     }
 
     /// The last symbol at or before the address, and how far before.

@@ -5,8 +5,10 @@ mod build_id;
 mod cache;
 mod debug;
 mod disassemble;
+mod dwarf;
 mod elf;
 mod frames;
+mod inlined;
 mod jit;
 mod kernel;
 mod lines;
@@ -46,9 +48,17 @@ pub struct Lookup<'a> {
     /// They hold split debug files.
     pub debug_folders: &'a [PathBuf],
     pub cache: Option<&'a Path>,
-    /// Also in compressed debug information, which takes long to unpack.
-    pub thorough: bool,
+    pub unpack: Unpack,
     pub depth: Depth,
+}
+
+/// How much compressed debug information is worth its time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unpack {
+    Nothing,
+    /// Of a very large file, only the lines, which are about a twentieth of what inlined calls need.
+    Little,
+    All,
 }
 
 /// How much is told of a site. Each step takes more time.
@@ -111,6 +121,8 @@ pub struct Named {
     /// One for each offset that was asked for.
     pub places: Vec<Place>,
     pub trouble: Option<Trouble>,
+    /// They were not worth unpacking.
+    pub lacks_inlined_calls: bool,
     /// What the functions without a name are called after.
     file_name: String,
     by_start: FxHashMap<u64, usize>,
@@ -178,15 +190,14 @@ impl Code {
             Self::Unknown => offsets.iter().for_each(|&address| named.add_to_rest(address, "[unknown]")),
         }
         if lookup.depth >= Depth::Inlined {
-            self.describe(named.places.iter_mut().collect(), lookup);
+            named.lacks_inlined_calls = self.describe(named.places.iter_mut().collect(), lookup);
         }
         named
     }
 
-    /// Gives places their frames, where there is debug information.
-    pub fn describe(&self, places: Vec<&mut Place>, lookup: Lookup) {
-        if let Some(Ok((elf, search))) = self.binary().map(|binary| binary.open(lookup)) {
-            elf::describe(&elf, &search, lookup, places);
-        }
+    /// Gives places their frames, where there is debug information. Tells whether inlined calls were left out.
+    pub fn describe(&self, places: Vec<&mut Place>, lookup: Lookup) -> bool {
+        let opened = self.binary().and_then(|binary| binary.open(lookup).ok());
+        opened.is_some_and(|(elf, search)| elf::describe(&elf, &search, lookup, places))
     }
 }

@@ -1,16 +1,22 @@
 //! Follows DWARF's references, within a unit and between units, to a function's name.
 
 use gimli::{AttributeValue, DebugInfoOffset, EndianSlice, LittleEndian, UnitOffset};
-use std::sync::OnceLock;
+use std::{ops::Range, sync::OnceLock};
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
-pub type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
-pub type Header<'a> = gimli::UnitHeader<Reader<'a>>;
-pub type Unit<'u, 'a> = gimli::UnitRef<'u, Reader<'a>>;
-pub type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
+pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
+pub type Dwarf<'a> = gimli::Dwarf<Slice<'a>>;
+pub type Header<'a> = gimli::UnitHeader<Slice<'a>>;
+pub type Unit<'u, 'a> = gimli::UnitRef<'u, Slice<'a>>;
+pub type Entry<'a> = gimli::DebuggingInformationEntry<Slice<'a>>;
 
 /// Damaged references may go in a circle.
 const MOST_REFERENCES: usize = 16;
+
+/// The indexes of the addresses, which are in order, in a range. Code that the linker dropped is said to start at 0.
+pub fn within(addresses: &[u64], range: gimli::Range) -> Range<usize> {
+    let index = |limit| addresses.partition_point(|&address| address < limit);
+    if range.begin == 0 { 0..0 } else { index(range.begin)..index(range.end) }
+}
 
 /// Those of a file and of the file that dwz split off it. Each is read when a reference first leads into it.
 pub struct Units<'d, 'a> {
@@ -25,7 +31,7 @@ struct File<'d, 'a> {
 
 struct Lazy<'a> {
     header: Header<'a>,
-    unit: OnceLock<Option<Box<gimli::Unit<Reader<'a>>>>>,
+    unit: OnceLock<Option<Box<gimli::Unit<Slice<'a>>>>>,
 }
 
 impl<'d, 'a> Units<'d, 'a> {

@@ -40,7 +40,9 @@ pub fn hotspots(profiles: &[Sampled]) -> Markup {
 }
 
 fn function(sampled: &Sampled, hotspot: &Hotspot, rank: usize) -> Markup {
-    let code = sampled.annotations.iter().find(|code| code.symbol == hotspot.symbol && code.module == hotspot.module);
+    // Overloads have one name.
+    let own = (&hotspot.symbol, &hotspot.module, hotspot.samples);
+    let code = sampled.annotations.iter().find(|code| (&code.symbol, &code.module, code.samples) == own);
     let instructions = code.map_or(&hotspot.addresses, |code| &code.instructions);
     html! {
         details open[rank < UNFOLDED && hotspot.share >= NOTABLE] {

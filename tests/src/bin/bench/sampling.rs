@@ -37,11 +37,25 @@ int main(int argc, char **argv) {
     fprintf(fopen("elapsed.txt", "w"), "%f", now() - start);
 }"#;
 
+/// Keeps Ceph's library busy. Debian's `librados2-dbg` has 95 MB of compressed debug information for it.
+const RADOS: &str = r#"
+import ctypes, time
+rados = ctypes.CDLL("librados.so.2")
+while time.process_time() < 3:
+    cluster = ctypes.c_void_p()
+    rados.rados_create(ctypes.byref(cluster), None)
+    rados.rados_shutdown(cluster)
+"#;
+
+/// Drops the recording, and nothing else, from the page cache.
+const EVICT: &str = "sync perf.data && dd if=perf.data iflag=nocache count=0";
+
 /// It is made when the first job needs it. The shell that made it keeps its binaries.
 type Recording = Rc<LazyCell<Shell, Box<dyn FnOnce() -> Shell>>>;
 
 fn workloads(shell: &Shell) {
     shell.write("work.py", SCRIPT);
+    shell.write("rados.py", RADOS);
     shell.compile("calls", CALLS, &["-fno-omit-frame-pointer"]);
 }
 
@@ -68,6 +82,8 @@ fn imports() -> Vec<Job> {
     let gigabyte = recording("--call-graph dwarf -F 20000 -m 4096 python3 work.py 6.4");
     let build = recording("-g sh -c 'for i in $(seq 100); do cc -O2 -c calls.c; done'");
     let all_cpus = recording("-a -g python3 work.py 2");
+    let no_chains = recording("-F 25000 python3 work.py 6.4");
+    let large_debug = recording("sh -c 'dpkg -s librados2-dbg && python3 rados.py'");
     let tiny = recording("true");
     let piped = recording("-g -F 20000 -o - python3 work.py 2 >perf.data");
     let job = |name: &str, recording: &Recording, ours: &str, perf: &str| {
@@ -88,6 +104,17 @@ fn imports() -> Vec<Job> {
         flat("1 GB of DWARF stacks", &gigabyte),
         flat("1 GB of DWARF stacks, cold cache", &gigabyte).before_each(EMPTY_CACHE),
         job("JSON, 1 GB of DWARF stacks", &gigabyte, "--json", FLAT),
+        flat("1 GB from the disk, CPU time", &gigabyte).before_each(EVICT).by_cpu_time(),
+        // Whoever reads it waits for the disk.
+        flat("1 GB from the disk, beside cat", &gigabyte).before_each(EVICT).peer("cat perf.data").target(0.8),
+        flat("95 MB of debug information, cold cache", &large_debug).before_each(EMPTY_CACHE),
+        job("JSON, 95 MB of debug information, cold cache", &large_debug, "--json", FLAT).before_each(EMPTY_CACHE),
+        job(
+            "all inlined calls in 95 MB of debug information",
+            &large_debug,
+            "--json -v",
+            "report --stdio --sort srcline",
+        ),
         flat("a build", &build),
         flat("all CPUs", &all_cpus),
         flat("a tiny recording", &tiny),
@@ -100,6 +127,7 @@ fn imports() -> Vec<Job> {
         folded("a C program", &compiled),
         folded("DWARF stacks", &stack_copies),
         folded("a build", &build),
+        folded("no call chains", &no_chains),
         folded("cold cache", &python).before_each(EMPTY_CACHE),
         stacks("flame graph", &python, "--format svg"),
         stacks("pprof", &python, "--format pprof"),

@@ -69,6 +69,27 @@ fn chains_that_end_at_the_kernels_limit_are_told() {
 }
 
 #[test]
+fn a_recording_is_precise_only_if_its_samples_say_so() {
+    for (flags, is_precise) in [(2, false), (2 | 1 << 14, true)] {
+        let mut recording = Recording::of(&[]);
+        recording.add(64, 0, &words(&[64 << 32, 0, 1, 1, 0, 3 << 15, 0, 0, 1])).add(9, flags, &words(&[0x1010]));
+        let output = import(&Shell::new(), &recording.bytes, &["--format", "text"]).ok();
+        assert_eq!(output.stdout.contains("precise"), is_precise, "{output}");
+    }
+}
+
+#[test]
+fn only_the_accesses_that_are_kept_count_as_cut_stacks() {
+    let mut recording = Recording::of(&["ibs_op"]);
+    recording.map(1, 0x1000, 0x1000, "/gone/app");
+    for source in [0, 2, 0] {
+        recording.sample(Sample { callers: vec![0x1020; 126], source, ..Sample::at(1, 0x1010) });
+    }
+    let output = import(&Shell::new(), &recording.bytes, &["-g", "--mem", "loads"]).ok();
+    assert!(output.note("stacks-cut").text("message").starts_with("1 of 1 "), "{output}");
+}
+
+#[test]
 fn samples_that_a_filter_dropped_are_not_lost() {
     let mut recording = Recording::of(&["cycles"]);
     recording.add(13, 0, &words(&[3, 0, 1, 1])).add(13, 1 << 15, &words(&[40, 0, 2, 1]));

@@ -152,6 +152,27 @@ fn no_samples_is_said_plainly() {
 }
 
 #[test]
+fn an_event_of_the_kernel_is_said_not_to_fire_in_user_mode() {
+    let shell = with_hot(Shell::new());
+    for options in ["-e context-switches:u", "--user -e cpu-clock,cpu-migrations"] {
+        let output = shell.run(&format!("tdsample {options} -- ./hot plain 0.1")).ok();
+        assert!(output.note("no-samples").text("message").contains("happens in the kernel"), "{output}");
+        assert!(!output.stdout.contains("for longer"), "{output}");
+    }
+}
+
+#[test]
+fn the_workload_waits_for_a_measurement_before_it_and_for_no_other_writer() {
+    let shell = Shell::new();
+    let first = "env tddrill -- sh -c 'sleep 0.5; touch ended'";
+    let output = shell.run(&format!("{first} | tdsample -e cpu-clock -- sh -c 'test -e ended && cat >given'")).ok();
+    assert!(output.note("records-unread").text("message").contains("tddrill"));
+    assert!(shell.read("given").contains(r#""type":"run""#));
+    let output = shell.run("mkfifo back; cat back | tdsample -e cpu-clock -- sh -c 'echo hello >back; cat'").ok();
+    assert!(!output.says("hello").has_note("records-unread"));
+}
+
+#[test]
 fn the_workload_is_not_started_after_a_failure_or_without_a_selection() {
     let shell = Shell::new();
     shell.run("tddrill -- sh -c 'exit 3' >run; tdsample -- touch started <run").exits(3).note("not-sampled");

@@ -185,18 +185,68 @@ fn the_usual_text_has_the_lines_of_the_hottest_functions_or_says_why_not() {
 }
 
 #[test]
-fn unpacked_debug_information_is_kept_and_may_be_damaged() {
+fn very_large_compressed_debug_information_gives_lines_at_once_and_inlined_calls_on_demand() {
     let shell = Shell::new();
-    let types = String::from_iter((0..5000).map(|index| format!("struct s{index} {{ int a, b; }};\n")));
-    shell.compile("packed", &format!("{HOT}{types}"), &["-gz", "-fno-eliminate-unused-debug-types", "-ldl"]);
-    shell.run("tdsample -e cpu-clock:u -o run.data -- ./packed plain 0.1").ok();
-    let heavy = |before: &str| hotspot(&shell.run(&format!("{before} tdsample --import run.data")).ok(), "heavy");
-    let first = heavy("");
-    assert_eq!(first["lines"][0].text("inlined"), "churn");
-    let files = "for file in home/.cache/tdtools/unpacked/*.debug_info; do test -s $file || exit";
-    assert_eq!(heavy(&format!("{files}; done;")), first);
-    assert_eq!(heavy(&format!("{files}; dd if=/dev/zero of=$file count=9 conv=notrunc; done;")), first);
-    let fill = "rm $folder/*; truncate -s 1G $folder/old; touch -d yesterday $folder/old;";
-    assert_eq!(heavy(&format!("folder=home/.cache/tdtools/unpacked; {fill}")), first);
-    assert!(!shell.path("home/.cache/tdtools/unpacked/old").exists());
+    let ballast =
+        r#"asm(".pushsection .debug_str, \"MS\", %progbits, 1; .fill 34000000, 1, 97; .byte 0; .popsection");"#;
+    shell.compile("first.o", "int first(int n) { return n + 1; }", &["-c", "-gdwarf-5"]);
+    shell.compile(
+        "whole",
+        &format!("{HOT}{ballast}"),
+        &["-gdwarf-5", "-ffunction-sections", "-fno-omit-frame-pointer", "first.o", "-ldl"],
+    );
+    shell.run("objcopy --compress-debug-sections whole packed; tdsample -g -e cpu-clock:u -o run.data -- ./packed plain 0.1").ok();
+    let [flat, verbose, stacks] =
+        ["", "-v", "-g"].map(|it| shell.run(&format!("tdsample --import run.data {it}")).ok());
+    let lines = |output: &Output| {
+        let lines = ["heavy", "light"].map(|symbol| hotspot(output, symbol)["lines"].as_array().unwrap().clone());
+        Vec::from_iter(lines.concat().iter().map(|it| ["file", "line", "samples", "text"].map(|key| it[key].clone())))
+    };
+    assert!(has_lines(&flat) && lines(&flat) == lines(&verbose), "{flat}{verbose}");
+    assert!(flat.note("no-inlined-calls").text("fix").contains("-v"));
+    for output in [verbose, stacks] {
+        assert_eq!(hotspot(&output, "heavy")["lines"][0].text("inlined"), "churn");
+        assert!(!output.has_note("no-inlined-calls"), "{output}");
+    }
+}
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn a_function_inside_a_type_has_its_inlined_calls() {
+    let source = "static inline __attribute__((always_inline)) void turn(void) { for (volatile int i = 0; i < 50000000; i++) {} }
+                  __attribute__((noinline)) void outer(void) { struct Local { __attribute__((noinline)) static void run(void) { turn(); } }; Local::run(); }
+                  int main(void) { outer(); }";
+    let shell = Shell::new();
+    shell.write("local.cc", source);
+    let output = shell.run("cc -g -O1 -fno-exceptions local.cc -o local && tdsample -e cpu-clock:u -- ./local").ok();
+    assert_eq!(output.first("hotspot")["lines"][0].text("inlined"), "turn", "{output}");
+}
+
+#[test]
+fn a_line_is_called_inlined_only_if_most_of_its_samples_are() {
+    let source = "#line 20
+                  #define SPIN(turns) for (volatile int i = 0; i < turns; i++) {}
+                  static inline void turn(void) { SPIN(9000000) } int main(void) { turn(); SPIN(90000000) }";
+    let shell = Shell::new();
+    shell.compile("mixed", source, &[]);
+    let line = &hotspot(&shell.run("tdsample -e cpu-clock:u -- ./mixed").ok(), "main")["lines"][0];
+    assert!(line["line"] == 21 && line["inlined"].is_null(), "{line}");
+}
+
+#[test]
+fn functions_of_one_name_each_show_their_own_code() {
+    let source = |caller: &str, turns: u32| {
+        format!(
+            "__attribute__((noipa)) static void twin(void) {{ for (volatile int i = 0; i < {turns}; i++) {{}} }}
+                 void other(void); {caller} {{ twin();"
+        )
+    };
+    let shell = Shell::new();
+    shell.compile("second.o", &(source("void other(void)", 20_000_000) + "}"), &["-c"]);
+    shell.compile("twins", &(source("int main(void)", 90_000_000) + "other(); }"), &["second.o"]);
+    shell.run("tdsample -e cpu-clock:u -o run.data -- ./twins").ok();
+    let import = |format| shell.run(&format!("tdsample --import run.data --annotate twin --format {format}")).ok();
+    let (page, codes) = (import("html"), import("json").all("annotation"));
+    assert_eq!(codes.len(), 2);
+    codes.iter().for_each(|code| assert!(page.stdout.contains(code["instructions"][0].text("address")), "{code}"));
 }

@@ -1,0 +1,127 @@
+//! Why some samples have no name, no line or no source text.
+
+use super::Report;
+use crate::symbols::{Code, Trouble};
+use shared::record::Note;
+use std::collections::BTreeMap;
+
+/// A module with a smaller share of the samples, in percent, is not worth a note.
+const WORTH_A_NOTE: f64 = 2.0;
+const MOST_NAMED: usize = 3;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lack {
+    File(Trouble),
+    Symbols,
+    KernelSymbols,
+    JitMap,
+    Lines,
+    InlinedCalls,
+}
+
+impl Report<'_> {
+    pub(super) fn about_names(&self) -> Vec<Note> {
+        let mut notes =
+            Vec::from_iter(self.lacks().into_iter().map(|(lack, modules)| explain(lack, &some_of(modules))));
+        let stale = some_of(self.sources.stale.borrow().iter().map(ToString::to_string).collect());
+        if !stale.is_empty() {
+            let message = format!("The lines of {stale} are not shown: the source is newer than the binary.");
+            notes.push(Note::new("source-changed", message).with_fix("Build again."));
+        }
+        notes
+    }
+
+    /// The modules whose samples lack names or lines, by the reason.
+    fn lacks(&self) -> BTreeMap<Lack, Vec<String>> {
+        let mut shares = BTreeMap::<_, f64>::new();
+        for event in &self.events {
+            for (id, bucket) in self.names.by_function(event.samples) {
+                let named = &self.names.modules[id.0 as usize];
+                let function = self.names.function(id);
+                let has_lines = || bucket.sites.iter().any(|&(site, _)| self.names.place(site).source().is_some());
+                let lack = match (self.names.code(id), named.trouble, function.is_named) {
+                    (_, Some(trouble), _) => Lack::File(trouble),
+                    (Code::Kernel(_), _, false) => Lack::KernelSymbols,
+                    (Code::Jit(_), _, false) => Lack::JitMap,
+                    _ if named.lacks_inlined_calls && has_lines() => Lack::InlinedCalls,
+                    (Code::Binary(binary), ..)
+                        if !binary.path.is_absolute() || function.name.ends_with("@plt") || has_lines() =>
+                    {
+                        continue;
+                    }
+                    (Code::Binary(_), _, false) => Lack::Symbols,
+                    (Code::Binary(_), _, true) if self.names.were_lines_sought(id) => Lack::Lines,
+                    _ => continue,
+                };
+                *shares.entry((lack, self.names.code(id).name())).or_default() +=
+                    bucket.total.percent_of(event.samples.total);
+            }
+        }
+        shares.retain(|(lack, _), share| *share >= WORTH_A_NOTE || *lack == Lack::File(Trouble::Changed));
+        let mut lacks = BTreeMap::<_, Vec<String>>::new();
+        for (lack, module) in shares.keys() {
+            if *lack != Lack::Lines || !shares.contains_key(&(Lack::Symbols, module.clone())) {
+                // Only where the file itself is the trouble does its folder matter.
+                let name = module
+                    .rsplit('/')
+                    .next()
+                    .filter(|_| matches!(lack, Lack::Symbols | Lack::Lines | Lack::InlinedCalls));
+                lacks.entry(*lack).or_default().push(name.unwrap_or(module).to_owned());
+            }
+        }
+        lacks
+    }
+}
+
+fn explain(lack: Lack, modules: &str) -> Note {
+    let debug_files = "Build with -g and do not strip, install the debug package, or name its folder with --debug-dir.";
+    let (code, message, fix) = match lack {
+        Lack::File(Trouble::Missing) => (
+            "binary-missing",
+            format!("There are no names for {modules}: the file is not here."),
+            "Keep it in place until the report is made, and import on the machine that recorded.",
+        ),
+        Lack::File(Trouble::Damaged) => (
+            "binary-damaged",
+            format!("There are no names for {modules}: it is not a whole ELF file."),
+            "Put the binary back.",
+        ),
+        Lack::File(Trouble::Changed) => (
+            "binary-changed",
+            format!("There are no names for {modules}: the file is not the one that was sampled."),
+            "Sample again, or put that build back.",
+        ),
+        Lack::Symbols => (
+            "no-symbols",
+            format!("Functions of {modules} are given by address: their names were stripped."),
+            debug_files,
+        ),
+        Lack::Lines => (
+            "no-lines",
+            format!("Functions of {modules} have no source lines, for lack of debug information."),
+            debug_files,
+        ),
+        Lack::InlinedCalls => (
+            "no-inlined-calls",
+            format!("Inlined calls are not traced in {modules}: that much debug information takes long to unpack."),
+            "-v traces them.",
+        ),
+        Lack::KernelSymbols => (
+            "no-kernel-symbols",
+            "The kernel's functions have no names: it hides their addresses, or another kernel was sampled.".into(),
+            "Run as root on the machine that was sampled, or lower kernel.kptr_restrict.",
+        ),
+        Lack::JitMap => (
+            "no-jit-map",
+            format!("Code that was made at run time has no names in {modules}."),
+            "Have the runtime write it: node --perf-basic-prof, python -X perf, java -XX:+DumpPerfMapAtExit.",
+        ),
+    };
+    Note::new(code, message).with_fix(fix)
+}
+
+fn some_of(mut names: Vec<String>) -> String {
+    let more = names.len().saturating_sub(MOST_NAMED);
+    names.truncate(MOST_NAMED);
+    names.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+}
