@@ -30,6 +30,8 @@ const FIRST_RESCAN: Duration = Duration::from_millis(2);
 const RESCAN_EVERY: Duration = Duration::from_millis(10);
 /// A chore is not done again until this many times its cost has passed.
 const CHORE_BUDGET: u32 = 50;
+/// The same after new threads were found: more of their pool are likely on the way.
+const BURST_BUDGET: u32 = 5;
 
 pub(super) struct Session<'a> {
     pub job: &'a Job<'a>,
@@ -152,8 +154,9 @@ impl Running<'_> {
             agenda.interval = Some(if due + length > Instant::now() { due + length } else { Instant::now() + length });
         }
         if is_due(&mut agenda.rescan).is_some() {
-            let ((), cost) = with_cpu_cost(|| self.follow_threads());
-            agenda.rescan = Some(Instant::now() + RESCAN_EVERY.max(cost * CHORE_BUDGET));
+            let (found_new, cost) = with_cpu_cost(|| self.follow_threads());
+            let budget = if found_new { BURST_BUDGET } else { CHORE_BUDGET };
+            agenda.rescan = Some(Instant::now() + RESCAN_EVERY.max(cost * budget));
         }
         if is_due(&mut agenda.review).is_some() {
             let (has_seen_enough, cost) = with_cpu_cost(|| self.review());
@@ -289,8 +292,8 @@ impl Running<'_> {
         may_stop && policy.has_seen_enough(&evaluation, Duration::from_secs_f64(counted_s))
     }
 
-    /// Gives each new thread a lane of its own, and closes those of the threads that have gone.
-    fn follow_threads(&mut self) {
+    /// Gives each new thread a lane of its own, and closes those of the threads that have gone. True if any is new.
+    fn follow_threads(&mut self) -> bool {
         let threads = self.session.target.threads();
         let scopes: BTreeMap<_, _> = threads.iter().filter_map(Scope::of_living).map(|it| (it.key, it.label)).collect();
         let alive: BTreeSet<_> = scopes.keys().map(|[.., tid]| *tid).collect();
@@ -301,6 +304,8 @@ impl Running<'_> {
         let new: Vec<_> = threads.iter().filter(|thread| !self.attached.contains(&thread.tid)).copied().collect();
         let opener = Opener { on_exec: false, ..setup.opener(job, &target.subject, &new) };
         banks.iter_mut().for_each(|bank| bank.follow(&opener, &scopes));
+        let found_new = !alive.is_subset(&self.attached);
         self.attached = alive;
+        found_new
     }
 }
