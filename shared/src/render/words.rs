@@ -145,14 +145,18 @@ pub(super) fn samples(count: u64) -> String {
 /// `std::map<…>::find`
 pub(super) fn without_generics(name: &str) -> String {
     let (mut plain, mut depth) = (String::new(), 0);
-    for c in name.chars() {
-        let opens = c == '<' && (depth > 0 || plain.ends_with(|last: char| last.is_alphanumeric() || last == '_'));
+    for (at, c) in name.char_indices() {
+        // It follows a name, which may be an operator's, and is no part of one.
+        let follows_name = || match plain.rsplit("::").next().and_then(|last| last.strip_prefix("operator")) {
+            Some(sign) => !matches!(sign, "" | "<"),
+            None => plain.ends_with(|last: char| last.is_alphanumeric() || matches!(last, '_' | ']')),
+        };
         match c {
-            _ if opens && !plain.ends_with("operator") => {
+            '<' if depth > 0 || follows_name() => {
                 plain += if depth == 0 { "<…>" } else { "" };
                 depth += 1;
             }
-            '>' if depth > 0 => depth -= 1,
+            '>' if depth > 0 && !name[..at].ends_with('-') => depth -= 1,
             _ if depth == 0 => plain.push(c),
             _ => {}
         }

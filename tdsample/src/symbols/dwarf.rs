@@ -8,13 +8,14 @@ use super::{
     elf::{packed_size, section_data},
     inlined,
     lines::{self, LineTable},
-    units::{Dwarf, Header, Units, within},
+    units::{Dwarf, Unit, Units, within},
 };
+use crate::files::map_whole;
 use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId, SectionId::*};
 use object::Object;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::borrow::Cow;
+use std::{borrow::Cow, ffi::OsStr, mem, os::unix::ffi::OsStrExt, path::PathBuf};
 
 const FOR_LINES: [SectionId; 2] = [DebugLine, DebugLineStr];
 /// The largest come first, to start first.
@@ -51,7 +52,8 @@ pub fn describe(
     let tables_stand_alone = debug.section_by_name(DebugLineStr.name()).is_some();
     let only_lines = packed > MOST_BYTES_FOR_INLINED && lookup.unpack < Unpack::All && tables_stand_alone;
     let needed: &[_] = if only_lines { &FOR_LINES } else { &FOR_ALL };
-    let (Some(sections), shared) = (load(debug, needed), shared.and_then(|it| load(&it, needed))) else { return false };
+    let load = |elf| load(elf, needed, |id| Some(id.name()));
+    let (Some(sections), shared) = (load(debug), shared.as_ref().and_then(load)) else { return false };
     let dwarf = sections.borrow_with_sup(shared.as_ref(), |bytes| EndianSlice::new(bytes, LittleEndian));
     places.sort_by_key(|place| place.address);
     let addresses = Vec::from_iter(places.iter().map(|place| place.address));
@@ -65,8 +67,12 @@ pub fn describe(
     only_lines
 }
 
-fn load<'a>(elf: &object::File<'a>, needed: &[SectionId]) -> Option<DwarfSections<Cow<'a, [u8]>>> {
-    let unpack = |&id: &SectionId| Some((id, section_data(elf, id.name())?));
+fn load<'a>(
+    elf: &object::File<'a>,
+    needed: &[SectionId],
+    name: fn(SectionId) -> Option<&'static str>,
+) -> Option<DwarfSections<Cow<'a, [u8]>>> {
+    let unpack = |&id: &SectionId| Some((id, section_data(elf, name(id)?)?));
     let mut unpacked: FxHashMap<_, _> = needed.iter().par_bridge().filter_map(unpack).collect();
     DwarfSections::load(|id| Ok::<_, gimli::Error>(unpacked.remove(&id).unwrap_or_default())).ok()
 }
@@ -81,50 +87,63 @@ fn by_tables(dwarf: &Dwarf, address_size: u8, addresses: &[u64]) -> Described {
 }
 
 fn by_units(dwarf: &Dwarf, addresses: &[u64], with_lines: bool) -> Described {
-    let (units, (listed, unlisted)) = (Units::new(dwarf), deal_out(dwarf, addresses));
-    let describe = |header, own: &[usize], is_listed: bool| {
-        let unit = dwarf.unit(header).ok()?;
-        let unit = unit.unit_ref(dwarf);
-        let mut own = own.to_vec();
-        if !is_listed {
-            let (offered, ranges) = (pick(addresses, &own), unit.unit_ranges().ok()?.map_while(Result::ok));
-            own = ranges.flat_map(|range| within(&offered, range)).map(|index| own[index]).collect();
-            own.sort_unstable();
-        }
-        let program = unit.line_program.as_ref().filter(|_| with_lines);
-        let (addresses, mut table) =
-            (pick(addresses, &own), program.map(|it| LineTable::new(dwarf, it, unit.comp_dir)));
-        let mut frames = inlined::frames(unit, &units, table.as_mut(), &addresses);
-        for (frames, source) in frames.iter_mut().zip(table.map(|mut it| it.sources(&addresses)).unwrap_or_default()) {
-            frames[0].source = source;
-        }
-        Some(own.into_iter().zip(frames))
-    };
-    let (others, rest) = unlisted;
-    let listed = listed.into_par_iter().with_max_len(1).filter_map(|(header, own)| describe(header, &own, true));
-    listed.chain(others.into_par_iter().filter_map(|header| describe(header, &rest, false))).flatten_iter().collect()
-}
-
-/// Units, and the indexes of addresses in order.
-type Share<T> = (T, Vec<usize>);
-
-/// Each unit that the table of ranges gives addresses, and the units that it does not list with the addresses left.
-/// All units that have a copy of a template claim its code, and the linker kept that of the first.
-fn deal_out<'a>(dwarf: &Dwarf<'a>, addresses: &[u64]) -> (Vec<Share<Header<'a>>>, Share<Vec<Header<'a>>>) {
-    let (mut is_left, mut listed, mut shares) = (vec![true; addresses.len()], FxHashSet::default(), Vec::new());
+    let (units, mut is_left) = (Units::new(dwarf), vec![true; addresses.len()]);
+    // All units that have a copy of a template claim its code, and the linker kept that of the first.
+    let (mut listed, mut shares) = (FxHashSet::default(), Vec::new());
     for list in dwarf.debug_aranges.headers().map_while(Result::ok) {
         let claimed = list.entries().map_while(Result::ok).flat_map(|entry| within(addresses, entry.range()));
-        let mut own: Vec<_> = claimed.filter(|&index| std::mem::take(&mut is_left[index])).collect();
+        let own: Vec<_> = claimed.filter(|&index| mem::take(&mut is_left[index])).collect();
         listed.insert(list.debug_info_offset());
-        if !own.is_empty() {
-            own.sort_unstable();
-            shares.extend(dwarf.unit_header(list.debug_info_offset()).map(|header| (header, own)));
-        }
+        shares.extend((!own.is_empty()).then_some((list.debug_info_offset(), Some(own))));
     }
-    let left: Vec<_> = (0..addresses.len()).filter(|&index| is_left[index]).collect();
-    let all = dwarf.units().map_while(Result::ok).take_while(|_| !left.is_empty());
-    let others = all.filter(|header| header.debug_info_offset().is_some_and(|it| !listed.contains(&it))).collect();
-    (shares, (others, left))
+    // clang writes no table of ranges, so its units are asked for theirs.
+    if is_left.contains(&true) {
+        let all = dwarf.units().map_while(Result::ok).filter_map(|header| header.debug_info_offset());
+        shares.extend(all.filter(|offset| !listed.contains(offset)).map(|offset| (offset, None)));
+    }
+    let read = |(offset, own): (_, Option<Vec<usize>>)| {
+        let unit = dwarf.unit(dwarf.unit_header(offset).ok()?).ok()?;
+        let unit = unit.unit_ref(dwarf);
+        let ranges = || unit.unit_ranges().into_iter().flat_map(|ranges| ranges.map_while(Result::ok));
+        let claimed = || ranges().flat_map(|range| within(addresses, range)).filter(|&index| is_left[index]).collect();
+        let mut own = Some(own.unwrap_or_else(claimed)).filter(|own| !own.is_empty())?;
+        own.sort_unstable();
+        let frames = frames(unit, &units, &pick(addresses, &own), with_lines);
+        Some(own.into_iter().zip(frames))
+    };
+    shares.into_par_iter().with_max_len(1).filter_map(read).flatten_iter().collect()
+}
+
+fn frames<'u, 'a>(
+    unit: Unit<'u, 'a>,
+    units: &'u Units<'u, 'a>,
+    addresses: &[u64],
+    with_lines: bool,
+) -> Vec<Vec<Frame>> {
+    let program = unit.line_program.as_ref().filter(|_| with_lines);
+    let mut table = program.map(|program| LineTable::new(unit.dwarf, program, unit.comp_dir));
+    let source = &mut |file, line| table.as_mut()?.source(file, line);
+    let mut frames = in_split_unit(unit, |unit, units| inlined::frames(unit, units, source, addresses))
+        .unwrap_or_else(|| inlined::frames(unit, units, source, addresses));
+    for (frames, source) in frames.iter_mut().zip(table.map(|mut it| it.sources(addresses)).unwrap_or_default()) {
+        frames[0].source = source;
+    }
+    frames
+}
+
+/// `-gsplit-dwarf` leaves a unit's entries in a file beside its object.
+fn in_split_unit<T>(skeleton: Unit, read: impl for<'u, 'a> FnOnce(Unit<'u, 'a>, &'u Units<'u, 'a>) -> T) -> Option<T> {
+    let id = skeleton.dwo_id?;
+    let name = skeleton.attr_string(skeleton.dwo_name().ok()??).ok()?;
+    let path: PathBuf = skeleton.comp_dir.iter().chain([&name]).map(|part| OsStr::from_bytes(part)).collect();
+    let bytes = map_whole(&path)?;
+    let sections = load(&object::File::parse(&*bytes).ok()?, &FOR_ALL, SectionId::dwo_name)?;
+    let mut dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
+    dwarf.make_dwo(skeleton.dwarf);
+    let mut units = dwarf.units().map_while(Result::ok).filter_map(|header| dwarf.unit(header).ok());
+    let mut unit = units.find(|unit| unit.dwo_id == Some(id))?;
+    unit.copy_relocated_attributes(&skeleton);
+    Some(read(unit.unit_ref(&dwarf), &Units::new(&dwarf)))
 }
 
 fn pick(addresses: &[u64], indexes: &[usize]) -> Vec<u64> {

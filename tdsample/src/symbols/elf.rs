@@ -94,7 +94,7 @@ pub fn describe(elf: &object::File, search: &Search, lookup: Lookup, places: Vec
 pub fn demangle(name: &str) -> String {
     let bare = name.split('@').next().unwrap_or(name);
     let cpp = || {
-        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type().hide_expression_literal_types();
         cpp_demangle::Symbol::new(bare).ok()?.demangle_with_options(&options).ok()
     };
     let rust = || rustc_demangle::try_demangle(bare).ok().map(|name| format!("{name:#}"));

@@ -1,9 +1,8 @@
 //! Addresses into the inlined calls that they are in, by the entries of one DWARF unit.
 
 use super::{
-    Frame,
+    Frame, Source,
     elf::demangle,
-    lines::LineTable,
     units::{Entry, Unit, Units, within},
 };
 use gimli::AttributeValue;
@@ -14,11 +13,11 @@ use std::sync::Arc;
 pub fn frames<'u, 'a>(
     unit: Unit<'u, 'a>,
     units: &'u Units<'u, 'a>,
-    table: Option<&mut LineTable<'u, 'a>>,
+    source: &mut dyn FnMut(u64, u64) -> Option<Source>,
     addresses: &[u64],
 ) -> Vec<Vec<Frame>> {
     let (frames, names) = (vec![Vec::new(); addresses.len()], FxHashMap::default());
-    let mut walk = Walk { unit, units, table, addresses, frames, left: addresses.len(), names };
+    let mut walk = Walk { unit, units, source, addresses, frames, left: addresses.len(), names };
     // Few functions, such as lambdas, lie inside a type or another function. What precedes a damaged part is kept.
     let _ = walk.run(true).and_then(|()| walk.run(false));
     let innermost_first = |mut frames: Vec<Frame>| {
@@ -32,8 +31,8 @@ pub fn frames<'u, 'a>(
 struct Walk<'w, 'u, 'a> {
     unit: Unit<'u, 'a>,
     units: &'u Units<'u, 'a>,
-    /// None where lines are not wanted.
-    table: Option<&'w mut LineTable<'u, 'a>>,
+    /// Of a file's index and a line.
+    source: &'w mut dyn FnMut(u64, u64) -> Option<Source>,
     addresses: &'w [u64],
     /// For each address, the outermost first.
     frames: Vec<Vec<Frame>>,
@@ -95,10 +94,8 @@ impl<'a> Walk<'_, '_, 'a> {
             AttributeValue::FileIndex(index) => Some(index),
             value => value.udata_value(),
         };
-        let from = self
-            .table
-            .as_mut()
-            .and_then(|it| it.source(number(gimli::DW_AT_call_file)?, number(gimli::DW_AT_call_line)?));
+        let from = number(gimli::DW_AT_call_file).zip(number(gimli::DW_AT_call_line));
+        let from = from.and_then(|(file, line)| (self.source)(file, line));
         let name = self.units.name(self.unit, call);
         let name = name.map(|name| self.names.entry(name).or_insert_with_key(|name| demangle(name).into()).clone());
         for index in hits {

@@ -5,7 +5,7 @@ use std::{ops::Range, sync::OnceLock};
 
 pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
 pub type Dwarf<'a> = gimli::Dwarf<Slice<'a>>;
-pub type Header<'a> = gimli::UnitHeader<Slice<'a>>;
+type Header<'a> = gimli::UnitHeader<Slice<'a>>;
 pub type Unit<'u, 'a> = gimli::UnitRef<'u, Slice<'a>>;
 pub type Entry<'a> = gimli::DebuggingInformationEntry<Slice<'a>>;
 

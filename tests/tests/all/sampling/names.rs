@@ -135,9 +135,13 @@ fn the_vdso_is_read() {
 #[test]
 fn rust_and_cpp_names_are_demangled() {
     let shell = Shell::new();
-    shell.compile("hot", HOT, &["-ldl", "-Dheavy=_ZN5outer5Inner3runEid", "-Dlight=_ZN4tool4work17h0123456789abcdefE"]);
+    shell.compile(
+        "hot",
+        HOT,
+        &["-ldl", "-Dheavy=_ZN5outer5InnerILm32EE3runEid", "-Dlight=_ZN4tool4work17h0123456789abcdefE"],
+    );
     let output = shell.run("tdsample -- ./hot plain 0.2").ok();
-    assert_eq!(output.column("hotspot", "symbol")[..2], ["outer::Inner::run", "tool::work"]);
+    assert_eq!(output.column("hotspot", "symbol")[..2], ["outer::Inner<32>::run", "tool::work"]);
 }
 
 #[test]
@@ -166,6 +170,19 @@ fn lines_agree_with_addr2line_for_each_kind_of_debug_information() {
             let theirs = shell.run(&format!("addr2line -e hot {addresses} | sed 's/.*://; s/ .*//'")).ok().stdout;
             assert_eq!(String::from_iter(code.iter().map(|it| format!("{}\n", it["line"]))), theirs, "{flags:?}");
         }
+    }
+}
+
+#[test]
+fn inlined_calls_come_from_the_split_unit_of_the_same_build() {
+    let shell = Shell::new();
+    for version in ["-gdwarf-4", "-gdwarf-5"] {
+        shell.compile("hot.o", HOT, &["-c", "-gsplit-dwarf", version]);
+        let output = shell.run("cc hot.o -ldl -o hot; tdsample -- ./hot plain 0.05").ok();
+        let line = &hotspot(&output, "heavy")["lines"][0];
+        assert!(has_lines(&output) && line["inlined"] == "churn" && line["called_from"].is_string(), "{line}");
+        shell.compile("hot.o", HOT, &["-c", "-gsplit-dwarf", version, "-Dchurn=wrong"]);
+        assert!(hotspot(&shell.run("tdsample -- ./hot plain 0.05").ok(), "heavy")["lines"][0]["inlined"].is_null());
     }
 }
 
@@ -249,4 +266,23 @@ fn functions_of_one_name_each_show_their_own_code() {
     let (page, codes) = (import("html"), import("json").all("annotation"));
     assert_eq!(codes.len(), 2);
     codes.iter().for_each(|code| assert!(page.stdout.contains(code["instructions"][0].text("address")), "{code}"));
+}
+
+#[test]
+fn a_long_name_loses_its_generic_arguments_and_keeps_its_operator() {
+    let long = "Argument".repeat(9);
+    let names = [
+        (format!("std::operator< <char, std::traits<{long}> >"), "std::operator< <…>"),
+        (format!("std::less<{long}>::operator()<int>"), "std::less<…>::operator()<…>"),
+        (format!("io::operator<< <{long}>"), "io::operator<< <…>"),
+        (format!("<Box<dyn Fn() -> {long}> as Drop>::drop"), "<Box<…> as Drop>::drop"),
+    ];
+    let shell = with_hot(Shell::new());
+    for (name, short) in names {
+        let rename = format!("objcopy --redefine-sym 'heavy={name}' hot renamed");
+        shell
+            .run(&format!("{rename}; tdsample --format text -- ./renamed plain 0.02"))
+            .ok()
+            .prints(&format!(" {short}  "));
+    }
 }
