@@ -66,7 +66,7 @@ fn is_about_any<'a>(note: &Note, mut events: impl Iterator<Item = &'a Event>) ->
     events.any(|event| note.message.contains(&event.name))
 }
 
-/// Another thread counts and writes, so that this one is always ready to empty the rings.
+/// Another thread sorts and writes, so that this one is always ready to empty the rings.
 fn collect(
     sampler: &mut Sampler,
     target: &mut Target,
@@ -75,7 +75,7 @@ fn collect(
     mut copy: Option<&mut Writer>,
 ) -> Result<Samples> {
     let (mut collector, for_perf) =
-        (Collector::new(&sampler.header.sources, &sampler.header.arch, wanted, Origin::live()), copy.is_some());
+        (Collector::new(&sampler.header.sources, &sampler.header.arch, wanted, Origin::live())?, copy.is_some());
     let backlog = BACKLOG.min(MOST_BACKLOG_BYTES / sampler.largest_round().max(1));
     let (sender, rounds) = mpsc::sync_channel::<Vec<u8>>(backlog);
     let count = move || {
@@ -83,6 +83,7 @@ fn collect(
             copy.as_mut().map(|copy| copy.round(&round)).transpose().map_err(cannot_save)?;
             Raw::all(&round).for_each(|raw| collector.push(raw));
             collector.end_round();
+            collector.flush();
         }
         Ok(collector.finish())
     };

@@ -18,7 +18,7 @@ pub struct Queue {
 
 impl Queue {
     /// A record without a time keeps its place.
-    pub fn push(&mut self, raw: Raw, time: Option<u64>, each: impl FnMut(Raw, u64)) {
+    pub fn push(&mut self, raw: Raw, time: Option<u64>, each: impl FnMut(&[u8])) {
         let time = time.filter(|&time| time != u64::MAX).unwrap_or(self.newest);
         self.newest = self.newest.max(time);
         self.entries.push((time, self.bytes.len()));
@@ -29,20 +29,20 @@ impl Queue {
         }
     }
 
-    pub fn end_round(&mut self, each: impl FnMut(Raw, u64)) {
+    pub fn end_round(&mut self, each: impl FnMut(&[u8])) {
         self.entries.sort();
         self.release(self.entries.partition_point(|&(time, _)| time <= self.settled), each);
         self.settled = self.newest;
     }
 
-    pub fn finish(mut self, each: impl FnMut(Raw, u64)) {
+    pub fn finish(mut self, each: impl FnMut(&[u8])) {
         self.settled = u64::MAX;
         self.end_round(each);
     }
 
-    fn release(&mut self, count: usize, mut each: impl FnMut(Raw, u64)) {
-        for (time, start) in self.entries.drain(..count) {
-            Raw::first(&self.bytes[start..]).into_iter().for_each(|raw| each(raw, time));
+    fn release(&mut self, count: usize, mut each: impl FnMut(&[u8])) {
+        for (_, start) in self.entries.drain(..count) {
+            Raw::first(&self.bytes[start..]).into_iter().for_each(|raw| each(raw.whole));
         }
         self.entries.sort_by_key(|&(_, start)| start);
         let mut end = 0;

@@ -16,7 +16,7 @@ pub mod field {
     pub const PERIOD: u64 = 1 << 8;
     pub(super) const STREAM_ID: u64 = 1 << 9;
     pub(super) const RAW: u64 = 1 << 10;
-    pub(super) const BRANCH_STACK: u64 = 1 << 11;
+    pub const BRANCH_STACK: u64 = 1 << 11;
     pub const REGS_USER: u64 = 1 << 12;
     pub const STACK_USER: u64 = 1 << 13;
     pub const WEIGHT: u64 = 1 << 14;

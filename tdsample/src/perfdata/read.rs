@@ -204,11 +204,18 @@ impl<'a> Import<'a> {
 
     fn collector(&mut self) -> Result<&mut Collector> {
         let Header { sources, arch, hostname, os_release, build_ids, .. } = &mut self.header;
-        if self.collector.is_none() {
-            limits::IDS.check(sources.iter().map(|source| source.ids.len() as u64).sum())?;
-        }
-        let new = || Collector::new(sources, arch, self.wanted, Origin::file(hostname, os_release, self.written));
-        let collector = self.collector.get_or_insert_with(new);
+        let collector = match &mut self.collector {
+            Some(collector) => collector,
+            none => {
+                limits::IDS.check(sources.iter().map(|source| source.ids.len() as u64).sum())?;
+                none.insert(Collector::new(
+                    sources,
+                    arch,
+                    self.wanted,
+                    Origin::file(hostname, os_release, self.written),
+                )?)
+            }
+        };
         while let Some((path, id)) = build_ids.pop_front() {
             collector.expect(path, id);
         }

@@ -83,13 +83,15 @@ impl List {
         while !rest.is_empty() {
             let start = memchr::memrchr(b'\n', &rest[..rest.len() / 2]).map_or(0, |at| at + 1);
             let end = memchr::memchr(b'\n', &rest[start..]).map_or(rest.len(), |at| start + at + 1);
-            match parse(&rest[start..end])? {
-                entry if entry.address <= address => (rest, found) = (&rest[end..], Some(entry)),
-                _ => rest = &rest[..start],
+            let line = &rest[start..end];
+            match address_of(line)? <= address {
+                true => (rest, found) = (&rest[end..], Some(line)),
+                false => rest = &rest[..start],
             }
         }
-        let past = address - found.as_ref()?.address;
-        found.filter(|entry| entry.is_code && past < LONGEST_FUNCTION).map(|entry| (entry, past))
+        let entry = parse(found?)?;
+        let past = address - entry.address;
+        (entry.is_code && past < LONGEST_FUNCTION).then_some((entry, past))
     }
 }
 
@@ -126,11 +128,14 @@ fn address_in(symbols: impl BufRead, name: &str) -> Option<u64> {
     None
 }
 
+fn address_of(line: &[u8]) -> Option<u64> {
+    u64::from_str_radix(str::from_utf8(&line[..memchr::memchr(b' ', line)?]).ok()?, 16).ok()
+}
+
 fn parse(line: &[u8]) -> Option<Entry<'_>> {
-    let mut words = str::from_utf8(line).ok()?.split_ascii_whitespace();
-    let address = u64::from_str_radix(words.next()?, 16).ok()?;
+    let mut words = str::from_utf8(line).ok()?.split_ascii_whitespace().skip(1);
     Some(Entry {
-        address,
+        address: address_of(line)?,
         is_code: matches!(words.next()?, "t" | "T" | "w" | "W"),
         name: words.next()?,
         module: words.next(),

@@ -90,6 +90,16 @@ fn only_the_accesses_that_are_kept_count_as_cut_stacks() {
 }
 
 #[test]
+fn a_recording_without_call_chains_folds_into_its_functions() {
+    let shell = with_hot(Shell::new());
+    shell.run("tdsample -e cpu-clock:u -c 250000 -o run.data -- ./hot plain 0.1").ok();
+    let samples = hotspot(&shell.run("tdsample --import run.data").ok(), "heavy").number("samples");
+    let fold = |options| shell.run(&format!("tdsample --import run.data --format folded {options}")).ok();
+    assert!(fold("").stdout.starts_with(&format!("heavy {samples}\n")));
+    assert!(fold("-v").says("no call stacks").stdout.starts_with("heavy;churn "));
+}
+
+#[test]
 fn samples_that_a_filter_dropped_are_not_lost() {
     let mut recording = Recording::of(&["cycles"]);
     recording.add(13, 0, &words(&[3, 0, 1, 1])).add(13, 1 << 15, &words(&[40, 0, 2, 1]));
