@@ -6,7 +6,7 @@ use crate::{
     event::{Identity, Privilege, Purpose, Resolver},
     formula::{Expr, Op},
     plan::sheet::{EventId, Row, Sheet, Term},
-    record::{Count, Finding, Mode, Node, Origin, Record, Value, Verdict},
+    record::{Count, Finding, Mode, Node, Origin, Record, Span, Value, Verdict},
 };
 use std::cell::OnceCell;
 
@@ -162,7 +162,7 @@ impl<'a> Analysis<'a> {
 
     fn row(&self, evaluation: &Evaluation, repeats: &[Evaluation], at: usize) -> Record {
         let (row, totals) = (&self.sheet.rows[at], evaluation.totals);
-        let mismatch = self.misfit(row, &totals.scope);
+        let mismatch = self.misfit(row, Span::of_part(&totals.scope));
         let estimate = if mismatch.is_some() { Estimate::default() } else { evaluation.rows[at] };
         let Estimate { value, error } = estimate;
         let reason = value.is_none().then(|| match (&row.formula, mismatch, evaluation.uncounted(at)) {
@@ -197,18 +197,20 @@ impl<'a> Analysis<'a> {
     }
 
     /// Why a row has no meaning in a scope.
-    fn misfit(&self, row: &Row, scope: &str) -> Option<&'static str> {
+    fn misfit(&self, row: &Row, span: Span) -> Option<&'static str> {
         let machine = &self.catalog.machine;
         let is_uncore = |id: &EventId| machine.boxes(&self.sheet.events[*id].pmu).iter().any(|pmu| pmu.is_uncore());
         let on_core = |id: &EventId| self.sheet.events[*id].pmu == row.pmu;
-        let is_numbered =
-            |prefix| scope.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_numeric));
-        let in_socket = is_numbered("CPU") || (is_numbered("S") && scope.contains("-C"));
-        let has_sockets = || machine.topology().iter().any(|cpu| cpu.socket > 0);
+        let in_socket = matches!(span, Span::Cpu | Span::Core | Span::Cores);
+        let is_one_of_several = || match span {
+            Span::Socket => machine.topology().iter().any(|cpu| cpu.socket > 0),
+            Span::Die => machine.topology().iter().any(|cpu| cpu.socket > 0 || cpu.die > 0),
+            _ => in_socket,
+        };
         // An uncore count is labelled with the CPU that read it, but is not that CPU's.
         if in_socket && row.events.iter().any(on_core) && row.events.iter().filter(|id| !on_core(id)).any(is_uncore) {
             Some("it compares core events with those of a whole socket")
-        } else if row.of_whole_machine && (in_socket || (is_numbered("S") && has_sockets())) {
+        } else if row.of_whole_machine && is_one_of_several() {
             Some("its formula holds only for the whole machine")
         } else {
             None

@@ -4,7 +4,7 @@ use crate::{
     Error, Result,
     kernel::Place,
     machine::{Machine, Pmu},
-    record::{ALL, CpuPlace},
+    record::{ALL, CpuPlace, Span},
     target::{Subject, Thread},
 };
 use std::collections::{BTreeMap, BTreeSet};
@@ -64,6 +64,17 @@ impl Breakdown {
     /// Whether every scope holds all the threads of its cores.
     pub fn sums_siblings(self, machine: &Machine, subject: &Subject) -> bool {
         matches!(subject, Subject::Cpus(cpus) if *cpus == machine.online) && self != Self::Cpu
+    }
+
+    /// That of each of its scopes.
+    pub fn span(self) -> Span {
+        match self {
+            Self::None => Span::Other,
+            Self::Cpu => Span::Cpu,
+            Self::Core => Span::Core,
+            Self::Socket => Span::Socket,
+            Self::Thread => Span::Thread,
+        }
     }
 
     pub fn scope_of(self, machine: &Machine, cpu: u32) -> Scope {

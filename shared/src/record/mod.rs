@@ -5,6 +5,7 @@ mod listing;
 mod round;
 mod run;
 mod sampling;
+mod scope;
 mod stream;
 mod text;
 mod whole;
@@ -13,6 +14,7 @@ pub use counting::*;
 pub use listing::*;
 pub use run::*;
 pub use sampling::*;
+pub use scope::{ALL, Span};
 pub(crate) use stream::write_number;
 pub use stream::{Line, Reader, write_line};
 pub use text::plain_text;
@@ -22,9 +24,6 @@ use serde::{Deserialize, Serialize};
 
 /// The `v` of every record that this release writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
-
-/// The `scope` of a result that is not broken down.
-pub const ALL: &str = "all";
 
 macro_rules! records {
     ($($name:ident = $tag:literal),* $(,)?) => {

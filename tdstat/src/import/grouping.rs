@@ -1,10 +1,10 @@
 //! Says so if an import's results are not grouped as `-A`, `--per-…` or `-I` asked.
 
-use super::{Job, syntax::breakdown_of};
+use super::Job;
 use shared::{
     Result,
     measure::Breakdown,
-    record::{Note, Origin, Record},
+    record::{Note, Origin, Record, Span},
     run::Audience,
 };
 
@@ -26,7 +26,7 @@ impl<'a> Checked<'a> {
     }
 
     fn observe(&mut self, Origin { scope, time_s, .. }: &Origin) {
-        self.has_breakdown = self.has_breakdown || breakdown_of(scope) == self.job.breakdown;
+        self.has_breakdown = self.has_breakdown || self.job.breakdown.span() == Span::of_part(scope);
         if let Some(time) = *time_s {
             let (_, latest, later) = self.intervals.get_or_insert((time, time, 0.0));
             *later += f64::from(std::mem::replace(latest, time) != time);

@@ -162,6 +162,8 @@ fn a_formula_for_the_whole_machine_has_no_value_for_a_part() {
     };
     assert_eq!(values("-M Info_System_CPU_Utilization"), [true]);
     assert_eq!(values("--per-socket -M Info_System_CPU_Utilization"), [false; 2]);
+    let in_cgroup = values("-G / -A -M Info_System_CPU_Utilization");
+    assert!(in_cgroup.len() > 1 && !in_cgroup.contains(&true));
     // Here the number of sockets cancels out.
     assert_eq!(values("--per-socket -M uncore_frequency"), [true; 2]);
 }

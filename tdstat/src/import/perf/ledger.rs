@@ -10,10 +10,15 @@ use super::{
 };
 use crate::import::{
     Job,
-    syntax::{Reading, is_duration, is_hardware_scope},
+    syntax::{Reading, is_duration},
 };
 use rustc_hash::FxHashMap;
-use shared::{Result, analyse::Analysis, record::Repeat, run::Audience};
+use shared::{
+    Result,
+    analyse::Analysis,
+    record::{ALL, Repeat, Span},
+    run::Audience,
+};
 
 /// Further runs are averaged into these, in turn.
 const MOST_REPEATS: u32 = 100;
@@ -128,9 +133,9 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn add(&mut self, reading: &Reading, value: Result<f64, Absence>, coverage: f64) -> Result<()> {
-        let run = &mut self.run;
+        let (run, span) = (&mut self.run, Span::of(&reading.scope));
         let workload = *run.workload.get_or_insert_with(|| {
-            run.has_threads = !reading.scope.is_empty() && !is_hardware_scope(&reading.scope);
+            run.has_threads = !reading.scope.is_empty() && !span.is_hardware();
             *self.workload_ids.entry(run.target.clone()).or_insert_with(|| {
                 self.workloads.push(Workload { target: run.target.clone(), ..Workload::default() });
                 self.workloads.len() - 1
@@ -138,12 +143,12 @@ impl<'a> Ledger<'a> {
         });
         (run.time_s, run.lines) = (reading.time_s, run.lines + 1);
         // Over several CPUs or threads, some releases give its sum, so an interval's own time is better there.
-        let is_single = reading.scope.is_empty() || reading.scope.starts_with("CPU");
+        let is_single = reading.scope.is_empty() || span == Span::Cpu;
         if is_duration(&reading.event) && (is_single || reading.time_s.is_none()) {
             let cpus = f64::from(reading.cpus.unwrap_or(1).max(1));
             run.duration_s = run.duration_s.or(value.ok().filter(|&ns| ns > 0.0).map(|ns| ns / 1e9 / cpus));
         }
-        if reading.scope.starts_with("CPU") && reading.cgroup.is_empty() && coverage == 1.0 {
+        if span == Span::Cpu && reading.cgroup.is_empty() && coverage == 1.0 {
             run.running_s = run.running_s.or(reading.running_ns.filter(|&ns| ns >= 1e6).map(|ns| ns / 1e9));
         }
         self.table.cell(workload, reading)?.add(value, coverage, reading.spread);
@@ -159,9 +164,9 @@ impl<'a> Ledger<'a> {
             return Ok(binding);
         }
         let label = self.table.shown().next().map_or("", |scope| &scope.label);
-        let is_summed = label == shared::record::ALL
-            && self.workloads.iter().all(|workload| workload.target.starts_with("'system wide"));
-        let core_wide = is_summed || (is_hardware_scope(label) && !label.starts_with("CPU"));
+        let is_summed =
+            label == ALL && self.workloads.iter().all(|workload| workload.target.starts_with("'system wide"));
+        let core_wide = is_summed || Span::of(label).is_aggregate();
         let mut binding = cpu::bind(&self.table.names, self.named_cpu.as_deref(), self.job, core_wide)?;
         binding.refusal.take().map_or(Ok(binding), Err)
     }
@@ -184,7 +189,7 @@ impl<'a> Ledger<'a> {
             records.drain(..).try_for_each(|record| self.audience.record(record))
         };
         self.table.close_all(|table, scope, tallies| {
-            if !workload.is_system_wide() && !is_hardware_scope(&table.scopes[scope].label) {
+            if !workload.is_system_wide() && !Span::of(&table.scopes[scope].label).is_hardware() {
                 binding.weigh_by_residency(tallies);
             }
             let add_to = |sums: &mut [Sum]| {

@@ -5,8 +5,14 @@ use super::{
     table::Table,
     tally::{Sum, Tally},
 };
-use crate::import::{Job, syntax::is_hardware_scope};
-use shared::{Result, catalog::Catalog, machine::Machine, measure::Breakdown, record::Note};
+use crate::import::Job;
+use shared::{
+    Result,
+    catalog::Catalog,
+    machine::Machine,
+    measure::Breakdown,
+    record::{Note, Span},
+};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Which core or socket each of a file's scopes belongs to.
@@ -49,7 +55,7 @@ impl Layout {
             return Some(breakdown.scope_of(machine, cpu).label);
         }
         let (socket, _) = place.split_once('-')?;
-        (breakdown == Breakdown::Socket && is_hardware_scope(place)).then(|| socket.into())
+        (breakdown == Breakdown::Socket && Span::of(place).is_aggregate()).then(|| socket.into())
     }
 
     pub fn assumption(&self) -> Option<Note> {

@@ -8,14 +8,11 @@ use super::{
     table::Scope,
     tally::{Absence, Sum, Tally},
 };
-use crate::{
-    import::{CUT_OFF, syntax::is_hardware_scope},
-    sample::Sample,
-};
+use crate::{import::CUT_OFF, sample::Sample};
 use shared::{
     Result,
     analyse::{Analysis, Totals, student_t95},
-    record::{ALL, Count, Mode, Note, Origin, Record, Run, TargetKind},
+    record::{ALL, Count, Mode, Note, Origin, Record, Run, Span, TargetKind},
 };
 
 /// CSV and JSON do not say how many runs `-r` made. Few give the wider, and so the safer, interval.
@@ -172,7 +169,7 @@ impl Ledger<'_> {
 
     /// CSV and JSON do not say it, and a header does not tell of cgroups.
     fn target_kind(&self, workload: &Workload) -> Option<TargetKind> {
-        let is_cpus = |scope: &Scope| scope.label == ALL || is_hardware_scope(&scope.label);
+        let is_cpus = |scope: &Scope| scope.label == ALL || Span::of(&scope.label).is_hardware();
         match workload.target.as_str() {
             "" => None,
             _ if workload.is_system_wide() => self.table.scopes.iter().all(is_cpus).then_some(TargetKind::Cpus),

@@ -6,7 +6,10 @@ use super::{
 };
 use crate::import::syntax::{Reading, is_duration};
 use rustc_hash::FxHashMap;
-use shared::{Error, Result, record::ALL};
+use shared::{
+    Error, Result,
+    record::{ALL, Span},
+};
 use std::collections::BTreeMap;
 
 const MOST_EVENTS: usize = 20_000;
@@ -137,7 +140,7 @@ impl Table {
         // With `-A`, each event of a kind of box has a line for each box. One that has more is also in several groups.
         let mut boxes = FxHashMap::default();
         for (name, cell) in self.names.iter().zip(&*cells).filter(|(_, cell)| cell.lines > 0) {
-            if let Some(kind) = name.boxes.as_ref().filter(|_| label.starts_with("CPU")) {
+            if let Some(kind) = name.boxes.as_ref().filter(|_| Span::of(label) == Span::Cpu) {
                 boxes.entry(kind).and_modify(|least: &mut u32| *least = cell.lines.min(*least)).or_insert(cell.lines);
             }
         }

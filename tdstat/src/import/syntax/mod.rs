@@ -7,7 +7,7 @@ mod text;
 mod words;
 
 pub use number::{Mark, Number};
-pub use words::{breakdown_of, is_duration, is_event, is_hardware_scope};
+pub use words::{is_duration, is_event};
 
 use std::borrow::Cow;
 

@@ -1,6 +1,6 @@
 //! What perf's labels and names look like, which tells its lines from a program's own output.
 
-use shared::measure::Breakdown;
+use shared::record::Span;
 
 /// The kernel's and perf's events whose names are plain words.
 const PLAIN_EVENTS: [&str; 10] =
@@ -38,33 +38,11 @@ pub(super) fn may_be_event(word: &str) -> bool {
         && word.contains(|sign: char| sign.is_alphabetic() && !matches!(sign, 'e' | 'E'))
 }
 
-/// A socket, die, cluster, cache, core or node: `S0`, `S0-D0-C1`, `N1`. The number of its CPUs follows it.
+/// The number of its CPUs follows it.
 pub(super) fn is_aggregate(label: &str) -> bool {
-    let (first, rest) = label.split_once('-').unwrap_or((label, "C"));
-    let is_part = |sign: u8| sign.is_ascii_alphanumeric() || sign == b'-';
-    first.strip_prefix(['S', 'N']).is_some_and(is_digits)
-        && rest.starts_with(['C', 'D', 'L'])
-        && rest.bytes().all(is_part)
-}
-
-/// A CPU or a set of CPUs, and not a task.
-pub fn is_hardware_scope(label: &str) -> bool {
-    label.strip_prefix("CPU").is_some_and(is_digits) || is_aggregate(label)
+    Span::of(label).is_aggregate()
 }
 
 pub(super) fn is_scope(label: &str) -> bool {
-    is_hardware_scope(label) || label.rsplit_once('-').is_some_and(|(_, tid)| is_digits(tid))
-}
-
-/// The breakdown that has such scopes, also within a cgroup.
-pub fn breakdown_of(label: &str) -> Breakdown {
-    let place = label.rsplit([' ', ':']).next().unwrap_or(label);
-    let is_numbered = |part: &str, kind| part.strip_prefix(kind).is_some_and(is_digits);
-    match place.rsplit_once('-') {
-        None if is_numbered(place, "CPU") => Breakdown::Cpu,
-        None if is_numbered(place, "S") => Breakdown::Socket,
-        Some((_, last)) if is_numbered(last, "C") && is_aggregate(place) => Breakdown::Core,
-        Some((_, last)) if is_digits(last) => Breakdown::Thread,
-        _ => Breakdown::None,
-    }
+    Span::of(label) != Span::Other
 }
