@@ -104,8 +104,8 @@ fn imports() -> Vec<Job> {
         flat("1 GB of DWARF stacks", &gigabyte),
         flat("1 GB of DWARF stacks, cold cache", &gigabyte).before_each(EMPTY_CACHE),
         job("JSON, 1 GB of DWARF stacks", &gigabyte, "--json", FLAT),
-        flat("1 GB from the disk, CPU time", &gigabyte).before_each(EVICT).by_cpu_time(),
-        // Whoever reads it waits for the disk.
+        // All wait for the disk, so each tool's own time is what it takes beyond cat's.
+        flat("1 GB from the disk", &gigabyte).before_each(EVICT).target(1.0),
         flat("1 GB from the disk, beside cat", &gigabyte).before_each(EVICT).peer("cat perf.data").target(0.8),
         flat("95 MB of debug information, cold cache", &large_debug).before_each(EMPTY_CACHE),
         job("JSON, 95 MB of debug information, cold cache", &large_debug, "--json", FLAT).before_each(EMPTY_CACHE),
