@@ -90,7 +90,7 @@ impl<U: Unwinder<Module = Module<Vec<u8>>> + Default> Unwind for Walker<U> {
 fn load<U: Unwinder<Module = Module<Vec<u8>>> + Default>(code: &Code) -> (U, Segments) {
     let mut unwinder = U::default();
     let Some(elf) = code.elf() else { return (unwinder, Segments::default()) };
-    let data = |name| crate::symbols::section_data(&elf, name).map(Vec::from);
+    let data = |name| crate::symbols::section_data(&elf, name).map(|bytes| (*bytes).as_ref().to_vec());
     let range = |name| elf.section_by_name(name).map(|it| it.address()..it.address().saturating_add(it.size()));
     let sections = ExplicitModuleSectionInfo {
         text_svma: range(".text"),

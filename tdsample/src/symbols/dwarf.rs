@@ -4,18 +4,17 @@
 //! whole file, as addr2line builds, takes more time and memory than all the rest of a report.
 
 use super::{
-    Depth, Frame, Lookup, Place, Unpack,
-    elf::{packed_size, section_data},
-    inlined,
+    Depth, Frame, Lookup, Place, Unpack, inlined,
     lines::{self, LineTable},
-    units::{Dwarf, Unit, Units, within},
+    sections::{SectionData, packed_size, section_data},
+    units::{Dwarf, Slice, Unit, Units, within},
 };
 use crate::files::map_whole;
 use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId, SectionId::*};
 use object::Object;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{borrow::Cow, ffi::OsStr, mem, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::{ffi::OsStr, mem, os::unix::ffi::OsStrExt, path::PathBuf};
 
 const FOR_LINES: [SectionId; 2] = [DebugLine, DebugLineStr];
 /// The largest come first, to start first.
@@ -54,7 +53,7 @@ pub fn describe(
     let needed: &[_] = if only_lines { &FOR_LINES } else { &FOR_ALL };
     let load = |elf| load(elf, needed, |id| Some(id.name()));
     let (Some(sections), shared) = (load(debug), shared.as_ref().and_then(load)) else { return false };
-    let dwarf = sections.borrow_with_sup(shared.as_ref(), |bytes| EndianSlice::new(bytes, LittleEndian));
+    let dwarf = sections.borrow_with_sup(shared.as_ref(), slice);
     places.sort_by_key(|place| place.address);
     let addresses = Vec::from_iter(places.iter().map(|place| place.address));
     let described = match only_lines {
@@ -71,10 +70,14 @@ fn load<'a>(
     elf: &object::File<'a>,
     needed: &[SectionId],
     name: fn(SectionId) -> Option<&'static str>,
-) -> Option<DwarfSections<Cow<'a, [u8]>>> {
+) -> Option<DwarfSections<Option<SectionData<'a>>>> {
     let unpack = |&id: &SectionId| Some((id, section_data(elf, name(id)?)?));
     let mut unpacked: FxHashMap<_, _> = needed.iter().par_bridge().filter_map(unpack).collect();
-    DwarfSections::load(|id| Ok::<_, gimli::Error>(unpacked.remove(&id).unwrap_or_default())).ok()
+    DwarfSections::load(|id| Ok::<_, gimli::Error>(unpacked.remove(&id))).ok()
+}
+
+fn slice<'a>(section: &'a Option<SectionData>) -> Slice<'a> {
+    EndianSlice::new(section.as_deref().map_or(&[], AsRef::as_ref), LittleEndian)
 }
 
 fn by_tables(dwarf: &Dwarf, address_size: u8, addresses: &[u64]) -> Described {
@@ -138,7 +141,7 @@ fn in_split_unit<T>(skeleton: Unit, read: impl for<'u, 'a> FnOnce(Unit<'u, 'a>, 
     let path: PathBuf = skeleton.comp_dir.iter().chain([&name]).map(|part| OsStr::from_bytes(part)).collect();
     let bytes = map_whole(&path)?;
     let sections = load(&object::File::parse(&*bytes).ok()?, &FOR_ALL, SectionId::dwo_name)?;
-    let mut dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
+    let mut dwarf = sections.borrow(slice);
     dwarf.make_dwo(skeleton.dwarf);
     let mut units = dwarf.units().map_while(Result::ok).filter_map(|header| dwarf.unit(header).ok());
     let mut unit = units.find(|unit| unit.dwo_id == Some(id))?;

@@ -6,13 +6,8 @@ use super::{
     dwarf, frames, plt,
     table::{Table, containing},
 };
-use object::{CompressionFormat, Object, ObjectSection, ObjectSegment};
-use std::{borrow::Cow, cell::LazyCell, ops::Range};
-
-/// More than the largest debug section of a browser or a compiler.
-const MOST_SECTION_BYTES: u64 = 8 << 30;
-/// What zlib reaches at best.
-const MOST_EXPANSION: u64 = 1032;
+use object::{Object, ObjectSegment};
+use std::{cell::LazyCell, ops::Range};
 
 /// Where the parts of a file go in memory.
 #[derive(Debug, Default)]
@@ -36,28 +31,6 @@ impl Segments {
         };
         self.0.iter().find_map(within)
     }
-}
-
-/// Unpacked, unless it claims a size that cannot be true.
-pub fn section_data<'a>(elf: &object::File<'a>, name: &str) -> Option<Cow<'a, [u8]>> {
-    let packed = elf.section_by_name(name)?.compressed_data().ok()?;
-    let most = MOST_SECTION_BYTES.min((packed.data.len() as u64).saturating_mul(MOST_EXPANSION));
-    let size = usize::try_from(packed.uncompressed_size).ok().filter(|&size| size as u64 <= most)?;
-    // The decoders that `object` brings take up to several times as long.
-    match packed.format {
-        CompressionFormat::None => Some(packed.data.into()),
-        CompressionFormat::Zstandard => zstd::bulk::decompress(packed.data, size).ok().map(Into::into),
-        _ => {
-            let mut bytes = vec![0; size];
-            libdeflater::Decompressor::new().zlib_decompress(packed.data, &mut bytes).ok().map(|_| bytes.into())
-        }
-    }
-}
-
-/// The bytes that a section has once it is unpacked; 0 for one that is not packed.
-pub fn packed_size(elf: &object::File, name: &str) -> u64 {
-    let range = elf.section_by_name(name).and_then(|section| section.compressed_file_range().ok());
-    range.filter(|it| it.format != CompressionFormat::None).map_or(0, |it| it.uncompressed_size)
 }
 
 pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], named: &mut Named) {

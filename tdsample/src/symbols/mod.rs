@@ -14,16 +14,18 @@ mod kernel;
 mod lines;
 mod plt;
 mod root;
+mod sections;
 mod table;
 mod units;
 
 pub use binary::{Binary, Trouble};
 pub use build_id::{hex, running_build_id};
 pub use disassemble::disassemble;
-pub use elf::{Segments, section_data};
+pub use elf::Segments;
 pub use frames::has_frame_pointers;
 pub use kernel::{ANCHOR, KERNEL_NAME, KernelCode, kernel_address};
 pub use root::Root;
+pub use sections::section_data;
 
 use jit::JitCode;
 use rustc_hash::FxHashMap;

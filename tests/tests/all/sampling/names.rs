@@ -26,6 +26,8 @@ fn split_and_compressed_debug_information_is_found() {
     shell.run("objcopy --only-keep-debug --compress-debug-sections hot hot.debug").ok();
     shell.run("objcopy --strip-all --add-gnu-debuglink=hot.debug hot linked && objcopy --strip-all hot stripped").ok();
     assert!(has_lines(&shell.run("tdsample -- ./linked plain 0.1").ok()));
+    let old_form = "objcopy --compress-debug-sections=zlib-gnu hot old; tdsample -- ./old plain 0.1";
+    assert!(has_lines(&shell.run(old_form).ok()));
 
     let output = shell.run("tdsample -- ./stripped plain 0.2").ok();
     let address = shell.run("nm hot | sed -n 's/^0*\\(.*\\) T heavy$/\\1/p'").ok().stdout;
