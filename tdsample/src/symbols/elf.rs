@@ -39,7 +39,7 @@ pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], named: &mu
     let split = split.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
     let table = Table::new(elf, split.as_ref());
     let stubs = LazyCell::new(|| plt::stubs(elf));
-    let unwound = LazyCell::new(|| frames::ranges(elf));
+    let unwound = LazyCell::new(|| frames::function_ranges(elf));
     for &offset in offsets {
         let address = segments.address_of(offset).unwrap_or(offset);
         if let Some((range, key)) = table.find(address) {

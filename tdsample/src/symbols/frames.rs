@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use std::{ops::Range, path::Path};
 
 /// Where each function starts and ends, in order.
-pub fn ranges(elf: &object::File) -> Vec<Range<u64>> {
+pub fn function_ranges(elf: &object::File) -> Vec<Range<u64>> {
     let mut ranges = Vec::new();
     for_each_function(elf, |range, _| ranges.push(range));
     ranges.sort_unstable_by_key(|range| range.start);

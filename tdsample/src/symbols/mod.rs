@@ -22,10 +22,11 @@ pub use binary::{Binary, Trouble};
 pub use build_id::{hex, running_build_id};
 pub use disassemble::disassemble;
 pub use elf::Segments;
-pub use frames::has_frame_pointers;
+pub use frames::{function_ranges, has_frame_pointers};
 pub use kernel::{ANCHOR, KERNEL_NAME, KernelCode, kernel_address};
 pub use root::Root;
 pub use sections::section_data;
+pub use table::containing;
 
 use jit::JitCode;
 use rustc_hash::FxHashMap;

@@ -78,6 +78,23 @@ fn stacks_reach_main_with_and_without_frame_pointers() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn stacks_reach_main_from_a_signal_handler_with_either_kind_of_table() {
+    let source = r#"#include <signal.h>
+        __attribute__((noinline)) void spin(void) { for (volatile int i = 0; i < 200000000; i++) {} }
+        void handler(int signal) { spin(); asm(""); }
+        __attribute__((noinline)) void sender(void) { raise(SIGUSR1); asm(""); }
+        int main(void) { signal(SIGUSR1, handler); sender(); return 0; }"#;
+    let shell = Shell::new();
+    for tables in ["-fasynchronous-unwind-tables", "-fno-asynchronous-unwind-tables"] {
+        shell.compile("app", source, &["-fomit-frame-pointer", tables]);
+        let stack = shell.run("tdsample -e cpu-clock:u --call-graph dwarf -- ./app").ok().first("stack");
+        let frames = stack.texts("frames").join(";");
+        assert!(frames.contains(";main;sender;") && frames.ends_with(";handler;spin"), "{frames}");
+    }
+}
+
+#[test]
 fn a_flame_graph_gets_its_stacks_by_the_method_that_suits_the_program() {
     let shell = with_hot(Shell::new());
     shell.compile("bare", HOT, &["-fomit-frame-pointer", "-ldl"]);
