@@ -1,6 +1,6 @@
 //! Names for the stubs through which a binary calls other libraries.
 
-use object::{Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
+use object::{Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, Relocation, RelocationTarget};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -10,18 +10,19 @@ pub fn stubs(elf: &object::File) -> Vec<(Range<u64>, String)> {
         let RelocationTarget::Symbol(index) = target else { return None };
         elf.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name().ok()
     };
-    let relocations = elf.dynamic_relocations().into_iter().flatten();
-    let slots: FxHashMap<_, _> = relocations.filter_map(|(slot, it)| Some((slot, name(it.target())?))).collect();
     let slot_of = if elf.architecture() == Architecture::Aarch64 { arm_slot } else { x86_slot };
-    let mut stubs = Vec::new();
+    let mut by_slot = FxHashMap::default();
     for section in [".plt", ".plt.got", ".plt.sec"].iter().filter_map(|name| elf.section_by_name(name)) {
         let size = if section.align() == 8 && section.name() == Ok(".plt.got") { 8 } else { 16 };
         for (index, code) in section.data().unwrap_or_default().chunks(size).enumerate() {
             let start = section.address().wrapping_add((index * size) as u64);
-            let target = slot_of(code, start).and_then(|slot| slots.get(&slot));
-            stubs.extend(target.map(|&name| (start..start.saturating_add(size as u64), name.into())));
+            by_slot.extend(slot_of(code, start).map(|slot| (slot, start..start.saturating_add(size as u64))));
         }
     }
+    // A library has far more relocations than stubs.
+    let relocations = elf.dynamic_relocations().into_iter().flatten();
+    let stub = |(slot, it): (u64, Relocation)| Some((by_slot.get(&slot)?.clone(), name(it.target())?.into()));
+    let mut stubs: Vec<_> = relocations.filter_map(stub).collect();
     stubs.sort_unstable_by_key(|(range, _)| range.start);
     stubs
 }
