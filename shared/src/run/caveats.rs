@@ -97,7 +97,7 @@ pub(super) fn unlike_input(left: InputLeft) -> Option<Note> {
             ("stdin-used-up", "The command was not run again: it has emptied the pipe that is its input.")
         }
     };
-    Some(Note::new(code, message).with_fix("save the input, and give it with --stdin FILE"))
+    Some(Note::new(code, message).with_fix("with --stdin /dev/stdin, or --stdin FILE, each run gets all of it"))
 }
 
 pub(super) fn never_on(scopes: &[Totals]) -> Option<Note> {

@@ -6,13 +6,17 @@ use crate::{
     analyse::{Analysis, Totals},
     measure::Bank,
     record::{Finding, Mode, Note, Record, Repeat, Run},
-    target::{Control, InputLeft, Outcome, PipedStdin, Target},
+    target::{Control, InputLeft, Outcome, PipedStdin, Spool, Target, TargetArgs},
 };
 
 /// Counts the job, and gives the audience every record, the `run` last. Returns the exit status.
 pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) -> Result<u8> {
     let mut control = job.timing.control.clone();
-    let target = Target::prepare(job.target, &job.catalog.machine, job.plumbing)?;
+    let repeats = job.timing.repeats.max(1) as usize;
+    let input = job.target.stdin.as_deref().filter(|_| repeats > 1 || job.timing.rerun);
+    let spool = input.map(Spool::of).transpose()?.flatten();
+    let args = TargetArgs { stdin: spool.as_ref().map(Spool::path).or(job.target.stdin.clone()), ..job.target.clone() };
+    let target = Target::prepare(&args, &job.catalog.machine, job.plumbing)?;
     let (setup, banks) = Setup::new(job, &target)?;
     let mut run = Run {
         target: target.label(),
@@ -27,10 +31,10 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
     let mut analysis = Analysis::new(job.catalog, &setup.sheet);
     (analysis.privilege, analysis.refused) = (setup.privilege, &setup.refused);
     let turns = setup.plans.iter().map(|plan| plan.turns.len()).filter(|_| job.timing.rerun).fold(1, usize::max);
-    let repeats = job.timing.repeats.max(1) as usize;
     let passes_stdin = !job.target.command.is_empty() && job.target.stdin.is_none() && !job.plumbing.stdin_taken;
     let mut runner = Runner {
         job,
+        args: &args,
         setup: &setup,
         analysis: &analysis,
         policy,
@@ -80,6 +84,7 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
 
 struct Runner<'a, 'b> {
     job: &'a Job<'a>,
+    args: &'a TargetArgs,
     setup: &'a Setup,
     analysis: &'a Analysis<'a>,
     policy: &'b mut dyn Policy,
@@ -129,12 +134,12 @@ impl Runner<'_, '_> {
     }
 
     fn run(&mut self, whole: &mut Ledger, only_turn: Option<usize>) -> Result<(Repeat, Outcome)> {
-        let Self { job, setup, analysis, .. } = *self;
+        let Self { job, args, setup, analysis, .. } = *self;
         let is_open = self.ready.is_some() && only_turn.is_none();
         if !is_open {
             self.banks.clear();
         }
-        let prepare = || Target::prepare(job.target, &job.catalog.machine, job.plumbing);
+        let prepare = || Target::prepare(args, &job.catalog.machine, job.plumbing);
         let mut target = self.ready.take().map_or_else(prepare, Ok)?;
         if !is_open {
             self.banks = setup.open(job, &target, only_turn)?;

@@ -20,7 +20,7 @@ pub use cgroup::Cgroup;
 pub use control::{Command, Control};
 pub use limit::raise_descriptor_limit;
 pub(crate) use signals::before_leaving_terminal;
-pub use stdin::{InputLeft, PipedStdin};
+pub use stdin::{InputLeft, PipedStdin, Spool};
 pub use subject::Subject;
 pub(crate) use sys::{own_cpu_time, tick, with_cpu_cost};
 pub use tasks::Thread;

@@ -1,12 +1,48 @@
-//! A pipe on our stdin, which the runs of a command cannot all read from its start.
+//! A pipe as the input of a command, which its runs cannot all read from the start.
 
+use crate::{Error, Result};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     fs::{FileType, fstat, inotify},
     io::ioctl_fionread,
     stdio::stdin,
 };
-use std::os::fd::{AsFd, OwnedFd};
+use std::{
+    fs::File,
+    io::{self, Read},
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::fs::FileTypeExt,
+    },
+    path::{Path, PathBuf},
+};
+
+const SPOOL_LIMIT: u64 = 1 << 30;
+
+/// A copy of the pipe that `--stdin` names. It has no name, so nothing is left behind.
+pub struct Spool(File);
+
+impl Spool {
+    /// None for what can be read again.
+    pub fn of(path: &Path) -> Result<Option<Self>> {
+        if !path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
+            return Ok(None);
+        }
+        let copy = || {
+            let mut spool = tempfile::tempfile()?;
+            match io::copy(&mut File::open(path)?.take(SPOOL_LIMIT + 1), &mut spool)? {
+                ..=SPOOL_LIMIT => Ok(Some(Self(spool))),
+                _ => Err(io::Error::other(format!("it is over the limit of {} GiB", SPOOL_LIMIT >> 30))),
+            }
+        };
+        let place = format!("keeping the pipe {} for each run", path.display());
+        copy().map_err(|error| Error::io(place, error).with_fix("save it, and give that file"))
+    }
+
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
+    }
+}
 
 /// What the runs so far have left of it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -17,6 +53,7 @@ pub enum InputLeft {
     Nothing,
 }
 
+/// Our own stdin is not copied: it may never end, or be meant for a later command.
 pub struct PipedStdin {
     /// Tells of the first run's reads: what came and went meanwhile leaves no other trace.
     notices: Option<OwnedFd>,

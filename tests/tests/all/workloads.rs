@@ -126,6 +126,8 @@ fn stdin_is_the_workloads_unless_records_came_from_it() {
     shell.write("input", "line\n");
     stat(&shell, "-- sh -c 'cat >piped' <input").ok();
     stat(&shell, "-r3 --stdin input -- sh -c 'cat >>repeated'").ok();
+    shell.run(&format!("echo a | {STAT} -r3 --stdin /dev/stdin -- sh -c 'cat >>spooled'")).ok();
+    assert_eq!(shell.read("spooled"), "a\na\na\n");
     shell.run("pmu-list duration_time | tdstat -e - -- sh -c 'readlink /proc/self/fd/0 >taken'").ok();
     assert_eq!(
         ["piped", "repeated", "taken"].map(|name| shell.read(name)),
