@@ -125,7 +125,7 @@ impl<'a> Analysis<'a> {
         }
         match totals.event(id) {
             None => format!("{} has no value for {} alone", event.name, totals.scope),
-            Some(total) if total.present_s == Some(0.0) => format!("nothing ran on {}", event.pmu),
+            Some(_) if totals.present_s(self.sheet, &event.pmu) == Some(0.0) => format!("nothing ran on {}", event.pmu),
             Some(_) => format!("{} was not counted", event.name),
         }
     }

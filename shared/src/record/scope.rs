@@ -30,14 +30,15 @@ impl Span {
             let kinds = [("CPU", Self::Cpu), ("S", Self::Socket), ("N", Self::Die)];
             return kinds.into_iter().find(|(kind, _)| is_numbered(label, kind)).map_or(Self::Other, |(_, span)| span);
         };
-        let in_socket = || {
-            is_numbered(first, "S")
-                && rest.starts_with(['C', 'D', 'L'])
-                && rest.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        // An id that the kernel does not tell is -1.
+        let is_level = |part: &str| {
+            ["", "C", "CLS", "D", "ID", "L"].contains(&part.trim_end_matches(|sign: char| sign.is_ascii_digit()))
         };
+        let in_socket =
+            is_numbered(first, "S") && rest.starts_with(char::is_alphabetic) && rest.split('-').all(is_level);
         match last {
-            _ if is_numbered(last, "") => Self::Thread,
-            _ if !in_socket() => Self::Other,
+            _ if !in_socket && is_numbered(last, "") => Self::Thread,
+            _ if !in_socket => Self::Other,
             _ if is_numbered(last, "C") => Self::Core,
             _ if is_numbered(last, "D") => Self::Die,
             _ => Self::Cores,
@@ -65,7 +66,7 @@ mod tests {
 
     #[test]
     fn a_task_or_cgroup_may_be_named_like_hardware() {
-        let hardware = ["CPU3", "S0-D0-C1", "S0-C1", "S0-D0-L2-ID4", "S1-D0", "N1", "S1", "/a.slice:CPU3"];
+        let hardware = ["CPU3", "S0-D0-C1", "S0-C1", "S0-D0-L-1-ID-1", "S1-D0", "N1", "S1", "/a.slice:CPU3"];
         assert_eq!(hardware.map(Span::of_part), [Cpu, Core, Core, Cores, Die, Die, Socket, Cpu]);
         let others = ["CPU 0/KVM-812", "CPU3-77", "S3-Copier-12", "S3sync", "all", ""];
         assert_eq!(others.map(Span::of_part), [Thread, Thread, Thread, Other, Other, Other]);

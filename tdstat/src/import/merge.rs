@@ -8,7 +8,7 @@ use super::{
     outliers::Outliers,
 };
 use crate::pool::Pool;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{
     Result,
     record::{ALL, Count, Finding, Mode, Note, Record, Run, TargetKind},
@@ -38,8 +38,8 @@ pub struct Runs<'a> {
 struct Kind {
     run: Run,
     pool: Pool,
-    /// The number of runs that have a value, by PMU and event.
-    counted: FxHashMap<String, FxHashMap<String, u32>>,
+    /// For each PMU, the number of runs that have a value on it, and of those that have one for each event.
+    counted: FxHashMap<String, (u32, FxHashMap<String, u32>)>,
     /// One for each PMU and path.
     findings: Vec<Finding>,
     outliers: Outliers,
@@ -80,8 +80,11 @@ impl<'a> Runs<'a> {
         kind.pool.add(&held);
         let own = Pool::of(&held);
         kind.outliers.add(run, file, &own);
+        let mut pmus = FxHashSet::default();
         for count in own.counts(ALL).into_iter().filter(|count| count.value.is_some()) {
-            *kind.counted.entry(count.origin.pmu).or_default().entry(count.event).or_default() += 1;
+            let (runs, events) = kind.counted.entry(count.origin.pmu.clone()).or_default();
+            *runs += u32::from(pmus.insert(count.origin.pmu));
+            *events.entry(count.event).or_default() += 1;
         }
         for record in held {
             match record {
@@ -201,13 +204,12 @@ impl Kind {
         out.extend(self.outliers.notes().into_iter().chain(note).map(Record::from));
     }
 
-    /// A sum over fewer runs than the others of its PMU is no total, and would give a wrong IPC.
+    /// A sum over only some of the runs that used its PMU is no total, and would give a wrong IPC.
     fn set_partial_apart(&self, counts: &mut [Count]) -> Option<Note> {
-        let most: FxHashMap<_, _> = self.counted.iter().map(|(pmu, events)| (pmu, events.values().max())).collect();
         let mut names = Vec::new();
         for count in counts {
-            let runs = self.counted.get(&count.origin.pmu).and_then(|events| events.get(&count.event));
-            if runs.is_some() && runs < most[&count.origin.pmu] {
+            let Some((all, events)) = self.counted.get(&count.origin.pmu) else { continue };
+            if events.get(&count.event).is_some_and(|runs| runs < all) {
                 (count.role, count.mode) = Default::default();
                 names.extend((!count.supporting).then_some(&count.event));
             }

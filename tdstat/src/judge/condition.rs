@@ -2,7 +2,7 @@
 
 use super::{Ruling, side::Side};
 use crate::import::Job;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{
     Error, Result,
     catalog::{Catalog, MachineArgs, is_same_name},
@@ -55,7 +55,13 @@ impl Condition {
         let (mut passes, mut lack) = (Vec::new(), None);
         // In the order of the records, and without the threads and CPUs that did nothing.
         let places = metrics.iter().filter_map(|metric| places.remove(&(&metric.origin.scope, &metric.origin.pmu)));
-        let is_idle = |place: &[&Metric]| !place.iter().any(|metric| metric.is_counted);
+        let busy = FxHashSet::from_iter(side.records.iter().filter_map(|record| match record {
+            Record::Count(count) if count.value > Some(0.0) => Some((&count.origin.scope, &count.origin.pmu)),
+            _ => None,
+        }));
+        let is_idle = |place: &[&Metric]| {
+            !place.iter().any(|metric| metric.is_counted || busy.contains(&(&metric.origin.scope, &metric.origin.pmu)))
+        };
         let has_work = metrics.iter().any(|metric| metric.is_counted);
         for place in places.filter(|place| !(has_work && is_idle(place))) {
             let find = |known: &Vec<String>| {

@@ -250,6 +250,8 @@ fn a_condition_passes_over_an_idle_thread() {
     let gate = |records: String| judge(&timed(&[1.0]), &records, "--fail-if 'IPC < 1'");
     gate(ipc("busy-1", Some(2.0)) + &ipc("idle-2", None)).ok();
     gate(ipc("idle-2", None)).exits(125).says("IPC is unknown");
+    let cycles = json!({"type": "count", "event": "cycles", "scope": "busy-2", "value": 1e9});
+    gate(format!("{cycles}\n") + &ipc("busy-1", Some(2.0)) + &ipc("busy-2", None)).exits(125).says("busy-2");
 }
 
 #[test]

@@ -97,6 +97,12 @@ impl Binding {
         Self { assumption: Some(note), ..self }
     }
 
+    /// For each name, the PMU that counts it, if the catalog knows the event.
+    pub fn sure_pmus(&self) -> Vec<Option<&str>> {
+        let is_sure = |it: &Meaning| (it.event.is_some() || it.role.is_some()) && it.pmu != shared::catalog::TOOL;
+        self.meanings.iter().map(|meaning| is_sure(meaning).then_some(&*meaning.pmu)).collect()
+    }
+
     pub fn has_metrics(&self) -> bool {
         self.sheet.rows.iter().any(|row| row.shown && row.formula.is_ok() && !row.events.is_empty())
     }

@@ -188,7 +188,7 @@ impl<'a> Ledger<'a> {
             interval.report(&table.names, tallies, &binding, &analysis, &mut records);
             records.drain(..).try_for_each(|record| self.audience.record(record))
         };
-        self.table.close_all(|table, scope, tallies| {
+        self.table.close_all(&binding.sure_pmus(), |table, scope, tallies| {
             if !workload.is_system_wide() && !Span::of(&table.scopes[scope].label).is_hardware() {
                 binding.weigh_by_residency(tallies);
             }

@@ -5,7 +5,7 @@ use super::{
     tally::{Cell, Sum, Tally},
 };
 use crate::import::syntax::{Reading, is_duration};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{
     Error, Result,
     record::{ALL, Span},
@@ -109,17 +109,26 @@ impl Table {
     }
 
     /// Ends the open interval, and hands over each scope that is shown with its tallies, by name.
+    /// `pmus` has the PMU of each name, where that is sure.
     pub fn close_all(
         &mut self,
+        pmus: &[Option<&str>],
         mut take: impl FnMut(&mut Self, usize, &mut [Option<Tally>]) -> Result<()>,
     ) -> Result<()> {
         let (mut tallies, mut parts) = (Vec::new(), BTreeMap::<usize, Vec<Vec<Tally>>>::new());
+        // The sums that lack a CPU which did count other events of that PMU.
+        let mut partial = FxHashSet::default();
         for scope in std::mem::take(&mut self.open) {
             self.close(scope, &mut tallies);
             let Some(wider) = self.scopes[scope].within else {
                 take(self, scope, &mut tallies)?;
                 continue;
             };
+            let value = |name: usize| tallies.get(name).and_then(|tally| tally.as_ref()?.value);
+            let known = || pmus.iter().enumerate().filter_map(|(name, pmu)| Some((name, (*pmu)?)));
+            let busy = FxHashSet::from_iter(known().filter(|&(name, _)| value(name) > Some(0.0)).map(|(_, pmu)| pmu));
+            let lacking = known().filter(|&(name, pmu)| value(name).is_none() && busy.contains(pmu));
+            partial.extend(lacking.map(|(name, _)| (wider, name)));
             let parts = parts.entry(wider).or_default();
             parts.resize(parts.len().max(tallies.len()), Vec::new());
             for ((parts, tally), name) in parts.iter_mut().zip(&tallies).zip(&self.names) {
@@ -131,7 +140,8 @@ impl Table {
         }
         parts.into_iter().try_for_each(|(scope, parts)| {
             self.scopes[scope].width = self.scopes[scope].width.max(parts.len());
-            take(self, scope, &mut Vec::from_iter(parts.iter().map(|parts| Tally::sum(parts))))
+            let sum = |(name, parts): (_, &Vec<_>)| Tally::sum(parts, partial.contains(&(scope, name)));
+            take(self, scope, &mut Vec::from_iter(parts.iter().enumerate().map(sum)))
         })
     }
 

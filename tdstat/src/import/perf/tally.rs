@@ -47,13 +47,15 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Over the CPUs of a core or a socket. One that was in use and never got a counter leaves the sum unknown.
-    pub fn sum(parts: &[Self]) -> Option<Self> {
+    /// Over the CPUs of a core or a socket. One that was in use and has no count leaves the sum unknown.
+    pub fn sum(parts: &[Self], is_partial: bool) -> Option<Self> {
         let counted = || parts.iter().filter(|part| part.value.is_some());
-        let starved = parts.iter().find(|part| part.value.is_none() && part.absence == Absence::Starved);
-        let Some(first) = counted().next().filter(|_| starved.is_none()) else {
-            return starved.or(parts.first()).copied();
-        };
+        let is_starved = |part: &&Self| part.value.is_none() && part.absence == Absence::Starved;
+        let starved = parts.iter().find(is_starved);
+        let Some(first) = counted().next() else { return starved.or(parts.first()).copied() };
+        if is_partial || starved.is_some() {
+            return Some(Self { absence: Absence::Starved, boxes: first.boxes, ..Self::default() });
+        }
         let value: f64 = counted().filter_map(|part| part.value).sum();
         // The CPUs of one run vary together.
         let error: Option<f64> = counted().map(|part| Some(part.value? * part.spread?)).sum();

@@ -105,4 +105,6 @@ fn a_count_that_some_runs_lack_gives_no_ipc() {
     let text = |files| shell.run(&format!("tdstat --model spr --format text --import {files}")).ok();
     assert!(!text("both both").prints("IPC 2.00").stdout.contains("only some"));
     assert!(!text("both one").prints("such as instructions").stdout.contains("IPC"));
+    shell.write("other", csv("", &[("instructions", 500)]));
+    assert!(!text("one other").prints("only some").stdout.contains("IPC"));
 }

@@ -64,6 +64,17 @@ fn a_core_that_never_got_a_counter_leaves_its_socket_unknown() {
 }
 
 #[test]
+fn a_busy_core_that_lacks_one_event_leaves_its_sum_unknown() {
+    let whole = topdown(&[("S0-D0-C0,2,", 1, 0), ("S0-D0-C1,2,", 1, 0)]);
+    let (cut, last) = whole.trim_end().rsplit_once('\n').unwrap();
+    let event = last.split(',').nth(4).unwrap();
+    for rest in [String::new(), format!("S0-D0-C1,2,<not supported>,,{event},0,100.00,,\n")] {
+        let output = import("--model spr --per-socket", format!("{cut}\n{rest}")).ok();
+        assert!(output.count(event)["value"].is_null() && output.count("slots")["value"].is_number(), "{output}");
+    }
+}
+
+#[test]
 fn short_intervals_add_up_to_long_ones() {
     let short = [("0.100100000,", 1, 0), ("0.200200000,", 2, EXTRA), ("0.300300000,", 1, 0), ("0.350000000,", 4, 0)];
     let long = [("0.200200000,", 3, EXTRA), ("0.350000000,", 5, 0)];
