@@ -44,17 +44,24 @@ pub fn await_measurement() -> Option<Note> {
     // The shell may be just moving it down to stdout, so the search goes down too.
     let has_pipe = |pid| procfs::numbered(&format!("/proc/{pid}/fd")).into_iter().rev().any(|fd| is_pipe(pid, fd));
     let siblings = procfs::children_of_process(&procfs::threads(parent_id()));
-    let tool = siblings.into_iter().filter(|&pid| pid != process::id() && has_pipe(pid)).find_map(|pid| {
-        let command = settled_command(pid).filter(|_| is_pipe(pid, 1))?;
-        // It may come after `taskset` or `time`.
-        MEASURING.into_iter().find(|&tool| command.split('\0').any(|word| word.rsplit('/').next() == Some(tool)))
-    })?;
+    let tool = siblings
+        .into_iter()
+        .filter(|&pid| pid != process::id() && has_pipe(pid))
+        .find_map(|pid| measuring_tool(&settled_command(pid).filter(|_| is_pipe(pid, 1))?))?;
     let mut stdin = [PollFd::from_borrowed_fd(rustix::stdio::stdin(), PollFlags::IN)];
     rustix::io::retry_on_intr(|| poll(&mut stdin, None)).ok().filter(|_| stdin[0].revents().contains(PollFlags::IN))?;
     let message = format!("The records of {tool} went to the workload's stdin, since an option says what to sample.");
     Some(
         Note::new("records-unread", message).with_fix("To see both results, join the two commands by `;`, not by `|`."),
     )
+}
+
+/// The tool in a command line, if it runs a workload and has stdout for its records. It may come after `taskset`.
+fn measuring_tool(command: &str) -> Option<&'static str> {
+    let mut words = command.split_once("\0--\0")?.0.split('\0');
+    let tool = words.find_map(|word| MEASURING.into_iter().find(|&tool| word.rsplit('/').next() == Some(tool)))?;
+    let frees_stdout = |word: &str| ["-o", "--output", "--format"].iter().any(|option| word.starts_with(option));
+    (!words.any(frees_stdout)).then_some(tool)
 }
 
 /// The shell has started what comes before us, but that may not have come to its exec yet.

@@ -78,7 +78,7 @@ impl<'a> Report<'a> {
             pmu: event.source.pmu.clone(),
             precise_ip,
             // perf asks any PMU for a level, and some ignore it. A live run asks only those that have it.
-            inexact: precise_ip > 0 && !has_exact && !self.samples.spaces.modules.is_live(),
+            inexact: precise_ip > 0 && total.samples > 0 && !has_exact && !self.samples.spaces.modules.is_live(),
             samples: total.samples,
             lost,
             throttled: *throttled,

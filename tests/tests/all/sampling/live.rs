@@ -185,8 +185,11 @@ fn the_workload_waits_for_a_measurement_before_it_and_for_no_other_writer() {
     let output = shell.run(&format!("{first} | tdsample -e cpu-clock -- sh -c 'test -e ended && cat >given'")).ok();
     assert!(output.note("records-unread").text("message").contains("tddrill"));
     assert!(shell.read("given").contains(r#""type":"run""#));
-    let output = shell.run("mkfifo back; cat back | tdsample -e cpu-clock -- sh -c 'echo hello >back; cat'").ok();
-    assert!(!output.says("hello").has_note("records-unread"));
+    shell.run("mkfifo back").ok();
+    for writer in ["cat back", "grep -v tdstat back", "tdstat -o run.jsonl -- cat back"] {
+        let output = shell.run(&format!("{writer} | tdsample -e cpu-clock -- sh -c 'echo hello >back; cat'")).ok();
+        assert!(!output.says("hello").has_note("records-unread"));
+    }
 }
 
 #[test]
