@@ -83,7 +83,7 @@ fn targets() -> Vec<Job> {
         attached("tdstat -l2 -p", 1, ""),
         asleep(two_levels("tdstat -l2 -t", "-t {pid} -- true"), 10),
         attached("tdstat -l2 -p, 100 threads", 100, ""),
-        attached("tdstat -l2 -p, 1,000 threads", 1000, ""),
+        attached("tdstat -l2 -p, 1,000 threads", 1000, "").gross(),
         attached("tdstat -l2 -p, 1,000 threads, less the opens that any tool needs", 1000, "").less("./opens {pid}", 1),
         attached("tdstat -l2 -p --per-thread, 1,000 threads", 1000, "--per-thread"),
         asleep(stat("tdstat -p, 1,000 threads, this machine", "-p {pid} -- true", "-p {pid} true"), 1000),

@@ -11,7 +11,7 @@ type Setup = Box<dyn Fn(&Shell)>;
 pub struct Job {
     pub name: String,
     /// How many times faster than the fastest peer we must be.
-    pub target: f64,
+    pub target: Option<f64>,
     /// For a job whose wall time is set by its workload.
     pub by_cpu_time: bool,
     /// Ours comes first.
@@ -31,7 +31,7 @@ pub struct Measured {
 impl Job {
     pub fn new(name: impl Into<String>, ours: impl Into<String>) -> Self {
         let race = Race { commands: vec![ours.into()], ..Race::default() };
-        Self { name: name.into(), target: 2.0, race, ..Self::default() }
+        Self { name: name.into(), target: Some(2.0), race, ..Self::default() }
     }
 
     pub fn peer(mut self, command: impl Into<String>) -> Self {
@@ -40,7 +40,12 @@ impl Job {
     }
 
     pub fn target(self, target: f64) -> Self {
-        Self { target, ..self }
+        Self { target: Some(target), ..self }
+    }
+
+    /// Most of its time is work that no tool can avoid. Its twin with `less` has the target.
+    pub fn gross(self) -> Self {
+        Self { target: None, ..self }
     }
 
     pub fn by_cpu_time(self) -> Self {

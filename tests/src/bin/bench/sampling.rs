@@ -86,13 +86,12 @@ fn imports() -> Vec<Job> {
     let large_debug = recording("sh -c 'dpkg -s librados2-dbg && python3 rados.py'");
     let tiny = recording("true");
     let piped = recording("-g -F 20000 -o - python3 work.py 2 >perf.data");
-    let ours = |name: &str, recording: &Recording, options: &str| {
+    let job = |name: &str, recording: &Recording, ours: &str, perf: &str| {
         let recording = recording.clone();
-        Job::new(format!("tdsample --import, {name}"), format!("tdsample --import perf.data {options}"))
+        Job::new(format!("tdsample --import, {name}"), format!("tdsample --import perf.data {ours}"))
+            .peer(format!("perf {perf}"))
             .setup(move |shell| symlink(recording.path("perf.data"), shell.path("perf.data")).unwrap())
     };
-    let job =
-        |name: &str, recording, options: &str, perf: &str| ours(name, recording, options).peer(format!("perf {perf}"));
     let flat = |name: &str, recording| job(&format!("flat, {name}"), recording, "--format text", FLAT);
     let stacks = |name: &str, recording, ours: &str| job(name, recording, ours, "report --stdio");
     let folded = |name: &str, recording| stacks(&format!("folded, {name}"), recording, "--format folded").target(10.0);
@@ -105,12 +104,8 @@ fn imports() -> Vec<Job> {
         flat("1 GB of DWARF stacks", &gigabyte),
         flat("1 GB of DWARF stacks, cold cache", &gigabyte).before_each(EMPTY_CACHE),
         job("JSON, 1 GB of DWARF stacks", &gigabyte, "--json", FLAT),
-        // All wait for the disk, so each tool's own time is what it takes beyond cat's.
-        flat("1 GB from the disk", &gigabyte).before_each(EVICT).target(1.0),
-        ours("flat, 1 GB from the disk, beside cat", &gigabyte, "--format text")
-            .peer("cat perf.data")
-            .before_each(EVICT)
-            .target(0.8),
+        flat("1 GB from the disk", &gigabyte).before_each(EVICT).gross(),
+        flat("1 GB from the disk, less cat's time", &gigabyte).before_each(EVICT).less("cat perf.data", 1),
         flat("95 MB of debug information, cold cache", &large_debug).before_each(EMPTY_CACHE),
         job("JSON, 95 MB of debug information, cold cache", &large_debug, "--json", FLAT).before_each(EMPTY_CACHE),
         job(

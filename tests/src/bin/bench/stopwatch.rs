@@ -60,12 +60,14 @@ fn start_beside(line: &str) -> Child {
 
 impl Race {
     fn medians(&self, beside: u32) -> io::Result<Vec<Timing>> {
-        let time_beside = |line: &str| time(&line.replace("{pid}", &beside.to_string()));
+        let time_beside = |line: &str| {
+            self.before_each.as_deref().map(time).transpose()?;
+            time(&line.replace("{pid}", &beside.to_string()))
+        };
         let round = || -> io::Result<Vec<Timing>> {
             let alone = self.workload.iter().flat_map(|(line, times)| (0..*times).map(|_| time_beside(line)));
             let alone = alone.collect::<io::Result<Vec<_>>>()?;
             let run = |line: &String| {
-                self.before_each.as_deref().map(time).transpose()?;
                 let mut timing = time_beside(line)?;
                 if self.own_clock {
                     timing.wall_s = fs::read_to_string("elapsed.txt")?.parse().map_err(io::Error::other)?;

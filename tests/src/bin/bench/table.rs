@@ -23,7 +23,8 @@ pub fn row(job: &Job, results: &[Measured]) -> String {
         if has_calls { both(calls) } else { String::new() },
         ratio.map(|ratio| format!("{ratio:.1}x{}", if job.by_cpu_time { " CPU" } else { "" })).unwrap_or_default(),
         ratio
-            .map(|ratio| format!("{}x{}", job.target, if ratio < job.target { " MISSED" } else { "" }))
+            .zip(job.target)
+            .map(|(ratio, target)| format!("{target}x{}", if ratio < target { " MISSED" } else { "" }))
             .unwrap_or_default(),
     ];
     format!("| {} |", cells.join(" | "))
