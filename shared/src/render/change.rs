@@ -7,9 +7,6 @@ use super::{
 use crate::record::{ALL, Change};
 use rustc_hash::FxHashSet;
 
-/// A rise of this many percent reads better as a factor.
-const TENFOLD: f64 = 900.0;
-
 impl Change {
     /// In absolute terms, where a node has those.
     pub(super) fn amounts(&self) -> (Option<f64>, Option<f64>) {
@@ -36,16 +33,17 @@ impl Change {
     }
 
     pub(super) fn difference(&self) -> String {
-        match self.relative() {
-            Some((percent @ TENFOLD.., _)) => format!("×{}", human(percent / 100.0 + 1.0)),
-            Some((percent, _)) => format!("{percent:+.1}%"),
-            None => String::new(),
+        match (self.factor(), self.percent()) {
+            (Some(factor), _) => format!("×{}", human(factor)),
+            (_, Some(percent)) => format!("{percent:+.1}%"),
+            _ => String::new(),
         }
     }
 
     /// Half the 95% interval of `difference`.
     pub(super) fn uncertainty(&self) -> String {
-        plus_minus(self.relative().filter(|(percent, _)| *percent < TENFOLD).and_then(|(_, error)| error))
+        let before = self.amounts().0.filter(|_| self.percent().is_some() && self.factor().is_none());
+        plus_minus(self.error.zip(before).map(|(error, before)| error / before.abs() * 100.0))
     }
 
     pub(super) fn arrow(&self) -> &'static str {
@@ -56,11 +54,15 @@ impl Change {
         }
     }
 
-    /// The absolute difference and its error, in percent of the baseline.
-    fn relative(&self) -> Option<(f64, Option<f64>)> {
+    /// The absolute difference, in percent of the baseline.
+    pub fn percent(&self) -> Option<f64> {
         let (Some(before), Some(after)) = self.amounts() else { return None };
-        let percent = |amount: f64| amount / before.abs() * 100.0;
-        (before != 0.0).then(|| (percent(after - before), self.error.map(percent)))
+        (before != 0.0).then(|| (after - before) / before.abs() * 100.0)
+    }
+
+    /// Of a rise that is too large to read well in percent.
+    pub fn factor(&self) -> Option<f64> {
+        self.percent().map(|percent| percent / 100.0 + 1.0).filter(|&factor| factor >= 10.0)
     }
 }
 

@@ -60,12 +60,14 @@ pub fn explain(changes: &[Change]) -> String {
 fn other_cause(time: &Change, cpu_time: Option<&Change>, tops: &[&Change]) -> Option<String> {
     // The software model's nodes are the time itself, sleep included.
     let unit = &tops.first().filter(|top| top.unit != "seconds" && time.unit == "seconds" && time.significant)?.unit;
-    let work = relative(tops.iter().map(|top| top.amount_before).sum(), tops.iter().map(|top| top.amount_after).sum())?;
-    let change = relative(time.before, time.after)?;
+    let total = |amount: fn(&Change) -> Option<f64>| tops.iter().copied().map(amount).sum();
+    let work =
+        Change { before: total(|top| top.amount_before), after: total(|top| top.amount_after), ..Change::default() };
+    let (work, change) = (work.percent()?, time.percent()?);
     // The work of a program that mostly sleeps is only a part of its time.
     let busy = cpu_time.and_then(|cpu_time| Some(cpu_time.before? / time.before?)).map_or(1.0, |busy| busy.min(1.0));
     let fits = |percent: f64| percent / change >= 1.0 / ROUGHLY && busy * percent / change <= ROUGHLY;
-    let cause = if cpu_time.and_then(|cpu_time| relative(cpu_time.before, cpu_time.after)).is_some_and(fits) {
+    let cause = if cpu_time.and_then(Change::percent).is_some_and(fits) {
         "the CPU time moved without them, as with another clock speed or with time in a mode that is not counted"
     } else if change > work {
         "the time went off the CPU or into lost parallelism"
@@ -76,17 +78,13 @@ fn other_cause(time: &Change, cpu_time: Option<&Change>, tops: &[&Change]) -> Op
 }
 
 fn movement(change: &Change) -> String {
-    match relative(change.before, change.after) {
+    match change.percent() {
         Some(percent) if change.significant => {
             format!("{} by {:.1}%", if percent > 0.0 { "rose" } else { "fell" }, percent.abs())
         }
         Some(percent) => format!("did not change significantly ({percent:+.1}%)"),
         None => "cannot be compared".into(),
     }
-}
-
-fn relative(before: Option<f64>, after: Option<f64>) -> Option<f64> {
-    Some(100.0 * (after? / before.filter(|&before| before > 0.0)? - 1.0))
 }
 
 /// Of the share, in points.
@@ -119,10 +117,10 @@ fn deepest<'a>(change: &'a Change, all: &'a [Change]) -> &'a Change {
 fn describe(change: &Change, all: &[Change]) -> String {
     let is_hybrid = all.iter().any(|other| !other.path.is_empty() && other.origin.pmu != change.origin.pmu);
     let pmu = if is_hybrid { format!(" on {}", change.origin.pmu) } else { String::new() };
-    let amount = match relative(change.amount_before, change.amount_after) {
-        Some(percent @ 900.0..) => format!("{:.0} times the {}, ", percent / 100.0 + 1.0, change.unit),
-        Some(percent) => format!("{percent:+.0}% {}, ", change.unit),
-        None => String::new(),
+    let amount = match (change.factor(), change.percent()) {
+        (Some(factor), _) => format!("{factor:.0} times the {}, ", change.unit),
+        (_, Some(percent)) => format!("{percent:+.0}% {}, ", change.unit),
+        _ => String::new(),
     };
     let (before, after) = (change.before.unwrap_or(0.0), change.after.unwrap_or(0.0));
     format!("{}{pmu} ({amount}share {before:.1}% to {after:.1}%)", change.path.join(" > "))
