@@ -43,7 +43,7 @@ impl Job {
         Self { target: Some(target), ..self }
     }
 
-    /// Most of its time is work that no tool can avoid. Its twin with `less` has the target.
+    /// Most of its time is work that no tool can avoid. A twin job shows how much.
     pub fn gross(self) -> Self {
         Self { target: None, ..self }
     }

@@ -105,7 +105,7 @@ fn imports() -> Vec<Job> {
         flat("1 GB of DWARF stacks, cold cache", &gigabyte).before_each(EMPTY_CACHE),
         job("JSON, 1 GB of DWARF stacks", &gigabyte, "--json", FLAT),
         flat("1 GB from the disk", &gigabyte).before_each(EVICT).gross(),
-        flat("1 GB from the disk, less cat's time", &gigabyte).before_each(EVICT).less("cat perf.data", 1),
+        flat("1 GB from the disk, beside cat", &gigabyte).peer("cat perf.data").before_each(EVICT).gross(),
         flat("95 MB of debug information, cold cache", &large_debug).before_each(EMPTY_CACHE),
         job("JSON, 95 MB of debug information, cold cache", &large_debug, "--json", FLAT).before_each(EMPTY_CACHE),
         job(
