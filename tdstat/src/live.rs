@@ -9,6 +9,7 @@ use shared::{
     target::Plumbing,
     tool::Host,
 };
+use std::mem::ManuallyDrop;
 
 /// `gated` are the nodes and metrics that the gates need.
 pub fn run(
@@ -34,10 +35,12 @@ pub fn run(
         software: cli.software,
         breakdown: cli.breakdown(),
     };
+    // To free its thousands of strings would take a part of a short run, and the process is about to end.
+    let catalog = ManuallyDrop::new(Catalog::open(&host.root, &host.folders, &cli.machine)?);
     let job = Job {
         tool: "tdstat",
         kernel: &*host.kernel,
-        catalog: &Catalog::open(&host.root, &host.folders, &cli.machine)?,
+        catalog: &catalog,
         target: &cli.target,
         plumbing: Plumbing { stdout_to_stderr: owns_stdout, stdin_taken },
         wanted,

@@ -162,7 +162,7 @@ impl<'a> Analysis<'a> {
 
     fn row(&self, evaluation: &Evaluation, repeats: &[Evaluation], at: usize) -> Record {
         let (row, totals) = (&self.sheet.rows[at], evaluation.totals);
-        let mismatch = self.misfit(row, Span::of_part(&totals.scope));
+        let mismatch = self.misfit(row, &totals.scope);
         let estimate = if mismatch.is_some() { Estimate::default() } else { evaluation.rows[at] };
         let Estimate { value, error } = estimate;
         let reason = value.is_none().then(|| match (&row.formula, mismatch, evaluation.uncounted(at)) {
@@ -197,18 +197,18 @@ impl<'a> Analysis<'a> {
     }
 
     /// Why a row has no meaning in a scope.
-    fn misfit(&self, row: &Row, span: Span) -> Option<&'static str> {
+    fn misfit(&self, row: &Row, scope: &str) -> Option<&'static str> {
         let machine = &self.catalog.machine;
         let is_uncore = |id: &EventId| machine.boxes(&self.sheet.events[*id].pmu).iter().any(|pmu| pmu.is_uncore());
         let on_core = |id: &EventId| self.sheet.events[*id].pmu == row.pmu;
-        let in_socket = matches!(span, Span::Cpu | Span::Core | Span::Cores);
-        let is_one_of_several = || match span {
+        let in_socket = || matches!(Span::of_part(scope), Span::Cpu | Span::Core | Span::Cores);
+        let is_one_of_several = || match Span::of_part(scope) {
             Span::Socket => machine.topology().iter().any(|cpu| cpu.socket > 0),
             Span::Die => machine.topology().iter().any(|cpu| cpu.socket > 0 || cpu.die > 0),
-            _ => in_socket,
+            _ => in_socket(),
         };
         // An uncore count is labelled with the CPU that read it, but is not that CPU's.
-        if in_socket && row.events.iter().any(on_core) && row.events.iter().filter(|id| !on_core(id)).any(is_uncore) {
+        if row.events.iter().filter(|id| !on_core(id)).any(is_uncore) && row.events.iter().any(on_core) && in_socket() {
             Some("it compares core events with those of a whole socket")
         } else if row.of_whole_machine && is_one_of_several() {
             Some("its formula holds only for the whole machine")

@@ -26,7 +26,7 @@ impl Span {
         let is_numbered = |part: &str, kind: &str| {
             part.strip_prefix(kind).is_some_and(|rest| !rest.is_empty() && rest.bytes().all(|b| b.is_ascii_digit()))
         };
-        let Some(((first, rest), (_, last))) = label.split_once('-').zip(label.rsplit_once('-')) else {
+        let Some((first, rest)) = label.split_once(['-']) else {
             let kinds = [("CPU", Self::Cpu), ("S", Self::Socket), ("N", Self::Die)];
             return kinds.into_iter().find(|(kind, _)| is_numbered(label, kind)).map_or(Self::Other, |(_, span)| span);
         };
@@ -35,7 +35,8 @@ impl Span {
             ["", "C", "CLS", "D", "ID", "L"].contains(&part.trim_end_matches(|sign: char| sign.is_ascii_digit()))
         };
         let in_socket =
-            is_numbered(first, "S") && rest.starts_with(char::is_alphabetic) && rest.split('-').all(is_level);
+            is_numbered(first, "S") && rest.starts_with(char::is_alphabetic) && rest.split(['-']).all(is_level);
+        let last = rest.rsplit(['-']).next().unwrap_or(rest);
         match last {
             _ if !in_socket && is_numbered(last, "") => Self::Thread,
             _ if !in_socket => Self::Other,

@@ -29,7 +29,7 @@ pub fn is_event(word: &str) -> bool {
 }
 
 pub fn is_duration(event: &str) -> bool {
-    event.trim_start_matches("tool/").starts_with("duration_time")
+    event.strip_prefix("tool/").unwrap_or(event).starts_with("duration_time")
 }
 
 /// `name=` can give an event almost any name.
