@@ -45,9 +45,8 @@ impl Spool {
 }
 
 /// What the runs so far have left of it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum InputLeft {
-    #[default]
     All,
     Part,
     Nothing,

@@ -148,9 +148,9 @@ impl Table {
     fn close(&mut self, scope: usize, tallies: &mut Vec<Option<Tally>>) {
         let Scope { label, cells, .. } = &mut self.scopes[scope];
         // With `-A`, each event of a kind of box has a line for each box. One that has more is also in several groups.
-        let mut boxes = FxHashMap::default();
+        let (mut boxes, is_one_cpu) = (FxHashMap::default(), Span::of(label) == Span::Cpu);
         for (name, cell) in self.names.iter().zip(&*cells).filter(|(_, cell)| cell.lines > 0) {
-            if let Some(kind) = name.boxes.as_ref().filter(|_| Span::of(label) == Span::Cpu) {
+            if let Some(kind) = name.boxes.as_ref().filter(|_| is_one_cpu) {
                 boxes.entry(kind).and_modify(|least: &mut u32| *least = cell.lines.min(*least)).or_insert(cell.lines);
             }
         }
