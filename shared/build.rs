@@ -14,11 +14,22 @@ fn main() -> io::Result<()> {
 /// Leaves out comments and the spaces that align columns.
 fn join(path: &Path) -> io::Result<String> {
     if path.is_dir() {
-        let mut paths = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        let mut paths = fs::read_dir(path)?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<Vec<_>>>()?;
         paths.sort();
         return paths.iter().map(|path| join(path)).collect();
     }
-    let text = if path.extension().is_some_and(|end| end == "txt") { fs::read_to_string(path)? } else { String::new() };
-    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-    Ok(lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect())
+    let text = if path.extension().is_some_and(|end| end == "txt") {
+        fs::read_to_string(path)?
+    } else {
+        String::new()
+    };
+    let lines = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
+    Ok(lines
+        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n")
+        .collect())
 }

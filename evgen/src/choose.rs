@@ -20,13 +20,31 @@ pub type Groups = Vec<Vec<Event>>;
 const MOST_NAMES: usize = 8;
 
 /// `selection`, and those metrics of the records that this machine has.
-pub fn with_metrics(selection: &Selection, records: &[Record], catalog: &Catalog, notes: &mut Vec<Note>) -> Selection {
+pub fn with_metrics(
+    selection: &Selection,
+    records: &[Record],
+    catalog: &Catalog,
+    notes: &mut Vec<Note>,
+) -> Selection {
     let cores = catalog.machine.cores();
-    let pmus = cores.iter().map(|core| core.name.as_str()).chain(cores.is_empty().then_some(SOFTWARE));
-    let is_known = |name: &String| pmus.clone().any(|pmu| catalog.model(pmu).and_then(|m| m.metric(name)).is_some());
+    let pmus = cores
+        .iter()
+        .map(|core| core.name.as_str())
+        .chain(cores.is_empty().then_some(SOFTWARE));
+    let is_known = |name: &String| {
+        pmus.clone()
+            .any(|pmu| catalog.model(pmu).and_then(|m| m.metric(name)).is_some())
+    };
     let (known, unknown): (Vec<_>, Vec<_>) = metric_names(records).into_iter().partition(is_known);
-    notes.extend(listing("metric-skipped", "this CPU's model lacks", &unknown));
-    Selection { metrics: [selection.metrics.clone(), known].concat(), ..selection.clone() }
+    notes.extend(listing(
+        "metric-skipped",
+        "this CPU's model lacks",
+        &unknown,
+    ));
+    Selection {
+        metrics: [selection.metrics.clone(), known].concat(),
+        ..selection.clone()
+    }
 }
 
 pub fn to_count(
@@ -37,7 +55,11 @@ pub fn to_count(
     notes: &mut Vec<Note>,
 ) -> Result<Groups> {
     let mut sheet = sheet_for(resolver, &requests, selection)?;
-    if sheet.rows.iter().any(|row| row.formula.as_ref().is_ok_and(uses_duration)) {
+    if sheet
+        .rows
+        .iter()
+        .any(|row| row.formula.as_ref().is_ok_and(uses_duration))
+    {
         sheet.add(resolver.one(SOFTWARE, "duration_time", notes)?);
     }
     let mut groups = packed(kernel, resolver.catalog, &mut sheet, notes)?;
@@ -46,15 +68,32 @@ pub fn to_count(
     // A sheet holds each event once, but its other names were asked for too.
     let key = |event: &Event| (event.identity(), event.name.to_lowercase());
     let mut written: HashSet<_> = sheet.events.iter().map(key).collect();
-    let (tied, mut others): (Vec<_>, Vec<_>) = (requests.into_iter().filter(|request| !request.grouped))
-        .partition(|request| request.events.iter().any(|event| in_slots_group(resolver.catalog, event)));
-    for event in tied.iter().flat_map(|request| &request.events).filter(|event| !written.contains(&key(event))) {
+    let (tied, mut others): (Vec<_>, Vec<_>) =
+        (requests.into_iter().filter(|request| !request.grouped)).partition(|request| {
+            request
+                .events
+                .iter()
+                .any(|event| in_slots_group(resolver.catalog, event))
+        });
+    for event in tied
+        .iter()
+        .flat_map(|request| &request.events)
+        .filter(|event| !written.contains(&key(event)))
+    {
         let id = sheet.add(event.clone());
-        let message = format!("{} is counted as {}, since perf takes it only once", event.name, sheet.events[id].name);
+        let message = format!(
+            "{} is counted as {}, since perf takes it only once",
+            event.name, sheet.events[id].name
+        );
         notes.push(Note::new("same-event", message));
     }
     loop {
-        others.retain(|request| request.events.iter().any(|event| !written.contains(&key(event))));
+        others.retain(|request| {
+            request
+                .events
+                .iter()
+                .any(|event| !written.contains(&key(event)))
+        });
         if others.is_empty() {
             return Ok(groups);
         }
@@ -70,13 +109,32 @@ pub fn to_sample(
     selection: &Selection,
     notes: &mut Vec<Note>,
 ) -> Result<Groups> {
-    let sheet = if selection.is_empty() { Sheet::default() } else { sheet_for(resolver, &[], selection)? };
+    let sheet = if selection.is_empty() {
+        Sheet::default()
+    } else {
+        sheet_for(resolver, &[], selection)?
+    };
     let rows = sheet.rows;
-    notes.extend(sheet.notes.into_iter().filter(|note| note.code != "substituted"));
-    let parents: HashSet<_> = rows.iter().filter(|row| row.shown).filter_map(|row| row.parent).collect();
-    let leaves = rows.iter().enumerate().filter(|(at, row)| row.shown && !parents.contains(at));
-    let nodes =
-        leaves.map(|(_, row)| record::Metric { name: row.name.clone(), pmu: row.pmu.clone(), ..Default::default() });
+    notes.extend(
+        sheet
+            .notes
+            .into_iter()
+            .filter(|note| note.code != "substituted"),
+    );
+    let parents: HashSet<_> = rows
+        .iter()
+        .filter(|row| row.shown)
+        .filter_map(|row| row.parent)
+        .collect();
+    let leaves = rows
+        .iter()
+        .enumerate()
+        .filter(|(at, row)| row.shown && !parents.contains(at));
+    let nodes = leaves.map(|(_, row)| record::Metric {
+        name: row.name.clone(),
+        pmu: row.pmu.clone(),
+        ..Default::default()
+    });
     requests.extend(resolver.records(&Vec::from_iter(nodes.map(Record::from)), notes)?);
     for request in &requests {
         pack::check(resolver.catalog, request)?;
@@ -87,25 +145,50 @@ pub fn to_sample(
 fn sheet_for(resolver: Resolver, requests: &[Request], selection: &Selection) -> Result<Sheet> {
     let software = resolver.catalog.machine.cores().is_empty();
     let supply = Supply::Machine { refused: &[] };
-    let conditions = Conditions { supply, privilege: resolver.privilege, core_wide: false, software };
+    let conditions = Conditions {
+        supply,
+        privilege: resolver.privilege,
+        core_wide: false,
+        software,
+    };
     let mut sheet = Sheet::build(resolver.catalog, requests, selection, conditions)?;
     if selection.depth() > 0 && sheet.rows.is_empty() {
         let error = Error::unmeasurable("this CPU has no top-down events that we know");
         return Err(error.with_fix("`pmu-list` and `pmu-list --metrics` show what it can count"));
     }
-    sheet.notes.extend(sheet.lacks_depth(resolver.catalog, selection));
+    sheet
+        .notes
+        .extend(sheet.lacks_depth(resolver.catalog, selection));
     if software && !selection.is_empty() {
-        let note = Note::new("no-pmu", "this machine has no core PMU, so these are the events of the software model");
-        sheet.notes.push(note.with_fix("--model NAME works for another CPU"));
+        let note = Note::new(
+            "no-pmu",
+            "this machine has no core PMU, so these are the events of the software model",
+        );
+        sheet
+            .notes
+            .push(note.with_fix("--model NAME works for another CPU"));
     }
     Ok(sheet)
 }
 
-fn packed(kernel: &dyn Kernel, catalog: &Catalog, sheet: &mut Sheet, notes: &mut Vec<Note>) -> Result<Groups> {
+fn packed(
+    kernel: &dyn Kernel,
+    catalog: &Catalog,
+    sheet: &mut Sheet,
+    notes: &mut Vec<Note>,
+) -> Result<Groups> {
     let plans = pack_tried(kernel, catalog, sheet, Style::Standalone)?;
     notes.append(&mut sheet.notes);
     let groups = plans.iter().flat_map(|plan| plan.turns.iter().flatten());
-    Ok(groups.map(|group| group.events.iter().map(|&id| sheet.events[id].clone()).collect()).collect())
+    Ok(groups
+        .map(|group| {
+            group
+                .events
+                .iter()
+                .map(|&id| sheet.events[id].clone())
+                .collect()
+        })
+        .collect())
 }
 
 fn uses_duration(formula: &shared::formula::Expr<Term>) -> bool {
@@ -117,20 +200,45 @@ fn uses_duration(formula: &shared::formula::Expr<Term>) -> bool {
 /// perf takes only one group of these.
 pub fn in_slots_group(catalog: &Catalog, event: &Event) -> bool {
     let counters = catalog.counters(&event.pmu);
-    counters.slots.iter().chain(&counters.slot_metrics).any(|config| *config == event.attr.config[0])
+    counters
+        .slots
+        .iter()
+        .chain(&counters.slot_metrics)
+        .any(|config| *config == event.attr.config[0])
 }
 
 fn row_notes(sheet: &Sheet) -> Vec<Note> {
     let shown = || sheet.rows.iter().filter(|row| row.shown);
-    let split = Vec::from_iter(shown().filter(|row| row.marks.contains(&Mark::Split)).map(|row| row.name.clone()));
+    let split = Vec::from_iter(
+        shown()
+            .filter(|row| row.marks.contains(&Mark::Split))
+            .map(|row| row.name.clone()),
+    );
     let skipped = shown().filter_map(|row| {
-        Some(Note::new("metric-skipped", format!("{} has no events here: {}", row.name, row.formula.as_ref().err()?)))
+        Some(Note::new(
+            "metric-skipped",
+            format!(
+                "{} has no events here: {}",
+                row.name,
+                row.formula.as_ref().err()?
+            ),
+        ))
     });
-    skipped.chain(listing("split", "no one group holds all the events of", &split)).collect()
+    skipped
+        .chain(listing(
+            "split",
+            "no one group holds all the events of",
+            &split,
+        ))
+        .collect()
 }
 
 pub fn listing(code: &str, lead: &str, names: &[String]) -> Option<Note> {
     let (first, rest) = names.split_at(names.len().min(MOST_NAMES));
-    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    let more = if rest.is_empty() {
+        String::new()
+    } else {
+        format!(" and {} more", rest.len())
+    };
     (!names.is_empty()).then(|| Note::new(code, format!("{lead} {}{more}", first.join(", "))))
 }

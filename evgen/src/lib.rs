@@ -65,20 +65,38 @@ pub struct Cli {
 
 impl Cli {
     fn purpose(&self) -> Purpose {
-        let period = self.count.map(Period::Events).or(self.freq.map(Period::Hertz));
-        if self.sample || self.mem.is_some() || period.is_some() { Purpose::Sample(period) } else { Purpose::Count }
+        let period = self
+            .count
+            .map(Period::Events)
+            .or(self.freq.map(Period::Hertz));
+        if self.sample || self.mem.is_some() || period.is_some() {
+            Purpose::Sample(period)
+        } else {
+            Purpose::Count
+        }
     }
 
     fn selects(&self) -> bool {
-        !self.names.is_empty() || !self.events.is_empty() || !self.selection.is_empty() || self.mem.is_some()
+        !self.names.is_empty()
+            || !self.events.is_empty()
+            || !self.selection.is_empty()
+            || self.mem.is_some()
     }
 }
 
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let output = write::open(&cli, host)?;
     let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
-    let resolver = Resolver { catalog: &catalog, purpose: cli.purpose(), privilege: cli.privilege };
-    let records = if cli.selects() { Vec::new() } else { read_records(host)? };
+    let resolver = Resolver {
+        catalog: &catalog,
+        purpose: cli.purpose(),
+        privilege: cli.privilege,
+    };
+    let records = if cli.selects() {
+        Vec::new()
+    } else {
+        read_records(host)?
+    };
 
     let mut notes = Vec::new();
     let mut requests = resolver.records(&records, &mut notes)?;
@@ -98,11 +116,20 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     if cli.explain {
         notes.extend(explain::explain(&catalog, &groups));
     }
-    write::write(output, cli.perf, &catalog, groups, [catalog.all_notes(), notes].concat()).map(|()| 0)
+    write::write(
+        output,
+        cli.perf,
+        &catalog,
+        groups,
+        [catalog.all_notes(), notes].concat(),
+    )
+    .map(|()| 0)
 }
 
 fn read_records(host: &mut Host) -> Result<Vec<Record>> {
-    let nothing = |message| Error::usage(message).with_fix("name events (`evgen -e cycles`) or a level (`evgen -l2`)");
+    let nothing = |message| {
+        Error::usage(message).with_fix("name events (`evgen -e cycles`) or a level (`evgen -l2`)")
+    };
     if !host.stdin_is_data {
         return Err(nothing("no event or metric was named"));
     }
@@ -110,11 +137,18 @@ fn read_records(host: &mut Host) -> Result<Vec<Record>> {
     for line in Reader::new(&mut host.stdin, "stdin") {
         match line?.record {
             Record::Finding(finding) if finding.sample_events.is_empty() => {}
-            record @ (Record::Event(_) | Record::Metric(_) | Record::Group(_) | Record::Finding(_)) => {
-                records.push(record)
-            }
+            record @ (Record::Event(_)
+            | Record::Metric(_)
+            | Record::Group(_)
+            | Record::Finding(_)) => records.push(record),
             _ => {}
         }
     }
-    if records.is_empty() { Err(nothing("stdin holds no record that names an event or a metric")) } else { Ok(records) }
+    if records.is_empty() {
+        Err(nothing(
+            "stdin holds no record that names an event or a metric",
+        ))
+    } else {
+        Ok(records)
+    }
 }

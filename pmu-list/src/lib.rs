@@ -58,11 +58,16 @@ pub struct Cli {
 }
 
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
-    let mut output = host.output(Format::LISTING, &cli.output, View::default())?.sparing(&cli.machine.machine)?;
+    let mut output = host
+        .output(Format::LISTING, &cli.output, View::default())?
+        .sparing(&cli.machine.machine)?;
     let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
     if cli.fetch {
         let machine = (!cli.all).then_some(&catalog.machine);
-        write_notes(&mut output, fetch::fetch(machine, cli.from.as_deref(), host)?)?;
+        write_notes(
+            &mut output,
+            fetch::fetch(machine, cli.from.as_deref(), host)?,
+        )?;
         catalog.warm_cache();
     } else {
         list::list(&cli, &catalog, &*host.kernel, &mut output)?;
@@ -71,5 +76,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
 }
 
 fn write_notes(output: &mut Output, notes: impl IntoIterator<Item = Note>) -> Result<()> {
-    notes.into_iter().try_for_each(|note| output.write(note.into()))
+    notes
+        .into_iter()
+        .try_for_each(|note| output.write(note.into()))
 }

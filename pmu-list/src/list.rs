@@ -22,8 +22,15 @@ use std::iter;
 type PmuMetric<'a> = (&'a str, &'a Metric);
 
 pub fn list(cli: &Cli, catalog: &Catalog, kernel: &dyn Kernel, output: &mut Output) -> Result<()> {
-    let listed =
-        families(catalog, &cli.pmu).and_then(|families| Listing { cli, catalog, kernel, families }.write(output));
+    let listed = families(catalog, &cli.pmu).and_then(|families| {
+        Listing {
+            cli,
+            catalog,
+            kernel,
+            families,
+        }
+        .write(output)
+    });
     // On a terminal, an error gives the hint itself.
     let wants_hint = !cli.pmus && (listed.is_ok() || output.format() == Format::Json);
     let hint = wants_hint.then(|| catalog.fetch_hint()).flatten();
@@ -37,7 +44,12 @@ pub fn list(cli: &Cli, catalog: &Catalog, kernel: &dyn Kernel, output: &mut Outp
 /// The PMU families that `--pmu` selects, the cores first. On a hybrid CPU, `cpu` is all of those.
 fn families<'a>(catalog: &'a Catalog, wanted: &[String]) -> Result<Vec<&'a str>> {
     let machine = &catalog.machine;
-    let mut all: Vec<_> = machine.cores().into_iter().map(Pmu::family).chain([SOFTWARE, TOOL]).collect();
+    let mut all: Vec<_> = machine
+        .cores()
+        .into_iter()
+        .map(Pmu::family)
+        .chain([SOFTWARE, TOOL])
+        .collect();
     for family in machine.pmus.iter().map(Pmu::family) {
         if !all.contains(&family) {
             all.push(family);
@@ -46,10 +58,16 @@ fn families<'a>(catalog: &'a Catalog, wanted: &[String]) -> Result<Vec<&'a str>>
     let mut chosen = Vec::new();
     for name in wanted {
         let glob = Glob::new(name)?;
-        let is_box = |pmu: &&Pmu| glob.matches_pmu(&pmu.name) || (pmu.core && name.eq_ignore_ascii_case("cpu"));
+        let is_box = |pmu: &&Pmu| {
+            glob.matches_pmu(&pmu.name) || (pmu.core && name.eq_ignore_ascii_case("cpu"))
+        };
         let before = chosen.len();
         chosen.extend(
-            all.iter().filter(|family| glob.matches_pmu(family) || machine.boxes(family).iter().any(is_box)).copied(),
+            all.iter()
+                .filter(|family| {
+                    glob.matches_pmu(family) || machine.boxes(family).iter().any(is_box)
+                })
+                .copied(),
         );
         if chosen.len() == before {
             let error = Error::new(Kind::NoMatch, format!("no PMU matches `{name}`"));
@@ -73,62 +91,104 @@ impl<'a> Listing<'a> {
             return self.write_pmus(output);
         }
         let patterns = &self.cli.patterns;
-        let events = if self.cli.metrics { Vec::new() } else { self.events()? };
+        let events = if self.cli.metrics {
+            Vec::new()
+        } else {
+            self.events()?
+        };
         // A node's name finds it without `--metrics`, unless that hides what a search for a word found.
         let may_be_node = |pattern: &String| {
             !is_glob(pattern)
                 && (events.is_empty() || looks_like_name(pattern))
                 && !events.iter().any(|event| event.is_named(pattern))
         };
-        if self.cli.metrics || (!self.cli.precise && !patterns.is_empty() && patterns.iter().all(may_be_node)) {
+        if self.cli.metrics
+            || (!self.cli.precise && !patterns.is_empty() && patterns.iter().all(may_be_node))
+        {
             let metrics = self.metrics()?;
             if !metrics.is_empty() && (self.cli.metrics || self.are_asked_by_name(&metrics)) {
                 return self.write_metrics(metrics, output);
             }
         }
-        if events.is_empty() { Err(self.no_match()) } else { self.write_events(events, output) }
+        if events.is_empty() {
+            Err(self.no_match())
+        } else {
+            self.write_events(events, output)
+        }
     }
 
     fn all_events(&self) -> impl Iterator<Item = EventDef> {
-        self.families
-            .iter()
-            .flat_map(|family| generic_events(self.catalog, family).into_iter().chain(self.catalog.events(family)))
+        self.families.iter().flat_map(|family| {
+            generic_events(self.catalog, family)
+                .into_iter()
+                .chain(self.catalog.events(family))
+        })
     }
 
     fn all_metrics(&self) -> impl Iterator<Item = PmuMetric<'a>> {
         // The software model is of interest where it is the only one.
-        let is_wanted = |pmu: &&str| *pmu != SOFTWARE || !self.cli.pmu.is_empty() || !self.has_hardware_tree();
-        let models =
-            self.families.iter().copied().filter(is_wanted).filter_map(|pmu| Some((pmu, self.catalog.model(pmu)?)));
+        let is_wanted =
+            |pmu: &&str| *pmu != SOFTWARE || !self.cli.pmu.is_empty() || !self.has_hardware_tree();
+        let models = self
+            .families
+            .iter()
+            .copied()
+            .filter(is_wanted)
+            .filter_map(|pmu| Some((pmu, self.catalog.model(pmu)?)));
         models.flat_map(|(pmu, model)| iter::repeat(pmu).zip(&model.metrics))
     }
 
     fn has_hardware_tree(&self) -> bool {
-        self.catalog.machine.cores().iter().any(|pmu| self.catalog.model(&pmu.name).is_some_and(Model::has_tree))
+        self.catalog
+            .machine
+            .cores()
+            .iter()
+            .any(|pmu| self.catalog.model(&pmu.name).is_some_and(Model::has_tree))
     }
 
     fn events(&self) -> Result<Vec<EventDef>> {
-        let look_up = |name: &String| self.families.iter().filter_map(|pmu| self.catalog.event(pmu, name)).collect();
+        let look_up = |name: &String| {
+            self.families
+                .iter()
+                .filter_map(|pmu| self.catalog.event(pmu, name))
+                .collect()
+        };
         let found: Vec<_> = match &self.cli.patterns[..] {
             [name] if looks_like_name(name) => look_up(name),
             _ => Vec::new(),
         };
-        let mut events =
-            if found.is_empty() { select(self.all_events().collect(), &self.cli.patterns, false)? } else { found };
+        let mut events = if found.is_empty() {
+            select(self.all_events().collect(), &self.cli.patterns, false)?
+        } else {
+            found
+        };
         events.retain(|event| !self.cli.precise || event.precision != Precision::Never);
         events.retain(|event| !is_unmapped(self.kernel, self.catalog, event));
         Ok(events)
     }
 
     fn metrics(&self) -> Result<Vec<PmuMetric<'a>>> {
-        let bare = |pattern: &String| pattern.to_ascii_lowercase().trim_start_matches("tma_").to_owned();
-        select(self.all_metrics().collect(), &self.cli.patterns.iter().map(bare).collect::<Vec<_>>(), true)
+        let bare = |pattern: &String| {
+            pattern
+                .to_ascii_lowercase()
+                .trim_start_matches("tma_")
+                .to_owned()
+        };
+        select(
+            self.all_metrics().collect(),
+            &self.cli.patterns.iter().map(bare).collect::<Vec<_>>(),
+            true,
+        )
     }
 
     /// Whether there is one pattern, and all that it found has that name.
     fn are_asked_by_name(&self, items: &[impl Item]) -> bool {
-        let [name] = &self.cli.patterns[..] else { return false };
-        items.iter().all(|item| item.is_named(name.to_ascii_lowercase().trim_start_matches("tma_")))
+        let [name] = &self.cli.patterns[..] else {
+            return false;
+        };
+        items
+            .iter()
+            .all(|item| item.is_named(name.to_ascii_lowercase().trim_start_matches("tma_")))
     }
 
     fn is_long(&self, items: &[impl Item], output: &Output) -> bool {
@@ -137,21 +197,36 @@ impl<'a> Listing<'a> {
 
     fn write_events(&self, events: Vec<EventDef>, output: &mut Output) -> Result<()> {
         if self.is_long(&events, output) {
-            return write_long(output, events.iter().map(|event| page::event(event, self.catalog)));
+            return write_long(
+                output,
+                events.iter().map(|event| page::event(event, self.catalog)),
+            );
         }
-        events.into_iter().try_for_each(|event| output.write(event_record(event).into()))
+        events
+            .into_iter()
+            .try_for_each(|event| output.write(event_record(event).into()))
     }
 
     fn write_metrics(&self, metrics: Vec<PmuMetric>, output: &mut Output) -> Result<()> {
         if self.is_long(&metrics, output) {
-            return write_long(output, metrics.iter().map(|(pmu, metric)| page::metric(metric, pmu, self.catalog)));
+            return write_long(
+                output,
+                metrics
+                    .iter()
+                    .map(|(pmu, metric)| page::metric(metric, pmu, self.catalog)),
+            );
         }
-        metrics.into_iter().try_for_each(|(pmu, metric)| output.write(metric.record(pmu).into()))
+        metrics
+            .into_iter()
+            .try_for_each(|(pmu, metric)| output.write(metric.record(pmu).into()))
     }
 
     fn write_pmus(&self, output: &mut Output) -> Result<()> {
         let machine = &self.catalog.machine;
-        let pmus = machine.pmus.iter().filter(|pmu| self.families.contains(&pmu.family()));
+        let pmus = machine
+            .pmus
+            .iter()
+            .filter(|pmu| self.families.contains(&pmu.family()));
         let pmus = select(pmus.collect(), &self.cli.patterns, false)?;
         if pmus.is_empty() && !self.cli.patterns.is_empty() {
             return Err(self.no_match());
@@ -162,43 +237,73 @@ impl<'a> Listing<'a> {
         output.write(machine.record().into())?;
         // A snapshot needs every box, and a reader only one of each family.
         let is_text = output.format() == Format::Text;
-        pmus.chunk_by(|a, b| is_text && a.family() == b.family() && a.cpus() == b.cpus()).try_for_each(|boxes| {
-            let name = match boxes {
-                [only] => only.name.clone(),
-                _ => format!("{} ({} boxes)", boxes[0].family(), boxes.len()),
-            };
-            output.write(record::Pmu { name, ..boxes[0].record() }.into())
-        })
+        pmus.chunk_by(|a, b| is_text && a.family() == b.family() && a.cpus() == b.cpus())
+            .try_for_each(|boxes| {
+                let name = match boxes {
+                    [only] => only.name.clone(),
+                    _ => format!("{} ({} boxes)", boxes[0].family(), boxes.len()),
+                };
+                output.write(
+                    record::Pmu {
+                        name,
+                        ..boxes[0].record()
+                    }
+                    .into(),
+                )
+            })
     }
 
     fn no_match(&self) -> Error {
         let (kind, names): (_, Vec<String>) = match self.cli {
-            Cli { pmus: true, .. } => ("PMU", self.families.iter().map(|&family| family.into()).collect()),
-            Cli { metrics: true, .. } => {
-                ("metric", self.all_metrics().map(|(_, metric)| metric.name.clone()).collect())
-            }
+            Cli { pmus: true, .. } => (
+                "PMU",
+                self.families.iter().map(|&family| family.into()).collect(),
+            ),
+            Cli { metrics: true, .. } => (
+                "metric",
+                self.all_metrics()
+                    .map(|(_, metric)| metric.name.clone())
+                    .collect(),
+            ),
             Cli { precise: true, .. } => (
                 "precise event",
-                self.all_events().filter(|event| event.precision != Precision::Never).map(|event| event.name).collect(),
+                self.all_events()
+                    .filter(|event| event.precision != Precision::Never)
+                    .map(|event| event.name)
+                    .collect(),
             ),
             _ => ("event", self.all_events().map(|event| event.name).collect()),
         };
         // A name that there is cannot be at fault beside one that there is not.
         let mut patterns = self.cli.patterns.clone();
-        let is_known = |pattern: &String| names.iter().any(|name| name.eq_ignore_ascii_case(pattern));
-        if patterns.iter().any(|pattern| pattern.contains('.') && !is_known(pattern)) {
+        let is_known =
+            |pattern: &String| names.iter().any(|name| name.eq_ignore_ascii_case(pattern));
+        if patterns
+            .iter()
+            .any(|pattern| pattern.contains('.') && !is_known(pattern))
+        {
             patterns.retain(|pattern| !is_known(pattern));
         }
         let message = match &*patterns.join(" ") {
             "" => {
-                format!("there is no {kind} on {}", if self.cli.pmu.is_empty() { "this machine" } else { "that PMU" })
+                format!(
+                    "there is no {kind} on {}",
+                    if self.cli.pmu.is_empty() {
+                        "this machine"
+                    } else {
+                        "that PMU"
+                    }
+                )
             }
             asked => format!(
                 "no {kind} matches `{asked}`{}",
                 nearest(asked.trim_matches('*'), names.iter().map(String::as_str))
             ),
         };
-        Error { fix: self.catalog.fetch_hint().filter(|_| !self.cli.pmus), ..Error::new(Kind::NoMatch, message) }
+        Error {
+            fix: self.catalog.fetch_hint().filter(|_| !self.cli.pmus),
+            ..Error::new(Kind::NoMatch, message)
+        }
     }
 }
 
@@ -232,7 +337,9 @@ impl Item for EventDef {
 /// As with `-M`, a group's name selects its metrics.
 impl Item for PmuMetric<'_> {
     fn names(&self) -> impl Iterator<Item = &str> {
-        iter::once(&self.1.name).chain(&self.1.aliases).map(String::as_str)
+        iter::once(&self.1.name)
+            .chain(&self.1.aliases)
+            .map(String::as_str)
     }
 
     fn description(&self) -> &str {

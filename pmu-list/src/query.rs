@@ -29,14 +29,20 @@ pub fn looks_like_name(pattern: &str) -> bool {
 /// The items that have one of the names or match one of the globs, and that hold all of the words.
 ///
 /// A plain word that is also an item's name counts as a name if `prefer_names`, or among nothing but other names.
-pub fn select<T: Item>(mut items: Vec<T>, patterns: &[String], prefer_names: bool) -> Result<Vec<T>> {
+pub fn select<T: Item>(
+    mut items: Vec<T>,
+    patterns: &[String],
+    prefer_names: bool,
+) -> Result<Vec<T>> {
     let is_name = |pattern: &String| items.iter().any(|item| item.is_named(pattern));
     let prefer_names = prefer_names || (patterns.len() > 1 && patterns.iter().all(is_name));
     let (mut globs, mut words) = (Vec::new(), Vec::new());
     for pattern in patterns {
         if is_glob(pattern) || ((prefer_names || looks_like_name(pattern)) && is_name(pattern)) {
             let glob = Glob::new(pattern)?;
-            let in_names = items.iter().any(|item| item.names().any(|name| glob.matches(name)));
+            let in_names = items
+                .iter()
+                .any(|item| item.names().any(|name| glob.matches(name)));
             globs.push((glob, in_names));
         } else {
             words.push(pattern.to_ascii_lowercase());
@@ -44,14 +50,24 @@ pub fn select<T: Item>(mut items: Vec<T>, patterns: &[String], prefer_names: boo
     }
     // Descriptions mention other events, so a glob searches them only when no name matches.
     let matches = |item: &T, (glob, in_names): &(Glob, bool)| {
-        if *in_names { item.names().any(|name| glob.matches(name)) } else { glob.matches(item.description()) }
+        if *in_names {
+            item.names().any(|name| glob.matches(name))
+        } else {
+            glob.matches(item.description())
+        }
     };
     let holds = |item: &T, word: &String| {
-        item.groups().iter().any(|group| group.eq_ignore_ascii_case(word))
-            || item.names().chain([item.description()]).any(|text| text.to_ascii_lowercase().contains(word))
+        item.groups()
+            .iter()
+            .any(|group| group.eq_ignore_ascii_case(word))
+            || item
+                .names()
+                .chain([item.description()])
+                .any(|text| text.to_ascii_lowercase().contains(word))
     };
     items.retain(|item| {
-        (globs.is_empty() || globs.iter().any(|glob| matches(item, glob))) && words.iter().all(|word| holds(item, word))
+        (globs.is_empty() || globs.iter().any(|glob| matches(item, glob)))
+            && words.iter().all(|word| holds(item, word))
     });
     Ok(items)
 }

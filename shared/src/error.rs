@@ -29,7 +29,12 @@ pub struct Error {
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), fix: None, missing: None }
+        Self {
+            kind,
+            message: message.into(),
+            fix: None,
+            missing: None,
+        }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -37,7 +42,10 @@ impl Error {
     }
 
     pub fn no_such_metric(owner: &str, name: &str, hint: &str) -> Self {
-        Self { missing: Some(name.into()), ..Self::usage(format!("{owner} has no node or metric `{name}`{hint}")) }
+        Self {
+            missing: Some(name.into()),
+            ..Self::usage(format!("{owner} has no node or metric `{name}`{hint}"))
+        }
     }
 
     pub fn unmeasurable(message: impl Into<String>) -> Self {
@@ -46,17 +54,27 @@ impl Error {
 
     /// A failure to read or write `what`, such as a path.
     pub fn io(what: impl Display, error: io::Error) -> Self {
-        let kind = if error.kind() == io::ErrorKind::BrokenPipe { Kind::ClosedPipe } else { Kind::Usage };
+        let kind = if error.kind() == io::ErrorKind::BrokenPipe {
+            Kind::ClosedPipe
+        } else {
+            Kind::Usage
+        };
         Self::new(kind, format!("{what}: {error}"))
     }
 
     pub fn with_fix(self, fix: impl Into<String>) -> Self {
-        Self { fix: Some(fix.into()), ..self }
+        Self {
+            fix: Some(fix.into()),
+            ..self
+        }
     }
 
     /// Puts the place, such as a file and line, before the cause.
     pub fn at(self, place: impl Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+        Self {
+            message: format!("{place}: {}", self.message),
+            ..self
+        }
     }
 
     pub fn status(&self) -> u8 {
@@ -75,10 +93,17 @@ impl Error {
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let name = name.to_lowercase();
     let likeness = |other: &str| strsim::jaro_winkler(&name, &other.to_lowercase());
-    let mut near: Vec<_> =
-        known.into_iter().map(|other| (likeness(other), other)).filter(|near| near.0 > 0.8).collect();
+    let mut near: Vec<_> = known
+        .into_iter()
+        .map(|other| (likeness(other), other))
+        .filter(|near| near.0 > 0.8)
+        .collect();
     near.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
     near.dedup();
     let near: Vec<_> = near.into_iter().take(3).map(|(_, other)| other).collect();
-    if near.is_empty() { String::new() } else { format!("; the nearest: {}", near.join(", ")) }
+    if near.is_empty() {
+        String::new()
+    } else {
+        format!("; the nearest: {}", near.join(", "))
+    }
 }

@@ -11,16 +11,27 @@ impl Glob {
         let mut letters: Vec<_> = text.chars().collect();
         letters.dedup_by(|a, b| *a == '*' && *b == '*');
         let pattern = Pattern::new(&String::from_iter(letters));
-        pattern.map(Self).map_err(|error| Error::usage(format!("`{text}` is not a glob: {}", error.msg)))
+        pattern
+            .map(Self)
+            .map_err(|error| Error::usage(format!("`{text}` is not a glob: {}", error.msg)))
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        self.0.matches_with(text, MatchOptions { case_sensitive: false, ..MatchOptions::new() })
+        self.0.matches_with(
+            text,
+            MatchOptions {
+                case_sensitive: false,
+                ..MatchOptions::new()
+            },
+        )
     }
 
     /// As in perf, `uncore_` may be left out.
     pub fn matches_pmu(&self, name: &str) -> bool {
-        self.matches(name) || name.strip_prefix("uncore_").is_some_and(|rest| self.matches(rest))
+        self.matches(name)
+            || name
+                .strip_prefix("uncore_")
+                .is_some_and(|rest| self.matches(rest))
     }
 }
 

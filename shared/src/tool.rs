@@ -52,7 +52,8 @@ impl Host {
 
     /// In one of the `offered` formats. Fails now, not after the run, if the file cannot be written.
     pub fn output(&self, offered: &[Format], args: &OutputArgs, view: View) -> Result<Output> {
-        Output::open(offered, args, view, self.console.clone())?.sparing(self.stdin_is_data.then_some("/dev/stdin"))
+        Output::open(offered, args, view, self.console.clone())?
+            .sparing(self.stdin_is_data.then_some("/dev/stdin"))
     }
 
     /// Whether the results may be saved, and so become a baseline.
@@ -61,7 +62,11 @@ impl Host {
     }
 
     /// Runs a tool to its exit status, and prints its error if it has one.
-    pub fn run<Cli: clap::Parser>(&mut self, cli: Cli, tool: fn(Cli, &mut Host) -> Result<u8>) -> u8 {
+    pub fn run<Cli: clap::Parser>(
+        &mut self,
+        cli: Cli,
+        tool: fn(Cli, &mut Host) -> Result<u8>,
+    ) -> u8 {
         tool(cli, self).unwrap_or_else(|error| {
             if error.kind != Kind::ClosedPipe {
                 let message = format!("{}: {}", Cli::command().get_name(), error.message);
@@ -74,7 +79,10 @@ impl Host {
 
 fn is_data(stream: impl AsFd) -> bool {
     let kind = rustix::fs::fstat(stream).map(|stat| FileType::from_raw_mode(stat.st_mode));
-    matches!(kind, Ok(FileType::Fifo | FileType::RegularFile | FileType::Socket))
+    matches!(
+        kind,
+        Ok(FileType::Fifo | FileType::RegularFile | FileType::Socket)
+    )
 }
 
 pub fn main<Cli: clap::Parser>(tool: fn(Cli, &mut Host) -> Result<u8>) -> ExitCode {

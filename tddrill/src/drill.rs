@@ -27,20 +27,34 @@ pub struct Drill {
 
 impl Drill {
     pub fn new(has_timeout: bool) -> Self {
-        Self { has_timeout, answer: Default::default() }
+        Self {
+            has_timeout,
+            answer: Default::default(),
+        }
     }
 }
 
 /// Each core type has trails of its own.
 fn all_trails<'a>(evaluation: &'a Evaluation) -> impl Iterator<Item = (&'a str, Trail)> {
-    let pmus = evaluation.sheet.wholes.iter().map(|whole| whole.pmu.as_str());
-    pmus.flat_map(|pmu| trails(evaluation, pmu).into_iter().map(move |trail| (pmu, trail)))
+    let pmus = evaluation
+        .sheet
+        .wholes
+        .iter()
+        .map(|whole| whole.pmu.as_str());
+    pmus.flat_map(|pmu| {
+        trails(evaluation, pmu)
+            .into_iter()
+            .map(move |trail| (pmu, trail))
+    })
 }
 
 impl Policy for Drill {
     fn interest(&self, evaluation: &Evaluation) -> Vec<f64> {
         let rows = &evaluation.sheet.rows;
-        let mut interest: Vec<_> = rows.iter().map(|row| if row.parent.is_none() { LEADING } else { REST }).collect();
+        let mut interest: Vec<_> = rows
+            .iter()
+            .map(|row| if row.parent.is_none() { LEADING } else { REST })
+            .collect();
         for (_, trail) in all_trails(evaluation) {
             let path: Vec<_> = std::iter::successors(trail.row, |&row| rows[row].parent).collect();
             for (row, interest) in rows.iter().zip(&mut interest) {
@@ -59,16 +73,34 @@ impl Policy for Drill {
     fn has_seen_enough(&mut self, evaluation: &Evaluation, elapsed: Duration) -> bool {
         // A core type that is hardly used never gets a verdict, and is not waited for.
         let cycles = |pmu: &str| evaluation.whole(pmu, "cycles").unwrap_or(0.0);
-        let all_cycles: f64 = evaluation.sheet.wholes.iter().map(|whole| cycles(&whole.pmu)).sum();
-        let leading = all_trails(evaluation).filter(|(pmu, trail)| trail.leads && cycles(pmu) >= all_cycles / 20.0);
+        let all_cycles: f64 = evaluation
+            .sheet
+            .wholes
+            .iter()
+            .map(|whole| cycles(&whole.pmu))
+            .sum();
+        let leading = all_trails(evaluation)
+            .filter(|(pmu, trail)| trail.leads && cycles(pmu) >= all_cycles / 20.0);
         let leading: Vec<_> = leading.map(|(_, trail)| trail).collect();
-        let estimate = |trail: &Trail| trail.row.map(|row| evaluation.rows[row]).unwrap_or_default();
-        let mut answer: Vec<_> =
-            leading.iter().map(|trail| (trail.row, estimate(trail).value.unwrap_or(0.0))).collect();
+        let estimate = |trail: &Trail| {
+            trail
+                .row
+                .map(|row| evaluation.rows[row])
+                .unwrap_or_default()
+        };
+        let mut answer: Vec<_> = leading
+            .iter()
+            .map(|trail| (trail.row, estimate(trail).value.unwrap_or(0.0)))
+            .collect();
         answer.sort_by_key(|(row, _)| *row);
 
         let is_same = |a: &(_, f64), b: &(_, f64)| a.0 == b.0 && (a.1 - b.1).abs() <= SETTLED;
-        if answer.len() != self.answer.0.len() || !answer.iter().zip(&self.answer.0).all(|(a, b)| is_same(a, b)) {
+        if answer.len() != self.answer.0.len()
+            || !answer
+                .iter()
+                .zip(&self.answer.0)
+                .all(|(a, b)| is_same(a, b))
+        {
             self.answer = (answer, elapsed);
         }
         let is_sure = |trail: &Trail| {

@@ -43,15 +43,28 @@ pub struct Cli {
 }
 
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
-    let output =
-        host.output(Format::COUNTING, &cli.output, View { all_nodes: cli.verbose })?.sparing(cli.target.files())?;
-    let selection = Selection { level: Some(cli.level), ..Selection::default() };
+    let output = host
+        .output(
+            Format::COUNTING,
+            &cli.output,
+            View {
+                all_nodes: cli.verbose,
+            },
+        )?
+        .sparing(cli.target.files())?;
+    let selection = Selection {
+        level: Some(cli.level),
+        ..Selection::default()
+    };
     let job = Job {
         tool: "tddrill",
         kernel: &*host.kernel,
         catalog: &Catalog::open(&host.root, &host.folders, &MachineArgs::default())?,
         target: &cli.target,
-        plumbing: Plumbing { stdout_to_stderr: output.owns_stdout(), stdin_taken: false },
+        plumbing: Plumbing {
+            stdout_to_stderr: output.owns_stdout(),
+            stdin_taken: false,
+        },
         wanted: Wanted {
             selection,
             may_be_shallower: true,
@@ -66,6 +79,10 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         },
     };
     let mut stage = Stage::new(output, host.stderr_is_terminal);
-    let status = run::count(&job, &mut Drill::new(cli.target.timeout.is_some()), &mut stage)?;
+    let status = run::count(
+        &job,
+        &mut Drill::new(cli.target.timeout.is_some()),
+        &mut stage,
+    )?;
     stage.finish().map(|()| status)
 }

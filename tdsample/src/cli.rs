@@ -90,11 +90,19 @@ pub struct Cli {
 impl Cli {
     /// A vendor's period gives a rare event hardly a sample and a common one too many. A frequency suits both.
     pub fn usual_period(&self) -> Period {
-        Period::Hertz(if matches!(self.call_graph, Some(CallGraph::Dwarf { .. })) { 1000 } else { USUAL_FREQUENCY })
+        Period::Hertz(
+            if matches!(self.call_graph, Some(CallGraph::Dwarf { .. })) {
+                1000
+            } else {
+                USUAL_FREQUENCY
+            },
+        )
     }
 
     pub fn period(&self) -> Option<Period> {
-        self.count.map(Period::Events).or(self.freq.map(Period::Hertz))
+        self.count
+            .map(Period::Events)
+            .or(self.freq.map(Period::Hertz))
     }
 
     /// Whether an argument says what to sample, so that stdin is the workload's.
@@ -114,11 +122,18 @@ pub enum CallGraph {
 
 impl CallGraph {
     fn parse(text: &str) -> Result<Self, &'static str> {
-        let (method, size) = text.split_once(',').map_or((text, None), |(method, size)| (method, Some(size)));
-        match (method.to_lowercase().as_str(), size.map(|size| size.trim().parse::<u32>())) {
+        let (method, size) = text
+            .split_once(',')
+            .map_or((text, None), |(method, size)| (method, Some(size)));
+        match (
+            method.to_lowercase().as_str(),
+            size.map(|size| size.trim().parse::<u32>()),
+        ) {
             ("fp", None) => Ok(Self::FramePointers),
             ("dwarf", None) => Ok(Self::Dwarf { bytes: None }),
-            ("dwarf", Some(Ok(bytes @ 1..=65_528))) => Ok(Self::Dwarf { bytes: Some(bytes.next_multiple_of(8)) }),
+            ("dwarf", Some(Ok(bytes @ 1..=65_528))) => Ok(Self::Dwarf {
+                bytes: Some(bytes.next_multiple_of(8)),
+            }),
             ("dwarf", _) => Err("the size is from 8 to 65528 bytes"),
             _ => Err("the methods are fp and dwarf[,BYTES]"),
         }

@@ -31,22 +31,41 @@ use std::{
 const BACKLOG: usize = 64;
 const MOST_BACKLOG_BYTES: usize = 1 << 30;
 
-pub fn record(cli: &Cli, input: &Input, wanted: Wanted, host: &mut Host, output: &mut Output) -> Result<Gathered> {
+pub fn record(
+    cli: &Cli,
+    input: &Input,
+    wanted: Wanted,
+    host: &mut Host,
+    output: &mut Output,
+) -> Result<Gathered> {
     let catalog = Catalog::open(&host.root, &host.folders, &MachineArgs::default())?;
     let (mut notes, mut privilege) = (catalog.all_notes(), cli.privilege);
     if !privilege.user && !privilege.kernel && !may_sample_kernel(&*host.kernel, &catalog.machine) {
         privilege.user = true;
         notes.push(user_only(&catalog.machine));
     }
-    let resolver = Resolver { catalog: &catalog, purpose: Purpose::Sample(cli.period()), privilege };
+    let resolver = Resolver {
+        catalog: &catalog,
+        purpose: Purpose::Sample(cli.period()),
+        privilege,
+    };
     let selection = select(cli, input, &resolver, &mut notes)?;
-    let plumbing = Plumbing { stdout_to_stderr: output.owns_stdout(), stdin_taken: !input.lines.is_empty() };
+    let plumbing = Plumbing {
+        stdout_to_stderr: output.owns_stdout(),
+        stdin_taken: !input.lines.is_empty(),
+    };
     if cli.selects() && host.stdin_is_data {
         notes.extend(await_measurement());
     }
     let mut target = Target::prepare(&cli.target, &catalog.machine, plumbing)?;
     let kernel = &*host.kernel;
-    let job = Job { kernel, resolver: &resolver, selection: &selection, args: &cli.target, call_graph: cli.call_graph };
+    let job = Job {
+        kernel,
+        resolver: &resolver,
+        selection: &selection,
+        args: &cli.target,
+        call_graph: cli.call_graph,
+    };
     let mut sampler = Sampler::open(&job, &target)?;
 
     notes.retain(|note| note.code != "not-precise" || is_about_any(note, sampler.events()));
@@ -57,8 +76,16 @@ pub fn record(cli: &Cli, input: &Input, wanted: Wanted, host: &mut Host, output:
         _ => collect(&mut sampler, &mut target, &mut progress, wanted, None)?,
     };
     notes.extend(sampler.notes.into_iter().chain(target.late_notes()));
-    let run = finish(target, shared::run::describe("tdsample", &catalog, &cli.target));
-    Ok(Gathered { header: sampler.header, samples, notes, run })
+    let run = finish(
+        target,
+        shared::run::describe("tdsample", &catalog, &cli.target),
+    );
+    Ok(Gathered {
+        header: sampler.header,
+        samples,
+        notes,
+        run,
+    })
 }
 
 /// An event that did not open needs no word on its precision.
@@ -74,13 +101,23 @@ fn collect(
     wanted: Wanted,
     mut copy: Option<&mut Writer>,
 ) -> Result<Samples> {
-    let (mut collector, for_perf) =
-        (Collector::new(&sampler.header.sources, &sampler.header.arch, wanted, Origin::live())?, copy.is_some());
+    let (mut collector, for_perf) = (
+        Collector::new(
+            &sampler.header.sources,
+            &sampler.header.arch,
+            wanted,
+            Origin::live(),
+        )?,
+        copy.is_some(),
+    );
     let backlog = BACKLOG.min(MOST_BACKLOG_BYTES / sampler.largest_round().max(1));
     let (sender, rounds) = mpsc::sync_channel::<Vec<u8>>(backlog);
     let count = move || {
         for round in rounds {
-            copy.as_mut().map(|copy| copy.round(&round)).transpose().map_err(cannot_save)?;
+            copy.as_mut()
+                .map(|copy| copy.round(&round))
+                .transpose()
+                .map_err(cannot_save)?;
             Raw::all(&round).for_each(|raw| collector.push(raw));
             collector.end_round();
             collector.flush();
@@ -90,25 +127,51 @@ fn collect(
     let stopped = || Error::unmeasurable("the thread that counts the samples has stopped");
     thread::scope(|scope| {
         let counting = thread::Builder::new().spawn_scoped(scope, count);
-        let counting = counting.map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
-        let ran = sampler.run(target, for_perf, progress, move |round| sender.send(round).map_err(|_| stopped()));
-        counting.join().map_err(|_| stopped())?.and_then(|samples| ran.map(|()| samples))
+        let counting = counting
+            .map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
+        let ran = sampler.run(target, for_perf, progress, move |round| {
+            sender.send(round).map_err(|_| stopped())
+        });
+        counting
+            .join()
+            .map_err(|_| stopped())?
+            .and_then(|samples| ran.map(|()| samples))
     })
 }
 
 /// The format needs a file that can seek, so any other output gets a copy at the end.
-fn save(sampler: &mut Sampler, target: &mut Target, progress: &mut Progress, output: &mut Output) -> Result<Samples> {
-    let own = output.file().filter(|file| file.metadata().is_ok_and(|about| about.is_file() && about.len() == 0));
+fn save(
+    sampler: &mut Sampler,
+    target: &mut Target,
+    progress: &mut Progress,
+    output: &mut Output,
+) -> Result<Samples> {
+    let own = output.file().filter(|file| {
+        file.metadata()
+            .is_ok_and(|about| about.is_file() && about.len() == 0)
+    });
     let is_copied = own.is_none();
-    let mut file: File = own.map_or_else(tempfile::tempfile, |file| file.try_clone()).map_err(cannot_save)?;
+    let mut file: File = own
+        .map_or_else(tempfile::tempfile, |file| file.try_clone())
+        .map_err(cannot_save)?;
     // It holds the kernel's addresses, and may hold pieces of stacks. Some file systems have no modes.
     let _ = file.set_permissions(Permissions::from_mode(0o600));
     let header = sampler.header.clone();
     let mut writer = Writer::new(&file, &header).map_err(cannot_save)?;
-    let samples = collect(sampler, target, progress, Wanted::default(), Some(&mut writer))?;
+    let samples = collect(
+        sampler,
+        target,
+        progress,
+        Wanted::default(),
+        Some(&mut writer),
+    )?;
     writer.finish().map_err(cannot_save)?;
     if is_copied {
-        output.write_raw(|out| file.rewind().and_then(|()| io::copy(&mut file, out)).map(drop))?;
+        output.write_raw(|out| {
+            file.rewind()
+                .and_then(|()| io::copy(&mut file, out))
+                .map(drop)
+        })?;
     }
     Ok(samples)
 }
@@ -125,7 +188,10 @@ fn finish(target: Target, run: Run) -> Run {
         elapsed_s: Some(elapsed_s),
         exit_code: outcome.exit_code,
         interrupted: outcome.interrupted.is_some(),
-        repeats: vec![Repeat { elapsed_s, ..Repeat::default() }],
+        repeats: vec![Repeat {
+            elapsed_s,
+            ..Repeat::default()
+        }],
         ..run
     }
 }

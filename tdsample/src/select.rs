@@ -29,14 +29,34 @@ pub struct Selection {
     pub memory: bool,
 }
 
-pub fn select(cli: &Cli, input: &Input, resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Selection> {
-    let (as_asked, purpose) = (resolver, Purpose::Sample(cli.period().or(Some(cli.usual_period()))));
-    let (resolver, mut requests) = (&Resolver { purpose, ..*resolver }, Vec::new());
+pub fn select(
+    cli: &Cli,
+    input: &Input,
+    resolver: &Resolver,
+    notes: &mut Vec<Note>,
+) -> Result<Selection> {
+    let (as_asked, purpose) = (
+        resolver,
+        Purpose::Sample(cli.period().or(Some(cli.usual_period()))),
+    );
+    let (resolver, mut requests) = (
+        &Resolver {
+            purpose,
+            ..*resolver
+        },
+        Vec::new(),
+    );
     let mut cycles_notes = Vec::new();
     let cycles = cycles(resolver, &mut cycles_notes)?;
-    let cycles_events: Vec<_> = cycles.iter().flat_map(|request| request.events.clone()).collect();
+    let cycles_events: Vec<_> = cycles
+        .iter()
+        .flat_map(|request| request.events.clone())
+        .collect();
     if let Some(access) = cli.mem {
-        refuse_traces(&as_asked.memory(access, cli.ldlat, &mut Vec::new())?, resolver)?;
+        refuse_traces(
+            &as_asked.memory(access, cli.ldlat, &mut Vec::new())?,
+            resolver,
+        )?;
         requests.extend(resolver.memory(access, cli.ldlat, notes)?);
     }
     for text in &cli.event {
@@ -53,28 +73,61 @@ pub fn select(cli: &Cli, input: &Input, resolver: &Resolver, notes: &mut Vec<Not
     requests.extend(of_findings(input, resolver, notes));
     if is_suggested || !cli.nodes.is_empty() {
         requests.extend(cycles);
-        notes.extend(cycles_notes.into_iter().filter(|note| note.code != "no-pmu" || !input.has_note("no-pmu")));
+        notes.extend(
+            cycles_notes
+                .into_iter()
+                .filter(|note| note.code != "no-pmu" || !input.has_note("no-pmu")),
+        );
     }
     refuse_traces(&requests, resolver)?;
     let mut seen = rustc_hash::FxHashSet::default();
     requests.retain(|request| !request.events.is_empty());
-    requests.retain(|request| seen.insert(request.events.iter().map(Event::identity).collect::<Vec<_>>()));
+    requests.retain(|request| {
+        seen.insert(
+            request
+                .events
+                .iter()
+                .map(Event::identity)
+                .collect::<Vec<_>>(),
+        )
+    });
     let is_cycles = |event: &Event| event.name.split(':').next() == Some("cycles");
-    let clock_will_do = is_suggested || requests.iter().flat_map(|request| &request.events).all(is_cycles);
+    let clock_will_do = is_suggested
+        || requests
+            .iter()
+            .flat_map(|request| &request.events)
+            .all(is_cycles);
     let memory = cli.mem.is_some() || samples_accesses(&requests, resolver);
-    let helpers = requests.iter_mut().flat_map(|request| &mut request.events).filter(|event| is_helper(&event.name));
+    let helpers = requests
+        .iter_mut()
+        .flat_map(|request| &mut request.events)
+        .filter(|event| is_helper(&event.name));
     helpers.for_each(|event| event.attr.period = Some(NEVER));
-    Ok(Selection { requests, clock_will_do, cycles: cycles_events, memory })
+    Ok(Selection {
+        requests,
+        clock_will_do,
+        cycles: cycles_events,
+        memory,
+    })
 }
 
 /// Where a format needs stacks and no option names a method, it is the one that suits the program.
 /// Copies of the stack would overflow the rings of whole CPUs, and at a high or unknown rate.
 pub fn stack_method(cli: &Cli, input: &Input) -> CallGraph {
     let target = &cli.target;
-    let is_fast = cli.count.is_some() || cli.freq > Some(USUAL_FREQUENCY) || !input.selections().is_empty();
-    let running = target.pid.iter().chain(&target.tid).map(|task| PathBuf::from(format!("/proc/{task}/exe")));
+    let is_fast =
+        cli.count.is_some() || cli.freq > Some(USUAL_FREQUENCY) || !input.selections().is_empty();
+    let running = target
+        .pid
+        .iter()
+        .chain(&target.tid)
+        .map(|task| PathBuf::from(format!("/proc/{task}/exe")));
     let program = running.chain(target.files()).find(|path| path.is_file());
-    match cli.stacks || target.is_by_cpu() || is_fast || program.is_none_or(|program| has_frame_pointers(&program)) {
+    match cli.stacks
+        || target.is_by_cpu()
+        || is_fast
+        || program.is_none_or(|program| has_frame_pointers(&program))
+    {
         true => CallGraph::FramePointers,
         false => CallGraph::Dwarf { bytes: None },
     }
@@ -82,9 +135,14 @@ pub fn stack_method(cli: &Cli, input: &Input) -> CallGraph {
 
 /// Whether an event is one of those of `--mem`, however it was spelled.
 fn samples_accesses(requests: &[Request], resolver: &Resolver) -> bool {
-    let precise = requests.iter().flat_map(|request| &request.events).filter(|event| event.attr.precise_ip > 0);
+    let precise = requests
+        .iter()
+        .flat_map(|request| &request.events)
+        .filter(|event| event.attr.precise_ip > 0);
     let is_access = |event: &Event, access| {
-        let known = resolver.memory(access, None, &mut Vec::new()).unwrap_or_default();
+        let known = resolver
+            .memory(access, None, &mut Vec::new())
+            .unwrap_or_default();
         let mut known = known.iter().filter_map(|request| request.events.last());
         known.any(|it| it.pmu == event.pmu && it.attr.config[0] == event.attr.config[0])
     };
@@ -94,8 +152,19 @@ fn samples_accesses(requests: &[Request], resolver: &Resolver) -> bool {
 
 /// A PMU that states a least interval, as Arm's SPE does, writes a trace and no samples.
 fn refuse_traces(requests: &[Request], resolver: &Resolver) -> Result<()> {
-    let traces = |pmu: &&str| resolver.catalog.machine.boxes(pmu).iter().any(|it| it.cap("min_interval").is_some());
-    let Some(pmu) = requests.iter().flat_map(|request| &request.events).map(|event| event.pmu.as_str()).find(traces)
+    let traces = |pmu: &&str| {
+        resolver
+            .catalog
+            .machine
+            .boxes(pmu)
+            .iter()
+            .any(|it| it.cap("min_interval").is_some())
+    };
+    let Some(pmu) = requests
+        .iter()
+        .flat_map(|request| &request.events)
+        .map(|event| event.pmu.as_str())
+        .find(traces)
     else {
         return Ok(());
     };
@@ -113,7 +182,10 @@ fn cycles(resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Vec<Request>> {
 }
 
 pub fn no_pmu(cause: &str) -> Note {
-    Note::new("no-pmu", format!("The CPU clock is sampled in place of cycles: {cause}."))
+    Note::new(
+        "no-pmu",
+        format!("The CPU clock is sampled in place of cycles: {cause}."),
+    )
 }
 
 fn locators(node: &str, resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Vec<Request>> {
@@ -121,13 +193,21 @@ fn locators(node: &str, resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Ve
     let cores = catalog.machine.cores();
     let pmus = cores.iter().map(|pmu| pmu.name.as_str()).chain([SOFTWARE]);
     let models = pmus.filter_map(|pmu| Some((pmu, catalog.model(pmu)?)));
-    let metrics = models.clone().filter_map(|(pmu, model)| Some((pmu, model.metric(node)?)));
+    let metrics = models
+        .clone()
+        .filter_map(|(pmu, model)| Some((pmu, model.metric(node)?)));
     let record = |(pmu, metric): (&str, &shared::catalog::Metric)| {
-        Record::Metric(shared::record::Metric { name: metric.name.clone(), pmu: pmu.into(), ..Default::default() })
+        Record::Metric(shared::record::Metric {
+            name: metric.name.clone(),
+            pmu: pmu.into(),
+            ..Default::default()
+        })
     };
     let records: Vec<_> = metrics.map(record).collect();
     if records.is_empty() {
-        let known = models.flat_map(|(_, model)| &model.metrics).map(|metric| metric.name.as_str());
+        let known = models
+            .flat_map(|(_, model)| &model.metrics)
+            .map(|metric| metric.name.as_str());
         return Err(catalog.no_such_metric(node, known));
     }
     resolver.records(&records, notes)
@@ -136,19 +216,20 @@ fn locators(node: &str, resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Ve
 /// A finding's events are a suggestion: without them there are still cycles.
 fn of_findings(input: &Input, resolver: &Resolver, notes: &mut Vec<Note>) -> Vec<Request> {
     let mut findings = input.findings();
-    if findings
-        .first()
-        .is_some_and(|it| it.origin.pmu == SOFTWARE && it.path.first().is_some_and(|top| top == "Blocked"))
-    {
+    if findings.first().is_some_and(|it| {
+        it.origin.pmu == SOFTWARE && it.path.first().is_some_and(|top| top == "Blocked")
+    }) {
         let message = "The program mostly waits, and a waiting thread gives no samples of the CPU clock. \
                        Those below show only where it spends its little CPU time.";
-        notes.push(
-            Note::new("mostly-blocked", message)
-                .with_fix("As root, `tdsample -g -e context-switches -c 1` shows the calls that block."),
-        );
+        notes.push(Note::new("mostly-blocked", message).with_fix(
+            "As root, `tdsample -g -e context-switches -c 1` shows the calls that block.",
+        ));
     }
     findings.retain(|finding| finding.verdict != Verdict::TooLittleData);
-    let records: Vec<_> = findings.into_iter().map(|finding| finding.clone().into()).collect();
+    let records: Vec<_> = findings
+        .into_iter()
+        .map(|finding| finding.clone().into())
+        .collect();
     resolver.records(&records, notes).unwrap_or_else(|error| {
         notes.push(Note::from_error("event-skipped", error));
         Vec::new()

@@ -119,12 +119,17 @@ impl Cli {
             (self.per_socket, Breakdown::Socket),
             (self.per_thread, Breakdown::Thread),
         ];
-        options.into_iter().find_map(|(given, breakdown)| given.then_some(breakdown)).unwrap_or_default()
+        options
+            .into_iter()
+            .find_map(|(given, breakdown)| given.then_some(breakdown))
+            .unwrap_or_default()
     }
 
     pub fn timing(&self, is_saved: bool) -> Timing {
         let is_kept = is_saved || self.judge.baseline.is_some();
-        let interval = self.interval_print.or(self.listen.as_ref().map(|_| LISTEN_INTERVAL_MS));
+        let interval = self
+            .interval_print
+            .or(self.listen.as_ref().map(|_| LISTEN_INTERVAL_MS));
         let delay = |ms| u64::try_from(ms).map_or(Duration::MAX, Duration::from_millis);
         Timing {
             interval: interval.map(Duration::from_millis),

@@ -11,19 +11,42 @@ use shared::{
 
 pub fn run(name: &str, cli: &Cli, host: &mut Host) -> Result<u8> {
     let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
-    let pmus = catalog.machine.cores().into_iter().map(|core| &*core.name).chain([SOFTWARE]);
-    let models: Vec<_> = pmus.filter_map(|pmu| Some((pmu, catalog.model(pmu)?))).collect();
-    let found: Vec<_> = models.iter().filter_map(|(pmu, model)| Some((*pmu, model.metric(name)?))).collect();
+    let pmus = catalog
+        .machine
+        .cores()
+        .into_iter()
+        .map(|core| &*core.name)
+        .chain([SOFTWARE]);
+    let models: Vec<_> = pmus
+        .filter_map(|pmu| Some((pmu, catalog.model(pmu)?)))
+        .collect();
+    let found: Vec<_> = models
+        .iter()
+        .filter_map(|(pmu, model)| Some((*pmu, model.metric(name)?)))
+        .collect();
     if found.is_empty() {
-        let known = models.iter().flat_map(|(_, model)| &model.metrics).map(|metric| &*metric.name);
-        return Err(Error { kind: Kind::NoMatch, ..catalog.no_such_metric(name, known) });
+        let known = models
+            .iter()
+            .flat_map(|(_, model)| &model.metrics)
+            .map(|metric| &*metric.name);
+        return Err(Error {
+            kind: Kind::NoMatch,
+            ..catalog.no_such_metric(name, known)
+        });
     }
-    let mut output = host.output(Format::COUNTING, &cli.output, View::default())?.sparing(&cli.machine.machine)?;
+    let mut output = host
+        .output(Format::COUNTING, &cli.output, View::default())?
+        .sparing(&cli.machine.machine)?;
     if output.format() == Format::Text {
-        let pages: Vec<_> = found.iter().map(|(pmu, metric)| page::metric(metric, pmu, &catalog)).collect();
+        let pages: Vec<_> = found
+            .iter()
+            .map(|(pmu, metric)| page::metric(metric, pmu, &catalog))
+            .collect();
         output.write_raw(|out| out.write_all(pages.join("\n").as_bytes()))?;
     } else {
-        found.iter().try_for_each(|(pmu, metric)| output.write(metric.record(pmu).into()))?;
+        found
+            .iter()
+            .try_for_each(|(pmu, metric)| output.write(metric.record(pmu).into()))?;
     }
     output.finish().map(|()| 0)
 }

@@ -38,17 +38,33 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     };
     let judge = Judge::new(&cli.judge, &import)?;
     let listener = cli.listen.as_deref().map(Listener::bind).transpose()?;
-    let output = host.output(Format::COUNTING, &cli.output, View { all_nodes: cli.verbose })?;
+    let output = host.output(
+        Format::COUNTING,
+        &cli.output,
+        View {
+            all_nodes: cli.verbose,
+        },
+    )?;
     // Only records can be the next run's baseline.
     let baseline = cli.judge.baseline.as_ref();
-    let renews_baseline = output.format() == Format::Json && baseline.is_some_and(|path| output.replaces(path));
-    let inputs = cli.import.iter().chain(&cli.machine.machine).chain(baseline.filter(|_| !renews_baseline));
+    let renews_baseline =
+        output.format() == Format::Json && baseline.is_some_and(|path| output.replaces(path));
+    let inputs = cli
+        .import
+        .iter()
+        .chain(&cli.machine.machine)
+        .chain(baseline.filter(|_| !renews_baseline));
     let mut output = output.sparing(inputs.chain(&cli.target.files()))?;
     let (owns_stdout, gated) = (output.owns_stdout(), judge.names());
     if !cli.import.is_empty() {
         output.replaying();
     }
-    let mut outlets = Outlets { stage: Stage::new(output, host.stderr_is_terminal), judge, listener, run: None };
+    let mut outlets = Outlets {
+        stage: Stage::new(output, host.stderr_is_terminal),
+        judge,
+        listener,
+        run: None,
+    };
 
     let status = if cli.import.is_empty() {
         live::run(&cli, gated, owns_stdout, host, &mut outlets)
@@ -73,13 +89,20 @@ impl Outlets {
     /// The workload's own failure comes before a gate's.
     fn finish(mut self, status: u8, replaces_baseline: bool) -> Result<u8> {
         let (records, passed) = self.judge.conclude();
-        records.into_iter().chain(self.run).try_for_each(|record| self.stage.record(record))?;
+        records
+            .into_iter()
+            .chain(self.run)
+            .try_for_each(|record| self.stage.record(record))?;
         // Else the same gate would pass at the next try.
         if replaces_baseline && !matches!(passed, Ok(true)) {
             self.stage.fail();
         }
         self.stage.finish()?;
-        if status == 0 { passed.map(|passed| (!passed).into()) } else { Ok(status) }
+        if status == 0 {
+            passed.map(|passed| (!passed).into())
+        } else {
+            Ok(status)
+        }
     }
 }
 
@@ -88,8 +111,12 @@ impl Audience for Outlets {
         if !self.judge.observe(&record) {
             return Ok(());
         }
-        self.listener.iter_mut().for_each(|listener| listener.observe(&record));
-        self.run.take().map_or(Ok(()), |earlier| self.stage.record(earlier))?;
+        self.listener
+            .iter_mut()
+            .for_each(|listener| listener.observe(&record));
+        self.run
+            .take()
+            .map_or(Ok(()), |earlier| self.stage.record(earlier))?;
         if matches!(record, Record::Run(_)) {
             self.run = Some(record);
             return Ok(());

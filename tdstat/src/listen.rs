@@ -2,7 +2,8 @@
 
 use http_body_util::Full;
 use hyper::{
-    Method, Request, Response, StatusCode, body::Bytes, header::CONTENT_TYPE, server::conn::http1, service::service_fn,
+    Method, Request, Response, StatusCode, body::Bytes, header::CONTENT_TYPE, server::conn::http1,
+    service::service_fn,
 };
 use hyper_util::rt::TokioIo;
 use shared::{Error, Result, record::Record, render::Exposition};
@@ -35,8 +36,9 @@ impl Listener {
     /// `addr` is `HOST:PORT`, or a bare port on loopback.
     pub fn bind(addr: &str) -> Result<Self> {
         Self::start(addr).map_err(|error| {
-            Error::io(format_args!("cannot listen on {addr}"), error)
-                .with_fix("give a free port, such as 9464, or an address and a port, such as 0.0.0.0:9464")
+            Error::io(format_args!("cannot listen on {addr}"), error).with_fix(
+                "give a free port, such as 9464, or an address and a port, such as 0.0.0.0:9464",
+            )
         })
     }
 
@@ -47,11 +49,19 @@ impl Listener {
         }?;
         socket.set_nonblocking(true)?;
         let address = socket.local_addr()?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let socket = runtime.block_on(async { TcpListener::from_std(socket) })?;
         let (page, reader) = watch::channel(Bytes::new());
-        thread::Builder::new().name("listen".into()).spawn(move || runtime.block_on(accept(socket, reader)))?;
-        Ok(Self { address, exposition: Exposition::new(), page })
+        thread::Builder::new()
+            .name("listen".into())
+            .spawn(move || runtime.block_on(accept(socket, reader)))?;
+        Ok(Self {
+            address,
+            exposition: Exposition::new(),
+            page,
+        })
     }
 
     /// With the port that the kernel chose, if 0 was asked for.
@@ -87,23 +97,32 @@ async fn accept(socket: TcpListener, page: watch::Receiver<Bytes>) {
         if connections.len() == MAX_CONNECTIONS {
             connections.pop_front().inspect(JoinHandle::abort);
         }
-        connections.push_back(tokio::spawn(time::timeout(PATIENCE, serve(stream, page.clone()))));
+        connections.push_back(tokio::spawn(time::timeout(
+            PATIENCE,
+            serve(stream, page.clone()),
+        )));
         // Lets it be answered before a burst of others can push it out.
         tokio::task::yield_now().await;
     }
 }
 
 async fn serve(stream: TcpStream, page: watch::Receiver<Bytes>) -> hyper::Result<()> {
-    let service = service_fn(|request| std::future::ready(respond(&request, page.borrow().clone())));
+    let service =
+        service_fn(|request| std::future::ready(respond(&request, page.borrow().clone())));
     let mut http = http1::Builder::new();
-    http.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);
+    http.keep_alive(false)
+        .half_close(true)
+        .max_buf_size(MAX_REQUEST_BYTES);
     http.serve_connection(TokioIo::new(stream), service).await
 }
 
 fn respond<B>(request: &Request<B>, page: Bytes) -> hyper::http::Result<Response<Full<Bytes>>> {
     let (status, body) = match (request.method(), request.uri().path()) {
         (&Method::GET | &Method::HEAD, "/metrics" | "/") => (StatusCode::OK, page),
-        (&Method::GET | &Method::HEAD, _) => (StatusCode::NOT_FOUND, "The metrics are at /metrics.\n".into()),
+        (&Method::GET | &Method::HEAD, _) => (
+            StatusCode::NOT_FOUND,
+            "The metrics are at /metrics.\n".into(),
+        ),
         _ => (StatusCode::METHOD_NOT_ALLOWED, Bytes::new()),
     };
     Response::builder()

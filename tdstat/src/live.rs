@@ -20,15 +20,18 @@ pub fn run(
     audience: &mut dyn Audience,
 ) -> Result<u8> {
     if cli.machine.model.is_some() || cli.machine.machine.is_some() {
-        return Err(
-            Error::usage("only this machine can be measured").with_fix("--model and --machine go with --import")
-        );
+        return Err(Error::usage("only this machine can be measured")
+            .with_fix("--model and --machine go with --import"));
     }
     let (dashes, events): (Vec<_>, _) = cli.event.iter().cloned().partition(|list| list == "-");
     let stdin_taken = !dashes.is_empty();
     let wanted = Wanted {
         events,
-        records: if stdin_taken { read_records(host)? } else { Vec::new() },
+        records: if stdin_taken {
+            read_records(host)?
+        } else {
+            Vec::new()
+        },
         selection: cli.live_selection(gated),
         may_be_shallower: false,
         privilege: cli.privilege,
@@ -42,7 +45,10 @@ pub fn run(
         kernel: &*host.kernel,
         catalog: &catalog,
         target: &cli.target,
-        plumbing: Plumbing { stdout_to_stderr: owns_stdout, stdin_taken },
+        plumbing: Plumbing {
+            stdout_to_stderr: owns_stdout,
+            stdin_taken,
+        },
         wanted,
         timing: cli.timing(host.keeps_results(&cli.output)),
     };
@@ -50,9 +56,12 @@ pub fn run(
 }
 
 fn read_records(host: &mut Host) -> Result<Vec<Record>> {
-    let records: Vec<_> = Reader::new(&mut host.stdin, "stdin").map(|line| Ok(line?.record)).collect::<Result<_>>()?;
+    let records: Vec<_> = Reader::new(&mut host.stdin, "stdin")
+        .map(|line| Ok(line?.record))
+        .collect::<Result<_>>()?;
     if records.is_empty() {
-        return Err(Error::usage("stdin holds no records").with_fix("name the events instead, such as -e cycles"));
+        return Err(Error::usage("stdin holds no records")
+            .with_fix("name the events instead, such as -e cycles"));
     }
     Ok(records)
 }

@@ -32,7 +32,11 @@ impl Sample {
         values[kept..].fill(limit);
         let centre = mean(&values);
         let squares: f64 = values.iter().map(|value| (value - centre).powi(2)).sum();
-        Some(Self { mean: mean(&values[..kept]), variance: squares / (kept * (kept - 1)).max(1) as f64, runs: kept })
+        Some(Self {
+            mean: mean(&values[..kept]),
+            variance: squares / (kept * (kept - 1)).max(1) as f64,
+            runs: kept,
+        })
     }
 
     /// From a record: by its repeats, or else by its `error`, which is that of the mean of so many `runs`.
@@ -40,8 +44,15 @@ impl Sample {
         if let Some(sample) = Self::of(repeats).filter(|sample| sample.runs > 1) {
             return Self { mean, ..sample };
         }
-        let sample = Self { mean, variance: 0.0, runs: if error.is_some() { runs.max(1) } else { 1 } };
-        Self { variance: (error.unwrap_or(0.0) / student_t95(sample.freedom())).powi(2), ..sample }
+        let sample = Self {
+            mean,
+            variance: 0.0,
+            runs: if error.is_some() { runs.max(1) } else { 1 },
+        };
+        Self {
+            variance: (error.unwrap_or(0.0) / student_t95(sample.freedom())).powi(2),
+            ..sample
+        }
     }
 
     /// Half the 95% interval of the mean.
@@ -51,11 +62,19 @@ impl Sample {
 
     /// The standard deviation of one run, as far as repeats show it.
     pub fn spread(self) -> f64 {
-        if self.runs > 1 { (self.variance * self.runs as f64).sqrt() } else { 0.0 }
+        if self.runs > 1 {
+            (self.variance * self.runs as f64).sqrt()
+        } else {
+            0.0
+        }
     }
 
     fn freedom(self) -> f64 {
-        if self.runs > 1 { self.runs as f64 - 1.0 } else { KNOWN }
+        if self.runs > 1 {
+            self.runs as f64 - 1.0
+        } else {
+            KNOWN
+        }
     }
 
     /// Half of Welch's 95% interval for the difference of the means. A single run is taken to vary as the other
@@ -63,7 +82,9 @@ impl Sample {
     pub fn margin(self, other: Self, assumed: f64) -> f64 {
         let noise = |own: Self, other: Self| match (own.runs, other.variance * other.runs as f64) {
             (2.., _) => (own.variance, own.freedom()),
-            (_, borrowed) if other.runs > 1 && borrowed > assumed.powi(2) => (own.variance + borrowed, other.freedom()),
+            (_, borrowed) if other.runs > 1 && borrowed > assumed.powi(2) => {
+                (own.variance + borrowed, other.freedom())
+            }
             _ => (own.variance + assumed.powi(2), KNOWN),
         };
         let ((a, a_freedom), (b, b_freedom)) = (noise(self, other), noise(other, self));
@@ -82,8 +103,10 @@ mod tests {
     #[test]
     fn the_margin_is_welchs() {
         // Variances of the means 0.5 and 2, so 5.88 degrees of freedom and a quantile of 2.459.
-        let (a, b) =
-            (Sample::of(&[1.0, 2.0, 3.0, 4.0, 5.0]).unwrap(), Sample::of(&[2.0, 4.0, 6.0, 8.0, 10.0]).unwrap());
+        let (a, b) = (
+            Sample::of(&[1.0, 2.0, 3.0, 4.0, 5.0]).unwrap(),
+            Sample::of(&[2.0, 4.0, 6.0, 8.0, 10.0]).unwrap(),
+        );
         assert!((a.margin(b, 0.0) - 2.459 * 2.5f64.sqrt()).abs() < 0.01);
     }
 

@@ -28,19 +28,36 @@ pub struct InProcess {
 
 impl InProcess {
     pub fn new(kernel: Arc<dyn Kernel>, root: impl Into<PathBuf>) -> Self {
-        Self { kernel, root: root.into(), folders: Folders::default(), stdin: None, terminal: false }
+        Self {
+            kernel,
+            root: root.into(),
+            folders: Folders::default(),
+            stdin: None,
+            terminal: false,
+        }
     }
 
     pub fn with_stdin(&self, text: &str) -> Self {
-        Self { stdin: Some(text.into()), ..self.clone() }
+        Self {
+            stdin: Some(text.into()),
+            ..self.clone()
+        }
     }
 
     /// As in `run(tdstat::run, &["-l3", "--", "true"])`.
-    pub fn run<Cli: clap::Parser>(&self, tool: fn(Cli, &mut Host) -> Result<u8>, arguments: &[&str]) -> Output {
+    pub fn run<Cli: clap::Parser>(
+        &self,
+        tool: fn(Cli, &mut Host) -> Result<u8>,
+        arguments: &[&str],
+    ) -> Output {
         let cli = match Cli::try_parse_from([Cli::command().get_name()].iter().chain(arguments)) {
             Ok(cli) => cli,
             Err(error) => {
-                return Output { status: error.exit_code(), stdout: String::new(), stderr: error.to_string() };
+                return Output {
+                    status: error.exit_code(),
+                    stdout: String::new(),
+                    stderr: error.to_string(),
+                };
             }
         };
         let (stdout, stderr) = (Capture::default(), Capture::default());
@@ -59,7 +76,11 @@ impl InProcess {
             stdout_is_data: false,
             stderr_is_terminal: false,
         };
-        Output { status: host.run(cli, tool).into(), stdout: stdout.text(), stderr: stderr.text() }
+        Output {
+            status: host.run(cli, tool).into(),
+            stdout: stdout.text(),
+            stderr: stderr.text(),
+        }
     }
 }
 

@@ -13,7 +13,10 @@ pub struct Output {
 impl From<process::Output> for Output {
     fn from(output: process::Output) -> Self {
         Self {
-            status: output.status.code().unwrap_or_else(|| 128 + output.status.signal().unwrap()),
+            status: output
+                .status
+                .code()
+                .unwrap_or_else(|| 128 + output.status.signal().unwrap()),
             stdout: String::from_utf8_lossy(&output.stdout).into(),
             stderr: String::from_utf8_lossy(&output.stderr).into(),
         }
@@ -22,7 +25,11 @@ impl From<process::Output> for Output {
 
 impl fmt::Display for Output {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "\nstatus {}\n--- stdout\n{:.20000}\n--- stderr\n{:.20000}", self.status, self.stdout, self.stderr)
+        write!(
+            f,
+            "\nstatus {}\n--- stdout\n{:.20000}\n--- stderr\n{:.20000}",
+            self.status, self.stdout, self.stderr
+        )
     }
 }
 
@@ -41,26 +48,37 @@ impl Output {
     /// Asserts that stderr has this text.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.stderr.contains(text), "expected `{text}` on stderr{self}");
+        assert!(
+            self.stderr.contains(text),
+            "expected `{text}` on stderr{self}"
+        );
         self
     }
 
     /// Asserts that stdout has this text.
     #[track_caller]
     pub fn prints(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text), "expected `{text}` on stdout{self}");
+        assert!(
+            self.stdout.contains(text),
+            "expected `{text}` on stdout{self}"
+        );
         self
     }
 
     /// Every line of stdout, which must all be JSON.
     pub fn records(&self) -> Vec<Value> {
-        let parse = |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error} in `{line}`{self}"));
+        let parse = |line| {
+            serde_json::from_str(line).unwrap_or_else(|error| panic!("{error} in `{line}`{self}"))
+        };
         self.stdout.lines().map(parse).collect()
     }
 
     /// The records of one type.
     pub fn all(&self, kind: &str) -> Vec<Value> {
-        self.records().into_iter().filter(|record| record["type"] == kind).collect()
+        self.records()
+            .into_iter()
+            .filter(|record| record["type"] == kind)
+            .collect()
     }
 
     #[track_caller]
@@ -71,8 +89,12 @@ impl Output {
     /// The first record of this type with these text fields, leaving out those of intervals.
     #[track_caller]
     pub fn find(&self, kind: &str, fields: &[(&str, &str)]) -> Value {
-        let wanted = |record: &Value| record["time_s"].is_null() && fields.iter().all(|(k, v)| record[k] == *v);
-        let Some(record) = self.all(kind).into_iter().find(wanted) else { panic!("no {kind} with {fields:?}{self}") };
+        let wanted = |record: &Value| {
+            record["time_s"].is_null() && fields.iter().all(|(k, v)| record[k] == *v)
+        };
+        let Some(record) = self.all(kind).into_iter().find(wanted) else {
+            panic!("no {kind} with {fields:?}{self}")
+        };
         record
     }
 
@@ -97,7 +119,10 @@ impl Output {
 
     /// One text field of each record of a type.
     pub fn column(&self, kind: &str, field: &str) -> Vec<String> {
-        self.all(kind).iter().map(|record| record.text(field).into()).collect()
+        self.all(kind)
+            .iter()
+            .map(|record| record.text(field).into())
+            .collect()
     }
 }
 
@@ -111,20 +136,28 @@ pub trait Values {
 impl Values for Value {
     #[track_caller]
     fn number(&self, field: &str) -> f64 {
-        let Some(number) = self[field].as_f64() else { panic!("`{field}` is no number in {self}") };
+        let Some(number) = self[field].as_f64() else {
+            panic!("`{field}` is no number in {self}")
+        };
         number
     }
 
     #[track_caller]
     fn text(&self, field: &str) -> &str {
-        let Some(text) = self[field].as_str() else { panic!("`{field}` is no text in {self}") };
+        let Some(text) = self[field].as_str() else {
+            panic!("`{field}` is no text in {self}")
+        };
         text
     }
 
     #[track_caller]
     fn texts(&self, field: &str) -> Vec<&str> {
-        let texts = self[field].as_array().and_then(|items| items.iter().map(Value::as_str).collect());
-        let Some(texts) = texts else { panic!("`{field}` is no list of texts in {self}") };
+        let texts = self[field]
+            .as_array()
+            .and_then(|items| items.iter().map(Value::as_str).collect());
+        let Some(texts) = texts else {
+            panic!("`{field}` is no list of texts in {self}")
+        };
         texts
     }
 }

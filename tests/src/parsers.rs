@@ -31,32 +31,52 @@ pub fn events(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     let text = text.trim_end();
     let is_good = CATALOGS.with(|(models, bare)| {
-        let resolver = |catalog| Resolver { catalog, purpose: Purpose::Count, privilege: Privilege::default() };
+        let resolver = |catalog| Resolver {
+            catalog,
+            purpose: Purpose::Count,
+            privilege: Privilege::default(),
+        };
         let known = resolver(pick(&models.each_ref(), data));
         let mut parts = [text].into_iter().chain(text.split(['{', ',', '}']));
         let names_any = parts.any(|part| known.one("", part, &mut Vec::new()).is_ok());
-        if names_any { known } else { resolver(bare) }.list(text, &mut Vec::new()).is_ok()
+        if names_any { known } else { resolver(bare) }
+            .list(text, &mut Vec::new())
+            .is_ok()
     });
     if is_good {
         let purpose = pick(&["--explain", "--sample"], data);
-        host().run(evgen::run, &["--model", pick(&MODELS, data), purpose, &format!("--event={text}")]);
+        host().run(
+            evgen::run,
+            &[
+                "--model",
+                pick(&MODELS, data),
+                purpose,
+                &format!("--event={text}"),
+            ],
+        );
     }
 }
 
 /// As a catalog has them, and as the condition of a gate.
 pub fn formulas(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
-    let Ok(formula) = text.parse::<Expr>() else { return };
+    let Ok(formula) = text.parse::<Expr>() else {
+        return;
+    };
     formula.evaluate(&|name| name.len() as f64);
     let saved = include_str!("../tests/all/output/story.jsonl");
-    host().with_stdin(saved).run(tdstat::run, &["--import", "-", &format!("--fail-if={text}")]);
+    host().with_stdin(saved).run(
+        tdstat::run,
+        &["--import", "-", &format!("--fail-if={text}")],
+    );
 }
 
 /// A line for each of a PMU's files: its CPUs, a format, an event, that event's scale, and a capability.
 pub fn sysfs(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     let mut lines = text.lines();
-    let [cpus, format, event, scale, capability] = [(); 5].map(|()| lines.next().unwrap_or_default());
+    let [cpus, format, event, scale, capability] =
+        [(); 5].map(|()| lines.next().unwrap_or_default());
     if let Ok(cpus) = parse_cpu_list(cpus) {
         assert_eq!(parse_cpu_list(&format_cpu_list(&cpus)).unwrap(), cpus);
     }
@@ -71,35 +91,63 @@ pub fn sysfs(data: &[u8]) {
         "formats": {"event": format, "umask": "config:8-15", "ldlat": "config1:0-15"},
         "events": {"own": event, "own.scale": scale}, "caps": {"max_precise": capability}});
     with_file(format!("{machine}\n{pmu}\n").as_bytes(), |file| {
-        host().run(evgen::run, &["--machine", file, "--sample", "own,br_misp_retired.all_branches"])
+        host().run(
+            evgen::run,
+            &[
+                "--machine",
+                file,
+                "--sample",
+                "own,br_misp_retired.all_branches",
+            ],
+        )
     });
 }
 
 /// Mostly without a model, whose formulas take longer than the file.
 pub fn perf_stat(data: &[u8]) {
     let model = ["--model", MODELS[data.len() / 5 % MODELS.len()]];
-    let options = pick(&[&model[..], &[], &[], &["--format", "text"], &["--per-socket", "-I", "1000"]], data);
-    with_file(data, |file| host().run(tdstat::run, &[&["--import", file], options].concat()));
+    let options = pick(
+        &[
+            &model[..],
+            &[],
+            &[],
+            &["--format", "text"],
+            &["--per-socket", "-I", "1000"],
+        ],
+        data,
+    );
+    with_file(data, |file| {
+        host().run(tdstat::run, &[&["--import", file], options].concat())
+    });
 }
 
 /// As a saved run, a baseline, one of several ranks, a machine, and `evgen`'s input.
 pub fn records(data: &[u8]) {
     let format = pick(&["text", "html", "csv", "prometheus"], data);
     with_file(data, |file| {
-        let import = |more: &[&str]| host().run(tdstat::run, &[&["--format", format, "--import", file], more].concat());
+        let import = |more: &[&str]| {
+            host().run(
+                tdstat::run,
+                &[&["--format", format, "--import", file], more].concat(),
+            )
+        };
         match data.len() % 5 {
             0 => import(&["--baseline", file, "--fail-if-slower", "3"]),
             1 => import(&[file, file]),
             2 => import(&["-l1", "--nodes", "Memory_Bound*"]),
             3 => host().run(evgen::run, &["--machine", file, "-l1"]),
-            _ => host().with_stdin(&String::from_utf8_lossy(data)).run(evgen::run, &["--model", "icx"]),
+            _ => host()
+                .with_stdin(&String::from_utf8_lossy(data))
+                .run(evgen::run, &["--model", "icx"]),
         }
     });
 }
 
 pub fn perf_data(data: &[u8]) {
     let format = pick(&["text", "html", "firefox", "pprof", "folded"], data);
-    with_file(data, |file| host().run(tdsample::run, &["--import", file, "-g", "--format", format]));
+    with_file(data, |file| {
+        host().run(tdsample::run, &["--import", file, "-g", "--format", format])
+    });
 }
 
 /// With no machine of its own, so that an input does the same everywhere.
@@ -108,7 +156,10 @@ fn host() -> InProcess {
 }
 
 fn catalog(model: Option<&str>) -> Catalog {
-    let args = MachineArgs { model: model.map(Into::into), machine: None };
+    let args = MachineArgs {
+        model: model.map(Into::into),
+        machine: None,
+    };
     Catalog::open(&host().root, &Folders::default(), &args).unwrap()
 }
 

@@ -13,8 +13,14 @@ use std::{
 use tempfile::TempDir;
 
 const NOBODY: u32 = 65_534;
-const UNSET: [&str; 6] =
-    ["TDTOOLS_CATALOG", "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "NO_COLOR", "DEBUGINFOD_URLS"];
+const UNSET: [&str; 6] = [
+    "TDTOOLS_CATALOG",
+    "XDG_CACHE_HOME",
+    "XDG_DATA_HOME",
+    "XDG_CONFIG_HOME",
+    "NO_COLOR",
+    "DEBUGINFOD_URLS",
+];
 
 /// Files last from one run to the next, until it is dropped.
 pub struct Shell {
@@ -41,7 +47,13 @@ impl Shell {
     pub fn with_tools(folder: &Path) -> Self {
         let scratch = tempfile::tempdir().unwrap();
         fs::create_dir(scratch.path().join("home")).unwrap();
-        Self { scratch, search_path: vec![folder.into()], variables: Vec::new(), wrapper: Vec::new(), user: None }
+        Self {
+            scratch,
+            search_path: vec![folder.into()],
+            variables: Vec::new(),
+            wrapper: Vec::new(),
+            user: None,
+        }
     }
 
     /// On a simulated machine, where `spin SECONDS [THREADS]` is on `PATH`.
@@ -90,7 +102,14 @@ impl Shell {
             fs::create_dir(&copies).unwrap();
             let originals = TOOLS.map(|tool| self.search_path[0].join(tool));
             // A file that this process wrote could be open in another test's child, and so fail to execute.
-            assert!(Command::new("cp").args(originals).arg(&copies).status().unwrap().success());
+            assert!(
+                Command::new("cp")
+                    .args(originals)
+                    .arg(&copies)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
             self.search_path[0] = copies;
             for folder in ["", "home"] {
                 chown(self.path(folder), Some(NOBODY), Some(NOBODY)).unwrap();
@@ -121,7 +140,9 @@ impl Shell {
         let file = format!("{name}.c");
         self.write(&file, source);
         let mut cc = Command::new("cc");
-        cc.args(["-O1", "-g", "-pthread", "-o", name, &file]).args(flags).current_dir(self.path(""));
+        cc.args(["-O1", "-g", "-pthread", "-o", name, &file])
+            .args(flags)
+            .current_dir(self.path(""));
         Output::from(cc.output().expect("cc runs")).ok();
         self.path(name)
     }
@@ -133,22 +154,41 @@ impl Shell {
 
     /// Runs a program without a shell.
     pub fn exec(&self, arguments: &[impl AsRef<OsStr>]) -> Output {
-        self.command(arguments).output().expect("the program starts").into()
+        self.command(arguments)
+            .output()
+            .expect("the program starts")
+            .into()
     }
 
     /// For a test that spawns and signals. Its output is piped, and vpmu replaces itself, so the pid is the program's.
     pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
-        let wrapper = self.wrapper.iter().map(OsString::as_os_str).chain(self.wrapper.first().map(|_| "--".as_ref()));
+        let wrapper = self
+            .wrapper
+            .iter()
+            .map(OsString::as_os_str)
+            .chain(self.wrapper.first().map(|_| "--".as_ref()));
         let mut words = wrapper.chain(arguments.iter().map(AsRef::as_ref));
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(self.path(""));
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         for name in UNSET {
             command.env_remove(name);
         }
         let inherited = env::var_os("PATH").unwrap_or_default();
-        let path = env::join_paths(self.search_path.iter().cloned().chain(env::split_paths(&inherited))).unwrap();
-        command.env("PATH", path).env("HOME", self.path("home")).envs(self.variables.iter().cloned());
+        let path = env::join_paths(
+            self.search_path
+                .iter()
+                .cloned()
+                .chain(env::split_paths(&inherited)),
+        )
+        .unwrap();
+        command
+            .env("PATH", path)
+            .env("HOME", self.path("home"))
+            .envs(self.variables.iter().cloned());
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }
@@ -158,7 +198,9 @@ impl Shell {
     /// The entries of one kind (`open`, `group` or `totals`) in vpmu's log of the last run; see `logged`.
     pub fn log(&self, call: &str) -> Vec<Value> {
         let text = self.read("vpmu.log");
-        let entries = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let entries = text
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap());
         entries.filter(|entry| entry["call"] == call).collect()
     }
 }

@@ -6,7 +6,16 @@ use crate::{
 };
 use serde_json::Value;
 
-pub const MACHINES: [&str; 8] = ["skx", "icx", "spr", "spr-guest", "adl", "zen4", "zen5", "neoverse-v2"];
+pub const MACHINES: [&str; 8] = [
+    "skx",
+    "icx",
+    "spr",
+    "spr-guest",
+    "adl",
+    "zen4",
+    "zen5",
+    "neoverse-v2",
+];
 pub const STEADY: [&str; 4] = ["dram-latency", "mispredict", "icache", "fp-mul-lat"];
 
 pub struct TrueNode {
@@ -52,20 +61,42 @@ impl Scene {
             path.display().to_string()
         });
         let truth = truth(machine, &workload, &["--seconds", &seconds.to_string()]);
-        Self { machine: machine.into(), workload, truth, _folder: folder }
+        Self {
+            machine: machine.into(),
+            workload,
+            truth,
+            _folder: folder,
+        }
     }
 
     /// With the watchdog on, as most distributions have it.
     pub fn on(&self, shell: Shell) -> Shell {
-        shell.on(&self.machine, &self.workload).options(&["--watchdog", "1"])
+        shell
+            .on(&self.machine, &self.workload)
+            .options(&["--watchdog", "1"])
     }
 
     pub fn nodes(&self) -> Vec<TrueNode> {
-        let trees = self.truth.as_object().unwrap().iter().filter(|(pmu, _)| *pmu != "bottleneck");
-        let nodes = trees.flat_map(|(pmu, tree)| tree.as_object().unwrap().iter().map(move |node| (pmu, node)));
+        let trees = self
+            .truth
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(pmu, _)| *pmu != "bottleneck");
+        let nodes = trees.flat_map(|(pmu, tree)| {
+            tree.as_object()
+                .unwrap()
+                .iter()
+                .map(move |node| (pmu, node))
+        });
         let node = |(pmu, (name, node)): (&String, (&String, &Value))| {
             let (level, value) = (node["level"].as_u64()?, node["value"].as_f64()?);
-            Some(TrueNode { pmu: pmu.clone(), name: plain_name(name), level, value })
+            Some(TrueNode {
+                pmu: pmu.clone(),
+                name: plain_name(name),
+                level,
+                value,
+            })
         };
         nodes.filter_map(node).collect()
     }
@@ -76,16 +107,27 @@ impl Scene {
             let names = |path: Vec<&str>| path.into_iter().map(plain_name).collect::<Vec<_>>();
             let expected = names(path.as_array()?.iter().filter_map(Value::as_str).collect());
             let found = names(output.find("finding", &[("pmu", pmu)]).texts("path"));
-            (found != expected)
-                .then(|| format!("{} {} {pmu}: {found:?}, not {expected:?}", self.machine, self.workload))
+            (found != expected).then(|| {
+                format!(
+                    "{} {} {pmu}: {found:?}, not {expected:?}",
+                    self.machine, self.workload
+                )
+            })
         };
-        self.truth["bottleneck"].as_object().unwrap().iter().filter_map(wrong).collect()
+        self.truth["bottleneck"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter_map(wrong)
+            .collect()
     }
 }
 
 impl TrueNode {
     /// Its record among a run's `node` records.
     pub fn among<'a>(&self, records: &'a [Value]) -> Option<&'a Value> {
-        records.iter().find(|node| node["pmu"] == self.pmu && plain_name(node.text("name")) == self.name)
+        records
+            .iter()
+            .find(|node| node["pmu"] == self.pmu && plain_name(node.text("name")) == self.name)
     }
 }

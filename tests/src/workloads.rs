@@ -9,12 +9,19 @@ pub const HARD: [&str; 3] = ["look-alike", "drifting", "periodic"];
 pub fn workload(name: &str) -> Option<Value> {
     let mut random = fastrand::Rng::with_seed(5);
     let phases: Vec<_> = match name {
-        "look-alike" => (0..24).map(|nth| memory_bound(random.f64() * 150.0 + 10.0, f64::from(nth % 2))).collect(),
-        "drifting" => (0..50).map(|nth| memory_bound(40.0, f64::from(nth) / 49.0)).collect(),
+        "look-alike" => (0..24)
+            .map(|nth| memory_bound(random.f64() * 150.0 + 10.0, f64::from(nth % 2)))
+            .collect(),
+        "drifting" => (0..50)
+            .map(|nth| memory_bound(40.0, f64::from(nth) / 49.0))
+            .collect(),
         // The kernel's tick, and two of our usual slices.
         "periodic" => vec![memory_bound(2.0, 0.0), memory_bound(2.0, 1.0)],
         "slow-start" => vec![
-            phase(400.0, json!({"frontend": 0.6, "bad_speculation": 0.06, "retiring": 0.2, "icache_stall": 0.35})),
+            phase(
+                400.0,
+                json!({"frontend": 0.6, "bad_speculation": 0.06, "retiring": 0.2, "icache_stall": 0.35}),
+            ),
             memory_bound(60_000.0, 1.0),
         ],
         _ => return None,
@@ -24,7 +31,13 @@ pub fn workload(name: &str) -> Option<Value> {
 
 /// The front end and the back end share 76% of the slots.
 pub fn rivals(frontend: f64) -> Value {
-    described("rivals", vec![phase(1000.0, json!({"frontend": frontend, "bad_speculation": 0.04, "retiring": 0.2}))])
+    described(
+        "rivals",
+        vec![phase(
+            1000.0,
+            json!({"frontend": frontend, "bad_speculation": 0.04, "retiring": 0.2}),
+        )],
+    )
 }
 
 fn described(name: &str, phases: Vec<Value>) -> Value {
@@ -44,7 +57,9 @@ fn memory_bound(ms: f64, depth: f64) -> Value {
 
 fn phase(ms: f64, traits: Value) -> Value {
     let ports = json!({"ports_1": 0.1, "ports_2": 0.08, "ports_3m": 0.12});
-    let all: serde_json::Map<_, _> =
-        [ports, traits].iter().flat_map(|part| part.as_object().unwrap().clone()).collect();
+    let all: serde_json::Map<_, _> = [ports, traits]
+        .iter()
+        .flat_map(|part| part.as_object().unwrap().clone())
+        .collect();
     json!({"ms": ms, "share": {"cpu_core": 0.7, "cpu_atom": 0.3}, "traits": {"all": all}})
 }

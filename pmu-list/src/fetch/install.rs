@@ -53,7 +53,9 @@ impl Staging {
     /// Keeps the files that were fetched before, for other CPUs. Gives the catalog's path.
     pub fn install(mut self, pins: &[Pin]) -> Result<PathBuf> {
         let link = self.data.join(INSTALLED);
-        self.keep_from(&link, pins).and_then(|()| self.point(&link)).map_err(|error| cannot_install(&link, error))?;
+        self.keep_from(&link, pins)
+            .and_then(|()| self.point(&link))
+            .map_err(|error| cannot_install(&link, error))?;
         self.folder.disable_cleanup(true);
         // The one before, and any that a fetch left when it was killed. They only take room if they stay.
         let entries = fs::read_dir(&self.data).into_iter().flatten().flatten();
@@ -61,7 +63,9 @@ impl Staging {
             entry.file_name().to_string_lossy().starts_with(PREFIX)
                 && Some(&*entry.file_name()) != self.root().file_name()
         };
-        entries.filter(is_old).for_each(|old| drop(fs::remove_dir_all(old.path())));
+        entries
+            .filter(is_old)
+            .for_each(|old| drop(fs::remove_dir_all(old.path())));
         Ok(link)
     }
 
@@ -82,7 +86,9 @@ impl Staging {
 
     fn make_room(&self, path: &str) -> io::Result<PathBuf> {
         let path = self.root().join(path);
-        path.parent().map_or(Ok(()), fs::create_dir_all).map(|()| path)
+        path.parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .map(|()| path)
     }
 }
 
@@ -91,5 +97,9 @@ fn cannot_install(place: &Path, error: io::Error) -> Error {
         io::ErrorKind::IsADirectory => "that folder was not made by --fetch; move it away",
         _ => "XDG_DATA_HOME chooses another place",
     };
-    Error::io(format!("cannot install the catalog in {}", place.display()), error).with_fix(fix)
+    Error::io(
+        format!("cannot install the catalog in {}", place.display()),
+        error,
+    )
+    .with_fix(fix)
 }

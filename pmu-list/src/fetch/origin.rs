@@ -29,23 +29,33 @@ pub enum Origin {
 
 impl Origin {
     pub fn new(from: Option<&str>) -> Result<Self> {
-        let Some(from) = from else { return Ok(Self::Upstream(agent())) };
+        let Some(from) = from else {
+            return Ok(Self::Upstream(agent()));
+        };
         match from.split_once("://") {
             None => Ok(Self::Folder(from.into())),
             Some(("file", folder)) => Ok(Self::Folder(folder.into())),
-            Some(("http" | "https", _)) => Ok(Self::Server(agent(), from.trim_end_matches('/').into())),
-            Some((scheme, _)) => {
-                Err(Error::usage(format!("--from takes a folder or an http or https URL, not {scheme}")))
+            Some(("http" | "https", _)) => {
+                Ok(Self::Server(agent(), from.trim_end_matches('/').into()))
             }
+            Some((scheme, _)) => Err(Error::usage(format!(
+                "--from takes a folder or an http or https URL, not {scheme}"
+            ))),
         }
     }
 
     /// The file's bytes, if they are the pinned ones.
     pub fn get(&self, pin: &Pin, bar: &ProgressBar) -> Result<Vec<u8>> {
         let (address, mut bytes) = (self.address(&pin.path), Vec::new());
-        let read = self.open(&address).and_then(|body| bar.wrap_read(body).take(pin.size + 1).read_to_end(&mut bytes));
+        let read = self.open(&address).and_then(|body| {
+            bar.wrap_read(body)
+                .take(pin.size + 1)
+                .read_to_end(&mut bytes)
+        });
         let checked = read.map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => format!("it was cut off after {} of {} bytes", bytes.len(), pin.size),
+            io::ErrorKind::UnexpectedEof => {
+                format!("it was cut off after {} of {} bytes", bytes.len(), pin.size)
+            }
             _ => error.to_string(),
         });
         checked.and_then(|_| pin.check(&bytes)).map(|()| bytes).map_err(|cause| {
@@ -64,7 +74,9 @@ impl Origin {
         match (self, path.split_once('/').unwrap_or_default()) {
             (Self::Folder(folder), _) => folder.join(path).display().to_string(),
             (Self::Server(_, base), _) => format!("{base}/{path}"),
-            (_, (INTEL, path)) => format!("https://raw.githubusercontent.com/intel/perfmon/{INTEL_COMMIT}/{path}"),
+            (_, (INTEL, path)) => {
+                format!("https://raw.githubusercontent.com/intel/perfmon/{INTEL_COMMIT}/{path}")
+            }
             (_, (_, path)) => format!(
                 "https://git.kernel.org/pub/scm/linux/kernel/git/stable/linux.git/plain/tools/perf/pmu-events/arch/{path}?h={LINUX_TAG}"
             ),
@@ -74,9 +86,14 @@ impl Origin {
     fn open(&self, address: &str) -> io::Result<Box<dyn Read>> {
         Ok(match self {
             Self::Folder(_) => Box::new(File::open(address)?),
-            Self::Upstream(agent) | Self::Server(agent, _) => {
-                Box::new(agent.get(address).call().map_err(ureq::Error::into_io)?.into_body().into_reader())
-            }
+            Self::Upstream(agent) | Self::Server(agent, _) => Box::new(
+                agent
+                    .get(address)
+                    .call()
+                    .map_err(ureq::Error::into_io)?
+                    .into_body()
+                    .into_reader(),
+            ),
         })
     }
 }
@@ -88,7 +105,9 @@ fn agent() -> Agent {
         reason = "it lacks post-quantum key exchange, which public files with pinned checksums do not need"
     )]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(crypto);
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(crypto);
     Agent::config_builder()
         .tls_config(tls.build())
         .user_agent(concat!("tdtools/", env!("CARGO_PKG_VERSION")))
@@ -101,6 +120,11 @@ fn agent() -> Agent {
 
 /// Messages end up in logs.
 fn without_password(address: &str) -> String {
-    let parts = address.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)));
-    parts.map_or_else(|| address.into(), |(scheme, rest)| format!("{scheme}://{rest}"))
+    let parts = address
+        .split_once("://")
+        .and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)));
+    parts.map_or_else(
+        || address.into(),
+        |(scheme, rest)| format!("{scheme}://{rest}"),
+    )
 }

@@ -13,7 +13,11 @@ pub struct Pin {
 pub fn all() -> Vec<Pin> {
     let mut folder = "";
     let pin = |line: &'static str| match line.split(' ').collect::<Vec<_>>()[..] {
-        [name, size, sha256] => Some(Pin { path: format!("{folder}{name}"), size: size.parse().ok()?, sha256 }),
+        [name, size, sha256] => Some(Pin {
+            path: format!("{folder}{name}"),
+            size: size.parse().ok()?,
+            sha256,
+        }),
         _ => {
             folder = line;
             None
@@ -30,13 +34,21 @@ impl Pin {
 
     /// Says how the bytes differ from the pinned file.
     pub fn check(&self, bytes: &[u8]) -> Result<(), String> {
-        let sha256: String = digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        let sha256: String = digest(&SHA256, bytes)
+            .as_ref()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         match bytes.len() as u64 {
             _ if sha256 == self.sha256 => Ok(()),
-            size if size < self.size => {
-                Err(format!("it is cut off or another revision: {size} of {} bytes came", self.size))
-            }
-            _ => Err("its SHA-256 checksum is not the pinned one: it is corrupt or another revision".into()),
+            size if size < self.size => Err(format!(
+                "it is cut off or another revision: {size} of {} bytes came",
+                self.size
+            )),
+            _ => Err(
+                "its SHA-256 checksum is not the pinned one: it is corrupt or another revision"
+                    .into(),
+            ),
         }
     }
 }

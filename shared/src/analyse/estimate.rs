@@ -91,7 +91,13 @@ impl Sample {
 impl Estimator {
     pub fn new(seed: u64) -> Self {
         let (coin, latest) = (fastrand::Rng::with_seed(seed), Signature::default());
-        Self { phases: Vec::new(), plain: FxHashMap::default(), present_ns: 0.0, latest, coin }
+        Self {
+            phases: Vec::new(),
+            plain: FxHashMap::default(),
+            present_ns: 0.0,
+            latest,
+            coin,
+        }
     }
 
     pub fn observe(&mut self, slice: &Slice) {
@@ -116,66 +122,115 @@ impl Estimator {
     /// Adds the latest slice to the phase that it is like, or to a new one.
     fn place_latest(&mut self) -> usize {
         let like = nearest(self.phases.iter().enumerate(), &self.latest);
-        if let Some(at) = like.filter(|&at| self.phases[at].signature.is_like(&self.latest) || self.latest.work == 0.0)
-        {
+        if let Some(at) = like.filter(|&at| {
+            self.phases[at].signature.is_like(&self.latest) || self.latest.work == 0.0
+        }) {
             self.phases[at].signature.absorb(&self.latest);
             return at;
         }
         if self.phases.len() == MOST_PHASES {
-            self.phases.sort_by(|a, b| b.signature.work.total_cmp(&a.signature.work));
+            self.phases
+                .sort_by(|a, b| b.signature.work.total_cmp(&a.signature.work));
             if let Some(least) = self.phases.pop()
                 && let Some(at) = nearest(self.phases.iter().enumerate(), &least.signature)
             {
                 self.phases[at].absorb(least);
             }
         }
-        self.phases.push(Phase { signature: self.latest.clone(), ..Phase::default() });
+        self.phases.push(Phase {
+            signature: self.latest.clone(),
+            ..Phase::default()
+        });
         self.phases.len() - 1
     }
 
     pub fn total(&self, id: EventId) -> Total {
-        let mut total = Total { sources: Some(1), present_s: Some(self.present_ns / 1e9), ..Total::default() };
-        let Some(plain) = self.plain.get(&id) else { return total };
+        let mut total = Total {
+            sources: Some(1),
+            present_s: Some(self.present_ns / 1e9),
+            ..Total::default()
+        };
+        let Some(plain) = self.plain.get(&id) else {
+            return total;
+        };
         // Groups are read one after another, so their times differ by a little even when all are on.
         let is_whole = plain.running_ns > self.present_ns * 0.999;
-        total.coverage = if is_whole { 1.0 } else { plain.running_ns / self.present_ns };
+        total.coverage = if is_whole {
+            1.0
+        } else {
+            plain.running_ns / self.present_ns
+        };
 
-        let seen = || self.phases.iter().enumerate().filter(|(_, phase)| phase.cell(id).is_some());
+        let seen = || {
+            self.phases
+                .iter()
+                .enumerate()
+                .filter(|(_, phase)| phase.cell(id).is_some())
+        };
         let (mut value, mut visits, mut deviations) = (0.0, 0, [0.0; DEVIATIONS]);
         for (at, phase) in self.phases.iter().enumerate() {
             let own = phase.cell(id);
-            let Some(cell) = own.or_else(|| self.phases[nearest(seen(), &phase.signature)?].cell(id)) else { continue };
-            let (rate, scale) = (cell.sum.count / cell.sum.work, phase.signature.work / cell.sum.work);
+            let Some(cell) =
+                own.or_else(|| self.phases[nearest(seen(), &phase.signature)?].cell(id))
+            else {
+                continue;
+            };
+            let (rate, scale) = (
+                cell.sum.count / cell.sum.work,
+                phase.signature.work / cell.sum.work,
+            );
             let amount = rate * phase.signature.work;
             value += amount;
             visits += own.map_or(0, |cell| cell.visits);
-            for (deviation, difference) in deviations.iter_mut().zip(own.iter().flat_map(|cell| &cell.differences)) {
+            for (deviation, difference) in deviations
+                .iter_mut()
+                .zip(own.iter().flat_map(|cell| &cell.differences))
+            {
                 *deviation += WIDENING * scale * (difference.count - rate * difference.work);
             }
             let guess = own.map_or(BORROWED, Cell::assumed_error) * amount * (1.0 - total.coverage);
             // Walsh's patterns of signs keep the guesses of different events and phases independent.
             for (nth, deviation) in deviations.iter_mut().enumerate() {
-                let sign = if ((id + at) & nth).count_ones().is_multiple_of(2) { 1.0 } else { -1.0 };
+                let sign = if ((id + at) & nth).count_ones().is_multiple_of(2) {
+                    1.0
+                } else {
+                    -1.0
+                };
                 *deviation += sign * guess / (DEVIATIONS as f64).sqrt();
             }
         }
         let is_plain = is_whole || seen().next().is_none();
-        total.value = Some(if is_plain { plain.count * self.plain_scale(plain) } else { value });
+        total.value = Some(if is_plain {
+            plain.count * self.plain_scale(plain)
+        } else {
+            value
+        });
         // One visit has no other to differ from, and the rounding of its rate is no error.
-        total.deviations = if visits > 1 || !is_whole { deviations } else { [0.0; DEVIATIONS] }.into();
+        total.deviations = if visits > 1 || !is_whole {
+            deviations
+        } else {
+            [0.0; DEVIATIONS]
+        }
+        .into();
         total
     }
 
     /// 1 for an event that one group had on all the time; less where several had it at once.
     fn plain_scale(&self, plain: &Plain) -> f64 {
         let scale = self.present_ns / plain.running_ns;
-        if (scale - 1.0).abs() < 0.002 { 1.0 } else { scale }
+        if (scale - 1.0).abs() < 0.002 {
+            1.0
+        } else {
+            scale
+        }
     }
 }
 
 fn nearest<'a>(phases: impl Iterator<Item = (usize, &'a Phase)>, to: &Signature) -> Option<usize> {
     let distances = phases.map(|(at, phase)| (at, phase.signature.distance(to)));
-    distances.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(at, _)| at)
+    distances
+        .min_by(|a, b| a.1.total_cmp(&b.1))
+        .map(|(at, _)| at)
 }
 
 impl Phase {
@@ -185,7 +240,10 @@ impl Phase {
 
     fn observe(&mut self, part: &Part, slice: &Slice, coin: &mut fastrand::Rng) {
         let share = part.running_ns / slice.present_ns;
-        let (work, kernel_turns) = (slice.work * share, share * (1.0 - share) * slice.elapsed_ns / KERNEL_TURN_NS);
+        let (work, kernel_turns) = (
+            slice.work * share,
+            share * (1.0 - share) * slice.elapsed_ns / KERNEL_TURN_NS,
+        );
         if self.visits.len() <= part.group {
             self.visits.resize(part.group + 1, Visit::default());
         }
@@ -195,7 +253,10 @@ impl Phase {
             visit.begin(self.present_ns, coin);
         }
         for (&id, &count) in part.events.iter().zip(&part.counts) {
-            let (cell, weight) = (self.cells.entry(id).or_default(), slice.weights.get(id).copied().unwrap_or(1.0));
+            let (cell, weight) = (
+                self.cells.entry(id).or_default(),
+                slice.weights.get(id).copied().unwrap_or(1.0),
+            );
             cell.sum.add(Sample { count, work }, weight);
             cell.differences[visit.deviation].add(Sample { count, work }, weight * visit.sign);
             cell.visits += usize::from(is_new);
@@ -211,7 +272,10 @@ impl Phase {
             own.sum.add(cell.sum, 1.0);
             own.visits += cell.visits;
             own.kernel_turns += cell.kernel_turns;
-            own.differences.iter_mut().zip(cell.differences).for_each(|(own, other)| own.add(other, 1.0));
+            own.differences
+                .iter_mut()
+                .zip(cell.differences)
+                .for_each(|(own, other)| own.add(other, 1.0));
         }
     }
 }
@@ -249,10 +313,19 @@ mod tests {
                 random.shuffle(&mut round);
             }
             is_high ^= random.f64() < 0.02;
-            let (rate, sign) = if is_high { (5e5, 1e6 * (1.0 + shows)) } else { (1e5, 1e6) };
+            let (rate, sign) = if is_high {
+                (5e5, 1e6 * (1.0 + shows))
+            } else {
+                (1e5, 1e6)
+            };
             let (group, noise) = (round[slice % GROUPS], 1.0 + 0.35 * (random.f64() - 0.5));
-            let part =
-                Part { group, events: vec![group], enabled_ns: 1e6, running_ns: 1e6, counts: vec![rate * noise] };
+            let part = Part {
+                group,
+                events: vec![group],
+                enabled_ns: 1e6,
+                running_ns: 1e6,
+                counts: vec![rate * noise],
+            };
             estimator.observe(&Slice {
                 elapsed_ns: 1e6,
                 present_ns: 1e6,
@@ -270,23 +343,41 @@ mod tests {
     fn over_seeds(shows: f64) -> (f64, f64) {
         let runs = (0..100).map(|seed| run(seed, shows)).map(|(truth, total)| {
             let error = (total.value.unwrap() - truth).abs();
-            (error / truth, f64::from(error <= half_width(total.deviations.into_iter(), None).unwrap()))
+            (
+                error / truth,
+                f64::from(error <= half_width(total.deviations.into_iter(), None).unwrap()),
+            )
         });
-        runs.fold((0.0, 0.0), |sum, run| (sum.0 + run.0 / 100.0, sum.1 + run.1 / 100.0))
+        runs.fold((0.0, 0.0), |sum, run| {
+            (sum.0 + run.0 / 100.0, sum.1 + run.1 / 100.0)
+        })
     }
 
     #[test]
     fn phases_that_show_are_taken_out_and_hidden_ones_widen_the_interval() {
-        let ((shown_error, shown_held), (hidden_error, hidden_held)) = (over_seeds(2.0), over_seeds(0.0));
-        assert!(shown_error < 0.012 && hidden_error > 1.5 * shown_error, "{shown_error} {hidden_error}");
-        assert!(shown_held >= 0.9 && hidden_held >= 0.9, "{shown_held} {hidden_held}");
+        let ((shown_error, shown_held), (hidden_error, hidden_held)) =
+            (over_seeds(2.0), over_seeds(0.0));
+        assert!(
+            shown_error < 0.012 && hidden_error > 1.5 * shown_error,
+            "{shown_error} {hidden_error}"
+        );
+        assert!(
+            shown_held >= 0.9 && hidden_held >= 0.9,
+            "{shown_held} {hidden_held}"
+        );
     }
 
     #[test]
     fn memory_stays_bounded_when_no_two_slices_are_alike() {
         let mut estimator = Estimator::new(1);
         for slice in 0..5000 {
-            let part = Part { group: 0, events: vec![0], enabled_ns: 1e6, running_ns: 1e6, counts: vec![7.0] };
+            let part = Part {
+                group: 0,
+                events: vec![0],
+                enabled_ns: 1e6,
+                running_ns: 1e6,
+                counts: vec![7.0],
+            };
             let signs = [1.5f64.powi(slice % 50)];
             estimator.observe(&Slice {
                 elapsed_ns: 1e6,
@@ -297,6 +388,9 @@ mod tests {
                 weights: &[],
             });
         }
-        assert_eq!((estimator.phases.len(), estimator.total(0).value), (MOST_PHASES, Some(35_000.0)));
+        assert_eq!(
+            (estimator.phases.len(), estimator.total(0).value),
+            (MOST_PHASES, Some(35_000.0))
+        );
     }
 }

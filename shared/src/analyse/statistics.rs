@@ -14,12 +14,24 @@ pub fn student_t95(degrees_of_freedom: f64) -> f64 {
 }
 
 /// Half the interval. `degrees_of_freedom` is given where the deviations are those of repeated runs.
-pub(super) fn half_width(deviations: impl Iterator<Item = f64>, degrees_of_freedom: Option<f64>) -> Option<f64> {
-    let (count, squares, fourths) = deviations.fold((0.0, 0.0, 0.0), |(count, squares, fourths), deviation| {
-        (count + 1.0, squares + deviation.powi(2), fourths + deviation.powi(4))
-    });
+pub(super) fn half_width(
+    deviations: impl Iterator<Item = f64>,
+    degrees_of_freedom: Option<f64>,
+) -> Option<f64> {
+    let (count, squares, fourths) =
+        deviations.fold((0.0, 0.0, 0.0), |(count, squares, fourths), deviation| {
+            (
+                count + 1.0,
+                squares + deviation.powi(2),
+                fourths + deviation.powi(4),
+            )
+        });
     // Satterthwaite's rule: where a few deviations make up most of the variance, it is less well known.
-    let effective = || (3.0 * squares * squares / fourths - 2.0).max(3.0).min(count);
+    let effective = || {
+        (3.0 * squares * squares / fourths - 2.0)
+            .max(3.0)
+            .min(count)
+    };
     let width = student_t95(degrees_of_freedom.unwrap_or_else(effective)) * f64::sqrt(squares);
     (count > 0.0 && width.is_finite()).then_some(width)
 }
@@ -28,8 +40,17 @@ pub(super) fn half_width(deviations: impl Iterator<Item = f64>, degrees_of_freed
 mod tests {
     #[test]
     fn quantiles_match_the_published_table() {
-        for (degrees, quantile) in [(1.0, 12.706), (2.0, 4.303), (4.0, 2.776), (10.0, 2.228), (120.0, 1.980)] {
-            assert!((super::student_t95(degrees) / quantile - 1.0).abs() < 0.001, "{degrees}");
+        for (degrees, quantile) in [
+            (1.0, 12.706),
+            (2.0, 4.303),
+            (4.0, 2.776),
+            (10.0, 2.228),
+            (120.0, 1.980),
+        ] {
+            assert!(
+                (super::student_t95(degrees) / quantile - 1.0).abs() < 0.001,
+                "{degrees}"
+            );
         }
     }
 }

@@ -49,32 +49,63 @@ pub fn trails(evaluation: &Evaluation, pmu: &str) -> Vec<Trail> {
     if children(evaluation, pmu, None).next().is_none() || may_lack_largest(evaluation, pmu) {
         return Vec::new();
     }
-    let is_timed = children(evaluation, pmu, None).any(|row| evaluation.sheet.rows[row].unit == "seconds");
+    let is_timed =
+        children(evaluation, pmu, None).any(|row| evaluation.sheet.rows[row].unit == "seconds");
     let suspect = |row: usize| {
         let estimate = evaluation.rows[row];
-        let is_suspect = evaluation.is_over_threshold(row) && estimate.range_mark() != Some(Mark::Impossible);
+        let is_suspect =
+            evaluation.is_over_threshold(row) && estimate.range_mark() != Some(Mark::Impossible);
         let value = estimate.value.filter(|_| is_suspect)?;
-        Some(Suspect { row, value, error: estimate.error, coverage: evaluation.coverage(row) })
+        Some(Suspect {
+            row,
+            value,
+            error: estimate.error,
+            coverage: evaluation.coverage(row),
+        })
     };
-    search(evaluation.whole(pmu, "cycles"), evaluation.whole(pmu, "seconds").filter(|_| is_timed), &|parent| Children {
-        suspects: children(evaluation, pmu, parent).filter_map(suspect).collect(),
-        has_gap: children(evaluation, pmu, parent).any(|row| evaluation.uncounted(row).is_some()),
-    })
+    search(
+        evaluation.whole(pmu, "cycles"),
+        evaluation.whole(pmu, "seconds").filter(|_| is_timed),
+        &|parent| Children {
+            suspects: children(evaluation, pmu, parent)
+                .filter_map(suspect)
+                .collect(),
+            has_gap: children(evaluation, pmu, parent)
+                .any(|row| evaluation.uncounted(row).is_some()),
+        },
+    )
 }
 
 /// The trails of any tree of so many `cycles`, or else `seconds`.
-pub fn search(cycles: Option<f64>, seconds: Option<f64>, below: &dyn Fn(Option<usize>) -> Children) -> Vec<Trail> {
-    let start = Trail { row: None, verdict: Verdict::Clear, leads: true, shortfall: None, strength: f64::INFINITY };
+pub fn search(
+    cycles: Option<f64>,
+    seconds: Option<f64>,
+    below: &dyn Fn(Option<usize>) -> Children,
+) -> Vec<Trail> {
+    let start = Trail {
+        row: None,
+        verdict: Verdict::Clear,
+        leads: true,
+        shortfall: None,
+        strength: f64::INFINITY,
+    };
     let cycles = cycles.map(|cycles| LEAST_CYCLES / cycles.max(1.0));
     let seconds = seconds.map(|seconds| LEAST_SECONDS / seconds.max(1e-9));
     let mut trails = Vec::new();
     match cycles.or(seconds).filter(|&shortfall| shortfall > 1.0) {
-        Some(shortfall) => trails.push(Trail { shortfall: Some(shortfall), ..start }),
+        Some(shortfall) => trails.push(Trail {
+            shortfall: Some(shortfall),
+            ..start
+        }),
         None => follow(below, start, &mut trails),
     }
     let leaders = trails.iter().filter(|trail| trail.leads).count();
     trails.sort_by(|a, b| {
-        b.leads.cmp(&a.leads).then(if a.leads { std::cmp::Ordering::Equal } else { b.strength.total_cmp(&a.strength) })
+        b.leads.cmp(&a.leads).then(if a.leads {
+            std::cmp::Ordering::Equal
+        } else {
+            b.strength.total_cmp(&a.strength)
+        })
     });
     trails.truncate(leaders + MOST_LESSER);
     for trail in &mut trails {
@@ -87,29 +118,57 @@ pub fn search(cycles: Option<f64>, seconds: Option<f64>, below: &dyn Fn(Option<u
 
 /// With the events of only some level 1 nodes, the slots that they leave may be more than any of them has.
 fn may_lack_largest(evaluation: &Evaluation, pmu: &str) -> bool {
-    let share = |row: usize| evaluation.rows[row].value.filter(|_| evaluation.sheet.rows[row].unit == "slots");
+    let share = |row: usize| {
+        evaluation.rows[row]
+            .value
+            .filter(|_| evaluation.sheet.rows[row].unit == "slots")
+    };
     let shares: Option<Vec<_>> = children(evaluation, pmu, None).map(share).collect();
     shares.is_some_and(|shares| {
-        shares.len() < 4 && shares.iter().all(|share| *share < 100.0 - shares.iter().sum::<f64>())
+        shares.len() < 4
+            && shares
+                .iter()
+                .all(|share| *share < 100.0 - shares.iter().sum::<f64>())
     })
 }
 
-fn children<'a>(evaluation: &'a Evaluation, pmu: &'a str, parent: Option<usize>) -> impl Iterator<Item = usize> {
+fn children<'a>(
+    evaluation: &'a Evaluation,
+    pmu: &'a str,
+    parent: Option<usize>,
+) -> impl Iterator<Item = usize> {
     let rows = &evaluation.sheet.rows;
     let level = parent.map_or(0, |parent| rows[parent].path.len()) + 1;
     (0..rows.len()).filter(move |&at| {
         let row = &rows[at];
-        row.shown && row.parent == parent && row.path.len() == level && row.pmu == pmu && row.formula.is_ok()
+        row.shown
+            && row.parent == parent
+            && row.path.len() == level
+            && row.pmu == pmu
+            && row.formula.is_ok()
     })
 }
 
 fn follow(below: &dyn Fn(Option<usize>) -> Children, trail: Trail, trails: &mut Vec<Trail>) {
-    let Children { mut suspects, has_gap } = below(trail.row);
+    let Children {
+        mut suspects,
+        has_gap,
+    } = below(trail.row);
     suspects.sort_by(|a, b| b.value.total_cmp(&a.value));
-    let error = |one: &Suspect| one.error.unwrap_or(if one.coverage < 0.99 { UNKNOWN_ERROR * one.value } else { 0.0 });
-    let is_level_with =
-        |first: &Suspect, other: &Suspect| first.value - other.value <= (error(first) + error(other)).max(RESOLUTION);
-    let level = suspects.iter().take_while(|suspect| is_level_with(&suspects[0], suspect)).count();
+    let error = |one: &Suspect| {
+        one.error.unwrap_or(if one.coverage < 0.99 {
+            UNKNOWN_ERROR * one.value
+        } else {
+            0.0
+        })
+    };
+    let is_level_with = |first: &Suspect, other: &Suspect| {
+        first.value - other.value <= (error(first) + error(other)).max(RESOLUTION)
+    };
+    let level = suspects
+        .iter()
+        .take_while(|suspect| is_level_with(&suspects[0], suspect))
+        .count();
 
     let widest = suspects[..level].iter().map(error).fold(0.0, f64::max);
     let is_vague = widest > WIDEST_TIE && (level > 1 || widest > suspects[0].value / 2.0);
@@ -122,6 +181,16 @@ fn follow(below: &dyn Fn(Option<usize>) -> Children, trail: Trail, trails: &mut 
         let is_tie = leads && (level > 1 || trail.verdict == Verdict::Tie);
         let verdict = if is_tie { Verdict::Tie } else { Verdict::Clear };
         let strength = trail.strength.min(value);
-        follow(below, Trail { row: Some(row), verdict, leads, shortfall: None, strength }, trails);
+        follow(
+            below,
+            Trail {
+                row: Some(row),
+                verdict,
+                leads,
+                shortfall: None,
+                strength,
+            },
+            trails,
+        );
     }
 }

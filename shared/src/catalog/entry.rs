@@ -34,7 +34,9 @@ pub struct EventDef {
     pub deprecated: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize,
+)]
 pub enum Precision {
     #[default]
     Never,
@@ -68,12 +70,18 @@ impl Model {
 
     /// Whether the vendor's tree has nodes down to `level` that a built-in one lacks. It has at most two whole levels.
     pub fn ends_above(&self, level: u8) -> bool {
-        !self.whole_tree && self.has_tree() && (level > 2 || self.metrics.iter().all(|metric| metric.level < level))
+        !self.whole_tree
+            && self.has_tree()
+            && (level > 2 || self.metrics.iter().all(|metric| metric.level < level))
     }
 
     /// From level 1 down to a node; empty for a metric outside the tree.
     pub fn path(&self, metric: &Metric) -> Vec<String> {
-        let parent = |node: &&Metric| self.metrics.iter().find(|other| node.parent.as_ref() == Some(&other.name));
+        let parent = |node: &&Metric| {
+            self.metrics
+                .iter()
+                .find(|other| node.parent.as_ref() == Some(&other.name))
+        };
         let lineage = std::iter::successors(Some(metric), parent).take(metric.level.into());
         let mut path: Vec<_> = lineage.map(|node| node.name.clone()).collect();
         path.reverse();
@@ -82,7 +90,10 @@ impl Model {
 
     /// In any case, with or without `tma_`. A metric's own name goes before another's alias.
     pub fn metric(&self, name: &str) -> Option<&Metric> {
-        let own = self.metrics.iter().find(|metric| metric.name.eq_ignore_ascii_case(name));
+        let own = self
+            .metrics
+            .iter()
+            .find(|metric| metric.name.eq_ignore_ascii_case(name));
         own.or_else(|| self.metrics.iter().find(|metric| metric.is_named(name)))
     }
 }
@@ -117,8 +128,19 @@ pub struct Metric {
 
 impl Metric {
     pub fn record(&self, pmu: &str) -> record::Metric {
-        let Self { name, aliases, level, parent, unit, formula, threshold, description, groups, sample_events, .. } =
-            self.clone();
+        let Self {
+            name,
+            aliases,
+            level,
+            parent,
+            unit,
+            formula,
+            threshold,
+            description,
+            groups,
+            sample_events,
+            ..
+        } = self.clone();
         let (pmu, level) = (pmu.into(), (level > 0).then_some(level));
         record::Metric {
             name,
@@ -137,14 +159,18 @@ impl Metric {
 
     /// By its name or an alias, in any case, with or without `tma_`.
     pub fn is_named(&self, name: &str) -> bool {
-        std::iter::once(&self.name).chain(&self.aliases).any(|own| is_same_name(own, name))
+        std::iter::once(&self.name)
+            .chain(&self.aliases)
+            .any(|own| is_same_name(own, name))
     }
 }
 
 /// In the name of a metric, case and `tma_` do not matter.
 pub fn is_same_name(a: &str, b: &str) -> bool {
     fn plain(name: &str) -> &str {
-        name.split_at_checked(4).filter(|(head, _)| head.eq_ignore_ascii_case("tma_")).map_or(name, |(_, rest)| rest)
+        name.split_at_checked(4)
+            .filter(|(head, _)| head.eq_ignore_ascii_case("tma_"))
+            .map_or(name, |(_, rest)| rest)
     }
     plain(a).eq_ignore_ascii_case(plain(b))
 }

@@ -18,7 +18,10 @@ pub fn model(
     mut metrics: Vec<Metric>,
     is_precise: impl Fn(&str) -> bool,
 ) -> Model {
-    let others: Vec<_> = own.metrics.extract_if(.., |metric| metric.level == 0).collect();
+    let others: Vec<_> = own
+        .metrics
+        .extract_if(.., |metric| metric.level == 0)
+        .collect();
     for ours in others {
         if !metrics.iter().any(|metric| metric.is_named(&ours.name)) {
             metrics.push(ours);
@@ -27,19 +30,36 @@ pub fn model(
     if metrics.iter().all(|metric| metric.level == 0) {
         metrics.retain(|metric| own.metric(&metric.name).is_none());
         let about = if own.has_tree() { own.about } else { about };
-        return Model { about, metrics: [own.metrics, metrics].concat(), ..own };
+        return Model {
+            about,
+            metrics: [own.metrics, metrics].concat(),
+            ..own
+        };
     }
     for node in metrics.iter_mut().filter(|metric| metric.level > 0) {
-        let Some(ours) = own.metric(&node.name) else { continue };
+        let Some(ours) = own.metric(&node.name) else {
+            continue;
+        };
         for alias in &ours.aliases {
             if !node.is_named(alias) {
                 node.aliases.push(alias.clone());
             }
         }
-        if !node.sample_events.first().is_some_and(|event| is_precise(event)) {
-            node.sample_events.retain(|event| !ours.sample_events.contains(event));
-            node.sample_events.splice(..0, ours.sample_events.iter().cloned());
+        if !node
+            .sample_events
+            .first()
+            .is_some_and(|event| is_precise(event))
+        {
+            node.sample_events
+                .retain(|event| !ours.sample_events.contains(event));
+            node.sample_events
+                .splice(..0, ours.sample_events.iter().cloned());
         }
     }
-    Model { about, metrics, notes: Vec::new(), ..own }
+    Model {
+        about,
+        metrics,
+        notes: Vec::new(),
+        ..own
+    }
 }

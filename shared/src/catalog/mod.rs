@@ -35,8 +35,16 @@ pub struct Folders {
 
 impl Folders {
     pub fn from_env() -> Self {
-        let var = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let xdg = |name, default| var(name).or_else(|| Some(var("HOME")?.join(default))).map(|dir| dir.join("tdtools"));
+        let var = |name| {
+            env::var_os(name)
+                .filter(|value| !value.is_empty())
+                .map(PathBuf::from)
+        };
+        let xdg = |name, default| {
+            var(name)
+                .or_else(|| Some(var("HOME")?.join(default)))
+                .map(|dir| dir.join("tdtools"))
+        };
         Self {
             catalog: var("TDTOOLS_CATALOG"),
             data: xdg("XDG_DATA_HOME", ".local/share"),
@@ -86,39 +94,74 @@ impl Catalog {
         Self::with_library(builtin::library(), root, folders, args)
     }
 
-    fn with_library(library: Library, root: &Path, folders: &Folders, args: &MachineArgs) -> Result<Self> {
+    fn with_library(
+        library: Library,
+        root: &Path,
+        folders: &Folders,
+        args: &MachineArgs,
+    ) -> Result<Self> {
         let mut notes = Vec::new();
         let machine = match (&args.model, &args.machine) {
             (Some(name), _) => builtin::machine_named(&library, name, &mut notes)?,
             (_, Some(path)) => snapshot::read(path)?,
             _ => Machine::read(root),
         };
-        let boxes = machine.pmus.iter().enumerate().map(|(at, pmu)| (pmu.family(), Some(at)));
+        let boxes = machine
+            .pmus
+            .iter()
+            .enumerate()
+            .map(|(at, pmu)| (pmu.family(), Some(at)));
         let mut families: Vec<Family> = Vec::new();
         for (name, first) in [(SOFTWARE, None), (TOOL, None)].into_iter().chain(boxes) {
             if families.iter().all(|family| family.name != name) {
-                families.push(Family { name: name.into(), first, ..Family::default() });
+                families.push(Family {
+                    name: name.into(),
+                    first,
+                    ..Family::default()
+                });
             }
         }
         let (vendor, typical) = Default::default();
-        Ok(Self { machine, notes, folders: folders.clone(), library, families, vendor, typical })
+        Ok(Self {
+            machine,
+            notes,
+            folders: folders.clone(),
+            library,
+            families,
+            vendor,
+            typical,
+        })
     }
 
     /// For a machine with this CPU and all its usual PMUs, which a guest or an older kernel may lack.
     pub fn typical(&self) -> Option<&Self> {
-        let args = MachineArgs { model: Some(self.machine.cpuid.clone()), machine: None };
-        self.typical.get_or_init(|| Self::open(Path::new(""), &self.folders, &args).ok().map(Box::new)).as_deref()
+        let args = MachineArgs {
+            model: Some(self.machine.cpuid.clone()),
+            machine: None,
+        };
+        self.typical
+            .get_or_init(|| {
+                Self::open(Path::new(""), &self.folders, &args)
+                    .ok()
+                    .map(Box::new)
+            })
+            .as_deref()
     }
 
     /// What was assumed in opening it, and what went wrong in the vendors' files if they have been needed so far.
     pub fn all_notes(&self) -> Vec<Note> {
-        self.notes.iter().chain(self.vendor.get().into_iter().flat_map(|(_, notes)| notes)).cloned().collect()
+        self.notes
+            .iter()
+            .chain(self.vendor.get().into_iter().flat_map(|(_, notes)| notes))
+            .cloned()
+            .collect()
     }
 
     /// The event of this name, in any case, on a PMU family.
     pub fn event(&self, pmu: &str, name: &str) -> Option<EventDef> {
         let family = self.family(pmu)?;
-        self.native_event(family, name).or_else(|| self.listed_event(family, name))
+        self.native_event(family, name)
+            .or_else(|| self.listed_event(family, name))
     }
 
     /// The event of this name on each PMU family that has it.
@@ -126,22 +169,35 @@ impl Catalog {
         if let Some(event) = self.kernel_event(name) {
             return vec![event];
         }
-        let native: Vec<_> = self.families.iter().filter_map(|family| self.native_event(family, name)).collect();
+        let native: Vec<_> = self
+            .families
+            .iter()
+            .filter_map(|family| self.native_event(family, name))
+            .collect();
         if !native.is_empty() {
             return native;
         }
-        self.families.iter().filter_map(|family| self.listed_event(family, name)).collect()
+        self.families
+            .iter()
+            .filter_map(|family| self.listed_event(family, name))
+            .collect()
     }
 
     /// Every event of a PMU family, by name.
     pub fn events(&self, pmu: &str) -> Vec<EventDef> {
-        let Some(family) = self.family(pmu) else { return Vec::new() };
+        let Some(family) = self.family(pmu) else {
+            return Vec::new();
+        };
         let (block, pmu) = (self.block(family), self.first_box(family));
         let vendor = pmu.and_then(|_| self.vendor());
-        let mut events = vendor.map(|vendor| vendor.events(&family.name, self.unit(family))).unwrap_or_default();
+        let mut events = vendor
+            .map(|vendor| vendor.events(&family.name, self.unit(family)))
+            .unwrap_or_default();
         let place = |events: &[EventDef], name: &str| {
             let lower = |byte: u8| byte.to_ascii_lowercase();
-            events.binary_search_by(|event| event.name.bytes().map(lower).cmp(name.bytes().map(lower)))
+            events.binary_search_by(|event| {
+                event.name.bytes().map(lower).cmp(name.bytes().map(lower))
+            })
         };
         for own in builtin::events(block, &family.name) {
             match place(&events, &own.name) {
@@ -149,10 +205,19 @@ impl Catalog {
                 Err(at) => events.insert(at, own),
             }
         }
-        let sysfs = pmu.map(|pmu| pmu.event_files().names().filter_map(|name| builtin::sysfs_event(block, pmu, name)));
+        let sysfs = pmu.map(|pmu| {
+            pmu.event_files()
+                .names()
+                .filter_map(|name| builtin::sysfs_event(block, pmu, name))
+        });
         for event in sysfs.into_iter().flatten() {
             match place(&events, &event.name) {
-                Ok(at) => events[at] = EventDef { description: events[at].description.clone(), ..event },
+                Ok(at) => {
+                    events[at] = EventDef {
+                        description: events[at].description.clone(),
+                        ..event
+                    }
+                }
                 Err(at) => events.insert(at, event),
             }
         }
@@ -163,8 +228,14 @@ impl Catalog {
     pub fn model(&self, pmu: &str) -> Option<&Model> {
         let family = self.family(pmu)?;
         match self.first_box(family) {
-            Some(pmu) if pmu.core => Some(family.model.get_or_init(|| self.core_model(family, pmu))),
-            _ if pmu == SOFTWARE => Some(family.model.get_or_init(|| builtin::model(self.block(family), pmu, pmu))),
+            Some(pmu) if pmu.core => {
+                Some(family.model.get_or_init(|| self.core_model(family, pmu)))
+            }
+            _ if pmu == SOFTWARE => Some(
+                family
+                    .model
+                    .get_or_init(|| builtin::model(self.block(family), pmu, pmu)),
+            ),
             _ => None,
         }
     }
@@ -177,10 +248,15 @@ impl Catalog {
     /// The counters of a PMU family, and the kernel's rules for them.
     pub fn counters(&self, pmu: &str) -> &Counters {
         static NONE: LazyLock<Counters> = LazyLock::new(Counters::default);
-        let Some((family, pmu)) = self.family(pmu).and_then(|family| Some((family, self.first_box(family)?))) else {
+        let Some((family, pmu)) = self
+            .family(pmu)
+            .and_then(|family| Some((family, self.first_box(family)?)))
+        else {
             return &NONE;
         };
-        family.counters.get_or_init(|| builtin::counters(self.block(family), &self.machine, pmu))
+        family
+            .counters
+            .get_or_init(|| builtin::counters(self.block(family), &self.machine, pmu))
     }
 
     /// How a PMU family samples memory accesses, if it can.
@@ -201,17 +277,28 @@ impl Catalog {
 
     /// How to install the vendors' files, unless they are installed or have nothing for this CPU.
     pub fn fetch_hint(&self) -> Option<String> {
-        let other =
-            if self.machine.root().is_some() { String::new() } else { format!(" --model {}", self.machine.cpuid) };
+        let other = if self.machine.root().is_some() {
+            String::new()
+        } else {
+            format!(" --model {}", self.machine.cpuid)
+        };
         (self.vendor().is_none() && vendor::covers(&self.machine)).then(|| {
             format!("`pmu-list --fetch{other}` installs the events and metrics that the vendor publishes for this CPU")
         })
     }
 
     /// The error for a name that none of the `known` nodes, metrics or groups has.
-    pub fn no_such_metric<'a>(&self, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    pub fn no_such_metric<'a>(
+        &self,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Error {
         let hint = self.fetch_hint();
-        let owner = if hint.is_some() { "the built-in model of this CPU" } else { "this CPU" };
+        let owner = if hint.is_some() {
+            "the built-in model of this CPU"
+        } else {
+            "this CPU"
+        };
         Error::no_such_metric(owner, name, &nearest(name, known))
             .with_fix(hint.unwrap_or_else(|| "`pmu-list --metrics` lists them".into()))
     }
@@ -220,16 +307,27 @@ impl Catalog {
         let (block, cpuid) = (self.block(family), self.machine.cpuid_of(pmu));
         let mut own = builtin::model(block, &block.text("$cpu"), "built-in");
         if block.setting("guessed").is_some() {
-            let message = format!("there is no model for the CPU {cpuid}: its tree comes from the events in sysfs");
+            let message = format!(
+                "there is no model for the CPU {cpuid}: its tree comes from the events in sysfs"
+            );
             own.notes.push(Note::new("unknown-cpu", message));
         }
-        let Some((about, metrics)) = self.vendor().and_then(|vendor| vendor.metrics(&pmu.name)) else { return own };
-        let is_precise = |name: &str| self.event(&pmu.name, name).is_some_and(|def| def.precision != Precision::Never);
+        let Some((about, metrics)) = self.vendor().and_then(|vendor| vendor.metrics(&pmu.name))
+        else {
+            return own;
+        };
+        let is_precise = |name: &str| {
+            self.event(&pmu.name, name)
+                .is_some_and(|def| def.precision != Precision::Never)
+        };
         merge::model(own, about, metrics, is_precise)
     }
 
     fn kernel_event(&self, name: &str) -> Option<EventDef> {
-        let mut own = self.families.iter().take_while(|family| family.first.is_none());
+        let mut own = self
+            .families
+            .iter()
+            .take_while(|family| family.first.is_none());
         own.find_map(|family| self.native_event(family, name))
     }
 
@@ -245,7 +343,9 @@ impl Catalog {
     fn listed_event(&self, family: &Family, name: &str) -> Option<EventDef> {
         family.first.filter(|_| self.kernel_event(name).is_none())?;
         let own = builtin::event(self.block(family), &family.name, name);
-        let vendor = self.vendor().and_then(|vendor| vendor.event(&family.name, self.unit(family), name));
+        let vendor = self
+            .vendor()
+            .and_then(|vendor| vendor.event(&family.name, self.unit(family), name));
         let Some(mut event) = vendor else { return own };
         own.inspect(|own| merge::event(&mut event, own));
         Some(event)
@@ -253,7 +353,9 @@ impl Catalog {
 
     /// What the vendors' files call a family.
     fn unit<'a>(&self, family: &'a Family) -> &'a str {
-        self.block(family).setting("listed-as").unwrap_or(&family.name)
+        self.block(family)
+            .setting("listed-as")
+            .unwrap_or(&family.name)
     }
 
     /// By its name, or by that of one of its boxes.
@@ -267,13 +369,18 @@ impl Catalog {
     }
 
     fn block<'a>(&self, family: &'a Family) -> &'a Block {
-        family.block.get_or_init(|| builtin::block_for(&self.library, &self.machine, &family.name))
+        family
+            .block
+            .get_or_init(|| builtin::block_for(&self.library, &self.machine, &family.name))
     }
 
     fn vendor(&self) -> Option<&Vendor> {
         let open = || {
             let mut notes = Vec::new();
-            (Vendor::open(&self.machine, &self.folders, &mut notes), notes)
+            (
+                Vendor::open(&self.machine, &self.folders, &mut notes),
+                notes,
+            )
         };
         self.vendor.get_or_init(open).0.as_ref()
     }

@@ -18,8 +18,12 @@ pub fn read(path: &Path) -> Result<Machine> {
         }
     }
     let [machine] = <[_; 1]>::try_from(machines).map_err(|machines| {
-        Error::usage(format!("{} has {} `machine` records, not one", path.display(), machines.len()))
-            .with_fix("save it on that machine with `pmu-list --pmus --json > FILE`")
+        Error::usage(format!(
+            "{} has {} `machine` records, not one",
+            path.display(),
+            machines.len()
+        ))
+        .with_fix("save it on that machine with `pmu-list --pmus --json > FILE`")
     })?;
     Machine::from_snapshot(machine, pmus).map_err(|error| error.at(path.display()))
 }

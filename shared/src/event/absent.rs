@@ -14,7 +14,10 @@ impl Resolver<'_> {
             let (mut events, mut apart) = (Vec::new(), Vec::new());
             for spec in item.events {
                 match self.absent(&spec) {
-                    Some(event) => apart.push(Request { events: vec![event], grouped: false }),
+                    Some(event) => apart.push(Request {
+                        events: vec![event],
+                        grouped: false,
+                    }),
                     None => events.push(spec),
                 }
             }
@@ -26,7 +29,8 @@ impl Resolver<'_> {
 
     /// Why this machine lacks an event that its CPU has.
     pub fn why_absent(&self, text: &str) -> Option<String> {
-        self.absence(&syntax::parse_event(text).ok()?).map(|error| error.message)
+        self.absence(&syntax::parse_event(text).ok()?)
+            .map(|error| error.message)
     }
 
     pub(super) fn absence(&self, spec: &Spec) -> Option<Error> {
@@ -37,21 +41,46 @@ impl Resolver<'_> {
 
     /// The event as a typical machine with this CPU has it, if this one does not.
     fn absent(&self, spec: &Spec) -> Option<Event> {
-        if self.scope().bases(spec).is_ok_and(|bases| !bases.is_empty()) {
+        if self
+            .scope()
+            .bases(spec)
+            .is_ok_and(|bases| !bases.is_empty())
+        {
             return None;
         }
-        let typical = Resolver { catalog: self.catalog.typical()?, purpose: Purpose::Count, ..*self };
+        let typical = Resolver {
+            catalog: self.catalog.typical()?,
+            purpose: Purpose::Count,
+            ..*self
+        };
         // A box with a number that this machine lacks is a mistake, unless the whole family is missing.
         let prefix = spec.prefix.map(family_of);
-        if prefix != spec.prefix && prefix.is_some_and(|family| self.scope().family(family).is_some()) {
+        if prefix != spec.prefix
+            && prefix.is_some_and(|family| self.scope().family(family).is_some())
+        {
             return None;
         }
-        let spec = &Spec { prefix, modifiers: Default::default(), ..spec.clone() };
+        let spec = &Spec {
+            prefix,
+            modifiers: Default::default(),
+            ..spec.clone()
+        };
         let base = typical.scope().bases(spec).ok()?.into_iter().next()?;
         let event = typical.event(spec, base, &mut Vec::new()).ok()?;
         let (machine, pmu) = (&self.catalog.machine, &event.pmu);
-        let lack = if machine.boxes(pmu).is_empty() { "has no PMU" } else { "does not offer it on the PMU" };
-        let place = if machine.guest { "this virtual machine" } else { "this machine" };
-        Some(Event { absent: Some(format!("the CPU has the event, but {place} {lack} {pmu}")), ..event })
+        let lack = if machine.boxes(pmu).is_empty() {
+            "has no PMU"
+        } else {
+            "does not offer it on the PMU"
+        };
+        let place = if machine.guest {
+            "this virtual machine"
+        } else {
+            "this machine"
+        };
+        Some(Event {
+            absent: Some(format!("the CPU has the event, but {place} {lack} {pmu}")),
+            ..event
+        })
     }
 }

@@ -23,27 +23,74 @@ const fn generic(
     sysfs: &'static [&'static str],
     description: &'static str,
 ) -> Generic {
-    Generic { names, config, sysfs, description }
+    Generic {
+        names,
+        config,
+        sysfs,
+        description,
+    }
 }
 
 impl Generic {
     /// Its code on a core PMU. The vendor's lists do not tell: they have events that a core lacks, and that count 0.
     pub(super) fn coded(&self, catalog: &Catalog, pmu: &str) -> Option<EventDef> {
         let is_offered = |alias: &&&str| {
-            catalog.machine.typical || catalog.machine.pmu(pmu).is_some_and(|pmu| pmu.event_files().has(alias))
+            catalog.machine.typical
+                || catalog
+                    .machine
+                    .pmu(pmu)
+                    .is_some_and(|pmu| pmu.event_files().has(alias))
         };
-        self.sysfs.iter().filter(is_offered).find_map(|alias| catalog.event(pmu, alias))
+        self.sysfs
+            .iter()
+            .filter(is_offered)
+            .find_map(|alias| catalog.event(pmu, alias))
     }
 }
 
 pub(super) static HARDWARE_EVENTS: [Generic; 10] = [
-    generic(0, &["cycles", "cpu-cycles"], &["cpu-cycles", "cpu_cycles"], "Core clock cycles while not halted"),
-    generic(1, &["instructions"], &["instructions", "inst_retired"], "Instructions retired"),
-    generic(2, &["cache-references"], &["cache-references", "l1d_cache"], "Accesses to a cache that the kernel picks"),
-    generic(3, &["cache-misses"], &["cache-misses", "l1d_cache_refill"], "Misses of that cache"),
-    generic(4, &["branches", "branch-instructions"], &["branch-instructions"], "Branches retired"),
-    generic(5, &["branch-misses"], &["branch-misses"], "Mispredicted branches"),
-    generic(6, &["bus-cycles"], &["bus-cycles", "bus_cycles"], "Cycles of the bus or crystal clock"),
+    generic(
+        0,
+        &["cycles", "cpu-cycles"],
+        &["cpu-cycles", "cpu_cycles"],
+        "Core clock cycles while not halted",
+    ),
+    generic(
+        1,
+        &["instructions"],
+        &["instructions", "inst_retired"],
+        "Instructions retired",
+    ),
+    generic(
+        2,
+        &["cache-references"],
+        &["cache-references", "l1d_cache"],
+        "Accesses to a cache that the kernel picks",
+    ),
+    generic(
+        3,
+        &["cache-misses"],
+        &["cache-misses", "l1d_cache_refill"],
+        "Misses of that cache",
+    ),
+    generic(
+        4,
+        &["branches", "branch-instructions"],
+        &["branch-instructions"],
+        "Branches retired",
+    ),
+    generic(
+        5,
+        &["branch-misses"],
+        &["branch-misses"],
+        "Mispredicted branches",
+    ),
+    generic(
+        6,
+        &["bus-cycles"],
+        &["bus-cycles", "bus_cycles"],
+        "Cycles of the bus or crystal clock",
+    ),
     generic(
         7,
         &["stalled-cycles-frontend", "idle-cycles-frontend"],
@@ -56,7 +103,12 @@ pub(super) static HARDWARE_EVENTS: [Generic; 10] = [
         &["stalled-cycles-backend", "stall_backend"],
         "Cycles in which the back end accepted nothing",
     ),
-    generic(9, &["ref-cycles"], &["ref-cycles"], "Cycles at the nominal frequency while not halted"),
+    generic(
+        9,
+        &["ref-cycles"],
+        &["ref-cycles"],
+        "Cycles at the nominal frequency while not halted",
+    ),
 ];
 
 /// The caches in the order of their ids, each with the operations that it has.
@@ -71,21 +123,34 @@ const CACHES: [(&str, &[usize]); 7] = [
 ];
 
 /// For each operation, the endings for accesses and for misses.
-const OPERATIONS: [[&str; 2]; 3] =
-    [["loads", "load-misses"], ["stores", "store-misses"], ["prefetches", "prefetch-misses"]];
+const OPERATIONS: [[&str; 2]; 3] = [
+    ["loads", "load-misses"],
+    ["stores", "store-misses"],
+    ["prefetches", "prefetch-misses"],
+];
 
 /// The names and configs of the generic cache events, such as `LLC-load-misses`.
 pub(super) fn cache_events() -> impl Iterator<Item = (String, u64)> {
-    CACHES.iter().zip(0..).flat_map(|(&(cache, operations), id)| {
-        let event = move |operation: usize, miss: usize| {
-            ([cache, "-", OPERATIONS[operation][miss]].concat(), id | (operation as u64) << 8 | (miss as u64) << 16)
-        };
-        operations.iter().flat_map(move |&operation| [event(operation, 0), event(operation, 1)])
-    })
+    CACHES
+        .iter()
+        .zip(0..)
+        .flat_map(|(&(cache, operations), id)| {
+            let event = move |operation: usize, miss: usize| {
+                (
+                    [cache, "-", OPERATIONS[operation][miss]].concat(),
+                    id | (operation as u64) << 8 | (miss as u64) << 16,
+                )
+            };
+            operations
+                .iter()
+                .flat_map(move |&operation| [event(operation, 0), event(operation, 1)])
+        })
 }
 
 pub(super) fn find(name: &str) -> Option<&'static Generic> {
-    HARDWARE_EVENTS.iter().find(|event| event.names.iter().any(|own| own.eq_ignore_ascii_case(name)))
+    HARDWARE_EVENTS
+        .iter()
+        .find(|event| event.names.iter().any(|own| own.eq_ignore_ascii_case(name)))
 }
 
 /// The attr type, the usual name and the config of a generic hardware or cache event.
@@ -93,7 +158,10 @@ pub(super) fn find_hardware(name: &str) -> Option<(u32, String, u64)> {
     if let Some(event) = find(name) {
         return Some((pmu_type::HARDWARE, event.names[0].into(), event.config));
     }
-    let start = |cache: &str| name.get(..cache.len()).is_some_and(|head| head.eq_ignore_ascii_case(cache));
+    let start = |cache: &str| {
+        name.get(..cache.len())
+            .is_some_and(|head| head.eq_ignore_ascii_case(cache))
+    };
     CACHES.iter().find(|(cache, _)| start(cache))?;
     let (name, config) = cache_events().find(|(own, _)| own.eq_ignore_ascii_case(name))?;
     Some((pmu_type::CACHE, name, config))
@@ -101,24 +169,58 @@ pub(super) fn find_hardware(name: &str) -> Option<(u32, String, u64)> {
 
 /// The generic events of a core PMU that its `events` folder does not list under their usual names.
 pub fn generic_events(catalog: &Catalog, pmu: &str) -> Vec<EventDef> {
-    let Some(core) = catalog.machine.pmu(pmu).filter(|pmu| pmu.core) else { return Vec::new() };
-    let hardware = HARDWARE_EVENTS.iter().filter(|event| !core.event_files().has(event.names[0]));
+    let Some(core) = catalog.machine.pmu(pmu).filter(|pmu| pmu.core) else {
+        return Vec::new();
+    };
+    let hardware = HARDWARE_EVENTS
+        .iter()
+        .filter(|event| !core.event_files().has(event.names[0]));
     let hardware = hardware.filter_map(|event| {
         let coded = event.coded(catalog, pmu)?;
-        Some(EventDef { name: event.names[0].into(), description: event.description.into(), ..coded })
+        Some(EventDef {
+            name: event.names[0].into(),
+            description: event.description.into(),
+            ..coded
+        })
     });
     let description = "A generic cache event, whose code the kernel picks if this CPU has one";
-    let caches =
-        cache_events().map(|(name, _)| EventDef { name, description: description.into(), ..Default::default() });
-    hardware.chain(caches).map(|event| EventDef { pmu: pmu.into(), source: "kernel".into(), ..event }).collect()
+    let caches = cache_events().map(|(name, _)| EventDef {
+        name,
+        description: description.into(),
+        ..Default::default()
+    });
+    hardware
+        .chain(caches)
+        .map(|event| EventDef {
+            pmu: pmu.into(),
+            source: "kernel".into(),
+            ..event
+        })
+        .collect()
 }
 
 /// Whether this is a generic event for which the running kernel has no code. No file tells: it must be tried.
 pub fn is_unmapped(kernel: &dyn Kernel, catalog: &Catalog, def: &EventDef) -> bool {
-    let resolver = Resolver { catalog, purpose: Purpose::Count, privilege: Privilege { user: true, kernel: false } };
-    let refusal = || {
-        let event = resolver.one(&def.pmu, &def.name, &mut Vec::new()).ok().filter(super::Event::is_generic)?;
-        kernel.open(&[event.attr], Place::THIS_THREAD, &Options::default()).err()?.error.raw_os_error()
+    let resolver = Resolver {
+        catalog,
+        purpose: Purpose::Count,
+        privilege: Privilege {
+            user: true,
+            kernel: false,
+        },
     };
-    def.terms.is_empty() && catalog.machine.root().is_some() && matches!(refusal(), Some(libc::ENOENT | libc::EINVAL))
+    let refusal = || {
+        let event = resolver
+            .one(&def.pmu, &def.name, &mut Vec::new())
+            .ok()
+            .filter(super::Event::is_generic)?;
+        kernel
+            .open(&[event.attr], Place::THIS_THREAD, &Options::default())
+            .err()?
+            .error
+            .raw_os_error()
+    };
+    def.terms.is_empty()
+        && catalog.machine.root().is_some()
+        && matches!(refusal(), Some(libc::ENOENT | libc::EINVAL))
 }

@@ -13,7 +13,12 @@ const MOST_LOCATORS: usize = 4;
 
 impl Resolver<'_> {
     /// What samples memory accesses on each PMU that can.
-    pub fn memory(&self, access: Access, ldlat: Option<u32>, notes: &mut Vec<Note>) -> Result<Vec<Request>> {
+    pub fn memory(
+        &self,
+        access: Access,
+        ldlat: Option<u32>,
+        notes: &mut Vec<Note>,
+    ) -> Result<Vec<Request>> {
         if access == Access::Stores && ldlat.is_some() {
             return Err(Error::usage("a least latency applies to loads only"));
         }
@@ -23,12 +28,21 @@ impl Resolver<'_> {
         let mut requests = Vec::new();
         for pmu in pmus {
             if let Some(recipe) = &self.catalog.memory_recipe(pmu.family()) {
-                requests.extend(self.sampling().accesses(pmu, recipe, access, ldlat, notes)?);
+                requests.extend(
+                    self.sampling()
+                        .accesses(pmu, recipe, access, ldlat, notes)?,
+                );
             }
         }
         if requests.is_empty() {
-            let hint = if self.catalog.machine.guest { ", as is usual in a virtual machine" } else { "" };
-            return Err(Error::unmeasurable(format!("no PMU of this machine can sample memory accesses{hint}")));
+            let hint = if self.catalog.machine.guest {
+                ", as is usual in a virtual machine"
+            } else {
+                ""
+            };
+            return Err(Error::unmeasurable(format!(
+                "no PMU of this machine can sample memory accesses{hint}"
+            )));
         }
         Ok(requests)
     }
@@ -46,20 +60,35 @@ impl Resolver<'_> {
             Access::Stores => ("mem-stores", &recipe.stores),
         };
         let Some(terms) = terms else { return Ok(None) };
-        let mut spec = syntax::Spec { text: name, prefix: Some(pmu.family()), ..Default::default() };
+        let mut spec = syntax::Spec {
+            text: name,
+            prefix: Some(pmu.family()),
+            ..Default::default()
+        };
         for term in terms.split(',') {
             spec.add_term(term)?;
         }
         spec.label = spec.words.is_empty().then_some(name);
-        let usual = Some(recipe.default_latency).filter(|&usual| usual > 0 && access == Access::Loads);
-        let latency = ldlat.or(usual).map(|cycles| latency_term(pmu, recipe, cycles)).transpose()?;
+        let usual =
+            Some(recipe.default_latency).filter(|&usual| usual > 0 && access == Access::Loads);
+        let latency = ldlat
+            .or(usual)
+            .map(|cycles| latency_term(pmu, recipe, cycles))
+            .transpose()?;
         spec.terms.extend(latency);
-        let Some(base) = self.scope().bases(&spec)?.pop() else { return Ok(None) };
+        let Some(base) = self.scope().bases(&spec)?.pop() else {
+            return Ok(None);
+        };
         let mut event = self.event(&spec, base, notes)?;
-        let reason = |(term, cycles)| format!("`{term}={cycles}`: only loads that take at least so many cycles");
+        let reason = |(term, cycles)| {
+            format!("`{term}={cycles}`: only loads that take at least so many cycles")
+        };
         event.reasons.extend(latency.map(reason));
         if recipe.loads == recipe.stores {
-            notes.push(Note::new("all-operations", format!("{} samples loads, stores and all else alike", pmu.name)));
+            notes.push(Note::new(
+                "all-operations",
+                format!("{} samples loads, stores and all else alike", pmu.name),
+            ));
         }
         self.alone(event, notes).map(Some)
     }
@@ -73,11 +102,17 @@ impl Resolver<'_> {
             recipe.leader.filter(|_| config[0] == event.attr.config[0])
         };
         let Some(name) = event.attr.period.and_then(|_| leader()) else {
-            return Ok(Request { events: vec![event], grouped: false });
+            return Ok(Request {
+                events: vec![event],
+                grouped: false,
+            });
         };
         let mut leader = self.one(&event.pmu, &name, notes)?;
         leader.attr.exclude = event.attr.exclude;
-        Ok(Request { events: vec![leader, event], grouped: true })
+        Ok(Request {
+            events: vec![leader, event],
+            grouped: true,
+        })
     }
 
     /// Event strings that locate a node in the code, from the nearest ancestor that has any.
@@ -85,17 +120,37 @@ impl Resolver<'_> {
         let model = self.catalog.model(core);
         let named = |name: &str| model?.metric(name);
         let ancestors = std::iter::successors(named(node), |metric| named(metric.parent.as_ref()?));
-        let last_resort = [if core == SOFTWARE { "cpu-clock" } else { "cycles" }.to_owned()];
-        let lists = ancestors.take(u8::MAX.into()).map(|metric| &metric.sample_events[..]).chain([&last_resort[..]]);
-        let events = lists.map(|names| self.sampleable(core, names)).find(|events| !events.is_empty());
-        events.unwrap_or_default().iter().map(|event| event.short(self.catalog)).collect()
+        let last_resort = [if core == SOFTWARE {
+            "cpu-clock"
+        } else {
+            "cycles"
+        }
+        .to_owned()];
+        let lists = ancestors
+            .take(u8::MAX.into())
+            .map(|metric| &metric.sample_events[..])
+            .chain([&last_resort[..]]);
+        let events = lists
+            .map(|names| self.sampleable(core, names))
+            .find(|events| !events.is_empty());
+        events
+            .unwrap_or_default()
+            .iter()
+            .map(|event| event.short(self.catalog))
+            .collect()
     }
 
     /// Those of `names` that this machine can sample, each once, the precise ones first.
     fn sampleable(&self, core: &str, names: &[String]) -> Vec<Event> {
         let mut events: Vec<Event> = Vec::new();
-        for event in names.iter().filter_map(|name| self.sampling().one(core, name, &mut Vec::new()).ok()) {
-            if events.iter().all(|earlier| earlier.identity() != event.identity()) {
+        for event in names
+            .iter()
+            .filter_map(|name| self.sampling().one(core, name, &mut Vec::new()).ok())
+        {
+            if events
+                .iter()
+                .all(|earlier| earlier.identity() != event.identity())
+            {
                 events.push(event);
             }
         }
@@ -105,7 +160,14 @@ impl Resolver<'_> {
     }
 
     fn sampling(&self) -> Self {
-        Self { purpose: if self.purpose == Purpose::Count { Purpose::Sample(None) } else { self.purpose }, ..*self }
+        Self {
+            purpose: if self.purpose == Purpose::Count {
+                Purpose::Sample(None)
+            } else {
+                self.purpose
+            },
+            ..*self
+        }
     }
 }
 

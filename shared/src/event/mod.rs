@@ -63,19 +63,38 @@ pub struct Identity {
 impl Event {
     /// `cycles`, `r3c`, `cpu/event=0x3c/` and `CPU_CLK_UNHALTED.THREAD` have the same.
     pub fn identity(&self) -> Identity {
-        let Attr { type_id, mut config, exclude, .. } = self.attr;
+        let Attr {
+            type_id,
+            mut config,
+            exclude,
+            ..
+        } = self.attr;
         if self.is_generic() {
             // Its number is not an event code.
             config = [config[0], 0, 0, !u64::from(type_id)];
         }
         let without = [exclude.idle, exclude.host, exclude.guest];
         let (pmu, absent) = (self.pmu.clone(), self.absent.is_some());
-        Identity { pmu, config, user: !exclude.user, kernel: !exclude.kernel, without, absent }
+        Identity {
+            pmu,
+            config,
+            user: !exclude.user,
+            kernel: !exclude.kernel,
+            without,
+            absent,
+        }
     }
 
     /// The attr for one box of its family.
     pub fn attr_on(&self, pmu: &Pmu) -> Attr {
-        if self.is_generic() { self.attr } else { Attr { type_id: pmu.type_id(), ..self.attr } }
+        if self.is_generic() {
+            self.attr
+        } else {
+            Attr {
+                type_id: pmu.type_id(),
+                ..self.attr
+            }
+        }
     }
 
     /// Only the kernel knows its event code.

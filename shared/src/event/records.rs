@@ -27,7 +27,9 @@ impl Resolver<'_> {
             let mut texts = match record {
                 Record::Group(group) => vec![group.perf.clone()],
                 Record::Finding(finding) => finding.sample_events.clone(),
-                Record::Metric(metric) if self.purpose != Purpose::Count => self.locators(&metric.pmu, &metric.name),
+                Record::Metric(metric) if self.purpose != Purpose::Count => {
+                    self.locators(&metric.pmu, &metric.name)
+                }
                 _ => Vec::new(),
             };
             texts.retain(|text| seen.insert(text.clone()));
@@ -37,7 +39,10 @@ impl Resolver<'_> {
                 }
                 _ => None,
             };
-            for result in listed.into_iter().chain(texts.iter().map(|text| self.suggested(text, notes))) {
+            for result in listed
+                .into_iter()
+                .chain(texts.iter().map(|text| self.suggested(text, notes)))
+            {
                 match result {
                     Ok(found) => requests.extend(found),
                     Err(error) => errors.push(error),
@@ -47,20 +52,31 @@ impl Resolver<'_> {
         if requests.is_empty() && !errors.is_empty() {
             return Err(errors.swap_remove(0));
         }
-        notes.extend(errors.into_iter().map(|error| Note::from_error("event-skipped", error)));
+        notes.extend(
+            errors
+                .into_iter()
+                .map(|error| Note::from_error("event-skipped", error)),
+        );
         Ok(requests)
     }
 
     /// A listed name is taken whole, whatever it holds.
     fn listed(&self, event: &record::Event, notes: &mut Vec<Note>) -> Result<Vec<Request>> {
         let prefix = self.scope().family(&event.pmu);
-        let spec = syntax::Spec { text: &event.name, prefix, words: vec![&event.name], ..Default::default() };
+        let spec = syntax::Spec {
+            text: &event.name,
+            prefix,
+            words: vec![&event.name],
+            ..Default::default()
+        };
         let bases = match prefix {
             Some(family) => Vec::from_iter(self.scope().on(family, &event.name)),
             None => self.scope().bases(&spec)?,
         };
         if bases.is_empty() {
-            return Err(self.absence(&spec).unwrap_or_else(|| suggest::unknown(&spec)));
+            return Err(self
+                .absence(&spec)
+                .unwrap_or_else(|| suggest::unknown(&spec)));
         }
         let request = |base| self.alone(self.event(&spec, base, notes)?, notes);
         bases.into_iter().map(request).collect()

@@ -99,8 +99,14 @@ pub fn parse(text: &str) -> Result<Vec<Item<'_>>> {
     if text.len() > TEXT_LIMIT {
         return Err(Error::usage("an event list may be at most 1 MiB long"));
     }
-    if text.split([',', '{']).any(|part| part.trim().starts_with("mem:")) {
-        return Err(malformed(text, "breakpoints (`mem:ADDRESS`) are not supported"));
+    if text
+        .split([',', '{'])
+        .any(|part| part.trim().starts_with("mem:"))
+    {
+        return Err(malformed(
+            text,
+            "breakpoints (`mem:ADDRESS`) are not supported",
+        ));
     }
     split(text)?.into_iter().map(parse_item).collect()
 }
@@ -123,8 +129,14 @@ fn split(text: &str) -> Result<Vec<&str>> {
         }
     }
     parts.push(text[start..].trim());
-    match [(quotes, "quote"), (slashes, "`/`"), (braces, "`{`")].iter().find(|(open, _)| *open) {
-        Some((_, what)) => Err(malformed(text[start..].trim(), &format!("a {what} is not closed"))),
+    match [(quotes, "quote"), (slashes, "`/`"), (braces, "`{`")]
+        .iter()
+        .find(|(open, _)| *open)
+    {
+        Some((_, what)) => Err(malformed(
+            text[start..].trim(),
+            &format!("a {what} is not closed"),
+        )),
         None if parts.contains(&"") => Err(malformed(text, "an event is missing")),
         None => Ok(parts),
     }
@@ -132,38 +144,63 @@ fn split(text: &str) -> Result<Vec<&str>> {
 
 fn parse_item(text: &str) -> Result<Item<'_>> {
     // A group may have a name, which only perf's own reports show.
-    let group = text.split_once('{').filter(|(name, _)| !name.contains(['/', ':', '\'']));
+    let group = text
+        .split_once('{')
+        .filter(|(name, _)| !name.contains(['/', ':', '\'']));
     let Some((members, tail)) = group.and_then(|(_, rest)| rest.rsplit_once('}')) else {
-        return Ok(Item { events: vec![parse_event(text)?], grouped: false });
+        return Ok(Item {
+            events: vec![parse_event(text)?],
+            grouped: false,
+        });
     };
     let letters = tail.strip_prefix(':').unwrap_or(tail);
     let member = |member| {
         let spec = parse_event(member)?;
-        let modifiers = spec.modifiers.with(letters).ok_or_else(|| unknown_modifier(text, letters))?;
+        let modifiers = spec
+            .modifiers
+            .with(letters)
+            .ok_or_else(|| unknown_modifier(text, letters))?;
         Ok(Spec { modifiers, ..spec })
     };
-    Ok(Item { events: split(members)?.into_iter().map(member).collect::<Result<_>>()?, grouped: true })
+    Ok(Item {
+        events: split(members)?
+            .into_iter()
+            .map(member)
+            .collect::<Result<_>>()?,
+        grouped: true,
+    })
 }
 
 /// One event, with no braces.
 pub fn parse_event(text: &str) -> Result<Spec<'_>> {
-    let mut spec = Spec { text, ..Spec::default() };
+    let mut spec = Spec {
+        text,
+        ..Spec::default()
+    };
     let Some((prefix, rest)) = text.split_once('/') else {
         spec.add_word(text)?;
         return Ok(spec);
     };
-    let (body, tail) = rest.rsplit_once('/').ok_or_else(|| malformed(text, "a `/` is not closed"))?;
+    let (body, tail) = rest
+        .rsplit_once('/')
+        .ok_or_else(|| malformed(text, "a `/` is not closed"))?;
     spec.prefix = Some(prefix);
     let mut quoted = false;
     let ends_term = |c| {
         quoted ^= c == '\'';
         c == ',' && !quoted
     };
-    for term in body.split(ends_term).map(str::trim).filter(|term| !term.is_empty()) {
+    for term in body
+        .split(ends_term)
+        .map(str::trim)
+        .filter(|term| !term.is_empty())
+    {
         spec.add_term(term)?;
     }
     for suffix in tail.split(':').filter(|suffix| !suffix.is_empty()) {
-        let field = spec.take_suffix(suffix).ok_or_else(|| unknown_modifier(text, suffix))?;
+        let field = spec
+            .take_suffix(suffix)
+            .ok_or_else(|| unknown_modifier(text, suffix))?;
         spec.terms.extend(field);
     }
     Ok(spec)
@@ -177,14 +214,25 @@ impl<'a> Spec<'a> {
             return Ok(());
         }
         // A `:` before the `=` makes it a name with modifiers.
-        match term.split_once('=').filter(|(key, _)| !key.contains(':')).map(|(key, value)| (key.trim(), value.trim()))
+        match term
+            .split_once('=')
+            .filter(|(key, _)| !key.contains(':'))
+            .map(|(key, value)| (key.trim(), value.trim()))
         {
             None => self.add_word(term)?,
-            Some(("name", label)) => self.label = Some(label.trim_matches('\'')).filter(|label| !label.is_empty()),
+            Some(("name", label)) => {
+                self.label = Some(label.trim_matches('\'')).filter(|label| !label.is_empty())
+            }
             Some(("metric-id", _)) => {}
             Some((key, value)) => {
-                let not_a_number = || malformed(self.text, &format!("`{key}` needs a 64-bit number, not `{value}`"));
-                self.terms.push((key, parse_number(value).ok_or_else(not_a_number)?));
+                let not_a_number = || {
+                    malformed(
+                        self.text,
+                        &format!("`{key}` needs a 64-bit number, not `{value}`"),
+                    )
+                };
+                self.terms
+                    .push((key, parse_number(value).ok_or_else(not_a_number)?));
             }
         }
         Ok(())
@@ -193,8 +241,9 @@ impl<'a> Spec<'a> {
     /// Modifiers are taken from the right, since a name may itself hold `:` and `=`.
     fn add_word(&mut self, mut word: &'a str) -> Result<()> {
         let first = self.terms.len();
-        while let Some((name, field)) =
-            word.rsplit_once(':').and_then(|(name, suffix)| Some((name, self.take_suffix(suffix)?)))
+        while let Some((name, field)) = word
+            .rsplit_once(':')
+            .and_then(|(name, suffix)| Some((name, self.take_suffix(suffix)?)))
         {
             self.terms.extend(field);
             word = name;
@@ -235,9 +284,16 @@ impl<'a> Spec<'a> {
 fn field(suffix: &str) -> Option<(&str, u64)> {
     let intel = FIELD_MODIFIERS.iter().find_map(|&(prefix, term)| {
         let (head, value) = suffix.split_at_checked(prefix.len())?;
-        Some((term, parse_number(value).filter(|_| head.eq_ignore_ascii_case(prefix))?))
+        Some((
+            term,
+            parse_number(value).filter(|_| head.eq_ignore_ascii_case(prefix))?,
+        ))
     });
-    intel.or_else(|| suffix.split_once('=').and_then(|(key, value)| Some((key, parse_number(value)?))))
+    intel.or_else(|| {
+        suffix
+            .split_once('=')
+            .and_then(|(key, value)| Some((key, parse_number(value)?)))
+    })
 }
 
 /// The config of `r1a8` or `r0x1a8`.
@@ -248,7 +304,9 @@ pub(super) fn raw_config(word: &str) -> Option<u64> {
 
 /// As much of a user's text as an error should repeat.
 pub(crate) fn excerpt(text: &str) -> String {
-    text.char_indices().nth(120).map_or_else(|| text.into(), |(at, _)| format!("{}...", &text[..at]))
+    text.char_indices()
+        .nth(120)
+        .map_or_else(|| text.into(), |(at, _)| format!("{}...", &text[..at]))
 }
 
 fn malformed(text: &str, cause: &str) -> Error {
@@ -256,6 +314,7 @@ fn malformed(text: &str, cause: &str) -> Error {
 }
 
 pub(super) fn unknown_modifier(text: &str, modifier: &str) -> Error {
-    malformed(text, &format!("`{}` is not a modifier", excerpt(modifier)))
-        .with_fix("perf's are u k h G H I p P D W; Intel's are like :c1 :e1 :i1 :eq1 :u0x80 :SUP :USER")
+    malformed(text, &format!("`{}` is not a modifier", excerpt(modifier))).with_fix(
+        "perf's are u k h G H I p P D W; Intel's are like :c1 :e1 :i1 :eq1 :u0x80 :SUP :USER",
+    )
 }

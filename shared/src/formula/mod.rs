@@ -112,7 +112,10 @@ impl<N> Expr<N> {
             Self::Number(number) => [*number; K],
             Self::Name(name) => values_of(name),
             Self::Binary(op, parts) => {
-                let (a, b) = (parts[0].evaluate_many(values_of), parts[1].evaluate_many(values_of));
+                let (a, b) = (
+                    parts[0].evaluate_many(values_of),
+                    parts[1].evaluate_many(values_of),
+                );
                 // With a constant operator, the loop becomes a few vector instructions.
                 match op {
                     Op::Add => array::from_fn(|at| Op::Add.apply(a[at], b[at])),
@@ -123,23 +126,41 @@ impl<N> Expr<N> {
                 }
             }
             Self::If(parts) => {
-                let [condition, then, otherwise] = parts.each_ref().map(|part| part.evaluate_many(values_of));
-                array::from_fn(|at| if is_true(condition[at]) { then[at] } else { otherwise[at] })
+                let [condition, then, otherwise] =
+                    parts.each_ref().map(|part| part.evaluate_many(values_of));
+                array::from_fn(|at| {
+                    if is_true(condition[at]) {
+                        then[at]
+                    } else {
+                        otherwise[at]
+                    }
+                })
             }
         }
     }
 
     /// Replaces each name by a formula. A branch that a constant condition rules out is not visited.
-    pub fn substitute<M, E>(&self, replace: &mut impl FnMut(&N) -> Result<Expr<M>, E>) -> Result<Expr<M>, E> {
+    pub fn substitute<M, E>(
+        &self,
+        replace: &mut impl FnMut(&N) -> Result<Expr<M>, E>,
+    ) -> Result<Expr<M>, E> {
         Ok(match self {
             Self::Number(number) => Expr::Number(*number),
             Self::Name(name) => replace(name)?,
-            Self::Binary(op, parts) => Expr::binary(*op, parts[0].substitute(replace)?, parts[1].substitute(replace)?),
+            Self::Binary(op, parts) => Expr::binary(
+                *op,
+                parts[0].substitute(replace)?,
+                parts[1].substitute(replace)?,
+            ),
             Self::If(parts) => match parts[0].substitute(replace)? {
-                Expr::Number(condition) => parts[if is_true(condition) { 1 } else { 2 }].substitute(replace)?,
-                condition => {
-                    Expr::If(Arc::new([condition, parts[1].substitute(replace)?, parts[2].substitute(replace)?]))
+                Expr::Number(condition) => {
+                    parts[if is_true(condition) { 1 } else { 2 }].substitute(replace)?
                 }
+                condition => Expr::If(Arc::new([
+                    condition,
+                    parts[1].substitute(replace)?,
+                    parts[2].substitute(replace)?,
+                ])),
             },
         })
     }
@@ -149,14 +170,19 @@ impl<N> Expr<N> {
         match self {
             Self::Number(_) => Some(0),
             Self::Name(name) => Some(degree_of(name)),
-            Self::Binary(op, parts) => match (op, parts[0].degree(degree_of)?, parts[1].degree(degree_of)?) {
-                (Op::Multiply, a, b) => Some(a + b),
-                (Op::Divide | Op::Ratio, a, b) => Some(a - b),
-                (Op::Add | Op::Subtract | Op::Remainder | Op::Min | Op::Max, a, b) => (a == b).then_some(a),
-                (_, a, b) => (a == b).then_some(0),
-            },
+            Self::Binary(op, parts) => {
+                match (op, parts[0].degree(degree_of)?, parts[1].degree(degree_of)?) {
+                    (Op::Multiply, a, b) => Some(a + b),
+                    (Op::Divide | Op::Ratio, a, b) => Some(a - b),
+                    (Op::Add | Op::Subtract | Op::Remainder | Op::Min | Op::Max, a, b) => {
+                        (a == b).then_some(a)
+                    }
+                    (_, a, b) => (a == b).then_some(0),
+                }
+            }
             Self::If(parts) => {
-                let [condition, then, otherwise] = parts.each_ref().map(|part| part.degree(degree_of));
+                let [condition, then, otherwise] =
+                    parts.each_ref().map(|part| part.degree(degree_of));
                 condition.and(then).filter(|_| then == otherwise)
             }
         }
@@ -175,8 +201,9 @@ impl<N> Expr<N> {
 impl Expr {
     /// Writes the formula, in parentheses if it binds more loosely than `context`.
     fn write(&self, out: &mut fmt::Formatter, context: u8) -> fmt::Result {
-        let parenthesis =
-            |out: &mut fmt::Formatter, own: u8, text| out.write_str(if own < context { text } else { "" });
+        let parenthesis = |out: &mut fmt::Formatter, own: u8, text| {
+            out.write_str(if own < context { text } else { "" })
+        };
         match self {
             Self::Number(number) if number.is_finite() => write!(out, "{number}"),
             Self::Number(_) => out.write_str("(0 / 0)"),

@@ -10,9 +10,17 @@ impl std::str::FromStr for Expr {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let mut parser = Parser { text, rest: text, depth: 0 };
+        let mut parser = Parser {
+            text,
+            rest: text,
+            depth: 0,
+        };
         let expr = parser.conditional()?;
-        if parser.rest.trim().is_empty() { Ok(expr) } else { Err(parser.expected("an operator")) }
+        if parser.rest.trim().is_empty() {
+            Ok(expr)
+        } else {
+            Err(parser.expected("an operator"))
+        }
     }
 }
 
@@ -25,7 +33,9 @@ fn starts_name(c: char) -> bool {
 }
 
 pub(super) fn is_plain_name(name: &str) -> bool {
-    name.starts_with(starts_name) && name[1..].chars().all(is_name_char) && !matches!(name, "if" | "else")
+    name.starts_with(starts_name)
+        && name[1..].chars().all(is_name_char)
+        && !matches!(name, "if" | "else")
 }
 
 struct Parser<'a> {
@@ -71,13 +81,20 @@ impl<'a> Parser<'a> {
             ("&" | "|", _) => (symbol, rest.strip_prefix(symbol).unwrap_or(rest)),
             _ => (symbol, rest),
         };
-        OPERATORS.iter().find(|(_, spelling, _)| *spelling == symbol).map(|&(op, _, own)| (op, own, rest))
+        OPERATORS
+            .iter()
+            .find(|(_, spelling, _)| *spelling == symbol)
+            .map(|&(op, _, own)| (op, own, rest))
     }
 
     fn operand(&mut self) -> Result<Expr> {
         if self.accept("-") {
             self.descend()?;
-            return Ok(Expr::binary(Op::Subtract, Expr::Number(0.0), self.operand()?));
+            return Ok(Expr::binary(
+                Op::Subtract,
+                Expr::Number(0.0),
+                self.operand()?,
+            ));
         }
         if self.accept("(") {
             let inner = self.conditional()?;
@@ -95,7 +112,10 @@ impl<'a> Parser<'a> {
         }
         let Some(&(op, ..)) = OPERATORS.iter().find(|(_, spelling, _)| *spelling == name) else {
             // A question about the machine, such as `has_event(X)`, is a name that the catalog answers.
-            return Ok(Expr::Name(format!("{name}({})", self.until(")")?.trim().replace('\\', ""))));
+            return Ok(Expr::Name(format!(
+                "{name}({})",
+                self.until(")")?.trim().replace('\\', "")
+            )));
         };
         let mut value = self.conditional()?;
         while self.accept(",") {
@@ -109,7 +129,11 @@ impl<'a> Parser<'a> {
     fn name(&mut self) -> Result<String> {
         let mut name = self.take(1).to_owned();
         loop {
-            name += self.take(self.rest.find(|c| !is_name_char(c)).unwrap_or(self.rest.len()));
+            name += self.take(
+                self.rest
+                    .find(|c| !is_name_char(c))
+                    .unwrap_or(self.rest.len()),
+            );
             let mut next = self.rest.chars();
             match (next.next(), next.next()) {
                 (Some('\\'), Some(escaped)) => name += &self.take(1 + escaped.len_utf8())[1..],
@@ -132,7 +156,11 @@ impl<'a> Parser<'a> {
             byte => byte.is_ascii_alphanumeric() || byte == b'.',
         };
         let text = &self.rest[..(0..bytes.len()).take_while(|&at| is_part(at)).count()];
-        let number = if hex { u64::from_str_radix(&text[2..], 16).ok().map(|n| n as f64) } else { text.parse().ok() };
+        let number = if hex {
+            u64::from_str_radix(&text[2..], 16).ok().map(|n| n as f64)
+        } else {
+            text.parse().ok()
+        };
         let number = number.ok_or_else(|| self.expected("a number or a name"))?;
         self.take(text.len());
         Ok(Expr::Number(number))
@@ -141,7 +169,9 @@ impl<'a> Parser<'a> {
     /// Goes one level deeper, and gives the level before.
     fn descend(&mut self) -> Result<usize> {
         if self.depth == DEPTH_LIMIT {
-            return Err(Error::usage(format!("a formula is more than {DEPTH_LIMIT} operations deep")));
+            return Err(Error::usage(format!(
+                "a formula is more than {DEPTH_LIMIT} operations deep"
+            )));
         }
         self.depth += 1;
         Ok(self.depth - 1)
@@ -155,26 +185,42 @@ impl<'a> Parser<'a> {
 
     fn until(&mut self, end: &str) -> Result<&'a str> {
         let taken;
-        (taken, self.rest) = self.rest.split_once(end).ok_or_else(|| self.expected(&format!("a closing `{end}`")))?;
+        (taken, self.rest) = self
+            .rest
+            .split_once(end)
+            .ok_or_else(|| self.expected(&format!("a closing `{end}`")))?;
         Ok(taken)
     }
 
     fn accept(&mut self, symbol: &str) -> bool {
         self.rest = self.rest.trim_start();
-        self.rest.strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(symbol)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     fn accept_word(&mut self, word: &str) -> bool {
-        self.rest.trim_start().strip_prefix(word).is_some_and(|rest| !rest.starts_with(is_name_char))
+        self.rest
+            .trim_start()
+            .strip_prefix(word)
+            .is_some_and(|rest| !rest.starts_with(is_name_char))
             && self.accept(word)
     }
 
     fn expect(&mut self, symbol: &str) -> Result<()> {
-        if self.accept(symbol) { Ok(()) } else { Err(self.expected(&format!("`{symbol}`"))) }
+        if self.accept(symbol) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{symbol}`")))
+        }
     }
 
     fn expected(&self, what: &str) -> Error {
         let column = self.text.len() - self.rest.trim_start().len() + 1;
-        Error::usage(format!("expected {what} at column {column} of `{}`", self.text))
+        Error::usage(format!(
+            "expected {what} at column {column} of `{}`",
+            self.text
+        ))
     }
 }

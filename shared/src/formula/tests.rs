@@ -5,7 +5,9 @@ use proptest::{
 };
 
 fn value(text: &str) -> f64 {
-    text.parse::<Expr>().unwrap().evaluate(&|name| name.len() as f64)
+    text.parse::<Expr>()
+        .unwrap()
+        .evaluate(&|name| name.len() as f64)
 }
 
 #[test]
@@ -28,7 +30,10 @@ fn both_dialects_names_are_read_whole() {
     let cases = [
         (r"cpu@EVENT\,cmask\=1@u", "cpu@EVENT,cmask=1@u"),
         (r"topdown\-fe\-bound", "topdown-fe-bound"),
-        ("metric_TMA_..Memory_Bound(%)", "metric_TMA_..Memory_Bound(%)"),
+        (
+            "metric_TMA_..Memory_Bound(%)",
+            "metric_TMA_..Memory_Bound(%)",
+        ),
         ("a[0]", "a[0]"),
         ("has_event( X.Y )", "has_event(X.Y)"),
     ];
@@ -39,20 +44,47 @@ fn both_dialects_names_are_read_whole() {
 
 #[test]
 fn a_name_that_cancels_out_has_degree_0() {
-    let degree = |text: &str| text.parse::<Expr>().unwrap().degree(&|name| (name == "t").into());
-    assert_eq!(["a * (b * t) / (9 * t)", "min(a * t, t) / t if t > a * t else 3"].map(degree), [Some(0); 2]);
-    assert_eq!(["a / t", "t + 1", "a if t > 1 else b"].map(degree), [Some(-1), None, None]);
+    let degree = |text: &str| {
+        text.parse::<Expr>()
+            .unwrap()
+            .degree(&|name| (name == "t").into())
+    };
+    assert_eq!(
+        [
+            "a * (b * t) / (9 * t)",
+            "min(a * t, t) / t if t > a * t else 3"
+        ]
+        .map(degree),
+        [Some(0); 2]
+    );
+    assert_eq!(
+        ["a / t", "t + 1", "a if t > 1 else b"].map(degree),
+        [Some(-1), None, None]
+    );
 }
 
 #[test]
 fn depth_is_limited() {
-    for text in ["(".repeat(100_000), "-".repeat(100_000), "a+".repeat(100_000), "a if a else ".repeat(100_000)] {
-        assert!(text.parse::<Expr>().unwrap_err().message.contains("operations deep"));
+    for text in [
+        "(".repeat(100_000),
+        "-".repeat(100_000),
+        "a+".repeat(100_000),
+        "a if a else ".repeat(100_000),
+    ] {
+        assert!(
+            text.parse::<Expr>()
+                .unwrap_err()
+                .message
+                .contains("operations deep")
+        );
     }
 }
 
 fn any_expr() -> impl Strategy<Value = Expr> {
-    let leaf = prop_oneof![(-1e6..1e6).prop_map(Expr::Number), "[a-z#][a-z.:=/-]{0,6}".prop_map(Expr::Name)];
+    let leaf = prop_oneof![
+        (-1e6..1e6).prop_map(Expr::Number),
+        "[a-z#][a-z.:=/-]{0,6}".prop_map(Expr::Name)
+    ];
     leaf.prop_recursive(5, 40, 3, |inner| {
         prop_oneof![
             (0..OPERATORS.len(), inner.clone(), inner.clone()).prop_map(|(at, a, b)| Expr::binary(

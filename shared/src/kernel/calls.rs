@@ -12,10 +12,22 @@ use std::{
 };
 
 /// Opens a member of a group. perf-event2 would also ask for its id, which counting does not need.
-pub fn join(leader: &Counter, mut attr: perf_event_attr, pid: i32, cpu: i32, flags: u32) -> io::Result<OwnedFd> {
+pub fn join(
+    leader: &Counter,
+    mut attr: perf_event_attr,
+    pid: i32,
+    cpu: i32,
+    flags: u32,
+) -> io::Result<OwnedFd> {
     // SAFETY: the attr is a local of the size that it states, and nothing else owns the new descriptor.
     unsafe {
-        let fd = checked(perf_event_open(&mut attr, pid, cpu, leader.as_raw_fd(), flags.into()))?;
+        let fd = checked(perf_event_open(
+            &mut attr,
+            pid,
+            cpu,
+            leader.as_raw_fd(),
+            flags.into(),
+        ))?;
         Ok(OwnedFd::from_raw_fd(fd))
     }
 }
@@ -38,9 +50,18 @@ pub fn redirect(event: BorrowedFd, ring: BorrowedFd) -> io::Result<()> {
 
 pub fn bytes_of(attr: &perf_event_attr) -> &[u8] {
     // SAFETY: the struct is integers without padding, and was zeroed when it was made.
-    unsafe { slice::from_raw_parts(std::ptr::from_ref(attr).cast(), size_of::<perf_event_attr>()) }
+    unsafe {
+        slice::from_raw_parts(
+            std::ptr::from_ref(attr).cast(),
+            size_of::<perf_event_attr>(),
+        )
+    }
 }
 
 fn checked(result: c_int) -> io::Result<c_int> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
 }

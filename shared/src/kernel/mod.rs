@@ -69,7 +69,11 @@ pub enum Place<'a> {
 
 impl Place<'_> {
     /// Where an event is opened only to see whether it can be.
-    pub const THIS_THREAD: Self = Self::Task { tid: 0, cpu: None, inherit: false };
+    pub const THIS_THREAD: Self = Self::Task {
+        tid: 0,
+        cpu: None,
+        inherit: false,
+    };
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -113,7 +117,12 @@ pub struct Refusal {
 
 pub trait Kernel: Send + Sync {
     /// Opens `attrs` as one group, led by the first.
-    fn open(&self, attrs: &[Attr], place: Place, options: &Options) -> Result<Box<dyn Group>, Refusal>;
+    fn open(
+        &self,
+        attrs: &[Attr],
+        place: Place,
+        options: &Options,
+    ) -> Result<Box<dyn Group>, Refusal>;
 }
 
 pub trait Group: Send {

@@ -24,7 +24,11 @@ impl LinuxRing {
         let page = rustix::param::page_size();
         let bytes = bytes.max(page);
         let memory = MmapOptions::new().len(page + bytes).map_raw(&event)?;
-        Ok(Self { memory, bytes, event: event.try_clone_to_owned()? })
+        Ok(Self {
+            memory,
+            bytes,
+            event: event.try_clone_to_owned()?,
+        })
     }
 }
 
@@ -38,7 +42,10 @@ impl Ring for LinuxRing {
         // SAFETY: the mapping starts with the control page, whose two positions are aligned words that
         // the kernel and we only load and store whole.
         let (head, tail) = unsafe {
-            (AtomicU64::from_ptr(&raw mut (*control).data_head), AtomicU64::from_ptr(&raw mut (*control).data_tail))
+            (
+                AtomicU64::from_ptr(&raw mut (*control).data_head),
+                AtomicU64::from_ptr(&raw mut (*control).data_tail),
+            )
         };
         let (end, start) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
         let length = (end.wrapping_sub(start) as usize).min(self.bytes);

@@ -9,9 +9,15 @@ const CPU_LIMIT: u32 = 65_536;
 /// Sorted, and each CPU once.
 pub fn parse_cpu_list(text: &str) -> Result<Vec<u32>> {
     let mut ranges = Vec::new();
-    for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
+    for part in text
+        .split(',')
+        .map(str::trim)
+        .filter(|part| !part.is_empty())
+    {
         let range = parse_range(part).filter(|&(_, last)| last < CPU_LIMIT);
-        ranges.push(range.ok_or_else(|| Error::usage(format!("`{part}` is not a CPU or a range such as 0-3")))?);
+        ranges.push(range.ok_or_else(|| {
+            Error::usage(format!("`{part}` is not a CPU or a range such as 0-3"))
+        })?);
     }
     ranges.sort_unstable();
     let mut cpus: Vec<u32> = Vec::new();
@@ -23,7 +29,8 @@ pub fn parse_cpu_list(text: &str) -> Result<Vec<u32>> {
 
 pub(super) fn parse_range(text: &str) -> Option<(u32, u32)> {
     let (first, last) = text.split_once(['-']).unwrap_or((text, text));
-    Some((first.trim().parse().ok()?, last.trim().parse().ok()?)).filter(|(first, last)| first <= last)
+    Some((first.trim().parse().ok()?, last.trim().parse().ok()?))
+        .filter(|(first, last)| first <= last)
 }
 
 pub fn format_cpu_list(cpus: &[u32]) -> String {

@@ -11,39 +11,75 @@ use std::io;
 pub fn explain(error: &io::Error, attr: &Attr, place: Place, machine: &Machine) -> Error {
     let (cause, fix) = match error.raw_os_error() {
         Some(libc::EACCES | libc::EPERM) => return forbidden(error, attr, place, machine.paranoid),
-        Some(libc::ENOENT) if attr.precise_ip > 0 => ("no PMU here samples this event precisely", Some(LESS_PRECISE)),
-        Some(libc::ENOENT) if attr.type_id == pmu_type::SOFTWARE && matches!(place, Place::Cgroup { .. }) => {
-            ("the cgroup has no perf_event controller, or this kernel does not have the event", None)
+        Some(libc::ENOENT) if attr.precise_ip > 0 => (
+            "no PMU here samples this event precisely",
+            Some(LESS_PRECISE),
+        ),
+        Some(libc::ENOENT)
+            if attr.type_id == pmu_type::SOFTWARE && matches!(place, Place::Cgroup { .. }) =>
+        {
+            (
+                "the cgroup has no perf_event controller, or this kernel does not have the event",
+                None,
+            )
         }
-        Some(libc::ENOENT) if attr.type_id == pmu_type::SOFTWARE => ("this kernel does not have the event", None),
-        Some(libc::ENOENT) if !machine.cores().is_empty() => ("the PMU does not have this event", None),
+        Some(libc::ENOENT) if attr.type_id == pmu_type::SOFTWARE => {
+            ("this kernel does not have the event", None)
+        }
+        Some(libc::ENOENT) if !machine.cores().is_empty() => {
+            ("the PMU does not have this event", None)
+        }
         Some(libc::ENOENT) => (
             "no PMU here has this event; most virtual machines have no hardware counters",
             Some("`pmu-list` shows the events that there are"),
         ),
-        Some(libc::EOPNOTSUPP) if attr.precise_ip > 0 => ("the PMU cannot be that precise", Some(LESS_PRECISE)),
-        Some(libc::EOPNOTSUPP) if attr.period.is_some() => {
-            ("the PMU can count but not sample", Some("sample the clock instead: -e cpu-clock"))
+        Some(libc::EOPNOTSUPP) if attr.precise_ip > 0 => {
+            ("the PMU cannot be that precise", Some(LESS_PRECISE))
         }
-        Some(libc::EOPNOTSUPP) => ("the PMU does not support one of the event's modifiers", None),
+        Some(libc::EOPNOTSUPP) if attr.period.is_some() => (
+            "the PMU can count but not sample",
+            Some("sample the clock instead: -e cpu-clock"),
+        ),
+        Some(libc::EOPNOTSUPP) => (
+            "the PMU does not support one of the event's modifiers",
+            None,
+        ),
         Some(libc::EINVAL) => (invalid(attr), None),
-        Some(libc::ENODATA) => ("this CPU samples loads only in a group led by mem-loads-aux", Some("use --mem loads")),
-        Some(libc::ENXIO) => {
-            ("the event needs a register that is out of reach, as is usual in a virtual machine", None)
-        }
-        Some(libc::ENODEV) => ("the CPU is offline or lacks the feature, or the task has exited", None),
+        Some(libc::ENODATA) => (
+            "this CPU samples loads only in a group led by mem-loads-aux",
+            Some("use --mem loads"),
+        ),
+        Some(libc::ENXIO) => (
+            "the event needs a register that is out of reach, as is usual in a virtual machine",
+            None,
+        ),
+        Some(libc::ENODEV) => (
+            "the CPU is offline or lacks the feature, or the task has exited",
+            None,
+        ),
         Some(libc::ESRCH) => ("the task has exited", None),
         Some(libc::EMFILE | libc::ENFILE) => (
             "too many open files: each event takes one for each CPU or thread",
             Some("raise the hard limit (ulimit -Hn), or observe fewer events, CPUs or threads"),
         ),
-        Some(libc::EBUSY) => ("another program holds the PMU for itself", Some("stop the other profiler")),
-        Some(libc::E2BIG) => ("the group is too large, or the event uses a field that this kernel lacks", None),
+        Some(libc::EBUSY) => (
+            "another program holds the PMU for itself",
+            Some("stop the other profiler"),
+        ),
+        Some(libc::E2BIG) => (
+            "the group is too large, or the event uses a field that this kernel lacks",
+            None,
+        ),
         Some(libc::ENOSYS) => ("this kernel or sandbox has no perf_event_open", None),
-        None if error.kind() == io::ErrorKind::Unsupported => ("the event uses a field that this kernel lacks", None),
+        None if error.kind() == io::ErrorKind::Unsupported => {
+            ("the event uses a field that this kernel lacks", None)
+        }
         _ => return Error::unmeasurable(format!("the kernel refused the event: {error}")),
     };
-    Error { fix: fix.map(Into::into), ..Error::unmeasurable(cause) }
+    Error {
+        fix: fix.map(Into::into),
+        ..Error::unmeasurable(cause)
+    }
 }
 
 const LESS_PRECISE: &str = "leave out the `p` modifier";

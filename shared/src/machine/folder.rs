@@ -26,7 +26,10 @@ impl Folder {
     pub(super) fn list(path: PathBuf) -> Self {
         let entries = fs::read_dir(&path).into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        Self { files: names.map(|name| (name, OnceLock::new())).collect(), path }
+        Self {
+            files: names.map(|name| (name, OnceLock::new())).collect(),
+            path,
+        }
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -38,23 +41,38 @@ impl Folder {
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.files.get(name)?.get_or_init(|| read_text(&self.path.join(name))).as_deref()
+        self.files
+            .get(name)?
+            .get_or_init(|| read_text(&self.path.join(name)))
+            .as_deref()
     }
 
     pub fn read_all(&self) -> BTreeMap<String, String> {
-        self.names().filter_map(|name| Some((name.into(), self.get(name)?.into()))).collect()
+        self.names()
+            .filter_map(|name| Some((name.into(), self.get(name)?.into())))
+            .collect()
     }
 }
 
 impl From<BTreeMap<String, String>> for Folder {
     fn from(files: BTreeMap<String, String>) -> Self {
-        Self { path: PathBuf::new(), files: files.into_iter().map(|(name, text)| (name, Some(text).into())).collect() }
+        Self {
+            path: PathBuf::new(),
+            files: files
+                .into_iter()
+                .map(|(name, text)| (name, Some(text).into()))
+                .collect(),
+        }
     }
 }
 
 /// `fs::read_to_string` would first ask for the size, which these files do not know.
 pub(super) fn read_text(path: &Path) -> Option<String> {
     let mut text = String::with_capacity(USUAL_SIZE);
-    File::open(path).ok()?.take(SIZE_LIMIT).read_to_string(&mut text).ok()?;
+    File::open(path)
+        .ok()?
+        .take(SIZE_LIMIT)
+        .read_to_string(&mut text)
+        .ok()?;
     Some(text.trim().into())
 }

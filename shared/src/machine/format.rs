@@ -25,19 +25,28 @@ impl Format {
 
     /// Replaces the field in `config`. None, and no change, if the value is too wide.
     pub fn set(self, config: &mut [u64; 4], value: u64) -> Option<()> {
-        if value.checked_shr(self.mask.count_ones()).is_some_and(|rest| rest != 0) {
+        if value
+            .checked_shr(self.mask.count_ones())
+            .is_some_and(|rest| rest != 0)
+        {
             return None;
         }
-        let spread = self.bits().zip(0..).fold(0, |spread, (bit, at)| spread | (value >> at & 1) << bit);
+        let spread = self
+            .bits()
+            .zip(0..)
+            .fold(0, |spread, (bit, at)| spread | (value >> at & 1) << bit);
         config[self.word] = config[self.word] & !self.mask | spread;
         Some(())
     }
 
     pub fn get(self, config: &[u64; 4]) -> u64 {
-        self.bits().zip(0..).fold(0, |value, (bit, at)| value | (config[self.word] >> bit & 1) << at)
+        self.bits().zip(0..).fold(0, |value, (bit, at)| {
+            value | (config[self.word] >> bit & 1) << at
+        })
     }
 
     fn bits(self) -> impl Iterator<Item = u32> {
-        (self.mask.trailing_zeros()..64 - self.mask.leading_zeros()).filter(move |bit| self.mask >> bit & 1 == 1)
+        (self.mask.trailing_zeros()..64 - self.mask.leading_zeros())
+            .filter(move |bit| self.mask >> bit & 1 == 1)
     }
 }

@@ -55,19 +55,30 @@ impl Machine {
     /// What cannot be read is left empty: a container may hide any of these files.
     pub fn read(root: &Path) -> Self {
         let cpuinfo = first_processor(&root.join("proc/cpuinfo"));
-        let field = |name: &str| cpuinfo.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str());
+        let field = |name: &str| {
+            cpuinfo
+                .iter()
+                .find(|(key, _)| key == name)
+                .map(|(_, value)| value.as_str())
+        };
         let file = |path: &str| read_text(&root.join(path));
-        let online = file(&format!("{CPU_FOLDER}/online")).and_then(|text| parse_cpu_list(&text).ok());
+        let online =
+            file(&format!("{CPU_FOLDER}/online")).and_then(|text| parse_cpu_list(&text).ok());
         let mut machine = Self {
             cpuid: String::new(),
             cpu_name: field("model name").unwrap_or_default().into(),
             online: online.unwrap_or_else(|| vec![0]),
             smt: file(&format!("{CPU_FOLDER}/smt/active")).is_some_and(|text| text == "1"),
-            guest: field("flags").is_some_and(|flags| flags.split(' ').any(|flag| flag == "hypervisor")),
+            guest: field("flags")
+                .is_some_and(|flags| flags.split(' ').any(|flag| flag == "hypervisor")),
             nmi_watchdog: file("proc/sys/kernel/nmi_watchdog").is_some_and(|text| text != "0"),
-            paranoid: file("proc/sys/kernel/perf_event_paranoid").and_then(|text| text.parse().ok()).unwrap_or(2),
+            paranoid: file("proc/sys/kernel/perf_event_paranoid")
+                .and_then(|text| text.parse().ok())
+                .unwrap_or(2),
             // x86 derives `bogomips` from its calibration of the TSC; Arm spells it `BogoMIPS`.
-            tsc_hz: field("bogomips").and_then(|text| text.parse::<f64>().ok()).map(|bogomips| bogomips * 0.5e6),
+            tsc_hz: field("bogomips")
+                .and_then(|text| text.parse::<f64>().ok())
+                .map(|bogomips| bogomips * 0.5e6),
             pmus: pmu::list(&root.join("sys/bus/event_source/devices")),
             typical: false,
             root: Some(root.into()),
@@ -78,11 +89,23 @@ impl Machine {
         let x86_id = || {
             let number = |name| field(name)?.parse::<u32>().ok();
             let stepping = number("stepping").unwrap_or(0);
-            Some(format!("{}-{}-{:X}-{stepping:X}", field("vendor_id")?, number("cpu family")?, number("model")?))
+            Some(format!(
+                "{}-{}-{:X}-{stepping:X}",
+                field("vendor_id")?,
+                number("cpu family")?,
+                number("model")?
+            ))
         };
-        machine.cpuid = x86_id().or_else(|| machine.midr(*machine.online.first()?)).unwrap_or_default();
+        machine.cpuid = x86_id()
+            .or_else(|| machine.midr(*machine.online.first()?))
+            .unwrap_or_default();
         if machine.cpuid.starts_with("0x") {
-            let own_id = |pmu: &Pmu| Some((pmu.name.clone(), pmu.cpus().iter().find_map(|&cpu| machine.midr(cpu))?));
+            let own_id = |pmu: &Pmu| {
+                Some((
+                    pmu.name.clone(),
+                    pmu.cpus().iter().find_map(|&cpu| machine.midr(cpu))?,
+                ))
+            };
             let ids = machine.cores().into_iter().filter_map(own_id);
             machine.other_cpuids = ids.filter(|(_, id)| *id != machine.cpuid).collect();
         }
@@ -90,7 +113,10 @@ impl Machine {
     }
 
     pub fn from_snapshot(machine: record::Machine, pmus: Vec<record::Pmu>) -> crate::Result<Self> {
-        let mut pmus = pmus.into_iter().map(Pmu::from_record).collect::<crate::Result<Vec<_>>>()?;
+        let mut pmus = pmus
+            .into_iter()
+            .map(Pmu::from_record)
+            .collect::<crate::Result<Vec<_>>>()?;
         pmu::sort(&mut pmus);
         Ok(Self {
             online: parse_cpu_list(&machine.cpus)?,
@@ -157,17 +183,32 @@ impl Machine {
 
     /// The one PMU of this name, or else all the numbered boxes of this family.
     pub fn boxes(&self, name: &str) -> Vec<&Pmu> {
-        self.pmu(name).map_or_else(|| self.pmus.iter().filter(|pmu| pmu.family() == name).collect(), |pmu| vec![pmu])
+        self.pmu(name).map_or_else(
+            || {
+                self.pmus
+                    .iter()
+                    .filter(|pmu| pmu.family() == name)
+                    .collect()
+            },
+            |pmu| vec![pmu],
+        )
     }
 
     /// The online CPUs on which a PMU's events are opened.
     pub fn cpus_of(&self, pmu: &Pmu) -> Vec<u32> {
-        self.online.iter().copied().filter(|&cpu| pmu.serves(cpu)).collect()
+        self.online
+            .iter()
+            .copied()
+            .filter(|&cpu| pmu.serves(cpu))
+            .collect()
     }
 
     /// The id of a core PMU's own cores, which differ on Arm's big.LITTLE.
     pub fn cpuid_of(&self, pmu: &Pmu) -> String {
-        self.other_cpuids.get(&pmu.name).unwrap_or(&self.cpuid).clone()
+        self.other_cpuids
+            .get(&pmu.name)
+            .unwrap_or(&self.cpuid)
+            .clone()
     }
 
     /// The kernel's word for why SMT is on or off, such as `off` or `notsupported`.
@@ -177,13 +218,25 @@ impl Machine {
     }
 
     pub fn topology(&self) -> &[CpuPlace] {
-        self.topology.get_or_init(|| self.online.iter().map(|&cpu| self.place_of(cpu)).collect())
+        self.topology
+            .get_or_init(|| self.online.iter().map(|&cpu| self.place_of(cpu)).collect())
     }
 
     fn place_of(&self, cpu: u32) -> CpuPlace {
-        let id = |name| self.cpu_file(cpu, &format!("topology/{name}")).and_then(|text| text.parse().ok());
-        let (socket, die) = (id("physical_package_id").unwrap_or(0), id("die_id").unwrap_or(0));
-        CpuPlace { cpu, socket, die, core: id("core_id").unwrap_or(cpu) }
+        let id = |name| {
+            self.cpu_file(cpu, &format!("topology/{name}"))
+                .and_then(|text| text.parse().ok())
+        };
+        let (socket, die) = (
+            id("physical_package_id").unwrap_or(0),
+            id("die_id").unwrap_or(0),
+        );
+        CpuPlace {
+            cpu,
+            socket,
+            die,
+            core: id("core_id").unwrap_or(cpu),
+        }
     }
 
     fn midr(&self, cpu: u32) -> Option<String> {
@@ -197,9 +250,14 @@ impl Machine {
 
 /// The kernel makes /proc/cpuinfo as it is read, so stopping early saves time on a large machine.
 fn first_processor(path: &Path) -> Vec<(String, String)> {
-    let lines = fs::File::open(path).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+    let lines = fs::File::open(path)
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
     lines
         .take_while(|line| !line.is_empty())
-        .filter_map(|line| line.split_once(':').map(|(key, value)| (key.trim().into(), value.trim().into())))
+        .filter_map(|line| {
+            line.split_once(':')
+                .map(|(key, value)| (key.trim().into(), value.trim().into()))
+        })
         .collect()
 }

@@ -26,8 +26,14 @@ pub(super) fn list(devices: &Path) -> Vec<Pmu> {
     let mut pmus: Vec<_> = entries
         .filter_map(|entry| {
             let (name, folder) = (entry.file_name().into_string().ok()?, entry.path());
-            let core = name == "cpu" || (!name.starts_with("uncore_") && folder.join("cpus").exists());
-            Some(Pmu { name, core, folder, ..Pmu::default() })
+            let core =
+                name == "cpu" || (!name.starts_with("uncore_") && folder.join("cpus").exists());
+            Some(Pmu {
+                name,
+                core,
+                folder,
+                ..Pmu::default()
+            })
         })
         .collect();
     sort(&mut pmus);
@@ -41,16 +47,26 @@ pub(super) fn sort(pmus: &mut [Pmu]) {
 /// `uncore_cha_12` gives `uncore_cha`. A suffix of more than two digits may be a hex address.
 pub fn family_of(name: &str) -> &str {
     let is_number = |suffix: &str| {
-        let radix = if suffix.len() > 2 && suffix.contains(|c: char| c.is_ascii_digit()) { 16 } else { 10 };
+        let radix = if suffix.len() > 2 && suffix.contains(|c: char| c.is_ascii_digit()) {
+            16
+        } else {
+            10
+        };
         u64::from_str_radix(suffix, radix).is_ok()
     };
-    name.rsplit_once(['_']).filter(|(_, suffix)| is_number(suffix)).map_or(name, |(family, _)| family)
+    name.rsplit_once(['_'])
+        .filter(|(_, suffix)| is_number(suffix))
+        .map_or(name, |(family, _)| family)
 }
 
 impl Pmu {
     /// The name that all boxes of a kind share. A core PMU is its own family.
     pub fn family(&self) -> &str {
-        if self.core { &self.name } else { family_of(&self.name) }
+        if self.core {
+            &self.name
+        } else {
+            family_of(&self.name)
+        }
     }
 
     pub fn type_id(&self) -> u32 {
@@ -64,7 +80,8 @@ impl Pmu {
     }
 
     pub fn serves(&self, cpu: u32) -> bool {
-        self.cpu_list().is_none_or(|cpus| cpus.binary_search(&cpu).is_ok())
+        self.cpu_list()
+            .is_none_or(|cpus| cpus.binary_search(&cpu).is_ok())
     }
 
     /// It counts for a whole package or die, on the CPUs of its cpumask, and never for a task.
@@ -74,12 +91,20 @@ impl Pmu {
     }
 
     fn cpu_list(&self) -> Option<&[u32]> {
-        let read = || parse_cpu_list(&read_text(&self.folder.join(if self.core { "cpus" } else { "cpumask" }))?).ok();
+        let read = || {
+            parse_cpu_list(&read_text(&self.folder.join(if self.core {
+                "cpus"
+            } else {
+                "cpumask"
+            }))?)
+            .ok()
+        };
         self.cpus.get_or_init(read).as_deref()
     }
 
     pub fn caps(&self) -> &Folder {
-        self.caps.get_or_init(|| Folder::list(self.folder.join("caps")))
+        self.caps
+            .get_or_init(|| Folder::list(self.folder.join("caps")))
     }
 
     /// A numeric capability such as `max_precise`, which Arm writes in hex.
@@ -88,7 +113,8 @@ impl Pmu {
     }
 
     pub fn formats(&self) -> &Folder {
-        self.formats.get_or_init(|| Folder::list(self.folder.join("format")))
+        self.formats
+            .get_or_init(|| Folder::list(self.folder.join("format")))
     }
 
     pub fn format(&self, term: &str) -> Option<Format> {
@@ -97,7 +123,8 @@ impl Pmu {
 
     /// The files of the `events` folder, `.scale` and `.unit` among them.
     pub fn event_files(&self) -> &Folder {
-        self.events.get_or_init(|| Folder::list(self.folder.join("events")))
+        self.events
+            .get_or_init(|| Folder::list(self.folder.join("events")))
     }
 
     pub fn record(&self) -> record::Pmu {
@@ -114,7 +141,9 @@ impl Pmu {
 
     pub(super) fn from_record(pmu: record::Pmu) -> crate::Result<Self> {
         Ok(Self {
-            cpus: Some(parse_cpu_list(&pmu.cpus)?).filter(|cpus| !cpus.is_empty()).into(),
+            cpus: Some(parse_cpu_list(&pmu.cpus)?)
+                .filter(|cpus| !cpus.is_empty())
+                .into(),
             name: pmu.name,
             core: pmu.core,
             folder: PathBuf::new(),

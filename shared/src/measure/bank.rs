@@ -56,7 +56,11 @@ impl Bank {
     pub fn open(opener: &Opener, plan: &PmuPlan) -> Result<Self, Box<Failure>> {
         let mut next = 0..;
         let reference: Vec<_> = next.by_ref().take(plan.reference.iter().len()).collect();
-        let mut turns: Vec<Vec<_>> = plan.turns.iter().map(|turn| next.by_ref().take(turn.len()).collect()).collect();
+        let mut turns: Vec<Vec<_>> = plan
+            .turns
+            .iter()
+            .map(|turn| next.by_ref().take(turn.len()).collect())
+            .collect();
         if let Some(only) = opener.only_turn.filter(|_| !turns.is_empty()) {
             turns = vec![turns.swap_remove(only % plan.turns.len())];
         }
@@ -90,16 +94,28 @@ impl Bank {
 
     /// Opens a lane for each of the opener's sites. Each starts at once if the others are on.
     fn attach(&mut self, opener: &Opener) -> Result<(), Box<Failure>> {
-        let (wanted, first) = ([&self.reference[..], &self.turns.concat()].concat(), self.enabled());
+        let (wanted, first) = (
+            [&self.reference[..], &self.turns.concat()].concat(),
+            self.enabled(),
+        );
         for site in opener.sites(&self.plan) {
             let mut groups = Vec::new();
             for (at, group) in groups_of(&self.plan).enumerate() {
                 let attrs = opener.attrs(&group.events, site.pmu);
-                let pinned = self.reference.contains(&at) || opener.sheet.events[group.events[0]].pinned;
+                let pinned =
+                    self.reference.contains(&at) || opener.sheet.events[group.events[0]].pinned;
                 let start_on_exec = self.starts_by_itself && !self.is_on && first.contains(&at);
                 let mut opened = Vec::new();
                 for &place in site.places.iter().filter(|_| wanted.contains(&at)) {
-                    match opener.kernel.open(&attrs, place, &Options { start_on_exec, pinned, ..Options::default() }) {
+                    match opener.kernel.open(
+                        &attrs,
+                        place,
+                        &Options {
+                            start_on_exec,
+                            pinned,
+                            ..Options::default()
+                        },
+                    ) {
                         Ok(group) => opened.push((group, Reading::default())),
                         Err(refusal) if has_gone(&refusal.error, place) && !opener.on_exec => {
                             self.missed.extend(label(place))
@@ -111,8 +127,12 @@ impl Bank {
                         }
                     }
                 }
-                let part =
-                    Part { group: at, events: group.events.clone(), counts: vec![0.0; attrs.len()], ..Part::default() };
+                let part = Part {
+                    group: at,
+                    events: group.events.clone(),
+                    counts: vec![0.0; attrs.len()],
+                    ..Part::default()
+                };
                 groups.push((!opened.is_empty()).then_some(Counted {
                     opened,
                     part,
@@ -120,7 +140,11 @@ impl Bank {
                     has_stalled: false,
                 }));
             }
-            let mut lane = Lane { id: self.lanes_opened, scope: site.scope, groups };
+            let mut lane = Lane {
+                id: self.lanes_opened,
+                scope: site.scope,
+                groups,
+            };
             self.lanes_opened += 1;
             if self.is_on {
                 lane.switch(&first, true, &mut self.trouble);
@@ -132,14 +156,28 @@ impl Bank {
 
     /// In a breakdown by thread: keeps the lanes of the `living`, under their present names, and adds the opener's.
     pub fn follow(&mut self, opener: &Opener, living: &BTreeMap<[u32; 4], String>) {
-        if opener.machine.boxes(&self.plan.pmu).iter().any(|pmu| pmu.is_uncore()) {
+        if opener
+            .machine
+            .boxes(&self.plan.pmu)
+            .iter()
+            .any(|pmu| pmu.is_uncore())
+        {
             return;
         }
-        self.lanes
-            .retain_mut(|lane| living.get(&lane.scope.key).map(|label| lane.scope.label.clone_from(label)).is_some());
-        let descriptors = opener.descriptors(&self.plan) + (self.places() * self.events().count()) as u64;
-        let attached = raise_descriptor_limit(descriptors * opener.machine.cores().len().max(1) as u64 * 2);
-        if let Err(error) = self.attach(opener).map_err(|failure| attached.err().unwrap_or(failure.error)) {
+        self.lanes.retain_mut(|lane| {
+            living
+                .get(&lane.scope.key)
+                .map(|label| lane.scope.label.clone_from(label))
+                .is_some()
+        });
+        let descriptors =
+            opener.descriptors(&self.plan) + (self.places() * self.events().count()) as u64;
+        let attached =
+            raise_descriptor_limit(descriptors * opener.machine.cores().len().max(1) as u64 * 2);
+        if let Err(error) = self
+            .attach(opener)
+            .map_err(|failure| attached.err().unwrap_or(failure.error))
+        {
             self.trouble = Some(io::Error::other(error));
         }
     }
@@ -149,8 +187,14 @@ impl Bank {
     }
 
     fn enabled(&self) -> Vec<usize> {
-        let turns = self.turn.map_or(&self.turns[..], |turn| &self.turns[turn..=turn]);
-        self.reference.iter().chain(turns.iter().flatten()).copied().collect()
+        let turns = self
+            .turn
+            .map_or(&self.turns[..], |turn| &self.turns[turn..=turn]);
+        self.reference
+            .iter()
+            .chain(turns.iter().flatten())
+            .copied()
+            .collect()
     }
 
     fn events(&self) -> impl Iterator<Item = EventId> {
@@ -158,7 +202,10 @@ impl Bank {
     }
 
     pub fn places(&self) -> usize {
-        self.lanes.iter().filter_map(|lane| Some(lane.groups.iter().flatten().next()?.opened.len())).sum()
+        self.lanes
+            .iter()
+            .filter_map(|lane| Some(lane.groups.iter().flatten().next()?.opened.len()))
+            .sum()
     }
 
     /// The number of turns, while we are the ones who switch them.
@@ -174,7 +221,9 @@ impl Bank {
     pub fn switch(&mut self, on: bool) {
         if !std::mem::take(&mut self.starts_by_itself) {
             let groups = self.enabled();
-            self.lanes.iter_mut().for_each(|lane| lane.switch(&groups, on, &mut self.trouble));
+            self.lanes
+                .iter_mut()
+                .for_each(|lane| lane.switch(&groups, on, &mut self.trouble));
         }
         self.is_on = on;
     }
@@ -182,8 +231,16 @@ impl Bank {
     /// Leaves the turns to the kernel from now on, if a reference keeps the time. Call it right after a step.
     pub fn rotate(&mut self) {
         if let Some(turn) = self.turn.take_if(|_| !self.reference.is_empty()) {
-            let others: Vec<_> = self.turns.concat().into_iter().filter(|at| !self.turns[turn].contains(at)).collect();
-            self.lanes.iter_mut().filter(|_| self.is_on).for_each(|lane| lane.switch(&others, true, &mut self.trouble));
+            let others: Vec<_> = self
+                .turns
+                .concat()
+                .into_iter()
+                .filter(|at| !self.turns[turn].contains(at))
+                .collect();
+            self.lanes
+                .iter_mut()
+                .filter(|_| self.is_on)
+                .for_each(|lane| lane.switch(&others, true, &mut self.trouble));
             self.weights.clear();
         }
     }
@@ -191,8 +248,12 @@ impl Bank {
     /// Gives more time to the turns whose events have more `influence` on the errors.
     pub fn favour(&mut self, influence: &[f64]) {
         if self.turn.is_some() {
-            let events = |turn: &Vec<Group>| turn.iter().flat_map(|group| group.events.clone()).collect();
-            self.weights = self.deck.favour(&Vec::from_iter(self.plan.turns.iter().map(events)), influence);
+            let events =
+                |turn: &Vec<Group>| turn.iter().flat_map(|group| group.events.clone()).collect();
+            self.weights = self.deck.favour(
+                &Vec::from_iter(self.plan.turns.iter().map(events)),
+                influence,
+            );
         }
     }
 
@@ -207,7 +268,14 @@ impl Bank {
             .filter(|&next| Some(next) != self.turn);
         let now = Instant::now();
         let elapsed_ns = (now - std::mem::replace(&mut self.slice_began, now)).as_nanos() as f64;
-        let Self { lanes, reference, turns, scratch, trouble, .. } = self;
+        let Self {
+            lanes,
+            reference,
+            turns,
+            scratch,
+            trouble,
+            ..
+        } = self;
         for lane in lanes {
             // The ending groups are read last: once they are off, that disturbs nobody.
             if next.is_some() {
@@ -218,20 +286,40 @@ impl Bank {
                 lane.switch(&turns[next], true, trouble);
             }
             lane.read(ending, scratch, trouble);
-            self.has_lost_cpu |= self.observes_cpus && self.is_on && elapsed_ns > STALL_NS && lane.has_stalled(&groups);
-            let kept_time = lane.parts(reference).next().map(|part| part.running_ns).filter(|_| turns.len() > 1);
+            self.has_lost_cpu |= self.observes_cpus
+                && self.is_on
+                && elapsed_ns > STALL_NS
+                && lane.has_stalled(&groups);
+            let kept_time = lane
+                .parts(reference)
+                .next()
+                .map(|part| part.running_ns)
+                .filter(|_| turns.len() > 1);
             let present_ns = kept_time.unwrap_or_else(|| lane.align(&groups, self.is_part_time));
             let parts: Vec<_> = lane.parts(&groups).collect();
-            let (work, signs) =
-                match (lane.parts(reference).next().and_then(|part| part.counts.split_first()), &parts[..]) {
-                    (Some((work, signs)), _) => (*work, signs),
-                    (None, [first, ..]) if self.is_core && turns.len() == 1 => (present_ns, &first.counts[..]),
-                    _ => (present_ns, &[][..]),
-                };
+            let (work, signs) = match (
+                lane.parts(reference)
+                    .next()
+                    .and_then(|part| part.counts.split_first()),
+                &parts[..],
+            ) {
+                (Some((work, signs)), _) => (*work, signs),
+                (None, [first, ..]) if self.is_core && turns.len() == 1 => {
+                    (present_ns, &first.counts[..])
+                }
+                _ => (present_ns, &[][..]),
+            };
             sink(
                 lane.id,
                 &lane.scope,
-                &Slice { elapsed_ns, present_ns, work, signs, parts: &parts, weights: &self.weights },
+                &Slice {
+                    elapsed_ns,
+                    present_ns,
+                    work,
+                    signs,
+                    parts: &parts,
+                    weights: &self.weights,
+                },
             );
         }
         self.turn = next.or(self.turn);
@@ -239,33 +327,53 @@ impl Bank {
 
     /// For a tool that is about to exit.
     pub fn abandon(self) {
-        let counted = self.lanes.into_iter().flat_map(|lane| lane.groups).flatten();
-        counted.flat_map(|counted| counted.opened).for_each(|(group, _)| group.abandon());
+        let counted = self
+            .lanes
+            .into_iter()
+            .flat_map(|lane| lane.groups)
+            .flatten();
+        counted
+            .flat_map(|counted| counted.opened)
+            .for_each(|(group, _)| group.abandon());
     }
 
     pub fn notes(&self) -> impl Iterator<Item = Note> {
         let pmu = &self.plan.pmu;
-        let missed = self
-            .missed
-            .iter()
-            .map(move |cpu| Note::new("cpu-offline", format!("{cpu} is offline, and {pmu} was not counted there.")));
+        let missed = self.missed.iter().map(move |cpu| {
+            Note::new(
+                "cpu-offline",
+                format!("{cpu} is offline, and {pmu} was not counted there."),
+            )
+        });
         let lost = format!("A CPU went offline, and its counts on {pmu} end there.");
         let missed = missed.chain(self.has_lost_cpu.then(|| Note::new("cpu-offline", lost)));
-        let is_behind = self.lanes.iter().flat_map(|lane| lane.groups.iter().flatten()).any(|group| group.is_behind);
-        let behind = is_behind.then(|| format!("The last counts on {pmu} were lost: its tasks were forking."));
+        let is_behind = self
+            .lanes
+            .iter()
+            .flat_map(|lane| lane.groups.iter().flatten())
+            .any(|group| group.is_behind);
+        let behind = is_behind
+            .then(|| format!("The last counts on {pmu} were lost: its tasks were forking."));
         let missed = missed.chain(behind.map(|message| Note::new("counting-failed", message)));
         missed.chain(self.trouble.iter().map(move |error| {
             let cause = match error.kind() {
                 io::ErrorKind::UnexpectedEof => "another user of the PMU holds the counters".into(),
                 _ => error.to_string(),
             };
-            Note::new("counting-failed", format!("Some counts on {pmu} were lost: {cause}."))
+            Note::new(
+                "counting-failed",
+                format!("Some counts on {pmu} were lost: {cause}."),
+            )
         }))
     }
 }
 
 fn has_gone(error: &io::Error, place: Place) -> bool {
-    let errno = if matches!(place, Place::Task { .. }) { libc::ESRCH } else { libc::ENODEV };
+    let errno = if matches!(place, Place::Task { .. }) {
+        libc::ESRCH
+    } else {
+        libc::ENODEV
+    };
     error.raw_os_error() == Some(errno)
 }
 

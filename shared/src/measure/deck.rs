@@ -20,7 +20,12 @@ impl Deck {
     pub fn new(turns: usize) -> Self {
         let mut shuffle = fastrand::Rng::new();
         let credits = (0..turns).map(|_| shuffle.f64()).collect();
-        Self { shares: vec![1.0; turns], credits, round: (1..turns).rev().collect(), shuffle }
+        Self {
+            shares: vec![1.0; turns],
+            credits,
+            round: (1..turns).rev().collect(),
+            shuffle,
+        }
     }
 
     /// Shares out the rounds so that the sum of the errors is least. Gives each event's weight from now on: the
@@ -28,13 +33,24 @@ impl Deck {
     pub fn favour(&mut self, turns: &[Vec<EventId>], influence: &[f64]) -> Vec<f64> {
         let by_event = |shares: &[f64]| {
             let mut sums = vec![0.0; influence.len()];
-            turns.iter().zip(shares).for_each(|(turn, share)| turn.iter().for_each(|&id| sums[id] += share));
+            turns
+                .iter()
+                .zip(shares)
+                .for_each(|(turn, share)| turn.iter().for_each(|&id| sums[id] += share));
             sums
         };
         let copies = by_event(&vec![1.0; turns.len()]);
         // An error falls with the square root of the time, which gives both powers.
-        let need = |turn: &Vec<EventId>| turn.iter().map(|&id| influence[id] / copies[id].powf(1.5)).sum::<f64>();
-        let needs = Vec::from_iter(turns.iter().map(|turn| need(turn).powf(2.0 / 3.0) + f64::EPSILON));
+        let need = |turn: &Vec<EventId>| {
+            turn.iter()
+                .map(|&id| influence[id] / copies[id].powf(1.5))
+                .sum::<f64>()
+        };
+        let needs = Vec::from_iter(
+            turns
+                .iter()
+                .map(|turn| need(turn).powf(2.0 / 3.0) + f64::EPSILON),
+        );
         let mean = needs.iter().sum::<f64>() / needs.len() as f64;
         let shares = Vec::from_iter(needs.iter().map(|need| EVEN + (1.0 - EVEN) * need / mean));
         let most = shares.iter().copied().fold(0.0, f64::max);
@@ -69,7 +85,16 @@ mod tests {
         let weights = deck.favour(&[vec![0], vec![1], vec![2]], &[80.0, 10.0, 0.0]);
         let mut drawn = [0.0; 3];
         (0..3000).for_each(|_| drawn[deck.draw()] += 1.0);
-        assert!(drawn[0] > drawn[1] && drawn[1] > drawn[2] && drawn[2] > 390.0, "{drawn:?}");
-        assert!(drawn.iter().zip(weights).all(|(drawn, weight)| (drawn * weight - 1000.0).abs() < 10.0), "{drawn:?}");
+        assert!(
+            drawn[0] > drawn[1] && drawn[1] > drawn[2] && drawn[2] > 390.0,
+            "{drawn:?}"
+        );
+        assert!(
+            drawn
+                .iter()
+                .zip(weights)
+                .all(|(drawn, weight)| (drawn * weight - 1000.0).abs() < 10.0),
+            "{drawn:?}"
+        );
     }
 }

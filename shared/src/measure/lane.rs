@@ -31,7 +31,10 @@ pub(super) type Trouble = Option<io::Error>;
 impl Lane {
     pub fn switch(&mut self, groups: &[usize], on: bool, trouble: &mut Trouble) {
         for &at in groups {
-            for (group, _) in self.groups[at].iter_mut().flat_map(|counted| &mut counted.opened) {
+            for (group, _) in self.groups[at]
+                .iter_mut()
+                .flat_map(|counted| &mut counted.opened)
+            {
                 if let Err(error) = if on { group.enable() } else { group.disable() } {
                     *trouble = Some(error);
                 }
@@ -41,17 +44,29 @@ impl Lane {
 
     pub fn read(&mut self, groups: &[usize], scratch: &mut Reading, trouble: &mut Trouble) {
         for &at in groups {
-            self.groups[at].iter_mut().for_each(|counted| counted.read(scratch, trouble));
+            self.groups[at]
+                .iter_mut()
+                .for_each(|counted| counted.read(scratch, trouble));
         }
     }
 
     /// Groups that were all enabled are read one after another, so their times differ a little. Only the share of its
     /// own time that each one ran means anything. Gives the time on this PMU.
     pub fn align(&mut self, groups: &[usize], is_part_time: bool) -> f64 {
-        let share = |part: &Part| if part.enabled_ns > 0.0 { part.running_ns / part.enabled_ns } else { 1.0 };
+        let share = |part: &Part| {
+            if part.enabled_ns > 0.0 {
+                part.running_ns / part.enabled_ns
+            } else {
+                1.0
+            }
+        };
         let most = |of: fn(&Part) -> f64| self.parts(groups).map(of).fold(0.0, f64::max);
         let enabled_ns = most(|part| part.enabled_ns);
-        let present_ns = if is_part_time { most(|part| part.running_ns) } else { enabled_ns };
+        let present_ns = if is_part_time {
+            most(|part| part.running_ns)
+        } else {
+            enabled_ns
+        };
         for &at in groups {
             if let Some(Counted { part, .. }) = &mut self.groups[at] {
                 part.running_ns = (share(part) * enabled_ns).min(present_ns);
@@ -61,11 +76,16 @@ impl Lane {
     }
 
     pub fn has_stalled(&self, groups: &[usize]) -> bool {
-        groups.iter().filter_map(|&at| self.groups[at].as_ref()).any(|counted| counted.has_stalled)
+        groups
+            .iter()
+            .filter_map(|&at| self.groups[at].as_ref())
+            .any(|counted| counted.has_stalled)
     }
 
     pub fn parts<'a>(&'a self, groups: &'a [usize]) -> impl Iterator<Item = &'a Part> {
-        groups.iter().filter_map(|&at| Some(&self.groups[at].as_ref()?.part))
+        groups
+            .iter()
+            .filter_map(|&at| Some(&self.groups[at].as_ref()?.part))
     }
 }
 
@@ -77,7 +97,9 @@ impl Counted {
         part.counts.fill(0.0);
         (self.is_behind, self.has_stalled) = (false, false);
         for (group, last) in &mut self.opened {
-            let is_passing = |error: &io::Error| matches!(error.raw_os_error(), Some(libc::ECHILD | libc::EINTR));
+            let is_passing = |error: &io::Error| {
+                matches!(error.raw_os_error(), Some(libc::ECHILD | libc::EINTR))
+            };
             let mut tries = (0..READ_TRIES).map(|_| group.read(now));
             match tries.find(|result| !result.as_ref().is_err_and(is_passing)) {
                 Some(Ok(())) => {}

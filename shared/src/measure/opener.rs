@@ -46,24 +46,48 @@ impl Opener<'_> {
     pub(super) fn sites(&self, plan: &PmuPlan) -> Vec<Site<'_>> {
         let boxes = self.machine.boxes(&plan.pmu);
         if boxes.first().is_none_or(|pmu| !pmu.is_uncore()) {
-            return site::following(self.machine, boxes.first().copied(), self.subject, self.threads, self.breakdown);
+            return site::following(
+                self.machine,
+                boxes.first().copied(),
+                self.subject,
+                self.threads,
+                self.breakdown,
+            );
         }
-        let per_package = groups_of(plan).flat_map(|group| &group.events).all(|&id| self.sheet.events[id].per_package);
+        let per_package = groups_of(plan)
+            .flat_map(|group| &group.events)
+            .all(|&id| self.sheet.events[id].per_package);
         boxes
             .into_iter()
-            .flat_map(|pmu| site::uncore(self.machine, pmu, self.subject, self.breakdown, per_package))
+            .flat_map(|pmu| {
+                site::uncore(self.machine, pmu, self.subject, self.breakdown, per_package)
+            })
             .collect()
     }
 
     pub fn descriptors(&self, plan: &PmuPlan) -> u64 {
-        let places: usize =
-            Self { breakdown: Breakdown::None, ..*self }.sites(plan).iter().map(|site| site.places.len()).sum();
-        (places * groups_of(plan).map(|group| group.events.len()).sum::<usize>()) as u64
+        let places: usize = Self {
+            breakdown: Breakdown::None,
+            ..*self
+        }
+        .sites(plan)
+        .iter()
+        .map(|site| site.places.len())
+        .sum();
+        (places
+            * groups_of(plan)
+                .map(|group| group.events.len())
+                .sum::<usize>()) as u64
     }
 
     pub(super) fn attrs(&self, events: &[EventId], pmu: Option<&Pmu>) -> Vec<Attr> {
         let events = events.iter().map(|&id| &self.sheet.events[id]);
-        events.map(|event| pmu.filter(|pmu| pmu.is_uncore()).map_or(event.attr, |pmu| event.attr_on(pmu))).collect()
+        events
+            .map(|event| {
+                pmu.filter(|pmu| pmu.is_uncore())
+                    .map_or(event.attr, |pmu| event.attr_on(pmu))
+            })
+            .collect()
     }
 
     /// Finds all the events at fault in one pass, by opening each alone or, failing that, under its leader.
@@ -75,16 +99,31 @@ impl Opener<'_> {
         event: EventId,
         error: io::Error,
     ) -> Failure {
-        let explain = |id, error: &io::Error| explain(error, &self.attrs(&[id], pmu)[0], place, self.machine);
-        let open = |events: &[EventId]| self.kernel.open(&self.attrs(events, pmu), place, &Options::default());
+        let explain =
+            |id, error: &io::Error| explain(error, &self.attrs(&[id], pmu)[0], place, self.machine);
+        let open = |events: &[EventId]| {
+            self.kernel
+                .open(&self.attrs(events, pmu), place, &Options::default())
+        };
         let mut tried = BTreeSet::new();
-        let members = groups_of(plan).flat_map(|group| group.events.iter().map(|&id| (group.events[0], id)));
-        let refused = members.filter(|(_, id)| tried.insert(*id)).filter_map(|(leader, id)| {
-            let refusal = open(&[id]).err().filter(|_| leader == id || open(&[leader, id]).is_err())?;
-            Some((id, explain(id, &refusal.error)))
-        });
+        let members =
+            groups_of(plan).flat_map(|group| group.events.iter().map(|&id| (group.events[0], id)));
+        let refused = members
+            .filter(|(_, id)| tried.insert(*id))
+            .filter_map(|(leader, id)| {
+                let refusal = open(&[id])
+                    .err()
+                    .filter(|_| leader == id || open(&[leader, id]).is_err())?;
+                Some((id, explain(id, &refusal.error)))
+            });
         let refused = refused.collect();
-        Failure { pmu: plan.pmu.clone(), event, errno: error.raw_os_error(), error: explain(event, &error), refused }
+        Failure {
+            pmu: plan.pmu.clone(),
+            event,
+            errno: error.raw_os_error(),
+            error: explain(event, &error),
+            refused,
+        }
     }
 }
 

@@ -27,7 +27,12 @@ pub struct Pace {
 impl Pace {
     pub fn new(places: usize) -> Self {
         let guess = FIRST_GUESS_PER_PLACE * places as u32;
-        Self { costs: [guess; 9], steps: 0, cpu_time: own_cpu_time(), jitter: fastrand::Rng::new() }
+        Self {
+            costs: [guess; 9],
+            steps: 0,
+            cpu_time: own_cpu_time(),
+            jitter: fastrand::Rng::new(),
+        }
     }
 
     /// Call it once for each step. All the CPU time since the last call is that step's cost, the wake-up included.
@@ -39,13 +44,19 @@ impl Pace {
 
     /// The length varies, so that slices keep step with nothing.
     pub fn next_slice(&mut self, is_switching: bool) -> Duration {
-        self.slice(if is_switching { SWITCH_BUDGET } else { READ_BUDGET }).mul_f64(0.75 + 0.5 * self.jitter.f64())
+        self.slice(if is_switching {
+            SWITCH_BUDGET
+        } else {
+            READ_BUDGET
+        })
+        .mul_f64(0.75 + 0.5 * self.jitter.f64())
     }
 
     /// The kernel rotates groups on each CPU by itself, so its cost does not grow with the CPUs and threads.
     pub fn kernel_does_better(&self, turns: usize, interval: Option<Duration>) -> bool {
         let slice = self.slice(SWITCH_BUDGET);
-        slice > KERNEL_SLICES && slice * turns as u32 > interval.unwrap_or(LONGEST_ROUND).min(LONGEST_ROUND)
+        slice > KERNEL_SLICES
+            && slice * turns as u32 > interval.unwrap_or(LONGEST_ROUND).min(LONGEST_ROUND)
     }
 
     fn slice(&self, budget: u32) -> Duration {

@@ -30,11 +30,17 @@ pub struct Scope {
 
 impl Scope {
     pub fn all() -> Self {
-        Self { key: [u32::MAX; 4], label: ALL.into() }
+        Self {
+            key: [u32::MAX; 4],
+            label: ALL.into(),
+        }
     }
 
     pub fn thread(tid: u32, name: &str) -> Self {
-        Self { key: [0, 0, 0, tid], label: format!("{name}-{tid}") }
+        Self {
+            key: [0, 0, 0, tid],
+            label: format!("{name}-{tid}"),
+        }
     }
 
     /// None once it has exited.
@@ -45,18 +51,28 @@ impl Scope {
     /// The nth cgroup, or its part on the CPUs of `within`.
     pub fn cgroup(nth: u32, name: &str, within: &Self) -> Self {
         let [_, socket, die, core] = within.key;
-        let label = if *within == Self::all() { name.into() } else { format!("{name}:{}", within.label) };
-        Self { key: [nth, socket, die, core], label }
+        let label = if *within == Self::all() {
+            name.into()
+        } else {
+            format!("{name}:{}", within.label)
+        };
+        Self {
+            key: [nth, socket, die, core],
+            label,
+        }
     }
 }
 
 impl Breakdown {
     pub fn check(self, subject: &Subject) -> Result<()> {
         match self {
-            Self::Cpu | Self::Core | Self::Socket if subject.is_tasks() => {
-                Err(Error::usage("a breakdown by CPU, core or socket needs CPUs to observe").with_fix("add -a or -C"))
+            Self::Cpu | Self::Core | Self::Socket if subject.is_tasks() => Err(Error::usage(
+                "a breakdown by CPU, core or socket needs CPUs to observe",
+            )
+            .with_fix("add -a or -C")),
+            Self::Thread if !subject.is_tasks() => {
+                Err(Error::usage("--per-thread needs a command, -p or -t"))
             }
-            Self::Thread if !subject.is_tasks() => Err(Error::usage("--per-thread needs a command, -p or -t")),
             _ => Ok(()),
         }
     }
@@ -80,14 +96,25 @@ impl Breakdown {
     pub fn scope_of(self, machine: &Machine, cpu: u32) -> Scope {
         match self {
             Self::None | Self::Thread => Scope::all(),
-            Self::Cpu => Scope { key: [0, 0, 0, cpu], label: format!("CPU{cpu}") },
+            Self::Cpu => Scope {
+                key: [0, 0, 0, cpu],
+                label: format!("CPU{cpu}"),
+            },
             Self::Socket => {
                 let socket = place_of(machine, cpu).socket;
-                Scope { key: [0, socket, 0, 0], label: format!("S{socket}") }
+                Scope {
+                    key: [0, socket, 0, 0],
+                    label: format!("S{socket}"),
+                }
             }
             Self::Core => {
-                let CpuPlace { socket, die, core, .. } = place_of(machine, cpu);
-                Scope { key: [0, socket, die, core], label: format!("S{socket}-D{die}-C{core}") }
+                let CpuPlace {
+                    socket, die, core, ..
+                } = place_of(machine, cpu);
+                Scope {
+                    key: [0, socket, die, core],
+                    label: format!("S{socket}-D{die}-C{core}"),
+                }
             }
         }
     }
@@ -95,7 +122,10 @@ impl Breakdown {
 
 fn place_of(machine: &Machine, cpu: u32) -> CpuPlace {
     let topology = machine.topology();
-    topology.binary_search_by_key(&cpu, |place| place.cpu).map(|at| topology[at]).unwrap_or_default()
+    topology
+        .binary_search_by_key(&cpu, |place| place.cpu)
+        .map(|at| topology[at])
+        .unwrap_or_default()
 }
 
 /// What one lane observes.
@@ -116,26 +146,49 @@ pub(super) fn following<'a>(
 ) -> Vec<Site<'a>> {
     let mut places = BTreeMap::<Scope, Vec<Place>>::new();
     let mut add = |scope, place| places.entry(scope).or_default().push(place);
-    let served = |cpus: &'a [u32]| cpus.iter().copied().filter(move |&cpu| pmu.is_none_or(|pmu| pmu.serves(cpu)));
-    let task = |tid, inherit| Place::Task { tid, cpu: None, inherit };
+    let served = |cpus: &'a [u32]| {
+        cpus.iter()
+            .copied()
+            .filter(move |&cpu| pmu.is_none_or(|pmu| pmu.serves(cpu)))
+    };
+    let task = |tid, inherit| Place::Task {
+        tid,
+        cpu: None,
+        inherit,
+    };
     match subject {
-        Subject::Cpus(cpus) => served(cpus).for_each(|cpu| add(breakdown.scope_of(machine, cpu), Place::Cpu(cpu))),
+        Subject::Cpus(cpus) => {
+            served(cpus).for_each(|cpu| add(breakdown.scope_of(machine, cpu), Place::Cpu(cpu)))
+        }
         Subject::Cgroups { cgroups, cpus } => {
             for (nth, cgroup) in (0..).zip(cgroups) {
                 for cpu in served(cpus) {
                     let scope = Scope::cgroup(nth, &cgroup.name, &breakdown.scope_of(machine, cpu));
-                    add(scope, Place::Cgroup { folder: &cgroup.folder, cpu });
+                    add(
+                        scope,
+                        Place::Cgroup {
+                            folder: &cgroup.folder,
+                            cpu,
+                        },
+                    );
                 }
             }
         }
         _ if breakdown == Breakdown::Thread => {
-            let living = threads.iter().filter_map(|thread| Some((Scope::of_living(thread)?, thread.tid)));
+            let living = threads
+                .iter()
+                .filter_map(|thread| Some((Scope::of_living(thread)?, thread.tid)));
             living.for_each(|(scope, tid)| add(scope, task(tid, false)))
         }
         Subject::Command { pid } => add(Scope::all(), task(*pid, true)),
-        Subject::Tasks => threads.iter().for_each(|thread| add(Scope::all(), task(thread.tid, true))),
+        Subject::Tasks => threads
+            .iter()
+            .for_each(|thread| add(Scope::all(), task(thread.tid, true))),
     }
-    places.into_iter().map(|(scope, places)| Site { scope, pmu, places }).collect()
+    places
+        .into_iter()
+        .map(|(scope, places)| Site { scope, pmu, places })
+        .collect()
 }
 
 /// An uncore box has a site for each CPU of its cpumask, in the sockets that the subject touches.
@@ -156,6 +209,10 @@ pub(super) fn uncore<'a>(
     }
     let mut seen = BTreeSet::new();
     cpus.retain(|cpu| !once_per_socket || seen.insert(socket_of(cpu)));
-    let site = |cpu| Site { scope: breakdown.scope_of(machine, cpu), pmu: Some(pmu), places: vec![Place::Cpu(cpu)] };
+    let site = |cpu| Site {
+        scope: breakdown.scope_of(machine, cpu),
+        pmu: Some(pmu),
+        places: vec![Place::Cpu(cpu)],
+    };
     cpus.into_iter().map(site).collect()
 }

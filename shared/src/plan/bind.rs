@@ -16,7 +16,12 @@ const NESTING_LIMIT: usize = 32;
 /// Of a formula with the metrics that it names written out. The vendors' largest has a few thousand.
 const TERM_LIMIT: usize = 100_000;
 
-const EXTENTS: [&str; 4] = [constant::SOCKETS, constant::DIES, constant::CORES, constant::CPUS];
+const EXTENTS: [&str; 4] = [
+    constant::SOCKETS,
+    constant::DIES,
+    constant::CORES,
+    constant::CPUS,
+];
 
 #[derive(Debug, Clone)]
 pub(super) enum Input {
@@ -63,13 +68,21 @@ impl<'a> Binder<'a> {
         given: &'a [Event],
     ) -> Self {
         Self {
-            resolver: Resolver { catalog, purpose: Purpose::Count, privilege: conditions.privilege },
+            resolver: Resolver {
+                catalog,
+                purpose: Purpose::Count,
+                privilege: conditions.privilege,
+            },
             pmu,
             model,
             conditions,
             smt,
             given,
-            metrics: model.metrics.iter().map(|metric| (metric.name.as_str(), metric)).collect(),
+            metrics: model
+                .metrics
+                .iter()
+                .map(|metric| (metric.name.as_str(), metric))
+                .collect(),
             plain: OnceCell::new(),
             bound: FxHashMap::default(),
             open: Vec::new(),
@@ -85,11 +98,28 @@ impl<'a> Binder<'a> {
             marks.extend(bound.marks);
             has_extent |= bound.extent != 0;
             bound.formula.for_each_name(&mut |_| terms += 1);
-            if terms > TERM_LIMIT { Err(format!("it has more than {TERM_LIMIT} terms")) } else { Ok(bound.formula) }
+            if terms > TERM_LIMIT {
+                Err(format!("it has more than {TERM_LIMIT} terms"))
+            } else {
+                Ok(bound.formula)
+            }
         })?;
-        let extent_of = |name: &String| self.bound.get(name).and_then(|it| it.as_ref().ok()).map_or(0, |it| it.extent);
-        let extent = if has_extent { parsed.degree(&extent_of).unwrap_or(1) } else { 0 };
-        Ok(Bound { formula, marks, extent })
+        let extent_of = |name: &String| {
+            self.bound
+                .get(name)
+                .and_then(|it| it.as_ref().ok())
+                .map_or(0, |it| it.extent)
+        };
+        let extent = if has_extent {
+            parsed.degree(&extent_of).unwrap_or(1)
+        } else {
+            0
+        };
+        Ok(Bound {
+            formula,
+            marks,
+            extent,
+        })
     }
 
     pub fn name(&mut self, name: &str) -> Binding {
@@ -104,7 +134,10 @@ impl<'a> Binder<'a> {
         let binding = match self.metrics.get(name) {
             Some(metric) => self.metric(metric),
             None if name.starts_with('#') || name.ends_with(')') => {
-                self.constant(name).map(|value| Bound { extent: EXTENTS.contains(&name).into(), ..plain(value) })
+                self.constant(name).map(|value| Bound {
+                    extent: EXTENTS.contains(&name).into(),
+                    ..plain(value)
+                })
             }
             None => self.event_or_substitute(name),
         };
@@ -114,9 +147,15 @@ impl<'a> Binder<'a> {
     }
 
     fn metric(&mut self, metric: &Metric) -> Binding {
-        let mut bound = self.formula(&metric.formula).or_else(|reason| self.uncorrected(metric).ok_or(reason))?;
-        bound.marks.extend((metric.core_wide && self.is_one_sibling()).then_some(Mark::SmtEstimate));
-        bound.marks.extend(metric.default_latency.then_some(Mark::DefaultLatency));
+        let mut bound = self
+            .formula(&metric.formula)
+            .or_else(|reason| self.uncorrected(metric).ok_or(reason))?;
+        bound
+            .marks
+            .extend((metric.core_wide && self.is_one_sibling()).then_some(Mark::SmtEstimate));
+        bound
+            .marks
+            .extend(metric.default_latency.then_some(Mark::DefaultLatency));
         Ok(bound)
     }
 
@@ -125,7 +164,10 @@ impl<'a> Binder<'a> {
         if !(1..=2).contains(&metric.level) || self.available("topdown-retiring").is_err() {
             return None;
         }
-        let plain = self.plain.get_or_init(|| self.resolver.catalog.plain_model()).metric(&metric.name)?;
+        let plain = self
+            .plain
+            .get_or_init(|| self.resolver.catalog.plain_model())
+            .metric(&metric.name)?;
         let mut bound = self.formula(&plain.formula.clone()).ok()?;
         bound.marks.insert(Mark::Substituted);
         Some(bound)
@@ -138,12 +180,23 @@ impl<'a> Binder<'a> {
     fn constant(&mut self, name: &str) -> Result<Expr<Input>, String> {
         let machine = &self.resolver.catalog.machine;
         let distinct = |key: fn(&crate::record::CpuPlace) -> [u32; 3]| {
-            let count = machine.topology().iter().map(key).collect::<BTreeSet<_>>().len();
+            let count = machine
+                .topology()
+                .iter()
+                .map(key)
+                .collect::<BTreeSet<_>>()
+                .len();
             (count > 0).then_some(count as f64)
         };
-        let argument = |function| name.strip_prefix(function)?.strip_prefix('(')?.strip_suffix(')');
+        let argument = |function| {
+            name.strip_prefix(function)?
+                .strip_prefix('(')?
+                .strip_suffix(')')
+        };
         if let Some(event) = argument("source_count") {
-            return self.available(event).map(|event| Expr::Name(Input::Sources(event.into())));
+            return self
+                .available(event)
+                .map(|event| Expr::Name(Input::Sources(event.into())));
         }
         let number = match name {
             constant::DURATION_S => return Ok(Expr::Name(Input::Duration)),
@@ -151,7 +204,8 @@ impl<'a> Binder<'a> {
             constant::CORE_WIDE => Some(self.conditions.core_wide.into()),
             // A plan for another machine needs the events, and not the value.
             constant::TSC_HZ
-                if machine.root().is_none() && matches!(self.conditions.supply, Supply::Machine { .. }) =>
+                if machine.root().is_none()
+                    && matches!(self.conditions.supply, Supply::Machine { .. }) =>
             {
                 machine.tsc_hz.or(Some(f64::NAN))
             }
@@ -162,12 +216,19 @@ impl<'a> Binder<'a> {
             constant::CPUS => Some(machine.online.len() as f64),
             _ => argument("has_event").map(|event| self.available(event).is_ok().into()),
         };
-        number.map(Expr::Number).ok_or_else(|| format!("`{name}` is not known for this machine"))
+        number
+            .map(Expr::Number)
+            .ok_or_else(|| format!("`{name}` is not known for this machine"))
     }
 
     fn event_or_substitute(&mut self, name: &str) -> Binding {
         let (model, one_sibling) = (self.model, self.is_one_sibling());
-        let substitutes = || model.substitutes.iter().filter(|substitute| substitute.event.eq_ignore_ascii_case(name));
+        let substitutes = || {
+            model
+                .substitutes
+                .iter()
+                .filter(|substitute| substitute.event.eq_ignore_ascii_case(name))
+        };
         let event = self.event(name);
         // A file that holds a core-wide event was measured for whole cores.
         let is_estimated = |substitute: &Substitute| {
@@ -175,7 +236,9 @@ impl<'a> Binder<'a> {
                 && one_sibling
                 && (event.is_err() || !matches!(self.conditions.supply, Supply::Requests))
         };
-        let usable: Vec<_> = substitutes().filter(|substitute| event.is_err() || is_estimated(substitute)).collect();
+        let usable: Vec<_> = substitutes()
+            .filter(|substitute| event.is_err() || is_estimated(substitute))
+            .collect();
         for substitute in usable {
             if let Ok(mut bound) = self.formula(&substitute.formula) {
                 if substitute.per_thread {
@@ -187,20 +250,31 @@ impl<'a> Binder<'a> {
                 return Ok(bound);
             }
         }
-        event.map(plain).map_err(|reason| self.resolver.why_absent(name).unwrap_or(reason))
+        event
+            .map(plain)
+            .map_err(|reason| self.resolver.why_absent(name).unwrap_or(reason))
     }
 
     fn event(&self, name: &str) -> Result<Expr<Input>, String> {
         if let Some(event) = name.strip_suffix(":retire_latency") {
-            return Err(format!("it needs the retire latency of {event}, for which the vendor gives no default"));
+            return Err(format!(
+                "it needs the retire latency of {event}, for which the vendor gives no default"
+            ));
         }
         let event = Rc::new(self.available(name)?);
         let count = Expr::Name(Input::Event(event.clone()));
-        Ok(if event.box_mean { Expr::binary(Op::Divide, count, Expr::Name(Input::Sources(event))) } else { count })
+        Ok(if event.box_mean {
+            Expr::binary(Op::Divide, count, Expr::Name(Input::Sources(event)))
+        } else {
+            count
+        })
     }
 
     fn available(&self, name: &str) -> Result<Event, String> {
-        let event = self.resolver.one(self.pmu, name, &mut Vec::new()).map_err(|error| error.message)?;
+        let event = self
+            .resolver
+            .one(self.pmu, name, &mut Vec::new())
+            .map_err(|error| error.message)?;
         let identity = event.identity();
         if let Supply::Machine { refused } | Supply::Asked { refused } = self.conditions.supply
             && let Some((_, reason)) = refused.iter().find(|(other, _)| *other == identity)
@@ -209,10 +283,18 @@ impl<'a> Binder<'a> {
         }
         let is_there = matches!(self.conditions.supply, Supply::Machine { .. })
             || self.given.iter().any(|given| given.identity() == identity);
-        if is_there { Ok(event) } else { Err(format!("{name} was not counted")) }
+        if is_there {
+            Ok(event)
+        } else {
+            Err(format!("{name} was not counted"))
+        }
     }
 }
 
 fn plain(formula: Expr<Input>) -> Bound {
-    Bound { formula, marks: BTreeSet::new(), extent: 0 }
+    Bound {
+        formula,
+        marks: BTreeSet::new(),
+        extent: 0,
+    }
 }

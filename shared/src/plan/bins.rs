@@ -26,9 +26,17 @@ pub(super) fn holds(bin: &[EventId], set: &[EventId]) -> bool {
 
 /// The first groups beside `always`: those that `slots` leads, and the user's, which share one where they fit.
 pub(super) fn seeds(board: &Board, always: &[EventId], led: &[Bin], whole: &[Bin]) -> Vec<Bin> {
-    let rotating = |group: &Bin| Vec::from_iter(group.iter().copied().filter(|id| !always.contains(id)));
-    let mut packing = Packing { board, always, bins: Vec::new(), fixed: 0 };
-    packing.bins.extend(led.iter().map(rotating).filter(|bin| !bin.is_empty()));
+    let rotating =
+        |group: &Bin| Vec::from_iter(group.iter().copied().filter(|id| !always.contains(id)));
+    let mut packing = Packing {
+        board,
+        always,
+        bins: Vec::new(),
+        fixed: 0,
+    };
+    packing
+        .bins
+        .extend(led.iter().map(rotating).filter(|bin| !bin.is_empty()));
     for group in whole.iter().map(rotating).filter(|group| !group.is_empty()) {
         if !packing.join(&group) {
             packing.bins.push(group);
@@ -38,22 +46,43 @@ pub(super) fn seeds(board: &Board, always: &[EventId], led: &[Bin], whole: &[Bin
 }
 
 /// Groups that each fit beside `always`, and that hold `seeds`, each of `sets` that fits one group, and `loose`.
-pub(super) fn fill(board: &Board, always: &[EventId], seeds: Vec<Bin>, sets: &[Bin], loose: &[EventId]) -> Vec<Bin> {
-    let start = Packing { board, always, fixed: seeds.len(), bins: seeds };
+pub(super) fn fill(
+    board: &Board,
+    always: &[EventId],
+    seeds: Vec<Bin>,
+    sets: &[Bin],
+    loose: &[EventId],
+) -> Vec<Bin> {
+    let start = Packing {
+        board,
+        always,
+        fixed: seeds.len(),
+        bins: seeds,
+    };
     let is_inside = |at: usize, set: &Bin, among: &[&Bin]| {
         let mut others = among.iter().enumerate();
         others.any(|(other, bigger)| (bigger.len(), at) > (set.len(), other) && holds(bigger, set))
     };
-    let possible = Vec::from_iter(sets.iter().filter(|set| board.fits(always.iter().chain(*set))));
-    let widest = possible.iter().enumerate().filter(|(at, set)| !is_inside(*at, set, &possible));
+    let possible = Vec::from_iter(
+        sets.iter()
+            .filter(|set| board.fits(always.iter().chain(*set))),
+    );
+    let widest = possible
+        .iter()
+        .enumerate()
+        .filter(|(at, set)| !is_inside(*at, set, &possible));
     let in_tree_order = Vec::from_iter(widest.map(|(_, set)| *set));
     let mut hardest_first = in_tree_order.clone();
-    hardest_first.sort_by_cached_key(|set| Reverse(set.iter().map(|&id| start.weight(id)).sum::<u32>()));
+    hardest_first
+        .sort_by_cached_key(|set| Reverse(set.iter().map(|&id| start.weight(id)).sum::<u32>()));
     let mut loose = loose.to_vec();
     loose.sort_by_key(|&id| board.choices(id));
     // The tree's order keeps a branch together, so it wins a tie.
     let packings = [in_tree_order, hardest_first].map(|order| start.clone().filled(&order, &loose));
-    packings.into_iter().min_by_key(Vec::len).unwrap_or_default()
+    packings
+        .into_iter()
+        .min_by_key(Vec::len)
+        .unwrap_or_default()
 }
 
 #[derive(Clone)]
@@ -86,7 +115,10 @@ impl Packing<'_> {
             placed.push(set);
         }
         let held = BTreeSet::from_iter(self.bins.concat());
-        loose.iter().filter(|id| !held.contains(id)).for_each(|&id| self.place(&[id]));
+        loose
+            .iter()
+            .filter(|id| !held.contains(id))
+            .for_each(|&id| self.place(&[id]));
         self.dissolve(&placed, loose);
         self.bins
     }
@@ -117,7 +149,8 @@ impl Packing<'_> {
                 best = Some((at, count));
             }
         }
-        best.map(|(at, _)| self.bins[at] = union(&self.bins[at], set)).is_some()
+        best.map(|(at, _)| self.bins[at] = union(&self.bins[at], set))
+            .is_some()
     }
 
     /// Removes each bin whose contents the others can take.
@@ -126,7 +159,11 @@ impl Packing<'_> {
             let mut rest = self.clone();
             let bin = rest.bins.remove(at);
             let mut inside = sets.iter().filter(|set| holds(&bin, set));
-            if inside.all(|set| rest.join(set)) && bin.iter().all(|id| !loose.contains(id) || rest.join(&[*id])) {
+            if inside.all(|set| rest.join(set))
+                && bin
+                    .iter()
+                    .all(|id| !loose.contains(id) || rest.join(&[*id]))
+            {
                 *self = rest;
             }
         }

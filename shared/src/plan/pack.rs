@@ -46,13 +46,20 @@ pub enum Style {
 
 /// Packs the sheet's events, adds the leaders that they need, and marks the rows that had to be split.
 /// `lost` gives, for a PMU, how many general counters others hold, beside the watchdog's.
-pub fn pack(catalog: &Catalog, sheet: &mut Sheet, style: Style, lost: &dyn Fn(&str) -> u8) -> Result<Vec<PmuPlan>> {
+pub fn pack(
+    catalog: &Catalog,
+    sheet: &mut Sheet,
+    style: Style,
+    lost: &dyn Fn(&str) -> u8,
+) -> Result<Vec<PmuPlan>> {
     for row in &mut sheet.rows {
         row.marks.remove(&Mark::Split);
     }
     let mut pmus: Vec<String> = Vec::new();
-    for event in
-        sheet.events.iter().filter(|event| event.absent.is_none() && (event.pmu != TOOL || style == Style::Standalone))
+    for event in sheet
+        .events
+        .iter()
+        .filter(|event| event.absent.is_none() && (event.pmu != TOOL || style == Style::Standalone))
     {
         if !pmus.contains(&event.pmu) {
             pmus.push(event.pmu.clone());
@@ -60,25 +67,45 @@ pub fn pack(catalog: &Catalog, sheet: &mut Sheet, style: Style, lost: &dyn Fn(&s
     }
     let plan = |pmu: &String| {
         let board = Board::new(catalog, pmu, lost(pmu));
-        let mut packer = Packer { catalog, sheet, style, pmu, board };
-        if packer.board.is_free() { Ok(packer.free()) } else { packer.counted() }
+        let mut packer = Packer {
+            catalog,
+            sheet,
+            style,
+            pmu,
+            board,
+        };
+        if packer.board.is_free() {
+            Ok(packer.free())
+        } else {
+            packer.counted()
+        }
     };
     let plans = pmus.iter().map(plan).collect::<Result<Vec<_>>>()?;
     plans.iter().for_each(|plan| mark_split(sheet, plan));
-    Ok(plans.into_iter().filter(|plan| plan.reference.is_some() || !plan.turns.is_empty()).collect())
+    Ok(plans
+        .into_iter()
+        .filter(|plan| plan.reference.is_some() || !plan.turns.is_empty())
+        .collect())
 }
 
 /// Refuses a group of sampled events that the counters cannot hold.
 pub fn check(catalog: &Catalog, request: &Request) -> Result<()> {
-    let Some(pmu) = counter_pmu(catalog, request.events.iter()) else { return Ok(()) };
+    let Some(pmu) = counter_pmu(catalog, request.events.iter()) else {
+        return Ok(());
+    };
     let mut board = Board::new(catalog, pmu, 0);
     board.learn(&request.events);
     board.require(&Vec::from_iter(0..request.events.len()), &request.events)
 }
 
 /// The PMU whose counters a group needs, if it needs any.
-fn counter_pmu<'a>(catalog: &Catalog, mut events: impl Iterator<Item = &'a Event>) -> Option<&'a str> {
-    events.find(|event| catalog.counters(&event.pmu).general > 0).map(|event| event.pmu.as_str())
+fn counter_pmu<'a>(
+    catalog: &Catalog,
+    mut events: impl Iterator<Item = &'a Event>,
+) -> Option<&'a str> {
+    events
+        .find(|event| catalog.counters(&event.pmu).general > 0)
+        .map(|event| event.pmu.as_str())
 }
 
 /// The work on one PMU.
@@ -96,7 +123,9 @@ impl Packer<'_> {
     }
 
     pub fn own(&self) -> Vec<EventId> {
-        (0..self.sheet.events.len()).filter(|&id| self.is_own(id)).collect()
+        (0..self.sheet.events.len())
+            .filter(|&id| self.is_own(id))
+            .collect()
     }
 
     /// The user's groups that this PMU runs. Where we count ourselves, a software member is better off on its own:
@@ -105,21 +134,37 @@ impl Packer<'_> {
         let events = &self.sheet.events;
         let is_home = |group: &&Vec<EventId>| {
             let first = || group.first().map(|&id| events[id].pmu.as_str());
-            counter_pmu(self.catalog, group.iter().map(|&id| &events[id])).or_else(first) == Some(self.pmu)
+            counter_pmu(self.catalog, group.iter().map(|&id| &events[id])).or_else(first)
+                == Some(self.pmu)
         };
         let stays = |id: &EventId| self.style == Style::Standalone || self.is_own(*id);
-        let members = |group: &Vec<EventId>| bins::union(&[], &Vec::from_iter(group.iter().copied().filter(stays)));
-        self.sheet.groups.iter().filter(is_home).map(members).collect()
+        let members = |group: &Vec<EventId>| {
+            bins::union(&[], &Vec::from_iter(group.iter().copied().filter(stays)))
+        };
+        self.sheet
+            .groups
+            .iter()
+            .filter(is_home)
+            .map(members)
+            .collect()
     }
 
     fn resolve(&self, name: &str) -> Option<Event> {
-        let resolver = Resolver { catalog: self.catalog, purpose: Purpose::Count, privilege: Privilege::default() };
-        resolver.one(self.pmu, name, &mut Vec::new()).ok().filter(|event| event.pmu == self.pmu)
+        let resolver = Resolver {
+            catalog: self.catalog,
+            purpose: Purpose::Count,
+            privilege: Privilege::default(),
+        };
+        resolver
+            .one(self.pmu, name, &mut Vec::new())
+            .ok()
+            .filter(|event| event.pmu == self.pmu)
     }
 
     /// Whether the event of this name would cost no general counter beside `others`.
     pub fn is_free(&self, name: &str, others: &[EventId]) -> bool {
-        self.resolve(name).is_some_and(|event| self.board.has_fixed_counter_for(&event, others))
+        self.resolve(name)
+            .is_some_and(|event| self.board.has_fixed_counter_for(&event, others))
     }
 
     /// An event of this PMU, in the modes of `like`. It is added to the sheet if it is new.
@@ -137,7 +182,11 @@ impl Packer<'_> {
             self.own().chunks(FREE_GROUP_LIMIT).map(Vec::from).collect()
         } else {
             let rides = |id: &EventId| self.sheet.groups.iter().any(|group| group.contains(id));
-            let alone = self.own().into_iter().filter(|id| !rides(id)).map(|id| vec![id]);
+            let alone = self
+                .own()
+                .into_iter()
+                .filter(|id| !rides(id))
+                .map(|id| vec![id]);
             self.users_groups().into_iter().chain(alone).collect()
         };
         self.plan(Vec::new(), vec![groups])
@@ -149,10 +198,17 @@ impl Packer<'_> {
         let mut whole = self.users_groups();
         for group in &mut whole {
             let is_led = |led: &&Bin| led.iter().any(|id| group.contains(id));
-            *group = bins::union(&Vec::from_iter(led.iter().filter(is_led).map(|led| led[0])), group);
+            *group = bins::union(
+                &Vec::from_iter(led.iter().filter(is_led).map(|led| led[0])),
+                group,
+            );
             self.board.require(group, &self.sheet.events)?;
         }
-        for id in self.own().into_iter().filter(|&id| !self.board.can_count(id)) {
+        for id in self
+            .own()
+            .into_iter()
+            .filter(|&id| !self.board.can_count(id))
+        {
             self.board.require(&[id], &self.sheet.events)?;
         }
         match self.style {
@@ -169,11 +225,16 @@ impl Packer<'_> {
                 continue;
             }
             let modes = |id: EventId| self.sheet.events[id].attr.exclude;
-            if let Some(group) = groups.iter_mut().find(|group| modes(group[0]) == modes(metric)) {
+            if let Some(group) = groups
+                .iter_mut()
+                .find(|group| modes(group[0]) == modes(metric))
+            {
                 group.push(metric);
                 continue;
             }
-            let slots = self.add("slots", metric).ok_or_else(|| Error::usage("topdown events need `slots` to lead"))?;
+            let slots = self
+                .add("slots", metric)
+                .ok_or_else(|| Error::usage("topdown events need `slots` to lead"))?;
             groups.push(vec![slots, metric]);
         }
         Ok(groups)
@@ -183,31 +244,60 @@ impl Packer<'_> {
         // perf merges all groups that have `slots`, so it is never copied, and a user's group that has it is its home.
         let slots = self.catalog.counters(self.pmu).slots;
         self.board.sole = self.own();
-        self.board.sole.retain(|&id| Some(self.sheet.events[id].attr.config[0]) == slots);
-        let homeless = self.board.sole.iter().filter(|id| closed.iter().chain(&led).all(|group| !group.contains(id)));
+        self.board
+            .sole
+            .retain(|&id| Some(self.sheet.events[id].attr.config[0]) == slots);
+        let homeless = self
+            .board
+            .sole
+            .iter()
+            .filter(|id| closed.iter().chain(&led).all(|group| !group.contains(id)));
         led.extend(Vec::from_iter(homeless.map(|&id| vec![id])));
         led.retain(|led| {
             let host = closed.iter_mut().find(|group| group.first() == led.first());
             host.map(|group| *group = bins::union(group, led)).is_none()
         });
         let is_pinned = |group: &Bin| group.iter().any(|&id| self.sheet.events[id].pinned);
-        let loose = self.own().into_iter().filter(|id| closed.iter().chain(&led).all(|group| !group.contains(id)));
+        let loose = self
+            .own()
+            .into_iter()
+            .filter(|id| closed.iter().chain(&led).all(|group| !group.contains(id)));
         // Only the kernel knows whether this CPU has a generic event, and what it needs. It must not fail others.
         let stands_alone = |event: &Event| event.pinned || event.is_generic();
-        let (alone, loose): (Vec<_>, Vec<_>) = loose.partition(|&id| stands_alone(&self.sheet.events[id]));
+        let (alone, loose): (Vec<_>, Vec<_>) =
+            loose.partition(|&id| stands_alone(&self.sheet.events[id]));
         closed.extend(alone.into_iter().map(|id| vec![id]));
-        let rest = led.iter().rev().fold(loose, |rest, led| bins::union(led, &rest));
+        let rest = led
+            .iter()
+            .rev()
+            .fold(loose, |rest, led| bins::union(led, &rest));
         let at_once = Vec::from_iter(closed.iter().cloned().chain([rest]));
         if self.board.fits(at_once.iter().flatten()) {
             return Ok(self.plan(Vec::new(), vec![at_once]));
         }
-        let always = Vec::from_iter(closed.iter().chain(&led).filter(|group| is_pinned(group)).flatten().copied());
+        let always = Vec::from_iter(
+            closed
+                .iter()
+                .chain(&led)
+                .filter(|group| is_pinned(group))
+                .flatten()
+                .copied(),
+        );
         if !always.is_empty() {
-            self.board.require(&always, &self.sheet.events).map_err(|error| error.at("the pinned events"))?;
+            self.board
+                .require(&always, &self.sheet.events)
+                .map_err(|error| error.at("the pinned events"))?;
         }
         closed.extend(led.extract_if(.., |group| is_pinned(group)));
         let open = self.fill(&always, led, &closed);
-        Ok(self.plan(Vec::new(), closed.into_iter().chain(open).map(|group| vec![group]).collect()))
+        Ok(self.plan(
+            Vec::new(),
+            closed
+                .into_iter()
+                .chain(open)
+                .map(|group| vec![group])
+                .collect(),
+        ))
     }
 
     fn referenced(&mut self, led: &[Bin], whole: &[Bin]) -> PmuPlan {
@@ -215,33 +305,66 @@ impl Packer<'_> {
         if self.board.fits(&all) {
             return self.plan(Vec::new(), vec![vec![all]]);
         }
-        let is_core = self.catalog.machine.pmu(self.pmu).is_some_and(|pmu| pmu.core);
-        let mut reference = if is_core { reference::choose(self, led, whole) } else { Vec::new() };
+        let is_core = self
+            .catalog
+            .machine
+            .pmu(self.pmu)
+            .is_some_and(|pmu| pmu.core);
+        let mut reference = if is_core {
+            reference::choose(self, led, whole)
+        } else {
+            Vec::new()
+        };
         let seeds = bins::seeds(&self.board, &reference, led, whole);
         let mut turns = self.fill(&reference, seeds, &[]);
         reference::absorb(&self.board, &mut reference, &mut turns);
-        self.plan(reference, turns.into_iter().map(|group| vec![group]).collect())
+        self.plan(
+            reference,
+            turns.into_iter().map(|group| vec![group]).collect(),
+        )
     }
 
     /// Groups, starting from `seeds`, for all that is neither always on nor in a closed group.
     fn fill(&self, always: &[EventId], seeds: Vec<Bin>, closed: &[Bin]) -> Vec<Bin> {
         let rotates = |id: &EventId| self.is_own(*id) && !always.contains(id);
         let mut uses = vec![0; self.sheet.events.len()];
-        self.sheet.rows.iter().flat_map(|row| &row.events).for_each(|&id| uses[id] += 1);
+        self.sheet
+            .rows
+            .iter()
+            .flat_map(|row| &row.events)
+            .for_each(|&id| uses[id] += 1);
         let is_common = |id: &EventId| self.style == Style::Referenced && uses[*id] > COMMON;
-        let sets = self.sheet.rows.iter().map(|row| row.events.iter().copied().filter(rotates).partition(is_common));
+        let sets = self.sheet.rows.iter().map(|row| {
+            row.events
+                .iter()
+                .copied()
+                .filter(rotates)
+                .partition(is_common)
+        });
         let sets = sets.flat_map(|(common, own): (Bin, Bin)| [own, common]);
-        let sets = sets.filter(|set| set.len() > 1 && !closed.iter().any(|group| bins::holds(group, set)));
+        let sets =
+            sets.filter(|set| set.len() > 1 && !closed.iter().any(|group| bins::holds(group, set)));
         let is_loose = |id: &EventId| rotates(id) && closed.iter().all(|group| !group.contains(id));
         let loose = Vec::from_iter((0..self.sheet.events.len()).filter(is_loose));
         bins::fill(&self.board, always, seeds, &Vec::from_iter(sets), &loose)
     }
 
     fn plan(&self, reference: Bin, turns: Vec<Vec<Bin>>) -> PmuPlan {
-        let group = |events: Bin| (!events.is_empty()).then(|| Group { pmu: self.pmu.into(), events });
-        let turns = turns.into_iter().map(|turn| Vec::from_iter(turn.into_iter().filter_map(group)));
+        let group = |events: Bin| {
+            (!events.is_empty()).then(|| Group {
+                pmu: self.pmu.into(),
+                events,
+            })
+        };
+        let turns = turns
+            .into_iter()
+            .map(|turn| Vec::from_iter(turn.into_iter().filter_map(group)));
         let turns = turns.filter(|turn| !turn.is_empty()).collect();
-        PmuPlan { pmu: self.pmu.into(), reference: group(reference), turns }
+        PmuPlan {
+            pmu: self.pmu.into(),
+            reference: group(reference),
+            turns,
+        }
     }
 }
 
@@ -249,12 +372,22 @@ impl Packer<'_> {
 fn mark_split(sheet: &mut Sheet, plan: &PmuPlan) {
     let Sheet { rows, events, .. } = sheet;
     let turns = Vec::from_iter(
-        plan.turns.iter().map(|turn| Vec::from_iter(turn.iter().flat_map(|group| group.events.clone()))),
+        plan.turns
+            .iter()
+            .map(|turn| Vec::from_iter(turn.iter().flat_map(|group| group.events.clone()))),
     );
-    let is_always_on = |id: EventId| plan.reference.as_ref().is_some_and(|group| group.events.contains(&id));
+    let is_always_on = |id: EventId| {
+        plan.reference
+            .as_ref()
+            .is_some_and(|group| group.events.contains(&id))
+    };
     for row in rows.iter_mut().filter(|_| turns.len() > 1) {
-        let rotating =
-            Vec::from_iter(row.events.iter().copied().filter(|&id| events[id].pmu == plan.pmu && !is_always_on(id)));
+        let rotating = Vec::from_iter(
+            row.events
+                .iter()
+                .copied()
+                .filter(|&id| events[id].pmu == plan.pmu && !is_always_on(id)),
+        );
         if !turns.iter().any(|turn| bins::holds(turn, &rotating)) {
             row.marks.insert(Mark::Split);
         }

@@ -11,15 +11,35 @@ use super::{
 pub(super) fn choose(packer: &mut Packer, led: &[Bin], whole: &[Bin]) -> Bin {
     let own = packer.own();
     let modes = |id: EventId| packer.sheet.events[id].attr.exclude;
-    let popularity = |id: &EventId| own.iter().filter(|&&other| modes(other) == modes(*id)).count();
+    let popularity = |id: &EventId| {
+        own.iter()
+            .filter(|&&other| modes(other) == modes(*id))
+            .count()
+    };
     // Any of a few events tells the usual modes, and to try them all would take quadratic time.
-    let Some(like) = own.iter().copied().take(16).max_by_key(popularity) else { return Bin::new() };
-    let pinned = Vec::from_iter(own.iter().copied().filter(|&id| packer.sheet.events[id].pinned));
+    let Some(like) = own.iter().copied().take(16).max_by_key(popularity) else {
+        return Bin::new();
+    };
+    let pinned = Vec::from_iter(
+        own.iter()
+            .copied()
+            .filter(|&id| packer.sheet.events[id].pinned),
+    );
     let slots = match led {
-        [] => packer.board.has_slots().then(|| packer.add("slots", like)).flatten().into_iter().collect(),
+        [] => packer
+            .board
+            .has_slots()
+            .then(|| packer.add("slots", like))
+            .flatten()
+            .into_iter()
+            .collect(),
         [group, ..] => group.clone(),
     };
-    let pinned = Vec::from_iter(pinned.into_iter().filter(|&id| !packer.board.needs_slots(id)));
+    let pinned = Vec::from_iter(
+        pinned
+            .into_iter()
+            .filter(|&id| !packer.board.needs_slots(id)),
+    );
     let with_slots = cheapest(packer, slots, like);
     let with_slots = with_signs(packer, with_slots, &own, led.is_empty());
     let has_room = |packer: &Packer, reference: &Bin| {
@@ -33,18 +53,31 @@ pub(super) fn choose(packer: &mut Packer, led: &[Bin], whole: &[Bin]) -> Bin {
     // `slots` cannot be in the reference without the events that it leads.
     let plain = cheapest(packer, Bin::new(), like);
     let shorter = |reference: &Bin, least: usize| {
-        Vec::from_iter((least.max(1)..=reference.len()).rev().map(|length| reference[..length].to_vec()))
+        Vec::from_iter(
+            (least.max(1)..=reference.len())
+                .rev()
+                .map(|length| reference[..length].to_vec()),
+        )
     };
-    let shrunk = [shorter(&with_slots, led.first().map_or(0, Vec::len)), shorter(&plain, 1)].concat();
+    let shrunk = [
+        shorter(&with_slots, led.first().map_or(0, Vec::len)),
+        shorter(&plain, 1),
+    ]
+    .concat();
     let with_pinned = shrunk.iter().map(|reference| union(reference, &pinned));
-    with_pinned.chain(shrunk.clone()).find(|reference| has_room(packer, reference)).unwrap_or_default()
+    with_pinned
+        .chain(shrunk.clone())
+        .find(|reference| has_room(packer, reference))
+        .unwrap_or_default()
 }
 
 /// `start`, or else the cheapest clock; then instructions, and the clocks that cost no general counter.
 fn cheapest(packer: &mut Packer, start: Bin, like: EventId) -> Bin {
     let mut reference = start;
     if reference.is_empty() {
-        let clock = ["cycles", "ref-cycles"].into_iter().find(|clock| packer.is_free(clock, &[]));
+        let clock = ["cycles", "ref-cycles"]
+            .into_iter()
+            .find(|clock| packer.is_free(clock, &[]));
         reference.extend(packer.add(clock.unwrap_or("cycles"), like));
     }
     if reference.is_empty() {
@@ -61,12 +94,30 @@ fn cheapest(packer: &mut Packer, start: Bin, like: EventId) -> Bin {
 /// Adds the cycles that a tree is made of. Where no topdown events tell phases apart, also adds the main event of
 /// each level 1 node, as far as that leaves most of the general counters to the turns.
 fn with_signs(packer: &Packer, mut reference: Bin, own: &[EventId], lacks_topdown: bool) -> Bin {
-    let cycles = packer.sheet.wholes.iter().filter_map(|whole| whole.cycles).find(|id| own.contains(id));
-    reference = union(&reference, cycles.filter(|_| !reference.is_empty()).as_slice());
-    let spare = packer.board.spare(&reference).filter(|_| lacks_topdown && cycles.is_some()).unwrap_or(0);
-    let top =
-        packer.sheet.rows.iter().filter(|row| row.path.len() == 1 && row.events.iter().any(|id| own.contains(id)));
-    for formula in top.filter_map(|row| row.formula.as_ref().ok()).take(spare.saturating_sub(1) as usize / 3) {
+    let cycles = packer
+        .sheet
+        .wholes
+        .iter()
+        .filter_map(|whole| whole.cycles)
+        .find(|id| own.contains(id));
+    reference = union(
+        &reference,
+        cycles.filter(|_| !reference.is_empty()).as_slice(),
+    );
+    let spare = packer
+        .board
+        .spare(&reference)
+        .filter(|_| lacks_topdown && cycles.is_some())
+        .unwrap_or(0);
+    let top = packer
+        .sheet
+        .rows
+        .iter()
+        .filter(|row| row.path.len() == 1 && row.events.iter().any(|id| own.contains(id)));
+    for formula in top
+        .filter_map(|row| row.formula.as_ref().ok())
+        .take(spare.saturating_sub(1) as usize / 3)
+    {
         let mut terms = Vec::new();
         formula.for_each_name(&mut |term| terms.push(*term));
         let new = terms.into_iter().find_map(|term| match term {
@@ -85,11 +136,25 @@ pub(super) fn absorb(board: &Board, reference: &mut Bin, turns: &mut [Bin]) {
     }
     for id in turns.iter().fold(Bin::new(), |all, turn| union(&all, turn)) {
         let is_common = turns.iter().filter(|turn| turn.contains(&id)).count() * 2 > turns.len();
-        let fits = |turn: &Bin| board.fits(reference.iter().chain([&id]).chain(turn.iter().filter(|own| **own != id)));
-        let leads = || turns.iter().flatten().any(|&member| board.needs_slots(member));
+        let fits = |turn: &Bin| {
+            board.fits(
+                reference
+                    .iter()
+                    .chain([&id])
+                    .chain(turn.iter().filter(|own| **own != id)),
+            )
+        };
+        let leads = || {
+            turns
+                .iter()
+                .flatten()
+                .any(|&member| board.needs_slots(member))
+        };
         if is_common && turns.iter().all(fits) && !leads() {
             reference.push(id);
-            turns.iter_mut().for_each(|turn| turn.retain(|own| *own != id));
+            turns
+                .iter_mut()
+                .for_each(|turn| turn.retain(|own| *own != id));
         }
     }
 }

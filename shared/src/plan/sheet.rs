@@ -124,25 +124,50 @@ impl Sheet {
             )));
         }
         let cores = catalog.machine.cores();
-        let has_ratio = |core: &&Pmu| sheet.events.iter().filter(|event| event.pmu == core.name).count() > 1;
-        if selection.is_empty() && (!cores.iter().any(has_ratio) || matches!(conditions.supply, Supply::Machine { .. }))
+        let has_ratio = |core: &&Pmu| {
+            sheet
+                .events
+                .iter()
+                .filter(|event| event.pmu == core.name)
+                .count()
+                > 1
+        };
+        if selection.is_empty()
+            && (!cores.iter().any(has_ratio) || matches!(conditions.supply, Supply::Machine { .. }))
         {
             return Ok(sheet);
         }
-        let pmus = if conditions.software { vec![SOFTWARE] } else { cores.iter().map(|core| &*core.name).collect() };
-        let models: Vec<_> = pmus.into_iter().filter_map(|pmu| Some((pmu, catalog.model(pmu)?))).collect();
-        selection.check(catalog, &models.iter().map(|(_, model)| *model).collect::<Vec<_>>())?;
+        let pmus = if conditions.software {
+            vec![SOFTWARE]
+        } else {
+            cores.iter().map(|core| &*core.name).collect()
+        };
+        let models: Vec<_> = pmus
+            .into_iter()
+            .filter_map(|pmu| Some((pmu, catalog.model(pmu)?)))
+            .collect();
+        selection.check(
+            catalog,
+            &models.iter().map(|(_, model)| *model).collect::<Vec<_>>(),
+        )?;
 
         let fill = |smt| {
             let mut filled = sheet.clone();
             for &model in &models {
-                filled.fill(model, selection, Binder::new(catalog, model, conditions, smt, &sheet.events));
+                filled.fill(
+                    model,
+                    selection,
+                    Binder::new(catalog, model, conditions, smt, &sheet.events),
+                );
             }
             filled
         };
         let as_machine = fill(catalog.machine.smt);
-        let otherwise = matches!(conditions.supply, Supply::Requests).then(|| fill(!catalog.machine.smt));
-        Ok(otherwise.filter(|other| other.events_in_use() > as_machine.events_in_use()).unwrap_or(as_machine))
+        let otherwise =
+            matches!(conditions.supply, Supply::Requests).then(|| fill(!catalog.machine.smt));
+        Ok(otherwise
+            .filter(|other| other.events_in_use() > as_machine.events_in_use())
+            .unwrap_or(as_machine))
     }
 
     /// The id of an event, which is added if it is new.
@@ -155,20 +180,36 @@ impl Sheet {
 
     /// Whether any node can have a value.
     pub fn has_tree(&self) -> bool {
-        self.rows.iter().any(|row| !row.path.is_empty() && row.formula.is_ok())
+        self.rows
+            .iter()
+            .any(|row| !row.path.is_empty() && row.formula.is_ok())
     }
 
     /// How to get the levels that were asked for and that the built-in model does not have.
     pub fn lacks_depth(&self, catalog: &Catalog, selection: &Selection) -> Option<Note> {
-        let ends_early =
-            |core: &&Pmu| catalog.model(&core.name).is_some_and(|model| model.ends_above(selection.depth()));
-        let is_cut = self.model.source == "built-in" && catalog.machine.cores().iter().any(ends_early);
+        let ends_early = |core: &&Pmu| {
+            catalog
+                .model(&core.name)
+                .is_some_and(|model| model.ends_above(selection.depth()))
+        };
+        let is_cut =
+            self.model.source == "built-in" && catalog.machine.cores().iter().any(ends_early);
         let fix = is_cut.then(|| catalog.fetch_hint())??;
-        Some(Note::new("no-catalog", "The built-in model has only the top of the tree.").with_fix(fix))
+        Some(
+            Note::new(
+                "no-catalog",
+                "The built-in model has only the top of the tree.",
+            )
+            .with_fix(fix),
+        )
     }
 
     fn events_in_use(&self) -> usize {
-        self.rows.iter().flat_map(|row| &row.events).collect::<BTreeSet<_>>().len()
+        self.rows
+            .iter()
+            .flat_map(|row| &row.events)
+            .collect::<BTreeSet<_>>()
+            .len()
     }
 
     fn ask(&mut self, request: &Request) {
@@ -179,7 +220,12 @@ impl Sheet {
             if event.box_mean {
                 formula = Expr::binary(Op::Divide, formula, Expr::Name(Term::Sources(id)));
             }
-            self.asked.push(Asked { name: event.name.clone(), id, unit: event.unit.clone(), formula });
+            self.asked.push(Asked {
+                name: event.name.clone(),
+                id,
+                unit: event.unit.clone(),
+                formula,
+            });
             group.extend((!group.contains(&id)).then_some(id));
         }
         self.groups.extend(request.grouped.then_some(group));
@@ -188,11 +234,19 @@ impl Sheet {
     /// Adds the rows of one PMU.
     fn fill(&mut self, (pmu, model): (&str, &Model), selection: &Selection, mut binder: Binder) {
         let wanted = if selection.is_empty() {
-            model.metrics.iter().map(|metric| metric.level > 0 && binder.name(&metric.name).is_ok()).collect()
+            model
+                .metrics
+                .iter()
+                .map(|metric| metric.level > 0 && binder.name(&metric.name).is_ok())
+                .collect()
         } else {
             selection.wanted(model)
         };
-        let mut rows = Rows { pmu, model, index: vec![None; wanted.len()] };
+        let mut rows = Rows {
+            pmu,
+            model,
+            index: vec![None; wanted.len()],
+        };
         let shown: Vec<_> = (0..wanted.len()).filter(|&at| wanted[at]).collect();
         let Some(&first) = shown.first() else { return };
         for &at in &shown {
@@ -219,7 +273,10 @@ impl Sheet {
         }
         let (model, metric) = (rows.model, &rows.model.metrics[at]);
         let binding = binder.name(&metric.name);
-        let marks = binding.as_ref().map(|bound| bound.marks.clone()).unwrap_or_default();
+        let marks = binding
+            .as_ref()
+            .map(|bound| bound.marks.clone())
+            .unwrap_or_default();
         let of_whole_machine = binding.as_ref().is_ok_and(|bound| bound.extent != 0);
         let formula = self.adopt(binding);
         let mut events = BTreeSet::new();
@@ -247,14 +304,22 @@ impl Sheet {
     }
 
     /// Adds the rows that a threshold needs, but for deeper nodes: those would cost a shallow run its counters.
-    fn threshold(&mut self, rows: &mut Rows, at: usize, binder: &mut Binder) -> Option<Expr<usize>> {
+    fn threshold(
+        &mut self,
+        rows: &mut Rows,
+        at: usize,
+        binder: &mut Binder,
+    ) -> Option<Expr<usize>> {
         let (model, metric) = (rows.model, &rows.model.metrics[at]);
         let threshold = metric.threshold.parse::<Expr>().ok()?;
         let Ok(threshold) = threshold.substitute(&mut |name| {
             let other = position(model, name);
-            let other =
-                other.filter(|&other| rows.index[other].is_some() || model.metrics[other].level <= metric.level);
-            Ok::<_, Infallible>(other.map_or(Expr::Number(f64::NAN), |other| Expr::Name(self.row(rows, other, binder))))
+            let other = other.filter(|&other| {
+                rows.index[other].is_some() || model.metrics[other].level <= metric.level
+            });
+            Ok::<_, Infallible>(other.map_or(Expr::Number(f64::NAN), |other| {
+                Expr::Name(self.row(rows, other, binder))
+            }))
         });
         Some(threshold)
     }
@@ -266,14 +331,20 @@ impl Sheet {
                 Ok(Expr::Name(Term::Event(id))) => Some(id),
                 _ => None,
             });
-        self.wholes.push(Whole { pmu: pmu.into(), slots, cycles, instructions });
+        self.wholes.push(Whole {
+            pmu: pmu.into(),
+            slots,
+            cycles,
+            instructions,
+        });
     }
 
     /// Takes a formula's events onto the sheet.
     fn adopt(&mut self, binding: Binding) -> Result<Expr<Term>, String> {
         let formula = binding?.formula;
         // The time cancels out of a frequency, and an imported file may not tell it.
-        let is_timeless = formula.degree(&|input| matches!(input, Input::Duration).into()) == Some(0);
+        let is_timeless =
+            formula.degree(&|input| matches!(input, Input::Duration).into()) == Some(0);
         formula.substitute(&mut |input| {
             Ok(match input {
                 Input::Event(event) => self.count_of(event),
@@ -285,10 +356,18 @@ impl Sheet {
     }
 
     fn count_of(&mut self, event: &Event) -> Expr<Term> {
-        let id = self.ids.get(&event.identity()).copied().unwrap_or_else(|| self.add(event.clone()));
+        let id = self
+            .ids
+            .get(&event.identity())
+            .copied()
+            .unwrap_or_else(|| self.add(event.clone()));
         let factor = event.scale.unwrap_or(1.0) / self.events[id].scale.unwrap_or(1.0);
         let count = Expr::Name(Term::Event(id));
-        if factor == 1.0 { count } else { Expr::binary(Op::Multiply, count, Expr::Number(factor)) }
+        if factor == 1.0 {
+            count
+        } else {
+            Expr::binary(Op::Multiply, count, Expr::Number(factor))
+        }
     }
 }
 
@@ -301,7 +380,14 @@ struct Rows<'a> {
 
 fn stand_in_note(pmu: &str, binder: &Binder) -> Option<Note> {
     let reason = &binder.stand_ins.first()?.reason;
-    let events: BTreeSet<_> = binder.stand_ins.iter().map(|substitute| &*substitute.event).collect();
+    let events: BTreeSet<_> = binder
+        .stand_ins
+        .iter()
+        .map(|substitute| &*substitute.event)
+        .collect();
     let events = events.into_iter().collect::<Vec<_>>().join(", ");
-    Some(Note::new("substituted", format!("On {pmu}, other events stand in for {events}: {reason}")))
+    Some(Note::new(
+        "substituted",
+        format!("On {pmu}, other events stand in for {events}: {reason}"),
+    ))
 }

@@ -89,7 +89,9 @@ pub struct Node {
 }
 
 /// A reason to read a value with care.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mark {
     /// Outside 0 to 100%, by no more than noise or the formula's own approximations explain.

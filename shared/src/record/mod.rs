@@ -99,9 +99,9 @@ impl Record {
     /// The place in the tree of a node, or of what is said about one. Empty for all else.
     pub fn path(&self) -> &[String] {
         match self {
-            Self::Node(Node { path, .. }) | Self::Finding(Finding { path, .. }) | Self::Change(Change { path, .. }) => {
-                path
-            }
+            Self::Node(Node { path, .. })
+            | Self::Finding(Finding { path, .. })
+            | Self::Change(Change { path, .. }) => path,
             _ => &[],
         }
     }
@@ -113,10 +113,15 @@ impl Record {
 
 /// The JSON Schema of one line of output.
 pub fn schema() -> serde_json::Value {
-    let generator = schemars::generate::SchemaSettings::draft2020_12().for_serialize().into_generator();
+    let generator = schemars::generate::SchemaSettings::draft2020_12()
+        .for_serialize()
+        .into_generator();
     let mut schema = generator.into_root_schema_for::<Record>();
     schema.insert("title".into(), "A tdtools record".into());
-    schema.insert("properties".into(), serde_json::json!({ "v": { "const": VERSION } }));
+    schema.insert(
+        "properties".into(),
+        serde_json::json!({ "v": { "const": VERSION } }),
+    );
     schema.insert("required".into(), serde_json::json!(["type", "v"]));
     schema.into()
 }
@@ -133,16 +138,27 @@ pub struct Note {
 
 impl Note {
     pub fn new(code: &str, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into(), fix: None }
+        Self {
+            code: code.into(),
+            message: message.into(),
+            fix: None,
+        }
     }
 
     pub fn with_fix(self, fix: impl Into<String>) -> Self {
-        Self { fix: Some(fix.into()), ..self }
+        Self {
+            fix: Some(fix.into()),
+            ..self
+        }
     }
 
     /// An error that cost only a part of the result.
     pub fn from_error(code: &str, error: crate::Error) -> Self {
-        Self { code: code.into(), message: error.message, fix: error.fix }
+        Self {
+            code: code.into(),
+            message: error.message,
+            fix: error.fix,
+        }
     }
 }
 

@@ -53,12 +53,17 @@ impl Run {
 
     /// Whether both have one mode and one kind of target, as far as they say.
     pub fn has_view_of(&self, other: &Self) -> bool {
-        self.mode.zip(other.mode).is_none_or(|(own, others)| own == others) && self.has_target_of(other)
+        self.mode
+            .zip(other.mode)
+            .is_none_or(|(own, others)| own == others)
+            && self.has_target_of(other)
     }
 
     /// Whether both have one kind of target, as far as they say. If not, their CPU times are of different work.
     pub fn has_target_of(&self, other: &Self) -> bool {
-        self.target_kind.zip(other.target_kind).is_none_or(|(own, others)| own == others)
+        self.target_kind
+            .zip(other.target_kind)
+            .is_none_or(|(own, others)| own == others)
     }
 
     /// Whether both have one model of CPU, as far as they say.
@@ -92,7 +97,9 @@ impl TargetKind {
 }
 
 /// The code that is counted.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
     #[default]

@@ -24,18 +24,24 @@ pub enum Span {
 impl Span {
     pub fn of(label: &str) -> Self {
         let is_numbered = |part: &str, kind: &str| {
-            part.strip_prefix(kind).is_some_and(|rest| !rest.is_empty() && rest.bytes().all(|b| b.is_ascii_digit()))
+            part.strip_prefix(kind)
+                .is_some_and(|rest| !rest.is_empty() && rest.bytes().all(|b| b.is_ascii_digit()))
         };
         let Some((first, rest)) = label.split_once(['-']) else {
             let kinds = [("CPU", Self::Cpu), ("S", Self::Socket), ("N", Self::Die)];
-            return kinds.into_iter().find(|(kind, _)| is_numbered(label, kind)).map_or(Self::Other, |(_, span)| span);
+            return kinds
+                .into_iter()
+                .find(|(kind, _)| is_numbered(label, kind))
+                .map_or(Self::Other, |(_, span)| span);
         };
         // An id that the kernel does not tell is -1.
         let is_level = |part: &str| {
-            ["", "C", "CLS", "D", "ID", "L"].contains(&part.trim_end_matches(|sign: char| sign.is_ascii_digit()))
+            ["", "C", "CLS", "D", "ID", "L"]
+                .contains(&part.trim_end_matches(|sign: char| sign.is_ascii_digit()))
         };
-        let in_socket =
-            is_numbered(first, "S") && rest.starts_with(char::is_alphabetic) && rest.split(['-']).all(is_level);
+        let in_socket = is_numbered(first, "S")
+            && rest.starts_with(char::is_alphabetic)
+            && rest.split(['-']).all(is_level);
         let last = rest.rsplit(['-']).next().unwrap_or(rest);
         match last {
             _ if !in_socket && is_numbered(last, "") => Self::Thread,
@@ -67,9 +73,31 @@ mod tests {
 
     #[test]
     fn a_task_or_cgroup_may_be_named_like_hardware() {
-        let hardware = ["CPU3", "S0-D0-C1", "S0-C1", "S0-D0-L-1-ID-1", "S1-D0", "N1", "S1", "/a.slice:CPU3"];
-        assert_eq!(hardware.map(Span::of_part), [Cpu, Core, Core, Cores, Die, Die, Socket, Cpu]);
-        let others = ["CPU 0/KVM-812", "CPU3-77", "S3-Copier-12", "S3sync", "all", ""];
-        assert_eq!(others.map(Span::of_part), [Thread, Thread, Thread, Other, Other, Other]);
+        let hardware = [
+            "CPU3",
+            "S0-D0-C1",
+            "S0-C1",
+            "S0-D0-L-1-ID-1",
+            "S1-D0",
+            "N1",
+            "S1",
+            "/a.slice:CPU3",
+        ];
+        assert_eq!(
+            hardware.map(Span::of_part),
+            [Cpu, Core, Core, Cores, Die, Die, Socket, Cpu]
+        );
+        let others = [
+            "CPU 0/KVM-812",
+            "CPU3-77",
+            "S3-Copier-12",
+            "S3sync",
+            "all",
+            "",
+        ];
+        assert_eq!(
+            others.map(Span::of_part),
+            [Thread, Thread, Thread, Other, Other, Other]
+        );
     }
 }

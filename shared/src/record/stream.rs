@@ -22,7 +22,11 @@ pub fn write_line(out: &mut impl Write, record: &Record) -> io::Result<()> {
     record.write(out)
 }
 
-pub(super) fn write_tagged(out: &mut impl Write, tag: &str, fields: &impl Serialize) -> io::Result<()> {
+pub(super) fn write_tagged(
+    out: &mut impl Write,
+    tag: &str,
+    fields: &impl Serialize,
+) -> io::Result<()> {
     #[derive(Serialize)]
     struct Tagged<'a, T> {
         r#type: &'a str,
@@ -31,14 +35,23 @@ pub(super) fn write_tagged(out: &mut impl Write, tag: &str, fields: &impl Serial
         fields: &'a T,
     }
     let mut serializer = serde_json::Serializer::with_formatter(&mut *out, WholeNumbers);
-    Tagged { r#type: tag, v: VERSION, fields }.serialize(&mut serializer)?;
+    Tagged {
+        r#type: tag,
+        v: VERSION,
+        fields,
+    }
+    .serialize(&mut serializer)?;
     out.write_all(b"\n")
 }
 
 /// Writes a finite number as JSON does, but `12` for `12.0`.
 pub(crate) fn write_number<W: Write + ?Sized>(out: &mut W, value: f64) -> io::Result<()> {
     let whole = value as i64;
-    if whole as f64 == value { CompactFormatter.write_i64(out, whole) } else { CompactFormatter.write_f64(out, value) }
+    if whole as f64 == value {
+        CompactFormatter.write_i64(out, whole)
+    } else {
+        CompactFormatter.write_f64(out, value)
+    }
 }
 
 struct WholeNumbers;
@@ -74,14 +87,27 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// `source` names the input in errors.
     pub fn new(input: impl Read + 'a, source: impl Into<String>) -> Self {
-        let (buffer, lines_read, failed, cut_off, skips_other_lines, has_started) = Default::default();
+        let (buffer, lines_read, failed, cut_off, skips_other_lines, has_started) =
+            Default::default();
         let input = Box::new(plain_text(input));
-        Self { input, source: source.into(), buffer, lines_read, failed, cut_off, skips_other_lines, has_started }
+        Self {
+            input,
+            source: source.into(),
+            buffer,
+            lines_read,
+            failed,
+            cut_off,
+            skips_other_lines,
+            has_started,
+        }
     }
 
     /// For a file that may also hold a program's own output.
     pub fn among_other_lines(self) -> Self {
-        Self { skips_other_lines: true, ..self }
+        Self {
+            skips_other_lines: true,
+            ..self
+        }
     }
 
     /// Whether the error was that the input ended within a record, so that all before it is whole.
@@ -95,7 +121,9 @@ impl<'a> Reader<'a> {
         loop {
             self.buffer.clear();
             self.lines_read += 1;
-            let read = (&mut self.input).take(MAX_BYTES).read_until(b'\n', &mut self.buffer);
+            let read = (&mut self.input)
+                .take(MAX_BYTES)
+                .read_until(b'\n', &mut self.buffer);
             match read.map_err(|error| Error::io("cannot read", error))? as u64 {
                 0 => break,
                 MAX_BYTES => return Err(too_long()),
@@ -103,8 +131,10 @@ impl<'a> Reader<'a> {
             }
             let text = String::from_utf8_lossy(&self.buffer);
             let text = text.trim_start_matches('\u{feff}').trim();
-            let is_other =
-                self.skips_other_lines && text != "{" && !text.contains("\"v\"") && !text.contains("\"type\"");
+            let is_other = self.skips_other_lines
+                && text != "{"
+                && !text.contains("\"v\"")
+                && !text.contains("\"type\"");
             if is_other || matches!(text, "" | "[" | "]" | "[]" | "," | "```") {
                 continue;
             }
@@ -112,12 +142,19 @@ impl<'a> Reader<'a> {
                 self.has_started = true;
                 return Ok(Some(text.to_owned()));
             }
-            if self.lines_read - title.get_or_insert_with(|| (self.lines_read, text.to_owned())).0 >= MAX_TITLE_LINES {
+            if self.lines_read
+                - title
+                    .get_or_insert_with(|| (self.lines_read, text.to_owned()))
+                    .0
+                >= MAX_TITLE_LINES
+            {
                 break;
             }
         }
         // With no record below it, it was no title.
-        let Some((number, text)) = title else { return Ok(None) };
+        let Some((number, text)) = title else {
+            return Ok(None);
+        };
         self.lines_read = number;
         Ok(Some(text))
     }
@@ -143,7 +180,9 @@ impl<'a> Reader<'a> {
 
     fn parse(&mut self, mut text: String) -> Result<(String, Record)> {
         if !text.starts_with('{') {
-            return Err(Error::usage("not a record: expected a JSON object, as these tools write with --json"));
+            return Err(Error::usage(
+                "not a record: expected a JSON object, as these tools write with --json",
+            ));
         }
         let mut parsed = parse(&text);
         if matches!(&parsed, Err(Fault::Json(error)) if error.is_eof()) {
@@ -151,19 +190,26 @@ impl<'a> Reader<'a> {
             parsed = parse(&text);
         }
         match parsed {
-            Ok(record) if record.path().len() > MAX_LEVELS => {
-                Err(Error::usage(format!("a path is deeper than the limit of {MAX_LEVELS} levels")))
-            }
+            Ok(record) if record.path().len() > MAX_LEVELS => Err(Error::usage(format!(
+                "a path is deeper than the limit of {MAX_LEVELS} levels"
+            ))),
             Ok(record) => Ok((text, record)),
             Err(Fault::Untyped) if self.skips_other_lines => Ok((text, Record::Unknown)),
             Err(Fault::Untyped) => Err(Error::usage("malformed record: missing field `type`")),
             Err(Fault::Json(error)) if error.is_syntax() => {
-                let place = text.get(error.column().saturating_sub(1)..).unwrap_or_default();
-                Err(Error::usage(format!("{} at `{place:.20}`", malformed(&error).message)))
+                let place = text
+                    .get(error.column().saturating_sub(1)..)
+                    .unwrap_or_default();
+                Err(Error::usage(format!(
+                    "{} at `{place:.20}`",
+                    malformed(&error).message
+                )))
             }
             Err(Fault::Json(error)) => Err(malformed(&error)),
             Err(Fault::Newer(version)) => {
-                let message = format!("the record has format version {version}, newer than this release's {VERSION}");
+                let message = format!(
+                    "the record has format version {version}, newer than this release's {VERSION}"
+                );
                 Err(Error::usage(message).with_fix("read it with a newer tdtools"))
             }
         }
@@ -179,7 +225,13 @@ impl Iterator for Reader<'_> {
         }
         let text = self.next_text().transpose()?;
         let number = self.lines_read;
-        let line = text.and_then(|text| self.parse(text)).map(|(text, record)| Line { number, text, record });
+        let line = text
+            .and_then(|text| self.parse(text))
+            .map(|(text, record)| Line {
+                number,
+                text,
+                record,
+            });
         self.failed = line.is_err();
         Some(line.map_err(|error| error.at(format_args!("{}, line {number}", self.source))))
     }
@@ -198,12 +250,24 @@ fn parse(text: &str) -> Result<Record, Fault> {
     // Having been through a table, as in pandas, it has `1.0` for 1 and null for the fields of other records.
     let mut fields: Map<_, _> = serde_json::from_str(text).map_err(Fault::Json)?;
     fields.retain(|_, value| !value.is_null());
-    let tag = fields.get("type").and_then(Value::as_str).ok_or(Fault::Untyped)?;
-    if let Some(version) = fields.get("v").and_then(Value::as_f64).filter(|&version| version > VERSION.into()) {
+    let tag = fields
+        .get("type")
+        .and_then(Value::as_str)
+        .ok_or(Fault::Untyped)?;
+    if let Some(version) = fields
+        .get("v")
+        .and_then(Value::as_f64)
+        .filter(|&version| version > VERSION.into())
+    {
         return Err(Fault::Newer(version));
     }
     let mut plain = Vec::new();
-    fields.serialize(&mut serde_json::Serializer::with_formatter(&mut plain, WholeNumbers)).map_err(Fault::Json)?;
+    fields
+        .serialize(&mut serde_json::Serializer::with_formatter(
+            &mut plain,
+            WholeNumbers,
+        ))
+        .map_err(Fault::Json)?;
     Record::parse(tag, &String::from_utf8_lossy(&plain)).map_err(Fault::Json)
 }
 
@@ -216,10 +280,14 @@ fn own_tag(text: &str) -> Option<&str> {
 fn malformed(error: &serde_json::Error) -> Error {
     // serde counts lines within the record, which would contradict our count within the file.
     let cause = error.to_string();
-    let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+    let cause = cause
+        .rsplit_once(" at line ")
+        .map_or(cause.as_str(), |(cause, _)| cause);
     Error::usage(format!("malformed record: {cause}"))
 }
 
 fn too_long() -> Error {
-    Error::usage(format!("a record is longer than the limit of {MAX_MIB} MiB"))
+    Error::usage(format!(
+        "a record is longer than the limit of {MAX_MIB} MiB"
+    ))
 }

@@ -7,8 +7,17 @@ use std::{
 };
 
 pub fn plain_text<R: Read>(bytes: R) -> impl BufRead + use<R> {
-    let input = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-    BufReader::with_capacity(1 << 16, LineFeeds { input, after_return: false })
+    let input = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes);
+    BufReader::with_capacity(
+        1 << 16,
+        LineFeeds {
+            input,
+            after_return: false,
+        },
+    )
 }
 
 /// Turns CRLF and CR into LF.
@@ -26,10 +35,15 @@ impl<R: Read> Read for LineFeeds<R> {
         let mut kept = 0;
         for at in 0..length {
             let byte = buffer[at];
-            let is_second_half = mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n';
+            let is_second_half =
+                mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n';
             buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
             kept += usize::from(!is_second_half);
         }
-        if kept == 0 && length > 0 { self.read(buffer) } else { Ok(kept) }
+        if kept == 0 && length > 0 {
+            self.read(buffer)
+        } else {
+            Ok(kept)
+        }
     }
 }

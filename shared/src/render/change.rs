@@ -10,7 +10,11 @@ use rustc_hash::FxHashSet;
 impl Change {
     /// In absolute terms, where a node has those.
     pub(super) fn amounts(&self) -> (Option<f64>, Option<f64>) {
-        if self.path.is_empty() { (self.before, self.after) } else { (self.amount_before, self.amount_after) }
+        if self.path.is_empty() {
+            (self.before, self.after)
+        } else {
+            (self.amount_before, self.amount_after)
+        }
     }
 
     /// Whether more of it is worse.
@@ -42,8 +46,15 @@ impl Change {
 
     /// Half the 95% interval of `difference`.
     pub(super) fn uncertainty(&self) -> String {
-        let before = self.amounts().0.filter(|_| self.percent().is_some() && self.factor().is_none());
-        plus_minus(self.error.zip(before).map(|(error, before)| error / before.abs() * 100.0))
+        let before = self
+            .amounts()
+            .0
+            .filter(|_| self.percent().is_some() && self.factor().is_none());
+        plus_minus(
+            self.error
+                .zip(before)
+                .map(|(error, before)| error / before.abs() * 100.0),
+        )
     }
 
     pub(super) fn arrow(&self) -> &'static str {
@@ -56,22 +67,33 @@ impl Change {
 
     /// The absolute difference, in percent of the baseline.
     pub fn percent(&self) -> Option<f64> {
-        let (Some(before), Some(after)) = self.amounts() else { return None };
+        let (Some(before), Some(after)) = self.amounts() else {
+            return None;
+        };
         (before != 0.0).then(|| (after - before) / before.abs() * 100.0)
     }
 
     /// Of a rise that is too large to read well in percent.
     pub fn factor(&self) -> Option<f64> {
-        self.percent().map(|percent| percent / 100.0 + 1.0).filter(|&factor| factor >= 10.0)
+        self.percent()
+            .map(|percent| percent / 100.0 + 1.0)
+            .filter(|&factor| factor >= 10.0)
     }
 }
 
 /// The changes of the whole run, then those of each tree, with a label where there are several.
 pub(super) fn comparisons(changes: &[Change]) -> Vec<(String, &[Change])> {
-    let shared = on_several_pmus(changes.iter().map(|change| (&*change.name, &*change.origin.pmu)));
+    let shared = on_several_pmus(
+        changes
+            .iter()
+            .map(|change| (&*change.name, &*change.origin.pmu)),
+    );
     let shared: FxHashSet<_> = shared.into_iter().map(|(_, pmu)| pmu).collect();
     let label = |Change { origin, .. }: &Change| {
-        let parts = [(origin.scope != ALL, origin.scope.as_str()), (shared.contains(origin.pmu.as_str()), &origin.pmu)];
+        let parts = [
+            (origin.scope != ALL, origin.scope.as_str()),
+            (shared.contains(origin.pmu.as_str()), &origin.pmu),
+        ];
         parts
             .iter()
             .filter(|(shown, part)| *shown && !part.is_empty())
@@ -79,7 +101,8 @@ pub(super) fn comparisons(changes: &[Change]) -> Vec<(String, &[Change])> {
             .collect::<Vec<_>>()
             .join(" · ")
     };
-    let groups =
-        changes.chunk_by(|one, other| one.path.is_empty() == other.path.is_empty() && label(one) == label(other));
+    let groups = changes.chunk_by(|one, other| {
+        one.path.is_empty() == other.path.is_empty() && label(one) == label(other)
+    });
     groups.map(|group| (label(&group[0]), group)).collect()
 }

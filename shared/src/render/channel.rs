@@ -1,8 +1,8 @@
 //! A renderer, and where its bytes go.
 
 use super::{
-    Exposition, Format, OutputArgs, Renderer, Screen, Stream, View, WholeFile, csv::Csv, file::cannot_write,
-    html::Html, printable, text::Text,
+    Exposition, Format, OutputArgs, Renderer, Screen, Stream, View, WholeFile, csv::Csv,
+    file::cannot_write, html::Html, printable, text::Text,
 };
 use crate::{
     Error, Result,
@@ -28,9 +28,16 @@ impl Channel {
             Format::Html => Box::new(Html::default()),
             Format::Prometheus => Box::new(Exposition::new()),
             Format::Csv => Box::new(Csv::new(args.field_separator.unwrap_or(b','))),
-            Format::Folded | Format::Svg | Format::Firefox | Format::Pprof | Format::PerfData => Box::new(ToolsOwn),
+            Format::Folded | Format::Svg | Format::Firefox | Format::Pprof | Format::PerfData => {
+                Box::new(ToolsOwn)
+            }
         };
-        Self { renderer, buffer: Vec::new(), sink, escapes: false }
+        Self {
+            renderer,
+            buffer: Vec::new(),
+            sink,
+            escapes: false,
+        }
     }
 
     /// For a format for programs that goes to a terminal, which the names in it must not steer.
@@ -38,22 +45,37 @@ impl Channel {
         Self { escapes, ..self }
     }
 
-    pub fn write_raw(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    pub fn write_raw(
+        &mut self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         let mut buffered = io::BufWriter::with_capacity(CHUNK, self.sink.writer());
         let written = write(&mut buffered).and_then(|()| buffered.flush());
         drop(buffered);
         written.map_err(|error| self.sink.error(error))
     }
 
-    pub fn render(&mut self, step: impl FnOnce(&mut dyn Renderer, &mut Vec<u8>) -> io::Result<()>) -> Result<()> {
+    pub fn render(
+        &mut self,
+        step: impl FnOnce(&mut dyn Renderer, &mut Vec<u8>) -> io::Result<()>,
+    ) -> Result<()> {
         step(&mut *self.renderer, &mut self.buffer).map_err(|error| self.sink.error(error))?;
-        if self.buffer.len() >= CHUNK { self.drain() } else { Ok(()) }
+        if self.buffer.len() >= CHUNK {
+            self.drain()
+        } else {
+            Ok(())
+        }
     }
 
     pub fn drain(&mut self) -> Result<()> {
         if self.escapes {
             let text = String::from_utf8_lossy(&self.buffer);
-            self.buffer = text.split('\n').map(printable).collect::<Vec<_>>().join("\n").into();
+            self.buffer = text
+                .split('\n')
+                .map(printable)
+                .collect::<Vec<_>>()
+                .join("\n")
+                .into();
         }
         let writer = self.sink.writer();
         let written = writer.write_all(&self.buffer).and_then(|()| writer.flush());

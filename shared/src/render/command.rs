@@ -8,32 +8,55 @@ use std::borrow::Cow;
 impl Report {
     /// What to run next, and what for.
     pub(super) fn next_steps(&self) -> Vec<(&'static str, String)> {
-        let (Some((_, tree)), [run]) = (self.results.busiest(), self.runs.as_slice()) else { return Vec::new() };
-        let leaders = tree.leaders().iter().filter(|finding| finding.verdict != Verdict::TooLittleData);
+        let (Some((_, tree)), [run]) = (self.results.busiest(), self.runs.as_slice()) else {
+            return Vec::new();
+        };
+        let leaders = tree
+            .leaders()
+            .iter()
+            .filter(|finding| finding.verdict != Verdict::TooLittleData);
         let leaders: Vec<_> = leaders.filter(|finding| !finding.path.is_empty()).collect();
-        let mut events: Vec<_> = leaders.iter().flat_map(|finding| finding.sample_events.iter().cloned()).collect();
+        let mut events: Vec<_> = leaders
+            .iter()
+            .flat_map(|finding| finding.sample_events.iter().cloned())
+            .collect();
         let mut seen = FxHashSet::default();
         events.retain(|event| seen.insert(event.clone()));
         let target = target_options(run);
         let mut steps = Vec::new();
         if !events.is_empty() {
-            steps.push(("find the lines", format!("tdsample -e {} {target}", quoted(&[events.join(",")]))));
+            steps.push((
+                "find the lines",
+                format!("tdsample -e {} {target}", quoted(&[events.join(",")])),
+            ));
         }
         let shallow = tree.nodes.iter().all(|node| node.level <= 2);
-        if !leaders.is_empty() && shallow && run.tool == "tdstat" && run.model.source != "software" {
+        if !leaders.is_empty() && shallow && run.tool == "tdstat" && run.model.source != "software"
+        {
             steps.push(("go deeper", format!("tddrill {target}")));
         }
-        if self.profiles.is_empty() && run.mishap().is_none() { steps } else { Vec::new() }
+        if self.profiles.is_empty() && run.mishap().is_none() {
+            steps
+        } else {
+            Vec::new()
+        }
     }
 }
 
 /// The options that observe what this run observed.
 fn target_options(run: &Run) -> String {
-    const OPTIONS: [(&str, &str); 4] = [("process ", "-p"), ("thread ", "-t"), ("CPU ", "-C"), ("cgroup ", "-G")];
+    const OPTIONS: [(&str, &str); 4] = [
+        ("process ", "-p"),
+        ("thread ", "-t"),
+        ("CPU ", "-C"),
+        ("cgroup ", "-G"),
+    ];
     let target = match run.target.as_deref().unwrap_or_default() {
         "all CPUs" => Some("-a".into()),
         target => OPTIONS.iter().find_map(|(kind, option)| {
-            let list = target.strip_prefix(kind)?.replace(&format!(", {kind}"), ",");
+            let list = target
+                .strip_prefix(kind)?
+                .replace(&format!(", {kind}"), ",");
             Some(format!("{option} {}", quoted(&[list])))
         }),
     };
@@ -53,5 +76,9 @@ pub(super) fn quoted(words: &[impl AsRef<str>]) -> String {
         // In this form, bash reads the escapes that keep the word from steering a terminal.
         Cow::Owned(_) => format!("$'{}'", word.as_bytes().escape_ascii()),
     };
-    words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+    words
+        .iter()
+        .map(|word| quote(word.as_ref()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }

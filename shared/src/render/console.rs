@@ -26,17 +26,25 @@ impl Stream {
 
     /// A message that cannot be shown is no reason to lose the result.
     pub(crate) fn say(&mut self, message: &str, fix: Option<&str>) {
-        let fix = fix.map(|fix| format!("  {}\n", printable(fix))).unwrap_or_default();
+        let fix = fix
+            .map(|fix| format!("  {}\n", printable(fix)))
+            .unwrap_or_default();
         let _ = self.write_all(format!("{}\n{fix}", printable(message)).as_bytes());
     }
 }
 
 impl Write for Stream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).write(bytes)
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).flush()
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .flush()
     }
 }

@@ -4,8 +4,7 @@ use super::Renderer;
 use crate::record::{Mark, Origin, Record, write_number};
 use std::io::{self, Write};
 
-const RESULTS: &str =
-    "type,time_s,scope,pmu,name,parent,level,value,unit,error,coverage,amount,over_threshold,before,note";
+const RESULTS: &str = "type,time_s,scope,pmu,name,parent,level,value,unit,error,coverage,amount,over_threshold,before,note";
 const LISTINGS: &str = "type,pmu,name,parent,level,unit,precise,source,definition,description";
 
 pub(super) struct Csv {
@@ -37,7 +36,13 @@ struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn new(kind: &'a str, origin: &'a Origin, name: &'a str, value: Option<f64>, error: Option<f64>) -> Self {
+    fn new(
+        kind: &'a str,
+        origin: &'a Origin,
+        name: &'a str,
+        value: Option<f64>,
+        error: Option<f64>,
+    ) -> Self {
         Self {
             kind,
             time_s: origin.time_s,
@@ -65,7 +70,13 @@ impl Renderer for Csv {
                 unit: &count.unit,
                 coverage: Some(count.coverage),
                 note: count.reason.as_deref().unwrap_or_default(),
-                ..Row::new("count", &count.origin, &count.event, count.value, count.error)
+                ..Row::new(
+                    "count",
+                    &count.origin,
+                    &count.event,
+                    count.value,
+                    count.error,
+                )
             },
             Record::Node(node) => {
                 note = caveats(&node.reason, &node.marks);
@@ -81,21 +92,51 @@ impl Renderer for Csv {
             }
             Record::Value(value) => {
                 note = caveats(&value.reason, &value.marks);
-                let row = Row::new("value", &value.origin, &value.name, value.value, value.error);
-                Row { unit: &value.unit, note: &note, ..row }
+                let row = Row::new(
+                    "value",
+                    &value.origin,
+                    &value.name,
+                    value.value,
+                    value.error,
+                );
+                Row {
+                    unit: &value.unit,
+                    note: &note,
+                    ..row
+                }
             }
             Record::Finding(finding) => {
                 let name = finding.path.last().map_or("", String::as_str);
-                let row = Row::new("finding", &finding.origin, name, finding.value, finding.error);
-                Row { path: &finding.path, note: finding.verdict.name(), ..row }
+                let row = Row::new(
+                    "finding",
+                    &finding.origin,
+                    name,
+                    finding.value,
+                    finding.error,
+                );
+                Row {
+                    path: &finding.path,
+                    note: finding.verdict.name(),
+                    ..row
+                }
             }
             Record::Change(change) => Row {
                 path: &change.path,
                 unit: &change.unit,
                 amount: change.amount_after,
                 before: change.before,
-                note: if change.significant { "significant" } else { "" },
-                ..Row::new("change", &change.origin, &change.name, change.after, change.error)
+                note: if change.significant {
+                    "significant"
+                } else {
+                    ""
+                },
+                ..Row::new(
+                    "change",
+                    &change.origin,
+                    &change.name,
+                    change.after,
+                    change.error,
+                )
             },
             Record::Hotspot(hotspot) => Row {
                 kind: "hotspot",
@@ -167,21 +208,40 @@ impl Csv {
 
     fn listing(&mut self, record: &Record) -> io::Result<()> {
         let mut cells = [const { Text("") }; 10];
-        let [kind, pmu, name, parent, level, unit, precise, source, definition, description] = &mut cells;
+        let [
+            kind,
+            pmu,
+            name,
+            parent,
+            level,
+            unit,
+            precise,
+            source,
+            definition,
+            description,
+        ] = &mut cells;
         match record {
             Record::Event(event) => {
-                [*kind, *pmu, *name, *source] = ["event", &event.pmu, &event.name, &event.source].map(Text);
-                [*precise, *definition, *description] =
-                    [flag(event.precise), Text(&event.encoding), Text(&event.description)];
+                [*kind, *pmu, *name, *source] =
+                    ["event", &event.pmu, &event.name, &event.source].map(Text);
+                [*precise, *definition, *description] = [
+                    flag(event.precise),
+                    Text(&event.encoding),
+                    Text(&event.description),
+                ];
             }
             Record::Metric(metric) => {
-                [*kind, *pmu, *name, *unit] = ["metric", &metric.pmu, &metric.name, &metric.unit].map(Text);
-                [*parent, *level] =
-                    [Text(metric.parent.as_deref().unwrap_or_default()), Number(metric.level.map(f64::from))];
+                [*kind, *pmu, *name, *unit] =
+                    ["metric", &metric.pmu, &metric.name, &metric.unit].map(Text);
+                [*parent, *level] = [
+                    Text(metric.parent.as_deref().unwrap_or_default()),
+                    Number(metric.level.map(f64::from)),
+                ];
                 [*definition, *description] = [Text(&metric.formula), Text(&metric.description)];
             }
             Record::Pmu(found) => {
-                [*kind, *pmu, *name, *definition] = ["pmu", &found.name, &found.name, &found.cpus].map(Text)
+                [*kind, *pmu, *name, *definition] =
+                    ["pmu", &found.name, &found.name, &found.cpus].map(Text)
             }
             Record::Group(group) => [*kind, *definition] = ["group", &group.perf].map(Text),
             _ => return Ok(()),
@@ -202,7 +262,9 @@ impl Csv {
         for cell in cells {
             match *cell {
                 // The apostrophe keeps a spreadsheet from running the text as a formula.
-                Text(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => self.text(&format!("'{text}"), out),
+                Text(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => {
+                    self.text(&format!("'{text}"), out)
+                }
                 Text(text) => self.text(text, out),
                 Number(Some(number)) => write_number(out, number)?,
                 Number(None) => {}
@@ -228,5 +290,10 @@ fn flag(flag: bool) -> Cell<'static> {
 }
 
 fn caveats(reason: &Option<String>, marks: &[Mark]) -> String {
-    reason.as_deref().into_iter().chain(marks.iter().map(|mark| mark.name())).collect::<Vec<_>>().join("; ")
+    reason
+        .as_deref()
+        .into_iter()
+        .chain(marks.iter().map(|mark| mark.name()))
+        .collect::<Vec<_>>()
+        .join("; ")
 }

@@ -32,21 +32,32 @@ impl WholeFile {
 
     fn open(path: &Path) -> io::Result<Self> {
         let old = match fs::metadata(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && !path.as_os_str().as_bytes().ends_with(b"/") => {
+            Err(error)
+                if error.kind() == io::ErrorKind::NotFound
+                    && !path.as_os_str().as_bytes().ends_with(b"/") =>
+            {
                 None
             }
             found => Some(found?),
         };
         let place = follow_links(path)?;
         if place.starts_with("/proc") || old.as_ref().is_some_and(|old| !old.is_file()) {
-            return Ok(Self { name: path.into(), file: File::options().append(true).open(path)?, pending: None });
+            return Ok(Self {
+                name: path.into(),
+                file: File::options().append(true).open(path)?,
+                pending: None,
+            });
         }
         if old.is_some() {
             rustix::fs::access(&place, Access::WRITE_OK)?;
         }
         let file = tempfile::tempfile_in(place.parent().unwrap_or(&place))?;
         take_over(&file, old.as_ref());
-        Ok(Self { name: path.into(), file, pending: Some((place, old)) })
+        Ok(Self {
+            name: path.into(),
+            file,
+            pending: Some((place, old)),
+        })
     }
 
     /// For a format that seeks.
@@ -69,26 +80,45 @@ impl WholeFile {
 
     /// The same, also if it is set aside.
     pub(super) fn may_replace(&self, other: &Path) -> bool {
-        self.replaces(other) || self.pending.as_ref().is_some_and(|(place, _)| is_same_file(&aside(place), other))
+        self.replaces(other)
+            || self
+                .pending
+                .as_ref()
+                .is_some_and(|(place, _)| is_same_file(&aside(place), other))
     }
 
     pub fn commit(self) -> Result<()> {
-        let Some((place, old)) = &self.pending else { return Ok(()) };
+        let Some((place, old)) = &self.pending else {
+            return Ok(());
+        };
         let name = |path: &Path| self.link(path).or_else(|_| self.copy(path, old.as_ref()));
-        let named = tempfile::Builder::new().prefix(".tdtools-").make_in(place.parent().unwrap_or(place), name);
-        named.and_then(|named| Ok(named.persist(place)?)).map_err(|error| cannot_write(&self.name, error))
+        let named = tempfile::Builder::new()
+            .prefix(".tdtools-")
+            .make_in(place.parent().unwrap_or(place), name);
+        named
+            .and_then(|named| Ok(named.persist(place)?))
+            .map_err(|error| cannot_write(&self.name, error))
     }
 
     fn link(&self, path: &Path) -> io::Result<()> {
         let descriptor = format!("/proc/self/fd/{}", self.file.as_raw_fd());
-        Ok(rustix::fs::linkat(CWD, descriptor, CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+        Ok(rustix::fs::linkat(
+            CWD,
+            descriptor,
+            CWD,
+            path,
+            AtFlags::SYMLINK_FOLLOW,
+        )?)
     }
 
     /// For a file system that cannot name a file afterwards, such as NFS.
     fn copy(&self, path: &Path, old: Option<&Metadata>) -> io::Result<()> {
         let (mut source, mut copy) = (&self.file, File::create_new(path)?);
         take_over(&copy, old);
-        let copied = source.rewind().and_then(|()| io::copy(&mut source, &mut copy)).and_then(|_| copy.sync_data());
+        let copied = source
+            .rewind()
+            .and_then(|()| io::copy(&mut source, &mut copy))
+            .and_then(|_| copy.sync_data());
         copied.inspect_err(|_| _ = fs::remove_file(path))
     }
 
@@ -117,7 +147,12 @@ fn aside(place: &Path) -> PathBuf {
 
 /// A device or a FIFO holds nothing that could be lost.
 fn is_same_file(first: &Path, second: &Path) -> bool {
-    let identity = |path| fs::metadata(path).ok().filter(Metadata::is_file).map(|about| (about.dev(), about.ino()));
+    let identity = |path| {
+        fs::metadata(path)
+            .ok()
+            .filter(Metadata::is_file)
+            .map(|about| (about.dev(), about.ino()))
+    };
     identity(first).is_some_and(|first| Some(first) == identity(second))
 }
 
@@ -137,7 +172,9 @@ pub(super) fn cannot_write(path: &Path, error: io::Error) -> Error {
 /// The caller has ruled out a loop.
 fn follow_links(path: &Path) -> io::Result<PathBuf> {
     let path = std::path::absolute(path)?;
-    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(path) };
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+        return Ok(path);
+    };
     let folder = folder.canonicalize()?;
     match fs::read_link(&path) {
         Ok(target) if !folder.starts_with("/proc") => follow_links(&folder.join(target)),

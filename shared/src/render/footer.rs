@@ -25,9 +25,22 @@ impl Footer {
         if lines.is_empty() {
             return Ok(());
         }
-        let (room, last) = (DOWN.repeat(lines.len()) + &UP.repeat(lines.len()), rows - lines.len());
+        let (room, last) = (
+            DOWN.repeat(lines.len()) + &UP.repeat(lines.len()),
+            rows - lines.len(),
+        );
         let (scroll_above, to_footer) = (format!("\x1b[1;{last}r"), format!("\x1b[{}H", last + 1));
-        let frame = [ERASE, &room, SAVE, &scroll_above, &to_footer, NO_WRAP, &lines.join("\r\n"), WRAP, RESTORE];
+        let frame = [
+            ERASE,
+            &room,
+            SAVE,
+            &scroll_above,
+            &to_footer,
+            NO_WRAP,
+            &lines.join("\r\n"),
+            WRAP,
+            RESTORE,
+        ];
         // Each time, as Ctrl-Z uses it up.
         before_leaving_terminal(Some(ERASE));
         io::stderr().write_all(frame.concat().as_bytes())

@@ -27,7 +27,9 @@ pub struct OutputArgs {
 fn separator(text: &str) -> Result<u8, &'static str> {
     match *text.as_bytes() {
         [b'\\', b't'] | [b'\t'] => Ok(b'\t'),
-        [sign] if sign == b' ' || (sign.is_ascii_punctuation() && !b"\".+-_".contains(&sign)) => Ok(sign),
+        [sign] if sign == b' ' || (sign.is_ascii_punctuation() && !b"\".+-_".contains(&sign)) => {
+            Ok(sign)
+        }
         _ => Err("expected one character, such as , ; | or \\t"),
     }
 }
@@ -50,7 +52,13 @@ pub enum Format {
 
 impl Format {
     /// What `OutputArgs` offers, unless a tool says otherwise.
-    pub const COUNTING: &[Self] = &[Self::Json, Self::Text, Self::Csv, Self::Html, Self::Prometheus];
+    pub const COUNTING: &[Self] = &[
+        Self::Json,
+        Self::Text,
+        Self::Csv,
+        Self::Html,
+        Self::Prometheus,
+    ];
     pub const LISTING: &[Self] = &[Self::Json, Self::Text, Self::Csv];
     pub const SAMPLING: &[Self] = &[
         Self::Json,
@@ -86,20 +94,30 @@ impl Format {
             (".data", Format::PerfData),
         ];
         let name = path.to_string_lossy().to_lowercase();
-        ENDINGS.iter().find(|(ending, _)| name.ends_with(ending)).map(|&(_, format)| format)
+        ENDINGS
+            .iter()
+            .find(|(ending, _)| name.ends_with(ending))
+            .map(|&(_, format)| format)
     }
 }
 
 impl OutputArgs {
     /// The file to write, unless that is stdout by one of its names.
     pub fn file(&self) -> Option<&Path> {
-        let is_stdout = |path: &Path| ["-", "/dev/stdout", "/dev/fd/1"].iter().any(|name| path == Path::new(name));
+        let is_stdout = |path: &Path| {
+            ["-", "/dev/stdout", "/dev/fd/1"]
+                .iter()
+                .any(|name| path == Path::new(name))
+        };
         self.output.as_deref().filter(|path| !is_stdout(path))
     }
 
     pub(super) fn choose(&self, offered: &[Format], stdout_is_terminal: bool) -> Result<Format> {
         match (
-            self.json.then_some(Format::Json).or(self.field_separator.map(|_| Format::Csv)).or(self.format),
+            self.json
+                .then_some(Format::Json)
+                .or(self.field_separator.map(|_| Format::Csv))
+                .or(self.format),
             self.file(),
         ) {
             (Some(format), _) => Ok(format),
@@ -108,8 +126,11 @@ impl OutputArgs {
             (None, Some(path)) => {
                 let format = Format::of_file(path).unwrap_or(Format::Json);
                 offered.contains(&format).then_some(format).ok_or_else(|| {
-                    Error::usage(format!("{}: this tool does not write the format of that extension", path.display()))
-                        .with_fix("use .jsonl, .txt or .csv, or choose with --format")
+                    Error::usage(format!(
+                        "{}: this tool does not write the format of that extension",
+                        path.display()
+                    ))
+                    .with_fix("use .jsonl, .txt or .csv, or choose with --format")
                 })
             }
         }

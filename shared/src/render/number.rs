@@ -2,9 +2,22 @@
 
 /// Three digits and a prefix: `18.6 G`.
 pub(super) fn human(value: f64) -> String {
-    let prefixes = [(1e15, " P"), (1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")];
-    let (scale, prefix) = prefixes.into_iter().find(|(scale, _)| value.abs() >= scale * 0.9995).unwrap_or((1.0, ""));
-    if prefix.is_empty() && value.fract() == 0.0 { format!("{value}") } else { digits(value / scale, 3) + prefix }
+    let prefixes = [
+        (1e15, " P"),
+        (1e12, " T"),
+        (1e9, " G"),
+        (1e6, " M"),
+        (1e3, " k"),
+    ];
+    let (scale, prefix) = prefixes
+        .into_iter()
+        .find(|(scale, _)| value.abs() >= scale * 0.9995)
+        .unwrap_or((1.0, ""));
+    if prefix.is_empty() && value.fract() == 0.0 {
+        format!("{value}")
+    } else {
+        digits(value / scale, 3) + prefix
+    }
 }
 
 /// `human`, with the unit where that is a time.
@@ -25,13 +38,24 @@ pub(super) fn grouped(value: f64) -> String {
         size => format!("{size:.2}"),
     };
     let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
-    let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    format!("{}{}{fraction}", if value < 0.0 { "-" } else { "" }, groups.join(","))
+    let groups: Vec<_> = whole
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect();
+    format!(
+        "{}{}{fraction}",
+        if value < 0.0 { "-" } else { "" },
+        groups.join(",")
+    )
 }
 
 /// `-` stands for what was not measured.
 pub(super) fn percent(value: Option<f64>) -> String {
-    value.map_or("-".into(), |value| format!("{:.1}%", if value.abs() < 0.05 { 0.0 } else { value }))
+    value.map_or("-".into(), |value| {
+        format!("{:.1}%", if value.abs() < 0.05 { 0.0 } else { value })
+    })
 }
 
 /// Empty where the error is too small to show beside one decimal.
@@ -45,11 +69,24 @@ pub(super) fn plus_minus(error: Option<f64>) -> String {
 
 /// A count's or a metric's error, relative to its value.
 pub(super) fn spread(value: Option<f64>, error: Option<f64>) -> String {
-    let relative = value.zip(error).map(|(value, error)| error / value.abs() * 100.0).filter(|share| share.is_finite());
-    Some(plus_minus(relative)).filter(|text| !text.is_empty()).map(|text| text + "%").unwrap_or_default()
+    let relative = value
+        .zip(error)
+        .map(|(value, error)| error / value.abs() * 100.0)
+        .filter(|share| share.is_finite());
+    Some(plus_minus(relative))
+        .filter(|text| !text.is_empty())
+        .map(|text| text + "%")
+        .unwrap_or_default()
 }
 
 fn digits(value: f64, count: u8) -> String {
-    let whole_digits = if value == 0.0 { count.into() } else { (value.abs() * 1.0005).log10().floor() + 1.0 };
-    format!("{value:.*}", (f64::from(count) - whole_digits).clamp(0.0, 9.0) as usize)
+    let whole_digits = if value == 0.0 {
+        count.into()
+    } else {
+        (value.abs() * 1.0005).log10().floor() + 1.0
+    };
+    format!(
+        "{value:.*}",
+        (f64::from(count) - whole_digits).clamp(0.0, 9.0) as usize
+    )
 }

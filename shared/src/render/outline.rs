@@ -13,10 +13,13 @@ pub(super) fn outline<'a, T>(
     path: impl Fn(&'a T) -> &'a [String],
 ) -> Vec<Branch<'a, T>> {
     let items: Vec<_> = items.into_iter().collect();
-    let mut children: FxHashMap<_, Vec<_>> = items.iter().map(|item| (path(item), Vec::new())).collect();
+    let mut children: FxHashMap<_, Vec<_>> =
+        items.iter().map(|item| (path(item), Vec::new())).collect();
     let mut roots = Vec::new();
     for item in items {
-        let siblings = path(item).split_last().and_then(|(_, parent)| children.get_mut(parent));
+        let siblings = path(item)
+            .split_last()
+            .and_then(|(_, parent)| children.get_mut(parent));
         siblings.unwrap_or(&mut roots).push((path(item), item));
     }
     nest(roots, &mut children)
@@ -24,7 +27,13 @@ pub(super) fn outline<'a, T>(
 
 type Placed<'a, T> = Vec<(&'a [String], &'a T)>;
 
-fn nest<'a, T>(level: Placed<'a, T>, children: &mut FxHashMap<&'a [String], Placed<'a, T>>) -> Vec<Branch<'a, T>> {
-    let branch = |(path, item)| Branch { item, children: nest(children.remove(path).unwrap_or_default(), children) };
+fn nest<'a, T>(
+    level: Placed<'a, T>,
+    children: &mut FxHashMap<&'a [String], Placed<'a, T>>,
+) -> Vec<Branch<'a, T>> {
+    let branch = |(path, item)| Branch {
+        item,
+        children: nest(children.remove(path).unwrap_or_default(), children),
+    };
     level.into_iter().map(branch).collect()
 }

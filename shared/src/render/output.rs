@@ -30,10 +30,23 @@ pub struct Output {
 }
 
 impl Output {
-    pub(crate) fn open(offered: &[Format], args: &OutputArgs, view: View, console: Console) -> Result<Self> {
-        let Console { stdout, stdout_is_terminal: terminal, screen, stderr } = console;
+    pub(crate) fn open(
+        offered: &[Format],
+        args: &OutputArgs,
+        view: View,
+        console: Console,
+    ) -> Result<Self> {
+        let Console {
+            stdout,
+            stdout_is_terminal: terminal,
+            screen,
+            stderr,
+        } = console;
         let format = args.choose(offered, terminal)?;
-        let file = args.file().map(|pattern| WholeFile::create(&expand(pattern)?)).transpose()?;
+        let file = args
+            .file()
+            .map(|pattern| WholeFile::create(&expand(pattern)?))
+            .transpose()?;
         let stdout = Sink::Stdout(stdout);
         let owns_stdout = file.is_none() && !(terminal && format == Format::Text);
         let (main, summary) = match file {
@@ -41,19 +54,40 @@ impl Output {
                 Channel::new(format, args, view, Screen::PLAIN, Sink::File(file.into())),
                 terminal.then(|| Channel::new(Format::Text, args, view, screen, stdout)),
             ),
-            None => {
-                (Channel::new(format, args, view, screen, stdout).escaping(terminal && format != Format::Text), None)
-            }
+            None => (
+                Channel::new(format, args, view, screen, stdout)
+                    .escaping(terminal && format != Format::Text),
+                None,
+            ),
         };
-        Ok(Self { format, main, summary, stderr, owns_stdout, interval: None, failed: false, replaying: false })
+        Ok(Self {
+            format,
+            main,
+            summary,
+            stderr,
+            owns_stdout,
+            interval: None,
+            failed: false,
+            replaying: false,
+        })
     }
 
     /// Fails if the result would take the place of a file that the tool reads.
     pub fn sparing(self, inputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self> {
-        let Sink::File(file) = &self.main.sink else { return Ok(self) };
-        let Some(input) = inputs.into_iter().find(|input| file.may_replace(input.as_ref())) else { return Ok(self) };
+        let Sink::File(file) = &self.main.sink else {
+            return Ok(self);
+        };
+        let Some(input) = inputs
+            .into_iter()
+            .find(|input| file.may_replace(input.as_ref()))
+        else {
+            return Ok(self);
+        };
         let (output, input) = (file.name().display(), input.as_ref().display());
-        Err(Error::usage(format!("-o {output} would overwrite the input {input}")).with_fix("write to another file"))
+        Err(
+            Error::usage(format!("-o {output} would overwrite the input {input}"))
+                .with_fix("write to another file"),
+        )
     }
 
     pub fn replaces(&self, path: &Path) -> bool {
@@ -82,7 +116,8 @@ impl Output {
     pub fn write(&mut self, mut record: Record) -> Result<()> {
         record.round();
         self.observe(&record)?;
-        self.main.render(|renderer, out| renderer.record(&record, out))
+        self.main
+            .render(|renderer, out| renderer.record(&record, out))
     }
 
     /// Passes on a record that was read.
@@ -95,7 +130,10 @@ impl Output {
     }
 
     /// Writes a format that the tool makes itself, from `Folded` to `PerfData`.
-    pub fn write_raw(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    pub fn write_raw(
+        &mut self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         self.main.write_raw(write)
     }
 
@@ -131,7 +169,9 @@ impl Output {
                 let asked = file.name().display().to_string();
                 file.set_aside();
                 let kept = file.name().display();
-                said = Some(format!("The run did not succeed, so its result is in {kept} and not in {asked}."));
+                said = Some(format!(
+                    "The run did not succeed, so its result is in {kept} and not in {asked}."
+                ));
             } else if self.summary.is_some() {
                 said = Some(format!("Wrote {}", file.name().display()));
             }
@@ -155,12 +195,17 @@ impl Output {
             }
         }
         self.failed |= !self.replaying && matches!(record, Record::Run(run) if has_failed(run));
-        self.summary.iter_mut().try_for_each(|summary| summary.render(|renderer, out| renderer.record(record, out)))
+        self.summary
+            .iter_mut()
+            .try_for_each(|summary| summary.render(|renderer, out| renderer.record(record, out)))
     }
 
     fn show_note(&mut self, note: &Note) {
-        if self.summary.is_none() && !matches!(self.format, Format::Json | Format::Text | Format::Html) {
-            self.stderr.say(&format!("note: {}", note.message), note.fix.as_deref());
+        if self.summary.is_none()
+            && !matches!(self.format, Format::Json | Format::Text | Format::Html)
+        {
+            self.stderr
+                .say(&format!("note: {}", note.message), note.fix.as_deref());
         }
     }
 
@@ -168,7 +213,8 @@ impl Output {
         if self.interval.take().is_none() {
             return Ok(());
         }
-        self.channels().try_for_each(|channel| channel.render(|renderer, out| renderer.end_interval(out)))
+        self.channels()
+            .try_for_each(|channel| channel.render(|renderer, out| renderer.end_interval(out)))
     }
 
     fn channels(&mut self) -> impl Iterator<Item = &mut Channel> {

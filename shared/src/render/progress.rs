@@ -21,8 +21,13 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(stderr_is_terminal: bool) -> Self {
-        let capable = stderr_is_terminal && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-        Self { due: capable.then(|| Instant::now() + FIRST_DRAW), spinner: None, footer: None }
+        let capable =
+            stderr_is_terminal && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+        Self {
+            due: capable.then(|| Instant::now() + FIRST_DRAW),
+            spinner: None,
+            footer: None,
+        }
     }
 
     /// Whether it is time for a redraw.
@@ -33,7 +38,11 @@ impl Progress {
     /// Shows the time, and the tree if `records` has nodes, out of the way of what a workload prints.
     pub fn show(&mut self, elapsed: Duration, records: &[Record]) {
         if self.take_turn() {
-            let text = format!("measuring, {:.1} s\n{}", elapsed.as_secs_f64(), glimpse(records));
+            let text = format!(
+                "measuring, {:.1} s\n{}",
+                elapsed.as_secs_f64(),
+                glimpse(records)
+            );
             // A terminal that has gone is no reason to stop measuring.
             let _ = self.footer.get_or_insert_with(|| Footer).draw(&text);
         }

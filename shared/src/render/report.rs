@@ -2,8 +2,8 @@
 
 use super::outline::{Branch, outline};
 use crate::record::{
-    Annotation, Cacheline, Change, Count, Finding, Hotspot, Mode, Node, Note, Profile, Record, Run, Stack, Value,
-    Verdict,
+    Annotation, Cacheline, Change, Count, Finding, Hotspot, Mode, Node, Note, Profile, Record, Run,
+    Stack, Value, Verdict,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -67,14 +67,23 @@ impl Report {
             Record::Run(run) => self.runs.push(run),
             Record::Note(note) => {
                 let is_result = matches!(note.code.as_str(), "explanation" | "gate" | "outlier");
-                let notes = if is_result { &mut self.conclusions } else { &mut self.notes };
+                let notes = if is_result {
+                    &mut self.conclusions
+                } else {
+                    &mut self.notes
+                };
                 if notes.len() < MAX_NOTES && !notes.contains(&note) {
                     notes.push(note);
                 }
             }
             Record::Change(change) => self.changes.push(change),
-            Record::Profile(profile) => self.sampled(&profile.event, &profile.pmu).profile = profile.clone(),
-            Record::Hotspot(hotspot) => self.sampled(&hotspot.event, &hotspot.pmu).hotspots.push(hotspot),
+            Record::Profile(profile) => {
+                self.sampled(&profile.event, &profile.pmu).profile = profile.clone()
+            }
+            Record::Hotspot(hotspot) => self
+                .sampled(&hotspot.event, &hotspot.pmu)
+                .hotspots
+                .push(hotspot),
             Record::Stack(stack) => self.sampled(&stack.event, &stack.pmu).stacks.push(stack),
             Record::Annotation(code) => self.sampled(&code.event, &code.pmu).annotations.push(code),
             Record::Cacheline(line) => self.cachelines.push(line),
@@ -88,9 +97,14 @@ impl Report {
     }
 
     fn sampled(&mut self, event: &str, pmu: &str) -> &mut Sampled {
-        let is_it = |sampled: &Sampled| sampled.profile.event == event && sampled.profile.pmu == pmu;
+        let is_it =
+            |sampled: &Sampled| sampled.profile.event == event && sampled.profile.pmu == pmu;
         find_or_add(&mut self.profiles, is_it, || Sampled {
-            profile: Profile { event: event.into(), pmu: pmu.into(), ..Profile::default() },
+            profile: Profile {
+                event: event.into(),
+                pmu: pmu.into(),
+                ..Profile::default()
+            },
             ..Sampled::default()
         })
     }
@@ -98,11 +112,16 @@ impl Report {
 
 impl Results {
     pub fn add(&mut self, record: Record) {
-        let Some(origin) = record.origin() else { return };
+        let Some(origin) = record.origin() else {
+            return;
+        };
         self.time_s = origin.time_s;
         let position = self.index.get(&origin.scope).copied().unwrap_or_else(|| {
             self.index.insert(origin.scope.clone(), self.scopes.len());
-            self.scopes.push(Scope { name: origin.scope.clone(), ..Scope::default() });
+            self.scopes.push(Scope {
+                name: origin.scope.clone(),
+                ..Scope::default()
+            });
             self.scopes.len() - 1
         });
         let scope = &mut self.scopes[position];
@@ -116,37 +135,65 @@ impl Results {
     }
 
     pub fn trees(&self) -> impl Iterator<Item = (&Scope, &Tree)> + Clone {
-        self.scopes.iter().flat_map(|scope| scope.trees.iter().map(move |tree| (scope, tree)))
+        self.scopes
+            .iter()
+            .flat_map(|scope| scope.trees.iter().map(move |tree| (scope, tree)))
     }
 
     /// Whether the trees come from more than one core type.
     pub fn is_hybrid(&self) -> bool {
-        self.trees().zip(self.trees().skip(1)).any(|((_, one), (_, other))| one.pmu != other.pmu)
+        self.trees()
+            .zip(self.trees().skip(1))
+            .any(|((_, one), (_, other))| one.pmu != other.pmu)
     }
 
     /// The tree that did the most work, among those with a finding: an idle CPU's bottleneck matters little.
     pub fn busiest(&self) -> Option<(&Scope, &Tree)> {
         let work = |&(scope, tree): &(&Scope, &Tree)| {
             // A tree of seconds is as large for a thread that sleeps, so the CPU time comes first.
-            let times = scope.counts.iter().filter(|count| CPU_TIMES.contains(&&*count.event));
+            let times = scope
+                .counts
+                .iter()
+                .filter(|count| CPU_TIMES.contains(&&*count.event));
             let cpu_time: f64 = times.filter_map(|count| count.value).sum();
-            (cpu_time, scope.trees.iter().map(Tree::size).sum::<f64>() * tree.residency().unwrap_or(1.0))
+            (
+                cpu_time,
+                scope.trees.iter().map(Tree::size).sum::<f64>() * tree.residency().unwrap_or(1.0),
+            )
         };
         let with_finding = self.trees().filter(|(_, tree)| !tree.findings.is_empty());
-        with_finding.reduce(|most, other| if work(&other) > work(&most) { other } else { most })
+        with_finding.reduce(|most, other| {
+            if work(&other) > work(&most) {
+                other
+            } else {
+                most
+            }
+        })
     }
 }
 
 impl Scope {
     fn tree(&mut self, pmu: &str) -> &mut Tree {
-        find_or_add(&mut self.trees, |tree| tree.pmu == pmu, || Tree { pmu: pmu.into(), ..Tree::default() })
+        find_or_add(
+            &mut self.trees,
+            |tree| tree.pmu == pmu,
+            || Tree {
+                pmu: pmu.into(),
+                ..Tree::default()
+            },
+        )
     }
 
     /// The `cycles`, `instructions` or `slots` on a PMU, in this mode or else in the widest that any of them has.
     pub fn total(&self, pmu: &str, role: &str, mode: Option<Mode>) -> Option<f64> {
-        let fits = |count: &&Count| count.origin.pmu == pmu && mode.is_none_or(|mode| count.mode == mode);
+        let fits =
+            |count: &&Count| count.origin.pmu == pmu && mode.is_none_or(|mode| count.mode == mode);
         let counts = Count::principals(self.counts.iter().filter(fits));
-        counts.into_iter().find(|count| count.has_role(role))?.unscaled().value
+        counts
+            .into_iter()
+            .find(|count| count.has_role(role))?
+            .unscaled()
+            .value
     }
 
     pub fn ipc(&self, pmu: &str, mode: Option<Mode>) -> Option<f64> {
@@ -160,8 +207,14 @@ impl Scope {
 
     /// The name and PMU of each count and metric that is shown.
     pub fn names(&self) -> impl Iterator<Item = (&str, &str)> {
-        let counts = self.asked_counts().map(|count| (&*count.event, &*count.origin.pmu));
-        counts.chain(self.values.iter().map(|value| (&*value.name, &*value.origin.pmu)))
+        let counts = self
+            .asked_counts()
+            .map(|count| (&*count.event, &*count.origin.pmu));
+        counts.chain(
+            self.values
+                .iter()
+                .map(|value| (&*value.name, &*value.origin.pmu)),
+        )
     }
 }
 
@@ -172,22 +225,33 @@ impl Tree {
 
     /// What its first node is a share of.
     pub fn size(&self) -> f64 {
-        self.nodes.first().and_then(|node| node.whole(&self.nodes)).unwrap_or(1.0)
+        self.nodes
+            .first()
+            .and_then(|node| node.whole(&self.nodes))
+            .unwrap_or(1.0)
     }
 
     /// The strongest finding, and those that tie with it.
     pub fn leaders(&self) -> &[Finding] {
-        let tied = self.findings.iter().take_while(|finding| finding.verdict == Verdict::Tie).count();
+        let tied = self
+            .findings
+            .iter()
+            .take_while(|finding| finding.verdict == Verdict::Tie)
+            .count();
         self.findings.get(..tied.max(1)).unwrap_or_default()
     }
 
     /// Whether the node is a leading bottleneck, or above one.
     pub fn leads_through(&self, path: &[String]) -> bool {
-        self.leaders().iter().any(|finding| finding.path.starts_with(path))
+        self.leaders()
+            .iter()
+            .any(|finding| finding.path.starts_with(path))
     }
 
     pub fn is_bottleneck(&self, node: &Node) -> bool {
-        self.leaders().iter().any(|leader| leader.path == node.path && leader.verdict != Verdict::TooLittleData)
+        self.leaders()
+            .iter()
+            .any(|leader| leader.path == node.path && leader.verdict != Verdict::TooLittleData)
     }
 
     /// Its roots are level 1, and any deeper node whose parent is missing.
@@ -200,11 +264,19 @@ impl Tree {
         let mut known: FxHashSet<_> = self.nodes.iter().map(|node| &node.path[..]).collect();
         let mut nodes = Vec::new();
         for node in &self.nodes {
-            for (level, name) in (1..=u8::MAX).zip(node.path.split_last().map_or(&[][..], |(_, above)| above)) {
+            for (level, name) in
+                (1..=u8::MAX).zip(node.path.split_last().map_or(&[][..], |(_, above)| above))
+            {
                 let path = &node.path[..level.into()];
                 if known.insert(path) {
                     let (name, unit) = (name.clone(), node.unit.clone());
-                    nodes.push(Node { name, path: path.to_vec(), level, unit, ..Node::default() });
+                    nodes.push(Node {
+                        name,
+                        path: path.to_vec(),
+                        level,
+                        unit,
+                        ..Node::default()
+                    });
                 }
             }
             nodes.push(node.clone());
@@ -213,7 +285,11 @@ impl Tree {
     }
 }
 
-fn find_or_add<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
+fn find_or_add<T>(
+    items: &mut Vec<T>,
+    is_it: impl Fn(&T) -> bool,
+    new: impl FnOnce() -> T,
+) -> &mut T {
     let position = items.iter().position(is_it).unwrap_or_else(|| {
         items.push(new());
         items.len() - 1
@@ -222,7 +298,9 @@ fn find_or_add<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: impl FnOn
 }
 
 /// The pairs of a name and a PMU whose name is also on another PMU.
-pub(super) fn on_several_pmus<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> FxHashSet<(&'a str, &'a str)> {
+pub(super) fn on_several_pmus<'a>(
+    pairs: impl Iterator<Item = (&'a str, &'a str)>,
+) -> FxHashSet<(&'a str, &'a str)> {
     let (mut seen, mut shared) = (FxHashMap::default(), FxHashSet::default());
     for (name, pmu) in pairs {
         if let Some(other) = seen.insert(name, pmu).filter(|other| *other != pmu) {

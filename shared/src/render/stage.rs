@@ -11,7 +11,10 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(output: Output, stderr_is_terminal: bool) -> Self {
-        Self { output, progress: Progress::new(stderr_is_terminal) }
+        Self {
+            output,
+            progress: Progress::new(stderr_is_terminal),
+        }
     }
 
     pub fn fail(&mut self) {

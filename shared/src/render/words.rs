@@ -15,13 +15,31 @@ impl Mark {
     /// Its name in records, its sign beside a number, and what it means.
     pub(super) fn words(self) -> (&'static str, char, &'static str) {
         match self {
-            Self::OutOfRange => {
-                ("out-of-range", '!', "outside 0 to 100%, by no more than noise or the formula explains")
-            }
-            Self::Impossible => ("impossible", '?', "impossible, so it takes no part in the verdict"),
-            Self::SmtEstimate => ("smt-estimate", '~', "defined for a whole core, and estimated for one thread of it"),
-            Self::DefaultLatency => ("default-latency", '^', "uses the vendor's default latency, not a measured one"),
-            Self::Substituted => ("substituted", '*', "uses stand-ins for events that are missing"),
+            Self::OutOfRange => (
+                "out-of-range",
+                '!',
+                "outside 0 to 100%, by no more than noise or the formula explains",
+            ),
+            Self::Impossible => (
+                "impossible",
+                '?',
+                "impossible, so it takes no part in the verdict",
+            ),
+            Self::SmtEstimate => (
+                "smt-estimate",
+                '~',
+                "defined for a whole core, and estimated for one thread of it",
+            ),
+            Self::DefaultLatency => (
+                "default-latency",
+                '^',
+                "uses the vendor's default latency, not a measured one",
+            ),
+            Self::Substituted => (
+                "substituted",
+                '*',
+                "uses stand-ins for events that are missing",
+            ),
             Self::Split => ("split", '/', "its events were counted at different times"),
         }
     }
@@ -50,25 +68,40 @@ impl Run {
     /// Where, by which formulas, and for how long.
     pub(super) fn facts(&self) -> Vec<String> {
         let (name, source) = (&self.model.name, &self.model.source);
-        let model = if name == source || source.is_empty() { String::new() } else { format!(" ({source})") };
+        let model = if name == source || source.is_empty() {
+            String::new()
+        } else {
+            format!(" ({source})")
+        };
         let facts = [
             Some(self.cpu.clone()),
             (!name.is_empty()).then(|| format!("{name} model{model}")),
             self.elapsed_s.map(|elapsed| quantity(elapsed, "seconds")),
-            (self.runs > 1).then(|| format!("{} runs{}", self.runs, self.range().unwrap_or_default())),
+            (self.runs > 1)
+                .then(|| format!("{} runs{}", self.runs, self.range().unwrap_or_default())),
         ];
-        facts.into_iter().flatten().filter(|fact| !fact.is_empty()).collect()
+        facts
+            .into_iter()
+            .flatten()
+            .filter(|fact| !fact.is_empty())
+            .collect()
     }
 
     fn range(&self) -> Option<String> {
         let times = self.repeats.iter().map(|repeat| repeat.elapsed_s);
         let (least, most) = (times.clone().reduce(f64::min)?, times.reduce(f64::max)?);
-        Some(format!(", from {} to {}", quantity(least, "seconds"), quantity(most, "seconds")))
+        Some(format!(
+            ", from {} to {}",
+            quantity(least, "seconds"),
+            quantity(most, "seconds")
+        ))
     }
 
     pub(super) fn mishap(&self) -> Option<String> {
         match self.exit_code {
-            _ if self.interrupted && !self.command.is_empty() => Some("Interrupted: this is the result so far.".into()),
+            _ if self.interrupted && !self.command.is_empty() => {
+                Some("Interrupted: this is the result so far.".into())
+            }
             None | Some(0) => None,
             Some(code) => Some(format!("The workload failed with status {code}.")),
         }
@@ -79,7 +112,9 @@ impl Results {
     /// What sets a tree apart from the others; empty if it is the only one.
     pub(super) fn label(scope: &Scope, tree: &Tree, hybrid: bool) -> String {
         // One CPU is of one type all the time, which goes without saying.
-        let residency = tree.residency().filter(|share| *share < 1.0 || scope.name == ALL || scope.trees.len() > 1);
+        let residency = tree
+            .residency()
+            .filter(|share| *share < 1.0 || scope.name == ALL || scope.trees.len() > 1);
         let parts = [
             (scope.name != ALL && !scope.name.is_empty()).then(|| scope.name.clone()),
             (hybrid || tree.residency().is_some()).then(|| tree.pmu.clone()),
@@ -93,8 +128,12 @@ impl Scope {
     /// The absolute amounts behind a tree's shares.
     pub(super) fn totals(&self, pmu: &str) -> Vec<String> {
         let total = |role| Some(format!("{} {role}", human(self.total(pmu, role, None)?)));
-        let totals = ["slots", "cycles", "instructions"].into_iter().filter_map(total);
-        totals.chain(self.ipc(pmu, None).map(|ipc| format!("IPC {ipc:.2}"))).collect()
+        let totals = ["slots", "cycles", "instructions"]
+            .into_iter()
+            .filter_map(total);
+        totals
+            .chain(self.ipc(pmu, None).map(|ipc| format!("IPC {ipc:.2}")))
+            .collect()
     }
 }
 
@@ -103,16 +142,27 @@ impl Tree {
     pub(super) fn headline(&self, finding: &Finding) -> (&'static str, String) {
         if finding.verdict == Verdict::TooLittleData {
             let needs = finding.needs_s.filter(|_| finding.advice.is_empty());
-            let needs = needs.map(|needs| format!("; a run of about {} would do", quantity(needs, "seconds")));
-            return ("Too little data", format!("no bottleneck can be named{}.", needs.unwrap_or_default()));
+            let needs = needs
+                .map(|needs| format!("; a run of about {} would do", quantity(needs, "seconds")));
+            return (
+                "Too little data",
+                format!("no bottleneck can be named{}.", needs.unwrap_or_default()),
+            );
         }
         if finding.path.is_empty() {
             return ("No bottleneck", "no node is over its threshold.".into());
         }
-        let unit = self.nodes.iter().find(|node| node.path == finding.path).map(|node| share_of(&node.unit));
-        let share = finding
-            .value
-            .map(|value| format!(", {value:.1}%{}", unit.map(|unit| format!(" of {unit}")).unwrap_or_default()));
+        let unit = self
+            .nodes
+            .iter()
+            .find(|node| node.path == finding.path)
+            .map(|node| share_of(&node.unit));
+        let share = finding.value.map(|value| {
+            format!(
+                ", {value:.1}%{}",
+                unit.map(|unit| format!(" of {unit}")).unwrap_or_default()
+            )
+        });
         let kind = match finding.verdict {
             _ if !self.leaders().contains(finding) => "Also",
             Verdict::Tie => "Tied bottleneck",
@@ -139,7 +189,11 @@ pub(super) fn file_name(path: &str) -> &str {
 }
 
 pub(super) fn samples(count: u64) -> String {
-    format!("{} sample{}", grouped(count as f64), if count == 1 { "" } else { "s" })
+    format!(
+        "{} sample{}",
+        grouped(count as f64),
+        if count == 1 { "" } else { "s" }
+    )
 }
 
 /// `std::map<…>::find`
@@ -147,9 +201,15 @@ pub(super) fn without_generics(name: &str) -> String {
     let (mut plain, mut depth) = (String::new(), 0);
     for (at, c) in name.char_indices() {
         // It follows a name, which may be an operator's, and is no part of one.
-        let follows_name = || match plain.rsplit("::").next().and_then(|last| last.strip_prefix("operator")) {
+        let follows_name = || match plain
+            .rsplit("::")
+            .next()
+            .and_then(|last| last.strip_prefix("operator"))
+        {
             Some(sign) => !matches!(sign, "" | "<"),
-            None => plain.ends_with(|last: char| last.is_alphanumeric() || matches!(last, '_' | ']')),
+            None => {
+                plain.ends_with(|last: char| last.is_alphanumeric() || matches!(last, '_' | ']'))
+            }
         };
         match c {
             '<' if depth > 0 || follows_name() => {
@@ -166,7 +226,10 @@ pub(super) fn without_generics(name: &str) -> String {
 
 /// `name.c:12`, or nothing.
 pub(super) fn place(file: &Option<String>, line: Option<u32>) -> String {
-    file.as_ref().zip(line).map(|(file, line)| format!("{}:{line}", file_name(file))).unwrap_or_default()
+    file.as_ref()
+        .zip(line)
+        .map(|(file, line)| format!("{}:{line}", file_name(file)))
+        .unwrap_or_default()
 }
 
 /// What a node in this unit is a share of.
@@ -188,8 +251,17 @@ pub(super) fn abbreviation(name: &str) -> &str {
 
 /// Which of the colours a level-1 node and all below it have. `position` is its place among its siblings.
 pub(super) fn hue(root: &str, position: usize) -> usize {
-    let known = ["Frontend_Bound", "Bad_Speculation", "Backend_Bound", "Retiring", "SMT_Contention"];
-    known.iter().position(|name| *name == root).unwrap_or([3, 2, 1, 0, 4][position % 5])
+    let known = [
+        "Frontend_Bound",
+        "Bad_Speculation",
+        "Backend_Bound",
+        "Retiring",
+        "SMT_Contention",
+    ];
+    known
+        .iter()
+        .position(|name| *name == root)
+        .unwrap_or([3, 2, 1, 0, 4][position % 5])
 }
 
 impl Profile {
@@ -211,7 +283,8 @@ impl Cacheline {
             Some(format!("{} threads", self.threads)),
             (self.hitm > 0).then(|| format!("{} loads from another core", self.hitm)),
             (self.stores > 0).then(|| format!("{} stores", self.stores)),
-            self.mean_latency.map(|mean| format!("{mean:.0} cycles on average")),
+            self.mean_latency
+                .map(|mean| format!("{mean:.0} cycles on average")),
         ];
         facts.into_iter().flatten().collect()
     }

@@ -36,7 +36,8 @@ impl Accounts {
     }
 
     pub fn read(target: &mut Target, machine: &Machine, breakdown: Breakdown) -> Self {
-        let is_split = breakdown != Breakdown::None || matches!(target.subject, Subject::Cgroups { .. });
+        let is_split =
+            breakdown != Breakdown::None || matches!(target.subject, Subject::Cgroups { .. });
         let mut accounts = Self::default();
         for (whose, usage) in target.usage(is_split) {
             let scope = match whose {
@@ -53,13 +54,22 @@ impl Accounts {
     /// Adds what was used between two readings.
     pub fn add_change(&mut self, before: &Self, after: &Self) {
         for (key, (label, usage)) in &after.0 {
-            self.add(*key, label.clone(), before.0.get(key).map_or(*usage, |(_, before)| usage.since(before)));
+            self.add(
+                *key,
+                label.clone(),
+                before
+                    .0
+                    .get(key)
+                    .map_or(*usage, |(_, before)| usage.since(before)),
+            );
         }
     }
 
     pub fn merged(&self) -> Self {
         let (mut merged, all) = (Self::default(), Scope::all());
-        self.0.values().for_each(|(_, usage)| merged.add(all.key, all.label.clone(), *usage));
+        self.0
+            .values()
+            .for_each(|(_, usage)| merged.add(all.key, all.label.clone(), *usage));
         merged
     }
 
@@ -78,7 +88,11 @@ pub(super) struct Window {
 
 impl Window {
     pub fn switch(&mut self, on: bool, target: &mut Target) {
-        let now = target.usage(false).pop().map(|(_, usage)| usage).unwrap_or_default();
+        let now = target
+            .usage(false)
+            .pop()
+            .map(|(_, usage)| usage)
+            .unwrap_or_default();
         if on {
             self.opened_at = now;
         } else {
@@ -101,26 +115,57 @@ impl Window {
 pub(super) fn cpu_s(sheet: &Sheet, scopes: &[Totals]) -> Option<f64> {
     let sum = |time: u64| {
         let (id, _) = configs(sheet).find(|(_, config)| *config == time)?;
-        Some(scopes.iter().filter_map(|scope| scope.event(id)?.value).sum::<f64>() / 1e9)
+        Some(
+            scopes
+                .iter()
+                .filter_map(|scope| scope.event(id)?.value)
+                .sum::<f64>()
+                / 1e9,
+        )
     };
     Some(sum(USER_TIME)? + sum(SYSTEM_TIME)?)
 }
 
 fn configs(sheet: &Sheet) -> impl Iterator<Item = (EventId, u64)> {
-    let tools = sheet.events.iter().enumerate().filter(|(_, event)| event.pmu == TOOL);
+    let tools = sheet
+        .events
+        .iter()
+        .enumerate()
+        .filter(|(_, event)| event.pmu == TOOL);
     tools.map(|(id, event)| (id, event.attr.config[0]))
 }
 
 /// The total of each `tool` event that has a place in a scope.
-pub(super) fn totals(sheet: &Sheet, usage: Option<&Usage>, duration_s: f64) -> impl Iterator<Item = (EventId, Total)> {
+pub(super) fn totals(
+    sheet: &Sheet,
+    usage: Option<&Usage>,
+    duration_s: f64,
+) -> impl Iterator<Item = (EventId, Total)> {
     configs(sheet).filter_map(move |(id, config)| {
-        let value = if config == DURATION { Some(duration_s * 1e9) } else { usage?.get(config) };
-        let sign =
-            [(USER_TIME, 1.0), (SYSTEM_TIME, -1.0)].iter().find(|(time, _)| *time == config).map(|(_, sign)| sign);
-        let deviations =
-            sign.zip(usage.and_then(split_error)).map(|(sign, error)| sign * error / (DEVIATIONS as f64).sqrt());
-        let deviations = deviations.map(|deviation| vec![deviation; DEVIATIONS]).unwrap_or_default();
-        Some((id, Total { value, coverage: value.map_or(0.0, |_| 1.0), deviations, ..Total::default() }))
+        let value = if config == DURATION {
+            Some(duration_s * 1e9)
+        } else {
+            usage?.get(config)
+        };
+        let sign = [(USER_TIME, 1.0), (SYSTEM_TIME, -1.0)]
+            .iter()
+            .find(|(time, _)| *time == config)
+            .map(|(_, sign)| sign);
+        let deviations = sign
+            .zip(usage.and_then(split_error))
+            .map(|(sign, error)| sign * error / (DEVIATIONS as f64).sqrt());
+        let deviations = deviations
+            .map(|deviation| vec![deviation; DEVIATIONS])
+            .unwrap_or_default();
+        Some((
+            id,
+            Total {
+                value,
+                coverage: value.map_or(0.0, |_| 1.0),
+                deviations,
+                ..Total::default()
+            },
+        ))
     })
 }
 

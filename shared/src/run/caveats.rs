@@ -19,13 +19,21 @@ const DETACHED: f64 = 0.5;
 
 /// `instructions` is the running sum after each rerun.
 pub(super) fn unlike_runs(instructions: &[Option<f64>], times: &[Repeat]) -> Option<Note> {
-    let sums = [Some(0.0)].iter().chain(instructions).copied().collect::<Option<Vec<_>>>();
+    let sums = [Some(0.0)]
+        .iter()
+        .chain(instructions)
+        .copied()
+        .collect::<Option<Vec<_>>>();
     let (measure, amounts): (_, Vec<_>) = match sums {
-        Some(sums) => ("instructions", sums.windows(2).map(|pair| pair[1] - pair[0]).collect()),
+        Some(sums) => (
+            "instructions",
+            sums.windows(2).map(|pair| pair[1] - pair[0]).collect(),
+        ),
         None => ("time", times.iter().map(|once| once.elapsed_s).collect()),
     };
-    let spread =
-        amounts.iter().copied().fold(0.0, f64::max) / amounts.iter().copied().fold(f64::INFINITY, f64::min) - 1.0;
+    let spread = amounts.iter().copied().fold(0.0, f64::max)
+        / amounts.iter().copied().fold(f64::INFINITY, f64::min)
+        - 1.0;
     let message = format!(
         "The {} runs differ by {:.0}% in {measure}, so nodes that combine them may be off by as much.",
         amounts.len(),
@@ -35,7 +43,12 @@ pub(super) fn unlike_runs(instructions: &[Option<f64>], times: &[Repeat]) -> Opt
 }
 
 /// A hardware tree says nothing of the time that a program spends off the CPU.
-pub(super) fn mostly_waiting(job: &Job, setup: &Setup, run: &Run, scopes: &[Totals]) -> Option<Note> {
+pub(super) fn mostly_waiting(
+    job: &Job,
+    setup: &Setup,
+    run: &Run,
+    scopes: &[Totals],
+) -> Option<Note> {
     let times = run.repeats.first().filter(|times| times.elapsed_s > 0.05)?;
     let share = counted_s(job, setup, scopes)? / times.elapsed_s;
     let message = format!(
@@ -47,14 +60,20 @@ pub(super) fn mostly_waiting(job: &Job, setup: &Setup, run: &Run, scopes: &[Tota
         && !setup.software
         && setup.sheet.has_tree()
         && job.wanted.breakdown != Breakdown::Thread;
-    applies.then(|| Note::new("mostly-waiting", message).with_fix("--software shows where the rest went"))
+    applies.then(|| {
+        Note::new("mostly-waiting", message).with_fix("--software shows where the rest went")
+    })
 }
 
 /// Holds the time that the counters saw against the kernel's accounts.
 pub(super) fn missed_time(job: &Job, setup: &Setup, run: &Run, scopes: &[Totals]) -> Option<Note> {
-    let times = run.repeats.first().filter(|_| job.timing.delay.is_none() && job.timing.control.is_none())?;
+    let times = run
+        .repeats
+        .first()
+        .filter(|_| job.timing.delay.is_none() && job.timing.control.is_none())?;
     let used = times.user_s? + times.system_s?;
-    let missed = used - counted_s(job, setup, scopes).or_else(|| accounts::cpu_s(&setup.sheet, scopes))?;
+    let missed =
+        used - counted_s(job, setup, scopes).or_else(|| accounts::cpu_s(&setup.sheet, scopes))?;
     let (share, percent) = (missed / used, 100.0 * missed / used);
     if missed <= TICK_S {
         None
@@ -62,16 +81,19 @@ pub(super) fn missed_time(job: &Job, setup: &Setup, run: &Run, scopes: &[Totals]
         let message = format!(
             "{percent:.0}% of the CPU time is in no thread's counts: threads used it before they were found, or after the last look."
         );
-        Some(Note::new("missed-threads", message).with_fix("leave out --per-thread, and all is counted"))
+        Some(
+            Note::new("missed-threads", message)
+                .with_fix("leave out --per-thread, and all is counted"),
+        )
     } else if run.target.is_none() && share > DETACHED {
         let message = format!(
             "{percent:.0}% of the CPU time was not counted. The kernel takes the counters off a program that gains \
              privileges, as sudo does, and off one that another user of the PMU crowds out."
         );
-        Some(
-            Note::new("missed-time", message)
-                .with_fix(format!("put sudo before {}, or stop the other profiler", job.tool)),
-        )
+        Some(Note::new("missed-time", message).with_fix(format!(
+            "put sudo before {}, or stop the other profiler",
+            job.tool
+        )))
     } else {
         None
     }
@@ -81,36 +103,64 @@ pub(super) fn missed_time(job: &Job, setup: &Setup, run: &Run, scopes: &[Totals]
 fn counted_s(job: &Job, setup: &Setup, scopes: &[Totals]) -> Option<f64> {
     let time_on = |pmu: &str| {
         let is_planned = setup.plans.iter().any(|plan| plan.pmu == pmu);
-        is_planned.then(|| scopes.iter().filter_map(|scope| scope.present_s(&setup.sheet, pmu)).sum::<f64>())
+        is_planned.then(|| {
+            scopes
+                .iter()
+                .filter_map(|scope| scope.present_s(&setup.sheet, pmu))
+                .sum::<f64>()
+        })
     };
-    let on_cores = job.catalog.machine.cores().iter().map(|core| time_on(&core.name)).reduce(|a, b| Some(a? + b?));
+    let on_cores = job
+        .catalog
+        .machine
+        .cores()
+        .iter()
+        .map(|core| time_on(&core.name))
+        .reduce(|a, b| Some(a? + b?));
     on_cores.flatten().or_else(|| time_on(SOFTWARE))
 }
 
 pub(super) fn unlike_input(left: InputLeft) -> Option<Note> {
     let (code, message) = match left {
         InputLeft::All => return None,
-        InputLeft::Part => {
-            ("stdin-shared", "The command's input is a pipe, so each run read on from where the last stopped.")
-        }
-        InputLeft::Nothing => {
-            ("stdin-used-up", "The command was not run again: it has emptied the pipe that is its input.")
-        }
+        InputLeft::Part => (
+            "stdin-shared",
+            "The command's input is a pipe, so each run read on from where the last stopped.",
+        ),
+        InputLeft::Nothing => (
+            "stdin-used-up",
+            "The command was not run again: it has emptied the pipe that is its input.",
+        ),
     };
-    Some(Note::new(code, message).with_fix("with --stdin /dev/stdin, or --stdin FILE, each run gets all of it"))
+    Some(
+        Note::new(code, message)
+            .with_fix("with --stdin /dev/stdin, or --stdin FILE, each run gets all of it"),
+    )
 }
 
 pub(super) fn never_on(scopes: &[Totals]) -> Option<Note> {
-    let note = || Note::new("short-run", "The run ended before counting began.").with_fix("shorten -D");
-    scopes.iter().all(|totals| totals.duration_s == Some(0.0)).then(note)
+    let note =
+        || Note::new("short-run", "The run ended before counting began.").with_fix("shorten -D");
+    scopes
+        .iter()
+        .all(|totals| totals.duration_s == Some(0.0))
+        .then(note)
 }
 
 /// From each scope's strongest finding. One scope with enough data will do: the others may just be idle.
 pub(super) fn short_run(findings: &[Finding]) -> Option<Note> {
-    let needs: Option<Vec<_>> = findings.iter().map(|finding| Some((finding.needs_s?, finding.path.last()))).collect();
-    Some(match needs?.into_iter().min_by(|a, b| a.0.total_cmp(&b.0))? {
-        (_, None) => Note::new("short-run", "The run was too short for a verdict."),
-        (seconds, Some(node)) => Note::new("short-run", format!("The run was too short to go below {node}."))
+    let needs: Option<Vec<_>> = findings
+        .iter()
+        .map(|finding| Some((finding.needs_s?, finding.path.last())))
+        .collect();
+    Some(
+        match needs?.into_iter().min_by(|a, b| a.0.total_cmp(&b.0))? {
+            (_, None) => Note::new("short-run", "The run was too short for a verdict."),
+            (seconds, Some(node)) => Note::new(
+                "short-run",
+                format!("The run was too short to go below {node}."),
+            )
             .with_fix(format!("give the program about {seconds} s of work")),
-    })
+        },
+    )
 }

@@ -22,8 +22,10 @@ pub(super) struct Ledger {
 
 impl Ledger {
     pub fn observe(&mut self, lane: (usize, usize), scope: &Scope, slice: &Slice) {
-        let (own, estimator) =
-            self.lanes.entry(lane).or_insert_with(|| (scope.clone(), Estimator::new(fastrand::u64(..))));
+        let (own, estimator) = self
+            .lanes
+            .entry(lane)
+            .or_insert_with(|| (scope.clone(), Estimator::new(fastrand::u64(..))));
         own.label.clone_from(&scope.label);
         estimator.observe(slice);
     }
@@ -42,11 +44,18 @@ impl Ledger {
         let all = Scope::all();
         let by_bank: Vec<Vec<_>> = plans
             .iter()
-            .map(|plan| (0..sheet.events.len()).filter(|&id| sheet.events[id].pmu == plan.pmu).collect())
+            .map(|plan| {
+                (0..sheet.events.len())
+                    .filter(|&id| sheet.events[id].pmu == plan.pmu)
+                    .collect()
+            })
             .collect();
         for (&(bank, _), (scope, estimator)) in &self.lanes {
             let scope = if merged { &all } else { scope };
-            let events = &mut scopes.entry(scope.key).or_insert_with(|| empty(&scope.label)).events;
+            let events = &mut scopes
+                .entry(scope.key)
+                .or_insert_with(|| empty(&scope.label))
+                .events;
             for &id in &by_bank[bank] {
                 match (&mut events[id], estimator.total(id)) {
                     (Some(sum), total) => sum.add(&total),
@@ -54,7 +63,11 @@ impl Ledger {
                 }
             }
         }
-        let accounts = if merged { self.accounts.merged() } else { self.accounts.clone() };
+        let accounts = if merged {
+            self.accounts.merged()
+        } else {
+            self.accounts.clone()
+        };
         for (key, (label, _)) in &accounts.0 {
             scopes.entry(*key).or_insert_with(|| empty(label));
         }
@@ -62,7 +75,11 @@ impl Ledger {
             scopes.insert(all.key, empty(&all.label));
         }
         for (key, totals) in &mut scopes {
-            for (id, total) in accounts::totals(sheet, accounts.0.get(key).map(|(_, usage)| usage), self.duration_s) {
+            for (id, total) in accounts::totals(
+                sheet,
+                accounts.0.get(key).map(|(_, usage)| usage),
+                self.duration_s,
+            ) {
                 totals.events[id] = Some(total);
             }
             for (event, total) in sheet.events.iter().zip(&mut totals.events) {
@@ -74,7 +91,11 @@ impl Ledger {
                     total.scale(event.scale.unwrap_or(1.0) / runs);
                     total.present_s = total.present_s.map(|seconds| seconds / runs);
                     // Each rerun counts its groups for the whole of the work.
-                    total.coverage = if runs > 1.0 && total.value.is_some() { 1.0 } else { total.coverage };
+                    total.coverage = if runs > 1.0 && total.value.is_some() {
+                        1.0
+                    } else {
+                        total.coverage
+                    };
                 }
             }
         }

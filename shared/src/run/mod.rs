@@ -83,8 +83,17 @@ pub fn describe(tool: &str, catalog: &Catalog, target: &TargetArgs) -> Run {
     let machine = &catalog.machine;
     Run {
         tool: tool.into(),
-        command: target.command.iter().map(|word| word.to_string_lossy().into()).collect(),
-        cpu: if machine.cpu_name.is_empty() { &machine.cpuid } else { &machine.cpu_name }.clone(),
+        command: target
+            .command
+            .iter()
+            .map(|word| word.to_string_lossy().into())
+            .collect(),
+        cpu: if machine.cpu_name.is_empty() {
+            &machine.cpuid
+        } else {
+            &machine.cpu_name
+        }
+        .clone(),
         cpuid: machine.cpuid.clone(),
         host: fleet::hostname(),
         rank: fleet::rank(),

@@ -22,6 +22,11 @@ pub struct Survey;
 
 impl Policy for Survey {
     fn interest(&self, evaluation: &Evaluation) -> Vec<f64> {
-        evaluation.sheet.rows.iter().map(|row| 1.0 / row.path.len().max(1) as f64).collect()
+        evaluation
+            .sheet
+            .rows
+            .iter()
+            .map(|row| 1.0 / row.path.len().max(1) as f64)
+            .collect()
     }
 }

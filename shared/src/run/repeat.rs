@@ -1,6 +1,8 @@
 //! A job's runs, and the records of them all.
 
-use super::{Audience, Job, Policy, caveats, describe, ledger::Ledger, session::Session, setup::Setup};
+use super::{
+    Audience, Job, Policy, caveats, describe, ledger::Ledger, session::Session, setup::Setup,
+};
 use crate::{
     Error, Result,
     analyse::{Analysis, Totals},
@@ -13,9 +15,16 @@ use crate::{
 pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) -> Result<u8> {
     let mut control = job.timing.control.clone();
     let repeats = job.timing.repeats.max(1) as usize;
-    let input = job.target.stdin.as_deref().filter(|_| repeats > 1 || job.timing.rerun);
+    let input = job
+        .target
+        .stdin
+        .as_deref()
+        .filter(|_| repeats > 1 || job.timing.rerun);
     let spool = input.map(Spool::of).transpose()?.flatten();
-    let args = TargetArgs { stdin: spool.as_ref().map(Spool::path).or(job.target.stdin.clone()), ..job.target.clone() };
+    let args = TargetArgs {
+        stdin: spool.as_ref().map(Spool::path).or(job.target.stdin.clone()),
+        ..job.target.clone()
+    };
     let target = Target::prepare(&args, &job.catalog.machine, job.plumbing)?;
     let (setup, banks) = Setup::new(job, &target)?;
     let mut run = Run {
@@ -25,13 +34,27 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
         model: setup.sheet.model.clone(),
         ..describe(job.tool, job.catalog, job.target)
     };
-    let early = [&job.catalog.all_notes()[..], &target.notes, &setup.notes, &setup.sheet.notes].concat();
-    early.into_iter().try_for_each(|note| audience.record(note.into()))?;
+    let early = [
+        &job.catalog.all_notes()[..],
+        &target.notes,
+        &setup.notes,
+        &setup.sheet.notes,
+    ]
+    .concat();
+    early
+        .into_iter()
+        .try_for_each(|note| audience.record(note.into()))?;
 
     let mut analysis = Analysis::new(job.catalog, &setup.sheet);
     (analysis.privilege, analysis.refused) = (setup.privilege, &setup.refused);
-    let turns = setup.plans.iter().map(|plan| plan.turns.len()).filter(|_| job.timing.rerun).fold(1, usize::max);
-    let passes_stdin = !job.target.command.is_empty() && job.target.stdin.is_none() && !job.plumbing.stdin_taken;
+    let turns = setup
+        .plans
+        .iter()
+        .map(|plan| plan.turns.len())
+        .filter(|_| job.timing.rerun)
+        .fold(1, usize::max);
+    let passes_stdin =
+        !job.target.command.is_empty() && job.target.stdin.is_none() && !job.plumbing.stdin_taken;
     let mut runner = Runner {
         job,
         args: &args,
@@ -45,7 +68,9 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
         notes: Vec::new(),
         turns,
         runs: 0,
-        stdin: (passes_stdin && repeats * turns > 1).then(PipedStdin::watch).flatten(),
+        stdin: (passes_stdin && repeats * turns > 1)
+            .then(PipedStdin::watch)
+            .flatten(),
         input: InputLeft::All,
     };
     let (mut results, mut outcome) = (Vec::new(), Outcome::default());
@@ -59,26 +84,59 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
             run.repeats.push(times);
         }
     }
-    let Runner { audience, mut notes, runs, banks, input, .. } = runner;
+    let Runner {
+        audience,
+        mut notes,
+        runs,
+        banks,
+        input,
+        ..
+    } = runner;
     banks.into_iter().for_each(Bank::abandon);
     run.runs = runs;
-    run.elapsed_s = Some(run.repeats.iter().map(|times| times.elapsed_s).sum::<f64>() / run.repeats.len() as f64);
+    run.elapsed_s = Some(
+        run.repeats.iter().map(|times| times.elapsed_s).sum::<f64>() / run.repeats.len() as f64,
+    );
     (run.exit_code, run.interrupted) = (outcome.exit_code, outcome.interrupted.is_some());
 
     notes.extend(caveats::unlike_input(input));
-    notes.extend(results.first().and_then(|totals| caveats::mostly_waiting(job, &setup, &run, totals)));
-    notes.extend(results.first().and_then(|totals| caveats::missed_time(job, &setup, &run, totals)));
+    notes.extend(
+        results
+            .first()
+            .and_then(|totals| caveats::mostly_waiting(job, &setup, &run, totals)),
+    );
+    notes.extend(
+        results
+            .first()
+            .and_then(|totals| caveats::missed_time(job, &setup, &run, totals)),
+    );
     let never_on = results.first().and_then(|totals| caveats::never_on(totals));
     let has_values = never_on.is_some() || results.iter().flatten().any(is_accounted_for);
     let strongest = report(&analysis, results, audience)?;
-    notes.extend(never_on.or_else(|| caveats::short_run(&strongest)).filter(|_| has_values));
+    notes.extend(
+        never_on
+            .or_else(|| caveats::short_run(&strongest))
+            .filter(|_| has_values),
+    );
     notes.dedup();
     if outcome.status() == 0 && !has_values {
-        let causes: Vec<_> = notes.iter().map(|note| format!(" {}", note.message)).collect();
-        let error = Error::unmeasurable(format!("the counters opened, but never counted.{}", causes.concat()));
-        return Err(error.with_fix("another profiler may hold the PMU; --software needs no counters"));
+        let causes: Vec<_> = notes
+            .iter()
+            .map(|note| format!(" {}", note.message))
+            .collect();
+        let error = Error::unmeasurable(format!(
+            "the counters opened, but never counted.{}",
+            causes.concat()
+        ));
+        return Err(
+            error.with_fix("another profiler may hold the PMU; --software needs no counters")
+        );
     }
-    notes.into_iter().map(Record::from).chain([run.into()]).try_for_each(|record| audience.record(record))?;
+    notes
+        .into_iter()
+        .map(Record::from)
+        .chain([run.into()])
+        .try_for_each(|record| audience.record(record))?;
     Ok(outcome.status())
 }
 
@@ -108,8 +166,12 @@ impl Runner<'_, '_> {
     fn repeat(&mut self) -> Result<(Vec<Totals>, Repeat, Outcome)> {
         let (sheet, plans) = (&self.setup.sheet, &self.setup.plans);
         let turns = self.turns;
-        let (mut ledger, mut times, mut outcome, mut work) =
-            (Ledger::default(), Vec::new(), Outcome::default(), Vec::new());
+        let (mut ledger, mut times, mut outcome, mut work) = (
+            Ledger::default(),
+            Vec::new(),
+            Outcome::default(),
+            Vec::new(),
+        );
         for turn in 0..turns {
             let once;
             (once, outcome) = self.run(&mut ledger, (turns > 1).then_some(turn))?;
@@ -121,8 +183,9 @@ impl Runner<'_, '_> {
         }
         ledger.runs = times.len() as u32;
         self.notes.extend(caveats::unlike_runs(&work, &times));
-        let mean =
-            |of: fn(&Repeat) -> Option<f64>| Some(times.iter().map(of).sum::<Option<f64>>()? / times.len() as f64);
+        let mean = |of: fn(&Repeat) -> Option<f64>| {
+            Some(times.iter().map(of).sum::<Option<f64>>()? / times.len() as f64)
+        };
         let elapsed_s = mean(|once| Some(once.elapsed_s)).unwrap_or(0.0);
         let times = Repeat {
             elapsed_s,
@@ -134,7 +197,13 @@ impl Runner<'_, '_> {
     }
 
     fn run(&mut self, whole: &mut Ledger, only_turn: Option<usize>) -> Result<(Repeat, Outcome)> {
-        let Self { job, args, setup, analysis, .. } = *self;
+        let Self {
+            job,
+            args,
+            setup,
+            analysis,
+            ..
+        } = *self;
         let is_open = self.ready.is_some() && only_turn.is_none();
         if !is_open {
             self.banks.clear();
@@ -144,11 +213,26 @@ impl Runner<'_, '_> {
         if !is_open {
             self.banks = setup.open(job, &target, only_turn)?;
         }
-        let (banks, policy, audience) = (&mut self.banks[..], &mut *self.policy, &mut *self.audience);
-        let session = Session { job, setup, analysis, target: &mut target, banks, whole, policy, audience };
+        let (banks, policy, audience) =
+            (&mut self.banks[..], &mut *self.policy, &mut *self.audience);
+        let session = Session {
+            job,
+            setup,
+            analysis,
+            target: &mut target,
+            banks,
+            whole,
+            policy,
+            audience,
+        };
         let times = session.run(self.control.as_deref_mut())?;
         self.runs += 1;
-        self.notes.extend(self.banks.iter().flat_map(Bank::notes).chain(target.late_notes()));
+        self.notes.extend(
+            self.banks
+                .iter()
+                .flat_map(Bank::notes)
+                .chain(target.late_notes()),
+        );
         Ok((times, target.finish()))
     }
 
@@ -163,19 +247,37 @@ impl Runner<'_, '_> {
     /// The instructions in the ledger, which each rerun counts in its reference group.
     fn instructions(&self, ledger: &Ledger) -> Option<f64> {
         let (sheet, plans) = (&self.setup.sheet, &self.setup.plans);
-        let totals = self.job.timing.rerun.then(|| ledger.totals(sheet, plans, true).pop())??;
-        let counts = sheet.wholes.iter().filter_map(|whole| totals.event(whole.instructions?));
-        counts.filter(|total| total.coverage == 1.0).filter_map(|total| total.value).reduce(|a, b| a + b)
+        let totals = self
+            .job
+            .timing
+            .rerun
+            .then(|| ledger.totals(sheet, plans, true).pop())??;
+        let counts = sheet
+            .wholes
+            .iter()
+            .filter_map(|whole| totals.event(whole.instructions?));
+        counts
+            .filter(|total| total.coverage == 1.0)
+            .filter_map(|total| total.value)
+            .reduce(|a, b| a + b)
     }
 }
 
 /// True if anything has a value, or nothing ran that could have given one.
 fn is_accounted_for(totals: &Totals) -> bool {
-    totals.events.iter().flatten().any(|total| total.value.is_some() || total.present_s == Some(0.0))
+    totals
+        .events
+        .iter()
+        .flatten()
+        .any(|total| total.value.is_some() || total.present_s == Some(0.0))
 }
 
 /// Reports each scope over all repeats, and gives its strongest finding.
-fn report(analysis: &Analysis, results: Vec<Vec<Totals>>, audience: &mut dyn Audience) -> Result<Vec<Finding>> {
+fn report(
+    analysis: &Analysis,
+    results: Vec<Vec<Totals>>,
+    audience: &mut dyn Audience,
+) -> Result<Vec<Finding>> {
     let mut results: Vec<_> = results.into_iter().map(Vec::into_iter).collect();
     let (mut records, mut strongest) = (Vec::new(), Vec::new());
     loop {
@@ -188,6 +290,8 @@ fn report(analysis: &Analysis, results: Vec<Vec<Totals>>, audience: &mut dyn Aud
             Record::Finding(finding) => Some(finding.clone()),
             _ => None,
         }));
-        records.drain(..).try_for_each(|record: Record| audience.record(record))?;
+        records
+            .drain(..)
+            .try_for_each(|record: Record| audience.record(record))?;
     }
 }

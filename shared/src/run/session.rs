@@ -73,14 +73,31 @@ impl Session<'_> {
     pub fn run(self, control: Option<&mut Control>) -> Result<Repeat> {
         let (timing, needs_accounts) = (&self.job.timing, Accounts::are_needed(&self.setup.sheet));
         if needs_accounts || timing.may_be_gated {
-            self.target.keep_accounts(Accounts::detail(&self.setup.sheet, self.job.wanted.breakdown));
+            self.target.keep_accounts(Accounts::detail(
+                &self.setup.sheet,
+                self.job.wanted.breakdown,
+            ));
         }
         let is_on = timing.delay.is_none();
-        self.banks.iter_mut().filter(|_| is_on).for_each(|bank| bank.switch(true));
+        self.banks
+            .iter_mut()
+            .filter(|_| is_on)
+            .for_each(|bank| bank.switch(true));
         let by_thread = self.job.wanted.breakdown == Breakdown::Thread;
-        let attached =
-            self.banks.iter().flat_map(Bank::scopes).filter(|_| by_thread).map(|scope| scope.key[3]).collect();
-        let pace = Pace::new(self.banks.iter().filter(|bank| self.is_watched(bank)).map(Bank::places).sum());
+        let attached = self
+            .banks
+            .iter()
+            .flat_map(Bank::scopes)
+            .filter(|_| by_thread)
+            .map(|scope| scope.key[3])
+            .collect();
+        let pace = Pace::new(
+            self.banks
+                .iter()
+                .filter(|bank| self.is_watched(bank))
+                .map(Bank::places)
+                .sum(),
+        );
         let started = Instant::now();
         self.target.start()?;
         let mut running = Running {
@@ -111,18 +128,36 @@ impl Running<'_> {
         let mut agenda = Agenda {
             slice: self.next_slice(),
             slow_read: Some(started + SLOW_READ),
-            interval: job.timing.interval.and_then(|length| started.checked_add(length)),
-            enable: job.timing.delay.and_then(|delay| started.checked_add(delay)),
+            interval: job
+                .timing
+                .interval
+                .and_then(|length| started.checked_add(length)),
+            enable: job
+                .timing
+                .delay
+                .and_then(|delay| started.checked_add(delay)),
             review: Some(started + FIRST_REVIEW),
             rescan: (job.wanted.breakdown == Breakdown::Thread).then_some(started + FIRST_RESCAN),
         };
         loop {
-            let Agenda { slice, slow_read, interval, enable, review, rescan } = agenda;
-            let deadline = [slice, slow_read, interval, enable, review, rescan].into_iter().flatten().min();
+            let Agenda {
+                slice,
+                slow_read,
+                interval,
+                enable,
+                review,
+                rescan,
+            } = agenda;
+            let deadline = [slice, slow_read, interval, enable, review, rescan]
+                .into_iter()
+                .flatten()
+                .min();
             let commands: Vec<_> = control.iter().map(|control| control.fd()).collect();
             let goes_on = match self.session.target.wait(deadline, &commands)? {
                 Wake::Deadline => self.attend_to(&mut agenda)?,
-                Wake::Ready => control.as_deref_mut().is_none_or(|control| self.obey(control)),
+                Wake::Ready => control
+                    .as_deref_mut()
+                    .is_none_or(|control| self.obey(control)),
                 Wake::Ended => false,
             };
             if !goes_on {
@@ -151,11 +186,19 @@ impl Running<'_> {
         if let Some((due, length)) = interval {
             self.end_interval()?;
             // After a stall, such as a full pipe, there is no catching up.
-            agenda.interval = Some(if due + length > Instant::now() { due + length } else { Instant::now() + length });
+            agenda.interval = Some(if due + length > Instant::now() {
+                due + length
+            } else {
+                Instant::now() + length
+            });
         }
         if is_due(&mut agenda.rescan).is_some() {
             let (found_new, cost) = with_cpu_cost(|| self.follow_threads());
-            let budget = if found_new { BURST_BUDGET } else { CHORE_BUDGET };
+            let budget = if found_new {
+                BURST_BUDGET
+            } else {
+                CHORE_BUDGET
+            };
             agenda.rescan = Some(Instant::now() + RESCAN_EVERY.max(cost * budget));
         }
         if is_due(&mut agenda.review).is_some() {
@@ -163,7 +206,9 @@ impl Running<'_> {
             if has_seen_enough {
                 return Ok(false);
             }
-            let pause = (self.started.elapsed() / 2).max(cost * CHORE_BUDGET).min(REVIEW_EVERY.max(cost * 10));
+            let pause = (self.started.elapsed() / 2)
+                .max(cost * CHORE_BUDGET)
+                .min(REVIEW_EVERY.max(cost * 10));
             agenda.review = Some(Instant::now() + pause);
         }
         Ok(true)
@@ -173,21 +218,37 @@ impl Running<'_> {
     fn next_slice(&mut self) -> Option<Instant> {
         let session = &mut self.session;
         for bank in session.banks.iter_mut() {
-            if bank.own_turns().is_some_and(|turns| self.pace.kernel_does_better(turns, session.job.timing.interval)) {
+            if bank.own_turns().is_some_and(|turns| {
+                self.pace
+                    .kernel_does_better(turns, session.job.timing.interval)
+            }) {
                 bank.rotate();
             }
         }
         let is_switching = session.banks.iter().any(|bank| bank.own_turns().is_some());
         let is_watching = session.banks.iter().any(|bank| session.is_watched(bank));
         // However dear a read is, a short run needs a few for its error bars. Intervals bring their own.
-        let early = if self.interval.is_none() { self.started.elapsed().max(FIRST_READ) } else { Duration::MAX };
+        let early = if self.interval.is_none() {
+            self.started.elapsed().max(FIRST_READ)
+        } else {
+            Duration::MAX
+        };
         is_watching.then(|| Instant::now() + self.pace.next_slice(is_switching).min(early))
     }
 
     fn step(&mut self, advance: bool, all_banks: bool) {
-        let Session { banks, whole, setup, .. } = &mut self.session;
+        let Session {
+            banks,
+            whole,
+            setup,
+            ..
+        } = &mut self.session;
         let has_formulas = !setup.sheet.rows.is_empty();
-        for (at, bank) in banks.iter_mut().enumerate().filter(|(_, bank)| all_banks || bank.is_watched(has_formulas)) {
+        for (at, bank) in banks
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, bank)| all_banks || bank.is_watched(has_formulas))
+        {
             bank.step(advance, &mut |lane, scope, slice| {
                 [&mut **whole]
                     .into_iter()
@@ -201,12 +262,20 @@ impl Running<'_> {
     fn settle(&mut self, advance: bool) {
         let now = Instant::now();
         self.step(advance, true);
-        let Session { job, setup, target, whole, .. } = &mut self.session;
+        let Session {
+            job,
+            setup,
+            target,
+            whole,
+            ..
+        } = &mut self.session;
         let before = std::mem::take(&mut self.accounts);
         if Accounts::are_needed(&setup.sheet) {
             self.accounts = Accounts::read(target, &job.catalog.machine, job.wanted.breakdown);
         }
-        let Some(since) = &mut self.on_since else { return };
+        let Some(since) = &mut self.on_since else {
+            return;
+        };
         let seconds = (now - std::mem::replace(since, now)).as_secs_f64();
         for ledger in [&mut **whole].into_iter().chain(&mut self.interval) {
             ledger.duration_s += seconds;
@@ -216,7 +285,10 @@ impl Running<'_> {
 
     fn switch(&mut self, on: bool) {
         if on != self.on_since.is_some() {
-            self.session.banks.iter_mut().for_each(|bank| bank.switch(on));
+            self.session
+                .banks
+                .iter_mut()
+                .for_each(|bank| bank.switch(on));
             self.settle(false);
             self.window.switch(on, self.session.target);
             self.on_since = on.then(Instant::now);
@@ -240,13 +312,28 @@ impl Running<'_> {
     }
 
     fn end_interval(&mut self) -> Result<()> {
-        let Session { setup, analysis, audience, whole, .. } = &mut self.session;
-        let Some(ledger) = self.interval.as_mut().map(std::mem::take).filter(|ledger| ledger.duration_s > 0.0) else {
+        let Session {
+            setup,
+            analysis,
+            audience,
+            whole,
+            ..
+        } = &mut self.session;
+        let Some(ledger) = self
+            .interval
+            .as_mut()
+            .map(std::mem::take)
+            .filter(|ledger| ledger.duration_s > 0.0)
+        else {
             return Ok(());
         };
         let (sheet, time_s) = (&setup.sheet, Some(self.started.elapsed().as_secs_f64()));
         let has_levels = sheet.events.iter().any(|event| event.snapshot);
-        let so_far = if has_levels { whole.totals(sheet, &setup.plans, false) } else { Vec::new() };
+        let so_far = if has_levels {
+            whole.totals(sheet, &setup.plans, false)
+        } else {
+            Vec::new()
+        };
         let mut records = Vec::new();
         for mut totals in ledger.totals(sheet, &setup.plans, false) {
             totals.time_s = time_s;
@@ -256,28 +343,54 @@ impl Running<'_> {
                 levels.for_each(|id| totals.events[id].clone_from(&so_far.events[id]));
             }
             analysis.report(&[totals], &mut records);
-            records.drain(..).try_for_each(|record| audience.record(record))?;
+            records
+                .drain(..)
+                .try_for_each(|record| audience.record(record))?;
         }
         audience.end_interval()
     }
 
     /// Shows the results so far to the policy and the audience. True if the policy has seen enough.
     fn review(&mut self) -> bool {
-        let Session { job, setup, banks, policy, audience, .. } = &self.session;
+        let Session {
+            job,
+            setup,
+            banks,
+            policy,
+            audience,
+            ..
+        } = &self.session;
         let may_stop = policy.stops_by_itself() && job.target.command.is_empty();
         let is_switching = banks.iter().any(|bank| bank.own_turns().is_some());
         let wants_progress = job.timing.interval.is_none() && audience.wants_progress();
-        let may_favour = is_switching && job.timing.interval.is_none_or(|length| length >= FAVOURING_INTERVAL);
+        let may_favour = is_switching
+            && job
+                .timing
+                .interval
+                .is_none_or(|length| length >= FAVOURING_INTERVAL);
         if !(may_stop || may_favour || wants_progress) {
             return false;
         }
         if Accounts::are_needed(&setup.sheet) || !is_switching {
             self.settle(true);
         }
-        let Session { setup, analysis, banks, whole, policy, audience, .. } = &mut self.session;
+        let Session {
+            setup,
+            analysis,
+            banks,
+            whole,
+            policy,
+            audience,
+            ..
+        } = &mut self.session;
         let (sheet, elapsed) = (&setup.sheet, self.started.elapsed());
-        let Some(mut totals) = whole.totals(sheet, &setup.plans, true).pop() else { return false };
-        let counted_s = whole.duration_s + self.on_since.map_or(0.0, |since| since.elapsed().as_secs_f64());
+        let Some(mut totals) = whole.totals(sheet, &setup.plans, true).pop() else {
+            return false;
+        };
+        let counted_s = whole.duration_s
+            + self
+                .on_since
+                .map_or(0.0, |since| since.elapsed().as_secs_f64());
         totals.duration_s = Some(counted_s);
         let evaluation = Evaluation::new(sheet, &totals, 1);
         if may_favour {
@@ -295,15 +408,34 @@ impl Running<'_> {
     /// Gives each new thread a lane of its own, and closes those of the threads that have gone. True if any is new.
     fn follow_threads(&mut self) -> bool {
         let threads = self.session.target.threads();
-        let scopes: BTreeMap<_, _> = threads.iter().filter_map(Scope::of_living).map(|it| (it.key, it.label)).collect();
+        let scopes: BTreeMap<_, _> = threads
+            .iter()
+            .filter_map(Scope::of_living)
+            .map(|it| (it.key, it.label))
+            .collect();
         let alive: BTreeSet<_> = scopes.keys().map(|[.., tid]| *tid).collect();
         if !self.attached.is_subset(&alive) {
             self.step(false, true);
         }
-        let Session { job, setup, target, banks, .. } = &mut self.session;
-        let new: Vec<_> = threads.iter().filter(|thread| !self.attached.contains(&thread.tid)).copied().collect();
-        let opener = Opener { on_exec: false, ..setup.opener(job, &target.subject, &new) };
-        banks.iter_mut().for_each(|bank| bank.follow(&opener, &scopes));
+        let Session {
+            job,
+            setup,
+            target,
+            banks,
+            ..
+        } = &mut self.session;
+        let new: Vec<_> = threads
+            .iter()
+            .filter(|thread| !self.attached.contains(&thread.tid))
+            .copied()
+            .collect();
+        let opener = Opener {
+            on_exec: false,
+            ..setup.opener(job, &target.subject, &new)
+        };
+        banks
+            .iter_mut()
+            .for_each(|bank| bank.follow(&opener, &scopes));
         let found_new = !alive.is_subset(&self.attached);
         self.attached = alive;
         found_new

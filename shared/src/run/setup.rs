@@ -32,7 +32,11 @@ pub(super) struct Setup {
 impl Setup {
     pub fn new(job: &Job, target: &Target) -> Result<(Self, Vec<Bank>)> {
         job.wanted.breakdown.check(&target.subject)?;
-        let mut setup = Self { privilege: job.wanted.privilege, software: job.wanted.software, ..Self::default() };
+        let mut setup = Self {
+            privilege: job.wanted.privilege,
+            software: job.wanted.software,
+            ..Self::default()
+        };
         setup.selection = job.wanted.selection.clone();
         setup.plan(job, target)?;
         if job.wanted.may_be_shallower {
@@ -51,10 +55,16 @@ impl Setup {
 
     /// For a further run of the same plan.
     pub fn open(&self, job: &Job, target: &Target, only_turn: Option<usize>) -> Result<Vec<Bank>> {
-        self.try_open(job, target, only_turn, &mut Vec::new())?.map_err(|failure| failure.error)
+        self.try_open(job, target, only_turn, &mut Vec::new())?
+            .map_err(|failure| failure.error)
     }
 
-    pub fn opener<'a>(&'a self, job: &'a Job, subject: &'a Subject, threads: &'a [Thread]) -> Opener<'a> {
+    pub fn opener<'a>(
+        &'a self,
+        job: &'a Job,
+        subject: &'a Subject,
+        threads: &'a [Thread],
+    ) -> Opener<'a> {
         Opener {
             kernel: job.kernel,
             machine: &job.catalog.machine,
@@ -74,14 +84,27 @@ impl Setup {
     /// Drops levels from the bottom until the descriptors suffice, or only the first is left.
     fn fit_descriptors(&mut self, job: &Job, target: &Target) -> Result<()> {
         let threads = target.attached_threads();
-        let shortage = |setup: &Self| setup.raise_descriptor_limit(&setup.opener(job, &target.subject, &threads)).err();
-        let Some(cause) = shortage(self) else { return Ok(()) };
+        let shortage = |setup: &Self| {
+            setup
+                .raise_descriptor_limit(&setup.opener(job, &target.subject, &threads))
+                .err()
+        };
+        let Some(cause) = shortage(self) else {
+            return Ok(());
+        };
         while self.selection.depth() > 1 && shortage(self).is_some() {
             self.selection.level = Some(self.selection.depth() - 1);
             self.plan(job, target)?;
         }
-        let message = format!("The tree ends at level {}. To go deeper, {}.", self.selection.depth(), cause.message);
-        self.notes.push(Note { fix: cause.fix, ..Note::new("shallower", message) });
+        let message = format!(
+            "The tree ends at level {}. To go deeper, {}.",
+            self.selection.depth(),
+            cause.message
+        );
+        self.notes.push(Note {
+            fix: cause.fix,
+            ..Note::new("shallower", message)
+        });
         Ok(())
     }
 
@@ -93,24 +116,34 @@ impl Setup {
             self.sheet = self.sheet(job, target)?;
         }
         self.plans = pack_tried(job.kernel, job.catalog, &mut self.sheet, Style::Referenced)?;
-        let is_refused =
-            |id: &usize| self.refused.iter().any(|(refused, _)| *refused == self.sheet.events[*id].identity());
+        let is_refused = |id: &usize| {
+            self.refused
+                .iter()
+                .any(|(refused, _)| *refused == self.sheet.events[*id].identity())
+        };
         let prune = |group: &mut Group| {
             group.events.retain(|id| !is_refused(id));
             !group.events.is_empty()
         };
         for plan in &mut self.plans {
             plan.reference.take_if(|group| !prune(group));
-            plan.turns.iter_mut().for_each(|turn| turn.retain_mut(prune));
+            plan.turns
+                .iter_mut()
+                .for_each(|turn| turn.retain_mut(prune));
             plan.turns.retain(|turn| !turn.is_empty());
         }
-        self.plans.retain(|plan| plan.reference.is_some() || !plan.turns.is_empty());
+        self.plans
+            .retain(|plan| plan.reference.is_some() || !plan.turns.is_empty());
         Ok(())
     }
 
     fn sheet(&mut self, job: &Job, target: &Target) -> Result<Sheet> {
         let (catalog, wanted) = (job.catalog, &job.wanted);
-        let resolver = Resolver { catalog, purpose: Purpose::Count, privilege: self.privilege };
+        let resolver = Resolver {
+            catalog,
+            purpose: Purpose::Count,
+            privilege: self.privilege,
+        };
         let (mut notes, mut requests) = (Vec::new(), Vec::new());
         for list in &wanted.events {
             requests.extend(resolver.list_with_absent(list, &mut notes)?);
@@ -120,45 +153,76 @@ impl Setup {
         }
         for event in requests.iter().flat_map(|request| &request.events) {
             if let Some(cause) = &event.absent {
-                notes.push(Note::new("refused", format!("{} could not be counted: {cause}", event.name)));
+                notes.push(Note::new(
+                    "refused",
+                    format!("{} could not be counted: {cause}", event.name),
+                ));
                 self.refuse(event.identity(), format!("{}: {cause}", event.name));
-            } else if event.attr.exclude.kernel && happens_only_in_kernel(event.attr.type_id, event.attr.config[0]) {
+            } else if event.attr.exclude.kernel
+                && happens_only_in_kernel(event.attr.type_id, event.attr.config[0])
+            {
                 self.refuse(
                     event.identity(),
-                    format!("{} happen in the kernel, and only user mode was counted", event.name),
+                    format!(
+                        "{} happen in the kernel, and only user mode was counted",
+                        event.name
+                    ),
                 );
             }
         }
         let refused = &self.refused;
         let conditions = Conditions {
-            supply: if wanted.selection.is_empty() { Supply::Asked { refused } } else { Supply::Machine { refused } },
+            supply: if wanted.selection.is_empty() {
+                Supply::Asked { refused }
+            } else {
+                Supply::Machine { refused }
+            },
             privilege: self.privilege,
-            core_wide: wanted.breakdown.sums_siblings(&catalog.machine, &target.subject),
+            core_wide: wanted
+                .breakdown
+                .sums_siblings(&catalog.machine, &target.subject),
             software: self.software,
         };
         let mut sheet =
-            Sheet::build(catalog, &requests, &self.selection, conditions).map_err(|error| match self.software {
-                true if !wanted.software => {
-                    Error::unmeasurable(format!("{}: {}", error.message, self.why_software(job)))
+            Sheet::build(catalog, &requests, &self.selection, conditions).map_err(|error| {
+                match self.software {
+                    true if !wanted.software => Error::unmeasurable(format!(
+                        "{}: {}",
+                        error.message,
+                        self.why_software(job)
+                    )),
+                    _ => error,
                 }
-                _ => error,
             })?;
         sheet.notes.extend(notes);
         if self.software && !wanted.software {
-            let note =
-                Note::new("no-pmu", format!("The tree shows where the time went, because {}.", self.why_software(job)));
+            let note = Note::new(
+                "no-pmu",
+                format!(
+                    "The tree shows where the time went, because {}.",
+                    self.why_software(job)
+                ),
+            );
             let has_no_model = self.cause.is_none() && !catalog.machine.cores().is_empty();
-            let fix = if has_no_model { catalog.fetch_hint() } else { self.cause.clone().and_then(|cause| cause.fix) };
+            let fix = if has_no_model {
+                catalog.fetch_hint()
+            } else {
+                self.cause.clone().and_then(|cause| cause.fix)
+            };
             sheet.notes.push(Note { fix, ..note });
         } else {
-            sheet.notes.extend(sheet.lacks_depth(catalog, &wanted.selection));
+            sheet
+                .notes
+                .extend(sheet.lacks_depth(catalog, &wanted.selection));
         }
         Ok(sheet)
     }
 
     fn why_software(&self, job: &Job) -> String {
         match &self.cause {
-            _ if job.catalog.machine.cores().is_empty() => "this machine offers no hardware counters".into(),
+            _ if job.catalog.machine.cores().is_empty() => {
+                "this machine offers no hardware counters".into()
+            }
             Some(cause) => format!("the hardware counters cannot be used: {}", cause.message),
             None => "this CPU has no top-down events that we know".into(),
         }
@@ -172,9 +236,16 @@ impl Setup {
         notes: &mut Vec<Note>,
     ) -> Result<Result<Vec<Bank>, Box<Failure>>> {
         let open = |threads: &[Thread]| {
-            let opener = Opener { only_turn, ..self.opener(job, &target.subject, threads) };
+            let opener = Opener {
+                only_turn,
+                ..self.opener(job, &target.subject, threads)
+            };
             self.raise_descriptor_limit(&opener)?;
-            Ok(self.plans.iter().map(|plan| Bank::open(&opener, plan)).collect())
+            Ok(self
+                .plans
+                .iter()
+                .map(|plan| Bank::open(&opener, plan))
+                .collect())
         };
         if self.plans.is_empty() {
             return open(&[]);
@@ -190,8 +261,13 @@ impl Setup {
 
     /// Drops kernel mode, or the events at fault. False if it is a group that is at fault.
     fn give_up(&mut self, job: &Job, target: &Target, failure: &Failure) -> bool {
-        let follows_tasks =
-            target.subject.is_tasks() && job.catalog.machine.boxes(&failure.pmu).iter().all(|pmu| !pmu.is_uncore());
+        let follows_tasks = target.subject.is_tasks()
+            && job
+                .catalog
+                .machine
+                .boxes(&failure.pmu)
+                .iter()
+                .all(|pmu| !pmu.is_uncore());
         let paranoid = job.catalog.machine.paranoid;
         if failure.errno == Some(libc::EACCES)
             && follows_tasks
@@ -200,20 +276,44 @@ impl Setup {
             && !self.privilege.kernel
         {
             self.privilege.user = true;
-            let message = format!("Only user mode was counted, because kernel.perf_event_paranoid is {paranoid}.");
-            self.notes.push(Note::new("user-only", message).with_fix("sudo sysctl kernel.perf_event_paranoid=1"));
+            let message = format!(
+                "Only user mode was counted, because kernel.perf_event_paranoid is {paranoid}."
+            );
+            self.notes.push(
+                Note::new("user-only", message)
+                    .with_fix("sudo sysctl kernel.perf_event_paranoid=1"),
+            );
             return true;
         }
-        let Some((_, first)) = failure.refused.first() else { return false };
+        let Some((_, first)) = failure.refused.first() else {
+            return false;
+        };
         self.cause.get_or_insert_with(|| first.clone());
-        let names: Vec<_> = failure.refused.iter().map(|(id, _)| &*self.sheet.events[*id].name).collect();
-        let more = if names.len() > 3 { format!(" and {} more", names.len() - 3) } else { String::new() };
-        let message =
-            format!("{}{more} could not be counted: {}", names[..names.len().min(3)].join(", "), first.message);
-        self.notes.push(Note { fix: first.fix.clone(), ..Note::new("refused", message) });
+        let names: Vec<_> = failure
+            .refused
+            .iter()
+            .map(|(id, _)| &*self.sheet.events[*id].name)
+            .collect();
+        let more = if names.len() > 3 {
+            format!(" and {} more", names.len() - 3)
+        } else {
+            String::new()
+        };
+        let message = format!(
+            "{}{more} could not be counted: {}",
+            names[..names.len().min(3)].join(", "),
+            first.message
+        );
+        self.notes.push(Note {
+            fix: first.fix.clone(),
+            ..Note::new("refused", message)
+        });
         for (id, error) in &failure.refused {
             let event = &self.sheet.events[*id];
-            self.refuse(event.identity(), format!("{}: {}", event.name, error.message));
+            self.refuse(
+                event.identity(),
+                format!("{}: {}", event.name, error.message),
+            );
         }
         true
     }
@@ -227,16 +327,33 @@ impl Setup {
     /// The kernel's rules are tighter than we know: the event that did not fit, and the rest of its group, get a turn.
     fn split(&mut self, failure: Failure) -> Result<()> {
         let plan = self.plans.iter_mut().find(|plan| plan.pmu == failure.pmu);
-        let place = |group: &Group| group.events.iter().position(|&id| id == failure.event).filter(|&at| at > 0);
-        let Some(plan) = plan.filter(|_| failure.errno == Some(libc::EINVAL)) else { return Err(failure.error) };
-        let mut groups = plan.reference.iter_mut().chain(plan.turns.iter_mut().flatten());
+        let place = |group: &Group| {
+            group
+                .events
+                .iter()
+                .position(|&id| id == failure.event)
+                .filter(|&at| at > 0)
+        };
+        let Some(plan) = plan.filter(|_| failure.errno == Some(libc::EINVAL)) else {
+            return Err(failure.error);
+        };
+        let mut groups = plan
+            .reference
+            .iter_mut()
+            .chain(plan.turns.iter_mut().flatten());
         let Some((at, group)) = groups.find_map(|group| Some((place(group)?, group))) else {
             return Err(failure.error);
         };
         if self.sheet.groups.contains(&group.events) {
-            return Err(failure.error.at(format!("the group of {}", self.sheet.events[failure.event].name)));
+            return Err(failure.error.at(format!(
+                "the group of {}",
+                self.sheet.events[failure.event].name
+            )));
         }
-        let rest = Group { pmu: failure.pmu, events: group.events.split_off(at) };
+        let rest = Group {
+            pmu: failure.pmu,
+            events: group.events.split_off(at),
+        };
         plan.turns.push(vec![rest]);
         Ok(())
     }
@@ -247,16 +364,33 @@ impl Setup {
         let has_accounts = self.sheet.events.iter().any(|event| event.pmu == TOOL);
         if self.plans.is_empty() {
             // Nothing is counted in any mode, and the note on the software model has the cause.
-            self.notes
-                .retain(|note| note.code != "user-only" && (note.code != "refused" || !self.sheet.asked.is_empty()));
+            self.notes.retain(|note| {
+                note.code != "user-only" && (note.code != "refused" || !self.sheet.asked.is_empty())
+            });
         }
-        let has_rows = self.sheet.rows.iter().any(|row| row.shown && row.formula.is_ok());
+        let has_rows = self
+            .sheet
+            .rows
+            .iter()
+            .any(|row| row.shown && row.formula.is_ok());
         if has_rows || (!self.sheet.asked.is_empty() && (has_accounts || !self.plans.is_empty())) {
             return Ok(self);
         }
-        let reasons = self.sheet.rows.iter().filter_map(|row| row.formula.as_ref().err());
-        let reason = reasons.chain(self.refused.iter().map(|(_, reason)| reason)).next();
-        let message = format!("nothing can be measured: {}", reason.map_or("nothing is selected", |reason| reason));
-        Err(Error { fix: self.cause.and_then(|cause| cause.fix), ..Error::unmeasurable(message) })
+        let reasons = self
+            .sheet
+            .rows
+            .iter()
+            .filter_map(|row| row.formula.as_ref().err());
+        let reason = reasons
+            .chain(self.refused.iter().map(|(_, reason)| reason))
+            .next();
+        let message = format!(
+            "nothing can be measured: {}",
+            reason.map_or("nothing is selected", |reason| reason)
+        );
+        Err(Error {
+            fix: self.cause.and_then(|cause| cause.fix),
+            ..Error::unmeasurable(message)
+        })
     }
 }

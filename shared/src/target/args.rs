@@ -46,42 +46,72 @@ impl TargetArgs {
     pub fn files(&self) -> Vec<PathBuf> {
         let places = |program: &OsString| match program.as_encoded_bytes().contains(&b'/') {
             true => vec![program.into()],
-            false => env::split_paths(&env::var_os("PATH").unwrap_or_default()).map(|it| it.join(program)).collect(),
+            false => env::split_paths(&env::var_os("PATH").unwrap_or_default())
+                .map(|it| it.join(program))
+                .collect(),
         };
-        self.command.first().into_iter().flat_map(places).chain(self.stdin.clone()).collect()
+        self.command
+            .first()
+            .into_iter()
+            .flat_map(places)
+            .chain(self.stdin.clone())
+            .collect()
     }
 
     pub(super) fn tasks(&self, notes: &mut Vec<Note>) -> Result<Vec<Task>> {
         let processes = self.pid.iter().map(|&pid| Task::process(pid));
         let threads = self.tid.iter().map(|&tid| Task::thread(tid));
-        Ok(Task::distinct(found(processes.chain(threads), "no-such-task", notes)?))
+        Ok(Task::distinct(found(
+            processes.chain(threads),
+            "no-such-task",
+            notes,
+        )?))
     }
 
     /// None if it is the command that is observed.
-    pub(super) fn subject(&self, machine: &Machine, notes: &mut Vec<Note>) -> Result<Option<Subject>> {
+    pub(super) fn subject(
+        &self,
+        machine: &Machine,
+        notes: &mut Vec<Note>,
+    ) -> Result<Option<Subject>> {
         if self.stdin.is_some() && self.command.is_empty() {
             return Err(Error::usage("--stdin needs a command to feed"));
         }
         let by_task = !self.pid.is_empty() || !self.tid.is_empty();
         match (by_task, self.is_by_cpu()) {
-            (true, true) => Err(Error::usage("-p and -t cannot be combined with -a, -C or -G")),
+            (true, true) => Err(Error::usage(
+                "-p and -t cannot be combined with -a, -C or -G",
+            )),
             (true, false) => Ok(Some(Subject::Tasks)),
-            (false, true) if self.cgroup.is_empty() => Ok(Some(Subject::Cpus(self.cpus(machine, notes)?))),
-            (false, true) => {
-                Ok(Some(Subject::Cgroups { cgroups: self.cgroups(notes)?, cpus: self.cpus(machine, notes)? }))
+            (false, true) if self.cgroup.is_empty() => {
+                Ok(Some(Subject::Cpus(self.cpus(machine, notes)?)))
             }
+            (false, true) => Ok(Some(Subject::Cgroups {
+                cgroups: self.cgroups(notes)?,
+                cpus: self.cpus(machine, notes)?,
+            })),
             (false, false) => Ok(None),
         }
     }
 
     fn cpus(&self, machine: &Machine, notes: &mut Vec<Note>) -> Result<Vec<u32>> {
-        let Some(list) = &self.cpu else { return Ok(machine.online.clone()) };
+        let Some(list) = &self.cpu else {
+            return Ok(machine.online.clone());
+        };
         let wanted = parse_cpu_list(list).map_err(|error| error.at("-C"))?;
-        let (online, offline): (Vec<_>, Vec<_>) = wanted.iter().partition(|cpu| machine.online.contains(cpu));
+        let (online, offline): (Vec<_>, Vec<_>) =
+            wanted.iter().partition(|cpu| machine.online.contains(cpu));
         let choice = || format!("The online CPUs are {}.", format_cpu_list(&machine.online));
-        let absent = || format!("CPU {} is offline or does not exist", format_cpu_list(&offline));
+        let absent = || {
+            format!(
+                "CPU {} is offline or does not exist",
+                format_cpu_list(&offline)
+            )
+        };
         match (online.is_empty(), offline.is_empty()) {
-            (true, true) => return Err(Error::usage("-C: the list of CPUs is empty").with_fix(choice())),
+            (true, true) => {
+                return Err(Error::usage("-C: the list of CPUs is empty").with_fix(choice()));
+            }
             (true, false) => return Err(Error::usage(absent()).with_fix(choice())),
             (false, false) => notes.push(Note::new("cpu-offline", absent()).with_fix(choice())),
             (false, true) => {}
@@ -95,7 +125,11 @@ impl TargetArgs {
 }
 
 /// One that is missing costs a note, unless all are.
-fn found<T>(wanted: impl IntoIterator<Item = Result<T>>, code: &str, notes: &mut Vec<Note>) -> Result<Vec<T>> {
+fn found<T>(
+    wanted: impl IntoIterator<Item = Result<T>>,
+    code: &str,
+    notes: &mut Vec<Note>,
+) -> Result<Vec<T>> {
     let (mut present, mut errors) = (Vec::new(), Vec::new());
     for result in wanted {
         match result {
@@ -106,6 +140,10 @@ fn found<T>(wanted: impl IntoIterator<Item = Result<T>>, code: &str, notes: &mut
     if present.is_empty() && !errors.is_empty() {
         return Err(errors.swap_remove(0));
     }
-    notes.extend(errors.into_iter().map(|error| Note::from_error(code, error)));
+    notes.extend(
+        errors
+            .into_iter()
+            .map(|error| Note::from_error(code, error)),
+    );
     Ok(present)
 }

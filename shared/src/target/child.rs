@@ -38,8 +38,16 @@ impl Child {
         // Orphans come to us, not to init, so that they can be counted and ended.
         let _ = process::set_child_subreaper(Some(process::getpid()));
         let strangers = our_children();
-        let held = launch.hold().map_err(|error| Error::unmeasurable(format!("cannot start the command: {error}")))?;
-        Ok(Self { pid: held.pid, held: Some(held), strangers, status: None, collected: Tally::default() })
+        let held = launch
+            .hold()
+            .map_err(|error| Error::unmeasurable(format!("cannot start the command: {error}")))?;
+        Ok(Self {
+            pid: held.pid,
+            held: Some(held),
+            strangers,
+            status: None,
+            collected: Tally::default(),
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -48,7 +56,9 @@ impl Child {
 
     /// Gives the time of the exec.
     pub fn release(&mut self) -> Result<Instant> {
-        self.held.take().map_or_else(|| Ok(Instant::now()), Held::release)
+        self.held
+            .take()
+            .map_or_else(|| Ok(Instant::now()), Held::release)
     }
 
     /// The command and all that descends from it, each after its parent, with their threads.
@@ -72,7 +82,8 @@ impl Child {
     /// It stays in /proc until `collect`.
     pub fn has_exited(&self) -> bool {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        self.status.is_some() || !matches!(process::waitid(WaitId::Pid(self.pid), options), Ok(None))
+        self.status.is_some()
+            || !matches!(process::waitid(WaitId::Pid(self.pid), options), Ok(None))
     }
 
     pub fn collect(&mut self) {
@@ -90,8 +101,12 @@ impl Child {
     /// Ends the command and all its descendants: by the signal that we got, then SIGTERM, then SIGKILL.
     pub fn end(&mut self, request: Option<Request>) {
         if self.held.is_none() {
-            if let Some(request) = request.filter(|r| r.signal != libc::SIGTERM && !held::inherits_ignored(r.signal)) {
-                if let Some(signal) = Signal::from_named_raw(request.signal).filter(|_| !request.from_terminal) {
+            if let Some(request) =
+                request.filter(|r| r.signal != libc::SIGTERM && !held::inherits_ignored(r.signal))
+            {
+                if let Some(signal) =
+                    Signal::from_named_raw(request.signal).filter(|_| !request.from_terminal)
+                {
                     self.send(&[signal, Signal::CONT]);
                 }
                 // Only the command is waited for: a shell's background jobs ignore Ctrl-C.
@@ -124,14 +139,21 @@ impl Child {
     fn send(&self, signals: &[Signal]) -> usize {
         let began = Instant::now();
         // In a PID namespace that kept the outer /proc, the numbers there are of other processes.
-        let proc_is_ours = fs::read_link("/proc/self").is_ok_and(|link| *link == *std::process::id().to_string());
+        let proc_is_ours =
+            fs::read_link("/proc/self").is_ok_and(|link| *link == *std::process::id().to_string());
         let pids: Box<dyn Iterator<Item = Pid>> = if proc_is_ours {
             Box::new(procfs::descend(self.roots()).filter_map(|(pid, _)| Pid::from_raw(pid as i32)))
         } else {
             Box::new(self.status.is_none().then_some(self.pid).into_iter())
         };
-        let send = |&pid: &Pid| signals.iter().for_each(|&signal| _ = process::kill_process(pid, signal));
-        pids.inspect(send).take_while(|_| began.elapsed() < 10 * GRACE).count()
+        let send = |&pid: &Pid| {
+            signals
+                .iter()
+                .for_each(|&signal| _ = process::kill_process(pid, signal))
+        };
+        pids.inspect(send)
+            .take_while(|_| began.elapsed() < 10 * GRACE)
+            .count()
     }
 }
 

@@ -43,23 +43,46 @@ impl FromStr for Control {
         let (open, names): (fn(&str) -> io::Result<File>, _) = match text.split_once(':') {
             Some(("fd", names)) => (open_descriptor, names),
             Some(("fifo", names)) => (open_fifo, names),
-            _ => return Err(Error::usage(format!("--control takes fd:CTL[,ACK] or fifo:CTL[,ACK], not `{text}`"))),
+            _ => {
+                return Err(Error::usage(format!(
+                    "--control takes fd:CTL[,ACK] or fifo:CTL[,ACK], not `{text}`"
+                )));
+            }
         };
-        let open = |name| open(name).map(Arc::new).map_err(|error| Error::io(format!("--control `{name}`"), error));
+        let open = |name| {
+            open(name)
+                .map(Arc::new)
+                .map_err(|error| Error::io(format!("--control `{name}`"), error))
+        };
         let (commands, acknowledgements) = names.split_once(',').unwrap_or((names, ""));
         let acknowledgements = (!acknowledgements.is_empty()).then(|| open(acknowledgements));
-        Ok(Self { commands: open(commands)?, acknowledgements: acknowledgements.transpose()? })
+        Ok(Self {
+            commands: open(commands)?,
+            acknowledgements: acknowledgements.transpose()?,
+        })
     }
 }
 
 fn open_descriptor(number: &str) -> io::Result<File> {
-    sys::duplicate(number.parse().map_err(|_| io::Error::other("not the number of a descriptor"))?)
+    sys::duplicate(
+        number
+            .parse()
+            .map_err(|_| io::Error::other("not the number of a descriptor"))?,
+    )
 }
 
 /// Open for writing too, it neither waits for the other side nor ends when that closes.
 fn open_fifo(path: &str) -> io::Result<File> {
-    let file = File::from(rustix::fs::open(path, OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
-    if file.metadata()?.file_type().is_fifo() { Ok(file) } else { Err(io::Error::other("not a FIFO; see mkfifo")) }
+    let file = File::from(rustix::fs::open(
+        path,
+        OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?);
+    if file.metadata()?.file_type().is_fifo() {
+        Ok(file)
+    } else {
+        Err(io::Error::other("not a FIFO; see mkfifo"))
+    }
 }
 
 impl Control {
@@ -70,7 +93,11 @@ impl Control {
 
     /// A controller that has gone, or that reads no acknowledgements, loses it.
     pub fn acknowledge(&self) {
-        if let Some(mut file) = self.acknowledgements.as_deref().filter(|file| is_ready(file, PollFlags::OUT)) {
+        if let Some(mut file) = self
+            .acknowledgements
+            .as_deref()
+            .filter(|file| is_ready(file, PollFlags::OUT))
+        {
             // Controllers written for perf read five bytes.
             let _ = file.write_all(b"ack\n\0");
         }
@@ -98,14 +125,18 @@ impl Iterator for Control {
     fn next(&mut self) -> Option<Command> {
         let ends = |byte: &u8| matches!(byte, b'\n' | 0);
         let bytes = std::iter::from_fn(|| self.next_byte()).take(READ_LIMIT);
-        let line: Vec<_> =
-            bytes.skip_while(|byte| ends(byte) || byte.is_ascii_whitespace()).take_while(|byte| !ends(byte)).collect();
-        Some(match String::from_utf8_lossy(&line).split_whitespace().next()? {
-            "enable" => Command::Enable,
-            "disable" => Command::Disable,
-            "stop" => Command::Stop,
-            _ => Command::Ping,
-        })
+        let line: Vec<_> = bytes
+            .skip_while(|byte| ends(byte) || byte.is_ascii_whitespace())
+            .take_while(|byte| !ends(byte))
+            .collect();
+        Some(
+            match String::from_utf8_lossy(&line).split_whitespace().next()? {
+                "enable" => Command::Enable,
+                "disable" => Command::Disable,
+                "stop" => Command::Stop,
+                _ => Command::Ping,
+            },
+        )
     }
 }
 

@@ -80,31 +80,82 @@ impl Launch {
         if args.command.is_empty() {
             return Ok(None);
         }
-        let words = args.command.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<_, _>>();
+        let words = args
+            .command
+            .iter()
+            .map(|word| CString::new(word.as_bytes()))
+            .collect::<Result<_, _>>();
         let words = words.map_err(|_| Error::usage("the command contains a NUL byte"))?;
-        let stdin = args.stdin.as_deref().or(plumbing.stdin_taken.then_some(Path::new("/dev/null")));
+        let stdin = args
+            .stdin
+            .as_deref()
+            .or(plumbing.stdin_taken.then_some(Path::new("/dev/null")));
         let open = |path: &Path| {
-            let file = if path.is_dir() { Err(io::ErrorKind::IsADirectory.into()) } else { File::open(path) };
+            let file = if path.is_dir() {
+                Err(io::ErrorKind::IsADirectory.into())
+            } else {
+                File::open(path)
+            };
             file.map_err(|error| Error::io(path.display(), error))
         };
-        Ok(Some(Self { words, stdin: stdin.map(open).transpose()?, stdout_to_stderr: plumbing.stdout_to_stderr }))
+        Ok(Some(Self {
+            words,
+            stdin: stdin.map(open).transpose()?,
+            stdout_to_stderr: plumbing.stdout_to_stderr,
+        }))
     }
 
     pub fn hold(self) -> io::Result<Held> {
-        let argv: Vec<_> = self.words.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect();
+        let argv: Vec<_> = self
+            .words
+            .iter()
+            .map(|word| word.as_ptr())
+            .chain([ptr::null()])
+            .collect();
         let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / size_of::<u128>() + argv.len());
-        let affinity = INHERITANCE.affinity.filter(|original| sched_getaffinity(None).as_ref() != Ok(original));
+        let affinity = INHERITANCE
+            .affinity
+            .filter(|original| sched_getaffinity(None).as_ref() != Ok(original));
         let _alone = FORKING.lock();
         let ((wait, go), (report, child_report)) = (io::pipe()?, io::pipe()?);
         let (parent, began) = (process::getpid(), Instant::now());
         let ends = (go.as_raw_fd(), child_report.as_raw_fd());
-        let script = Rc::new(Script { launch: self, argv, affinity, parent, began, wait, go: ends.0, report: ends.1 });
-        let (top, argument) = (stack.spare_capacity_mut().as_mut_ptr_range().end, Rc::as_ptr(&script));
+        let script = Rc::new(Script {
+            launch: self,
+            argv,
+            affinity,
+            parent,
+            began,
+            wait,
+            go: ends.0,
+            report: ends.1,
+        });
+        let (top, argument) = (
+            stack.spare_capacity_mut().as_mut_ptr_range().end,
+            Rc::as_ptr(&script),
+        );
         // SAFETY: `Held` keeps the stack and the script until the child has left our memory. See `child` for the rest.
-        let start = |flags| unsafe { libc::clone(child, top.cast(), flags | SIGCHLD, argument.cast_mut().cast()) };
+        let start = |flags| unsafe {
+            libc::clone(
+                child,
+                top.cast(),
+                flags | SIGCHLD,
+                argument.cast_mut().cast(),
+            )
+        };
         // An emulator shares memory only among threads.
-        let pid = signals::deferring(|| [CLONE_VM, 0].into_iter().find_map(|flags| Pid::from_raw(start(flags).max(0))));
-        Ok(Held { pid: pid.ok_or_else(io::Error::last_os_error)?, go: Some(go), report, script, _stack: stack })
+        let pid = signals::deferring(|| {
+            [CLONE_VM, 0]
+                .into_iter()
+                .find_map(|flags| Pid::from_raw(start(flags).max(0)))
+        });
+        Ok(Held {
+            pid: pid.ok_or_else(io::Error::last_os_error)?,
+            go: Some(go),
+            report,
+            script,
+            _stack: stack,
+        })
     }
 }
 
@@ -131,12 +182,18 @@ extern "C" fn child(script: *mut c_void) -> c_int {
     };
     if rustix::io::read(&script.wait, &mut [0]) == Ok(1) {
         let error = script.prepare().err().unwrap_or_else(|| {
-            let _ = rustix::io::write(report, &(script.began.elapsed().as_nanos() as u64).to_ne_bytes());
+            let _ = rustix::io::write(
+                report,
+                &(script.began.elapsed().as_nanos() as u64).to_ne_bytes(),
+            );
             // SAFETY: `argv` points to at least one C string, and ends with a null pointer.
             unsafe { libc::execvp(script.argv[0], script.argv.as_ptr()) };
             io::Error::last_os_error()
         });
-        let _ = rustix::io::write(report, &error.raw_os_error().unwrap_or(libc::EIO).to_ne_bytes());
+        let _ = rustix::io::write(
+            report,
+            &error.raw_os_error().unwrap_or(libc::EIO).to_ne_bytes(),
+        );
     }
     127
 }
@@ -158,7 +215,11 @@ impl Script {
         match &self.launch.stdin {
             Some(file) => stdio::dup2_stdin(file)?,
             // An earlier run may have read it.
-            None => _ = INHERITANCE.stdin_offset.map(|offset| fs::seek(stdio::stdin(), SeekFrom::Start(offset))),
+            None => {
+                _ = INHERITANCE
+                    .stdin_offset
+                    .map(|offset| fs::seek(stdio::stdin(), SeekFrom::Start(offset)))
+            }
         }
         if self.launch.stdout_to_stderr {
             stdio::dup2_stdout(stdio::stderr())?;
@@ -191,7 +252,9 @@ impl Held {
         // A child that was killed while held reports nothing, and its status tells the rest.
         let _ = self.go.as_mut().map(|go| go.write(&[1]));
         let report = self.await_leaving();
-        let (time, errno) = report.split_first_chunk().map_or((None, &report[..]), |(time, rest)| (Some(*time), rest));
+        let (time, errno) = report
+            .split_first_chunk()
+            .map_or((None, &report[..]), |(time, rest)| (Some(*time), rest));
         let exec_time = |ns| self.script.began + Duration::from_nanos(u64::from_ne_bytes(ns));
         match errno.try_into() {
             Ok(errno) => Err(self.refusal(io::Error::from_raw_os_error(i32::from_ne_bytes(errno)))),
@@ -209,13 +272,25 @@ impl Held {
     fn refusal(&self, error: io::Error) -> Error {
         let program = self.script.launch.words[0].to_string_lossy();
         let is_here = Path::new(&*program).is_file();
-        if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) {
-            return Error::new(Kind::CommandNotExecutable, format!("{program}: cannot execute: {error}"));
+        if !matches!(
+            error.kind(),
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+        ) {
+            return Error::new(
+                Kind::CommandNotExecutable,
+                format!("{program}: cannot execute: {error}"),
+            );
         }
-        let missing = Error::new(Kind::CommandNotFound, format!("{program}: command not found"));
+        let missing = Error::new(
+            Kind::CommandNotFound,
+            format!("{program}: command not found"),
+        );
         match (is_here, program.contains('/')) {
-            (true, true) => missing.with_fix("The file is there, but its interpreter is not: check its #! line."),
-            (true, false) => missing.with_fix(format!("For the file in this folder, write ./{program}")),
+            (true, true) => missing
+                .with_fix("The file is there, but its interpreter is not: check its #! line."),
+            (true, false) => {
+                missing.with_fix(format!("For the file in this folder, write ./{program}"))
+            }
             (false, _) => missing,
         }
     }

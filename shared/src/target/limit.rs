@@ -14,16 +14,28 @@ pub fn raise_descriptor_limit(needed: u64) -> Result<()> {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     if let Some(hard) = maximum.filter(|&hard| hard < needed) {
         let message = format!("this needs {needed} file descriptors, and the hard limit is {hard}");
-        let fix = format!("Raise it as root (ulimit -n {}), or observe less.", needed.saturating_add(SLACK));
+        let fix = format!(
+            "Raise it as root (ulimit -n {}), or observe less.",
+            needed.saturating_add(SLACK)
+        );
         return Err(Error::unmeasurable(message).with_fix(fix));
     }
     // All that there is, since a sampler also keeps each sampled binary open.
-    let raised =
-        if current == maximum { Ok(()) } else { setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) };
+    let raised = if current == maximum {
+        Ok(())
+    } else {
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: maximum,
+                maximum,
+            },
+        )
+    };
     match raised {
-        Err(error) if current.is_some_and(|soft| soft < needed) => {
-            Err(Error::unmeasurable(format!("cannot make room for {needed} file descriptors: {error}")))
-        }
+        Err(error) if current.is_some_and(|soft| soft < needed) => Err(Error::unmeasurable(
+            format!("cannot make room for {needed} file descriptors: {error}"),
+        )),
         _ => Ok(()),
     }
 }

@@ -112,12 +112,16 @@ impl Target {
         let mut notes = Vec::new();
         let (subject, tasks) = (args.subject(machine, &mut notes)?, args.tasks(&mut notes)?);
         let launch = Launch::new(args, plumbing)?;
-        let catcher = Catcher::new().map_err(|error| Error::unmeasurable(format!("cannot catch signals: {error}")))?;
+        let catcher = Catcher::new()
+            .map_err(|error| Error::unmeasurable(format!("cannot catch signals: {error}")))?;
         let child = launch.map(Child::hold).transpose()?;
         let pid = child.as_ref().map(Child::pid);
-        let subject = subject.or(pid.map(|pid| Subject::Command { pid })).ok_or_else(|| {
-            Error::usage("nothing to observe").with_fix("Give a command after --, or one of -p, -t, -a, -C and -G.")
-        })?;
+        let subject = subject
+            .or(pid.map(|pid| Subject::Command { pid }))
+            .ok_or_else(|| {
+                Error::usage("nothing to observe")
+                    .with_fix("Give a command after --, or one of -p, -t, -a, -C and -G.")
+            })?;
         let awaited = pid.map_or_else(|| tasks.clone(), |pid| vec![Task { pid, tid: None }]);
         Ok(Self {
             label: subject.label(&tasks, machine),
@@ -143,9 +147,11 @@ impl Target {
     /// The threads that the command, with its children, or the tasks have now. Some may have exited.
     pub fn threads(&self) -> Vec<Thread> {
         match (&self.subject, &self.child) {
-            (Subject::Command { .. }, Some(child)) => {
-                child.processes().into_iter().flat_map(|(_, threads)| threads).collect()
-            }
+            (Subject::Command { .. }, Some(child)) => child
+                .processes()
+                .into_iter()
+                .flat_map(|(_, threads)| threads)
+                .collect(),
             _ => self.attached_threads(),
         }
     }
@@ -157,16 +163,30 @@ impl Target {
 
     /// Has `open` attach to those threads. One that is born meanwhile may be missed, or get only a part of a group,
     /// so it then starts again. The note tells if that did not help.
-    pub fn attach<T>(&self, mut open: impl FnMut(&[Thread]) -> Result<T>) -> Result<(T, Option<Note>)> {
+    pub fn attach<T>(
+        &self,
+        mut open: impl FnMut(&[Thread]) -> Result<T>,
+    ) -> Result<(T, Option<Note>)> {
         for _ in 1..ATTACH_TRIES {
             let before = self.attached_threads();
-            let (opened, known) = (open(&before)?, FxHashSet::from_iter(before.iter().map(|thread| thread.tid)));
-            if self.attached_threads().iter().all(|thread| known.contains(&thread.tid)) {
+            let (opened, known) = (
+                open(&before)?,
+                FxHashSet::from_iter(before.iter().map(|thread| thread.tid)),
+            );
+            if self
+                .attached_threads()
+                .iter()
+                .all(|thread| known.contains(&thread.tid))
+            {
                 return Ok((opened, None));
             }
         }
-        let message = "The target starts threads all the time; some born while we attached may be missing.";
-        Ok((open(&self.attached_threads())?, Some(Note::new("missed-threads", message))))
+        let message =
+            "The target starts threads all the time; some born while we attached may be missing.";
+        Ok((
+            open(&self.attached_threads())?,
+            Some(Note::new("missed-threads", message)),
+        ))
     }
 
     /// Starts to keep the accounts that `usage` gives. Call it before `start`.
@@ -178,23 +198,36 @@ impl Target {
     /// Lets the command exec, and starts the clock. After a request to stop, the command is not run.
     pub fn start(&mut self) -> Result<()> {
         self.meter.open(&self.subject, self.child.as_ref());
-        let child = self.child.as_mut().filter(|_| self.catcher.request().is_none());
+        let child = self
+            .child
+            .as_mut()
+            .filter(|_| self.catcher.request().is_none());
         let released = Instant::now();
         self.started = child.map_or(Ok(released), Child::release)?;
         if matches!(self.subject, Subject::Command { .. }) {
-            self.meter.forget_wait(self.started.saturating_duration_since(released));
+            self.meter
+                .forget_wait(self.started.saturating_duration_since(released));
         }
         Ok(())
     }
 
     pub fn wait(&mut self, deadline: Option<Instant>, also: &[BorrowedFd]) -> Result<Wake> {
-        let time_up = self.timeout.and_then(|timeout| self.started.checked_add(timeout));
+        let time_up = self
+            .timeout
+            .and_then(|timeout| self.started.checked_add(timeout));
         while self.ended.is_none() {
-            let chores = self.meter.due().and_then(|due| self.started.checked_add(due));
-            let (may_have_exited, ready) = self.sleep([deadline, time_up, chores].into_iter().flatten().min(), also)?;
+            let chores = self
+                .meter
+                .due()
+                .and_then(|due| self.started.checked_add(due));
+            let (may_have_exited, ready) = self.sleep(
+                [deadline, time_up, chores].into_iter().flatten().min(),
+                also,
+            )?;
             let now = Instant::now();
             let has_come = |time: Option<Instant>| time.is_some_and(|time| time <= now);
-            let is_gone = (may_have_exited && self.all_exited()) || self.awaits_cgroups().is_some_and(all_removed);
+            let is_gone = (may_have_exited && self.all_exited())
+                || self.awaits_cgroups().is_some_and(all_removed);
             if is_gone || self.catcher.request().is_some() || has_come(time_up) {
                 self.ended = Some(now);
             }
@@ -215,14 +248,35 @@ impl Target {
     fn sleep(&self, until: Option<Instant>, also: &[BorrowedFd]) -> Result<(bool, bool)> {
         let must_look = self.exit_notice.is_none() && !self.awaited.is_empty();
         let has_chores = self.child.is_some() || self.awaits_cgroups().is_some();
-        let longest = if must_look { Some(LOOK_EVERY) } else { has_chores.then_some(COLLECT_EVERY) };
-        let left = until.map(|time| time.saturating_duration_since(Instant::now())).into_iter().chain(longest).min();
-        let ours = [self.catcher.fd()].into_iter().chain(self.exit_notice.as_ref().map(AsFd::as_fd));
-        let mut fds: Vec<_> =
-            also.iter().copied().chain(ours).map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        match poll(&mut fds, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
+        let longest = if must_look {
+            Some(LOOK_EVERY)
+        } else {
+            has_chores.then_some(COLLECT_EVERY)
+        };
+        let left = until
+            .map(|time| time.saturating_duration_since(Instant::now()))
+            .into_iter()
+            .chain(longest)
+            .min();
+        let ours = [self.catcher.fd()]
+            .into_iter()
+            .chain(self.exit_notice.as_ref().map(AsFd::as_fd));
+        let mut fds: Vec<_> = also
+            .iter()
+            .copied()
+            .chain(ours)
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+            .collect();
+        match poll(
+            &mut fds,
+            left.and_then(|left| Timespec::try_from(left).ok()).as_ref(),
+        ) {
             Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(Error::unmeasurable(format!("cannot wait for the target: {error}"))),
+            Err(error) => {
+                return Err(Error::unmeasurable(format!(
+                    "cannot wait for the target: {error}"
+                )));
+            }
         }
         let any_ready = |fds: &[PollFd]| fds.iter().any(|fd| !fd.revents().is_empty());
         let (theirs, ours) = fds.split_at(also.len());
@@ -250,7 +304,8 @@ impl Target {
     /// The kernel's accounts since `start`: one entry, or one for each CPU, cgroup or thread.
     pub fn usage(&mut self, split: bool) -> Vec<(Whose, Usage)> {
         let elapsed = self.elapsed();
-        self.meter.report(&self.subject, self.child.as_ref(), elapsed, split)
+        self.meter
+            .report(&self.subject, self.child.as_ref(), elapsed, split)
     }
 
     fn elapsed(&self) -> Duration {
@@ -259,9 +314,20 @@ impl Target {
 
     /// What has gone wrong since the start.
     pub fn late_notes(&self) -> Vec<Note> {
-        let Subject::Cgroups { cgroups, .. } = &self.subject else { return Vec::new() };
-        let note = |name| Note::new("cgroup-removed", format!("The cgroup {name} was removed; its results end there."));
-        cgroups.iter().filter(|cgroup| !cgroup.exists()).map(|cgroup| note(&cgroup.name)).collect()
+        let Subject::Cgroups { cgroups, .. } = &self.subject else {
+            return Vec::new();
+        };
+        let note = |name| {
+            Note::new(
+                "cgroup-removed",
+                format!("The cgroup {name} was removed; its results end there."),
+            )
+        };
+        cgroups
+            .iter()
+            .filter(|cgroup| !cgroup.exists())
+            .map(|cgroup| note(&cgroup.name))
+            .collect()
     }
 
     /// Ends the command if it still runs, and collects it. What it left running when it exited is left alone.
@@ -271,13 +337,21 @@ impl Target {
         let mut timed_out = is_late && self.child.is_none();
         let exit_code = self.child.as_mut().map(|child| {
             child.collect();
-            child.status.filter(|_| request.is_none()).unwrap_or_else(|| {
-                timed_out = is_late;
-                child.end(request);
-                request.map_or(0, |request| 128 + request.signal)
-            })
+            child
+                .status
+                .filter(|_| request.is_none())
+                .unwrap_or_else(|| {
+                    timed_out = is_late;
+                    child.end(request);
+                    request.map_or(0, |request| 128 + request.signal)
+                })
         });
-        Outcome { exit_code, interrupted: request.map(|request| request.signal), timed_out, elapsed }
+        Outcome {
+            exit_code,
+            interrupted: request.map(|request| request.signal),
+            timed_out,
+            elapsed,
+        }
     }
 }
 

@@ -13,7 +13,11 @@ const MANY_THREADS: usize = 100;
 pub fn read(path: &str) -> Option<String> {
     let mut bytes = Vec::with_capacity(2048);
     // Through `take`, the reader does not ask for a size, which these files lack.
-    File::open(path).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
+    File::open(path)
+        .ok()?
+        .take(u64::MAX)
+        .read_to_end(&mut bytes)
+        .ok()?;
     Some(String::from_utf8_lossy(&bytes).into())
 }
 
@@ -65,7 +69,11 @@ impl Stat {
         let field = |number: usize| fields.get(number - 3)?.parse::<f64>().ok();
         let spent = |user, system, minor, major| {
             let (user, system) = (ticks_to_ns(field(user)?), ticks_to_ns(field(system)?));
-            Some(Spent { user, system, faults: field(minor)? + field(major)? })
+            Some(Spent {
+                user,
+                system,
+                faults: field(minor)? + field(major)?,
+            })
         };
         Some(Self {
             comm: comm.into(),
@@ -95,15 +103,23 @@ pub fn thread_file(Thread { pid, tid }: Thread, name: &str) -> Option<String> {
 }
 
 pub fn threads(pid: u32) -> Vec<Thread> {
-    numbered(&format!("/proc/{pid}/task")).into_iter().map(|tid| Thread { pid, tid }).collect()
+    numbered(&format!("/proc/{pid}/task"))
+        .into_iter()
+        .map(|tid| Thread { pid, tid })
+        .collect()
 }
 
 /// The processes that one thread has started or adopted.
 pub fn children(thread: Thread) -> Vec<u32> {
     match thread_file(thread, "children") {
-        Some(text) => text.split(' ').filter_map(|word| word.parse().ok()).collect(),
+        Some(text) => text
+            .split(' ')
+            .filter_map(|word| word.parse().ok())
+            .collect(),
         // Without CONFIG_PROC_CHILDREN, only the children know their parent.
-        None if thread.pid == thread.tid && !fs::exists("/proc/thread-self/children").unwrap_or(true) => {
+        None if thread.pid == thread.tid
+            && !fs::exists("/proc/thread-self/children").unwrap_or(true) =>
+        {
             children_among(numbered("/proc"), thread.pid)
         }
         None => Vec::new(),
@@ -111,7 +127,9 @@ pub fn children(thread: Thread) -> Vec<u32> {
 }
 
 fn children_among(mut processes: Vec<u32>, parent: u32) -> Vec<u32> {
-    processes.retain(|&pid| pid != parent && Stat::of_process(pid).is_some_and(|stat| stat.parent == parent));
+    processes.retain(|&pid| {
+        pid != parent && Stat::of_process(pid).is_some_and(|stat| stat.parent == parent)
+    });
     processes
 }
 
@@ -138,7 +156,9 @@ pub fn descend(mut pids: Vec<u32>) -> impl Iterator<Item = (u32, Vec<Thread>)> {
 
 pub fn numbered(folder: &str) -> Vec<u32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
 }
 
 #[cfg(test)]
@@ -147,8 +167,12 @@ mod tests {
 
     #[test]
     fn a_name_may_look_like_the_fields_after_it() {
-        let stat = Stat::parse("7 (a) Z 1 (\n) R 3 7 7 0 -1 0 10 200 1 20 0 0 0 0 20 0 1\n").unwrap();
-        assert_eq!((stat.comm.as_str(), stat.state, stat.parent), ("a) Z 1 (\n", 'R', 3));
+        let stat =
+            Stat::parse("7 (a) Z 1 (\n) R 3 7 7 0 -1 0 10 200 1 20 0 0 0 0 20 0 1\n").unwrap();
+        assert_eq!(
+            (stat.comm.as_str(), stat.state, stat.parent),
+            ("a) Z 1 (\n", 'R', 3)
+        );
         assert_eq!((stat.own.faults, stat.children.faults), (11.0, 220.0));
         assert!(Stat::parse("7 (cut) R 3 7").is_none());
     }

@@ -60,7 +60,10 @@ impl Catcher {
 
     pub fn request(&self) -> Option<Request> {
         let signal = RECEIVED.load(SeqCst);
-        (signal != 0).then(|| Request { signal, from_terminal: FROM_TERMINAL.load(SeqCst) })
+        (signal != 0).then(|| Request {
+            signal,
+            from_terminal: FROM_TERMINAL.load(SeqCst),
+        })
     }
 
     fn catch_until(&self, time_ms: i64) {
@@ -84,7 +87,9 @@ extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _context: *mut c_
         FROM_TERMINAL.store(signal == SIGINT && info.si_code == libc::SI_KERNEL, SeqCst);
         CATCH_UNTIL_MS.store(now + AFTER_REQUEST_MS, SeqCst);
         // The one write to an eventfd cannot fail, so errno stays as it was.
-        let _ = BELL.get().map(|bell| rustix::io::write(bell, &1u64.to_ne_bytes()));
+        let _ = BELL
+            .get()
+            .map(|bell| rustix::io::write(bell, &1u64.to_ne_bytes()));
     }
 }
 
@@ -92,14 +97,19 @@ extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _context: *mut c_
 pub fn before_leaving_terminal(last_words: Option<&'static str>) {
     static LAST_WORDS: OnceLock<&str> = OnceLock::new();
     extern "C" fn leave(signal: c_int) {
-        let _ = LAST_WORDS.get().map(|words| rustix::io::write(rustix::stdio::stderr(), words.as_bytes()));
+        let _ = LAST_WORDS
+            .get()
+            .map(|words| rustix::io::write(rustix::stdio::stderr(), words.as_bytes()));
         die_of(signal);
     }
     let handler = last_words.map_or(SIG_DFL, |words| {
         LAST_WORDS.get_or_init(|| words);
         leave as extern "C" fn(_) as usize
     });
-    for signal in [libc::SIGTSTP, libc::SIGQUIT].into_iter().filter(|&signal| action(signal) != SIG_IGN) {
+    for signal in [libc::SIGTSTP, libc::SIGQUIT]
+        .into_iter()
+        .filter(|&signal| action(signal) != SIG_IGN)
+    {
         set_action(signal, handler);
     }
 }

@@ -32,7 +32,10 @@ impl Spool {
             let mut spool = tempfile::tempfile()?;
             match io::copy(&mut File::open(path)?.take(SPOOL_LIMIT + 1), &mut spool)? {
                 ..=SPOOL_LIMIT => Ok(Some(Self(spool))),
-                _ => Err(io::Error::other(format!("it is over the limit of {} GiB", SPOOL_LIMIT >> 30))),
+                _ => Err(io::Error::other(format!(
+                    "it is over the limit of {} GiB",
+                    SPOOL_LIMIT >> 30
+                ))),
             }
         };
         let place = format!("keeping the pipe {} for each run", path.display());
@@ -69,8 +72,15 @@ impl PipedStdin {
             return None;
         }
         let notices = inotify::init(inotify::CreateFlags::CLOEXEC).ok();
-        let watch = |notices| inotify::add_watch(notices, "/proc/self/fd/0", inotify::WatchFlags::ACCESS).ok();
-        Some(Self { watch: notices.as_ref().and_then(watch), notices, was_read: false, had_waiting: waiting() })
+        let watch = |notices| {
+            inotify::add_watch(notices, "/proc/self/fd/0", inotify::WatchFlags::ACCESS).ok()
+        };
+        Some(Self {
+            watch: notices.as_ref().and_then(watch),
+            notices,
+            was_read: false,
+            had_waiting: waiting(),
+        })
     }
 
     /// Call it after each run.
@@ -98,5 +108,8 @@ fn is_at_end() -> bool {
 }
 
 fn is_ready(stream: impl AsFd) -> bool {
-    poll(&mut [PollFd::new(&stream, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+    poll(
+        &mut [PollFd::new(&stream, PollFlags::IN)],
+        Some(&Timespec::default()),
+    ) == Ok(1)
 }

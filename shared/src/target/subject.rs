@@ -36,14 +36,21 @@ impl Subject {
     }
 
     pub(super) fn label(&self, tasks: &[Task], machine: &Machine) -> Option<String> {
-        let task =
-            |task: &Task| task.tid.map_or_else(|| format!("process {}", task.pid), |tid| format!("thread {tid}"));
+        let task = |task: &Task| {
+            task.tid.map_or_else(
+                || format!("process {}", task.pid),
+                |tid| format!("thread {tid}"),
+            )
+        };
         let parts: Vec<_> = match self {
             Self::Command { .. } => return None,
             Self::Tasks => tasks.iter().map(task).collect(),
             Self::Cpus(cpus) if *cpus == machine.online => vec!["all CPUs".into()],
             Self::Cpus(cpus) => vec![format!("CPU {}", format_cpu_list(cpus))],
-            Self::Cgroups { cgroups, .. } => cgroups.iter().map(|cgroup| format!("cgroup {}", cgroup.name)).collect(),
+            Self::Cgroups { cgroups, .. } => cgroups
+                .iter()
+                .map(|cgroup| format!("cgroup {}", cgroup.name))
+                .collect(),
         };
         Some(parts.join(", "))
     }

@@ -24,28 +24,49 @@ pub fn reap() -> Option<Reaped> {
     // SAFETY: zeroes are a valid `rusage`, and both pointers are to locals.
     unsafe {
         let (mut status, mut usage) = (0, std::mem::zeroed());
-        let pid = libc::wait4(-1, &mut status, libc::WNOHANG | libc::__WNOTHREAD, &mut usage);
-        (pid > 0).then_some(Reaped { pid: pid as u32, status, usage })
+        let pid = libc::wait4(
+            -1,
+            &mut status,
+            libc::WNOHANG | libc::__WNOTHREAD,
+            &mut usage,
+        );
+        (pid > 0).then_some(Reaped {
+            pid: pid as u32,
+            status,
+            usage,
+        })
     }
 }
 
 /// The CPU time of any process, with its dead threads, in nanoseconds. /proc has it only in ticks.
 pub fn cpu_time(pid: u32) -> Option<f64> {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    let (mut clock, mut time) = (
+        0,
+        libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        },
+    );
     // SAFETY: both pointers are to locals.
-    let read =
-        unsafe { libc::clock_getcpuclockid(pid as i32, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
+    let read = unsafe {
+        libc::clock_getcpuclockid(pid as i32, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
     read.then_some(time.tv_sec as f64 * 1e9 + time.tv_nsec as f64)
 }
 
 /// The kernel's tick, which is the step of its coarse clocks.
 pub fn tick() -> Duration {
-    clock_getres(ClockId::MonotonicCoarse).try_into().unwrap_or_default()
+    clock_getres(ClockId::MonotonicCoarse)
+        .try_into()
+        .unwrap_or_default()
 }
 
 /// The CPU time of the calling thread.
 pub fn own_cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+    clock_gettime(ClockId::ThreadCPUTime)
+        .try_into()
+        .unwrap_or_default()
 }
 
 /// What `work` gives, and the CPU time that it takes. On a busy machine, the clock would also count others' turns.

@@ -13,12 +13,17 @@ pub struct Thread {
 
 impl Thread {
     pub(super) fn current() -> Self {
-        Self { pid: std::process::id(), tid: rustix::thread::gettid().as_raw_pid() as u32 }
+        Self {
+            pid: std::process::id(),
+            tid: rustix::thread::gettid().as_raw_pid() as u32,
+        }
     }
 
     /// None once it has exited.
     pub fn name(&self) -> Option<String> {
-        procfs::Stat::of_thread(*self).filter(|stat| !stat.has_exited()).map(|stat| stat.comm)
+        procfs::Stat::of_thread(*self)
+            .filter(|stat| !stat.has_exited())
+            .map(|stat| stat.comm)
     }
 }
 
@@ -33,29 +38,41 @@ impl Task {
     /// The id of any of its threads will do.
     pub fn process(id: u32) -> Result<Self> {
         let task = process_of(id).map(|pid| Self { pid, tid: None });
-        task.filter(Self::is_alive).ok_or_else(|| Error::usage(format!("no such process: {id}")))
+        task.filter(Self::is_alive)
+            .ok_or_else(|| Error::usage(format!("no such process: {id}")))
     }
 
     pub fn thread(tid: u32) -> Result<Self> {
-        let task = process_of(tid).map(|pid| Self { pid, tid: Some(tid) });
-        task.filter(Self::is_alive).ok_or_else(|| Error::usage(format!("no such thread: {tid}")))
+        let task = process_of(tid).map(|pid| Self {
+            pid,
+            tid: Some(tid),
+        });
+        task.filter(Self::is_alive)
+            .ok_or_else(|| Error::usage(format!("no such thread: {tid}")))
     }
 
     /// Leaves out what would be counted twice.
     pub fn distinct(mut tasks: Vec<Self>) -> Vec<Self> {
         tasks.sort_unstable();
-        tasks.dedup_by(|later, earlier| later == earlier || (later.pid == earlier.pid && earlier.tid.is_none()));
+        tasks.dedup_by(|later, earlier| {
+            later == earlier || (later.pid == earlier.pid && earlier.tid.is_none())
+        });
         tasks
     }
 
     pub fn threads(&self) -> Vec<Thread> {
-        self.tid.map_or_else(|| procfs::threads(self.pid), |tid| vec![Thread { pid: self.pid, tid }])
+        self.tid.map_or_else(
+            || procfs::threads(self.pid),
+            |tid| vec![Thread { pid: self.pid, tid }],
+        )
     }
 
     pub fn is_alive(&self) -> bool {
         let is_alive = |thread: Thread| thread.name().is_some();
-        is_alive(Thread { pid: self.pid, tid: self.tid.unwrap_or(self.pid) })
-            || self.threads().into_iter().any(is_alive)
+        is_alive(Thread {
+            pid: self.pid,
+            tid: self.tid.unwrap_or(self.pid),
+        }) || self.threads().into_iter().any(is_alive)
     }
 
     /// Readable once it has exited. None for a thread, or where the kernel or a sandbox refuses.

@@ -38,7 +38,10 @@ struct Outbox {
 
 impl Collector {
     pub fn new(sources: &[Source], arch: &str, wanted: Wanted, origin: Origin) -> Result<Self> {
-        let (mut fold, (sender, works)) = (Fold::new(sources, arch, wanted, origin), sync_channel(MOST_BATCHES));
+        let (mut fold, (sender, works)) = (
+            Fold::new(sources, arch, wanted, origin),
+            sync_channel(MOST_BATCHES),
+        );
         let (give_back, emptied) = channel();
         let folding = thread::Builder::new().spawn(move || {
             for work in works {
@@ -58,8 +61,13 @@ impl Collector {
             keeps_stacks: wanted.stacks,
             shortened: Vec::new(),
             queue: Queue::default(),
-            outbox: Outbox { records: Vec::new(), sender, emptied },
-            folding: folding.map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?,
+            outbox: Outbox {
+                records: Vec::new(),
+                sender,
+                emptied,
+            },
+            folding: folding
+                .map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?,
         })
     }
 
@@ -69,9 +77,12 @@ impl Collector {
     }
 
     pub fn push(&mut self, raw: Raw) {
-        let shortened = (!self.keeps_stacks).then(|| self.decoder.without_stack(raw, &mut self.shortened));
+        let shortened =
+            (!self.keeps_stacks).then(|| self.decoder.without_stack(raw, &mut self.shortened));
         let raw = shortened.flatten().unwrap_or(raw);
-        self.queue.push(raw, self.decoder.time(raw), |record| self.outbox.add(record));
+        self.queue.push(raw, self.decoder.time(raw), |record| {
+            self.outbox.add(record)
+        });
     }
 
     /// All rings have been emptied once more.
@@ -85,11 +96,18 @@ impl Collector {
     }
 
     pub fn finish(self) -> Samples {
-        let Self { queue, mut outbox, folding, .. } = self;
+        let Self {
+            queue,
+            mut outbox,
+            folding,
+            ..
+        } = self;
         queue.finish(|record| outbox.add(record));
         outbox.send();
         drop(outbox);
-        folding.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+        folding
+            .join()
+            .unwrap_or_else(|cause| panic::resume_unwind(cause))
     }
 }
 
@@ -103,8 +121,13 @@ impl Outbox {
 
     fn send(&mut self) {
         if !self.records.is_empty() {
-            let next = self.emptied.try_recv().unwrap_or_else(|_| Vec::with_capacity(BATCH_BYTES));
-            let _ = self.sender.send(Work::Records(mem::replace(&mut self.records, next)));
+            let next = self
+                .emptied
+                .try_recv()
+                .unwrap_or_else(|_| Vec::with_capacity(BATCH_BYTES));
+            let _ = self
+                .sender
+                .send(Work::Records(mem::replace(&mut self.records, next)));
         }
     }
 }

@@ -31,30 +31,56 @@ impl Fold {
             span: None,
             damaged: 0,
         };
-        let has_callers =
-            |source: &Source| Layout::of(&source.attr).has(field::CALLCHAIN | field::BRANCH_STACK | field::STACK_USER);
-        let walk = (wanted.timeline || (wanted.stacks && sources.iter().any(has_callers))).then(|| Walk::new(arch));
-        Self { decoder: Decoder::new(sources), wanted, walk, totals: FxHashMap::default(), samples }
+        let has_callers = |source: &Source| {
+            Layout::of(&source.attr).has(field::CALLCHAIN | field::BRANCH_STACK | field::STACK_USER)
+        };
+        let walk = (wanted.timeline || (wanted.stacks && sources.iter().any(has_callers)))
+            .then(|| Walk::new(arch));
+        Self {
+            decoder: Decoder::new(sources),
+            wanted,
+            walk,
+            totals: FxHashMap::default(),
+            samples,
+        }
     }
 
     pub fn finish(self) -> Samples {
         let mut samples = self.samples;
         // Without callers, each site is a stack.
-        for event in samples.events.iter_mut().filter(|_| self.wanted.stacks && self.walk.is_none()) {
+        for event in samples
+            .events
+            .iter_mut()
+            .filter(|_| self.wanted.stacks && self.walk.is_none())
+        {
             let alone = |(&site, &tally)| (samples.tree.extend(Tree::ROOT, [site]), tally);
             event.by_stack = event.by_site.iter().map(alone).collect();
         }
         samples.tree.seal();
-        samples.spaces.modules.end_at(samples.span.map_or(0, |(_, last)| last));
+        samples
+            .spaces
+            .modules
+            .end_at(samples.span.map_or(0, |(_, last)| last));
         samples
     }
 
     pub fn record(&mut self, raw: Raw) {
-        let Samples { spaces, events, thread_names, damaged, .. } = &mut self.samples;
+        let Samples {
+            spaces,
+            events,
+            thread_names,
+            damaged,
+            ..
+        } = &mut self.samples;
         match self.decoder.decode(raw) {
             Some(Record::Sample(sample)) => self.sample(sample),
             Some(Record::Map(map)) => spaces.map(map, self.decoder.time(raw).unwrap_or(0)),
-            Some(Record::Name { pid, tid, name, exec }) => {
+            Some(Record::Name {
+                pid,
+                tid,
+                name,
+                exec,
+            }) => {
                 if exec {
                     spaces.exec(pid);
                 }
@@ -62,14 +88,27 @@ impl Fold {
                     thread_names.insert(tid, String::from_utf8_lossy(name).into());
                 }
             }
-            Some(Record::Fork { pid, tid, parent_pid, parent_tid, made_up }) => {
+            Some(Record::Fork {
+                pid,
+                tid,
+                parent_pid,
+                parent_tid,
+                made_up,
+            }) => {
                 if pid != parent_pid && !made_up {
                     spaces.fork(pid, parent_pid);
                 }
-                thread_names.extend(thread_names.get(&parent_tid).cloned().map(|name| (tid, name)));
+                thread_names.extend(
+                    thread_names
+                        .get(&parent_tid)
+                        .cloned()
+                        .map(|name| (tid, name)),
+                );
             }
             Some(Record::Exit { pid, tid }) if pid == tid => spaces.exit(pid),
-            Some(Record::Lost { event, count }) => events[event].lost = events[event].lost.saturating_add(count),
+            Some(Record::Lost { event, count }) => {
+                events[event].lost = events[event].lost.saturating_add(count)
+            }
             Some(Record::RingFull { event, count }) => {
                 events[event].ring_lost = events[event].ring_lost.saturating_add(count);
             }
@@ -82,30 +121,59 @@ impl Fold {
     fn sample(&mut self, sample: Sample) {
         let samples = &mut self.samples;
         let site = Walk::leaf(&sample, &mut samples.spaces);
-        let stack = self.walk.as_mut().map(|walk| walk.stack(&sample, site, samples));
-        samples.span = Some((samples.span.map_or(sample.time, |(first, _)| first), sample.time));
+        let stack = self
+            .walk
+            .as_mut()
+            .map(|walk| walk.stack(&sample, site, samples));
+        samples.span = Some((
+            samples.span.map_or(sample.time, |(first, _)| first),
+            sample.time,
+        ));
         if sample.counts.is_empty() {
             return self.count(&sample, site, stack);
         }
         for (id, total) in sample.counts.iter() {
-            let Some(event) = self.decoder.event_of(id) else { continue };
-            let thread = if self.decoder.counts_by_thread(event) { sample.tid } else { 0 };
+            let Some(event) = self.decoder.event_of(id) else {
+                continue;
+            };
+            let thread = if self.decoder.counts_by_thread(event) {
+                sample.tid
+            } else {
+                0
+            };
             let period = total.saturating_sub(self.totals.insert((id, thread), total).unwrap_or(0));
             if period > 0 {
-                self.count(&Sample { event, period, ..sample }, site, stack);
+                self.count(
+                    &Sample {
+                        event,
+                        period,
+                        ..sample
+                    },
+                    site,
+                    stack,
+                );
             }
         }
     }
 
     fn count(&mut self, sample: &Sample, site: SiteId, stack: Option<Walked>) {
-        let Samples { events, lines, timeline, .. } = &mut self.samples;
+        let Samples {
+            events,
+            lines,
+            timeline,
+            ..
+        } = &mut self.samples;
         let (event, source) = (&mut events[sample.event], DataSource(sample.data_source));
         let is_access = match self.wanted.access {
             Some(access) => source.is(access),
             None => source.is(Access::Loads) || source.is(Access::Stores),
         };
         // Other instructions are left out once it is plain that the PMU tells them from accesses.
-        match (self.wanted.access, is_access, event.accesses.by_site.is_empty()) {
+        match (
+            self.wanted.access,
+            is_access,
+            event.accesses.by_site.is_empty(),
+        ) {
             (Some(_), false, false) => return,
             (Some(_), true, true) => {
                 (event.total, event.by_site, event.by_stack, event.cut_stacks) = Default::default();
@@ -117,15 +185,32 @@ impl Fold {
             event.accesses.add(site, sample);
             lines.add(site, sample);
         }
-        let tally = Tally { period: sample.period, samples: 1 };
+        let tally = Tally {
+            period: sample.period,
+            samples: 1,
+        };
         event.total.add(tally);
         event.has_exact |= sample.is_exact;
         event.by_site.entry(site).or_default().add(tally);
         if let Some(Walked { stack, is_cut }) = stack {
             event.cut_stacks += u64::from(is_cut);
             event.by_stack.entry(stack).or_default().add(tally);
-            let Sample { event, time, period, pid, tid, .. } = *sample;
-            timeline.extend(self.wanted.timeline.then_some(Moment { event, time, period, pid, tid, stack }));
+            let Sample {
+                event,
+                time,
+                period,
+                pid,
+                tid,
+                ..
+            } = *sample;
+            timeline.extend(self.wanted.timeline.then_some(Moment {
+                event,
+                time,
+                period,
+                pid,
+                tid,
+                stack,
+            }));
         }
     }
 }

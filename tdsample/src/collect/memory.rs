@@ -17,7 +17,13 @@ pub struct DataSource(pub u64);
 
 impl DataSource {
     pub fn is(self, access: Access) -> bool {
-        self.0 & if access == Access::Loads { 1 << 1 } else { 1 << 2 } != 0
+        self.0
+            & if access == Access::Loads {
+                1 << 1
+            } else {
+                1 << 2
+            }
+            != 0
     }
 
     /// The line was modified in another core's cache, or was handed over by one.
@@ -60,10 +66,19 @@ impl DataSource {
             ("Uncached", false),
         ];
         let bits = self.0 >> 5 & 0x3fff;
-        let by_number = BY_NUMBER.get((self.0 >> 33 & 15) as usize).filter(|name| !name.is_empty());
+        let by_number = BY_NUMBER
+            .get((self.0 >> 33 & 15) as usize)
+            .filter(|name| !name.is_empty());
         let by_bit = || BY_BIT.get((bits >> 3).trailing_zeros() as usize).copied();
-        let (name, remote) = by_number.map(|&name| (name, self.0 >> 37 & 1 == 1)).or_else(by_bit).unwrap_or_default();
-        Level { name, remote, miss: bits & 0b110 == 0b100 }
+        let (name, remote) = by_number
+            .map(|&name| (name, self.0 >> 37 & 1 == 1))
+            .or_else(by_bit)
+            .unwrap_or_default();
+        Level {
+            name,
+            remote,
+            miss: bits & 0b110 == 0b100,
+        }
     }
 }
 
@@ -76,8 +91,15 @@ pub struct Level {
 
 impl fmt::Display for Level {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (remote, outcome) = (if self.remote { "Remote " } else { "" }, if self.miss { "miss" } else { "hit" });
-        if self.name.is_empty() { f.write_str("unknown") } else { write!(f, "{remote}{} {outcome}", self.name) }
+        let (remote, outcome) = (
+            if self.remote { "Remote " } else { "" },
+            if self.miss { "miss" } else { "hit" },
+        );
+        if self.name.is_empty() {
+            f.write_str("unknown")
+        } else {
+            write!(f, "{remote}{} {outcome}", self.name)
+        }
     }
 }
 
@@ -101,7 +123,11 @@ impl Cost {
     }
 
     fn of(sample: &Sample) -> Self {
-        Self { samples: 1, timed: (sample.latency > 0).into(), latency: sample.latency }
+        Self {
+            samples: 1,
+            timed: (sample.latency > 0).into(),
+            latency: sample.latency,
+        }
     }
 }
 
@@ -115,10 +141,18 @@ pub struct Accesses {
 impl Accesses {
     pub fn add(&mut self, site: SiteId, sample: &Sample) {
         let level = DataSource(sample.data_source).level();
-        self.by_site.entry(site).or_default().entry(level).or_default().add(Cost::of(sample));
+        self.by_site
+            .entry(site)
+            .or_default()
+            .entry(level)
+            .or_default()
+            .add(Cost::of(sample));
         if let Some(bits) = sample.latency.checked_ilog2() {
             let dropped = if bits < 10 { 0 } else { bits - 6 };
-            *self.latencies.entry(sample.latency >> dropped << dropped).or_default() += 1;
+            *self
+                .latencies
+                .entry(sample.latency >> dropped << dropped)
+                .or_default() += 1;
         }
     }
 }
@@ -143,7 +177,12 @@ pub struct Touch {
 impl Line {
     /// Lines that threads only read cost nothing to share.
     pub fn is_contended(&self) -> bool {
-        self.hitm > 0 || (self.stores > 0 && self.touches.windows(2).any(|pair| pair[0].tid != pair[1].tid))
+        self.hitm > 0
+            || (self.stores > 0
+                && self
+                    .touches
+                    .windows(2)
+                    .any(|pair| pair[0].tid != pair[1].tid))
     }
 
     pub fn rank(&self) -> (bool, u64, u64) {
@@ -166,15 +205,30 @@ impl Lines {
             lines.select_nth_unstable_by_key(MOST_LINES / 2, |(_, line)| line.rank());
             self.0.extend(lines.drain(MOST_LINES / 2..));
         }
-        let (pid, offset) = (if address >> 63 == 1 { 0 } else { sample.pid }, (address % LINE_BYTES) as u8);
-        let line = self.0.entry((pid, address - u64::from(offset))).or_default();
+        let (pid, offset) = (
+            if address >> 63 == 1 { 0 } else { sample.pid },
+            (address % LINE_BYTES) as u8,
+        );
+        let line = self
+            .0
+            .entry((pid, address - u64::from(offset)))
+            .or_default();
         line.cost.add(Cost::of(sample));
         line.hitm += u64::from(source.is_contended());
         line.stores += u64::from(source.is(Access::Stores));
-        match line.touches.iter().position(|it| (it.offset, it.site, it.tid) == (offset, site, sample.tid)) {
+        match line
+            .touches
+            .iter()
+            .position(|it| (it.offset, it.site, it.tid) == (offset, site, sample.tid))
+        {
             Some(known) => line.touches[known].samples += 1,
             None if line.touches.len() < MOST_TOUCHES => {
-                line.touches.push(Touch { offset, site, tid: sample.tid, samples: 1 });
+                line.touches.push(Touch {
+                    offset,
+                    site,
+                    tid: sample.tid,
+                    samples: 1,
+                });
             }
             None => {}
         }

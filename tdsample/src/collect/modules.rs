@@ -28,8 +28,20 @@ impl Modules {
     pub const KERNEL: ModuleId = 1;
 
     pub fn new(origin: Origin) -> Self {
-        let all = vec![Code::Unknown, Code::Kernel(KernelCode { here: origin.is_here(), ..KernelCode::default() })];
-        Self { all, origin, by_identity: Default::default(), generated: Default::default(), listed: Default::default() }
+        let all = vec![
+            Code::Unknown,
+            Code::Kernel(KernelCode {
+                here: origin.is_here(),
+                ..KernelCode::default()
+            }),
+        ];
+        Self {
+            all,
+            origin,
+            by_identity: Default::default(),
+            generated: Default::default(),
+            listed: Default::default(),
+        }
     }
 
     pub fn expect(&mut self, path: PathBuf, build_id: Vec<u8>) {
@@ -41,8 +53,13 @@ impl Modules {
 
     /// The mapping of the kernel is named after a symbol, and has that symbol's address for its offset.
     pub fn map_kernel(&mut self, map: Map) {
-        let anchor = map.path.to_str().and_then(|path| path.strip_prefix(KERNEL_NAME));
-        let Some((anchor, kernel)) = anchor.zip(self.kernel()) else { return };
+        let anchor = map
+            .path
+            .to_str()
+            .and_then(|path| path.strip_prefix(KERNEL_NAME));
+        let Some((anchor, kernel)) = anchor.zip(self.kernel()) else {
+            return;
+        };
         kernel.anchor = Some((anchor.into(), map.file_offset)).filter(|_| map.file_offset != 0);
         if !map.build_id.is_empty() {
             kernel.build_id = map.build_id.into();
@@ -50,26 +67,55 @@ impl Modules {
     }
 
     fn kernel(&mut self) -> Option<&mut KernelCode> {
-        if let Code::Kernel(kernel) = &mut self.all[Self::KERNEL as usize] { Some(kernel) } else { None }
+        if let Code::Kernel(kernel) = &mut self.all[Self::KERNEL as usize] {
+            Some(kernel)
+        } else {
+            None
+        }
     }
 
     /// None for memory that no file backs.
     pub fn map(&mut self, map: Map, time: u64) -> Option<ModuleId> {
-        const ANONYMOUS: [&str; 8] =
-            ["//anon", "[anon", "[heap]", "[stack", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV"];
+        const ANONYMOUS: [&str; 8] = [
+            "//anon",
+            "[anon",
+            "[heap]",
+            "[stack",
+            "/memfd:",
+            "/dev/zero",
+            "/anon_hugepage",
+            "/SYSV",
+        ];
         let name = map.path.as_os_str().as_bytes();
-        if ANONYMOUS.iter().any(|start| name.starts_with(start.as_bytes())) {
+        if ANONYMOUS
+            .iter()
+            .any(|start| name.starts_with(start.as_bytes()))
+        {
             return None;
         }
         // A 32-bit process has another vDSO than ours.
-        let path = if name == b"[vdso]" && map.start >> 32 == 0 { Path::new("[vdso32]") } else { map.path };
+        let path = if name == b"[vdso]" && map.start >> 32 == 0 {
+            Path::new("[vdso32]")
+        } else {
+            map.path
+        };
         let listed = self.listed.get(path).filter(|_| map.build_id.is_empty());
         let build_id = listed.map_or(map.build_id, Vec::as_slice);
         let (not_after, pid) = (self.origin.not_after(time), self.live_pid(map.pid));
-        let known = self.by_identity.entry((path.into(), build_id.into(), map.inode)).or_insert(Self::UNKNOWN);
-        if !matches!(&self.all[*known as usize], Code::Binary(binary) if binary.is_still_there(not_after)) {
+        let known = self
+            .by_identity
+            .entry((path.into(), build_id.into(), map.inode))
+            .or_insert(Self::UNKNOWN);
+        if !matches!(&self.all[*known as usize], Code::Binary(binary) if binary.is_still_there(not_after))
+        {
             *known = self.all.len() as ModuleId;
-            self.all.push(Code::Binary(Binary::new(path, build_id, map.inode, not_after, self.origin.is_here())));
+            self.all.push(Code::Binary(Binary::new(
+                path,
+                build_id,
+                map.inode,
+                not_after,
+                self.origin.is_here(),
+            )));
         }
         if let Code::Binary(binary) = &mut self.all[*known as usize] {
             binary.seen_in(pid, map.start..map.start.saturating_add(map.length));
@@ -78,7 +124,9 @@ impl Modules {
     }
 
     pub fn end_at(&mut self, last_sample: u64) {
-        let Some(end) = self.origin.end(last_sample) else { return };
+        let Some(end) = self.origin.end(last_sample) else {
+            return;
+        };
         for code in &mut self.all {
             if let Code::Binary(binary) = code {
                 binary.sampled_before(end);
@@ -90,7 +138,8 @@ impl Modules {
     pub fn generated(&mut self, pid: u32) -> ModuleId {
         let (live, here) = (self.live_pid(pid), self.origin.is_here());
         *self.generated.entry(pid).or_insert_with(|| {
-            self.all.push(Code::generated(pid, live.and_then(Root::of), here));
+            self.all
+                .push(Code::generated(pid, live.and_then(Root::of), here));
             (self.all.len() - 1) as ModuleId
         })
     }

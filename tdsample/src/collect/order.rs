@@ -31,7 +31,11 @@ impl Queue {
 
     pub fn end_round(&mut self, each: impl FnMut(&[u8])) {
         self.entries.sort();
-        self.release(self.entries.partition_point(|&(time, _)| time <= self.settled), each);
+        self.release(
+            self.entries
+                .partition_point(|&(time, _)| time <= self.settled),
+            each,
+        );
         self.settled = self.newest;
     }
 
@@ -42,7 +46,9 @@ impl Queue {
 
     fn release(&mut self, count: usize, mut each: impl FnMut(&[u8])) {
         for (_, start) in self.entries.drain(..count) {
-            Raw::first(&self.bytes[start..]).into_iter().for_each(|raw| each(raw.whole));
+            Raw::first(&self.bytes[start..])
+                .into_iter()
+                .for_each(|raw| each(raw.whole));
         }
         self.entries.sort_by_key(|&(_, start)| start);
         let mut end = 0;

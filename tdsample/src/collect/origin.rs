@@ -8,7 +8,10 @@ const CLOCK_DRIFT: u64 = 10_000;
 #[derive(Debug, Clone, Copy)]
 pub enum Origin {
     /// Here and now. `boot` is the wall time at which the records' clock read 0.
-    Live { boot: SystemTime, started: SystemTime },
+    Live {
+        boot: SystemTime,
+        started: SystemTime,
+    },
     File {
         written: SystemTime,
         same_host: bool,
@@ -19,13 +22,18 @@ pub enum Origin {
 
 impl Origin {
     pub fn live() -> Self {
-        Self::Live { boot: boot(), started: SystemTime::now() }
+        Self::Live {
+            boot: boot(),
+            started: SystemTime::now(),
+        }
     }
 
     pub fn file(hostname: &str, os_release: &str, written: SystemTime) -> Self {
         let here = rustix::system::uname();
         // A file that was cut off does not say.
-        let fits = |said: &str, ours: &std::ffi::CStr| said.is_empty() || said.as_bytes() == ours.to_bytes();
+        let fits = |said: &str, ours: &std::ffi::CStr| {
+            said.is_empty() || said.as_bytes() == ours.to_bytes()
+        };
         Self::File {
             written,
             same_host: fits(hostname, here.nodename()) && fits(os_release, here.release()),
@@ -34,7 +42,14 @@ impl Origin {
     }
 
     pub(super) fn is_here(self) -> bool {
-        matches!(self, Self::Live { .. } | Self::File { same_host: true, .. })
+        matches!(
+            self,
+            Self::Live { .. }
+                | Self::File {
+                    same_host: true,
+                    ..
+                }
+        )
     }
 
     /// A file that has changed after this is not the one that a record of this time means.
@@ -48,8 +63,18 @@ impl Origin {
     /// A copy or a stream is newer than its recording, so the time of the last sample dates a file too.
     /// After another boot, that date is only later than the true one.
     pub(super) fn end(self, last_sample: u64) -> Option<SystemTime> {
-        let is_dated = matches!(self, Self::File { has_clock: true, .. }) && last_sample > 0;
-        is_dated.then(|| boot() + Duration::from_nanos(last_sample) + Duration::from_nanos(last_sample / CLOCK_DRIFT))
+        let is_dated = matches!(
+            self,
+            Self::File {
+                has_clock: true,
+                ..
+            }
+        ) && last_sample > 0;
+        is_dated.then(|| {
+            boot()
+                + Duration::from_nanos(last_sample)
+                + Duration::from_nanos(last_sample / CLOCK_DRIFT)
+        })
     }
 }
 

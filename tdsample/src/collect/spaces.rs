@@ -50,7 +50,13 @@ struct Mapping {
 impl Spaces {
     pub fn new(modules: Modules) -> Self {
         let (sites, site_ids, processes, exited) = Default::default();
-        Self { modules, sites, site_ids, processes, exited }
+        Self {
+            modules,
+            sites,
+            site_ids,
+            processes,
+            exited,
+        }
     }
 
     pub fn map(&mut self, map: Map, time: u64) {
@@ -63,7 +69,11 @@ impl Spaces {
         process.known = FxHashMap::default();
         let mappings = Arc::make_mut(&mut process.mappings);
         // What the new mapping covers goes; what sticks out on either side stays.
-        if let Some((_, &last)) = mappings.range(..end).next_back().filter(|(_, last)| last.end > end) {
+        if let Some((_, &last)) = mappings
+            .range(..end)
+            .next_back()
+            .filter(|(_, last)| last.end > end)
+        {
             mappings.insert(end, last);
         }
         mappings.extract_if(start..end, |_, _| true).for_each(drop);
@@ -71,13 +81,30 @@ impl Spaces {
             before.end = before.end.min(start);
         }
         if start < end {
-            mappings.insert(start, Mapping { end, shift: map.file_offset.wrapping_sub(start), module });
+            mappings.insert(
+                start,
+                Mapping {
+                    end,
+                    shift: map.file_offset.wrapping_sub(start),
+                    module,
+                },
+            );
         }
     }
 
     pub fn fork(&mut self, pid: u32, parent: u32) {
-        let mappings = self.processes.get(&parent).map(|parent| parent.mappings.clone()).unwrap_or_default();
-        self.processes.insert(pid, Process { mappings, ..Process::default() });
+        let mappings = self
+            .processes
+            .get(&parent)
+            .map(|parent| parent.mappings.clone())
+            .unwrap_or_default();
+        self.processes.insert(
+            pid,
+            Process {
+                mappings,
+                ..Process::default()
+            },
+        );
     }
 
     pub fn exec(&mut self, pid: u32) {
@@ -86,27 +113,39 @@ impl Spaces {
 
     /// The main thread has gone. If others go on, their samples keep the process from being forgotten.
     pub fn exit(&mut self, pid: u32) {
-        let Some(process) = self.processes.get_mut(&pid) else { return };
+        let Some(process) = self.processes.get_mut(&pid) else {
+            return;
+        };
         (process.exited, process.known) = (true, FxHashMap::default());
         self.exited.push_back(pid);
         if self.exited.len() > EXITED_KEPT
             && let Some(oldest) = self.exited.pop_front()
-            && self.processes.get(&oldest).is_some_and(|process| process.exited && process.known.is_empty())
+            && self
+                .processes
+                .get(&oldest)
+                .is_some_and(|process| process.exited && process.known.is_empty())
         {
             self.processes.remove(&oldest);
         }
     }
 
     pub fn in_kernel(&mut self, address: u64) -> SiteId {
-        self.intern(Site { module: Modules::KERNEL, offset: address })
+        self.intern(Site {
+            module: Modules::KERNEL,
+            offset: address,
+        })
     }
 
     pub fn nowhere(&mut self, address: u64) -> SiteId {
-        self.intern(Site { module: Modules::UNKNOWN, offset: address })
+        self.intern(Site {
+            module: Modules::UNKNOWN,
+            offset: address,
+        })
     }
 
     pub fn in_process(&mut self, pid: u32, address: u64) -> SiteId {
-        self.mapped(pid, address).unwrap_or_else(|| self.unmapped(address))
+        self.mapped(pid, address)
+            .unwrap_or_else(|| self.unmapped(address))
     }
 
     /// None where the process has no code.
@@ -115,20 +154,38 @@ impl Spaces {
         if let Some(&site) = process.known.get(&address) {
             return Some(site);
         }
-        let (_, &mapping) = process.mappings.range(..=address).next_back().filter(|(_, it)| address < it.end)?;
+        let (_, &mapping) = process
+            .mappings
+            .range(..=address)
+            .next_back()
+            .filter(|(_, it)| address < it.end)?;
         let site = match mapping.module {
-            Some(module) => Site { module, offset: address.wrapping_add(mapping.shift) },
-            None => Site { module: self.modules.generated(pid), offset: address },
+            Some(module) => Site {
+                module,
+                offset: address.wrapping_add(mapping.shift),
+            },
+            None => Site {
+                module: self.modules.generated(pid),
+                offset: address,
+            },
         };
         self.modules.hold(site.module);
         let site = self.intern(site);
-        self.processes.entry(pid).or_default().known.insert(address, site);
+        self.processes
+            .entry(pid)
+            .or_default()
+            .known
+            .insert(address, site);
         Some(site)
     }
 
     /// An imprecise sample of user mode can land in the kernel.
     fn unmapped(&mut self, address: u64) -> SiteId {
-        if address >> 48 == 0xffff { self.in_kernel(address) } else { self.nowhere(address) }
+        if address >> 48 == 0xffff {
+            self.in_kernel(address)
+        } else {
+            self.nowhere(address)
+        }
     }
 
     fn intern(&mut self, site: Site) -> SiteId {

@@ -29,7 +29,8 @@ impl Tree {
     /// The innermost first.
     pub fn frames(&self, stack: NodeId) -> impl Iterator<Item = u32> {
         let node = |id: NodeId| self.nodes.get(id as usize);
-        std::iter::successors(node(stack), move |(parent, _)| node(*parent)).map(|&(_, frame)| frame)
+        std::iter::successors(node(stack), move |(parent, _)| node(*parent))
+            .map(|&(_, frame)| frame)
     }
 
     pub fn has_callers(&self) -> bool {

@@ -30,29 +30,57 @@ pub fn registers_for_unwinding(arch: &str) -> Option<u64> {
 pub fn unwinder_for(arch: &str) -> Option<Box<dyn Unwind + Send>> {
     match arch {
         "x86_64" => {
-            let start = |registers: Registers| Some(x86_state(registers.get(8)?, registers.get(7)?, registers.get(6)?));
+            let start = |registers: Registers| {
+                Some(x86_state(
+                    registers.get(8)?,
+                    registers.get(7)?,
+                    registers.get(6)?,
+                ))
+            };
             // The kernel left a `ucontext_t` on the stack.
             let interrupted: Interrupted<UnwindRegsX86_64> = |registers, stack| {
-                let mut saved = |index: u64| stack(registers.sp().wrapping_add(40 + 8 * index)).ok();
+                let mut saved =
+                    |index: u64| stack(registers.sp().wrapping_add(40 + 8 * index)).ok();
                 Some(x86_state(saved(16)?, saved(15)?, saved(10)?))
             };
-            Some(Box::new(Walker::<UnwinderX86_64<Vec<u8>>>::new(CacheX86_64::new(), start, interrupted)))
+            Some(Box::new(Walker::<UnwinderX86_64<Vec<u8>>>::new(
+                CacheX86_64::new(),
+                start,
+                interrupted,
+            )))
         }
         "aarch64" => {
             let start = |registers: Registers| {
-                let (fp, lr, sp, ip) = (registers.get(29)?, registers.get(30)?, registers.get(31)?, registers.get(32)?);
+                let (fp, lr, sp, ip) = (
+                    registers.get(29)?,
+                    registers.get(30)?,
+                    registers.get(31)?,
+                    registers.get(32)?,
+                );
                 // Return addresses may be signed in the bits above a 48-bit address.
                 let mask = PtrAuthMask::from_max_known_address(u64::MAX >> 16);
-                Some(State { ip, sp, registers: UnwindRegsAarch64::new_with_ptr_auth_mask(mask, lr, sp, fp) })
+                Some(State {
+                    ip,
+                    sp,
+                    registers: UnwindRegsAarch64::new_with_ptr_auth_mask(mask, lr, sp, fp),
+                })
             };
-            Some(Box::new(Walker::<UnwinderAarch64<Vec<u8>>>::new(CacheAarch64::new(), start, |_, _| None)))
+            Some(Box::new(Walker::<UnwinderAarch64<Vec<u8>>>::new(
+                CacheAarch64::new(),
+                start,
+                |_, _| None,
+            )))
         }
         _ => None,
     }
 }
 
 fn x86_state(ip: u64, sp: u64, fp: u64) -> State<UnwindRegsX86_64> {
-    State { ip, sp, registers: UnwindRegsX86_64::new(ip, sp, fp) }
+    State {
+        ip,
+        sp,
+        registers: UnwindRegsX86_64::new(ip, sp, fp),
+    }
 }
 
 pub trait Unwind {
@@ -80,40 +108,81 @@ struct Walker<U: Unwinder> {
 }
 
 impl<U: Unwinder> Walker<U> {
-    fn new(cache: U::Cache, start: Start<U::UnwindRegs>, interrupted: Interrupted<U::UnwindRegs>) -> Self {
-        Self { tables: FxHashMap::default(), ends_signal: Vec::new(), cache, start, interrupted }
+    fn new(
+        cache: U::Cache,
+        start: Start<U::UnwindRegs>,
+        interrupted: Interrupted<U::UnwindRegs>,
+    ) -> Self {
+        Self {
+            tables: FxHashMap::default(),
+            ends_signal: Vec::new(),
+            cache,
+            start,
+            interrupted,
+        }
     }
 
     fn ends_signal(&mut self, caller: SiteId, spaces: &Spaces) -> bool {
         let site = spaces.sites[caller as usize];
         let code = || {
-            let image = spaces.modules.all[site.module as usize].binary()?.image().ok()?;
+            let image = spaces.modules.all[site.module as usize]
+                .binary()?
+                .image()
+                .ok()?;
             image.get(usize::try_from(site.offset).ok()?.checked_add(1)?..)
         };
         self.ends_signal.resize(spaces.sites.len(), None);
-        *self.ends_signal[caller as usize].get_or_insert_with(|| code().is_some_and(|code| code.starts_with(SIGRETURN)))
+        *self.ends_signal[caller as usize]
+            .get_or_insert_with(|| code().is_some_and(|code| code.starts_with(SIGRETURN)))
     }
 }
 
 impl<U: Unwinder<Module = Module<Vec<u8>>> + Default> Unwind for Walker<U> {
     fn unwind(&mut self, sample: &Sample, spaces: &mut Spaces, frames: &mut Vec<SiteId>) -> bool {
-        let Some(State { ip, sp, mut registers }) = (self.start)(sample.registers) else { return false };
-        let mut read_stack = |address: u64| Bytes(sample.stack).u64_at(address.wrapping_sub(sp)).ok_or(());
+        let Some(State {
+            ip,
+            sp,
+            mut registers,
+        }) = (self.start)(sample.registers)
+        else {
+            return false;
+        };
+        let mut read_stack = |address: u64| {
+            Bytes(sample.stack)
+                .u64_at(address.wrapping_sub(sp))
+                .ok_or(())
+        };
         let (mut id, mut is_caller) = (spaces.in_process(sample.pid, ip), false);
         for _ in 0..MOST_FRAMES {
             if is_caller && self.ends_signal(id, spaces) {
-                let Some(state) = (self.interrupted)(&registers, &mut read_stack) else { return sample.stack_is_cut };
-                (id, is_caller, registers) = (spaces.in_process(sample.pid, state.ip), false, state.registers);
+                let Some(state) = (self.interrupted)(&registers, &mut read_stack) else {
+                    return sample.stack_is_cut;
+                };
+                (id, is_caller, registers) = (
+                    spaces.in_process(sample.pid, state.ip),
+                    false,
+                    state.registers,
+                );
             }
             frames.push(id);
             let site = spaces.sites[id as usize];
-            let tables =
-                self.tables.entry(site.module).or_insert_with(|| Tables::of(&spaces.modules.all[site.module as usize]));
-            let address = tables.segments.address_of(site.offset).unwrap_or(site.offset);
-            let caller = FrameAddress::from_return_address(address.wrapping_add(1)).filter(|_| is_caller);
+            let tables = self
+                .tables
+                .entry(site.module)
+                .or_insert_with(|| Tables::of(&spaces.modules.all[site.module as usize]));
+            let address = tables
+                .segments
+                .address_of(site.offset)
+                .unwrap_or(site.offset);
+            let caller =
+                FrameAddress::from_return_address(address.wrapping_add(1)).filter(|_| is_caller);
             let frame = caller.unwrap_or(FrameAddress::from_instruction_pointer(address));
-            let caller = match tables.at(address).unwind_frame(frame, &mut registers, &mut self.cache, &mut read_stack)
-            {
+            let caller = match tables.at(address).unwind_frame(
+                frame,
+                &mut registers,
+                &mut self.cache,
+                &mut read_stack,
+            ) {
                 Ok(Some(returns_to @ 1..)) => spaces.mapped(sample.pid, returns_to - 1),
                 Err(framehop::Error::CouldNotReadStack(_)) => return sample.stack_is_cut,
                 _ => None,
@@ -137,11 +206,20 @@ struct Tables<U> {
 
 impl<U: Unwinder<Module = Module<Vec<u8>>> + Default> Tables<U> {
     fn of(code: &Code) -> Self {
-        let Some(elf) = code.elf() else { return Self::default() };
+        let Some(elf) = code.elf() else {
+            return Self::default();
+        };
         let data = |name| section_data(&elf, name).map(|bytes| (*bytes).as_ref().to_vec());
-        let range = |name| elf.section_by_name(name).map(|it| it.address()..it.address().saturating_add(it.size()));
+        let range = |name| {
+            elf.section_by_name(name)
+                .map(|it| it.address()..it.address().saturating_add(it.size()))
+        };
         let unwinder = |tables| {
-            let sections = ExplicitModuleSectionInfo { text_svma: range(".text"), got_svma: range(".got"), ..tables };
+            let sections = ExplicitModuleSectionInfo {
+                text_svma: range(".text"),
+                got_svma: range(".got"),
+                ..tables
+            };
             let mut unwinder = U::default();
             unwinder.add_module(Module::new(String::new(), 0..u32::MAX.into(), 0, sections));
             unwinder
@@ -155,16 +233,25 @@ impl<U: Unwinder<Module = Module<Vec<u8>>> + Default> Tables<U> {
         });
         let debug_frame = data(".debug_frame").map(|bytes| {
             (
-                unwinder(ExplicitModuleSectionInfo { debug_frame: Some(bytes), ..Default::default() }),
+                unwinder(ExplicitModuleSectionInfo {
+                    debug_frame: Some(bytes),
+                    ..Default::default()
+                }),
                 function_ranges(&elf),
             )
         });
-        Self { segments: Segments::of(&elf), eh_frame, debug_frame }
+        Self {
+            segments: Segments::of(&elf),
+            eh_frame,
+            debug_frame,
+        }
     }
 
     fn at(&self, address: u64) -> &U {
         match &self.debug_frame {
-            Some((unwinder, others)) if containing(others, address, |range| range).is_none() => unwinder,
+            Some((unwinder, others)) if containing(others, address, |range| range).is_none() => {
+                unwinder
+            }
             _ => &self.eh_frame,
         }
     }

@@ -29,8 +29,16 @@ pub struct Walked {
 impl Walk {
     /// A file that was cut off does not name its architecture.
     pub fn new(arch: &str) -> Self {
-        let arch = if arch.is_empty() { std::env::consts::ARCH } else { arch };
-        Self { unwinder: unwinder_for(arch), frames: Vec::new(), last: Vec::new() }
+        let arch = if arch.is_empty() {
+            std::env::consts::ARCH
+        } else {
+            arch
+        };
+        Self {
+            unwinder: unwinder_for(arch),
+            frames: Vec::new(),
+            last: Vec::new(),
+        }
     }
 
     pub fn leaf(sample: &Sample, spaces: &mut Spaces) -> SiteId {
@@ -47,7 +55,8 @@ impl Walk {
         self.frames.push(leaf);
         let mut is_cut = self.follow_chain(sample, spaces);
         let calls = sample.calls.iter().step_by(3);
-        self.frames.extend(calls.map(|call| spaces.in_process(sample.pid, call)));
+        self.frames
+            .extend(calls.map(|call| spaces.in_process(sample.pid, call)));
         if let Some(unwinder) = self.unwinder.as_mut().filter(|_| !sample.stack.is_empty()) {
             let known = self.frames.len();
             is_cut = unwinder.unwind(sample, spaces, &mut self.frames);
@@ -55,13 +64,20 @@ impl Walk {
                 self.frames.remove(known);
             }
         }
-        Walked { stack: self.intern(&mut samples.tree), is_cut }
+        Walked {
+            stack: self.intern(&mut samples.tree),
+            is_cut,
+        }
     }
 
     /// The first address of a context is where it was interrupted. In the sample's own context, the leaf is that.
     /// Gives whether the chain ended at the kernel's limit.
     fn follow_chain(&mut self, sample: &Sample, spaces: &mut Spaces) -> bool {
-        let own = if sample.mode == misc::KERNEL { KERNEL_CONTEXT } else { USER_CONTEXT };
+        let own = if sample.mode == misc::KERNEL {
+            KERNEL_CONTEXT
+        } else {
+            USER_CONTEXT
+        };
         let (mut context, mut first) = (own, true);
         let mut depth = 0;
         let user_part_is_better_known = !sample.stack.is_empty() || sample.calls.get(0).is_some();
@@ -73,7 +89,11 @@ impl Walk {
             depth += 1;
             let interrupted = std::mem::take(&mut first);
             // A return address belongs to the line after the call, or even to the next function.
-            let address = if interrupted { entry } else { entry.wrapping_sub(1) };
+            let address = if interrupted {
+                entry
+            } else {
+                entry.wrapping_sub(1)
+            };
             let site = match context {
                 _ if interrupted && context == own => continue,
                 KERNEL_CONTEXT if own == KERNEL_CONTEXT => Some(spaces.in_kernel(address)),
@@ -92,7 +112,12 @@ impl Walk {
     fn intern(&mut self, tree: &mut Tree) -> NodeId {
         let outermost_first = self.frames.iter().rev();
         let is_same = |&(&node, &site): &(&NodeId, &SiteId)| tree.nodes[node as usize].1 == site;
-        let shared = self.last.iter().zip(outermost_first.clone()).take_while(is_same).count();
+        let shared = self
+            .last
+            .iter()
+            .zip(outermost_first.clone())
+            .take_while(is_same)
+            .count();
         self.last.truncate(shared);
         let mut node = self.last.last().copied().unwrap_or(Tree::ROOT);
         for &site in outermost_first.skip(shared) {

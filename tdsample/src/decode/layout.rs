@@ -117,7 +117,9 @@ impl Registers<'_> {
     /// By the kernel's number for it, which is below 64.
     pub fn get(self, register: u32) -> Option<u64> {
         let before = self.mask & ((1 << register) - 1);
-        self.values.get(before.count_ones() as usize).filter(|_| self.mask >> register & 1 == 1)
+        self.values
+            .get(before.count_ones() as usize)
+            .filter(|_| self.mask >> register & 1 == 1)
     }
 }
 
@@ -140,7 +142,9 @@ impl Layout {
             has_trailer: flags >> 18 & 1 == 1,
             branch_type: word(72),
             user_registers: word(80),
-            chain_limit: Some((word(104) >> 32) as u16).filter(|&limit| limit > 0).unwrap_or(USUAL_CHAIN_LIMIT),
+            chain_limit: Some((word(104) >> 32) as u16)
+                .filter(|&limit| limit > 0)
+                .unwrap_or(USUAL_CHAIN_LIMIT),
         }
     }
 
@@ -203,12 +207,24 @@ impl Layout {
 
     /// The first of `fields`, which are the last of the record.
     fn in_trailer(&self, body: Bytes, fields: u64) -> Option<u64> {
-        body.u64_at((body.0.len() as u64).checked_sub(self.bytes_of(fields))?).filter(|_| self.has_trailer)
+        body.u64_at((body.0.len() as u64).checked_sub(self.bytes_of(fields))?)
+            .filter(|_| self.has_trailer)
     }
 
-    pub(super) fn sample<'a>(&self, event: usize, flags: u16, mut body: Bytes<'a>) -> Option<Sample<'a>> {
+    pub(super) fn sample<'a>(
+        &self,
+        event: usize,
+        flags: u16,
+        mut body: Bytes<'a>,
+    ) -> Option<Sample<'a>> {
         let (mode, is_exact) = (flags & misc::MODE, flags & misc::EXACT != 0);
-        let mut sample = Sample { event, mode, is_exact, chain_limit: self.chain_limit, ..Sample::default() };
+        let mut sample = Sample {
+            event,
+            mode,
+            is_exact,
+            chain_limit: self.chain_limit,
+            ..Sample::default()
+        };
         body.take(self.bytes_of(IDENTIFIER))?;
         sample.ip = body.u64_if(self.has(IP))?;
         let task = body.u64_if(self.has(TID))?;
@@ -216,7 +232,11 @@ impl Layout {
         sample.time = body.u64_if(self.has(TIME))?;
         sample.data_address = body.u64_if(self.has(ADDR))?;
         body.take(self.bytes_of(ID | STREAM_ID | CPU))?;
-        sample.period = if self.has(PERIOD) { body.u64()? } else { self.period };
+        sample.period = if self.has(PERIOD) {
+            body.u64()?
+        } else {
+            self.period
+        };
         if self.has(READ) {
             sample.counts = self.counts(&mut body)?;
         }
@@ -232,7 +252,14 @@ impl Layout {
         let abi = body.u64_if(self.has(REGS_USER))?;
         if abi != 0 {
             let values = body.words(self.user_registers.count_ones().into())?;
-            sample.registers = Registers { mask: if abi == ABI_64 { self.user_registers } else { 0 }, values };
+            sample.registers = Registers {
+                mask: if abi == ABI_64 {
+                    self.user_registers
+                } else {
+                    0
+                },
+                values,
+            };
         }
         let stack_start = body.0.len();
         let room = body.u64_if(self.has(STACK_USER))?;
@@ -241,7 +268,11 @@ impl Layout {
         sample.stack_from_end = (stack_start, body.0.len());
         let weight = body.u64_if(self.has(WEIGHT | WEIGHT_STRUCT))?;
         // The struct's upper half holds the latencies of the pipeline, not of the access.
-        sample.latency = if self.has(WEIGHT_STRUCT) { weight & 0xffff_ffff } else { weight };
+        sample.latency = if self.has(WEIGHT_STRUCT) {
+            weight & 0xffff_ffff
+        } else {
+            weight
+        };
         sample.data_source = body.u64_if(self.has(DATA_SRC))?;
         Some(sample)
     }
@@ -252,15 +283,30 @@ impl Layout {
         let members = if grouped { body.u64()? } else { 1 };
         body.words(words(READ_TIMES))?;
         let stride = 1 + words(READ_ID | READ_LOST);
-        let counts = GroupCounts { words: body.words(members.checked_mul(stride)?)?, stride: stride as usize };
-        Some(if grouped && self.read_format & READ_ID != 0 { counts } else { GroupCounts::default() })
+        let counts = GroupCounts {
+            words: body.words(members.checked_mul(stride)?)?,
+            stride: stride as usize,
+        };
+        Some(if grouped && self.read_format & READ_ID != 0 {
+            counts
+        } else {
+            GroupCounts::default()
+        })
     }
 
     fn calls<'a>(&self, body: &mut Bytes<'a>) -> Option<Words<'a>> {
         let branches = body.u64()?;
         body.u64_if(self.branch_type & BRANCH_INDEX != 0)?;
         let entries = body.words(branches.checked_mul(3)?)?;
-        body.words(if self.branch_type & BRANCH_COUNTERS != 0 { branches } else { 0 })?;
-        Some(if self.branch_type & BRANCH_CALL_STACK != 0 { entries } else { Words::default() })
+        body.words(if self.branch_type & BRANCH_COUNTERS != 0 {
+            branches
+        } else {
+            0
+        })?;
+        Some(if self.branch_type & BRANCH_CALL_STACK != 0 {
+            entries
+        } else {
+            Words::default()
+        })
     }
 }

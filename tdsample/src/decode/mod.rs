@@ -65,11 +65,18 @@ impl<'a> Raw<'a> {
         let whole = bytes.get(..Self::size(bytes)?)?;
         let mut body = Bytes(whole);
         let (kind, misc, _size) = (body.u32()?, body.u16()?, body.u16()?);
-        Some(Self { kind, misc, body, whole })
+        Some(Self {
+            kind,
+            misc,
+            body,
+            whole,
+        })
     }
 
     pub fn all(mut bytes: &'a [u8]) -> impl Iterator<Item = Self> {
-        std::iter::from_fn(move || Self::first(bytes).inspect(|raw| bytes = &bytes[raw.whole.len()..]))
+        std::iter::from_fn(move || {
+            Self::first(bytes).inspect(|raw| bytes = &bytes[raw.whole.len()..])
+        })
     }
 }
 
@@ -131,8 +138,17 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(sources: &[Source]) -> Self {
-        let ids = sources.iter().enumerate().flat_map(|(event, source)| source.ids.iter().map(move |&id| (id, event)));
-        Self { layouts: sources.iter().map(|source| Layout::of(&source.attr)).collect(), by_id: ids.collect() }
+        let ids = sources
+            .iter()
+            .enumerate()
+            .flat_map(|(event, source)| source.ids.iter().map(move |&id| (id, event)));
+        Self {
+            layouts: sources
+                .iter()
+                .map(|source| Layout::of(&source.attr))
+                .collect(),
+            by_id: ids.collect(),
+        }
     }
 
     pub fn event_of(&self, id: u64) -> Option<usize> {
@@ -148,7 +164,9 @@ impl Decoder {
     fn layout(&self, raw: Raw) -> Option<(usize, &Layout)> {
         let is_sample = raw.kind == kind::SAMPLE;
         let event = match self.layouts.first()?.id(raw.body, is_sample) {
-            Some(id) if self.layouts.len() > 1 && id != 0 => self.event_of(id).or((!is_sample).then_some(0))?,
+            Some(id) if self.layouts.len() > 1 && id != 0 => {
+                self.event_of(id).or((!is_sample).then_some(0))?
+            }
             _ => 0,
         };
         Some((event, &self.layouts[event]))
@@ -160,12 +178,19 @@ impl Decoder {
 
     /// The same sample with an empty copy of the stack, which is nearly all of its size. None if it has no copy.
     pub fn without_stack<'b>(&self, raw: Raw, into: &'b mut Vec<u8>) -> Option<Raw<'b>> {
-        let (event, layout) =
-            self.layout(raw).filter(|(_, it)| raw.kind == kind::SAMPLE && it.has(field::STACK_USER))?;
+        let (event, layout) = self
+            .layout(raw)
+            .filter(|(_, it)| raw.kind == kind::SAMPLE && it.has(field::STACK_USER))?;
         let (start, end) = layout.sample(event, 0, raw.body)?.stack_from_end;
         let size = raw.whole.len();
         into.clear();
-        [&raw.whole[..size - start], &[0; 8], &raw.whole[size - end..]].iter().for_each(|part| into.extend(*part));
+        [
+            &raw.whole[..size - start],
+            &[0; 8],
+            &raw.whole[size - end..],
+        ]
+        .iter()
+        .for_each(|part| into.extend(*part));
         let size = into.len() as u16;
         into[6..Raw::HEADER].copy_from_slice(&size.to_le_bytes());
         Raw::first(into)
@@ -178,17 +203,37 @@ impl Decoder {
         Some(match raw.kind {
             kind::SAMPLE => Record::Sample(layout.sample(event, raw.misc, body)?),
             kind::MMAP | kind::MMAP2 if !special => Record::Map(map(raw)?),
-            kind::COMM => Record::Name { pid: body.u32()?, tid: body.u32()?, name: body.c_string(), exec: special },
+            kind::COMM => Record::Name {
+                pid: body.u32()?,
+                tid: body.u32()?,
+                name: body.c_string(),
+                exec: special,
+            },
             kind::FORK | kind::EXIT => {
-                let (pid, parent_pid, tid, parent_tid) = (body.u32()?, body.u32()?, body.u32()?, body.u32()?);
+                let (pid, parent_pid, tid, parent_tid) =
+                    (body.u32()?, body.u32()?, body.u32()?, body.u32()?);
                 match raw.kind {
-                    kind::FORK => Record::Fork { pid, tid, parent_pid, parent_tid, made_up: special },
+                    kind::FORK => Record::Fork {
+                        pid,
+                        tid,
+                        parent_pid,
+                        parent_tid,
+                        made_up: special,
+                    },
                     _ => Record::Exit { pid, tid },
                 }
             }
-            kind::LOST => Record::RingFull { event: self.event_of(body.u64()?).unwrap_or(event), count: body.u64()? },
-            kind::LOST_SAMPLES if raw.misc & misc::FILTERED == 0 => Record::Lost { event, count: body.u64()? },
-            kind::THROTTLE => Record::Throttled { event: self.event_of(body.u64_at(8)?).unwrap_or(event) },
+            kind::LOST => Record::RingFull {
+                event: self.event_of(body.u64()?).unwrap_or(event),
+                count: body.u64()?,
+            },
+            kind::LOST_SAMPLES if raw.misc & misc::FILTERED == 0 => Record::Lost {
+                event,
+                count: body.u64()?,
+            },
+            kind::THROTTLE => Record::Throttled {
+                event: self.event_of(body.u64_at(8)?).unwrap_or(event),
+            },
             _ => Record::Other,
         })
     }
@@ -196,12 +241,32 @@ impl Decoder {
 
 fn map(raw: Raw<'_>) -> Option<Map<'_>> {
     let mut body = raw.body;
-    let (pid, _tid, start, length, file_offset) = (body.u32()?, body.u32()?, body.u64()?, body.u64()?, body.u64()?);
+    let (pid, _tid, start, length, file_offset) = (
+        body.u32()?,
+        body.u32()?,
+        body.u64()?,
+        body.u64()?,
+        body.u64()?,
+    );
     let identity = body.take(if raw.kind == kind::MMAP2 { 32 } else { 0 })?;
     let (build_id, inode) = match identity {
-        [size, _, _, _, id @ ..] if raw.misc & misc::BUILD_ID != 0 => (id.get(..usize::from(*size).min(20))?, 0),
+        [size, _, _, _, id @ ..] if raw.misc & misc::BUILD_ID != 0 => {
+            (id.get(..usize::from(*size).min(20))?, 0)
+        }
         _ => (&[][..], Bytes(identity).u64_at(8).unwrap_or(0)),
     };
-    let (kernel, path) = (raw.misc & misc::MODE == misc::KERNEL, Path::new(OsStr::from_bytes(body.c_string())));
-    Some(Map { kernel, pid, start, length, file_offset, path, build_id, inode })
+    let (kernel, path) = (
+        raw.misc & misc::MODE == misc::KERNEL,
+        Path::new(OsStr::from_bytes(body.c_string())),
+    );
+    Some(Map {
+        kernel,
+        pid,
+        start,
+        length,
+        file_offset,
+        path,
+        build_id,
+        inode,
+    })
 }

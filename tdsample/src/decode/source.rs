@@ -23,11 +23,18 @@ pub struct Source {
 impl Source {
     pub fn measures_time(&self) -> bool {
         self.is_known_as_cycles
-            || Layout::of(&self.attr).generic_name().is_some_and(|name| CLOCKS.contains(&name))
-            || self.name.split(['/', ':', ',']).any(|word| CLOCKS.contains(&word))
+            || Layout::of(&self.attr)
+                .generic_name()
+                .is_some_and(|name| CLOCKS.contains(&name))
+            || self
+                .name
+                .split(['/', ':', ','])
+                .any(|word| CLOCKS.contains(&word))
     }
 }
 
 pub fn is_helper(event: &str) -> bool {
-    event.split(['/', ':', ',', '.']).any(|word| HELPERS.contains(&word))
+    event
+        .split(['/', ':', ',', '.'])
+        .any(|word| HELPERS.contains(&word))
 }

@@ -12,17 +12,31 @@ use shared::{
 };
 
 pub fn is_export(format: Format) -> bool {
-    matches!(format, Format::Folded | Format::Svg | Format::Firefox | Format::Pprof)
+    matches!(
+        format,
+        Format::Folded | Format::Svg | Format::Firefox | Format::Pprof
+    )
 }
 
 /// Of these formats, only pprof's holds more than one event.
 pub fn write(report: &Report, stacks: &Stacks, output: &mut Output) -> Result<()> {
     let (format, leading) = (output.format(), report.leading());
-    let name = leading.first().map_or("no samples", |(_, event)| &event.source.name);
-    let sampled = report.events.iter().filter(|event| event.samples.total.samples > 0).count();
+    let name = leading
+        .first()
+        .map_or("no samples", |(_, event)| &event.source.name);
+    let sampled = report
+        .events
+        .iter()
+        .filter(|event| event.samples.total.samples > 0)
+        .count();
     if format != Format::Pprof && sampled > leading.len() {
-        output
-            .write(Note::new("first-event", format!("This format holds one event, so it shows only {name}.")).into())?;
+        output.write(
+            Note::new(
+                "first-event",
+                format!("This format holds one event, so it shows only {name}."),
+            )
+            .into(),
+        )?;
     }
     output.write_raw(|out| match format {
         Format::Svg => flame::svg(report, stacks, name, out),

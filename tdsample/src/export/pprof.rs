@@ -93,15 +93,28 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut builder = Builder::default();
     builder.string("");
     builder.add_samples(report);
-    (0..report.samples.spaces.sites.len() as SiteId).for_each(|site| builder.add_location(report, site));
+    (0..report.samples.spaces.sites.len() as SiteId)
+        .for_each(|site| builder.add_location(report, site));
     for (code, id) in report.samples.spaces.modules.all.iter().zip(1..) {
-        let build_id = code.binary().map(|binary| crate::symbols::hex(&binary.build_id)).unwrap_or_default();
+        let build_id = code
+            .binary()
+            .map(|binary| crate::symbols::hex(&binary.build_id))
+            .unwrap_or_default();
         let (file, build_id) = (builder.string(&code.name()), builder.string(&build_id));
-        builder.profile.mappings.push(Mapping { id, limit: u64::MAX, file, build_id, has_functions: true });
+        builder.profile.mappings.push(Mapping {
+            id,
+            limit: u64::MAX,
+            file,
+            build_id,
+            has_functions: true,
+        });
     }
     // pprof takes the first mapping for the program, and ours start with the unknown and the kernel.
     builder.profile.mappings.rotate_left(2);
-    builder.profile.duration_ns = report.samples.span.map_or(0, |(first, last)| last.saturating_sub(first));
+    builder.profile.duration_ns = report
+        .samples
+        .span
+        .map_or(0, |(first, last)| last.saturating_sub(first));
     let mut packed = GzEncoder::new(out, Compression::fast());
     packed.write_all(&builder.profile.encode_to_vec())?;
     packed.try_finish()
@@ -116,39 +129,88 @@ struct Builder {
 
 impl Builder {
     fn add_samples(&mut self, report: &Report) {
-        let events: Vec<_> = report.events.iter().filter(|event| event.samples.total.samples > 0).collect();
+        let events: Vec<_> = report
+            .events
+            .iter()
+            .filter(|event| event.samples.total.samples > 0)
+            .collect();
         let mut values = BTreeMap::new();
         for (index, event) in events.iter().enumerate() {
             let (name, pmu) = (&event.source.name, &event.source.pmu);
-            let is_shared = events.iter().any(|other| other.source.name == *name && other.source.pmu != *pmu);
-            let name = if is_shared { format!("{pmu}/{name}") } else { name.clone() };
-            let unit = if name.contains("-clock") { "nanoseconds" } else { "count" };
+            let is_shared = events
+                .iter()
+                .any(|other| other.source.name == *name && other.source.pmu != *pmu);
+            let name = if is_shared {
+                format!("{pmu}/{name}")
+            } else {
+                name.clone()
+            };
+            let unit = if name.contains("-clock") {
+                "nanoseconds"
+            } else {
+                "count"
+            };
             for (name, unit) in [(format!("{name}_samples"), "count"), (name, unit)] {
-                let value_type = ValueType { name: self.string(&name), unit: self.string(unit) };
+                let value_type = ValueType {
+                    name: self.string(&name),
+                    unit: self.string(unit),
+                };
                 self.profile.sample_types.push(value_type);
             }
             for (&stack, tally) in &event.samples.by_stack {
-                let values = values.entry(stack).or_insert_with(|| vec![0; 2 * events.len()]);
+                let values = values
+                    .entry(stack)
+                    .or_insert_with(|| vec![0; 2 * events.len()]);
                 values[2 * index..][..2].copy_from_slice(&[tally.samples, tally.period]);
             }
         }
-        self.profile.default_sample_type = self.profile.sample_types.get(1).map_or(0, |first| first.name);
-        let locations = |stack| report.samples.tree.frames(stack).map(|site| u64::from(site) + 1).collect();
-        self.profile.samples =
-            values.into_iter().map(|(stack, values)| Sample { locations: locations(stack), values }).collect();
+        self.profile.default_sample_type = self
+            .profile
+            .sample_types
+            .get(1)
+            .map_or(0, |first| first.name);
+        let locations = |stack| {
+            report
+                .samples
+                .tree
+                .frames(stack)
+                .map(|site| u64::from(site) + 1)
+                .collect()
+        };
+        self.profile.samples = values
+            .into_iter()
+            .map(|(stack, values)| Sample {
+                locations: locations(stack),
+                values,
+            })
+            .collect();
     }
 
     fn add_location(&mut self, report: &Report, site: SiteId) {
         let (place, function) = (report.names.place(site), report.names.function_of(site));
         let own = &report.names.function(function).name;
-        let frames = place.frames.iter().map(|frame| (frame.inlined.as_deref().unwrap_or(own), frame.source.as_ref()));
+        let frames = place.frames.iter().map(|frame| {
+            (
+                frame.inlined.as_deref().unwrap_or(own),
+                frame.source.as_ref(),
+            )
+        });
         let frames = frames.chain(place.frames.is_empty().then_some((own.as_str(), None)));
         let lines = frames.map(|(name, source)| Line {
             function: self.function(name, source.map_or("", |(file, _)| file)),
             line: source.map_or(0, |&(_, line)| line.into()),
         });
-        let (id, mapping, lines) = (u64::from(site) + 1, u64::from(function.0) + 1, lines.collect());
-        self.profile.locations.push(Location { id, mapping, address: place.address, lines });
+        let (id, mapping, lines) = (
+            u64::from(site) + 1,
+            u64::from(function.0) + 1,
+            lines.collect(),
+        );
+        self.profile.locations.push(Location {
+            id,
+            mapping,
+            address: place.address,
+            lines,
+        });
     }
 
     fn function(&mut self, name: &str, file: &str) -> u64 {

@@ -22,7 +22,14 @@ pub const DUMMY: Attr = Attr {
     type_id: pmu_type::SOFTWARE,
     config: [9, 0, 0, 0],
     precise_ip: 0,
-    exclude: Exclude { user: false, kernel: true, hypervisor: true, idle: false, host: false, guest: false },
+    exclude: Exclude {
+        user: false,
+        kernel: true,
+        hypervisor: true,
+        idle: false,
+        host: false,
+        guest: false,
+    },
     period: Some(Period::Events(1)),
 };
 
@@ -39,7 +46,9 @@ impl Opened {
         let source = |event: &Event| Source {
             name: event.name.clone(),
             pmu: event.pmu.clone(),
-            is_known_as_cycles: cycles.iter().any(|cycles| cycles.identity() == event.identity()),
+            is_known_as_cycles: cycles
+                .iter()
+                .any(|cycles| cycles.identity() == event.identity()),
             ..Source::default()
         };
         let mut sources: Vec<_> = self.events.iter().map(source).collect();
@@ -55,13 +64,30 @@ impl Opened {
 
 /// Whether this user may sample the kernel. Only a trial tells, since a capability lifts the setting.
 pub fn may_sample_kernel(kernel: &dyn Kernel, machine: &Machine) -> bool {
-    let ourselves = Place::Task { tid: 0, cpu: None, inherit: false };
-    let trial = || kernel.open(&[Attr { exclude: Exclude::default(), ..DUMMY }], ourselves, &Options::default());
-    machine.paranoid < 2 || !trial().is_err_and(|refusal| refusal.error.raw_os_error() == Some(libc::EACCES))
+    let ourselves = Place::Task {
+        tid: 0,
+        cpu: None,
+        inherit: false,
+    };
+    let trial = || {
+        kernel.open(
+            &[Attr {
+                exclude: Exclude::default(),
+                ..DUMMY
+            }],
+            ourselves,
+            &Options::default(),
+        )
+    };
+    machine.paranoid < 2
+        || !trial().is_err_and(|refusal| refusal.error.raw_os_error() == Some(libc::EACCES))
 }
 
 pub fn user_only(machine: &Machine) -> Note {
-    let message = format!("Only user mode is sampled, since kernel.perf_event_paranoid is {}.", machine.paranoid);
+    let message = format!(
+        "Only user mode is sampled, since kernel.perf_event_paranoid is {}.",
+        machine.paranoid
+    );
     Note::new("user-only", message).with_fix("sudo sysctl kernel.perf_event_paranoid=1")
 }
 
@@ -75,17 +101,38 @@ pub struct Opener<'a> {
 impl Opener<'_> {
     /// Opens what reports mappings, names, forks and exits, and learns on the way what this kernel can record.
     pub fn side_band(&mut self) -> Result<Opened> {
-        let event = Event { name: "dummy:u".into(), pmu: SOFTWARE.into(), attr: DUMMY, ..Event::default() };
+        let event = Event {
+            name: "dummy:u".into(),
+            pmu: SOFTWARE.into(),
+            attr: DUMMY,
+            ..Event::default()
+        };
         let places = self.places.of_side_band();
         loop {
-            let recording = Recording { side_band: true, ..self.recording };
-            let (refusal, place) = match self.try_open(std::slice::from_ref(&event), &places, recording) {
-                Ok(opened) => return Ok(opened),
-                Err(failure) => failure,
+            let recording = Recording {
+                side_band: true,
+                ..self.recording
             };
+            let (refusal, place) =
+                match self.try_open(std::slice::from_ref(&event), &places, recording) {
+                    Ok(opened) => return Ok(opened),
+                    Err(failure) => failure,
+                };
             match (refusal.error.raw_os_error(), &mut self.recording) {
-                (Some(libc::EINVAL), Recording { count_lost: feature @ true, .. })
-                | (Some(libc::EINVAL), Recording { build_ids: feature @ true, .. }) => *feature = false,
+                (
+                    Some(libc::EINVAL),
+                    Recording {
+                        count_lost: feature @ true,
+                        ..
+                    },
+                )
+                | (
+                    Some(libc::EINVAL),
+                    Recording {
+                        build_ids: feature @ true,
+                        ..
+                    },
+                ) => *feature = false,
                 _ => return Err(explain(&refusal.error, &DUMMY, place, self.places.machine)),
             }
         }
@@ -101,9 +148,14 @@ impl Opener<'_> {
             }
         }
         if opened.is_empty() {
-            let nowhere = || Error::unmeasurable("the events' PMU has none of the CPUs or tasks to observe");
-            let error =
-                if selection.clock_will_do { errors.pop() } else { errors.drain(..).next() }.unwrap_or_else(nowhere);
+            let nowhere =
+                || Error::unmeasurable("the events' PMU has none of the CPUs or tasks to observe");
+            let error = if selection.clock_will_do {
+                errors.pop()
+            } else {
+                errors.drain(..).next()
+            }
+            .unwrap_or_else(nowhere);
             if !selection.clock_will_do {
                 return Err(error);
             }
@@ -112,26 +164,43 @@ impl Opener<'_> {
                 opened.push(self.request(request.events)?);
             }
         }
-        self.notes.extend(errors.into_iter().map(|error| Note::from_error("event-skipped", error)));
+        self.notes.extend(
+            errors
+                .into_iter()
+                .map(|error| Note::from_error("event-skipped", error)),
+        );
         Ok(opened)
     }
 
     fn request(&mut self, mut events: Vec<Event>) -> Result<Opened> {
         let (asked, places) = (events.clone(), self.places.of(&events[0].pmu));
-        let mut notes: Vec<_> = events.iter_mut().filter_map(|event| self.limit_rate(event)).collect();
+        let mut notes: Vec<_> = events
+            .iter_mut()
+            .filter_map(|event| self.limit_rate(event))
+            .collect();
         let mut first_error = None;
         loop {
             let (refusal, place) = match self.try_open(&events, &places, self.recording) {
                 Ok(opened) => {
-                    notes.extend(asked.iter().zip(&events).flat_map(|(asked, got)| self.steps(asked, got)));
+                    notes.extend(
+                        asked
+                            .iter()
+                            .zip(&events)
+                            .flat_map(|(asked, got)| self.steps(asked, got)),
+                    );
                     self.notes.extend(notes);
                     return Ok(opened);
                 }
                 Err(failure) => failure,
             };
             let event = &mut events[refusal.member];
-            let error = explain(&refusal.error, &event.attr, place, self.places.machine).at(&event.name);
-            let Attr { exclude, precise_ip, .. } = &mut event.attr;
+            let error =
+                explain(&refusal.error, &event.attr, place, self.places.machine).at(&event.name);
+            let Attr {
+                exclude,
+                precise_ip,
+                ..
+            } = &mut event.attr;
             match refusal.error.raw_os_error() {
                 Some(libc::EACCES) if !exclude.kernel && !exclude.user => {
                     (exclude.kernel, exclude.hypervisor) = (true, true)
@@ -142,7 +211,11 @@ impl Opener<'_> {
                     *precise_ip -= 1;
                     first_error.get_or_insert(error);
                 }
-                _ => return Err(first_error.filter(|_| self.least_precision() > 0).unwrap_or(error)),
+                _ => {
+                    return Err(first_error
+                        .filter(|_| self.least_precision() > 0)
+                        .unwrap_or(error));
+                }
             }
         }
     }
@@ -153,27 +226,45 @@ impl Opener<'_> {
     }
 
     fn limit_rate(&self, event: &mut Event) -> Option<Note> {
-        let Some(Period::Hertz(asked)) = event.attr.period else { return None };
-        let setting = self.places.machine.root()?.join("proc/sys/kernel/perf_event_max_sample_rate");
-        let most = fs::read_to_string(setting).ok()?.trim().parse().ok().filter(|&most| most < asked)?;
+        let Some(Period::Hertz(asked)) = event.attr.period else {
+            return None;
+        };
+        let setting = self
+            .places
+            .machine
+            .root()?
+            .join("proc/sys/kernel/perf_event_max_sample_rate");
+        let most = fs::read_to_string(setting)
+            .ok()?
+            .trim()
+            .parse()
+            .ok()
+            .filter(|&most| most < asked)?;
         event.attr.period = Some(Period::Hertz(most));
-        let message =
-            format!("{} is sampled at {most} Hz, not {asked}: that is kernel.perf_event_max_sample_rate.", event.name);
-        Some(
-            Note::new("rate-limited", message)
-                .with_fix(format!("sudo sysctl kernel.perf_event_max_sample_rate={asked}")),
-        )
+        let message = format!(
+            "{} is sampled at {most} Hz, not {asked}: that is kernel.perf_event_max_sample_rate.",
+            event.name
+        );
+        Some(Note::new("rate-limited", message).with_fix(format!(
+            "sudo sysctl kernel.perf_event_max_sample_rate={asked}"
+        )))
     }
 
     /// What was given up for an event to open.
     fn steps(&self, asked: &Event, got: &Event) -> impl Iterator<Item = Note> + use<> {
         let (name, level) = (&got.name, got.attr.precise_ip);
-        let skid = "may land past the instruction at fault: the kernel refused to sample it precisely";
+        let skid =
+            "may land past the instruction at fault: the kernel refused to sample it precisely";
         let precision = (level < asked.attr.precise_ip).then(|| match level {
             0 => Note::new("not-precise", format!("Samples of {name} {skid}.")),
-            _ => Note::new("less-precise", format!("The kernel samples {name} only at precise level {level}.")),
+            _ => Note::new(
+                "less-precise",
+                format!("The kernel samples {name} only at precise level {level}."),
+            ),
         });
-        precision.into_iter().chain((got.attr.exclude != asked.attr.exclude).then(|| user_only(self.places.machine)))
+        precision
+            .into_iter()
+            .chain((got.attr.exclude != asked.attr.exclude).then(|| user_only(self.places.machine)))
     }
 
     fn try_open<'p>(
@@ -184,22 +275,37 @@ impl Opener<'_> {
     ) -> Result<Opened, (Refusal, Place<'p>)> {
         let attrs: Vec<_> = events.iter().map(|event| event.attr).collect();
         // Asked for the period, the kernel samples every software event, whatever the period is.
-        if !attrs.iter().any(|attr| matches!(attr.period, Some(Period::Hertz(_)))) {
+        if !attrs
+            .iter()
+            .any(|attr| matches!(attr.period, Some(Period::Hertz(_))))
+        {
             recording.sample_type &= !field::PERIOD;
         }
         let start_on_exec = matches!(self.places.subject, Subject::Command { .. });
-        let options = Options { start_on_exec, pinned: events[0].pinned, recording: Some(recording) };
+        let options = Options {
+            start_on_exec,
+            pinned: events[0].pinned,
+            recording: Some(recording),
+        };
         let is_attaching = matches!(self.places.subject, Subject::Tasks);
         let (mut groups, mut gone) = (Vec::new(), None);
         for &(cpu, place) in places {
             match self.kernel.open(&attrs, place, &options) {
                 Ok(group) => groups.push((cpu, group)),
-                Err(refusal) if is_attaching && refusal.error.raw_os_error() == Some(libc::ESRCH) => {
+                Err(refusal)
+                    if is_attaching && refusal.error.raw_os_error() == Some(libc::ESRCH) =>
+                {
                     gone = Some((refusal, place))
                 }
                 Err(refusal) => return Err((refusal, place)),
             }
         }
-        gone.filter(|_| groups.is_empty()).map_or(Ok(Opened { events: events.into(), groups }), Err)
+        gone.filter(|_| groups.is_empty()).map_or(
+            Ok(Opened {
+                events: events.into(),
+                groups,
+            }),
+            Err,
+        )
     }
 }

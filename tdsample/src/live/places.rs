@@ -22,16 +22,22 @@ impl<'a> Places<'a> {
             Subject::Cpus(cpus) | Subject::Cgroups { cpus, .. } => cpus,
             Subject::Command { .. } | Subject::Tasks => &self.machine.online,
         };
-        let cpus = cpus.iter().filter(|&&cpu| pmu.is_none_or(|pmu| pmu.serves(cpu)));
-        cpus.flat_map(|&cpu| self.on(cpu).into_iter().map(move |place| (cpu, place))).collect()
+        let cpus = cpus
+            .iter()
+            .filter(|&&cpu| pmu.is_none_or(|pmu| pmu.serves(cpu)));
+        cpus.flat_map(|&cpu| self.on(cpu).into_iter().map(move |place| (cpu, place)))
+            .collect()
     }
 
     /// A process may map its code on another CPU, or before it joins the cgroup.
     pub fn of_side_band(&self) -> Vec<(u32, Place<'a>)> {
         match self.subject {
-            Subject::Cpus(_) | Subject::Cgroups { .. } => {
-                self.machine.online.iter().map(|&cpu| (cpu, Place::Cpu(cpu))).collect()
-            }
+            Subject::Cpus(_) | Subject::Cgroups { .. } => self
+                .machine
+                .online
+                .iter()
+                .map(|&cpu| (cpu, Place::Cpu(cpu)))
+                .collect(),
             Subject::Command { .. } | Subject::Tasks => self.of(""),
         }
     }
@@ -39,18 +45,28 @@ impl<'a> Places<'a> {
     /// The most that the events, the side band and the rings take.
     pub fn descriptors(&self, requests: &[Request]) -> usize {
         let own = |request: &Request| request.events.len() * self.of(&request.events[0].pmu).len();
-        requests.iter().map(own).sum::<usize>() + self.of_side_band().len() + 2 * self.machine.online.len()
+        requests.iter().map(own).sum::<usize>()
+            + self.of_side_band().len()
+            + 2 * self.machine.online.len()
     }
 
     fn on(&self, cpu: u32) -> Vec<Place<'a>> {
-        let task = |tid| Place::Task { tid, cpu: Some(cpu), inherit: !self.args.tid.contains(&tid) };
+        let task = |tid| Place::Task {
+            tid,
+            cpu: Some(cpu),
+            inherit: !self.args.tid.contains(&tid),
+        };
         match self.subject {
             Subject::Command { pid } => vec![task(*pid)],
             Subject::Tasks => self.threads.iter().map(|thread| task(thread.tid)).collect(),
             Subject::Cpus(_) => vec![Place::Cpu(cpu)],
-            Subject::Cgroups { cgroups, .. } => {
-                cgroups.iter().map(|it| Place::Cgroup { folder: &it.folder, cpu }).collect()
-            }
+            Subject::Cgroups { cgroups, .. } => cgroups
+                .iter()
+                .map(|it| Place::Cgroup {
+                    folder: &it.folder,
+                    cpu,
+                })
+                .collect(),
         }
     }
 }

@@ -17,7 +17,8 @@ use std::{
 /// What the kernel lets each user lock for each CPU, unless that was changed.
 pub const USUAL_BYTES: usize = 512 << 10;
 const LEAST_BYTES: usize = 4 << 10;
-const MORE_MEMORY: &str = "Raise `ulimit -Hl` or kernel.perf_event_mlock_kb, or stop other profilers of this user.";
+const MORE_MEMORY: &str =
+    "Raise `ulimit -Hl` or kernel.perf_event_mlock_kb, or stop other profilers of this user.";
 
 pub struct Rings {
     rings: BTreeMap<u32, Box<dyn Ring>>,
@@ -31,15 +32,40 @@ pub struct Rings {
 
 impl Rings {
     /// The size is halved until the limit on locked memory allows it.
-    pub fn open(kernel: &dyn Kernel, machine: &Machine, wanted: usize, notes: &mut Vec<Note>) -> Result<Self> {
-        let options = Options { recording: Some(Recording::default()), ..Options::default() };
-        let open = |&cpu: &u32| {
-            let place = Place::Task { tid: 0, cpu: Some(cpu), inherit: false };
-            kernel.open(&[DUMMY], place, &options).map_err(|it| explain(&it.error, &DUMMY, place, machine))
+    pub fn open(
+        kernel: &dyn Kernel,
+        machine: &Machine,
+        wanted: usize,
+        notes: &mut Vec<Note>,
+    ) -> Result<Self> {
+        let options = Options {
+            recording: Some(Recording::default()),
+            ..Options::default()
         };
-        let (mut owners, mut bytes) = (machine.online.iter().map(open).collect::<Result<Vec<_>>>()?, wanted);
+        let open = |&cpu: &u32| {
+            let place = Place::Task {
+                tid: 0,
+                cpu: Some(cpu),
+                inherit: false,
+            };
+            kernel
+                .open(&[DUMMY], place, &options)
+                .map_err(|it| explain(&it.error, &DUMMY, place, machine))
+        };
+        let (mut owners, mut bytes) = (
+            machine
+                .online
+                .iter()
+                .map(open)
+                .collect::<Result<Vec<_>>>()?,
+            wanted,
+        );
         let rings = loop {
-            let mapped = machine.online.iter().zip(&mut owners).map(|(&cpu, group)| Ok((cpu, group.map(bytes)?)));
+            let mapped = machine
+                .online
+                .iter()
+                .zip(&mut owners)
+                .map(|(&cpu, group)| Ok((cpu, group.map(bytes)?)));
             match mapped.collect::<io::Result<_>>() {
                 Ok(rings) => break rings,
                 Err(error) if !matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => {
@@ -56,8 +82,15 @@ impl Rings {
             "The limit on locked memory allows only {} KiB of samples for each CPU, so some may be lost.",
             bytes >> 10
         );
-        notes.extend((bytes < wanted).then(|| Note::new("small-ring", message).with_fix(MORE_MEMORY)));
-        Ok(Self { rings, bytes, full: BTreeSet::new(), _owners: owners })
+        notes.extend(
+            (bytes < wanted).then(|| Note::new("small-ring", message).with_fix(MORE_MEMORY)),
+        );
+        Ok(Self {
+            rings,
+            bytes,
+            full: BTreeSet::new(),
+            _owners: owners,
+        })
     }
 
     pub fn total_bytes(&self) -> usize {
@@ -71,7 +104,11 @@ impl Rings {
 
     pub fn connect(&self, opened: &mut Opened) -> Result<()> {
         let ring = |cpu| self.rings.get(&cpu).ok_or(io::ErrorKind::NotFound);
-        opened.groups.iter_mut().try_for_each(|(cpu, group)| group.redirect(&**ring(*cpu)?)).map_err(failed)
+        opened
+            .groups
+            .iter_mut()
+            .try_for_each(|(cpu, group)| group.redirect(&**ring(*cpu)?))
+            .map_err(failed)
     }
 
     pub fn fds(&self) -> Vec<BorrowedFd<'_>> {

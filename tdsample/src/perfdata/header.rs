@@ -28,14 +28,22 @@ impl Header {
     /// For a recording on this machine.
     pub fn here(sources: Vec<Source>, machine: &Machine) -> Self {
         let system = rustix::system::uname();
-        let [hostname, os_release] = [system.nodename(), system.release()].map(|text| text.to_string_lossy().into());
+        let [hostname, os_release] =
+            [system.nodename(), system.release()].map(|text| text.to_string_lossy().into());
         Self {
             sources,
             hostname,
             os_release,
             arch: std::env::consts::ARCH.into(),
             cpu_name: machine.cpu_name.clone(),
-            cpus: [machine.online.iter().max().map_or(0, |&last| last as usize + 1), machine.online.len()],
+            cpus: [
+                machine
+                    .online
+                    .iter()
+                    .max()
+                    .map_or(0, |&last| last as usize + 1),
+                machine.online.len(),
+            ],
             ..Self::default()
         }
     }
@@ -56,13 +64,20 @@ impl Header {
             kind::ATTR => {
                 let attr = body.take(body.u64_at(0)? >> 32)?.into();
                 let ids = body.words(body.0.len() as u64 / 8)?.iter().collect();
-                self.sources.push(Source { attr, ids, ..Source::default() });
+                self.sources.push(Source {
+                    attr,
+                    ids,
+                    ..Source::default()
+                });
             }
             kind::FEATURE => self.read_feature(body.u64()?, body)?,
             kind::BUILD_ID => self.read_build_id(raw)?,
             kind::EVENT_UPDATE if body.u64()? == NAME_UPDATE => {
                 let id = body.u64()?;
-                let source = self.sources.iter_mut().find(|source| source.ids.first() == Some(&id))?;
+                let source = self
+                    .sources
+                    .iter_mut()
+                    .find(|source| source.ids.first() == Some(&id))?;
                 source.name = String::from_utf8_lossy(body.c_string()).into();
             }
             _ => {}
@@ -79,7 +94,9 @@ impl Header {
             feature::CPU_NAME => self.cpu_name = body.string()?,
             feature::PMU_NAMES => {
                 let count = u64::from(body.u32()?).min(limits::PMUS.most + 1);
-                self.pmu_names = (0..count).map(|_| Some((body.u32()?, body.string()?))).collect::<Option<_>>()?;
+                self.pmu_names = (0..count)
+                    .map(|_| Some((body.u32()?, body.string()?)))
+                    .collect::<Option<_>>()?;
             }
             feature::EVENT_NAMES => {
                 let (count, attr_bytes) = (body.u32()?, body.u32()?);
@@ -101,16 +118,29 @@ impl Header {
         limits::BUILD_IDS.check(self.build_ids_read).ok()?;
         let mut body = raw.body;
         let (_pid, id) = (body.u32()?, body.take(24)?);
-        let size = if raw.misc & HAS_SIZE != 0 { id[20].min(20) } else { 20 };
-        self.build_ids.push_back((OsStr::from_bytes(body.c_string()).into(), id[..size.into()].into()));
+        let size = if raw.misc & HAS_SIZE != 0 {
+            id[20].min(20)
+        } else {
+            20
+        };
+        self.build_ids.push_back((
+            OsStr::from_bytes(body.c_string()).into(),
+            id[..size.into()].into(),
+        ));
         Some(())
     }
 
     /// Gives each event its PMU, and a name if the file lost it.
     pub(super) fn complete(&mut self) {
-        let named = |type_id| self.pmu_names.iter().find(|(id, _)| *id == type_id).map(|(_, name)| name.as_str());
+        let named = |type_id| {
+            self.pmu_names
+                .iter()
+                .find(|(id, _)| *id == type_id)
+                .map(|(_, name)| name.as_str())
+        };
         let mut names = self.pmu_names.iter().map(|(_, name)| name.as_str());
-        let by_name = names.find(|name| CORE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)));
+        let by_name =
+            names.find(|name| CORE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)));
         let core = named(pmu_type::RAW).or(by_name).unwrap_or("cpu");
         for source in &mut self.sources {
             let layout = Layout::of(&source.attr);

@@ -35,19 +35,26 @@ pub fn import(path: &Path, wanted: Wanted, progress: &mut Progress) -> Result<Im
         }
         let import = Import::new(wanted, about.modified().map_err(unreadable)?, progress);
         let imported = match read_start(&mut file)? {
-            PIPE_HEADER_BYTES => import.pipe(Mapped::new(&file, PIPE_HEADER_BYTES..about.len()).map_err(unreadable)?),
+            PIPE_HEADER_BYTES => {
+                import.pipe(Mapped::new(&file, PIPE_HEADER_BYTES..about.len()).map_err(unreadable)?)
+            }
             _ => import.file(&file),
         };
         // Its last page reads as zeroes then, and others may hold a new recording.
         if file.metadata().map_err(unreadable)?.len() < about.len() {
-            return Err(Error::usage("it shrank while it was read").with_fix("try again when nothing writes to it"));
+            return Err(Error::usage("it shrank while it was read")
+                .with_fix("try again when nothing writes to it"));
         }
         imported
     };
     read().map_err(|error| error.at(path.display()))
 }
 
-pub fn import_stream(input: &mut dyn Read, wanted: Wanted, progress: &mut Progress) -> Result<Imported> {
+pub fn import_stream(
+    input: &mut dyn Read,
+    wanted: Wanted,
+    progress: &mut Progress,
+) -> Result<Imported> {
     let import = Import::new(wanted, SystemTime::now(), progress);
     let size = read_start(input)?;
     if size == PIPE_HEADER_BYTES {
@@ -59,19 +66,27 @@ pub fn import_stream(input: &mut dyn Read, wanted: Wanted, progress: &mut Progre
         file.write_all(&[*MAGIC, size.to_le_bytes()].concat())?;
         io::copy(input, &mut file).map(|_| file)
     };
-    import.file(&spool().map_err(|error| Error::io("cannot keep the input in a temporary file", error))?)
+    import.file(
+        &spool().map_err(|error| Error::io("cannot keep the input in a temporary file", error))?,
+    )
 }
 
 /// Checks the magic number, and gives the size of the header.
 fn read_start(input: &mut dyn Read) -> Result<u64> {
     let mut start = Vec::new();
-    input.take(PIPE_HEADER_BYTES).read_to_end(&mut start).map_err(unreadable)?;
+    input
+        .take(PIPE_HEADER_BYTES)
+        .read_to_end(&mut start)
+        .map_err(unreadable)?;
     match Bytes(&start).u64_at(8) {
         Some(size) if start.starts_with(MAGIC) => Ok(size),
-        Some(_) if start.starts_with(b"2ELIFREP") => Err(Error::usage("big-endian recordings are not supported")),
+        Some(_) if start.starts_with(b"2ELIFREP") => {
+            Err(Error::usage("big-endian recordings are not supported"))
+        }
         _ if start.is_empty() => Err(Error::usage("it is empty")),
         None if start.starts_with(MAGIC) => Err(damaged("its header is cut off")),
-        _ => Err(Error::usage("not a perf.data file").with_fix("`tdstat --import` reads counts and saved records")),
+        _ => Err(Error::usage("not a perf.data file")
+            .with_fix("`tdstat --import` reads counts and saved records")),
     }
 }
 
@@ -110,7 +125,9 @@ impl<'a> Import<'a> {
     fn file(mut self, file: &File) -> Result<Imported> {
         let length = file.metadata().map_err(unreadable)?.len();
         let mut sections = Sections::new(file, length);
-        let head = sections.read(0, FILE_HEADER_BYTES).ok_or_else(|| damaged("its header is cut off"))?;
+        let head = sections
+            .read(0, FILE_HEADER_BYTES)
+            .ok_or_else(|| damaged("its header is cut off"))?;
         let word = |index: u64| Bytes(&head).u64_at(8 * index).unwrap_or(0);
         let (start, size, features) = (word(5), word(6), word(9));
         if features >> feature::DIRECTORY & 1 == 1 {
@@ -121,11 +138,22 @@ impl<'a> Import<'a> {
         limits::HEADER_BYTES.check(sections.bytes_asked)?;
         self.header.sources = sources.ok_or_else(|| damaged("its list of events is cut off"))?;
         // A recorder that was killed leaves the size at 0.
-        let end = start.checked_add(size).filter(|&end| size > 0 && end <= length);
-        let described = end.and_then(|end| sections.describe(end, features, &mut self.header)).is_some();
+        let end = start
+            .checked_add(size)
+            .filter(|&end| size > 0 && end <= length);
+        let described = end
+            .and_then(|end| sections.describe(end, features, &mut self.header))
+            .is_some();
         self.header.check(sections.bytes_asked)?;
-        let size = end.unwrap_or(length).checked_sub(start).ok_or_else(|| damaged("it ends before its data"))?;
-        let whole = self.records(Mapped::new(file, start..start + size).map_err(unreadable)?, start, Some(size))?;
+        let size = end
+            .unwrap_or(length)
+            .checked_sub(start)
+            .ok_or_else(|| damaged("it ends before its data"))?;
+        let whole = self.records(
+            Mapped::new(file, start..start + size).map_err(unreadable)?,
+            start,
+            Some(size),
+        )?;
         self.finish(whole && described)
     }
 
@@ -139,26 +167,41 @@ impl<'a> Import<'a> {
             }
             if position >> 20 > shown {
                 shown = position >> 20;
-                let total = size.map(|size| format!(" of {}", size >> 20)).unwrap_or_default();
+                let total = size
+                    .map(|size| format!(" of {}", size >> 20))
+                    .unwrap_or_default();
                 self.progress.say(format!("read {shown}{total} MiB"));
             }
         }
     }
 
     /// Takes the record at byte `at`. Gives whether there was one.
-    fn step(&mut self, records: &mut Records<impl Supply>, zstd: &mut Option<Unpacker>, at: u64) -> Result<bool> {
+    fn step(
+        &mut self,
+        records: &mut Records<impl Supply>,
+        zstd: &mut Option<Unpacker>,
+        at: u64,
+    ) -> Result<bool> {
         let wrong = |how: &str| damaged(&format!("the record at byte {at} {how}"));
         let senseless = || wrong("makes no sense");
         let failed = |error: io::Error| match error.kind() {
             io::ErrorKind::InvalidData => wrong(&error.to_string()),
             _ => unreadable(error),
         };
-        let Some(raw) = records.next().map_err(failed)? else { return Ok(false) };
+        let Some(raw) = records.next().map_err(failed)? else {
+            return Ok(false);
+        };
         let mut body = raw.body;
         match raw.kind {
             kind::COMPRESSED | kind::COMPRESSED2 => {
-                let size = if raw.kind == kind::COMPRESSED { Some(body.0.len() as u64) } else { body.u64() };
-                let packed = size.and_then(|size| body.take(size)).ok_or_else(senseless)?;
+                let size = if raw.kind == kind::COMPRESSED {
+                    Some(body.0.len() as u64)
+                } else {
+                    body.u64()
+                };
+                let packed = size
+                    .and_then(|size| body.take(size))
+                    .ok_or_else(senseless)?;
                 let unpacker = match zstd {
                     Some(unpacker) => unpacker,
                     None => zstd.insert(Unpacker::new().map_err(unreadable)?),
@@ -203,7 +246,14 @@ impl<'a> Import<'a> {
     }
 
     fn collector(&mut self) -> Result<&mut Collector> {
-        let Header { sources, arch, hostname, os_release, build_ids, .. } = &mut self.header;
+        let Header {
+            sources,
+            arch,
+            hostname,
+            os_release,
+            build_ids,
+            ..
+        } = &mut self.header;
         let collector = match &mut self.collector {
             Some(collector) => collector,
             none => {
@@ -229,18 +279,26 @@ impl<'a> Import<'a> {
         };
         let samples = collector.finish();
         if self.has_counts && samples.span.is_none() {
-            return Err(Error::usage("it holds the counts of `perf stat record`, and no samples")
-                .with_fix("record samples with `perf record` or `tdsample -o FILE.data`"));
+            return Err(
+                Error::usage("it holds the counts of `perf stat record`, and no samples")
+                    .with_fix("record samples with `perf record` or `tdsample -o FILE.data`"),
+            );
         }
         self.header.complete();
         let cut = "The recording is cut off. This is the part that is whole.";
         let trace = "The recording holds a hardware trace (Intel PT, Arm SPE or CoreSight), which was not decoded.";
         let notes = [
             (!whole).then(|| Note::new("truncated", cut)),
-            self.has_trace
-                .then(|| Note::new("trace-skipped", trace).with_fix("`perf inject --itrace` makes samples of it")),
+            self.has_trace.then(|| {
+                Note::new("trace-skipped", trace)
+                    .with_fix("`perf inject --itrace` makes samples of it")
+            }),
         ];
-        Ok(Imported { header: self.header, samples, notes: notes.into_iter().flatten().collect() })
+        Ok(Imported {
+            header: self.header,
+            samples,
+            notes: notes.into_iter().flatten().collect(),
+        })
     }
 }
 

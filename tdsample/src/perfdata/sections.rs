@@ -13,7 +13,11 @@ pub struct Sections<'a> {
 
 impl<'a> Sections<'a> {
     pub fn new(file: &'a File, length: u64) -> Self {
-        Self { file, length, bytes_asked: 0 }
+        Self {
+            file,
+            length,
+            bytes_asked: 0,
+        }
     }
 
     pub fn read(&mut self, offset: u64, size: u64) -> Option<Vec<u8>> {
@@ -21,7 +25,10 @@ impl<'a> Sections<'a> {
         self.bytes_asked = self.bytes_asked.saturating_add(size);
         limits::HEADER_BYTES.check(self.bytes_asked).ok()?;
         let mut bytes = vec![0; size as usize];
-        self.file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+        self.file
+            .read_exact_at(&mut bytes, offset)
+            .ok()
+            .map(|()| bytes)
     }
 
     /// Each entry is an attr, then the offset and size of its ids.
@@ -32,9 +39,16 @@ impl<'a> Sections<'a> {
             let mut entry = Bytes(entry);
             let attr = entry.take(attr_size)?.into();
             let ids = self.read(entry.u64()?, entry.u64()?)?;
-            Some(Source { attr, ids: Bytes(&ids).words(ids.len() as u64 / 8)?.iter().collect(), ..Source::default() })
+            Some(Source {
+                attr,
+                ids: Bytes(&ids).words(ids.len() as u64 / 8)?.iter().collect(),
+                ..Source::default()
+            })
         };
-        table.chunks_exact(entry_size as usize).map(source).collect()
+        table
+            .chunks_exact(entry_size as usize)
+            .map(source)
+            .collect()
     }
 
     /// Reads the features that we use, whose table is at `offset`. None if any is cut off or damaged.

@@ -34,7 +34,11 @@ pub struct Records<S> {
 
 impl<S: Supply> Records<S> {
     pub fn new(supply: S) -> Self {
-        Self { supply, used: 0, position: 0 }
+        Self {
+            supply,
+            used: 0,
+            position: 0,
+        }
     }
 
     /// None once there is no whole record. Fails with `InvalidData` at a record of impossible size.
@@ -106,12 +110,17 @@ impl Mapped {
             let length = (part.end - start).min(MAPPED_BYTES as u64) as usize;
             let window = map(&file, MmapOptions::new().offset(start).len(length))?;
             // Without these it is only slower. Huge pages make the kernel read far ahead, whatever the disk is set to.
-            let _ = [Advice::Sequential, Advice::HugePage, Advice::PopulateRead].map(|advice| window.advise(advice));
+            let _ = [Advice::Sequential, Advice::HugePage, Advice::PopulateRead]
+                .map(|advice| window.advise(advice));
             Ok(window)
         };
         let mut windows = part.step_by(STRIDE_BYTES).map(window);
         thread::Builder::new().spawn(move || windows.try_for_each(|window| sender.send(window)))?;
-        Ok(Self { coming, window: None, used: 0 })
+        Ok(Self {
+            coming,
+            window: None,
+            used: 0,
+        })
     }
 }
 
@@ -123,7 +132,11 @@ impl Supply for Mapped {
     fn slide(&mut self, used: usize) -> io::Result<bool> {
         self.used += used;
         // A shorter window is the last.
-        if self.window.take_if(|window| window.len() == MAPPED_BYTES).is_some() {
+        if self
+            .window
+            .take_if(|window| window.len() == MAPPED_BYTES)
+            .is_some()
+        {
             self.used -= STRIDE_BYTES;
         } else if self.window.is_some() {
             return Ok(false);
@@ -141,7 +154,11 @@ pub struct Buffered<R> {
 
 impl<R> Buffered<R> {
     pub fn new(input: R) -> Self {
-        Self { input, buffer: vec![0; BUFFERED_BYTES].into(), filled: 0 }
+        Self {
+            input,
+            buffer: vec![0; BUFFERED_BYTES].into(),
+            filled: 0,
+        }
     }
 }
 
@@ -156,7 +173,11 @@ impl<R: Read> Supply for Buffered<R> {
         loop {
             match self.input.read(&mut self.buffer[self.filled..]) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                read => return read.inspect(|count| self.filled += count).map(|count| count > 0),
+                read => {
+                    return read
+                        .inspect(|count| self.filled += count)
+                        .map(|count| count > 0);
+                }
             }
         }
     }
@@ -167,7 +188,11 @@ pub struct Unpacker(Records<Buffered<Unpacking>>);
 
 impl Unpacker {
     pub fn new() -> io::Result<Self> {
-        Ok(Self(Records::new(Buffered::new(Unpacking { zstd: Decoder::new()?, packed: Vec::new(), used: 0 }))))
+        Ok(Self(Records::new(Buffered::new(Unpacking {
+            zstd: Decoder::new()?,
+            packed: Vec::new(),
+            used: 0,
+        }))))
     }
 
     /// The records that are whole with these further bytes.

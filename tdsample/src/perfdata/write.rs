@@ -27,11 +27,20 @@ impl<'a> Writer<'a> {
         let (mut ids, mut attrs) = (Vec::new(), Vec::new());
         for source in &header.sources {
             attrs.extend(shortened(&source.attr, attr_size));
-            attrs.extend(bytes_of(&[FILE_HEADER_BYTES + ids.len() as u64, 8 * source.ids.len() as u64]));
+            attrs.extend(bytes_of(&[
+                FILE_HEADER_BYTES + ids.len() as u64,
+                8 * source.ids.len() as u64,
+            ]));
             ids.extend(bytes_of(&source.ids));
         }
         let attrs_start = FILE_HEADER_BYTES + ids.len() as u64;
-        let writer = Self { file, header, attr_size, attrs_start, data_start: attrs_start + attrs.len() as u64 };
+        let writer = Self {
+            file,
+            header,
+            attr_size,
+            attrs_start,
+            data_start: attrs_start + attrs.len() as u64,
+        };
         file.write_all(&[writer.file_header(0, 0), ids, attrs].concat())?;
         Ok(writer)
     }
@@ -42,7 +51,8 @@ impl<'a> Writer<'a> {
             return Ok(());
         }
         self.file.write_all(records)?;
-        self.file.write_all(&Raw::header(kind::FINISHED_ROUND, 0, Raw::HEADER as u16))
+        self.file
+            .write_all(&Raw::header(kind::FINISHED_ROUND, 0, Raw::HEADER as u16))
     }
 
     pub fn finish(mut self) -> io::Result<()> {
@@ -50,24 +60,51 @@ impl<'a> Writer<'a> {
         let features = self.features();
         let (mut table, mut bodies) = (Vec::new(), Vec::<u8>::new());
         for (_, body) in &features {
-            table.extend(bytes_of(&[data_end + (16 * features.len() + bodies.len()) as u64, body.len() as u64]));
+            table.extend(bytes_of(&[
+                data_end + (16 * features.len() + bodies.len()) as u64,
+                body.len() as u64,
+            ]));
             bodies.extend(body);
         }
         self.file.write_all(&[table, bodies].concat())?;
         let present = features.iter().map(|(feature, _)| 1 << feature).sum();
-        self.file.write_all_at(&self.file_header(data_end - self.data_start, present), 0)
+        self.file
+            .write_all_at(&self.file_header(data_end - self.data_start, present), 0)
     }
 
     fn file_header(&self, data_size: u64, features: u64) -> Vec<u8> {
-        let Self { attrs_start, data_start, .. } = *self;
-        let sizes = [u64::from_le_bytes(*MAGIC), FILE_HEADER_BYTES, self.attr_size as u64 + 16];
-        let sections = [attrs_start, data_start - attrs_start, data_start, data_size, 0, 0];
+        let Self {
+            attrs_start,
+            data_start,
+            ..
+        } = *self;
+        let sizes = [
+            u64::from_le_bytes(*MAGIC),
+            FILE_HEADER_BYTES,
+            self.attr_size as u64 + 16,
+        ];
+        let sections = [
+            attrs_start,
+            data_start - attrs_start,
+            data_start,
+            data_size,
+            0,
+            0,
+        ];
         bytes_of(&[&sizes[..], &sections, &[features, 0, 0, 0]].concat())
     }
 
     /// In the order of their numbers.
     fn features(&self) -> [(u64, Vec<u8>); 7] {
-        let Header { sources, hostname, os_release, arch, cpu_name, cpus, .. } = self.header;
+        let Header {
+            sources,
+            hostname,
+            os_release,
+            arch,
+            cpu_name,
+            cpus,
+            ..
+        } = self.header;
         let mut events = [count(sources.len()), count(self.attr_size)].concat();
         for source in sources {
             events.extend(
@@ -80,8 +117,13 @@ impl<'a> Writer<'a> {
                 .concat(),
             );
         }
-        let pmus: BTreeMap<_, _> = sources.iter().map(|it| (Layout::of(&it.attr).pmu_type(), &it.pmu)).collect();
-        let pmu_names = pmus.iter().flat_map(|(type_id, name)| [&type_id.to_le_bytes()[..], &string(name)].concat());
+        let pmus: BTreeMap<_, _> = sources
+            .iter()
+            .map(|it| (Layout::of(&it.attr).pmu_type(), &it.pmu))
+            .collect();
+        let pmu_names = pmus
+            .iter()
+            .flat_map(|(type_id, name)| [&type_id.to_le_bytes()[..], &string(name)].concat());
         [
             (feature::HOSTNAME, string(hostname)),
             (feature::OS_RELEASE, string(os_release)),
@@ -89,15 +131,21 @@ impl<'a> Writer<'a> {
             (feature::CPU_COUNT, cpus.map(count).concat()),
             (feature::CPU_NAME, string(cpu_name)),
             (feature::EVENT_NAMES, events),
-            (feature::PMU_NAMES, count(pmus.len()).into_iter().chain(pmu_names).collect()),
+            (
+                feature::PMU_NAMES,
+                count(pmus.len()).into_iter().chain(pmu_names).collect(),
+            ),
         ]
     }
 }
 
 /// perf refuses attrs that are longer than those it was built with, even if the rest is 0.
 fn attr_size(sources: &[Source]) -> usize {
-    let used = sources.iter().filter_map(|source| source.attr.iter().rposition(|&byte| byte != 0));
-    used.map(|last| (last + 1).next_multiple_of(8)).fold(LEAST_ATTR_BYTES, usize::max)
+    let used = sources
+        .iter()
+        .filter_map(|source| source.attr.iter().rposition(|&byte| byte != 0));
+    used.map(|last| (last + 1).next_multiple_of(8))
+        .fold(LEAST_ATTR_BYTES, usize::max)
 }
 
 fn shortened(attr: &[u8], size: usize) -> Vec<u8> {

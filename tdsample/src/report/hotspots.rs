@@ -42,7 +42,9 @@ pub fn group<K: Hash + Eq>(
 /// The hottest first.
 pub fn ranked<K: Ord>(buckets: FxHashMap<K, Bucket>) -> Vec<(K, Bucket)> {
     let mut buckets: Vec<_> = buckets.into_iter().collect();
-    buckets.sort_unstable_by(|(a, first), (b, second)| (Reverse(first.total), a).cmp(&(Reverse(second.total), b)));
+    buckets.sort_unstable_by(|(a, first), (b, second)| {
+        (Reverse(first.total), a).cmp(&(Reverse(second.total), b))
+    });
     buckets
 }
 
@@ -59,29 +61,45 @@ impl Report<'_> {
         let wholes = Wholes {
             event: event.samples,
             latency: memory::total_latency(&event.samples.accesses),
-            cycles: self.cycles_beside(event).map(|cycles| (cycles.total, self.names.by_function(cycles))),
+            cycles: self
+                .cycles_beside(event)
+                .map(|cycles| (cycles.total, self.names.by_function(cycles))),
         };
-        ranked(self.names.by_function(event.samples)).into_iter().map(move |(id, bucket)| {
-            let function = self.names.function(id);
-            let cycles = |(all, by_function): &(_, FxHashMap<_, _>)| share(by_function.get(&id), *all);
-            Hotspot {
-                event: event.source.name.clone(),
-                pmu: event.source.pmu.clone(),
-                symbol: function.name.clone(),
-                module: self.names.module_name(id).into(),
-                samples: bucket.total.samples,
-                share: bucket.total.percent_of(wholes.event.total),
-                cycles_share: wholes.cycles.as_ref().map(cycles),
-                lines: self.lines(id, &bucket, &wholes),
-                addresses: if function.is_named { Vec::new() } else { self.addresses(&bucket, MOST_ADDRESSES) },
-                memory: memory::summary(&wholes.event.accesses, bucket.ids(), wholes.latency),
-            }
-        })
+        ranked(self.names.by_function(event.samples))
+            .into_iter()
+            .map(move |(id, bucket)| {
+                let function = self.names.function(id);
+                let cycles =
+                    |(all, by_function): &(_, FxHashMap<_, _>)| share(by_function.get(&id), *all);
+                Hotspot {
+                    event: event.source.name.clone(),
+                    pmu: event.source.pmu.clone(),
+                    symbol: function.name.clone(),
+                    module: self.names.module_name(id).into(),
+                    samples: bucket.total.samples,
+                    share: bucket.total.percent_of(wholes.event.total),
+                    cycles_share: wholes.cycles.as_ref().map(cycles),
+                    lines: self.lines(id, &bucket, &wholes),
+                    addresses: if function.is_named {
+                        Vec::new()
+                    } else {
+                        self.addresses(&bucket, MOST_ADDRESSES)
+                    },
+                    memory: memory::summary(&wholes.event.accesses, bucket.ids(), wholes.latency),
+                }
+            })
     }
 
     fn lines(&self, function: FunctionId, bucket: &Bucket, wholes: &Wholes) -> Vec<SourceLine> {
-        let by_line = |bucket: &Bucket| group(bucket.sites.iter().copied(), |site| self.names.place(site).source());
-        let cycles = wholes.cycles.as_ref().map(|(all, it)| (*all, it.get(&function).map(by_line).unwrap_or_default()));
+        let by_line = |bucket: &Bucket| {
+            group(bucket.sites.iter().copied(), |site| {
+                self.names.place(site).source()
+            })
+        };
+        let cycles = wholes
+            .cycles
+            .as_ref()
+            .map(|(all, it)| (*all, it.get(&function).map(by_line).unwrap_or_default()));
         let line = |(source, bucket): (&Source, Bucket)| {
             let (inlined, called_from) = self.inlining(&bucket).unzip();
             SourceLine {
@@ -89,7 +107,9 @@ impl Report<'_> {
                 line: source.1,
                 samples: bucket.total.samples,
                 share: bucket.total.percent_of(wholes.event.total),
-                cycles_share: cycles.as_ref().map(|(all, by_line)| share(by_line.get(source), *all)),
+                cycles_share: cycles
+                    .as_ref()
+                    .map(|(all, by_line)| share(by_line.get(source), *all)),
                 text: self.sources.text(source, self.names.code(function)),
                 inlined,
                 called_from: called_from.flatten(),
@@ -105,15 +125,27 @@ impl Report<'_> {
             let frames = &self.names.place(site).frames;
             // Code that the compiler gave no line has that of its caller.
             let own = frames.iter().find(|frame| frame.source.is_some())?;
-            Some(own.inlined.as_ref().zip(frames.last().map(|outermost| outermost.source.as_ref())))
+            Some(
+                own.inlined
+                    .as_ref()
+                    .zip(frames.last().map(|outermost| outermost.source.as_ref())),
+            )
         };
-        let (name, caller) = ranked(group(line.sites.iter().copied(), path)).into_iter().next()?.0?;
-        Some((name.to_string(), caller.map(|(file, line)| format!("{file}:{line}"))))
+        let (name, caller) = ranked(group(line.sites.iter().copied(), path))
+            .into_iter()
+            .next()?
+            .0?;
+        Some((
+            name.to_string(),
+            caller.map(|(file, line)| format!("{file}:{line}")),
+        ))
     }
 
     pub(super) fn addresses(&self, function: &Bucket, most: usize) -> Vec<Instruction> {
         let is_named = |site| self.names.function(self.names.function_of(site)).is_named;
-        let address = |site| Some(self.names.place(site).address).filter(|&address| address != 0 || is_named(site));
+        let address = |site| {
+            Some(self.names.place(site).address).filter(|&address| address != 0 || is_named(site))
+        };
         let by_address = ranked(group(function.sites.iter().copied(), address));
         let instruction = |(address, bucket): (u64, Bucket)| Instruction {
             address: format!("{address:#x}"),

@@ -21,11 +21,22 @@ enum Lack {
 
 impl Report<'_> {
     pub(super) fn about_names(&self) -> Vec<Note> {
-        let mut notes =
-            Vec::from_iter(self.lacks().into_iter().map(|(lack, modules)| explain(lack, &some_of(modules))));
-        let stale = some_of(self.sources.stale.borrow().iter().map(ToString::to_string).collect());
+        let mut notes = Vec::from_iter(
+            self.lacks()
+                .into_iter()
+                .map(|(lack, modules)| explain(lack, &some_of(modules))),
+        );
+        let stale = some_of(
+            self.sources
+                .stale
+                .borrow()
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+        );
         if !stale.is_empty() {
-            let message = format!("The lines of {stale} are not shown: the source is newer than the binary.");
+            let message =
+                format!("The lines of {stale} are not shown: the source is newer than the binary.");
             notes.push(Note::new("source-changed", message).with_fix("Build again."));
         }
         notes
@@ -38,14 +49,21 @@ impl Report<'_> {
             for (id, bucket) in self.names.by_function(event.samples) {
                 let named = &self.names.modules[id.0 as usize];
                 let function = self.names.function(id);
-                let has_lines = || bucket.sites.iter().any(|&(site, _)| self.names.place(site).source().is_some());
+                let has_lines = || {
+                    bucket
+                        .sites
+                        .iter()
+                        .any(|&(site, _)| self.names.place(site).source().is_some())
+                };
                 let lack = match (self.names.code(id), named.trouble, function.is_named) {
                     (_, Some(trouble), _) => Lack::File(trouble),
                     (Code::Kernel(_), _, false) => Lack::KernelSymbols,
                     (Code::Jit(_), _, false) => Lack::JitMap,
                     _ if named.lacks_inlined_calls && has_lines() => Lack::InlinedCalls,
                     (Code::Binary(binary), ..)
-                        if !binary.path.is_absolute() || function.name.ends_with("@plt") || has_lines() =>
+                        if !binary.path.is_absolute()
+                            || function.name.ends_with("@plt")
+                            || has_lines() =>
                     {
                         continue;
                     }
@@ -53,11 +71,14 @@ impl Report<'_> {
                     (Code::Binary(_), _, true) if self.names.were_lines_sought(id) => Lack::Lines,
                     _ => continue,
                 };
-                *shares.entry((lack, self.names.code(id).name())).or_default() +=
-                    bucket.total.percent_of(event.samples.total);
+                *shares
+                    .entry((lack, self.names.code(id).name()))
+                    .or_default() += bucket.total.percent_of(event.samples.total);
             }
         }
-        shares.retain(|(lack, _), share| *share >= WORTH_A_NOTE || *lack == Lack::File(Trouble::Changed));
+        shares.retain(|(lack, _), share| {
+            *share >= WORTH_A_NOTE || *lack == Lack::File(Trouble::Changed)
+        });
         let mut lacks = BTreeMap::<_, Vec<String>>::new();
         for (lack, module) in shares.keys() {
             if *lack != Lack::Lines || !shares.contains_key(&(Lack::Symbols, module.clone())) {
@@ -66,7 +87,10 @@ impl Report<'_> {
                     .rsplit('/')
                     .next()
                     .filter(|_| matches!(lack, Lack::Symbols | Lack::Lines | Lack::InlinedCalls));
-                lacks.entry(*lack).or_default().push(name.unwrap_or(module).to_owned());
+                lacks
+                    .entry(*lack)
+                    .or_default()
+                    .push(name.unwrap_or(module).to_owned());
             }
         }
         lacks
@@ -123,5 +147,10 @@ fn explain(lack: Lack, modules: &str) -> Note {
 fn some_of(mut names: Vec<String>) -> String {
     let more = names.len().saturating_sub(MOST_NAMED);
     names.truncate(MOST_NAMED);
-    names.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+    names.join(", ")
+        + &if more > 0 {
+            format!(" and {more} more")
+        } else {
+            String::new()
+        }
 }

@@ -33,7 +33,11 @@ pub struct Sampled<'a> {
 
 impl<'a> Sampled<'a> {
     pub fn new(source: &'a Source, samples: &'a EventSamples) -> Self {
-        Self { source, samples, is_cycles: source.measures_time() }
+        Self {
+            source,
+            samples,
+            is_cycles: source.measures_time(),
+        }
     }
 
     /// The same for one event on each PMU of a hybrid CPU.
@@ -56,47 +60,86 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub fn new(events: Vec<Sampled<'a>>, samples: &'a Samples, names: Names<'a>) -> Self {
-        Self { events, samples, names, sources: Sources::default() }
+        Self {
+            events,
+            samples,
+            names,
+            sources: Sources::default(),
+        }
     }
 
     /// Each event's profile, with its hotspots and stacks after it.
     pub fn write(&self, stacks: &Stacks, with_helpers: bool, output: &mut Output) -> Result<()> {
-        for (event, lost) in self.events.iter().zip(self.lost()).filter(|(event, _)| with_helpers || !event.is_helper())
+        for (event, lost) in self
+            .events
+            .iter()
+            .zip(self.lost())
+            .filter(|(event, _)| with_helpers || !event.is_helper())
         {
             output.write(self.profile(event, lost).into())?;
-            self.hotspots(event).try_for_each(|hotspot| output.write(hotspot.into()))?;
-            stacks.records(event).try_for_each(|stack| output.write(stack.into()))?;
+            self.hotspots(event)
+                .try_for_each(|hotspot| output.write(hotspot.into()))?;
+            stacks
+                .records(event)
+                .try_for_each(|stack| output.write(stack.into()))?;
         }
-        self.cachelines().try_for_each(|line| output.write(line.into()))
+        self.cachelines()
+            .try_for_each(|line| output.write(line.into()))
     }
 
     fn profile(&self, event: &Sampled, lost: u64) -> Profile {
-        let EventSamples { total, throttled, accesses, has_exact, .. } = event.samples;
+        let EventSamples {
+            total,
+            throttled,
+            accesses,
+            has_exact,
+            ..
+        } = event.samples;
         let precise_ip = Layout::of(&event.source.attr).precise_ip;
         Profile {
             event: event.source.name.clone(),
             pmu: event.source.pmu.clone(),
             precise_ip,
             // perf asks any PMU for a level, and some ignore it. A live run asks only those that have it.
-            inexact: precise_ip > 0 && total.samples > 0 && !has_exact && !self.samples.spaces.modules.is_live(),
+            inexact: precise_ip > 0
+                && total.samples > 0
+                && !has_exact
+                && !self.samples.spaces.modules.is_live(),
             samples: total.samples,
             lost,
             throttled: *throttled,
             period: total.period,
-            memory: memory::summary(accesses, accesses.by_site.keys().copied(), memory::total_latency(accesses)),
-            latencies: accesses.latencies.iter().map(|(&cycles, &samples)| Latency { cycles, samples }).collect(),
+            memory: memory::summary(
+                accesses,
+                accesses.by_site.keys().copied(),
+                memory::total_latency(accesses),
+            ),
+            latencies: accesses
+                .latencies
+                .iter()
+                .map(|(&cycles, &samples)| Latency { cycles, samples })
+                .collect(),
         }
     }
 
     /// Where the kernel counts each event's losses, those of the rings are the same ones again.
     fn lost(&self) -> Vec<u64> {
-        let counted = self.events.iter().any(|it| it.samples.lost > 0 && Layout::of(&it.source.attr).counts_lost());
+        let counted = self
+            .events
+            .iter()
+            .any(|it| it.samples.lost > 0 && Layout::of(&it.source.attr).counts_lost());
         let in_rings = |it: &EventSamples| if counted { 0 } else { it.ring_lost };
         let own = |it: &Sampled| it.samples.lost.saturating_add(in_rings(it.samples));
-        let mut lost: Vec<_> = self.events.iter().map(|it| if it.is_helper() { 0 } else { own(it) }).collect();
+        let mut lost: Vec<_> = self
+            .events
+            .iter()
+            .map(|it| if it.is_helper() { 0 } else { own(it) })
+            .collect();
         // An event that only carries records is merely the messenger.
         let helpers = self.events.iter().filter(|it| it.is_helper());
-        let unowned = helpers.map(|it| in_rings(it.samples)).fold(0, u64::saturating_add);
+        let unowned = helpers
+            .map(|it| in_rings(it.samples))
+            .fold(0, u64::saturating_add);
         if let Some(first) = self.events.iter().position(|it| !it.is_helper()) {
             lost[first] = lost[first].saturating_add(unowned);
         }
@@ -105,16 +148,29 @@ impl<'a> Report<'a> {
 
     /// The cycles of the same cores.
     fn cycles_beside(&self, event: &Sampled) -> Option<&'a EventSamples> {
-        let cycles: Vec<_> = self.events.iter().filter(|it| it.is_cycles && !event.is_cycles).collect();
+        let cycles: Vec<_> = self
+            .events
+            .iter()
+            .filter(|it| it.is_cycles && !event.is_cycles)
+            .collect();
         let only = cycles.first().filter(|_| cycles.len() == 1);
-        let found = cycles.iter().find(|it| it.source.pmu == event.source.pmu).or(only)?;
+        let found = cycles
+            .iter()
+            .find(|it| it.source.pmu == event.source.pmu)
+            .or(only)?;
         Some(found.samples).filter(|samples| samples.total.samples > 0)
     }
 
     /// The first event that has samples, and the same event on the other PMUs of a hybrid CPU.
     pub fn leading(&self) -> Vec<(usize, &Sampled<'a>)> {
-        let sampled = self.events.iter().enumerate().filter(|(_, event)| event.samples.total.samples > 0);
+        let sampled = self
+            .events
+            .iter()
+            .enumerate()
+            .filter(|(_, event)| event.samples.total.samples > 0);
         let first = sampled.clone().next().map(|(_, event)| event.family());
-        sampled.filter(|(_, event)| Some(event.family()) == first).collect()
+        sampled
+            .filter(|(_, event)| Some(event.family()) == first)
+            .collect()
     }
 }

@@ -35,36 +35,70 @@ impl<'a> Names<'a> {
     pub fn resolve(samples: &'a Samples, lookup: Lookup<'a>, is_verbose: bool) -> Result<Self> {
         let spaces = &samples.spaces;
         let homes = homes(spaces);
-        let mut order: Vec<_> =
-            spaces.sites.iter().enumerate().map(|(id, site)| (homes[id], site.offset, id)).collect();
+        let mut order: Vec<_> = spaces
+            .sites
+            .iter()
+            .enumerate()
+            .map(|(id, site)| (homes[id], site.offset, id))
+            .collect();
         order.sort_unstable();
-        let (mut offsets, mut places) = (vec![Vec::new(); spaces.modules.all.len()], vec![(0, 0); order.len()]);
+        let (mut offsets, mut places) = (
+            vec![Vec::new(); spaces.modules.all.len()],
+            vec![(0, 0); order.len()],
+        );
         for (module, offset, id) in order {
             places[id] = (module, offsets[module as usize].len() as u32);
             offsets[module as usize].push(offset);
         }
-        let resolve = |((code, offsets), is_hot): ((&Code, Vec<u64>), bool)| match offsets.is_empty() {
-            true => Named::default(),
-            false if is_hot || is_verbose => code.resolve(&offsets, lookup),
-            false => code.resolve(&offsets, Lookup { unpack: Unpack::Nothing, ..lookup }),
-        };
+        let resolve =
+            |((code, offsets), is_hot): ((&Code, Vec<u64>), bool)| match offsets.is_empty() {
+                true => Named::default(),
+                false if is_hot || is_verbose => code.resolve(&offsets, lookup),
+                false => code.resolve(
+                    &offsets,
+                    Lookup {
+                        unpack: Unpack::Nothing,
+                        ..lookup
+                    },
+                ),
+            };
         let cores = thread::available_parallelism().map_or(1, usize::from);
-        let pool =
-            ThreadPoolBuilder::new().num_threads(cores.min(MOST_THREADS).min(1 + places.len() / SITES_PER_THREAD));
-        let pool = pool.build().map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
+        let pool = ThreadPoolBuilder::new().num_threads(
+            cores
+                .min(MOST_THREADS)
+                .min(1 + places.len() / SITES_PER_THREAD),
+        );
+        let pool = pool
+            .build()
+            .map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
         let (pool, kernel) = (Arc::new(pool), Modules::KERNEL as usize);
         let in_kernel = mem::take(&mut offsets[kernel]);
-        let modules = spaces.modules.all.par_iter().zip(offsets).zip(hot_modules(samples, &homes)).with_max_len(1);
+        let modules = spaces
+            .modules
+            .all
+            .par_iter()
+            .zip(offsets)
+            .zip(hot_modules(samples, &homes))
+            .with_max_len(1);
         let name_others = || {
             let modules = modules.map(resolve).collect();
-            let mut names = Self { spaces, lookup, modules, pool: pool.clone(), places, hottest: FxHashSet::default() };
+            let mut names = Self {
+                spaces,
+                lookup,
+                modules,
+                pool: pool.clone(),
+                places,
+                hottest: FxHashSet::default(),
+            };
             if lookup.depth == Depth::HottestLines {
                 names.describe_hottest(samples);
             }
             names
         };
         // The kernel may take long to print its symbols, and has no lines, so nothing waits for it.
-        let (mut names, named) = pool.join(name_others, || resolve(((&spaces.modules.all[kernel], in_kernel), false)));
+        let (mut names, named) = pool.join(name_others, || {
+            resolve(((&spaces.modules.all[kernel], in_kernel), false))
+        });
         names.modules[kernel] = named;
         Ok(names)
     }
@@ -73,20 +107,31 @@ impl<'a> Names<'a> {
         for event in &samples.events {
             let sites = event.by_site.iter().map(|(&site, &tally)| (site, tally));
             let outside_kernel = |site| self.places[site as usize].0 != Modules::KERNEL;
-            let functions = group(sites, |site| outside_kernel(site).then(|| self.function_of(site)));
+            let functions = group(sites, |site| {
+                outside_kernel(site).then(|| self.function_of(site))
+            });
             let first = ranked(functions).into_iter().take(FUNCTIONS_WITH_LINES);
-            let notable = first.filter(|(_, bucket)| bucket.total.percent_of(event.total) >= WORTH_UNPACKING);
+            let notable =
+                first.filter(|(_, bucket)| bucket.total.percent_of(event.total) >= WORTH_UNPACKING);
             self.hottest.extend(notable.map(|(function, _)| function));
         }
         let lookup = self.with_lines();
         let describe = |(module, (code, named)): (usize, (&Code, &mut Named))| {
-            let is_hot = |place: &&mut Place| self.hottest.contains(&(module as ModuleId, place.function));
+            let is_hot =
+                |place: &&mut Place| self.hottest.contains(&(module as ModuleId, place.function));
             let places: Vec<_> = named.places.iter_mut().filter(is_hot).collect();
             if !places.is_empty() {
                 named.lacks_inlined_calls = code.describe(places, lookup);
             }
         };
-        let modules = self.spaces.modules.all.par_iter().zip(&mut self.modules).enumerate().with_max_len(1);
+        let modules = self
+            .spaces
+            .modules
+            .all
+            .par_iter()
+            .zip(&mut self.modules)
+            .enumerate()
+            .with_max_len(1);
         modules.for_each(describe);
     }
 
@@ -96,15 +141,22 @@ impl<'a> Names<'a> {
 
     /// For offsets, in order, that need not have samples.
     pub fn resolve_more(&self, code: &Code, offsets: &[u64]) -> Named {
-        self.pool.install(|| code.resolve(offsets, self.with_lines()))
+        self.pool
+            .install(|| code.resolve(offsets, self.with_lines()))
     }
 
     fn with_lines(&self) -> Lookup<'a> {
-        Lookup { depth: Depth::Line, ..self.lookup }
+        Lookup {
+            depth: Depth::Line,
+            ..self.lookup
+        }
     }
 
     pub(super) fn by_function(&self, samples: &EventSamples) -> FxHashMap<FunctionId, Bucket> {
-        group(samples.by_site.iter().map(|(&site, &tally)| (site, tally)), |site| Some(self.function_of(site)))
+        group(
+            samples.by_site.iter().map(|(&site, &tally)| (site, tally)),
+            |site| Some(self.function_of(site)),
+        )
     }
 
     pub fn place(&self, site: SiteId) -> &Place {
@@ -125,7 +177,10 @@ impl<'a> Names<'a> {
     }
 
     pub fn module_name(&self, function: FunctionId) -> Cow<'_, str> {
-        self.function(function).own_module.as_ref().map_or_else(|| self.code(function).name(), Into::into)
+        self.function(function)
+            .own_module
+            .as_ref()
+            .map_or_else(|| self.code(function).name(), Into::into)
     }
 }
 
@@ -138,15 +193,28 @@ fn homes(spaces: &Spaces) -> Vec<ModuleId> {
         let file = binary.and_then(|binary| Some((&binary.path, binary.image().ok()?.identity)));
         file.map_or(module, |file| *by_file.entry(file).or_insert(module))
     };
-    spaces.sites.iter().map(|site| *by_module.entry(site.module).or_insert_with(|| home(site.module))).collect()
+    spaces
+        .sites
+        .iter()
+        .map(|site| {
+            *by_module
+                .entry(site.module)
+                .or_insert_with(|| home(site.module))
+        })
+        .collect()
 }
 
 fn hot_modules(Samples { spaces, events, .. }: &Samples, homes: &[ModuleId]) -> Vec<bool> {
     let mut hot = vec![false; spaces.modules.all.len()];
     for event in events.iter().filter(|event| event.total.samples > 0) {
         let mut tallies = vec![Tally::default(); hot.len()];
-        event.by_site.iter().for_each(|(&site, &tally)| tallies[homes[site as usize] as usize].add(tally));
-        hot.iter_mut().zip(tallies).for_each(|(hot, tally)| *hot |= tally.percent_of(event.total) >= WORTH_UNPACKING);
+        event
+            .by_site
+            .iter()
+            .for_each(|(&site, &tally)| tallies[homes[site as usize] as usize].add(tally));
+        hot.iter_mut()
+            .zip(tallies)
+            .for_each(|(hot, tally)| *hot |= tally.percent_of(event.total) >= WORTH_UNPACKING);
     }
     hot
 }

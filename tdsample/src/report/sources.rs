@@ -5,7 +5,9 @@ use crate::{
     symbols::{Code, Source},
 };
 use rustc_hash::FxHashMap;
-use std::{cell::RefCell, collections::BTreeSet, io::Read, path::Path, sync::Arc, time::SystemTime};
+use std::{
+    cell::RefCell, collections::BTreeSet, io::Read, path::Path, sync::Arc, time::SystemTime,
+};
 
 const MOST_FILE_BYTES: u64 = 32 << 20;
 const MOST_LINE_CHARS: usize = 240;
@@ -38,18 +40,36 @@ impl Sources {
             return None;
         }
         let start = *file.line_starts.get(line.checked_sub(1)? as usize)?;
-        let bytes = file.bytes[start..].iter().take(16 * MOST_LINE_CHARS).take_while(|&&byte| byte != b'\n');
+        let bytes = file.bytes[start..]
+            .iter()
+            .take(16 * MOST_LINE_CHARS)
+            .take_while(|&&byte| byte != b'\n');
         let text = String::from_utf8_lossy(&bytes.copied().collect::<Vec<_>>()).replace('\t', " ");
-        Some(text.trim_start_matches('\u{feff}').trim().chars().take(MOST_LINE_CHARS).collect())
+        Some(
+            text.trim_start_matches('\u{feff}')
+                .trim()
+                .chars()
+                .take(MOST_LINE_CHARS)
+                .collect(),
+        )
     }
 }
 
 impl File {
     fn read(path: &Path) -> Option<Self> {
-        let (file, about) = open_regular(path).ok().filter(|(_, about)| about.len() <= MOST_FILE_BYTES)?;
+        let (file, about) = open_regular(path)
+            .ok()
+            .filter(|(_, about)| about.len() <= MOST_FILE_BYTES)?;
         let mut bytes = Vec::with_capacity(about.len() as usize);
         file.take(about.len()).read_to_end(&mut bytes).ok()?;
-        let line_starts = [0].into_iter().chain(memchr::memchr_iter(b'\n', &bytes).map(|at| at + 1)).collect();
-        Some(Self { bytes, line_starts, modified: about.modified().ok() })
+        let line_starts = [0]
+            .into_iter()
+            .chain(memchr::memchr_iter(b'\n', &bytes).map(|at| at + 1))
+            .collect();
+        Some(Self {
+            bytes,
+            line_starts,
+            modified: about.modified().ok(),
+        })
     }
 }

@@ -24,12 +24,28 @@ impl<'a> Stacks<'a> {
             })
         };
         let frames_of = |site: SiteId| {
-            let inlined = resolved.place(site).frames.iter().rev().filter_map(|frame| frame.inlined.as_deref());
-            [resolved.function(resolved.function_of(site)).name.as_str()].into_iter().chain(inlined)
+            let inlined = resolved
+                .place(site)
+                .frames
+                .iter()
+                .rev()
+                .filter_map(|frame| frame.inlined.as_deref());
+            [resolved.function(resolved.function_of(site)).name.as_str()]
+                .into_iter()
+                .chain(inlined)
         };
-        let sites = if samples.tree.nodes.is_empty() { 0 } else { samples.spaces.sites.len() as SiteId };
-        let by_site: Vec<Vec<_>> = (0..sites).map(|site| frames_of(site).map(&mut intern).collect()).collect();
-        let (mut tree, mut named) = (Tree::default(), Vec::with_capacity(samples.tree.nodes.len()));
+        let sites = if samples.tree.nodes.is_empty() {
+            0
+        } else {
+            samples.spaces.sites.len() as SiteId
+        };
+        let by_site: Vec<Vec<_>> = (0..sites)
+            .map(|site| frames_of(site).map(&mut intern).collect())
+            .collect();
+        let (mut tree, mut named) = (
+            Tree::default(),
+            Vec::with_capacity(samples.tree.nodes.len()),
+        );
         for &(parent, site) in &samples.tree.nodes {
             let base = named.get(parent as usize).copied().unwrap_or(Tree::ROOT);
             named.push(tree.extend(base, by_site[site as usize].iter().copied()));
@@ -43,7 +59,10 @@ impl<'a> Stacks<'a> {
     }
 
     /// The hottest first.
-    pub fn ranked<'e>(&self, events: impl IntoIterator<Item = &'e Sampled<'e>>) -> Vec<(NodeId, Tally)> {
+    pub fn ranked<'e>(
+        &self,
+        events: impl IntoIterator<Item = &'e Sampled<'e>>,
+    ) -> Vec<(NodeId, Tally)> {
         let mut tallies = FxHashMap::<_, Tally>::default();
         for (&stack, &tally) in events.into_iter().flat_map(|event| &event.samples.by_stack) {
             tallies.entry(self.of_sites(stack)).or_default().add(tally);
@@ -55,16 +74,26 @@ impl<'a> Stacks<'a> {
 
     /// Indexes into `names`, the outermost first.
     pub fn frames(&self, stack: NodeId) -> impl Iterator<Item = usize> + use<> {
-        self.tree.frames(stack).collect::<Vec<_>>().into_iter().rev().map(|name| name as usize)
+        self.tree
+            .frames(stack)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .rev()
+            .map(|name| name as usize)
     }
 
     pub(super) fn records(&self, event: &Sampled) -> impl Iterator<Item = Stack> {
-        self.ranked([event]).into_iter().map(|(stack, tally)| Stack {
-            event: event.source.name.clone(),
-            pmu: event.source.pmu.clone(),
-            frames: self.frames(stack).map(|name| self.names[name].into()).collect(),
-            samples: tally.samples,
-            share: tally.percent_of(event.samples.total),
-        })
+        self.ranked([event])
+            .into_iter()
+            .map(|(stack, tally)| Stack {
+                event: event.source.name.clone(),
+                pmu: event.source.pmu.clone(),
+                frames: self
+                    .frames(stack)
+                    .map(|name| self.names[name].into())
+                    .collect(),
+                samples: tally.samples,
+                share: tally.percent_of(event.samples.total),
+            })
     }
 }

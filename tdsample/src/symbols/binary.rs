@@ -50,9 +50,24 @@ pub struct Image {
 }
 
 impl Binary {
-    pub fn new(path: &Path, build_id: &[u8], inode: u64, not_after: SystemTime, here: bool) -> Self {
+    pub fn new(
+        path: &Path,
+        build_id: &[u8],
+        inode: u64,
+        not_after: SystemTime,
+        here: bool,
+    ) -> Self {
         let (path, build_id) = (path.into(), build_id.into());
-        Self { path, build_id, inode, not_after, here, pid: None, mapping: 0..0, image: OnceLock::new() }
+        Self {
+            path,
+            build_id,
+            inode,
+            not_after,
+            here,
+            pid: None,
+            mapping: 0..0,
+            image: OnceLock::new(),
+        }
     }
 
     /// Another process gives another chance to reach the file.
@@ -73,24 +88,46 @@ impl Binary {
 
     /// Whether a later mapping of the same path, build id and inode means the same code.
     pub fn is_still_there(&self, at: SystemTime) -> bool {
-        let unchanged = || fs::metadata(&self.path).ok().is_none_or(|about| changed_at(&about) <= self.not_after);
+        let unchanged = || {
+            fs::metadata(&self.path)
+                .ok()
+                .is_none_or(|about| changed_at(&about) <= self.not_after)
+        };
         !self.build_id.is_empty() || self.inode == 0 || at <= self.not_after || unchanged()
     }
 
     pub fn image(&self) -> Result<&Image, Trouble> {
-        let image = self.image.get_or_init(|| self.find()).as_ref().map_err(|&trouble| trouble)?;
+        let image = self
+            .image
+            .get_or_init(|| self.find())
+            .as_ref()
+            .map_err(|&trouble| trouble)?;
         let modified = |file: &File| file.metadata().and_then(|about| about.modified()).ok();
-        if image.watched.as_ref().is_some_and(|file| modified(file) != image.modified) {
+        if image
+            .watched
+            .as_ref()
+            .is_some_and(|file| modified(file) != image.modified)
+        {
             return Err(Trouble::Changed);
         }
         Ok(image)
     }
 
     /// The file, and the way to its debug information.
-    pub(super) fn open<'a>(&'a self, lookup: Lookup<'a>) -> Result<(object::File<'a>, Search<'a>), Trouble> {
+    pub(super) fn open<'a>(
+        &'a self,
+        lookup: Lookup<'a>,
+    ) -> Result<(object::File<'a>, Search<'a>), Trouble> {
         let image = self.image()?;
         let elf = object::File::parse(&**image).map_err(|_| Trouble::Damaged)?;
-        Ok((elf, Search { binary: &self.path, image, folders: lookup.debug_folders }))
+        Ok((
+            elf,
+            Search {
+                binary: &self.path,
+                image,
+                folders: lookup.debug_folders,
+            },
+        ))
     }
 
     fn find(&self) -> Result<Image, Trouble> {
@@ -102,12 +139,32 @@ impl Binary {
                 Err(found) => trouble = trouble.max(found),
             }
         }
-        if let Some(image) = self.held_by_process().find_map(|path| self.check(&path).ok()) {
+        if let Some(image) = self
+            .held_by_process()
+            .find_map(|path| self.check(&path).ok())
+        {
             return Ok(Image { root, ..image });
         }
-        let bytes = (self.path == Path::new("[vdso]")).then(own_vdso).flatten().ok_or(trouble)?;
-        let ours = if self.build_id.is_empty() { self.here } else { has_build_id(&bytes, &self.build_id) };
-        if ours { Ok(Image { bytes, root: None, modified: None, identity: None, watched: None }) } else { Err(trouble) }
+        let bytes = (self.path == Path::new("[vdso]"))
+            .then(own_vdso)
+            .flatten()
+            .ok_or(trouble)?;
+        let ours = if self.build_id.is_empty() {
+            self.here
+        } else {
+            has_build_id(&bytes, &self.build_id)
+        };
+        if ours {
+            Ok(Image {
+                bytes,
+                root: None,
+                modified: None,
+                identity: None,
+                watched: None,
+            })
+        } else {
+            Err(trouble)
+        }
     }
 
     fn candidates(&self, root: Option<&Root>) -> Vec<PathBuf> {
@@ -116,15 +173,28 @@ impl Binary {
             paths.extend(root.map(|root| root.join(&self.path)));
             paths.push(self.path.clone());
         }
-        paths.extend(perf_cache(&self.build_id).iter().flat_map(|folder| [folder.join("elf"), folder.join("vdso")]));
+        paths.extend(
+            perf_cache(&self.build_id)
+                .iter()
+                .flat_map(|folder| [folder.join("elf"), folder.join("vdso")]),
+        );
         paths
     }
 
     /// A file that was deleted or upgraded lives on in its process. Only root may reach a library so.
     fn held_by_process(&self) -> impl Iterator<Item = PathBuf> {
         let Range { start, end } = self.mapping;
-        let links = move |pid| [format!("/proc/{pid}/exe"), format!("/proc/{pid}/map_files/{start:x}-{end:x}")];
-        self.pid.filter(|_| self.path.is_absolute()).into_iter().flat_map(links).map(Into::into)
+        let links = move |pid| {
+            [
+                format!("/proc/{pid}/exe"),
+                format!("/proc/{pid}/map_files/{start:x}-{end:x}"),
+            ]
+        };
+        self.pid
+            .filter(|_| self.path.is_absolute())
+            .into_iter()
+            .flat_map(links)
+            .map(Into::into)
     }
 
     fn check(&self, path: &Path) -> Result<Image, Trouble> {
@@ -139,7 +209,13 @@ impl Binary {
         };
         let (identity, watched) = (Some((about.dev(), about.ino())), self.pid.map(|_| file));
         if same {
-            Ok(Image { bytes, root: None, modified: about.modified().ok(), identity, watched })
+            Ok(Image {
+                bytes,
+                root: None,
+                modified: about.modified().ok(),
+                identity,
+                watched,
+            })
         } else {
             Err(Trouble::Changed)
         }
@@ -147,16 +223,31 @@ impl Binary {
 }
 
 fn changed_at(about: &Metadata) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::new(about.ctime().try_into().unwrap_or(0), about.ctime_nsec() as u32)
+    SystemTime::UNIX_EPOCH
+        + Duration::new(
+            about.ctime().try_into().unwrap_or(0),
+            about.ctime_nsec() as u32,
+        )
 }
 
 /// All 64-bit processes of one kernel have the same.
 fn own_vdso() -> Option<Mmap> {
     let maps = fs::read_to_string("/proc/self/maps").ok()?;
-    let (start, end) = maps.lines().find(|line| line.ends_with("[vdso]"))?.split(' ').next()?.split_once('-')?;
-    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
+    let (start, end) = maps
+        .lines()
+        .find(|line| line.ends_with("[vdso]"))?
+        .split(' ')
+        .next()?
+        .split_once('-')?;
+    let (start, end) = (
+        u64::from_str_radix(start, 16).ok()?,
+        u64::from_str_radix(end, 16).ok()?,
+    );
     let mut copy = memmap2::MmapMut::map_anon(end.checked_sub(start)? as usize).ok()?;
-    File::open("/proc/self/mem").ok()?.read_exact_at(&mut copy, start).ok()?;
+    File::open("/proc/self/mem")
+        .ok()?
+        .read_exact_at(&mut copy, start)
+        .ok()?;
     copy.make_read_only().ok()
 }
 

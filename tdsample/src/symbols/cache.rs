@@ -25,7 +25,9 @@ pub fn kept(file: Option<&Path>, key: &[u8], make: impl FnOnce() -> Vec<u8>) -> 
         return Kept::Found(found, length);
     }
     let bytes = make();
-    let _ = file.filter(|_| !bytes.is_empty()).map(|file| save(file, &bytes, &seal(&bytes)));
+    let _ = file
+        .filter(|_| !bytes.is_empty())
+        .map(|file| save(file, &bytes, &seal(&bytes)));
     Kept::Made(bytes)
 }
 

@@ -13,13 +13,21 @@ pub struct Disassembled {
 }
 
 /// None for an architecture that we cannot read.
-pub fn disassemble(architecture: Architecture, code: &[u8], address: u64) -> Option<Vec<Disassembled>> {
+pub fn disassemble(
+    architecture: Architecture,
+    code: &[u8],
+    address: u64,
+) -> Option<Vec<Disassembled>> {
     match architecture {
         Architecture::X86_64 | Architecture::X86_64_X32 => Some(x86(64, code, address)),
         Architecture::I386 => Some(x86(32, code, address)),
         Architecture::Aarch64 => {
             let words = code.as_chunks().0.iter().zip(0u64..);
-            Some(words.map(|(word, index)| arm(word, address.wrapping_add(4 * index))).collect())
+            Some(
+                words
+                    .map(|(word, index)| arm(word, address.wrapping_add(4 * index)))
+                    .collect(),
+            )
         }
         _ => None,
     }
@@ -32,7 +40,8 @@ fn x86(bits: u32, code: &[u8], address: u64) -> Vec<Disassembled> {
     options.set_branch_leading_zeros(false);
     options.set_rip_relative_addresses(true);
     options.set_first_operand_char_index(7);
-    let instructions = iced_x86::Decoder::with_ip(bits, code, address, DecoderOptions::NONE).into_iter();
+    let instructions =
+        iced_x86::Decoder::with_ip(bits, code, address, DecoderOptions::NONE).into_iter();
     let describe = |instruction: iced_x86::Instruction| {
         let mut text = String::new();
         formatter.format(&instruction, &mut text);
@@ -47,18 +56,29 @@ fn x86(bits: u32, code: &[u8], address: u64) -> Vec<Disassembled> {
 
 fn arm(word: &[u8; 4], address: u64) -> Disassembled {
     let Ok(instruction) = InstDecoder::default().decode(&mut U8Reader::new(word)) else {
-        return Disassembled { address, text: format!(".inst {:#010x}", u32::from_le_bytes(*word)), target: None };
+        return Disassembled {
+            address,
+            text: format!(".inst {:#010x}", u32::from_le_bytes(*word)),
+            target: None,
+        };
     };
     let mut text = instruction.to_string();
-    let relative = instruction.operands.iter().find_map(|operand| match operand {
-        Operand::PCOffset(distance) => Some((operand.to_string(), *distance)),
-        _ => None,
-    });
+    let relative = instruction
+        .operands
+        .iter()
+        .find_map(|operand| match operand {
+            Operand::PCOffset(distance) => Some((operand.to_string(), *distance)),
+            _ => None,
+        });
     let is_page = instruction.opcode == Opcode::ADRP;
     let target = relative.map(|(spelled, distance)| {
         let target = if is_page { address & !0xfff } else { address }.wrapping_add_signed(distance);
         text = text.replace(&spelled, &format!("{target:#x}"));
         target
     });
-    Disassembled { address, text, target: target.filter(|_| !is_page) }
+    Disassembled {
+        address,
+        text,
+        target: target.filter(|_| !is_page),
+    }
 }

@@ -43,16 +43,20 @@ pub fn describe(
     lookup: Lookup,
     mut places: Vec<&mut Place>,
 ) -> bool {
-    let packed = packed_size(debug, DebugInfo.name()).saturating_add(packed_size(debug, DebugStr.name()));
+    let packed =
+        packed_size(debug, DebugInfo.name()).saturating_add(packed_size(debug, DebugStr.name()));
     if packed > 0 && lookup.unpack == Unpack::Nothing {
         return false;
     }
     // Before DWARF 5, a table of lines does not know the folder that its files are in.
     let tables_stand_alone = debug.section_by_name(DebugLineStr.name()).is_some();
-    let only_lines = packed > MOST_BYTES_FOR_INLINED && lookup.unpack < Unpack::All && tables_stand_alone;
+    let only_lines =
+        packed > MOST_BYTES_FOR_INLINED && lookup.unpack < Unpack::All && tables_stand_alone;
     let needed: &[_] = if only_lines { &FOR_LINES } else { &FOR_ALL };
     let load = |elf| load(elf, needed, |id| Some(id.name()));
-    let (Some(sections), shared) = (load(debug), shared.as_ref().and_then(load)) else { return false };
+    let (Some(sections), shared) = (load(debug), shared.as_ref().and_then(load)) else {
+        return false;
+    };
     let dwarf = sections.borrow_with_sup(shared.as_ref(), slice);
     places.sort_by_key(|place| place.address);
     let addresses = Vec::from_iter(places.iter().map(|place| place.address));
@@ -82,11 +86,23 @@ fn slice<'a>(section: &'a Option<SectionData>) -> Slice<'a> {
 
 fn by_tables(dwarf: &Dwarf, address_size: u8, addresses: &[u64]) -> Described {
     let describe = |(offset, own): (_, Vec<usize>)| {
-        let program = dwarf.debug_line.program(gimli::DebugLineOffset(offset), address_size, None, None).ok()?;
+        let program = dwarf
+            .debug_line
+            .program(gimli::DebugLineOffset(offset), address_size, None, None)
+            .ok()?;
         let sources = LineTable::new(dwarf, &program, None).sources(&pick(addresses, &own));
-        Some(own.into_iter().zip(sources.into_iter().map(|source| vec![Frame { inlined: None, source }])))
+        Some(own.into_iter().zip(sources.into_iter().map(|source| {
+            vec![Frame {
+                inlined: None,
+                source,
+            }]
+        })))
     };
-    lines::tables_of(dwarf, address_size, addresses).into_par_iter().filter_map(describe).flatten_iter().collect()
+    lines::tables_of(dwarf, address_size, addresses)
+        .into_par_iter()
+        .filter_map(describe)
+        .flatten_iter()
+        .collect()
 }
 
 fn by_units(dwarf: &Dwarf, addresses: &[u64], with_lines: bool) -> Described {
@@ -94,27 +110,52 @@ fn by_units(dwarf: &Dwarf, addresses: &[u64], with_lines: bool) -> Described {
     // All units that have a copy of a template claim its code, and the linker kept that of the first.
     let (mut listed, mut shares) = (FxHashSet::default(), Vec::new());
     for list in dwarf.debug_aranges.headers().map_while(Result::ok) {
-        let claimed = list.entries().map_while(Result::ok).flat_map(|entry| within(addresses, entry.range()));
-        let own: Vec<_> = claimed.filter(|&index| mem::take(&mut is_left[index])).collect();
+        let claimed = list
+            .entries()
+            .map_while(Result::ok)
+            .flat_map(|entry| within(addresses, entry.range()));
+        let own: Vec<_> = claimed
+            .filter(|&index| mem::take(&mut is_left[index]))
+            .collect();
         listed.insert(list.debug_info_offset());
         shares.extend((!own.is_empty()).then_some((list.debug_info_offset(), Some(own))));
     }
     // clang writes no table of ranges, so its units are asked for theirs.
     if is_left.contains(&true) {
-        let all = dwarf.units().map_while(Result::ok).filter_map(|header| header.debug_info_offset());
-        shares.extend(all.filter(|offset| !listed.contains(offset)).map(|offset| (offset, None)));
+        let all = dwarf
+            .units()
+            .map_while(Result::ok)
+            .filter_map(|header| header.debug_info_offset());
+        shares.extend(
+            all.filter(|offset| !listed.contains(offset))
+                .map(|offset| (offset, None)),
+        );
     }
     let read = |(offset, own): (_, Option<Vec<usize>>)| {
         let unit = dwarf.unit(dwarf.unit_header(offset).ok()?).ok()?;
         let unit = unit.unit_ref(dwarf);
-        let ranges = || unit.unit_ranges().into_iter().flat_map(|ranges| ranges.map_while(Result::ok));
-        let claimed = || ranges().flat_map(|range| within(addresses, range)).filter(|&index| is_left[index]).collect();
+        let ranges = || {
+            unit.unit_ranges()
+                .into_iter()
+                .flat_map(|ranges| ranges.map_while(Result::ok))
+        };
+        let claimed = || {
+            ranges()
+                .flat_map(|range| within(addresses, range))
+                .filter(|&index| is_left[index])
+                .collect()
+        };
         let mut own = Some(own.unwrap_or_else(claimed)).filter(|own| !own.is_empty())?;
         own.sort_unstable();
         let frames = frames(unit, &units, &pick(addresses, &own), with_lines);
         Some(own.into_iter().zip(frames))
     };
-    shares.into_par_iter().with_max_len(1).filter_map(read).flatten_iter().collect()
+    shares
+        .into_par_iter()
+        .with_max_len(1)
+        .filter_map(read)
+        .flatten_iter()
+        .collect()
 }
 
 fn frames<'u, 'a>(
@@ -126,24 +167,45 @@ fn frames<'u, 'a>(
     let program = unit.line_program.as_ref().filter(|_| with_lines);
     let mut table = program.map(|program| LineTable::new(unit.dwarf, program, unit.comp_dir));
     let source = &mut |file, line| table.as_mut()?.source(file, line);
-    let mut frames = in_split_unit(unit, |unit, units| inlined::frames(unit, units, source, addresses))
-        .unwrap_or_else(|| inlined::frames(unit, units, source, addresses));
-    for (frames, source) in frames.iter_mut().zip(table.map(|mut it| it.sources(addresses)).unwrap_or_default()) {
+    let mut frames = in_split_unit(unit, |unit, units| {
+        inlined::frames(unit, units, source, addresses)
+    })
+    .unwrap_or_else(|| inlined::frames(unit, units, source, addresses));
+    for (frames, source) in frames.iter_mut().zip(
+        table
+            .map(|mut it| it.sources(addresses))
+            .unwrap_or_default(),
+    ) {
         frames[0].source = source;
     }
     frames
 }
 
 /// `-gsplit-dwarf` leaves a unit's entries in a file beside its object.
-fn in_split_unit<T>(skeleton: Unit, read: impl for<'u, 'a> FnOnce(Unit<'u, 'a>, &'u Units<'u, 'a>) -> T) -> Option<T> {
+fn in_split_unit<T>(
+    skeleton: Unit,
+    read: impl for<'u, 'a> FnOnce(Unit<'u, 'a>, &'u Units<'u, 'a>) -> T,
+) -> Option<T> {
     let id = skeleton.dwo_id?;
     let name = skeleton.attr_string(skeleton.dwo_name().ok()??).ok()?;
-    let path: PathBuf = skeleton.comp_dir.iter().chain([&name]).map(|part| OsStr::from_bytes(part)).collect();
+    let path: PathBuf = skeleton
+        .comp_dir
+        .iter()
+        .chain([&name])
+        .map(|part| OsStr::from_bytes(part))
+        .collect();
     let bytes = map_whole(&path)?;
-    let sections = load(&object::File::parse(&*bytes).ok()?, &FOR_ALL, SectionId::dwo_name)?;
+    let sections = load(
+        &object::File::parse(&*bytes).ok()?,
+        &FOR_ALL,
+        SectionId::dwo_name,
+    )?;
     let mut dwarf = sections.borrow(slice);
     dwarf.make_dwo(skeleton.dwarf);
-    let mut units = dwarf.units().map_while(Result::ok).filter_map(|header| dwarf.unit(header).ok());
+    let mut units = dwarf
+        .units()
+        .map_while(Result::ok)
+        .filter_map(|header| dwarf.unit(header).ok());
     let mut unit = units.find(|unit| unit.dwo_id == Some(id))?;
     unit.copy_relocated_attributes(&skeleton);
     Some(read(unit.unit_ref(&dwarf), &Units::new(&dwarf)))

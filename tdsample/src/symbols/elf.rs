@@ -16,7 +16,11 @@ pub struct Segments(Vec<(Range<u64>, u64)>);
 impl Segments {
     pub fn of(elf: &object::File) -> Self {
         let part = |(start, size): (u64, u64)| start..start.saturating_add(size);
-        Self(elf.segments().map(|segment| (part(segment.file_range()), segment.address())).collect())
+        Self(
+            elf.segments()
+                .map(|segment| (part(segment.file_range()), segment.address()))
+                .collect(),
+        )
     }
 
     /// The address that symbols and objdump use for an offset in the file.
@@ -27,7 +31,9 @@ impl Segments {
 
     pub fn offset_of(&self, address: u64) -> Option<u64> {
         let within = |(part, start): &(Range<u64>, u64)| {
-            part.start.checked_add(address.checked_sub(*start)?).filter(|offset| part.contains(offset))
+            part.start
+                .checked_add(address.checked_sub(*start)?)
+                .filter(|offset| part.contains(offset))
         };
         self.0.iter().find_map(within)
     }
@@ -36,7 +42,9 @@ impl Segments {
 pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], named: &mut Named) {
     let segments = Segments::of(elf);
     let split = search.split_file(elf);
-    let split = split.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
+    let split = split
+        .as_ref()
+        .and_then(|bytes| object::File::parse(&**bytes).ok());
     let table = Table::new(elf, split.as_ref());
     let stubs = LazyCell::new(|| plt::stubs(elf));
     let unwound = LazyCell::new(|| frames::function_ranges(elf));
@@ -44,22 +52,38 @@ pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], named: &mu
         let address = segments.address_of(offset).unwrap_or(offset);
         if let Some((range, key)) = table.find(address) {
             let name = || demangle(&String::from_utf8_lossy(table.name(*key)));
-            named.add(address, range.start, || Function::named(name(), range.clone()));
+            named.add(address, range.start, || {
+                Function::named(name(), range.clone())
+            });
         } else if let Some((range, name)) = containing(&stubs, address, |(range, _)| range) {
-            named.add(address, range.start, || Function::named(format!("{}@plt", demangle(name)), range.clone()));
+            named.add(address, range.start, || {
+                Function::named(format!("{}@plt", demangle(name)), range.clone())
+            });
         } else {
-            named.add_unnamed(address, containing(&unwound, address, |range| range).cloned());
+            named.add_unnamed(
+                address,
+                containing(&unwound, address, |range| range).cloned(),
+            );
         }
     }
 }
 
 /// Gives whether inlined calls were left out.
-pub fn describe(elf: &object::File, search: &Search, lookup: Lookup, places: Vec<&mut Place>) -> bool {
+pub fn describe(
+    elf: &object::File,
+    search: &Search,
+    lookup: Lookup,
+    places: Vec<&mut Place>,
+) -> bool {
     let split = search.split_file(elf);
-    let split = split.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
+    let split = split
+        .as_ref()
+        .and_then(|bytes| object::File::parse(&**bytes).ok());
     let debug = split.as_ref().unwrap_or(elf);
     let shared = search.shared_file(debug);
-    let shared = shared.as_ref().and_then(|bytes| object::File::parse(&**bytes).ok());
+    let shared = shared
+        .as_ref()
+        .and_then(|bytes| object::File::parse(&**bytes).ok());
     debug.has_debug_symbols() && dwarf::describe(debug, shared, lookup, places)
 }
 
@@ -67,10 +91,23 @@ pub fn describe(elf: &object::File, search: &Search, lookup: Lookup, places: Vec
 pub fn demangle(name: &str) -> String {
     let bare = name.split('@').next().unwrap_or(name);
     let cpp = || {
-        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type().hide_expression_literal_types();
-        cpp_demangle::Symbol::new(bare).ok()?.demangle_with_options(&options).ok()
+        let options = cpp_demangle::DemangleOptions::new()
+            .no_params()
+            .no_return_type()
+            .hide_expression_literal_types();
+        cpp_demangle::Symbol::new(bare)
+            .ok()?
+            .demangle_with_options(&options)
+            .ok()
     };
-    let rust = || rustc_demangle::try_demangle(bare).ok().map(|name| format!("{name:#}"));
+    let rust = || {
+        rustc_demangle::try_demangle(bare)
+            .ok()
+            .map(|name| format!("{name:#}"))
+    };
     let mangled = bare.starts_with("_Z") || bare.starts_with("_R");
-    mangled.then(|| rust().or_else(cpp)).flatten().unwrap_or_else(|| name.into())
+    mangled
+        .then(|| rust().or_else(cpp))
+        .flatten()
+        .unwrap_or_else(|| name.into())
 }

@@ -17,7 +17,15 @@ pub fn frames<'u, 'a>(
     addresses: &[u64],
 ) -> Vec<Vec<Frame>> {
     let (frames, names) = (vec![Vec::new(); addresses.len()], FxHashMap::default());
-    let mut walk = Walk { unit, units, source, addresses, frames, left: addresses.len(), names };
+    let mut walk = Walk {
+        unit,
+        units,
+        source,
+        addresses,
+        frames,
+        left: addresses.len(),
+        names,
+    };
     // Few functions, such as lambdas, lie inside a type or another function. What precedes a damaged part is kept.
     let _ = walk.run(true).and_then(|()| walk.run(false));
     let innermost_first = |mut frames: Vec<Frame>| {
@@ -51,13 +59,18 @@ impl<'a> Walk<'_, '_, 'a> {
         let (mut inside, mut missed) = (None, None);
         while !entries.is_empty() && (inside.is_some() || self.left > 0) {
             let (mut start, depth) = (entries.clone(), first_depth + entries.next_depth());
-            let Some(kind) = entries.read_abbreviation()? else { continue };
+            let Some(kind) = entries.read_abbreviation()? else {
+                continue;
+            };
             [inside, missed] = [inside, missed].map(|outer| outer.filter(|&outer| depth > outer));
             let has = |name| kind.attributes().iter().any(|it| it.name() == name);
-            let is_function =
-                kind.tag() == gimli::DW_TAG_subprogram && (has(gimli::DW_AT_low_pc) || has(gimli::DW_AT_ranges));
-            let is_call = kind.tag() == gimli::DW_TAG_inlined_subroutine && inside.is_some() && missed.is_none();
-            let may_jump = || skims && inside.is_none() && kind.has_children() && has(gimli::DW_AT_sibling);
+            let is_function = kind.tag() == gimli::DW_TAG_subprogram
+                && (has(gimli::DW_AT_low_pc) || has(gimli::DW_AT_ranges));
+            let is_call = kind.tag() == gimli::DW_TAG_inlined_subroutine
+                && inside.is_some()
+                && missed.is_none();
+            let may_jump =
+                || skims && inside.is_none() && kind.has_children() && has(gimli::DW_AT_sibling);
             if !(is_function || is_call || may_jump()) {
                 entries.skip_attributes(kind.attributes())?;
                 continue;
@@ -65,7 +78,9 @@ impl<'a> Walk<'_, '_, 'a> {
             start.read_entry(&mut entry)?;
             entries = start;
             let ranges = self.unit.die_ranges(&entry)?.map_while(Result::ok);
-            let hits: Vec<_> = ranges.flat_map(|range| within(self.addresses, range)).collect();
+            let hits: Vec<_> = ranges
+                .flat_map(|range| within(self.addresses, range))
+                .collect();
             match entry.attr_value(gimli::DW_AT_sibling) {
                 _ if is_call && !hits.is_empty() => self.call(&entry, hits),
                 _ if is_function && !hits.is_empty() => {
@@ -97,11 +112,21 @@ impl<'a> Walk<'_, '_, 'a> {
         let from = number(gimli::DW_AT_call_file).zip(number(gimli::DW_AT_call_line));
         let from = from.and_then(|(file, line)| (self.source)(file, line));
         let name = self.units.name(self.unit, call);
-        let name = name.map(|name| self.names.entry(name).or_insert_with_key(|name| demangle(name).into()).clone());
+        let name = name.map(|name| {
+            self.names
+                .entry(name)
+                .or_insert_with_key(|name| demangle(name).into())
+                .clone()
+        });
         for index in hits {
-            let Some(caller) = self.frames[index].last_mut() else { continue };
+            let Some(caller) = self.frames[index].last_mut() else {
+                continue;
+            };
             caller.source.clone_from(&from);
-            self.frames[index].push(Frame { inlined: name.clone(), source: None });
+            self.frames[index].push(Frame {
+                inlined: name.clone(),
+                source: None,
+            });
         }
     }
 }

@@ -44,28 +44,51 @@ struct Entry<'a> {
 impl KernelCode {
     pub(super) fn name_all(&self, addresses: &[u64], cache: Option<&Path>, named: &mut Named) {
         let id = running_build_id().unwrap_or_default();
-        let is_running = if self.build_id.is_empty() { self.here } else { id == self.build_id };
-        let (name, recorded) = self.anchor.as_ref().map_or((ANCHOR, None), |(name, at)| (name, Some(*at)));
+        let is_running = if self.build_id.is_empty() {
+            self.here
+        } else {
+            id == self.build_id
+        };
+        let (name, recorded) = self
+            .anchor
+            .as_ref()
+            .map_or((ANCHOR, None), |(name, at)| (name, Some(*at)));
         let now = is_running.then(|| kernel_address(name)).flatten();
         let running = || read(now.map(|_| KALLSYMS.into()));
         // The kernel takes longer to print its symbols than we take for a report.
-        let copy = cache.filter(|_| !id.is_empty()).map(|cache| cache.join("kallsyms"));
+        let copy = cache
+            .filter(|_| !id.is_empty())
+            .map(|cache| cache.join("kallsyms"));
         let own = match is_running {
             true => List(kept(copy.as_deref(), &id, || running().0)),
-            false => List::of(read(perf_cache(&self.build_id).map(|folder| folder.join("kallsyms"))).0),
+            false => {
+                List::of(read(perf_cache(&self.build_id).map(|folder| folder.join("kallsyms"))).0)
+            }
         };
-        let shift = recorded.or(now).zip(address_in(&own.0[..], name)).map(|(then, listed)| then.wrapping_sub(listed));
+        let shift = recorded
+            .or(now)
+            .zip(address_in(&own.0[..], name))
+            .map(|(then, listed)| then.wrapping_sub(listed));
         // Modules move on their own with each boot.
         let same_boot = recorded.is_none_or(|recorded| Some(recorded) == now);
-        let modules = LazyCell::new(|| List::of(if same_boot { sorted(&running().1) } else { Vec::new() }));
+        let modules = LazyCell::new(|| {
+            List::of(if same_boot {
+                sorted(&running().1)
+            } else {
+                Vec::new()
+            })
+        });
         for &address in addresses {
             let found = shift.and_then(|shift| own.function(address.wrapping_sub(shift)));
             // Reports get passed around, and must not tell where the running kernel is.
             let shown = |in_function| if is_running { in_function } else { address };
             match found.or_else(|| modules.function(address)) {
-                Some((Entry { name, module, .. }, past)) => named.add(shown(past), address.wrapping_sub(past), || {
-                    Function { own_module: module.map(Into::into), ..Function::named(name.into(), 0..0) }
-                }),
+                Some((Entry { name, module, .. }, past)) => {
+                    named.add(shown(past), address.wrapping_sub(past), || Function {
+                        own_module: module.map(Into::into),
+                        ..Function::named(name.into(), 0..0)
+                    })
+                }
                 None => named.add_to_rest(shown(0), "[kernel]"),
             }
         }
@@ -101,7 +124,8 @@ fn read(path: Option<PathBuf>) -> (Vec<u8>, Vec<u8>) {
     // A list that cannot be read gives no names.
     let _ = path.map(|path| open_regular(&path)?.0.read_to_end(&mut own));
     let first_module = memchr::memchr(b'\t', &own).unwrap_or(own.len());
-    let modules = own.split_off(memchr::memrchr(b'\n', &own[..first_module]).map_or(0, |at| at + 1));
+    let modules =
+        own.split_off(memchr::memrchr(b'\n', &own[..first_module]).map_or(0, |at| at + 1));
     (own, modules)
 }
 
@@ -120,7 +144,11 @@ pub fn kernel_address(name: &str) -> Option<u64> {
 fn address_in(symbols: impl BufRead, name: &str) -> Option<u64> {
     for line in symbols.split(b'\n') {
         match parse(&line.ok()?)? {
-            Entry { address: 0, is_code: true, .. } => return None,
+            Entry {
+                address: 0,
+                is_code: true,
+                ..
+            } => return None,
             entry if entry.name == name => return Some(entry.address),
             _ => {}
         }
@@ -129,7 +157,11 @@ fn address_in(symbols: impl BufRead, name: &str) -> Option<u64> {
 }
 
 fn address_of(line: &[u8]) -> Option<u64> {
-    u64::from_str_radix(str::from_utf8(&line[..memchr::memchr(b' ', line)?]).ok()?, 16).ok()
+    u64::from_str_radix(
+        str::from_utf8(&line[..memchr::memchr(b' ', line)?]).ok()?,
+        16,
+    )
+    .ok()
 }
 
 fn parse(line: &[u8]) -> Option<Entry<'_>> {

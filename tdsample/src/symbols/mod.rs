@@ -87,7 +87,12 @@ pub struct Function {
 
 impl Function {
     fn named(name: String, range: Range<u64>) -> Self {
-        Self { name, is_named: true, range, own_module: None }
+        Self {
+            name,
+            is_named: true,
+            range,
+            own_module: None,
+        }
     }
 }
 
@@ -137,37 +142,59 @@ impl Named {
             self.functions.push(function());
             self.functions.len() - 1
         });
-        self.places.push(Place { function, address, frames: Vec::new() });
+        self.places.push(Place {
+            function,
+            address,
+            frames: Vec::new(),
+        });
     }
 
     fn add_unnamed(&mut self, address: u64, range: Option<Range<u64>>) {
         let range = range.unwrap_or(address..address);
         let name = format!("{}+{:#x}", self.file_name, range.start);
-        self.add(address, range.start, || Function { is_named: false, ..Function::named(name, range) });
+        self.add(address, range.start, || Function {
+            is_named: false,
+            ..Function::named(name, range)
+        });
     }
 
     /// For code whose addresses mean nothing outside this run.
     fn add_to_rest(&mut self, address: u64, name: &str) {
-        self.add(address, u64::MAX, || Function { is_named: false, ..Function::named(name.into(), 0..0) });
+        self.add(address, u64::MAX, || Function {
+            is_named: false,
+            ..Function::named(name.into(), 0..0)
+        });
     }
 }
 
 impl Code {
     pub fn generated(pid: u32, root: Option<Root>, here: bool) -> Self {
-        Self::Jit(JitCode { pid, folder: root.and_then(|root| root.enter(jit::FOLDER)), here })
+        Self::Jit(JitCode {
+            pid,
+            folder: root.and_then(|root| root.enter(jit::FOLDER)),
+            here,
+        })
     }
 
     pub fn name(&self) -> Cow<'_, str> {
         match self {
             Self::Binary(binary) => binary.path.to_string_lossy(),
             Self::Kernel(_) => KERNEL_NAME.into(),
-            Self::Jit(jit) => Path::new(jit::FOLDER).join(jit::map_name(jit.pid)).display().to_string().into(),
+            Self::Jit(jit) => Path::new(jit::FOLDER)
+                .join(jit::map_name(jit.pid))
+                .display()
+                .to_string()
+                .into(),
             Self::Unknown => "[unknown]".into(),
         }
     }
 
     pub fn binary(&self) -> Option<&Binary> {
-        if let Self::Binary(binary) = self { Some(binary) } else { None }
+        if let Self::Binary(binary) = self {
+            Some(binary)
+        } else {
+            None
+        }
     }
 
     pub fn elf(&self) -> Option<object::File<'_>> {
@@ -179,18 +206,27 @@ impl Code {
         let mut named = Named::default();
         match self {
             Self::Binary(binary) => {
-                named.file_name = binary.path.file_name().unwrap_or_default().to_string_lossy().into();
+                named.file_name = binary
+                    .path
+                    .file_name()
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into();
                 match binary.open(lookup) {
                     Ok((elf, search)) => elf::name_all(&elf, &search, offsets, &mut named),
                     Err(trouble) => {
                         named.trouble = Some(trouble);
-                        offsets.iter().for_each(|&offset| named.add_unnamed(offset, None));
+                        offsets
+                            .iter()
+                            .for_each(|&offset| named.add_unnamed(offset, None));
                     }
                 }
             }
             Self::Kernel(kernel) => kernel.name_all(offsets, lookup.cache, &mut named),
             Self::Jit(jit) => jit.name_all(offsets, &mut named),
-            Self::Unknown => offsets.iter().for_each(|&address| named.add_to_rest(address, "[unknown]")),
+            Self::Unknown => offsets
+                .iter()
+                .for_each(|&address| named.add_to_rest(address, "[unknown]")),
         }
         if lookup.depth >= Depth::Inlined {
             named.lacks_inlined_calls = self.describe(named.places.iter_mut().collect(), lookup);

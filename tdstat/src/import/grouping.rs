@@ -22,11 +22,18 @@ pub struct Checked<'a> {
 
 impl<'a> Checked<'a> {
     pub fn new(job: &'a Job, audience: &'a mut dyn Audience) -> Self {
-        Self { job, audience, has_breakdown: job.breakdown == Breakdown::None, intervals: None, is_checked: false }
+        Self {
+            job,
+            audience,
+            has_breakdown: job.breakdown == Breakdown::None,
+            intervals: None,
+            is_checked: false,
+        }
     }
 
     fn observe(&mut self, Origin { scope, time_s, .. }: &Origin) {
-        self.has_breakdown = self.has_breakdown || self.job.breakdown.span() == Span::of_part(scope);
+        self.has_breakdown =
+            self.has_breakdown || self.job.breakdown.span() == Span::of_part(scope);
         if let Some(time) = *time_s {
             let (_, latest, later) = self.intervals.get_or_insert((time, time, 0.0));
             *later += f64::from(std::mem::replace(latest, time) != time);
@@ -37,21 +44,33 @@ impl<'a> Checked<'a> {
         let (option, sources) = match self.job.breakdown {
             _ if self.has_breakdown => return None,
             Breakdown::Core => ("--per-core", ", or one of perf stat -A with --machine FILE"),
-            Breakdown::Socket => ("--per-socket", " or --per-core, or one of perf stat -A with --machine FILE"),
+            Breakdown::Socket => (
+                "--per-socket",
+                " or --per-core, or one of perf stat -A with --machine FILE",
+            ),
             Breakdown::Thread => ("--per-thread", ""),
             _ => ("-A", ""),
         };
-        let note =
-            Note::new("not-regrouped", format!("{option} has no effect: the file's results cannot be grouped so"));
-        Some(note.with_fix(format!("import a single run that was recorded with {option}{sources}")))
+        let note = Note::new(
+            "not-regrouped",
+            format!("{option} has no effect: the file's results cannot be grouped so"),
+        );
+        Some(note.with_fix(format!(
+            "import a single run that was recorded with {option}{sources}"
+        )))
     }
 
     fn interval_note(&self) -> Option<Note> {
         let length = self.job.interval_s?;
         let fault = match self.intervals {
             None => "there are no intervals".into(),
-            Some((first, last, later)) if (later - (last - first) / length).abs() > 1.0 + DRIFT * later => {
-                format!("the file's intervals stay at about {:.0} ms", 1e3 * (last - first) / later)
+            Some((first, last, later))
+                if (later - (last - first) / length).abs() > 1.0 + DRIFT * later =>
+            {
+                format!(
+                    "the file's intervals stay at about {:.0} ms",
+                    1e3 * (last - first) / later
+                )
             }
             _ => return None,
         };
@@ -64,7 +83,10 @@ impl Audience for Checked<'_> {
     fn record(&mut self, record: Record) -> Result<()> {
         record.origin().inspect(|origin| self.observe(origin));
         if matches!(record, Record::Run(_)) && !std::mem::replace(&mut self.is_checked, true) {
-            for note in [self.breakdown_note(), self.interval_note()].into_iter().flatten() {
+            for note in [self.breakdown_note(), self.interval_note()]
+                .into_iter()
+                .flatten()
+            {
                 self.audience.record(note.into())?;
             }
         }

@@ -44,15 +44,26 @@ impl<'a> Input<'a> {
             ("stdin".into(), Box::new(stdin))
         } else {
             let file = File::open(path).map_err(|error| Error::io(path.display(), error))?;
-            (path.display().to_string(), Box::new(progress.wrap_read(file)))
+            (
+                path.display().to_string(),
+                Box::new(progress.wrap_read(file)),
+            )
         };
         let mut rest = plain_text(raw);
         let (head, is_saved_run) = read_head(&mut rest).map_err(|error| Error::io(&name, error))?;
-        if let Some((_, kind, fix)) = OTHER_KINDS.iter().find(|(start, ..)| head.starts_with(start)) {
+        if let Some((_, kind, fix)) = OTHER_KINDS
+            .iter()
+            .find(|(start, ..)| head.starts_with(start))
+        {
             return Err(Error::usage(format!("{name} is {kind}")).with_fix(*fix));
         }
         let is_live = path == "-" || !path.is_file();
-        Ok(Self { name, is_saved_run, is_live, bytes: Box::new(Cursor::new(head).chain(rest)) })
+        Ok(Self {
+            name,
+            is_saved_run,
+            is_live,
+            bytes: Box::new(Cursor::new(head).chain(rest)),
+        })
     }
 }
 
@@ -73,7 +84,13 @@ fn read_head(input: &mut impl BufRead) -> io::Result<(Vec<u8>, bool)> {
 }
 
 fn names_record_type(line: &str) -> bool {
-    let value_of = |key| line.split_once(key)?.1.trim_start().strip_prefix(':').map(str::trim_start);
+    let value_of = |key| {
+        line.split_once(key)?
+            .1
+            .trim_start()
+            .strip_prefix(':')
+            .map(str::trim_start)
+    };
     let kind = value_of("\"type\"").and_then(|value| value.split('"').nth(1));
     kind.is_some_and(|kind| RECORD_TYPES.contains(&kind) || value_of("\"v\"").is_some())
 }

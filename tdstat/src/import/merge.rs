@@ -63,25 +63,51 @@ impl<'a> Runs<'a> {
     }
 
     pub fn start(&mut self, input: &Input) {
-        (self.file, self.is_live, self.is_saved_run) = (input.name.clone(), input.is_live, input.is_saved_run);
+        (self.file, self.is_live, self.is_saved_run) =
+            (input.name.clone(), input.is_live, input.is_saved_run);
     }
 
     fn merge_held(&mut self, file: &str) {
         let held = std::mem::take(&mut self.held);
-        let run = held.iter().find_map(|record| if let Record::Run(run) = record { Some(run) } else { None });
-        let Some(run) = run.filter(|_| held.iter().any(Record::is_measurement)) else { return };
-        let at = self.kinds.iter().position(|kind| kind.run.is_like(run)).unwrap_or_else(|| {
-            self.kinds.push(Kind { run: Run { runs: 0, ..run.clone() }, ..Kind::default() });
-            self.kinds.len() - 1
+        let run = held.iter().find_map(|record| {
+            if let Record::Run(run) = record {
+                Some(run)
+            } else {
+                None
+            }
         });
+        let Some(run) = run.filter(|_| held.iter().any(Record::is_measurement)) else {
+            return;
+        };
+        let at = self
+            .kinds
+            .iter()
+            .position(|kind| kind.run.is_like(run))
+            .unwrap_or_else(|| {
+                self.kinds.push(Kind {
+                    run: Run {
+                        runs: 0,
+                        ..run.clone()
+                    },
+                    ..Kind::default()
+                });
+                self.kinds.len() - 1
+            });
         let kind = &mut self.kinds[at];
         join(&mut kind.run, run, 1);
-        (kind.run.mode, kind.run.target_kind) = (kind.run.mode.or(run.mode), kind.run.target_kind.or(run.target_kind));
+        (kind.run.mode, kind.run.target_kind) = (
+            kind.run.mode.or(run.mode),
+            kind.run.target_kind.or(run.target_kind),
+        );
         kind.pool.add(&held);
         let own = Pool::of(&held);
         kind.outliers.add(run, file, &own);
         let mut pmus = FxHashSet::default();
-        for count in own.counts(ALL).into_iter().filter(|count| count.value.is_some()) {
+        for count in own
+            .counts(ALL)
+            .into_iter()
+            .filter(|count| count.value.is_some())
+        {
             let (runs, events) = kind.counted.entry(count.origin.pmu.clone()).or_default();
             *runs += u32::from(pmus.insert(count.origin.pmu));
             *events.entry(count.event).or_default() += 1;
@@ -89,9 +115,15 @@ impl<'a> Runs<'a> {
         for record in held {
             match record {
                 Record::Note(note) => self.notes.add(note),
-                Record::Finding(finding) if saved_at(&kind.findings, &finding.origin.pmu, &finding.path).is_none() => {
+                Record::Finding(finding)
+                    if saved_at(&kind.findings, &finding.origin.pmu, &finding.path).is_none() =>
+                {
                     // These are of one run alone.
-                    kind.findings.push(Finding { residency: None, needs_s: None, ..finding })
+                    kind.findings.push(Finding {
+                        residency: None,
+                        needs_s: None,
+                        ..finding
+                    })
                 }
                 Record::Value(_) => self.has_values = true,
                 _ => {}
@@ -101,29 +133,48 @@ impl<'a> Runs<'a> {
 
     pub fn finish(mut self) -> Result<()> {
         if !self.is_merging {
-            return self.held.into_iter().try_for_each(|record| self.audience.record(record));
+            return self
+                .held
+                .into_iter()
+                .try_for_each(|record| self.audience.record(record));
         }
         let file = self.ended_in.take().unwrap_or_default();
         self.merge_held(&file);
         let Some(first) = self.kinds.first() else {
             return Err(shared::Error::usage("the files hold no counts to merge"));
         };
-        let mut run =
-            Run { runs: 0, repeats: Vec::new(), elapsed_error_s: None, tool: "tdstat".into(), ..first.run.clone() };
+        let mut run = Run {
+            runs: 0,
+            repeats: Vec::new(),
+            elapsed_error_s: None,
+            tool: "tdstat".into(),
+            ..first.run.clone()
+        };
         let (mut records, mut notes) = (Vec::new(), self.notes.finish());
         for kind in &self.kinds {
-            let scope = if self.kinds.len() == 1 { ALL.into() } else { kind.label(&self.kinds) };
+            let scope = if self.kinds.len() == 1 {
+                ALL.into()
+            } else {
+                kind.label(&self.kinds)
+            };
             kind.report(&scope, self.job, &mut records);
             join(&mut run, &kind.run, kind.run.runs);
         }
         run.target = Some(format!("{} merged runs", run.runs));
-        if self.kinds.iter().any(|kind| !kind.run.has_view_of(&first.run)) {
-            let message =
-                "The runs differ in their mode or kind of target, so they do not add up; each has its own tree";
+        if self
+            .kinds
+            .iter()
+            .any(|kind| !kind.run.has_view_of(&first.run))
+        {
+            let message = "The runs differ in their mode or kind of target, so they do not add up; each has its own tree";
             notes.push(Note::new("several-views", message));
             (run.mode, run.target_kind) = (None, None);
         }
-        if self.kinds.iter().any(|kind| !kind.run.has_cpu_of(&first.run)) {
+        if self
+            .kinds
+            .iter()
+            .any(|kind| !kind.run.has_cpu_of(&first.run))
+        {
             let message = "The runs are from several kinds of CPU, whose slots do not add up; each has its own tree";
             notes.push(Note::new("several-cpus", message));
             (run.cpu, run.cpuid, run.model) = Default::default();
@@ -135,7 +186,9 @@ impl<'a> Runs<'a> {
             ));
         }
         records.extend(notes.into_iter().map(Record::from).chain([run.into()]));
-        records.into_iter().try_for_each(|record| self.audience.record(record))
+        records
+            .into_iter()
+            .try_for_each(|record| self.audience.record(record))
     }
 }
 
@@ -147,8 +200,13 @@ impl Audience for Runs<'_> {
             self.is_merging = true;
             self.merge_held(&file);
         }
-        let is_interval = record.origin().is_some_and(|origin| origin.time_s.is_some());
-        if !self.is_merging && (is_interval || !self.is_saved_run || (self.held.is_empty() && !record.is_measurement()))
+        let is_interval = record
+            .origin()
+            .is_some_and(|origin| origin.time_s.is_some());
+        if !self.is_merging
+            && (is_interval
+                || !self.is_saved_run
+                || (self.held.is_empty() && !record.is_measurement()))
         {
             return self.audience.record(record);
         }
@@ -161,15 +219,27 @@ impl Audience for Runs<'_> {
 
     /// Nobody waits for the next interval of a file, so its output is best written in large pieces.
     fn end_interval(&mut self) -> Result<()> {
-        if self.is_live && !self.is_merging { self.audience.end_interval() } else { Ok(()) }
+        if self.is_live && !self.is_merging {
+            self.audience.end_interval()
+        } else {
+            Ok(())
+        }
     }
 }
 
 /// The runs are taken to be side by side, so the longest is the time of all.
 fn join(all: &mut Run, run: &Run, runs: u32) {
     all.runs = all.runs.saturating_add(runs);
-    all.elapsed_s = if run.elapsed_s > all.elapsed_s { run.elapsed_s } else { all.elapsed_s };
-    all.exit_code = all.exit_code.filter(|&code| code != 0).or(run.exit_code).or(all.exit_code);
+    all.elapsed_s = if run.elapsed_s > all.elapsed_s {
+        run.elapsed_s
+    } else {
+        all.elapsed_s
+    };
+    all.exit_code = all
+        .exit_code
+        .filter(|&code| code != 0)
+        .or(run.exit_code)
+        .or(all.exit_code);
     all.interrupted |= run.interrupted;
     all.timed_out |= run.timed_out;
     all.rank = None;
@@ -183,15 +253,34 @@ fn join(all: &mut Run, run: &Run, runs: u32) {
 
 impl Kind {
     fn label(&self, all: &[Self]) -> String {
-        let Run { model, cpuid, mode, target_kind, .. } = &self.run;
-        let mut label = if model.name.is_empty() { "unknown CPU" } else { &model.name }.to_owned();
-        let namesakes = || all.iter().map(|kind| &kind.run).filter(|run| run.model.name == model.name);
+        let Run {
+            model,
+            cpuid,
+            mode,
+            target_kind,
+            ..
+        } = &self.run;
+        let mut label = if model.name.is_empty() {
+            "unknown CPU"
+        } else {
+            &model.name
+        }
+        .to_owned();
+        let namesakes = || {
+            all.iter()
+                .map(|kind| &kind.run)
+                .filter(|run| run.model.name == model.name)
+        };
         if namesakes().any(|run| !run.has_cpu_of(&self.run)) {
             label += &format!(" {cpuid}");
         }
         let target = target_kind.filter(|_| namesakes().any(|run| run.target_kind != *target_kind));
         let mode = mode.filter(|_| namesakes().any(|run| run.mode != *mode));
-        let parts = [Some(&*label), target.map(TargetKind::words), mode.map(Mode::words)];
+        let parts = [
+            Some(&*label),
+            target.map(TargetKind::words),
+            mode.map(Mode::words),
+        ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
@@ -200,22 +289,38 @@ impl Kind {
         let findings = findings(&nodes, &counts, &self.findings, job);
         let note = self.set_partial_apart(&mut counts);
         out.extend(counts.into_iter().map(Record::from));
-        out.extend(nodes.into_iter().map(Record::from).chain(findings.into_iter().map(Record::from)));
-        out.extend(self.outliers.notes().into_iter().chain(note).map(Record::from));
+        out.extend(
+            nodes
+                .into_iter()
+                .map(Record::from)
+                .chain(findings.into_iter().map(Record::from)),
+        );
+        out.extend(
+            self.outliers
+                .notes()
+                .into_iter()
+                .chain(note)
+                .map(Record::from),
+        );
     }
 
     /// A sum over only some of the runs that used its PMU is no total, and would give a wrong IPC.
     fn set_partial_apart(&self, counts: &mut [Count]) -> Option<Note> {
         let mut names = Vec::new();
         for count in counts {
-            let Some((all, events)) = self.counted.get(&count.origin.pmu) else { continue };
+            let Some((all, events)) = self.counted.get(&count.origin.pmu) else {
+                continue;
+            };
             if events.get(&count.event).is_some_and(|runs| runs < all) {
                 (count.role, count.mode) = Default::default();
                 names.extend((!count.supporting).then_some(&count.event));
             }
         }
-        let message =
-            format!("{} of the counts, such as {}, are sums over only some runs", names.len(), names.first()?);
+        let message = format!(
+            "{} of the counts, such as {}, are sums over only some runs",
+            names.len(),
+            names.first()?
+        );
         Some(Note::new("partial-counts", message))
     }
 }

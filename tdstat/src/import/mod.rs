@@ -63,7 +63,12 @@ impl Job {
 }
 
 /// Gives each interval's records, then the whole run's, and the `run` record last. Several runs are merged, and `-` is stdin.
-pub fn import(files: &[PathBuf], job: &Job, stdin: &mut dyn BufRead, audience: &mut dyn Audience) -> Result<()> {
+pub fn import(
+    files: &[PathBuf],
+    job: &Job,
+    stdin: &mut dyn BufRead,
+    audience: &mut dyn Audience,
+) -> Result<()> {
     let progress = progress_bar(files, job.progress);
     let mut checked = Checked::new(job, audience);
     let mut runs = Runs::new(job, files.len() > 1, &mut checked);
@@ -89,11 +94,16 @@ pub fn import(files: &[PathBuf], job: &Job, stdin: &mut dyn BufRead, audience: &
 }
 
 fn progress_bar(files: &[PathBuf], wanted: bool) -> ProgressBar {
-    let bytes = files.iter().filter(|_| wanted).filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
+    let bytes = files
+        .iter()
+        .filter(|_| wanted)
+        .filter_map(|path| path.metadata().ok())
+        .map(|file| file.len())
+        .sum();
     match ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}") {
-        Ok(style) if bytes >= LEAST_BYTES_FOR_BAR => {
-            ProgressBar::new(bytes).with_style(style).with_finish(ProgressFinish::AndClear)
-        }
+        Ok(style) if bytes >= LEAST_BYTES_FOR_BAR => ProgressBar::new(bytes)
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear),
         _ => ProgressBar::hidden(),
     }
 }

@@ -20,9 +20,14 @@ pub type Lack = BTreeMap<String, String>;
 
 /// Fails on a name that every file lacks. Runs of `tddrill` differ in their nodes.
 pub fn check(lacks: &[(String, Lack)]) -> Result<()> {
-    let Some((file, first)) = lacks.first() else { return Ok(()) };
-    let is_nowhere = |(name, _): &(&String, _)| lacks.iter().all(|(_, lack)| lack.contains_key(*name));
-    let Some((name, near)) = first.iter().find(is_nowhere) else { return Ok(()) };
+    let Some((file, first)) = lacks.first() else {
+        return Ok(());
+    };
+    let is_nowhere =
+        |(name, _): &(&String, _)| lacks.iter().all(|(_, lack)| lack.contains_key(*name));
+    let Some((name, near)) = first.iter().find(is_nowhere) else {
+        return Ok(());
+    };
     Err(Error::no_such_metric(file, name, near)
         .with_fix("a saved run holds only what was measured, and no groups: name what it has, or measure again"))
 }
@@ -46,13 +51,28 @@ impl<'a> Narrowed<'a> {
     pub fn new(job: &'a Job, audience: &'a mut dyn Audience) -> Self {
         let (batch, model, wanted, left_out, known) = Default::default();
         let unknown = job.selection.unknown(&[]).collect();
-        Self { job, selection: job.wanted(), audience, batch, model, wanted, left_out, known, unknown }
+        Self {
+            job,
+            selection: job.wanted(),
+            audience,
+            batch,
+            model,
+            wanted,
+            left_out,
+            known,
+            unknown,
+        }
     }
 
     /// Gives the names that the file lacks.
     pub fn finish(mut self) -> Result<Lack> {
         self.flush()?;
-        let with_nearest = |name: &&str| (name.to_string(), nearest(name, self.known.iter().map(String::as_str)));
+        let with_nearest = |name: &&str| {
+            (
+                name.to_string(),
+                nearest(name, self.known.iter().map(String::as_str)),
+            )
+        };
         Ok(self.unknown.iter().map(with_nearest).collect())
     }
 
@@ -62,8 +82,16 @@ impl<'a> Narrowed<'a> {
             return;
         }
         let metric = |record: &Record| {
-            let (level, parent) = (record.path().len() as u8, record.path().iter().nth_back(1).cloned());
-            Some(Metric { name: metric_name(record)?.clone(), level, parent, ..Metric::default() })
+            let (level, parent) = (
+                record.path().len() as u8,
+                record.path().iter().nth_back(1).cloned(),
+            );
+            Some(Metric {
+                name: metric_name(record)?.clone(),
+                level,
+                parent,
+                ..Metric::default()
+            })
         };
         self.model.metrics = batch.iter().filter_map(metric).collect();
         self.wanted = self.selection.wanted(&self.model);
@@ -93,7 +121,9 @@ impl<'a> Narrowed<'a> {
         if batch.iter().any(is_stale) {
             batch = self.with_new_findings(batch);
         }
-        batch.into_iter().try_for_each(|record| self.audience.record(record))
+        batch
+            .into_iter()
+            .try_for_each(|record| self.audience.record(record))
     }
 
     fn with_new_findings(&self, mut batch: Vec<Record>) -> Vec<Record> {
@@ -107,14 +137,22 @@ impl<'a> Narrowed<'a> {
             }
         }
         batch.retain(|record| !matches!(record, Record::Finding(_)));
-        batch.extend(findings(&nodes, &counts, &saved, self.job).into_iter().map(Record::from));
+        batch.extend(
+            findings(&nodes, &counts, &saved, self.job)
+                .into_iter()
+                .map(Record::from),
+        );
         batch
     }
 }
 
 impl Audience for Narrowed<'_> {
     fn record(&mut self, record: Record) -> Result<()> {
-        if self.batch.first().is_some_and(|first| place(first) != place(&record)) {
+        if self
+            .batch
+            .first()
+            .is_some_and(|first| place(first) != place(&record))
+        {
             self.flush()?;
         }
         match &record {
@@ -143,6 +181,8 @@ fn metric_name(record: &Record) -> Option<&String> {
 
 /// The scope and interval of a result.
 fn place(record: &Record) -> Option<(&str, Option<f64>)> {
-    let Origin { scope, time_s, .. } = record.origin().filter(|_| !matches!(record, Record::Change(_)))?;
+    let Origin { scope, time_s, .. } = record
+        .origin()
+        .filter(|_| !matches!(record, Record::Change(_)))?;
     Some((scope, *time_s))
 }

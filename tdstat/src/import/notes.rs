@@ -11,7 +11,11 @@ pub struct Notes(Vec<(Note, usize)>);
 impl Notes {
     pub fn add(&mut self, note: Note) {
         let has_room = self.0.len() < MOST_KINDS;
-        match self.0.iter_mut().find(|(known, _)| known.code == note.code && words(known).eq(words(&note))) {
+        match self
+            .0
+            .iter_mut()
+            .find(|(known, _)| known.code == note.code && words(known).eq(words(&note)))
+        {
             Some((known, others)) => *others += usize::from(*known != note),
             None if has_room && !is_judgement(&note) => self.0.push((note, 0)),
             None => {}
@@ -21,7 +25,10 @@ impl Notes {
     pub fn finish(self) -> Vec<Note> {
         let tell = |(note, others): (Note, usize)| match others {
             0 => note,
-            _ => Note { message: format!("{} (and {others} more like it)", note.message), ..note },
+            _ => Note {
+                message: format!("{} (and {others} more like it)", note.message),
+                ..note
+            },
         };
         self.0.into_iter().map(tell).collect()
     }
@@ -29,8 +36,15 @@ impl Notes {
 
 /// Whether a note is about a comparison or a gate, and not about the run itself.
 pub fn is_judgement(note: &Note) -> bool {
-    ["gate", "explanation", "single-run", "different-cpus", "different-models", "different-views"]
-        .contains(&&*note.code)
+    [
+        "gate",
+        "explanation",
+        "single-run",
+        "different-cpus",
+        "different-models",
+        "different-views",
+    ]
+    .contains(&&*note.code)
 }
 
 fn words(note: &Note) -> impl Iterator<Item = u8> {

@@ -34,21 +34,40 @@ impl Outliers {
             (Some(rank), host) => format!("rank {rank} on {host} ({file})"),
         };
         let nodes = pool.nodes(ALL);
-        let is_hybrid = nodes.iter().any(|node| node.origin.pmu != nodes[0].origin.pmu);
+        let is_hybrid = nodes
+            .iter()
+            .any(|node| node.origin.pmu != nodes[0].origin.pmu);
         let shares = nodes.iter().filter(|node| node.level == 1).map(|node| {
-            let name = if is_hybrid { format!("{} on {}", node.name, node.origin.pmu) } else { node.name.clone() };
+            let name = if is_hybrid {
+                format!("{} on {}", node.name, node.origin.pmu)
+            } else {
+                node.name.clone()
+            };
             (name, "%", node.value)
         });
         let cycles = pool.role("cycles").and_then(|cycles| cycles.value);
-        let absolutes =
-            [("time".into(), " s", run.elapsed_s), ("cycles".into(), " G", cycles.map(|cycles| cycles / 1e9))];
+        let absolutes = [
+            ("time".into(), " s", run.elapsed_s),
+            ("cycles".into(), " G", cycles.map(|cycles| cycles / 1e9)),
+        ];
         for (name, unit, value) in absolutes.into_iter().chain(shares) {
             let Some(value) = value else { continue };
-            let at = self.0.iter().position(|measure| measure.name == name).unwrap_or_else(|| {
-                let random = fastrand::Rng::with_seed(0);
-                self.0.push(Measure { name, unit, runs: 0, sample: Vec::new(), ends: Vec::new(), random });
-                self.0.len() - 1
-            });
+            let at = self
+                .0
+                .iter()
+                .position(|measure| measure.name == name)
+                .unwrap_or_else(|| {
+                    let random = fastrand::Rng::with_seed(0);
+                    self.0.push(Measure {
+                        name,
+                        unit,
+                        runs: 0,
+                        sample: Vec::new(),
+                        ends: Vec::new(),
+                        random,
+                    });
+                    self.0.len() - 1
+                });
             self.0[at].add(value, &label);
         }
     }
@@ -63,7 +82,12 @@ impl Outliers {
             }
         }
         runs.into_iter()
-            .map(|(label, ways)| Note::new("outlier", format!("{label} stands out: {}", ways.join("; "))))
+            .map(|(label, ways)| {
+                Note::new(
+                    "outlier",
+                    format!("{label} stands out: {}", ways.join("; ")),
+                )
+            })
             .collect()
     }
 }
@@ -76,7 +100,10 @@ impl Measure {
         } else if let Some(slot) = self.sample.get_mut(self.random.usize(..self.runs)) {
             *slot = value;
         }
-        self.ends.insert(self.ends.partition_point(|(other, _)| *other < value), (value, label.into()));
+        self.ends.insert(
+            self.ends.partition_point(|(other, _)| *other < value),
+            (value, label.into()),
+        );
         if self.ends.len() > 2 * MOST_NAMED {
             self.ends.remove(MOST_NAMED);
         }
@@ -84,14 +111,34 @@ impl Measure {
 
     fn outliers(&self) -> impl Iterator<Item = (&str, String)> {
         let middle = median(self.sample.clone());
-        let least = if self.unit == "%" { LEAST_POINTS } else { LEAST_RATIO * middle };
-        let limit = (FAR * median(self.sample.iter().map(|value| (value - middle).abs()).collect())).max(least);
+        let least = if self.unit == "%" {
+            LEAST_POINTS
+        } else {
+            LEAST_RATIO * middle
+        };
+        let limit = (FAR
+            * median(
+                self.sample
+                    .iter()
+                    .map(|value| (value - middle).abs())
+                    .collect(),
+            ))
+        .max(least);
         let Self { name, unit, .. } = self;
         let digits = if *unit == "%" { 1 } else { 3 };
         // Of two runs, neither is the odd one.
-        let far = self.ends.iter().rev().filter(move |(value, _)| self.runs > 2 && (value - middle).abs() > limit);
+        let far = self
+            .ends
+            .iter()
+            .rev()
+            .filter(move |(value, _)| self.runs > 2 && (value - middle).abs() > limit);
         far.map(move |(value, label)| {
-            (&**label, format!("{name} {value:.digits$}{unit} against a median of {middle:.digits$}{unit}"))
+            (
+                &**label,
+                format!(
+                    "{name} {value:.digits$}{unit} against a median of {middle:.digits$}{unit}"
+                ),
+            )
         })
     }
 }

@@ -23,7 +23,8 @@ pub fn import(input: Input, audience: &mut dyn Audience) -> Result<()> {
         is_empty = false;
         is_open = !matches!(record, Record::Run(_)) && (is_open || record.is_measurement());
         if let Some(origin) = record.origin()
-            && std::mem::replace(&mut interval, origin.time_s).is_some_and(|open| Some(open) != origin.time_s)
+            && std::mem::replace(&mut interval, origin.time_s)
+                .is_some_and(|open| Some(open) != origin.time_s)
         {
             audience.end_interval()?;
         }
@@ -32,9 +33,20 @@ pub fn import(input: Input, audience: &mut dyn Audience) -> Result<()> {
         }
     }
     if is_open {
-        let message = format!("{} is cut off or filtered: it ends without its `run` record", input.name);
+        let message = format!(
+            "{} is cut off or filtered: it ends without its `run` record",
+            input.name
+        );
         audience.record(Note::new(CUT_OFF, message).into())?;
-        audience.record(Run { tool: "tdstat".into(), target: Some(input.name), runs: 1, ..Run::default() }.into())?;
+        audience.record(
+            Run {
+                tool: "tdstat".into(),
+                target: Some(input.name),
+                runs: 1,
+                ..Run::default()
+            }
+            .into(),
+        )?;
     }
     Ok(())
 }

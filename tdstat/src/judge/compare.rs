@@ -20,12 +20,19 @@ struct Pair<'a> {
 
 pub fn compare(before: &Side, after: &Side) -> Vec<Record> {
     let sides = [before, after];
-    let pair =
-        Pair { sides, pools: sides.map(|side| Pool::of(&side.records)), is_alike: before.run.is_like(&after.run) };
+    let pair = Pair {
+        sides,
+        pools: sides.map(|side| Pool::of(&side.records)),
+        is_alike: before.run.is_like(&after.run),
+    };
     let mut changes = pair.times();
     let unlike_views = view_note(&before.run, &after.run);
     if unlike_views.is_none() {
-        changes.extend(["cycles", "instructions", "slots"].into_iter().filter_map(|role| pair.role(role)));
+        changes.extend(
+            ["cycles", "instructions", "slots"]
+                .into_iter()
+                .filter_map(|role| pair.role(role)),
+        );
         changes.extend(pair.counts());
         changes.extend(pair.values());
     }
@@ -39,16 +46,23 @@ pub fn compare(before: &Side, after: &Side) -> Vec<Record> {
         notes.push(Note::new("single-run", message).with_fix("measure both sides with -r5"));
     }
     notes.push(Note::new("explanation", explain(&changes)));
-    changes.into_iter().map(Record::from).chain(notes.into_iter().map(Record::from)).collect()
+    changes
+        .into_iter()
+        .map(Record::from)
+        .chain(notes.into_iter().map(Record::from))
+        .collect()
 }
 
 fn view_note(before: &Run, after: &Run) -> Option<Note> {
     let [old, new] = [before, after].map(|run| {
         let target = run.target_kind.map_or("its target", TargetKind::words);
-        run.mode.map_or(target.into(), |mode| format!("{target} in {}", mode.words()))
+        run.mode.map_or(target.into(), |mode| {
+            format!("{target} in {}", mode.words())
+        })
     });
-    let message =
-        format!("The baseline counts {old} and this run {new}: only times and the shares of level 1 are compared");
+    let message = format!(
+        "The baseline counts {old} and this run {new}: only times and the shares of level 1 are compared"
+    );
     let fix = "measure both with the same options and privileges";
     (!before.has_view_of(after)).then(|| Note::new("different-views", message).with_fix(fix))
 }
@@ -61,24 +75,49 @@ fn likeness_note(before: &Run, after: &Run) -> Option<Note> {
     };
     if !before.has_cpu_of(after) {
         let limit = "only times, counts and the shares of level 1 that both have are compared";
-        let message =
-            format!("The baseline is from {} and this run from {}: {limit}", describe(before), describe(after));
+        let message = format!(
+            "The baseline is from {} and this run from {}: {limit}",
+            describe(before),
+            describe(after)
+        );
         return Some(Note::new("different-cpus", message));
     }
-    let [old, new] = [before, after].map(|run| format!("{} {}", run.model.source, run.model.version).trim().to_owned());
+    let [old, new] = [before, after].map(|run| {
+        format!("{} {}", run.model.source, run.model.version)
+            .trim()
+            .to_owned()
+    });
     let message = format!(
         "The baseline's formulas are from {old} and this run's from {new}, so a node can differ for that alone"
     );
-    (old != new && !old.is_empty() && !new.is_empty()).then(|| Note::new("different-models", message))
+    (old != new && !old.is_empty() && !new.is_empty())
+        .then(|| Note::new("different-models", message))
 }
 
-fn change(name: &str, pmu: &str, unit: &str, [before, after]: [Option<Sample>; 2]) -> Option<Change> {
+fn change(
+    name: &str,
+    pmu: &str,
+    unit: &str,
+    [before, after]: [Option<Sample>; 2],
+) -> Option<Change> {
     let (before, after) = before.zip(after)?;
     let size = before.mean.abs().max(after.mean.abs());
-    let margin = before.margin(after, ASSUMED_NOISE * size + if unit == "seconds" { ASSUMED_NOISE_S } else { 0.0 });
+    let margin = before.margin(
+        after,
+        ASSUMED_NOISE * size
+            + if unit == "seconds" {
+                ASSUMED_NOISE_S
+            } else {
+                0.0
+            },
+    );
     Some(Change {
         name: name.into(),
-        origin: Origin { pmu: pmu.into(), scope: ALL.into(), time_s: None },
+        origin: Origin {
+            pmu: pmu.into(),
+            scope: ALL.into(),
+            time_s: None,
+        },
         before: Some(before.mean),
         after: Some(after.mean),
         unit: unit.into(),
@@ -96,35 +135,59 @@ impl Pair<'_> {
     fn times(&self) -> Vec<Change> {
         let time = change("time", "", "seconds", self.both(|side, _| side.time()));
         let cpu_time = change("cpu_time", "", "seconds", self.both(Side::cpu_time));
-        time.into_iter().chain(cpu_time.filter(|_| self.sides[0].run.has_target_of(&self.sides[1].run))).collect()
+        time.into_iter()
+            .chain(cpu_time.filter(|_| self.sides[0].run.has_target_of(&self.sides[1].run)))
+            .collect()
     }
 
     fn role(&self, role: &str) -> Option<Change> {
         let [before, after] = &self.pools;
-        let (old, new) = (before.role_beside(role, after)?, after.role_beside(role, before)?);
+        let (old, new) = (
+            before.role_beside(role, after)?,
+            after.role_beside(role, before)?,
+        );
         // Older saved runs do not tell their modes.
-        let is_one_mode = old.mode == new.mode || self.sides.iter().any(|side| side.run.mode.is_none());
-        change(role, &new.origin.pmu, role, [self.sides[0].sample(&old), self.sides[1].sample(&new)])
-            .filter(|_| is_one_mode && (self.is_alike || role != "slots"))
+        let is_one_mode =
+            old.mode == new.mode || self.sides.iter().any(|side| side.run.mode.is_none());
+        change(
+            role,
+            &new.origin.pmu,
+            role,
+            [self.sides[0].sample(&old), self.sides[1].sample(&new)],
+        )
+        .filter(|_| is_one_mode && (self.is_alike || role != "slots"))
     }
 
     /// Those that were asked for by name, or are in an imported file.
     fn counts(&self) -> Vec<Change> {
         let [before, after] = self.both(|_, pool| pool.counts(ALL));
-        let before: FxHashMap<_, _> =
-            before.iter().map(|count| ((&count.origin.pmu, count.event.to_ascii_lowercase()), count)).collect();
+        let before: FxHashMap<_, _> = before
+            .iter()
+            .map(|count| ((&count.origin.pmu, count.event.to_ascii_lowercase()), count))
+            .collect();
         let is_whole = |count: &Count| {
-            count.role.as_ref().is_some_and(|role| self.pools[1].role(role).is_none_or(|all| all.mode == count.mode))
+            count.role.as_ref().is_some_and(|role| {
+                self.pools[1]
+                    .role(role)
+                    .is_none_or(|all| all.mode == count.mode)
+            })
         };
-        let asked = after.iter().filter(|count| !count.supporting && !is_whole(count));
+        let asked = after
+            .iter()
+            .filter(|count| !count.supporting && !is_whole(count));
         let changes = asked.filter_map(|new| {
-            let old =
-                before.get(&(&new.origin.pmu, new.event.to_ascii_lowercase())).filter(|old| old.unit == new.unit)?;
-            let mut change =
-                change(&new.event, &new.origin.pmu, &new.unit, [self.sides[0].sample(old), self.sides[1].sample(new)])?;
+            let old = before
+                .get(&(&new.origin.pmu, new.event.to_ascii_lowercase()))
+                .filter(|old| old.unit == new.unit)?;
+            let mut change = change(
+                &new.event,
+                &new.origin.pmu,
+                &new.unit,
+                [self.sides[0].sample(old), self.sides[1].sample(new)],
+            )?;
             // A few events more or less, such as context switches, are chance.
-            change.significant &=
-                !new.unit.is_empty() || (new.value? - old.value?).abs() > 2.0 * (new.value? + old.value?).sqrt();
+            change.significant &= !new.unit.is_empty()
+                || (new.value? - old.value?).abs() > 2.0 * (new.value? + old.value?).sqrt();
             Some(change)
         });
         changes.collect()
@@ -133,19 +196,31 @@ impl Pair<'_> {
     /// Ratios do not add up, so these are compared scope by scope.
     fn values(&self) -> Vec<Change> {
         let [before, after] = self.sides.map(|side| {
-            let values = side
-                .records
-                .iter()
-                .filter_map(|record| if let Record::Value(value) = record { Some(value) } else { None });
+            let values = side.records.iter().filter_map(|record| {
+                if let Record::Value(value) = record {
+                    Some(value)
+                } else {
+                    None
+                }
+            });
             values.map(|value: &Value| {
-                (value, value.value.map(|mean| Sample::recorded(mean, &[], value.error, side.runs())))
+                (
+                    value,
+                    value
+                        .value
+                        .map(|mean| Sample::recorded(mean, &[], value.error, side.runs())),
+                )
             })
         });
-        let before: FxHashMap<_, _> =
-            before.map(|(old, sample)| ((&old.name, &old.origin.pmu, &old.origin.scope), sample)).collect();
+        let before: FxHashMap<_, _> = before
+            .map(|(old, sample)| ((&old.name, &old.origin.pmu, &old.origin.scope), sample))
+            .collect();
         let changes = after.filter_map(|(new, sample)| {
             let old = *before.get(&(&new.name, &new.origin.pmu, &new.origin.scope))?;
-            Some(Change { origin: new.origin.clone(), ..change(&new.name, "", &new.unit, [old, sample])? })
+            Some(Change {
+                origin: new.origin.clone(),
+                ..change(&new.name, "", &new.unit, [old, sample])?
+            })
         });
         changes.collect()
     }
@@ -156,19 +231,32 @@ impl Pair<'_> {
         let has_pmu = |pmu: &String| before.iter().any(|old| old.origin.pmu == *pmu);
         let any_pmu = !after.iter().any(|new| has_pmu(&new.origin.pmu));
         let partner = |new: &Node| {
-            before.iter().find(|old| old.path == new.path && (any_pmu || old.origin.pmu == new.origin.pmu))
+            before
+                .iter()
+                .find(|old| old.path == new.path && (any_pmu || old.origin.pmu == new.origin.pmu))
         };
         let comparable = after.iter().filter(|node| self.is_alike || node.level == 1);
-        comparable.filter_map(|new| self.node([partner(new)?, new], [&before, &after])).collect()
+        comparable
+            .filter_map(|new| self.node([partner(new)?, new], [&before, &after]))
+            .collect()
     }
 
     fn node(&self, nodes: [&Node; 2], trees: [&[Node]; 2]) -> Option<Change> {
         let [old, new] = nodes;
         let wholes = [0, 1].map(|at| nodes[at].whole(trees[at]));
-        let by_amount = wholes[0].zip(wholes[1]).filter(|_| self.is_alike && old.unit == new.unit);
+        let by_amount = wholes[0]
+            .zip(wholes[1])
+            .filter(|_| self.is_alike && old.unit == new.unit);
         let sample = |at: usize| {
-            let (node, scale) = (nodes[at], by_amount.and(wholes[at]).map_or(1.0, |whole| whole / 100.0));
-            let repeats = if by_amount.is_some() { &node.repeats[..] } else { &[] };
+            let (node, scale) = (
+                nodes[at],
+                by_amount.and(wholes[at]).map_or(1.0, |whole| whole / 100.0),
+            );
+            let repeats = if by_amount.is_some() {
+                &node.repeats[..]
+            } else {
+                &[]
+            };
             Some(Sample::recorded(
                 node.value? * scale,
                 repeats,
@@ -176,7 +264,12 @@ impl Pair<'_> {
                 self.sides[at].runs(),
             ))
         };
-        let change = change(&new.name, &new.origin.pmu, &new.unit, [sample(0), sample(1)])?;
+        let change = change(
+            &new.name,
+            &new.origin.pmu,
+            &new.unit,
+            [sample(0), sample(1)],
+        )?;
         let least = LEAST_CHANGE * by_amount.map_or(100.0, |(a, b)| a.max(b));
         Some(Change {
             path: new.path.clone(),

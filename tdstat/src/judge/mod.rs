@@ -53,23 +53,51 @@ pub struct Judge {
 impl Judge {
     /// Reads the baseline, as `job` would import it, and the conditions.
     pub fn new(args: &JudgeArgs, job: &Job) -> Result<Self> {
-        let conditions = args.fail_if.iter().map(|text| Condition::parse(text)).collect::<Result<_>>()?;
-        let baseline = args.baseline.as_deref().map(|path| Side::read(path, job)).transpose()?;
+        let conditions = args
+            .fail_if
+            .iter()
+            .map(|text| Condition::parse(text))
+            .collect::<Result<_>>()?;
+        let baseline = args
+            .baseline
+            .as_deref()
+            .map(|path| Side::read(path, job))
+            .transpose()?;
         if let Some(baseline) = baseline.as_ref().filter(|_| args.fail_if_slower.is_some()) {
             baseline.check_complete("the baseline")?;
         }
-        Ok(Self { job: job.clone(), baseline, limit: args.fail_if_slower, conditions, current: Side::default() })
+        Ok(Self {
+            job: job.clone(),
+            baseline,
+            limit: args.fail_if_slower,
+            conditions,
+            current: Side::default(),
+        })
     }
 
     /// The nodes and metrics that the conditions need.
     pub fn names(&self) -> Vec<String> {
-        self.conditions.iter().flat_map(Condition::names).cloned().collect()
+        self.conditions
+            .iter()
+            .flat_map(Condition::names)
+            .cloned()
+            .collect()
     }
 
     /// A name that this CPU does not have is a gate's lack of numbers, if it is a gate that needs it.
     pub fn blame(&self, error: Error) -> Error {
-        let is_gated = error.missing.as_ref().is_some_and(|name| self.names().contains(name));
-        if is_gated { Error { kind: Kind::Unmeasurable, ..error.at("--fail-if") } } else { error }
+        let is_gated = error
+            .missing
+            .as_ref()
+            .is_some_and(|name| self.names().contains(name));
+        if is_gated {
+            Error {
+                kind: Kind::Unmeasurable,
+                ..error.at("--fail-if")
+            }
+        } else {
+            error
+        }
     }
 
     /// False for a saved run's old judgement, which the new one replaces.
@@ -87,20 +115,34 @@ impl Judge {
 
     /// The `change` and `note` records, and whether the gates passed. A gate that failed outweighs one without numbers.
     pub fn conclude(self) -> (Vec<Record>, Result<bool>) {
-        let mut records =
-            self.baseline.as_ref().map(|baseline| compare::compare(baseline, &self.current)).unwrap_or_default();
+        let mut records = self
+            .baseline
+            .as_ref()
+            .map(|baseline| compare::compare(baseline, &self.current))
+            .unwrap_or_default();
         let slower = self
             .baseline
             .as_ref()
             .zip(self.limit)
             .map(|(baseline, limit)| slower::rule(baseline, &self.current, limit));
-        let conditions = self.conditions.iter().map(|condition| condition.rule(&self.current, &self.job));
+        let conditions = self
+            .conditions
+            .iter()
+            .map(|condition| condition.rule(&self.current, &self.job));
         let (mut passed, mut lack): (bool, Option<Error>) = (true, None);
         for ruling in slower.into_iter().chain(conditions) {
             let message = match ruling {
                 Ok(ruling) => {
                     passed &= ruling.passed;
-                    format!("{}: {}", if ruling.passed { "Gate passed" } else { "Gate failed" }, ruling.message)
+                    format!(
+                        "{}: {}",
+                        if ruling.passed {
+                            "Gate passed"
+                        } else {
+                            "Gate failed"
+                        },
+                        ruling.message
+                    )
                 }
                 Err(error) => format!("Gate undecided: {}", lack.insert(error).message),
             };

@@ -33,12 +33,22 @@ impl Side {
         }
         let mut side = Self::default();
         // A perf file gives every node that it can, and the metrics that this run is asked for.
-        let job = Job { selection: Selection::default(), needed: job.selection.metrics.clone(), ..job.clone() };
+        let job = Job {
+            selection: Selection::default(),
+            needed: job.selection.metrics.clone(),
+            ..job.clone()
+        };
         let fix = "save one with: tdstat -r5 -o FILE -- COMMAND";
-        let with_context = |error: Error| Error { fix: error.fix.clone().or(Some(fix.into())), ..error.at("baseline") };
+        let with_context = |error: Error| Error {
+            fix: error.fix.clone().or(Some(fix.into())),
+            ..error.at("baseline")
+        };
         import::import(&[path.into()], &job, &mut io::empty(), &mut side).map_err(with_context)?;
-        let fault =
-            side.cut.take().or_else(|| side.records.is_empty().then(|| format!("{} holds no counts", path.display())));
+        let fault = side.cut.take().or_else(|| {
+            side.records
+                .is_empty()
+                .then(|| format!("{} holds no counts", path.display()))
+        });
         fault.map_or(Ok(side), |fault| Err(with_context(Error::usage(fault))))
     }
 
@@ -47,7 +57,11 @@ impl Side {
             // A pipeline's file ends with the run of tdsample.
             Record::Run(run) if self.run.tool.is_empty() => self.run = run.clone(),
             Record::Note(note) if note.code == CUT_OFF => self.cut = Some(note.message.clone()),
-            _ if record.is_measurement() && record.origin().is_some_and(|origin| origin.time_s.is_none()) => {
+            _ if record.is_measurement()
+                && record
+                    .origin()
+                    .is_some_and(|origin| origin.time_s.is_none()) =>
+            {
                 self.records.push(record.clone());
             }
             _ => {}
@@ -63,43 +77,72 @@ impl Side {
             Some(code @ 1..) => format!("failed with status {code}"),
             _ => return Ok(()),
         };
-        Err(Error::unmeasurable(format!("{name} {fault}, so its time means nothing")))
+        Err(Error::unmeasurable(format!(
+            "{name} {fault}, so its time means nothing"
+        )))
     }
 
     /// None unless each repeat has it.
     pub fn times(&self, of: impl Fn(&Repeat) -> Option<f64>) -> Option<Vec<f64>> {
-        self.run.repeats.iter().map(of).collect::<Option<Vec<_>>>().filter(|times| !times.is_empty())
+        self.run
+            .repeats
+            .iter()
+            .map(of)
+            .collect::<Option<Vec<_>>>()
+            .filter(|times| !times.is_empty())
     }
 
     pub fn time(&self) -> Option<Sample> {
-        let repeats = self.times(|repeat| Some(repeat.elapsed_s)).unwrap_or_default();
-        Some(Sample::recorded(self.run.elapsed_s?, &repeats, self.run.elapsed_error_s, self.run.runs as usize))
+        let repeats = self
+            .times(|repeat| Some(repeat.elapsed_s))
+            .unwrap_or_default();
+        Some(Sample::recorded(
+            self.run.elapsed_s?,
+            &repeats,
+            self.run.elapsed_error_s,
+            self.run.runs as usize,
+        ))
     }
 
     pub fn cpu_time(&self, pool: &Pool) -> Option<Sample> {
-        self.times(cpu_s).and_then(|times| Sample::of(&times)).or_else(|| {
-            let counts = pool.counts("");
-            let clock =
-                counts.iter().find(|count| count.event.trim_start_matches("software/").starts_with("task-clock"))?;
-            // Some releases of perf give nanoseconds, without a unit.
-            let seconds = |value: f64| value / if clock.unit == "msec" { 1e3 } else { 1e9 };
-            let repeats = clock.repeats.iter().copied().map(seconds).collect();
-            self.sample(&Count {
-                value: clock.value.map(seconds),
-                error: clock.error.map(seconds),
-                repeats,
-                ..Count::default()
+        self.times(cpu_s)
+            .and_then(|times| Sample::of(&times))
+            .or_else(|| {
+                let counts = pool.counts("");
+                let clock = counts.iter().find(|count| {
+                    count
+                        .event
+                        .trim_start_matches("software/")
+                        .starts_with("task-clock")
+                })?;
+                // Some releases of perf give nanoseconds, without a unit.
+                let seconds = |value: f64| value / if clock.unit == "msec" { 1e3 } else { 1e9 };
+                let repeats = clock.repeats.iter().copied().map(seconds).collect();
+                self.sample(&Count {
+                    value: clock.value.map(seconds),
+                    error: clock.error.map(seconds),
+                    repeats,
+                    ..Count::default()
+                })
             })
-        })
     }
 
     pub fn sample(&self, count: &Count) -> Option<Sample> {
-        Some(Sample::recorded(count.value?, &count.repeats, count.error, self.runs()))
+        Some(Sample::recorded(
+            count.value?,
+            &count.repeats,
+            count.error,
+            self.runs(),
+        ))
     }
 
     /// The runs that the records' errors are over. Merged runs are parts of one run, and not its repeats.
     pub fn runs(&self) -> usize {
-        if self.run.elapsed_error_s.is_some() { self.run.runs as usize } else { self.run.repeats.len() }
+        if self.run.elapsed_error_s.is_some() {
+            self.run.runs as usize
+        } else {
+            self.run.repeats.len()
+        }
     }
 }
 

@@ -32,12 +32,16 @@ pub fn rule(before: &Side, after: &Side, limit: f64) -> Result<Ruling> {
         .or_else(|| elapsed(sides, "elapsed time", |repeat| Some(repeat.elapsed_s)))
         .or_else(|| Some(vec![fallback(sides)?]))
         .ok_or_else(|| {
-            let error = Error::unmeasurable("the run and the baseline have no time or cycles in common");
+            let error =
+                Error::unmeasurable("the run and the baseline have no time or cycles in common");
             error.with_fix("add duration_time to the events of perf stat")
         })?;
     tests.extend(cpu_time(sides, &tests[0], limit).filter(|_| has_one_target));
     let failed = tests.iter().find(|test| test.fails(limit));
-    Ok(Ruling { passed: failed.is_none(), message: failed.unwrap_or(&tests[0]).describe(limit) })
+    Ok(Ruling {
+        passed: failed.is_none(),
+        message: failed.unwrap_or(&tests[0]).describe(limit),
+    })
 }
 
 /// The time that the run would have taken with a CPU to itself. Threads that share one CPU still take the sum of
@@ -47,27 +51,54 @@ fn own_s(repeat: &Repeat) -> Option<f64> {
 }
 
 /// The fastest repeats are robust against a noisy machine. All of them show a program that is slow only at times.
-fn elapsed(sides: [&Side; 2], measure: &'static str, of: fn(&Repeat) -> Option<f64>) -> Option<Vec<Test>> {
+fn elapsed(
+    sides: [&Side; 2],
+    measure: &'static str,
+    of: fn(&Repeat) -> Option<f64>,
+) -> Option<Vec<Test>> {
     let (before, after) = (sides[0].times(of)?, sides[1].times(of)?);
     let all = Test::new(measure, [Sample::of(&before), Sample::of(&after)])?;
-    let fastest = Test::new(measure, [Sample::of_fastest(&before), Sample::of_fastest(&after)])?;
+    let fastest = Test::new(
+        measure,
+        [Sample::of_fastest(&before), Sample::of_fastest(&after)],
+    )?;
     // Against a single run, the fastest of several would be unfair.
     Some(if before.len().min(after.len()) < 3 {
         vec![all]
     } else {
-        vec![Test { over: ", in the fastest repeats", ..fastest }, all]
+        vec![
+            Test {
+                over: ", in the fastest repeats",
+                ..fastest
+            },
+            all,
+        ]
     })
 }
 
 /// For perf's files, which have no time of each repeat, and as CSV perhaps no time at all.
 fn fallback(sides: [&Side; 2]) -> Option<Test> {
     let has_one_view = sides[0].run.has_view_of(&sides[1].run);
-    let cycles = |side: &Side| side.sample(&Pool::of(&side.records).role("cycles").filter(|_| has_one_view)?);
+    let cycles = |side: &Side| {
+        side.sample(
+            &Pool::of(&side.records)
+                .role("cycles")
+                .filter(|_| has_one_view)?,
+        )
+    };
     let has_one_target = sides[0].run.has_target_of(&sides[1].run);
-    let cpu_time = |side: &Side| side.cpu_time(&Pool::of(&side.records)).filter(|_| has_one_target);
+    let cpu_time = |side: &Side| {
+        side.cpu_time(&Pool::of(&side.records))
+            .filter(|_| has_one_target)
+    };
     Test::new("elapsed time", sides.map(Side::time))
         .or_else(|| Test::new("CPU time (there is no elapsed time)", sides.map(cpu_time)))
-        .or_else(|| Some(Test { is_time: false, ..Test::new("cycles (there is no time)", sides.map(cycles))? }))
+        .or_else(|| {
+            Some(Test {
+                is_time: false,
+                ..Test::new("cycles (there is no time)", sides.map(cycles))?
+            })
+        })
 }
 
 /// Decides where elapsed time is too noisy to, if the CPU time that was added would alone be over the limit.
@@ -100,8 +131,16 @@ impl Test {
 
     /// A machine on which repeats vary also drifts between the sides, which no number of repeats averages out.
     fn margin(&self) -> f64 {
-        let drift = self.before.spread().hypot(self.after.spread()).min(MOST_DRIFT * self.before.mean);
-        drift + self.before.margin(self.after, ASSUMED_NOISE * self.before.mean + ASSUMED_NOISE_S)
+        let drift = self
+            .before
+            .spread()
+            .hypot(self.after.spread())
+            .min(MOST_DRIFT * self.before.mean);
+        drift
+            + self.before.margin(
+                self.after,
+                ASSUMED_NOISE * self.before.mean + ASSUMED_NOISE_S,
+            )
     }
 
     fn percent(&self, amount: f64) -> f64 {
@@ -113,17 +152,30 @@ impl Test {
     }
 
     fn describe(&self, limit: f64) -> String {
-        let show =
-            |sample: Sample| if self.is_time { format!("{:.4} s", sample.mean) } else { format!("{:.0}", sample.mean) };
+        let show = |sample: Sample| {
+            if self.is_time {
+                format!("{:.4} s", sample.mean)
+            } else {
+                format!("{:.0}", sample.mean)
+            }
+        };
         let (change, margin) = (self.percent(self.difference()), self.percent(self.margin()));
         let outcome = match (self.fails(limit), change > limit) {
             (true, _) => format!("slower by more than the limit of {limit}%"),
-            (false, true) => format!("over the limit of {limit}% but not significant; more repeats would tell"),
+            (false, true) => {
+                format!("over the limit of {limit}% but not significant; more repeats would tell")
+            }
             (false, false) => format!("within the limit of {limit}%"),
         };
-        let assumed =
-            if self.before.runs.min(self.after.runs) < 2 { ", with the noise of a single run assumed" } else { "" };
-        let (Self { measure, over, .. }, before, after) = (self, show(self.before), show(self.after));
-        format!("{measure} went from {before} to {after}{over} ({change:+.1}% ± {margin:.1}{assumed}), {outcome}")
+        let assumed = if self.before.runs.min(self.after.runs) < 2 {
+            ", with the noise of a single run assumed"
+        } else {
+            ""
+        };
+        let (Self { measure, over, .. }, before, after) =
+            (self, show(self.before), show(self.after));
+        format!(
+            "{measure} went from {before} to {after}{over} ({change:+.1}% ± {margin:.1}{assumed}), {outcome}"
+        )
     }
 }

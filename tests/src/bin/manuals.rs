@@ -11,7 +11,11 @@ const COMPLETIONS: [(Shell, &str); 3] = [
 ];
 
 fn main() -> io::Result<()> {
-    let share = PathBuf::from(env::args_os().nth(1).ok_or_else(|| io::Error::other("usage: manuals FOLDER"))?);
+    let share = PathBuf::from(
+        env::args_os()
+            .nth(1)
+            .ok_or_else(|| io::Error::other("usage: manuals FOLDER"))?,
+    );
     let folder = |name: &str| fs::create_dir_all(share.join(name)).map(|()| share.join(name));
     let commands = [
         pmu_list::Cli::command(),
@@ -21,11 +25,16 @@ fn main() -> io::Result<()> {
         tdsample::Cli::command(),
     ];
     for mut command in commands {
-        clap_mangen::Man::new(command.clone()).manual("tdtools").generate_to(folder("man/man1")?)?;
+        clap_mangen::Man::new(command.clone())
+            .manual("tdtools")
+            .generate_to(folder("man/man1")?)?;
         let name = command.get_name().to_owned();
         for (shell, place) in COMPLETIONS {
             clap_complete::generate_to(shell, &mut command, &name, folder(place)?)?;
         }
     }
-    fs::write(folder("tdtools")?.join("records.schema.json"), format!("{:#}\n", shared::record::schema()))
+    fs::write(
+        folder("tdtools")?.join("records.schema.json"),
+        format!("{:#}\n", shared::record::schema()),
+    )
 }

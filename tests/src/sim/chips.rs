@@ -49,19 +49,35 @@ impl Core {
 
     /// Events per cycle. Those that the workload does not name differ too, so that a mix-up shows.
     pub fn rate(&self, config: u64) -> f64 {
-        let named = self.rates.iter().find(|(own, _)| *own == config).map(|(_, rate)| *rate);
+        let named = self
+            .rates
+            .iter()
+            .find(|(own, _)| *own == config)
+            .map(|(_, rate)| *rate);
         named.unwrap_or((1 + config % 97) as f64 / 1000.0)
     }
 }
 
-pub static CHIPS: [&Chip; 6] = [&SKYLAKE, &SAPPHIRE_RAPIDS, &GUEST, &ALDER_LAKE, &ZEN, &NEOVERSE];
+pub static CHIPS: [&Chip; 6] = [
+    &SKYLAKE,
+    &SAPPHIRE_RAPIDS,
+    &GUEST,
+    &ALDER_LAKE,
+    &ZEN,
+    &NEOVERSE,
+];
 
 pub static SAPPHIRE_RAPIDS: Chip = SERVER;
 
 pub static GUEST: Chip = Chip {
     name: "guest",
     guest: true,
-    cores: &[Core { has_slots: false, max_precise: 0, events: &[INTEL_CYCLES, INSTRUCTIONS], ..GOLDEN_COVE }],
+    cores: &[Core {
+        has_slots: false,
+        max_precise: 0,
+        events: &[INTEL_CYCLES, INSTRUCTIONS],
+        ..GOLDEN_COVE
+    }],
     memory_boxes: 0,
     ..SERVER
 };
@@ -69,16 +85,33 @@ pub static GUEST: Chip = Chip {
 pub static ALDER_LAKE: Chip = Chip {
     name: "Alder Lake",
     id: &["GenuineIntel", "6", "151", "2"],
-    cores: &[Core { name: "cpu_core", cpus: 0..2, share: 0.7, ..GOLDEN_COVE }, GRACEMONT],
+    cores: &[
+        Core {
+            name: "cpu_core",
+            cpus: 0..2,
+            share: 0.7,
+            ..GOLDEN_COVE
+        },
+        GRACEMONT,
+    ],
     memory_boxes: 0,
     ..SERVER
 };
 
-pub static SKYLAKE: Chip =
-    Chip { name: "Skylake", id: &["GenuineIntel", "6", "85", "4"], cores: &[SKYLAKE_CORE], ..SERVER };
+pub static SKYLAKE: Chip = Chip {
+    name: "Skylake",
+    id: &["GenuineIntel", "6", "85", "4"],
+    cores: &[SKYLAKE_CORE],
+    ..SERVER
+};
 
-pub static ZEN: Chip =
-    Chip { name: "Zen 4", id: &["AuthenticAMD", "25", "17", "1"], cores: &[ZEN_CORE], memory_boxes: 0, ..SERVER };
+pub static ZEN: Chip = Chip {
+    name: "Zen 4",
+    id: &["AuthenticAMD", "25", "17", "1"],
+    cores: &[ZEN_CORE],
+    memory_boxes: 0,
+    ..SERVER
+};
 
 pub static NEOVERSE: Chip = Chip {
     name: "Neoverse V2",
@@ -114,8 +147,12 @@ const INTEL_FORMATS: Files = &[
     ("ldlat", "config1:0-15"), ("frontend", "config1:0-23"),
 ];
 
-const LEVEL_1: &[(&str, f64)] =
-    &[("Frontend_Bound", 10.0), ("Bad_Speculation", 10.0), ("Backend_Bound", 60.0), ("Retiring", 20.0)];
+const LEVEL_1: &[(&str, f64)] = &[
+    ("Frontend_Bound", 10.0),
+    ("Bad_Speculation", 10.0),
+    ("Backend_Bound", 60.0),
+    ("Retiring", 20.0),
+];
 
 fn intel_counters(config: u64) -> u64 {
     match config {

@@ -69,7 +69,17 @@ pub struct State {
 impl State {
     pub fn new(settings: Settings, fault: Option<Fault>, measured: PathBuf) -> Self {
         let (groups, rings, refusals, opened) = Default::default();
-        Self { settings, fault, measured, groups, rings, clock: Instant::now(), calls: 0, refusals, opened }
+        Self {
+            settings,
+            fault,
+            measured,
+            groups,
+            rings,
+            clock: Instant::now(),
+            calls: 0,
+            refusals,
+            opened,
+        }
     }
 
     pub fn open_groups(&self) -> usize {
@@ -80,8 +90,12 @@ impl State {
     pub fn call(&mut self) -> io::Result<()> {
         self.advance();
         self.calls += 1;
-        let strikes = |fault: &Fault| self.calls == fault.after + 1 || (fault.lasts && self.calls > fault.after);
-        self.fault.filter(strikes).map_or(Ok(()), |fault| Err(io::Error::from_raw_os_error(fault.errno)))
+        let strikes = |fault: &Fault| {
+            self.calls == fault.after + 1 || (fault.lasts && self.calls > fault.after)
+        };
+        self.fault.filter(strikes).map_or(Ok(()), |fault| {
+            Err(io::Error::from_raw_os_error(fault.errno))
+        })
     }
 
     /// Gives the group's id. A task is taken to be running, and to have called exec.
@@ -91,7 +105,16 @@ impl State {
             Place::Cpu(cpu) | Place::Cgroup { cpu, .. } => (None, Some(cpu)),
         };
         let (is_on, is_evicted, progress) = (options.start_on_exec, false, BTreeSet::new());
-        let group = Open { events, context, options, is_on, is_evicted, enabled_ns: 0.0, running_ns: 0.0, progress };
+        let group = Open {
+            events,
+            context,
+            options,
+            is_on,
+            is_evicted,
+            enabled_ns: 0.0,
+            running_ns: 0.0,
+            progress,
+        };
         self.groups.insert(self.calls, group);
         self.calls
     }
@@ -101,10 +124,19 @@ impl State {
         // A stall of the host must not pass for a long time between two calls.
         let ns = (self.clock - before).as_nanos().clamp(1000, 2_000_000) as f64;
         let mut rivals = BTreeMap::<_, Vec<&mut Open>>::new();
-        for group in self.groups.values_mut().filter(|group| group.is_on && !group.is_evicted) {
-            rivals.entry((group.context, group.hardware().and_then(|event| event.pmu))).or_default().push(group);
+        for group in self
+            .groups
+            .values_mut()
+            .filter(|group| group.is_on && !group.is_evicted)
+        {
+            rivals
+                .entry((group.context, group.hardware().and_then(|event| event.pmu)))
+                .or_default()
+                .push(group);
         }
-        rivals.into_values().for_each(|groups| share_out(groups, ns, self.settings));
+        rivals
+            .into_values()
+            .for_each(|groups| share_out(groups, ns, self.settings));
     }
 }
 
@@ -113,13 +145,21 @@ fn share_out(mut groups: Vec<&mut Open>, ns: f64, settings: Settings) {
     groups.iter_mut().for_each(|group| group.enabled_ns += ns);
     let core = groups[0].hardware().and_then(|event| event.core);
     // A task's groups stay enabled while it runs on another kind of core.
-    let ns = ns * core.filter(|_| groups[0].context.0.is_some()).map_or(1.0, |core| core.share);
+    let ns = ns
+        * core
+            .filter(|_| groups[0].context.0.is_some())
+            .map_or(1.0, |core| core.share);
     let mut held = Vec::new();
     if let Some(core) = core {
-        held.extend(settings.watchdog.then(|| Event::holding(core, (core.counters)(core.cycles))));
+        held.extend(
+            settings
+                .watchdog
+                .then(|| Event::holding(core, (core.counters)(core.cycles))),
+        );
         held.extend(vec![Event::holding(core, GENERAL); settings.taken]);
     }
-    let (pinned, mut flexible): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| group.options.pinned);
+    let (pinned, mut flexible): (Vec<_>, Vec<_>) =
+        groups.into_iter().partition(|group| group.options.pinned);
     for group in pinned {
         group.is_evicted = !fit(held.iter().chain(&group.events));
         if !group.is_evicted {
@@ -161,7 +201,9 @@ impl Handle {
 
     /// Each event, with the id of its records.
     fn events(&self, group: &Open) -> Vec<(u64, Event)> {
-        (self.id as u64 * 1000..).zip(group.events.iter().copied()).collect()
+        (self.id as u64 * 1000..)
+            .zip(group.events.iter().copied())
+            .collect()
     }
 }
 
@@ -180,10 +222,22 @@ impl Group for Handle {
         if group.is_evicted {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        let counts = group.events.iter().map(|event| (event.per_ns * group.running_ns) as u64).collect();
-        *into = Reading { enabled_ns: group.enabled_ns as u64, running_ns: group.running_ns as u64, counts };
+        let counts = group
+            .events
+            .iter()
+            .map(|event| (event.per_ns * group.running_ns) as u64)
+            .collect();
+        *into = Reading {
+            enabled_ns: group.enabled_ns as u64,
+            running_ns: group.running_ns as u64,
+            counts,
+        };
         group.progress.insert(into.running_ns);
-        if state.groups.values().all(|group| group.hardware().is_none() || group.progress.len() > ENOUGH_READS) {
+        if state
+            .groups
+            .values()
+            .all(|group| group.hardware().is_none() || group.progress.len() > ENOUGH_READS)
+        {
             fs::write(&state.measured, "")?;
         }
         Ok(())
@@ -191,14 +245,21 @@ impl Group for Handle {
 
     fn members(&self) -> Vec<Member> {
         let group = &self.state.lock().unwrap().groups[&self.id];
-        let Some(recording) = group.options.recording else { return Vec::new() };
-        let member = |(id, event): (u64, Event)| Member { id, attr: samples::attr_bytes(&event.attr, recording) };
+        let Some(recording) = group.options.recording else {
+            return Vec::new();
+        };
+        let member = |(id, event): (u64, Event)| Member {
+            id,
+            attr: samples::attr_bytes(&event.attr, recording),
+        };
         self.events(group).into_iter().map(member).collect()
     }
 
     fn map(&mut self, _bytes: usize) -> io::Result<Box<dyn Ring>> {
         let ring = SimRing::new()?;
-        self.call()?.rings.insert(ring.fd().as_raw_fd(), ring.records.clone());
+        self.call()?
+            .rings
+            .insert(ring.fd().as_raw_fd(), ring.records.clone());
         Ok(Box::new(ring))
     }
 
@@ -208,7 +269,11 @@ impl Group for Handle {
         let recording = group.options.recording.ok_or(io::ErrorKind::InvalidInput)?;
         let mut records = state.rings[&ring.fd().as_raw_fd()].lock().unwrap();
         for (id, _) in self.events(group) {
-            records.extend(samples::records(id, group.context.0.unwrap_or(1), recording));
+            records.extend(samples::records(
+                id,
+                group.context.0.unwrap_or(1),
+                recording,
+            ));
         }
         Ok(())
     }

@@ -37,7 +37,11 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { watchdog: true, paranoid: -1, taken: 0 }
+        Self {
+            watchdog: true,
+            paranoid: -1,
+            taken: 0,
+        }
     }
 }
 
@@ -58,13 +62,25 @@ impl Sim {
         let root = Arc::new(tempfile::tempdir().unwrap());
         sysfs::write(root.path(), chip, settings);
         let state = State::new(settings, None, root.path().join("measured"));
-        Self { chip, settings, root, state: Arc::new(Mutex::new(state)) }
+        Self {
+            chip,
+            settings,
+            root,
+            state: Arc::new(Mutex::new(state)),
+        }
     }
 
     /// The same machine with a new kernel, which has this fault.
     pub fn failing(&self, fault: Fault) -> Self {
-        let state = State::new(self.settings, Some(fault), self.root.path().join("measured"));
-        Self { state: Arc::new(Mutex::new(state)), ..self.clone() }
+        let state = State::new(
+            self.settings,
+            Some(fault),
+            self.root.path().join("measured"),
+        );
+        Self {
+            state: Arc::new(Mutex::new(state)),
+            ..self.clone()
+        }
     }
 
     pub fn host(&self) -> InProcess {
@@ -83,7 +99,10 @@ impl Sim {
     /// A shell command that ends once each group has been read often while running, however busy the host is.
     pub fn until_measured(&self) -> String {
         let file = self.root.path().join("measured");
-        format!("for i in $(seq 1000); do [ -e '{}' ] && break; sleep 0.02; done", file.display())
+        format!(
+            "for i in $(seq 1000); do [ -e '{}' ] && break; sleep 0.02; done",
+            file.display()
+        )
     }
 
     /// How many system calls it has had.
@@ -108,20 +127,38 @@ impl Sim {
 }
 
 impl Kernel for Sim {
-    fn open(&self, attrs: &[Attr], place: Place, options: &Options) -> Result<Box<dyn Group>, Refusal> {
+    fn open(
+        &self,
+        attrs: &[Attr],
+        place: Place,
+        options: &Options,
+    ) -> Result<Box<dyn Group>, Refusal> {
         let mut state = self.state.lock().unwrap();
         let mut events = Vec::new();
         for (member, attr) in attrs.iter().enumerate() {
             state.call().map_err(|error| Refusal { member, error })?;
-            match rules::admit(self.chip, self.settings.paranoid, &events, attr, place, options) {
+            match rules::admit(
+                self.chip,
+                self.settings.paranoid,
+                &events,
+                attr,
+                place,
+                options,
+            ) {
                 Ok(event) => events.push(event),
                 Err((errno, reason)) => {
                     state.refusals.push(reason);
-                    return Err(Refusal { member, error: io::Error::from_raw_os_error(errno) });
+                    return Err(Refusal {
+                        member,
+                        error: io::Error::from_raw_os_error(errno),
+                    });
                 }
             }
         }
         state.opened.extend(attrs);
-        Ok(Box::new(Handle { id: state.add(events, place, *options), state: self.state.clone() }))
+        Ok(Box::new(Handle {
+            id: state.add(events, place, *options),
+            state: self.state.clone(),
+        }))
     }
 }

@@ -8,8 +8,16 @@ use std::collections::BTreeSet;
 pub const FIRST_BOX_TYPE: u32 = 20;
 
 /// In the order of their umasks, from 0x80.
-pub const SLOT_METRICS: [&str; 8] =
-    ["retiring", "bad-spec", "fe-bound", "be-bound", "heavy-ops", "br-mispredict", "fetch-lat", "mem-bound"];
+pub const SLOT_METRICS: [&str; 8] = [
+    "retiring",
+    "bad-spec",
+    "fe-bound",
+    "be-bound",
+    "heavy-ops",
+    "br-mispredict",
+    "fetch-lat",
+    "mem-bound",
+];
 
 const CYCLES_PER_NS: f64 = 3.0;
 const SLOTS: u64 = 0x400;
@@ -38,7 +46,14 @@ impl Event {
     /// What holds one of these counters for someone else.
     pub fn holding(core: &'static Core, counters: u64) -> Self {
         let counters = counters & (core.general | !GENERAL);
-        Self { attr: Attr::default(), per_ns: 0.0, pmu: Some(core.type_id), core: Some(core), config: 0, counters }
+        Self {
+            attr: Attr::default(),
+            per_ns: 0.0,
+            pmu: Some(core.type_id),
+            core: Some(core),
+            config: 0,
+            counters,
+        }
     }
 }
 
@@ -57,41 +72,102 @@ pub fn admit(
 ) -> Result<Event, Refused> {
     let is_task = matches!(place, Place::Task { .. });
     require(paranoid <= 2, EACCES, "nothing may be observed")?;
-    require(paranoid <= 1 || attr.exclude.kernel, EACCES, "kernel mode may not be observed")?;
+    require(
+        paranoid <= 1 || attr.exclude.kernel,
+        EACCES,
+        "kernel mode may not be observed",
+    )?;
     require(paranoid <= 0 || is_task, EACCES, "CPUs may not be observed")?;
-    let plain = Event { attr: *attr, per_ns: 1.0, pmu: None, core: None, config: attr.config[0], counters: 0 };
+    let plain = Event {
+        attr: *attr,
+        per_ns: 1.0,
+        pmu: None,
+        core: None,
+        config: attr.config[0],
+        counters: 0,
+    };
     let event = if attr.type_id == pmu_type::SOFTWARE {
         // The two clocks count nanoseconds.
-        Event { per_ns: if attr.config[0] < 2 { 1.0 } else { 1e-5 }, ..plain }
+        Event {
+            per_ns: if attr.config[0] < 2 { 1.0 } else { 1e-5 },
+            ..plain
+        }
     } else if (FIRST_BOX_TYPE..FIRST_BOX_TYPE + chip.memory_boxes).contains(&attr.type_id) {
         let is_plain = attr.period.is_none() && attr.exclude == Exclude::default();
-        require(!is_task && is_plain, EINVAL, "an uncore box only counts, for all tasks and modes")?;
-        Event { pmu: Some(attr.type_id), counters: 0b1111, ..plain }
+        require(
+            !is_task && is_plain,
+            EINVAL,
+            "an uncore box only counts, for all tasks and modes",
+        )?;
+        Event {
+            pmu: Some(attr.type_id),
+            counters: 0b1111,
+            ..plain
+        }
     } else {
         let (core, config) = core_and_code(chip, attr)?;
         let cpu = match place {
             Place::Task { cpu, .. } => cpu,
             Place::Cpu(cpu) | Place::Cgroup { cpu, .. } => Some(cpu),
         };
-        require(cpu.is_none_or(|cpu| core.cpus.contains(&cpu)), ENOENT, "the CPU is of another kind")?;
-        require(paranoid <= 0 || config & ANY_THREAD == 0, EACCES, "the sibling may not be observed")?;
-        let (counters, per_ns) =
-            (core_counters(core, group, attr, config, options)?, core.rate(config) * CYCLES_PER_NS);
-        Event { per_ns, pmu: Some(core.type_id), core: Some(core), config, counters, ..plain }
+        require(
+            cpu.is_none_or(|cpu| core.cpus.contains(&cpu)),
+            ENOENT,
+            "the CPU is of another kind",
+        )?;
+        require(
+            paranoid <= 0 || config & ANY_THREAD == 0,
+            EACCES,
+            "the sibling may not be observed",
+        )?;
+        let (counters, per_ns) = (
+            core_counters(core, group, attr, config, options)?,
+            core.rate(config) * CYCLES_PER_NS,
+        );
+        Event {
+            per_ns,
+            pmu: Some(core.type_id),
+            core: Some(core),
+            config,
+            counters,
+            ..plain
+        }
     };
-    let is_foreign = |other: &Event| other.pmu.zip(event.pmu).is_some_and(|(other, own)| other != own);
-    require(!group.iter().any(is_foreign), EINVAL, "a group has one hardware PMU")?;
-    require(fit(group.iter().chain([&event])), EINVAL, "the group does not fit an empty PMU")?;
+    let is_foreign = |other: &Event| {
+        other
+            .pmu
+            .zip(event.pmu)
+            .is_some_and(|(other, own)| other != own)
+    };
+    require(
+        !group.iter().any(is_foreign),
+        EINVAL,
+        "a group has one hardware PMU",
+    )?;
+    require(
+        fit(group.iter().chain([&event])),
+        EINVAL,
+        "the group does not fit an empty PMU",
+    )?;
     Ok(event)
 }
 
 fn core_and_code(chip: &'static Chip, attr: &Attr) -> Result<(&'static Core, u64), Refused> {
-    let of_type = |id: u32| chip.cores.iter().find(|core| core.type_id == id).ok_or((ENOENT, "no PMU has this type"));
+    let of_type = |id: u32| {
+        chip.cores
+            .iter()
+            .find(|core| core.type_id == id)
+            .ok_or((ENOENT, "no PMU has this type"))
+    };
     if ![pmu_type::HARDWARE, pmu_type::CACHE].contains(&attr.type_id) {
         return Ok((of_type(attr.type_id)?, attr.config[0]));
     }
     let extended_type = (attr.config[0] >> 32) as u32;
-    let core = if extended_type == 0 { &chip.cores[0] } else { of_type(extended_type)? };
+    let core = if extended_type == 0 {
+        &chip.cores[0]
+    } else {
+        of_type(extended_type)?
+    };
     // Cycles, instructions, reference cycles and `L1-dcache-loads`.
     match (attr.type_id, attr.config[0] as u32) {
         (pmu_type::HARDWARE, 0) => Ok((core, core.cycles)),
@@ -102,9 +178,23 @@ fn core_and_code(chip: &'static Chip, attr: &Attr) -> Result<(&'static Core, u64
     }
 }
 
-fn core_counters(core: &Core, group: &[Event], attr: &Attr, config: u64, options: &Options) -> Result<u64, Refused> {
-    require(attr.precise_ip <= core.max_precise, EOPNOTSUPP, "the PMU is not that precise")?;
-    require(attr.precise_ip == 0 || attr.period.is_some(), EINVAL, "only samples can be precise")?;
+fn core_counters(
+    core: &Core,
+    group: &[Event],
+    attr: &Attr,
+    config: u64,
+    options: &Options,
+) -> Result<u64, Refused> {
+    require(
+        attr.precise_ip <= core.max_precise,
+        EOPNOTSUPP,
+        "the PMU is not that precise",
+    )?;
+    require(
+        attr.precise_ip == 0 || attr.period.is_some(),
+        EINVAL,
+        "only samples can be precise",
+    )?;
     let (code, umask) = (config & 0xff, config >> 8 & 0xff);
     if core.has_slots && config == SLOTS {
         return Ok(SLOTS_COUNTER);
@@ -112,14 +202,31 @@ fn core_counters(core: &Core, group: &[Event], attr: &Attr, config: u64, options
     if core.has_slots && code == 0 && (0x80..0x88).contains(&umask) {
         let leader = group.first().filter(|leader| leader.config == SLOTS);
         require(leader.is_some(), EINVAL, "slots must lead a topdown event")?;
-        let samples = attr.period.or(leader.and_then(|leader| leader.attr.period)).is_some();
-        require(!samples && config >> 16 == 0, EINVAL, "a topdown event takes no period and no modifier")?;
+        let samples = attr
+            .period
+            .or(leader.and_then(|leader| leader.attr.period))
+            .is_some();
+        require(
+            !samples && config >> 16 == 0,
+            EINVAL,
+            "a topdown event takes no period and no modifier",
+        )?;
         return Ok(1 << (48 + umask - 0x80));
     }
-    let wants_source = options.recording.is_some_and(|recording| recording.sample_type & SAMPLE_DATA_SRC != 0);
+    let wants_source = options
+        .recording
+        .is_some_and(|recording| recording.sample_type & SAMPLE_DATA_SRC != 0);
     let lacks_aux = core.has_slots && group.iter().all(|member| member.config != LOADS_AUX);
-    require(!(config == LOADS && wants_source && lacks_aux), ENODATA, "mem-loads-aux must come first")?;
-    let most_precise = if attr.precise_ip == 3 && core.has_slots { 1 } else { core.general };
+    require(
+        !(config == LOADS && wants_source && lacks_aux),
+        ENODATA,
+        "mem-loads-aux must come first",
+    )?;
+    let most_precise = if attr.precise_ip == 3 && core.has_slots {
+        1
+    } else {
+        core.general
+    };
     Ok((core.counters)(config) & (most_precise | !GENERAL))
 }
 
@@ -131,15 +238,25 @@ pub fn fit<'a>(events: impl Iterator<Item = &'a Event>) -> bool {
     for event in &events {
         let is_pair = event.core.and_then(|core| core.pair) == Some(event.config & 0xf_0000_00ff);
         let width: u64 = if is_pair { 0b11 } else { 0b1 };
-        let choices = (32..63).chain(0..32).filter(|counter| event.counters >> counter & 1 == 1);
-        let Some(taken) = choices.map(|counter| width << counter).find(|it| used & it == 0) else {
+        let choices = (32..63)
+            .chain(0..32)
+            .filter(|counter| event.counters >> counter & 1 == 1);
+        let Some(taken) = choices
+            .map(|counter| width << counter)
+            .find(|it| used & it == 0)
+        else {
             return false;
         };
         used |= taken;
     }
-    let registers = events.first().and_then(|event| event.core).map_or(&[][..], |core| core.registers);
+    let registers = events
+        .first()
+        .and_then(|event| event.core)
+        .map_or(&[][..], |core| core.registers);
     registers.iter().all(|(codes, capacity)| {
-        let users = events.iter().filter(|event| codes.contains(&(event.config & 0xffff)));
+        let users = events
+            .iter()
+            .filter(|event| codes.contains(&(event.config & 0xffff)));
         BTreeSet::from_iter(users.map(|event| event.attr.config[1])).len() <= *capacity
     })
 }

@@ -20,7 +20,10 @@ pub struct SimRing {
 
 impl SimRing {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { bell: eventfd(0, EventfdFlags::CLOEXEC)?, records: Records::default() })
+        Ok(Self {
+            bell: eventfd(0, EventfdFlags::CLOEXEC)?,
+            records: Records::default(),
+        })
     }
 }
 
@@ -45,7 +48,14 @@ pub fn attr_bytes(attr: &Attr, recording: Recording) -> Vec<u8> {
     };
     let type_and_size = u64::from(attr.type_id) | (WORDS as u64 * 8) << 32;
     let flags = is_frequency | u64::from(attr.precise_ip) << 15 | SAMPLE_ID_ALL;
-    let mut words = vec![type_and_size, attr.config[0], period, recording.sample_type, 0, flags];
+    let mut words = vec![
+        type_and_size,
+        attr.config[0],
+        period,
+        recording.sample_type,
+        0,
+        flags,
+    ];
     words.resize(WORDS, 0);
     words.into_iter().flat_map(u64::to_le_bytes).collect()
 }
@@ -54,8 +64,24 @@ pub fn records(id: u64, tid: u32, recording: Recording) -> Vec<u8> {
     const SAMPLE_IN_USER_MODE: u64 = 9 | 2 << 32;
     // By their `PERF_SAMPLE_*` bits: identifier, IP, thread, time, address, period, call chain, weight and source.
     let thread = u64::from(tid) << 32 | u64::from(tid);
-    let fields = [(16, id), (0, 0x1000), (1, thread), (2, 1), (3, 0x2000), (8, 1000), (5, 0), (14, 40), (15, 0)];
-    let body = Vec::from_iter(fields.iter().filter(|(bit, _)| recording.sample_type >> bit & 1 == 1).map(|it| it.1));
+    let fields = [
+        (16, id),
+        (0, 0x1000),
+        (1, thread),
+        (2, 1),
+        (3, 0x2000),
+        (8, 1000),
+        (5, 0),
+        (14, 40),
+        (15, 0),
+    ];
+    let body = Vec::from_iter(
+        fields
+            .iter()
+            .filter(|(bit, _)| recording.sample_type >> bit & 1 == 1)
+            .map(|it| it.1),
+    );
     let header = SAMPLE_IN_USER_MODE | ((body.len() as u64 + 1) * 8) << 48;
-    Vec::from_iter([header].into_iter().chain(body).flat_map(u64::to_le_bytes)).repeat(SAMPLES_PER_CPU)
+    Vec::from_iter([header].into_iter().chain(body).flat_map(u64::to_le_bytes))
+        .repeat(SAMPLES_PER_CPU)
 }

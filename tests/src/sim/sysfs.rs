@@ -12,10 +12,18 @@ pub fn write(root: &Path, chip: &Chip, settings: Settings) {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, format!("{text}\n")).unwrap();
     };
-    file("proc/sys/kernel/nmi_watchdog", if settings.watchdog { "1" } else { "0" });
-    file("proc/sys/kernel/perf_event_paranoid", &settings.paranoid.to_string());
+    file(
+        "proc/sys/kernel/nmi_watchdog",
+        if settings.watchdog { "1" } else { "0" },
+    );
+    file(
+        "proc/sys/kernel/perf_event_paranoid",
+        &settings.paranoid.to_string(),
+    );
     processors(chip, &file);
-    pmus(chip, &|path, text| file(&format!("sys/bus/event_source/devices/{path}"), text));
+    pmus(chip, &|path, text| {
+        file(&format!("sys/bus/event_source/devices/{path}"), text)
+    });
 }
 
 fn processors(chip: &Chip, file: &dyn Fn(&str, &str)) {
@@ -23,16 +31,23 @@ fn processors(chip: &Chip, file: &dyn Fn(&str, &str)) {
     cpu_file("online", "0-3");
     cpu_file("smt/active", if chip.smt { "1" } else { "0" });
     for cpu in 0..4 {
-        cpu_file(&format!("cpu{cpu}/topology/core_id"), &(cpu >> u32::from(chip.smt)).to_string());
+        cpu_file(
+            &format!("cpu{cpu}/topology/core_id"),
+            &(cpu >> u32::from(chip.smt)).to_string(),
+        );
     }
     let [vendor, family, model, stepping] = chip.id else {
         return cpu_file("cpu0/regs/identification/midr_el1", chip.id[0]);
     };
     let (name, flags) = (chip.name, if chip.guest { "fpu hypervisor" } else { "fpu" });
-    let id = format!("vendor_id\t: {vendor}\ncpu family\t: {family}\nmodel\t\t: {model}\nstepping\t: {stepping}");
+    let id = format!(
+        "vendor_id\t: {vendor}\ncpu family\t: {family}\nmodel\t\t: {model}\nstepping\t: {stepping}"
+    );
     file(
         "proc/cpuinfo",
-        &format!("processor\t: 0\n{id}\nmodel name\t: {name}\nflags\t\t: {flags}\nbogomips\t: 4800.00"),
+        &format!(
+            "processor\t: 0\n{id}\nmodel name\t: {name}\nflags\t\t: {flags}\nbogomips\t: 4800.00"
+        ),
     );
 }
 
@@ -43,14 +58,24 @@ fn pmus(chip: &Chip, file: &dyn Fn(&str, &str)) {
         file("type", &core.type_id.to_string());
         file("caps/max_precise", &core.max_precise.to_string());
         if core.name != "cpu" {
-            file("cpus", &format!("{}-{}", core.cpus.start, core.cpus.end - 1));
+            file(
+                "cpus",
+                &format!("{}-{}", core.cpus.start, core.cpus.end - 1),
+            );
         }
-        core.formats.iter().for_each(|(term, bits)| file(&format!("format/{term}"), bits));
-        core.events.iter().for_each(|(name, terms)| file(&format!("events/{name}"), terms));
+        core.formats
+            .iter()
+            .for_each(|(term, bits)| file(&format!("format/{term}"), bits));
+        core.events
+            .iter()
+            .for_each(|(name, terms)| file(&format!("events/{name}"), terms));
         if core.has_slots {
             file("events/slots", "event=0x00,umask=0x4");
             for (name, umask) in SLOT_METRICS.iter().zip(0x80..) {
-                file(&format!("events/topdown-{name}"), &format!("event=0x00,umask={umask:#x}"));
+                file(
+                    &format!("events/topdown-{name}"),
+                    &format!("event=0x00,umask={umask:#x}"),
+                );
             }
         }
     }

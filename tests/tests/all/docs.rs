@@ -14,12 +14,19 @@ int main(void) {
 }"#;
 
 fn pages() -> Vec<PathBuf> {
-    let docs = fs::read_dir(checkout().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    docs.chain([checkout().join("README.md")]).filter(|path| path.extension() == Some("md".as_ref())).collect()
+    let docs = fs::read_dir(checkout().join("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    docs.chain([checkout().join("README.md")])
+        .filter(|path| path.extension() == Some("md".as_ref()))
+        .collect()
 }
 
 fn blocks(page: &str) -> Vec<&str> {
-    page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
+    page.split("```sh\n")
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap())
+        .collect()
 }
 
 fn failures(page: PathBuf) -> Vec<String> {
@@ -31,19 +38,36 @@ fn failures(page: PathBuf) -> Vec<String> {
         shell.write(&file, fs::read(checkout().join(&file)).unwrap());
     }
     let run = |block: &str| {
-        let output = shell.exec(&["unshare", "--net", "timeout", "300", "bash", "-e", "-o", "pipefail", "-c", block]);
-        (output.status != 0)
-            .then(|| format!("{}:\n{block}status {}\n{:.2000}", page.display(), output.status, output.stderr))
+        let output = shell.exec(&[
+            "unshare", "--net", "timeout", "300", "bash", "-e", "-o", "pipefail", "-c", block,
+        ]);
+        (output.status != 0).then(|| {
+            format!(
+                "{}:\n{block}status {}\n{:.2000}",
+                page.display(),
+                output.status,
+                output.stderr
+            )
+        })
     };
-    blocks(&fs::read_to_string(&page).unwrap()).into_iter().filter_map(run).collect()
+    blocks(&fs::read_to_string(&page).unwrap())
+        .into_iter()
+        .filter_map(run)
+        .collect()
 }
 
 #[test]
 #[ignore = "needs vpmu, the vendors' files, perf, jq and make"]
 fn the_commands_in_the_manual_run() {
     assert!(!blocks(&fs::read_to_string(checkout().join("docs/recipes.md")).unwrap()).is_empty());
-    let runs: Vec<_> = pages().into_iter().map(|page| thread::spawn(|| failures(page))).collect();
-    let failures: Vec<_> = runs.into_iter().flat_map(|run| run.join().unwrap()).collect();
+    let runs: Vec<_> = pages()
+        .into_iter()
+        .map(|page| thread::spawn(|| failures(page)))
+        .collect();
+    let failures: Vec<_> = runs
+        .into_iter()
+        .flat_map(|run| run.join().unwrap())
+        .collect();
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
 }
 
@@ -52,8 +76,12 @@ fn the_links_in_the_manual_lead_to_files() {
     let mut broken = Vec::new();
     for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
-        let links = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        let missing = links.filter(|link| !link.contains(':') && !page.parent().unwrap().join(link).exists());
+        let links = text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split([')', '#']).next());
+        let missing =
+            links.filter(|link| !link.contains(':') && !page.parent().unwrap().join(link).exists());
         broken.extend(missing.map(|link| format!("{} links to {link}", page.display())));
     }
     assert!(broken.is_empty(), "{broken:#?}");

@@ -16,8 +16,11 @@ fn serve(respond: impl Fn(&str) -> Vec<u8> + Send + 'static) -> String {
     let address = listener.local_addr().unwrap();
     thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
-            let request: Vec<_> =
-                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let request: Vec<_> = BufReader::new(&client)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
             // A client that has met an error elsewhere may have gone.
             if let Some(path) = request.first().and_then(|line| line.split(' ').nth(1)) {
                 let _ = client.write_all(&respond(path));
@@ -28,7 +31,12 @@ fn serve(respond: impl Fn(&str) -> Vec<u8> + Send + 'static) -> String {
 }
 
 fn response(status: u16, length: usize, body: &[u8]) -> Vec<u8> {
-    [format!("HTTP/1.1 {status} X\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n").as_bytes(), body].concat()
+    [
+        format!("HTTP/1.1 {status} X\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n")
+            .as_bytes(),
+        body,
+    ]
+    .concat()
 }
 
 type Fault = fn(&[u8]) -> Vec<u8>;
@@ -37,51 +45,86 @@ type Fault = fn(&[u8]) -> Vec<u8>;
 const FAULTS: [(Fault, &str); 3] = [
     (|_| response(404, 0, b""), "404"),
     (|file| response(200, file.len(), &file[..100]), "cut off"),
-    (|file| response(200, file.len(), &[b"?", &file[1..]].concat()), "checksum"),
+    (
+        |file| response(200, file.len(), &[b"?", &file[1..]].concat()),
+        "checksum",
+    ),
 ];
 
 fn fetch(shell: &Shell, arguments: &str) -> Output {
-    shell.run(&format!("NO_PROXY=127.0.0.1 no_proxy=127.0.0.1 pmu-list --fetch {arguments}"))
+    shell.run(&format!(
+        "NO_PROXY=127.0.0.1 no_proxy=127.0.0.1 pmu-list --fetch {arguments}"
+    ))
 }
 
 fn contents(shell: &Shell) -> String {
-    shell.run(&format!("cd {INSTALLED} && find -L . -type f ! -name .lock | sort | xargs cksum")).ok().stdout
+    shell
+        .run(&format!(
+            "cd {INSTALLED} && find -L . -type f ! -name .lock | sort | xargs cksum"
+        ))
+        .ok()
+        .stdout
 }
 
 #[test]
 fn a_failed_download_says_why_and_changes_nothing() {
     let shell = Shell::new();
-    shell.write(&format!("{INSTALLED}/catalog/intel-perfmon/mapfile.csv"), "kept");
+    shell.write(
+        &format!("{INSTALLED}/catalog/intel-perfmon/mapfile.csv"),
+        "kept",
+    );
     let before = contents(&shell);
     for (fault, cause) in FAULTS {
         let server = serve(move |_| fault(&[b' '; 100_000]));
-        let output = fetch(&shell, &format!("--model spr --from http://me:secret@{server}/"))
-            .exits(2)
-            .says("mapfile.csv")
-            .says(cause);
+        let output = fetch(
+            &shell,
+            &format!("--model spr --from http://me:secret@{server}/"),
+        )
+        .exits(2)
+        .says("mapfile.csv")
+        .says(cause);
         assert!(!output.stderr.contains("secret"), "{output}");
         assert_eq!(contents(&shell), before);
     }
-    fetch(&shell, "--all --from nowhere").exits(2).says("nowhere/");
-    fetch(&shell, "--all --from ftp://127.0.0.1").exits(2).says("not ftp");
+    fetch(&shell, "--all --from nowhere")
+        .exits(2)
+        .says("nowhere/");
+    fetch(&shell, "--all --from ftp://127.0.0.1")
+        .exits(2)
+        .says("not ftp");
     assert_eq!(contents(&shell), before);
 }
 
 #[test]
 #[ignore = "needs the vendors' files"]
 fn a_fetch_adds_one_cpus_files_or_none() {
-    let (shell, read) = (Shell::new(), |path: &str| fs::read(material(&format!("vendor{path}"))).unwrap());
+    let (shell, read) = (Shell::new(), |path: &str| {
+        fs::read(material(&format!("vendor{path}"))).unwrap()
+    });
     let whole = move |path: &str| response(200, read(path).len(), &read(path));
     let server = serve(whole);
-    fetch(&shell, &format!("--model spr --from http://{server}")).ok().note("catalog-installed");
-    shell.run("pmu-list --model spr ocr.demand_data_rd.dram").ok().find("event", &[("source", "intel-perfmon")]);
+    fetch(&shell, &format!("--model spr --from http://{server}"))
+        .ok()
+        .note("catalog-installed");
+    shell
+        .run("pmu-list --model spr ocr.demand_data_rd.dram")
+        .ok()
+        .find("event", &[("source", "intel-perfmon")]);
     let unfetched = shell.run("pmu-list --model zen5").ok();
-    assert!(unfetched.has_note("no-catalog") && !unfetched.has_note("bad-catalog"), "{unfetched}");
+    assert!(
+        unfetched.has_note("no-catalog") && !unfetched.has_note("bad-catalog"),
+        "{unfetched}"
+    );
 
     let before = contents(&shell);
     for (fault, cause) in FAULTS {
-        let server =
-            serve(move |path| if path.ends_with("amdzen5/pipeline.json") { fault(&read(path)) } else { whole(path) });
+        let server = serve(move |path| {
+            if path.ends_with("amdzen5/pipeline.json") {
+                fault(&read(path))
+            } else {
+                whole(path)
+            }
+        });
         fetch(&shell, &format!("--model zen5 --from http://{server}"))
             .exits(2)
             .says("amdzen5/pipeline.json")
@@ -92,7 +135,10 @@ fn a_fetch_adds_one_cpus_files_or_none() {
     fetch(&shell, &format!("--model zen5 --from http://{server}")).ok();
     for model in ["spr", "zen5"] {
         let output = shell.run(&format!("pmu-list --model {model}")).ok();
-        assert!(!output.has_note("no-catalog") && !output.has_note("bad-catalog"), "{output}");
+        assert!(
+            !output.has_note("no-catalog") && !output.has_note("bad-catalog"),
+            "{output}"
+        );
     }
 }
 
@@ -100,9 +146,16 @@ fn a_fetch_adds_one_cpus_files_or_none() {
 #[ignore = "needs the vendors' files"]
 fn fetching_all_gives_what_the_mirror_gives_in_place() {
     let (shell, in_place) = (Shell::new(), Shell::new().catalog());
-    fetch(&shell, &format!("--all --from '{}'", material("vendor").display())).ok();
+    fetch(
+        &shell,
+        &format!("--all --from '{}'", material("vendor").display()),
+    )
+    .ok();
     for model in ["adl", "gnr", "0x00000000410fd490"] {
         let script = format!("pmu-list --model {model} && pmu-list --model {model} --metrics");
-        assert!(shell.run(&script).ok().stdout == in_place.run(&script).ok().stdout, "{model}");
+        assert!(
+            shell.run(&script).ok().stdout == in_place.run(&script).ok().stdout,
+            "{model}"
+        );
     }
 }

@@ -15,19 +15,34 @@ use tests::{Shell, Values};
 
 fn request(address: SocketAddr, path: &str) -> TcpStream {
     let mut stream = TcpStream::connect(address).unwrap();
-    stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: test\r\n\r\n").as_bytes()).unwrap();
+    stream
+        .write_all(format!("GET {path} HTTP/1.1\r\nHost: test\r\n\r\n").as_bytes())
+        .unwrap();
     stream
 }
 
 fn get(address: SocketAddr, path: &str) -> String {
     let mut response = String::new();
-    request(address, path).read_to_string(&mut response).unwrap();
+    request(address, path)
+        .read_to_string(&mut response)
+        .unwrap();
     response
 }
 
 fn observe(listener: &mut Listener, time_s: f64, event: &str) {
-    let origin = Origin { time_s: Some(time_s), ..Origin::default() };
-    listener.observe(&Count { event: event.into(), origin, value: Some(time_s), ..Count::default() }.into());
+    let origin = Origin {
+        time_s: Some(time_s),
+        ..Origin::default()
+    };
+    listener.observe(
+        &Count {
+            event: event.into(),
+            origin,
+            value: Some(time_s),
+            ..Count::default()
+        }
+        .into(),
+    );
 }
 
 /// Asks until there is an answer.
@@ -45,9 +60,16 @@ struct Running(Child);
 impl Running {
     /// Its stdout goes to the file `NAME.out`, and its stderr to `NAME.err`.
     fn start(shell: &Shell, arguments: &[&str]) -> Self {
-        let [out, err] =
-            ["out", "err"].map(|kind| File::create(shell.path(&format!("{}.{kind}", arguments[0]))).unwrap());
-        Self(shell.command(arguments).stdout(out).stderr(err).spawn().unwrap())
+        let [out, err] = ["out", "err"]
+            .map(|kind| File::create(shell.path(&format!("{}.{kind}", arguments[0]))).unwrap());
+        Self(
+            shell
+                .command(arguments)
+                .stdout(out)
+                .stderr(err)
+                .spawn()
+                .unwrap(),
+        )
     }
 
     /// The loopback address on which it listens, from its sockets in /proc.
@@ -55,13 +77,22 @@ impl Running {
         let proc = format!("/proc/{}", self.0.id());
         eventually("a listening socket", || {
             let descriptors = fs::read_dir(format!("{proc}/fd")).unwrap();
-            let own: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
-            fs::read_to_string(format!("{proc}/net/tcp")).unwrap().lines().find_map(|line| {
-                let fields: Vec<_> = line.split_whitespace().collect();
-                let listening = fields[3] == "0A" && own.contains(&format!("socket:[{}]", fields[9]).into());
-                let port = u16::from_str_radix(fields[1].strip_prefix("0100007F:").filter(|_| listening)?, 16);
-                Some(format!("127.0.0.1:{}", port.unwrap()))
-            })
+            let own: Vec<_> = descriptors
+                .filter_map(|entry| fs::read_link(entry.ok()?.path()).ok())
+                .collect();
+            fs::read_to_string(format!("{proc}/net/tcp"))
+                .unwrap()
+                .lines()
+                .find_map(|line| {
+                    let fields: Vec<_> = line.split_whitespace().collect();
+                    let listening = fields[3] == "0A"
+                        && own.contains(&format!("socket:[{}]", fields[9]).into());
+                    let port = u16::from_str_radix(
+                        fields[1].strip_prefix("0100007F:").filter(|_| listening)?,
+                        16,
+                    );
+                    Some(format!("127.0.0.1:{}", port.unwrap()))
+                })
         })
     }
 }
@@ -85,7 +116,13 @@ fn a_bare_port_is_loopback_and_scrapers_see_only_whole_intervals() {
     listener.publish();
     assert!(get(address, "/metrics").contains("tdtools_event_total{event=\"e\"} 3\n"));
     assert!(get(address, "/other").starts_with("HTTP/1.1 404"));
-    assert!(Listener::bind(&address.to_string()).err().unwrap().message.starts_with("cannot listen on 127.0.0.1:"));
+    assert!(
+        Listener::bind(&address.to_string())
+            .err()
+            .unwrap()
+            .message
+            .starts_with("cannot listen on 127.0.0.1:")
+    );
 }
 
 #[test]
@@ -95,13 +132,19 @@ fn stuck_scrapers_stall_neither_the_counting_nor_another_scraper() {
     // More than the sockets' buffers take.
     observe(&mut listener, 1.0, &"e".repeat(3 << 20));
     listener.publish();
-    let mut silent: Vec<_> = (0..40).map(|_| TcpStream::connect(address).unwrap()).collect();
+    let mut silent: Vec<_> = (0..40)
+        .map(|_| TcpStream::connect(address).unwrap())
+        .collect();
     let mut deaf = request(address, "/metrics");
     deaf.read_exact(&mut [0; 8]).unwrap();
     observe(&mut listener, 2.0, "later");
     listener.publish();
     assert!(get(address, "/metrics").contains("later"));
-    assert_eq!(silent[0].read(&mut [0]).unwrap(), 0, "the oldest connection made way");
+    assert_eq!(
+        silent[0].read(&mut [0]).unwrap(),
+        0,
+        "the oldest connection made way"
+    );
 }
 
 #[test]
@@ -112,7 +155,12 @@ fn the_textfile_is_replaced_whole_while_the_run_goes_on() {
     let read = || fs::read_to_string(shell.path("td.prom")).ok();
     let first = eventually("an interval", read);
     let later = eventually("another interval", || read().filter(|text| *text != first));
-    assert_eq!(later.matches("tdtools_node_percent{node=\"Retiring\"").count(), 1);
+    assert_eq!(
+        later
+            .matches("tdtools_node_percent{node=\"Retiring\"")
+            .count(),
+        1
+    );
     shell.run("promtool check metrics < td.prom").ok();
 }
 
@@ -120,27 +168,49 @@ fn the_textfile_is_replaced_whole_while_the_run_goes_on() {
 #[ignore = "needs vpmu and prometheus"]
 fn prometheus_answers_with_the_values_that_were_printed() {
     let shell = Shell::vpmu("spr", "dram-latency").options(&["--noise", "0.1"]);
-    let tdstat = Running::start(&shell, &["tdstat", "-a", "-I", "200", "--listen", "0", "--json"]);
+    let tdstat = Running::start(
+        &shell,
+        &["tdstat", "-a", "-I", "200", "--listen", "0", "--json"],
+    );
     let server = Shell::new();
-    let job = format!("{{job_name: td, scrape_interval: 1s, static_configs: [{{targets: ['{}']}}]}}", tdstat.address());
+    let job = format!(
+        "{{job_name: td, scrape_interval: 1s, static_configs: [{{targets: ['{}']}}]}}",
+        tdstat.address()
+    );
     server.write("prometheus.yml", format!("scrape_configs: [{job}]"));
-    let options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"];
+    let options = [
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        "--web.listen-address=127.0.0.1:0",
+    ];
     let prometheus = Running::start(&server, &[&["prometheus"], &options[..]].concat());
-    let query =
-        format!("promtool query instant -o json http://{} 'tdtools_node_percent{{level=\"1\"}}'", prometheus.address());
+    let query = format!(
+        "promtool query instant -o json http://{} 'tdtools_node_percent{{level=\"1\"}}'",
+        prometheus.address()
+    );
     let series = eventually("a scrape", || {
-        serde_json::from_str::<Vec<Value>>(&server.run(&query).stdout).ok().filter(|series| !series.is_empty())
+        serde_json::from_str::<Vec<Value>>(&server.run(&query).stdout)
+            .ok()
+            .filter(|series| !series.is_empty())
     });
     assert_eq!(series.len(), 4);
 
     eventually("an interval with the scraped values", || {
-        let printed: Vec<Value> = shell.read("tdstat.out").lines().filter_map(|line| line.parse().ok()).collect();
+        let printed: Vec<Value> = shell
+            .read("tdstat.out")
+            .lines()
+            .filter_map(|line| line.parse().ok())
+            .collect();
         let has = |interval: &[Value], series: &Value| {
             let value = series["value"][1].as_str().unwrap().parse::<f64>().ok();
-            interval.iter().any(|node| node["name"] == series["metric"]["node"] && node["value"].as_f64() == value)
+            interval.iter().any(|node| {
+                node["name"] == series["metric"]["node"] && node["value"].as_f64() == value
+            })
         };
         let mut intervals = printed.chunk_by(|one, other| one["time_s"] == other["time_s"]);
-        intervals.any(|interval| series.iter().all(|series| has(interval, series))).then_some(())
+        intervals
+            .any(|interval| series.iter().all(|series| has(interval, series)))
+            .then_some(())
     });
 }
 
@@ -155,19 +225,35 @@ fn four_ranks_merge_into_one_tree() {
         ))
         .ok();
     let ranks = [0, 1, 2, 3].map(|rank| shell.run(&format!("cat r{rank}.jsonl")).ok());
-    assert_eq!(ranks.each_ref().map(|rank| rank.first("run").number("rank")), [0.0, 1.0, 2.0, 3.0]);
+    assert_eq!(
+        ranks
+            .each_ref()
+            .map(|rank| rank.first("run").number("rank")),
+        [0.0, 1.0, 2.0, 3.0]
+    );
 
     let merged = shell.run("tdstat --import r?.jsonl").ok();
-    let sum: f64 = ranks.iter().map(|rank| rank.node("Backend_Bound").number("amount")).sum();
-    assert!((merged.node("Backend_Bound").number("amount") / sum - 1.0).abs() < 1e-6, "{merged}");
-    assert_eq!(merged.column("node", "name"), ranks[0].column("node", "name"));
+    let sum: f64 = ranks
+        .iter()
+        .map(|rank| rank.node("Backend_Bound").number("amount"))
+        .sum();
+    assert!(
+        (merged.node("Backend_Bound").number("amount") / sum - 1.0).abs() < 1e-6,
+        "{merged}"
+    );
+    assert_eq!(
+        merged.column("node", "name"),
+        ranks[0].column("node", "name")
+    );
 }
 
 #[test]
 fn a_rank_in_the_name_needs_a_launcher() {
     let shell = Shell::new();
     let save = |variables: &str| {
-        shell.run(&format!("env -i PATH=\"$PATH\" {variables} pmu-list --model spr --metrics -o r%r.jsonl"))
+        shell.run(&format!(
+            "env -i PATH=\"$PATH\" {variables} pmu-list --model spr --metrics -o r%r.jsonl"
+        ))
     };
     save("").exits(2).says("%r needs a rank");
     save("SLURM_PROCID=7").ok();

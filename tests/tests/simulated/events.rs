@@ -16,13 +16,44 @@ fn any_string() -> impl Strategy<Value = String> {
     let names = "cycles instructions ref-cycles branch-misses br_misp_retired.all_branches mem-loads slots task-clock \
         L1-dcache-loads ex_ret_ops op_spec cas_count_read frontend_retired.latency_ge_4";
     let name = select(Vec::from_iter(names.split_whitespace()));
-    let term = select(&["umask", "cmask", "edge", "inv", "ldlat", "offcore_rsp", "frontend", "period", "config1"][..]);
+    let term = select(
+        &[
+            "umask",
+            "cmask",
+            "edge",
+            "inv",
+            "ldlat",
+            "offcore_rsp",
+            "frontend",
+            "period",
+            "config1",
+        ][..],
+    );
     let terms = prop::collection::vec((term, prop_oneof![0..2u64, 0..256u64, any::<u64>()]), 0..3)
-        .prop_map(|terms| String::from_iter(terms.iter().map(|(term, value)| format!(",{term}={value:#x}"))));
-    let pmu = select(&["cpu", "cpu", "cpu_core", "cpu_atom", "uncore_imc", "uncore_imc_1"][..]);
-    let base = prop_oneof![(0..0x200u32).prop_map(|code| format!("event={code}")), name.clone().prop_map(String::from)];
+        .prop_map(|terms| {
+            String::from_iter(
+                terms
+                    .iter()
+                    .map(|(term, value)| format!(",{term}={value:#x}")),
+            )
+        });
+    let pmu = select(
+        &[
+            "cpu",
+            "cpu",
+            "cpu_core",
+            "cpu_atom",
+            "uncore_imc",
+            "uncore_imc_1",
+        ][..],
+    );
+    let base = prop_oneof![
+        (0..0x200u32).prop_map(|code| format!("event={code}")),
+        name.clone().prop_map(String::from)
+    ];
     prop_oneof![
-        (name, "(:c[0-9]|:[ei]1|:u0x[1-9]0){0,2}(:[ukhGHIpD]{1,3})?").prop_map(|(name, tail)| format!("{name}{tail}")),
+        (name, "(:c[0-9]|:[ei]1|:u0x[1-9]0){0,2}(:[ukhGHIpD]{1,3})?")
+            .prop_map(|(name, tail)| format!("{name}{tail}")),
         (pmu, base, terms, "(,name=[a-z][a-z.]{0,4})?/[ukp]{0,2}")
             .prop_map(|(pmu, base, terms, tail)| format!("{pmu}/{base}{terms}{tail}")),
         "r[0-9a-f]{1,4}(:[uk])?",
@@ -34,7 +65,10 @@ fn a_string_gives_an_attr_whose_string_gives_the_same() {
     let sims = CHIPS.map(Sim::new);
     let catalogs = sims.each_ref().map(|sim| sim.catalog(&Folders::default()));
     let purpose = select(&[Purpose::Count, Purpose::Sample(None)][..]);
-    let config = ProptestConfig { max_global_rejects: 20_000, ..cases(1500) };
+    let config = ProptestConfig {
+        max_global_rejects: 20_000,
+        ..cases(1500)
+    };
     proptest!(config, |(at in 0..catalogs.len(), text in any_string(), purpose in purpose)| {
         let catalog = &catalogs[at];
         let resolver = Resolver { catalog, purpose, privilege: Privilege::default() };
@@ -84,7 +118,11 @@ fn each_spelling_has_its_attr() {
         ("imc/cas_count_read/", "0xcf05", "0x0"),
     ] {
         let attr = &host.run(evgen::run, &[text]).ok().first("group")["events"][0]["attr"];
-        assert_eq!((attr.text("config"), attr.text("config1")), (config, config1), "{text}");
+        assert_eq!(
+            (attr.text("config"), attr.text("config1")),
+            (config, config1),
+            "{text}"
+        );
     }
 }
 
@@ -92,7 +130,10 @@ fn each_spelling_has_its_attr() {
 fn what_cannot_be_is_refused_with_the_reason() {
     let host = Sim::new(&SAPPHIRE_RAPIDS).host();
     for (text, reason) in [
-        ("br_misp_retired.all_branchs", "the nearest: BR_MISP_RETIRED.ALL_BRANCHES"),
+        (
+            "br_misp_retired.all_branchs",
+            "the nearest: BR_MISP_RETIRED.ALL_BRANCHES",
+        ),
         ("Memory_Bound", "-M Memory_Bound"),
         ("cpu/event=0x1ff/", "too wide for `event`"),
         ("cycles:c300", "too wide for `cmask`"),
@@ -105,15 +146,27 @@ fn what_cannot_be_is_refused_with_the_reason() {
         ("cas_count_read:u", "counts in all modes"),
         ("{cycles,cas_count_read}", "cannot span PMUs"),
         ("{r1d1,r2d1,r4d1,r8d1,r10d1}", "only some counters take"),
-        ("{cycles,r1c4,r2c4,r3c4,r4c4,r5c4,r6c4,r7c4,r8c4}", "NMI watchdog"),
-        ("{cpu/mem-loads,ldlat=4/,cpu/mem-loads,ldlat=5/}", "extra register"),
+        (
+            "{cycles,r1c4,r2c4,r3c4,r4c4,r5c4,r6c4,r7c4,r8c4}",
+            "NMI watchdog",
+        ),
+        (
+            "{cpu/mem-loads,ldlat=4/,cpu/mem-loads,ldlat=5/}",
+            "extra register",
+        ),
         ("topdown-retiring:u,topdown-retiring:k", "perf merges"),
         ("{cycles,{instructions}}", "cannot be nested"),
         ("cpu/event=1", "is not closed"),
     ] {
-        host.run(evgen::run, &["--perf", text]).exits(2).says(reason);
+        host.run(evgen::run, &["--perf", text])
+            .exits(2)
+            .says(reason);
     }
-    Sim::new(&ALDER_LAKE).host().run(evgen::run, &["cpu/event=0x3c/"]).exits(2).says("cpu_core/.../ or cpu_atom/.../");
+    Sim::new(&ALDER_LAKE)
+        .host()
+        .run(evgen::run, &["cpu/event=0x3c/"])
+        .exits(2)
+        .says("cpu_core/.../ or cpu_atom/.../");
 }
 
 #[test]
@@ -127,18 +180,30 @@ fn nothing_is_dropped_without_a_note() {
     ] {
         host.run(evgen::run, arguments).ok().note(code);
     }
-    host.run(evgen::run, &["--perf", "cycles,cas_count_read"]).ok().says("perf needs `-a` to count cas_count_read");
+    host.run(evgen::run, &["--perf", "cycles,cas_count_read"])
+        .ok()
+        .says("perf needs `-a` to count cas_count_read");
 }
 
 #[test]
 fn a_guest_counts_slots_on_a_general_counter() {
-    Sim::new(&GUEST).host().run(evgen::run, &["--perf", "topdown.slots"]).ok().prints("event=0xa4,umask=0x1,");
+    Sim::new(&GUEST)
+        .host()
+        .run(evgen::run, &["--perf", "topdown.slots"])
+        .ok()
+        .prints("event=0xa4,umask=0x1,");
 }
 
 #[test]
 fn a_generic_event_stands_alone() {
-    let output = Sim::new(&SAPPHIRE_RAPIDS).host().run(evgen::run, &["cycles,LLC-loads,instructions"]).ok();
-    assert!(output.column("group", "perf").contains(&"LLC-loads".into()), "{output}");
+    let output = Sim::new(&SAPPHIRE_RAPIDS)
+        .host()
+        .run(evgen::run, &["cycles,LLC-loads,instructions"])
+        .ok();
+    assert!(
+        output.column("group", "perf").contains(&"LLC-loads".into()),
+        "{output}"
+    );
 }
 
 #[test]
@@ -146,8 +211,20 @@ fn records_pass_from_tool_to_tool() {
     let host = Sim::new(&ALDER_LAKE).host();
     let listed = host.run(pmu_list::run, &["topdown-*"]).ok();
     let groups = host.with_stdin(&listed.stdout).run(evgen::run, &[]).ok();
-    let counted = host.with_stdin(&groups.stdout).run(tdstat::run, &["-e", "-", "--", "true"]).ok();
+    let counted = host
+        .with_stdin(&groups.stdout)
+        .run(tdstat::run, &["-e", "-", "--", "true"])
+        .ok();
     // The kernel needs `slots` to lead them.
-    assert_eq!(counted.all("count").len(), listed.all("event").len() + 1, "{counted}");
-    assert!(counted.all("count").iter().all(|count| count.number("value") > 0.0));
+    assert_eq!(
+        counted.all("count").len(),
+        listed.all("event").len() + 1,
+        "{counted}"
+    );
+    assert!(
+        counted
+            .all("count")
+            .iter()
+            .all(|count| count.number("value") > 0.0)
+    );
 }

@@ -13,18 +13,35 @@ use proptest::test_runner::{Config, RngSeed};
 use tests::{Output, Values, sim::Chip};
 
 fn cases(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// Asserts that each node which has a value has the chip's, and gives how many have one.
 #[track_caller]
 fn true_nodes(chip: &Chip, output: &Output) -> usize {
     let mut checked = 0;
-    for node in output.all("node").iter().filter(|node| !node["value"].is_null()) {
+    for node in output
+        .all("node")
+        .iter()
+        .filter(|node| !node["value"].is_null())
+    {
         let name = node.text("name").replace("L3_Miss_Bound", "DRAM_Bound");
-        let tree = chip.cores.iter().filter(|core| node["pmu"] == core.name).flat_map(|core| core.tree);
+        let tree = chip
+            .cores
+            .iter()
+            .filter(|core| node["pmu"] == core.name)
+            .flat_map(|core| core.tree);
         for (_, right) in tree.filter(|(own, _)| *own == name) {
-            assert!((node.number("value") - right).abs() < 0.5, "{}: {name} is not {right}{output}", chip.name);
+            assert!(
+                (node.number("value") - right).abs() < 0.5,
+                "{}: {name} is not {right}{output}",
+                chip.name
+            );
             checked += 1;
         }
     }

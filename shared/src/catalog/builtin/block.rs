@@ -41,11 +41,20 @@ pub struct Library {
 impl Library {
     pub fn new(text: &'static str) -> Self {
         let source = |block: &'static str| {
-            let (header, body) = block.split_once([']']).map(|(header, body)| (header, body.trim_ascii_start()))?;
-            Some(Source { header, body, first_line: body.lines().next().unwrap_or_default() })
+            let (header, body) = block
+                .split_once([']'])
+                .map(|(header, body)| (header, body.trim_ascii_start()))?;
+            Some(Source {
+                header,
+                body,
+                first_line: body.lines().next().unwrap_or_default(),
+            })
         };
         let sources: Vec<_> = text.split('[').filter_map(source).collect();
-        let by_name = sources.iter().flat_map(|&source| source.names().map(move |name| (name, source))).collect();
+        let by_name = sources
+            .iter()
+            .flat_map(|&source| source.names().map(move |name| (name, source)))
+            .collect();
         Self { sources, by_name }
     }
 
@@ -67,11 +76,17 @@ impl Library {
     }
 
     fn include(&self, name: &str, block: &mut Block, seen: &mut Vec<&'static str>) {
-        let Some(source) = self.source(name).filter(|source| !seen.contains(&source.name())) else { return };
+        let Some(source) = self
+            .source(name)
+            .filter(|source| !seen.contains(&source.name()))
+        else {
+            return;
+        };
         seen.push(source.name());
         for (keyword, rest) in source.body.lines().map(first_word) {
             if keyword == "use" {
-                rest.split(' ').for_each(|base| self.include(base, block, seen));
+                rest.split(' ')
+                    .for_each(|base| self.include(base, block, seen));
             } else {
                 let (key, value) = first_word(rest);
                 block.push(keyword, key, value.into());
@@ -97,12 +112,18 @@ pub struct Block {
 
 impl Block {
     fn push(&mut self, keyword: &'static str, key: &'static str, value: Cow<'static, str>) {
-        self.lines.push(Line { keyword, key: key.into(), value });
+        self.lines.push(Line {
+            keyword,
+            key: key.into(),
+            value,
+        });
         self.tags.push(tag(key));
     }
 
     pub fn get(&self, keyword: &str, key: &str) -> Option<&str> {
-        self.history(keyword, key).next().filter(|&value| value != NOTHING)
+        self.history(keyword, key)
+            .next()
+            .filter(|&value| value != NOTHING)
     }
 
     /// Every value that a key was given, the latest first.
@@ -135,7 +156,10 @@ impl Block {
 
     /// The same, with those that later lines replace.
     pub fn as_written(&self, keyword: &str) -> impl Iterator<Item = (&str, &str)> {
-        self.lines.iter().filter(move |line| line.keyword == keyword).map(|line| (&*line.key, &*line.value))
+        self.lines
+            .iter()
+            .filter(move |line| line.keyword == keyword)
+            .map(|line| (&*line.key, &*line.value))
     }
 
     pub fn setting(&self, name: &str) -> Option<&str> {
@@ -160,11 +184,20 @@ impl Block {
         let mut parts = text.split('$');
         let mut expanded = parts.next().unwrap_or_default().to_owned();
         for part in parts {
-            let end = part.find(|c: char| !c.is_ascii_alphanumeric() && c != '-').unwrap_or(part.len());
+            let end = part
+                .find(|c: char| !c.is_ascii_alphanumeric() && c != '-')
+                .unwrap_or(part.len());
             let (name, rest) = part.split_at(end);
             let value = self.get("let", name).filter(|_| depth > 0);
-            let value = value.map_or_else(|| format!("${name}"), |value| self.expand(value, parenthesize, depth - 1));
-            let (open, close) = if parenthesize && value.contains(' ') { ("(", ")") } else { ("", "") };
+            let value = value.map_or_else(
+                || format!("${name}"),
+                |value| self.expand(value, parenthesize, depth - 1),
+            );
+            let (open, close) = if parenthesize && value.contains(' ') {
+                ("(", ")")
+            } else {
+                ("", "")
+            };
             expanded.extend([open, &value, close, rest]);
         }
         expanded
@@ -173,7 +206,8 @@ impl Block {
 
 /// The same for a key in any case.
 fn tag(key: &str) -> u8 {
-    key.bytes().fold(0, |sum, byte| sum.wrapping_add(byte | 0x20))
+    key.bytes()
+        .fold(0, |sum, byte| sum.wrapping_add(byte | 0x20))
 }
 
 pub fn first_word(text: &str) -> (&str, &str) {

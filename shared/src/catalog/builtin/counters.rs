@@ -19,7 +19,10 @@ pub fn counters(block: &Block, machine: &Machine, pmu: &Pmu) -> Counters {
     let general = general_counters(block, machine, pmu);
     let own_slots = block.setting("slots-config").and_then(hex);
     let slots = own_slots.filter(|_| pmu.event_files().has("slots"));
-    let fixed = block.all("fixed").into_iter().filter_map(|(config, value)| fixed_rule(config, value, general));
+    let fixed = block
+        .all("fixed")
+        .into_iter()
+        .filter_map(|(config, value)| fixed_rule(config, value, general));
     let config = |event| config_of(pmu, pmu.event_files().get(event)?).map(|words| words[0]);
     let twins = block.all("twin").into_iter().filter_map(|(from, value)| {
         let (from, (to, event)) = (hex(from)?, first_word(value));
@@ -28,21 +31,46 @@ pub fn counters(block: &Block, machine: &Machine, pmu: &Pmu) -> Counters {
     // A kernel that gives an event the fixed counter's own config does not know that the twin may run there.
     let (unknown, twins): (Vec<_>, Vec<_>) = twins.partition(|&(_, is_unknown)| is_unknown);
     let is_known = |config| unknown.iter().all(|((_, twin), _)| *twin != config);
-    let fixed = fixed.filter(|rule| is_known(rule.first) && (slots.is_some() || Some(rule.first) != own_slots));
-    let term_rules = block.all("term-rule").into_iter().filter_map(|(term, counters)| {
-        let mask = pmu.format(term)?.mask;
-        Some(CounterRule { mask, first: 1, last: mask, counters: counter_mask(counters), pair: false })
-    });
-    let metrics = block.all("alias").into_iter().filter(|&(name, _)| slots.is_some() && name.starts_with("topdown-"));
+    let fixed = fixed
+        .filter(|rule| is_known(rule.first) && (slots.is_some() || Some(rule.first) != own_slots));
+    let term_rules = block
+        .all("term-rule")
+        .into_iter()
+        .filter_map(|(term, counters)| {
+            let mask = pmu.format(term)?.mask;
+            Some(CounterRule {
+                mask,
+                first: 1,
+                last: mask,
+                counters: counter_mask(counters),
+                pair: false,
+            })
+        });
+    let metrics = block
+        .all("alias")
+        .into_iter()
+        .filter(|&(name, _)| slots.is_some() && name.starts_with("topdown-"));
     let (forward_to, forwarded) = block.all("forward").first().copied().unwrap_or_default();
     Counters {
         general,
-        rules: term_rules.chain(fixed).chain(rules(block, "rule")).collect(),
+        rules: term_rules
+            .chain(fixed)
+            .chain(rules(block, "rule"))
+            .collect(),
         precise_rules: rules(block, "precise-rule"),
         most_precise: block.setting("most-precise").map_or(0, counter_mask),
-        generic: block.setting("generic-counters").map_or(u64::MAX, counter_mask),
-        registers: block.all("register").into_iter().filter_map(|(_, value)| register(value)).collect(),
-        cycles: block.setting("cycles-config").and_then(hex).unwrap_or_default(),
+        generic: block
+            .setting("generic-counters")
+            .map_or(u64::MAX, counter_mask),
+        registers: block
+            .all("register")
+            .into_iter()
+            .filter_map(|(_, value)| register(value))
+            .collect(),
+        cycles: block
+            .setting("cycles-config")
+            .and_then(hex)
+            .unwrap_or_default(),
         slots,
         slot_metrics: metrics.filter_map(|(name, _)| config(name)).collect(),
         twins: twins.into_iter().map(|(twin, _)| twin).collect(),
@@ -55,9 +83,14 @@ pub fn counters(block: &Block, machine: &Machine, pmu: &Pmu) -> Counters {
 }
 
 fn general_counters(block: &Block, machine: &Machine, pmu: &Pmu) -> u8 {
-    let unshared = block.setting("counters-without-smt").filter(|_| lacks_smt(machine));
+    let unshared = block
+        .setting("counters-without-smt")
+        .filter(|_| lacks_smt(machine));
     let usual = || if pmu.is_uncore() { BOX_COUNTERS } else { 0 };
-    unshared.or(block.setting("counters")).and_then(|text| text.parse().ok()).unwrap_or_else(usual)
+    unshared
+        .or(block.setting("counters"))
+        .and_then(|text| text.parse().ok())
+        .unwrap_or_else(usual)
 }
 
 /// A thread gets its sibling's counters only if the firmware turned SMT off, not the kernel or a hypervisor.
@@ -68,9 +101,19 @@ fn lacks_smt(machine: &Machine) -> bool {
 /// Reads `NUMBER [or-general]`.
 fn fixed_rule(config: &str, value: &str, general: u8) -> Option<CounterRule> {
     let (config, (number, spills)) = (hex(config)?, first_word(value));
-    let general = if spills.is_empty() { 0 } else { (1 << general) - 1 };
+    let general = if spills.is_empty() {
+        0
+    } else {
+        (1 << general) - 1
+    };
     let counters = FIRST_FIXED.checked_shl(number.parse().ok()?)? | general;
-    Some(CounterRule { mask: FIXED_MASK, first: config, last: config, counters, pair: false })
+    Some(CounterRule {
+        mask: FIXED_MASK,
+        first: config,
+        last: config,
+        counters,
+        pair: false,
+    })
 }
 
 /// Reads `CODES COUNTERS [pair]`. A code of four digits includes the umask.
@@ -81,21 +124,37 @@ fn rules(block: &Block, keyword: &str) -> Vec<CounterRule> {
         let (counters, pair) = first_word(value);
         let (counters, pair) = (counter_mask(counters), !pair.is_empty());
         for code in codes.split(',') {
-            let mask = if code.len() == "0x01cd".len() { 0xffff } else { event_mask };
-            rules.extend(hex_ranges(code).map(|(first, last)| CounterRule { mask, first, last, counters, pair }));
+            let mask = if code.len() == "0x01cd".len() {
+                0xffff
+            } else {
+                event_mask
+            };
+            rules.extend(hex_ranges(code).map(|(first, last)| CounterRule {
+                mask,
+                first,
+                last,
+                counters,
+                pair,
+            }));
         }
     }
     rules
 }
 
 fn counter_mask(list: &str) -> u64 {
-    parse_cpu_list(list).unwrap_or_default().iter().fold(0, |mask, counter| mask | 1 << counter)
+    parse_cpu_list(list)
+        .unwrap_or_default()
+        .iter()
+        .fold(0, |mask, counter| mask | 1 << counter)
 }
 
 /// Reads `VALUES CODES`.
 fn register(value: &str) -> Option<Register> {
     let (values, codes) = first_word(value);
-    Some(Register { events: hex_ranges(codes).map(|(code, _)| code).collect(), values: values.parse().ok()? })
+    Some(Register {
+        events: hex_ranges(codes).map(|(code, _)| code).collect(),
+        values: values.parse().ok()?,
+    })
 }
 
 pub fn memory_recipe(block: &Block, pmu: &Pmu) -> Option<MemoryRecipe> {

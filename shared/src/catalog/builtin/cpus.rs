@@ -19,13 +19,22 @@ pub struct Id<'a> {
 
 impl<'a> Id<'a> {
     pub fn parse(cpuid: &'a str) -> Option<Self> {
-        if let Some(midr) = cpuid.strip_prefix("0x").or_else(|| cpuid.strip_prefix("0X")) {
+        if let Some(midr) = cpuid
+            .strip_prefix("0x")
+            .or_else(|| cpuid.strip_prefix("0X"))
+        {
             let midr = u32::try_from(hex(midr)?).ok().map(u64::from)?;
             let revision = midr >> 16 & 0xf0 | midr & 0xf;
-            return Some(Self { vendor: ARM, numbers: vec![midr >> 24, midr >> 4 & 0xfff, revision] });
+            return Some(Self {
+                vendor: ARM,
+                numbers: vec![midr >> 24, midr >> 4 & 0xfff, revision],
+            });
         }
         let mut fields = cpuid.split('-');
-        Some(Self { vendor: fields.next()?, numbers: fields.map(hex).collect::<Option<_>>()? })
+        Some(Self {
+            vendor: fields.next()?,
+            numbers: fields.map(hex).collect::<Option<_>>()?,
+        })
     }
 
     /// As perf spells it.
@@ -35,10 +44,19 @@ impl<'a> Id<'a> {
                 let revision = rest.first().copied().unwrap_or(0);
                 format!(
                     "{:#018x}",
-                    implementer << 24 | (revision & 0xf0) << 16 | 0xf << 16 | part << 4 | revision & 0xf
+                    implementer << 24
+                        | (revision & 0xf0) << 16
+                        | 0xf << 16
+                        | part << 4
+                        | revision & 0xf
                 )
             }
-            _ => self.numbers.iter().fold(self.vendor.into(), |text, number| format!("{text}-{number:X}")),
+            _ => self
+                .numbers
+                .iter()
+                .fold(self.vendor.into(), |text, number| {
+                    format!("{text}-{number:X}")
+                }),
         }
     }
 }
@@ -55,7 +73,11 @@ impl Cpu {
     pub fn all(library: &Library) -> impl Iterator<Item = Self> {
         library.sources.iter().filter_map(|&source| {
             let (pattern, title) = first_word(source.opening("cpu")?);
-            Some(Self { source, pattern, title })
+            Some(Self {
+                source,
+                pattern,
+                title,
+            })
         })
     }
 
@@ -68,8 +90,12 @@ impl Cpu {
 
     fn matches(self, id: &Id) -> bool {
         let mut fields = self.pattern.split(['-']);
-        let allows = |(field, number)| hex_ranges(field).any(|(first, last)| (first..=last).contains(number));
-        fields.next().is_some_and(|vendor| vendor.eq_ignore_ascii_case(id.vendor))
+        let allows = |(field, number)| {
+            hex_ranges(field).any(|(first, last)| (first..=last).contains(number))
+        };
+        fields
+            .next()
+            .is_some_and(|vendor| vendor.eq_ignore_ascii_case(id.vendor))
             && fields.zip(&id.numbers).all(allows)
     }
 
@@ -77,7 +103,12 @@ impl Cpu {
     pub fn typical_id(self) -> Id<'static> {
         let mut fields = self.pattern.split(['-']);
         let vendor = fields.next().unwrap_or_default();
-        Id { vendor, numbers: fields.filter_map(|field| Some(hex_ranges(field).next()?.0)).collect() }
+        Id {
+            vendor,
+            numbers: fields
+                .filter_map(|field| Some(hex_ranges(field).next()?.0))
+                .collect(),
+        }
     }
 
     /// It stands for all of a vendor's CPUs that have no block of their own.
@@ -87,7 +118,9 @@ impl Cpu {
 }
 
 fn cpus_of(library: &Library, cpuid: &str) -> Vec<Cpu> {
-    Id::parse(cpuid).map(|id| Cpu::matching(library, &id)).unwrap_or_default()
+    Id::parse(cpuid)
+        .map(|id| Cpu::matching(library, &id))
+        .unwrap_or_default()
 }
 
 pub fn block_for(library: &Library, machine: &Machine, family: &str) -> Block {
@@ -99,7 +132,11 @@ pub fn block_for(library: &Library, machine: &Machine, family: &str) -> Block {
     }
     let own = |cpu: &Cpu| Some(library.block(library.block(cpu.source.name()).get("pmu", family)?));
     let shared = library.source(family).map(|_| library.block(family));
-    cpus_of(library, &machine.cpuid).first().and_then(own).or(shared).unwrap_or_default()
+    cpus_of(library, &machine.cpuid)
+        .first()
+        .and_then(own)
+        .or(shared)
+        .unwrap_or_default()
 }
 
 /// Its `$cpu` is the CPU's short name, such as `spr`, or else its id.
@@ -108,9 +145,19 @@ fn core_block(library: &Library, machine: &Machine, pmu: &Pmu) -> Block {
         let cpu = library.block(cpu.source.name());
         let cores = cpu.all("core");
         // Arm's names vary, and a hybrid CPU has a plain `cpu` in a guest or with its small cores off.
-        let only = || cores.first().filter(|_| cores.len() == 1 || !machine.is_hybrid());
-        let (_, choices) = cores.iter().find(|(name, _)| *name == pmu.name).or_else(only)?;
-        let source = choices.split(' ').filter_map(|name| library.source(name)).find(|&source| suits(source, pmu))?;
+        let only = || {
+            cores
+                .first()
+                .filter(|_| cores.len() == 1 || !machine.is_hybrid())
+        };
+        let (_, choices) = cores
+            .iter()
+            .find(|(name, _)| *name == pmu.name)
+            .or_else(only)?;
+        let source = choices
+            .split(' ')
+            .filter_map(|name| library.source(name))
+            .find(|&source| suits(source, pmu))?;
         Some(source.name())
     };
     let cpuid = machine.cpuid_of(pmu);
@@ -125,10 +172,12 @@ fn core_block(library: &Library, machine: &Machine, pmu: &Pmu) -> Block {
 }
 
 fn suits(source: Source, pmu: &Pmu) -> bool {
-    source.opening("needs").into_iter().flat_map(|needs| needs.split(' ')).all(|need| {
-        match need.strip_prefix("caps/") {
+    source
+        .opening("needs")
+        .into_iter()
+        .flat_map(|needs| needs.split(' '))
+        .all(|need| match need.strip_prefix("caps/") {
             Some(cap) => pmu.cap(cap).is_some_and(|value| value > 0),
             None => pmu.event_files().has(need),
-        }
-    })
+        })
 }

@@ -9,19 +9,35 @@ use crate::{
 /// By any of its names, in any case.
 pub fn event(block: &Block, family: &str, name: &str) -> Option<EventDef> {
     let usual = || block.get("same", name);
-    read(block, "event", block.spelling("event", name).or_else(usual)?, family)
+    read(
+        block,
+        "event",
+        block.spelling("event", name).or_else(usual)?,
+        family,
+    )
 }
 
 pub fn events(block: &Block, family: &str) -> Vec<EventDef> {
-    block.all("event").into_iter().filter_map(|(key, _)| read(block, "event", key, family)).collect()
+    block
+        .all("event")
+        .into_iter()
+        .filter_map(|(key, _)| read(block, "event", key, family))
+        .collect()
 }
 
 pub fn sysfs_event(block: &Block, pmu: &Pmu, name: &str) -> Option<EventDef> {
-    let is_attribute = |file: &str| [".scale", ".unit", ".per-pkg", ".snapshot"].iter().any(|end| file.ends_with(end));
+    let is_attribute = |file: &str| {
+        [".scale", ".unit", ".per-pkg", ".snapshot"]
+            .iter()
+            .any(|end| file.ends_with(end))
+    };
     let files = pmu.event_files();
-    let name = files.names().find(|file| file.eq_ignore_ascii_case(name) && !is_attribute(file))?;
+    let name = files
+        .names()
+        .find(|file| file.eq_ignore_ascii_case(name) && !is_attribute(file))?;
     let attribute = |end: &str| files.get(&[name, ".", end].concat());
-    let known = read(block, "alias", name, pmu.family()).or_else(|| event(block, pmu.family(), name));
+    let known =
+        read(block, "alias", name, pmu.family()).or_else(|| event(block, pmu.family(), name));
     Some(EventDef {
         name: name.into(),
         pmu: pmu.family().into(),
@@ -51,8 +67,16 @@ pub fn read(block: &Block, keyword: &str, name: &str, family: &str) -> Option<Ev
             _ => return None,
         },
         period: block.get("period", name).or(fields.next())?.parse().ok()?,
-        description: block.history(keyword, name).find_map(|value| value.splitn(4, [' ']).nth(3))?.into(),
-        source: if [SOFTWARE, TOOL].contains(&family) { "kernel" } else { "built-in" }.into(),
+        description: block
+            .history(keyword, name)
+            .find_map(|value| value.splitn(4, [' ']).nth(3))?
+            .into(),
+        source: if [SOFTWARE, TOOL].contains(&family) {
+            "kernel"
+        } else {
+            "built-in"
+        }
+        .into(),
         unit: unit.into(),
         scale: scale.parse().ok(),
         ..EventDef::default()

@@ -22,21 +22,53 @@ const FIRST_FREE_TYPE: u32 = 10;
 pub fn machine_named(library: &Library, name: &str, notes: &mut Vec<Note>) -> Result<Machine> {
     let (cpu, id) = identify(library, name.trim(), notes).ok_or_else(|| unknown(library, name))?;
     let own = library.block(cpu.source.name());
-    let blocks: Vec<_> = Cpu::matching(library, &id).iter().map(|cpu| library.block(cpu.source.name())).collect();
-    let cores = blocks.iter().map(|block| block.all("core")).find(|cores| !cores.is_empty()).unwrap_or_default();
-    let mut pmus = vec![record::Pmu { name: "software".into(), type_id: pmu_type::SOFTWARE, ..Default::default() }];
+    let blocks: Vec<_> = Cpu::matching(library, &id)
+        .iter()
+        .map(|cpu| library.block(cpu.source.name()))
+        .collect();
+    let cores = blocks
+        .iter()
+        .map(|block| block.all("core"))
+        .find(|cores| !cores.is_empty())
+        .unwrap_or_default();
+    let mut pmus = vec![record::Pmu {
+        name: "software".into(),
+        type_id: pmu_type::SOFTWARE,
+        ..Default::default()
+    }];
     let mut free_types = FIRST_FREE_TYPE..;
     for (&(name, choices), kind) in cores.iter().zip(0..) {
         // The last choice is the one that assumes least.
         let block = library.block(choices.rsplit(' ').next().unwrap_or_default());
-        let type_id = if kind == 0 && name.starts_with("cpu") { Some(pmu_type::RAW) } else { free_types.next() };
-        let cpus = format!("{}-{}", kind * CPUS_PER_KIND, (kind + 1) * CPUS_PER_KIND - 1);
-        pmus.push(record::Pmu { core: true, cpus, ..pmu(&block, name, type_id.unwrap_or_default()) });
+        let type_id = if kind == 0 && name.starts_with("cpu") {
+            Some(pmu_type::RAW)
+        } else {
+            free_types.next()
+        };
+        let cpus = format!(
+            "{}-{}",
+            kind * CPUS_PER_KIND,
+            (kind + 1) * CPUS_PER_KIND - 1
+        );
+        pmus.push(record::Pmu {
+            core: true,
+            cpus,
+            ..pmu(&block, name, type_id.unwrap_or_default())
+        });
     }
     let others = own.all("pmu").into_iter().zip(free_types);
     pmus.extend(others.map(|((name, block), type_id)| pmu(&library.block(block), name, type_id)));
-    let (count, smt) = (CPUS_PER_KIND * cores.len().max(1) as u32, own.setting("smt").is_some());
-    let core_of = |cpu| if smt && cpu < CPUS_PER_KIND { cpu / 2 } else { cpu };
+    let (count, smt) = (
+        CPUS_PER_KIND * cores.len().max(1) as u32,
+        own.setting("smt").is_some(),
+    );
+    let core_of = |cpu| {
+        if smt && cpu < CPUS_PER_KIND {
+            cpu / 2
+        } else {
+            cpu
+        }
+    };
     let machine = record::Machine {
         cpuid: id.spelled(),
         cpu: cpu.title.into(),
@@ -45,7 +77,13 @@ pub fn machine_named(library: &Library, name: &str, notes: &mut Vec<Note>) -> Re
         // Most distributions turn it on, and a plan that allows for it runs without it too.
         nmi_watchdog: true,
         paranoid: -1,
-        topology: (0..count).map(|cpu| CpuPlace { cpu, core: core_of(cpu), ..Default::default() }).collect(),
+        topology: (0..count)
+            .map(|cpu| CpuPlace {
+                cpu,
+                core: core_of(cpu),
+                ..Default::default()
+            })
+            .collect(),
         ..Default::default()
     };
     let mut machine = Machine::from_snapshot(machine, pmus)?;
@@ -61,12 +99,21 @@ fn identify(library: &Library, name: &str, notes: &mut Vec<Note>) -> Option<(Cpu
         return Some((cpu, cpu.typical_id()));
     }
     let given = Id::parse(name).filter(|id| (2..=3).contains(&id.numbers.len()))?;
-    let cpu = Cpu::matching(library, &given).into_iter().find(|cpu| !cpu.is_fallback())?;
+    let cpu = Cpu::matching(library, &given)
+        .into_iter()
+        .find(|cpu| !cpu.is_fallback())?;
     let mut id = cpu.typical_id();
     if let Some(&stepping) = id.numbers.get(given.numbers.len()) {
         id.numbers = [&given.numbers[..], &[stepping]].concat();
-        let message = format!("{name} needs a stepping: taking {} ({})", id.spelled(), cpu.title);
-        notes.push(Note::new("assumed-stepping", message).with_fix("add the stepping of /proc/cpuinfo, in hex"));
+        let message = format!(
+            "{name} needs a stepping: taking {} ({})",
+            id.spelled(),
+            cpu.title
+        );
+        notes.push(
+            Note::new("assumed-stepping", message)
+                .with_fix("add the stepping of /proc/cpuinfo, in hex"),
+        );
     } else {
         id.numbers = given.numbers;
     }
@@ -75,20 +122,50 @@ fn identify(library: &Library, name: &str, notes: &mut Vec<Note>) -> Option<(Cpu
 
 fn unknown(library: &Library, name: &str) -> Error {
     let wanted: String = name.chars().take(60).collect();
-    let names = Cpu::all(library).filter(|cpu| !cpu.is_fallback()).flat_map(|cpu| cpu.source.names());
+    let names = Cpu::all(library)
+        .filter(|cpu| !cpu.is_fallback())
+        .flat_map(|cpu| cpu.source.names());
     Error::usage(format!("unknown CPU model `{wanted}`{}", nearest(&wanted, names)))
         .with_fix("give a name such as spr, zen5 or neoverse-v2, a CPUID such as GenuineIntel-6-8F, or an Arm MIDR")
 }
 
 fn pmu(block: &Block, name: &str, type_id: u32) -> record::Pmu {
-    let files = |keyword| block.all(keyword).into_iter().map(|(key, value)| (key.into(), block.text(value))).collect();
+    let files = |keyword| {
+        block
+            .all(keyword)
+            .into_iter()
+            .map(|(key, value)| (key.into(), block.text(value)))
+            .collect()
+    };
     let mut aliases = BTreeMap::new();
-    for event in block.all("alias").into_iter().filter_map(|(key, _)| events::read(block, "alias", key, name)) {
-        aliases.extend(event.scale.map(|scale| (format!("{}.scale", event.name), format!("{scale:e}"))));
-        aliases.extend((!event.unit.is_empty()).then(|| (format!("{}.unit", event.name), event.unit)));
+    for event in block
+        .all("alias")
+        .into_iter()
+        .filter_map(|(key, _)| events::read(block, "alias", key, name))
+    {
+        aliases.extend(
+            event
+                .scale
+                .map(|scale| (format!("{}.scale", event.name), format!("{scale:e}"))),
+        );
+        aliases
+            .extend((!event.unit.is_empty()).then(|| (format!("{}.unit", event.name), event.unit)));
         aliases.insert(event.name, event.terms);
     }
-    let cpus = if block.setting("per-task").is_some() { "" } else { "0" }.into();
+    let cpus = if block.setting("per-task").is_some() {
+        ""
+    } else {
+        "0"
+    }
+    .into();
     let (caps, formats) = (files("cap"), files("format"));
-    record::Pmu { name: name.into(), type_id, core: false, cpus, caps, formats, events: aliases }
+    record::Pmu {
+        name: name.into(),
+        type_id,
+        core: false,
+        cpus,
+        caps,
+        formats,
+        events: aliases,
+    }
 }

@@ -11,10 +11,14 @@ const SETTINGS: &str = "smt listed-as per-task guessed core-wide counters counte
 
 #[test]
 fn a_later_line_replaces_or_withdraws_an_inherited_one_and_keeps_its_place() {
-    let library = Library::new("[base]\nx a 1\nx b 2\nx c 3\n[child other]\nuse base\nx d 4\nx a 5\nx b -\n");
+    let library =
+        Library::new("[base]\nx a 1\nx b 2\nx c 3\n[child other]\nuse base\nx d 4\nx a 5\nx b -\n");
     let block = library.block("other");
     assert_eq!(block.all("x"), [("a", "5"), ("c", "3"), ("d", "4")]);
-    assert_eq!((block.get("x", "A"), block.get("x", "b")), (Some("5"), None));
+    assert_eq!(
+        (block.get("x", "A"), block.get("x", "b")),
+        (Some("5"), None)
+    );
 }
 
 #[test]
@@ -25,7 +29,8 @@ fn a_block_that_is_used_twice_counts_once() {
 
 #[test]
 fn definitions_bind_late_and_keep_their_meaning_in_a_formula() {
-    let library = Library::new("[a]\nlet n 1\nlet sum x + $n\nlet loop $loop\n[b]\nuse a\nlet n 2\n");
+    let library =
+        Library::new("[a]\nlet n 1\nlet sum x + $n\nlet loop $loop\n[b]\nuse a\nlet n 2\n");
     let block = library.block("b");
     assert_eq!(block.formula("3 * $sum / E:c$n"), "3 * (x + 2) / E:c2");
     assert_eq!(block.text("$sum, $loop, $none"), "x + 2, $loop, $none");
@@ -34,22 +39,40 @@ fn definitions_bind_late_and_keep_their_meaning_in_a_formula() {
 #[test]
 fn every_line_is_understood_and_every_block_is_used() {
     let library = builtin::library();
-    let names: Vec<_> = library.sources.iter().flat_map(|source| source.names()).collect();
-    assert_eq!(names.len(), names.iter().collect::<BTreeSet<_>>().len(), "a block's name is taken twice");
+    let names: Vec<_> = library
+        .sources
+        .iter()
+        .flat_map(|source| source.names())
+        .collect();
+    assert_eq!(
+        names.len(),
+        names.iter().collect::<BTreeSet<_>>().len(),
+        "a block's name is taken twice"
+    );
     let mut used = BTreeSet::from(["advice", SOFTWARE, TOOL]);
-    for line in builtin::EMBEDDED.lines().filter(|line| !line.starts_with('[')) {
+    for line in builtin::EMBEDDED
+        .lines()
+        .filter(|line| !line.starts_with('['))
+    {
         assert!(!line.contains(['[', ']']), "{line}");
         match line.split(' ').collect::<Vec<_>>()[..] {
             ["use", ref blocks @ ..] | ["core" | "pmu", _, ref blocks @ ..] => used.extend(blocks),
             ["needs", _, ..] => {}
-            ["set", name, _, ..] => assert!(SETTINGS.split(' ').any(|known| known == name), "{line}"),
+            ["set", name, _, ..] => {
+                assert!(SETTINGS.split(' ').any(|known| known == name), "{line}")
+            }
             ["format", _, bits] => assert!(bits == "-" || Format::parse(bits).is_some(), "{line}"),
-            [keyword, _, _, ..] => assert!(KEYWORDS.split(' ').any(|known| known == keyword), "{line}"),
+            [keyword, _, _, ..] => {
+                assert!(KEYWORDS.split(' ').any(|known| known == keyword), "{line}")
+            }
             _ => panic!("{line}"),
         }
     }
     used.remove("-");
-    let parts = library.sources.iter().filter(|source| source.opening("cpu").is_none());
+    let parts = library
+        .sources
+        .iter()
+        .filter(|source| source.opening("cpu").is_none());
     assert_eq!(used, parts.map(|source| source.name()).collect());
 }
 
@@ -59,10 +82,26 @@ fn every_event_of_every_cpu_encodes() {
         for family in &catalog.families {
             let (block, events) = (catalog.block(family), catalog.events(&family.name));
             let listed = block.all("event").len() + block.all("alias").len();
-            assert_eq!(events.len(), listed, "{} {}", catalog.machine.cpu_name, family.name);
-            for event in events.iter().filter(|event| event.precision != Precision::Required) {
-                assert!(!event.description.is_empty() && !event.terms.contains('$'), "{event:?}");
-                resolve(&catalog, &family.name, &format!("{}/{}/", family.name, event.name));
+            assert_eq!(
+                events.len(),
+                listed,
+                "{} {}",
+                catalog.machine.cpu_name,
+                family.name
+            );
+            for event in events
+                .iter()
+                .filter(|event| event.precision != Precision::Required)
+            {
+                assert!(
+                    !event.description.is_empty() && !event.terms.contains('$'),
+                    "{event:?}"
+                );
+                resolve(
+                    &catalog,
+                    &family.name,
+                    &format!("{}/{}/", family.name, event.name),
+                );
             }
         }
     }
@@ -71,21 +110,51 @@ fn every_event_of_every_cpu_encodes() {
 #[test]
 fn every_name_in_every_model_is_known() {
     for catalog in cpu_names().into_iter().map(named) {
-        for pmu in catalog.machine.cores().iter().map(|pmu| pmu.name.as_str()).chain([SOFTWARE]) {
+        for pmu in catalog
+            .machine
+            .cores()
+            .iter()
+            .map(|pmu| pmu.name.as_str())
+            .chain([SOFTWARE])
+        {
             let model = catalog.model(pmu).unwrap();
-            let count =
-                |name: &str| if name.starts_with('#') { 1.0 } else { resolve(&catalog, pmu, name).name.len() as f64 };
-            let wholes = [&model.cycles, &model.instructions, &model.slots].into_iter().filter(|text| !text.is_empty());
-            let nodes =
-                model.metrics.iter().flat_map(|node| [&node.formula, &node.threshold]).filter(|text| !text.is_empty());
-            let substitutes = model.substitutes.iter().filter(|one| catalog.event(pmu, &one.event).is_some());
-            for formula in wholes.chain(nodes).chain(substitutes.map(|one| &one.formula)) {
+            let count = |name: &str| {
+                if name.starts_with('#') {
+                    1.0
+                } else {
+                    resolve(&catalog, pmu, name).name.len() as f64
+                }
+            };
+            let wholes = [&model.cycles, &model.instructions, &model.slots]
+                .into_iter()
+                .filter(|text| !text.is_empty());
+            let nodes = model
+                .metrics
+                .iter()
+                .flat_map(|node| [&node.formula, &node.threshold])
+                .filter(|text| !text.is_empty());
+            let substitutes = model
+                .substitutes
+                .iter()
+                .filter(|one| catalog.event(pmu, &one.event).is_some());
+            for formula in wholes
+                .chain(nodes)
+                .chain(substitutes.map(|one| &one.formula))
+            {
                 assert!(evaluate(model, formula, &count).is_finite(), "{formula}");
             }
             for node in &model.metrics {
-                node.sample_events.iter().for_each(|event| assert!(count(event) > 0.0));
-                assert!(node.level != 1 || !node.sample_events.is_empty(), "{node:?}");
-                assert!(node.level == 0 || !catalog.advice(std::slice::from_ref(&node.name)).is_empty(), "{node:?}");
+                node.sample_events
+                    .iter()
+                    .for_each(|event| assert!(count(event) > 0.0));
+                assert!(
+                    node.level != 1 || !node.sample_events.is_empty(),
+                    "{node:?}"
+                );
+                assert!(
+                    node.level == 0 || !catalog.advice(std::slice::from_ref(&node.name)).is_empty(),
+                    "{node:?}"
+                );
             }
         }
     }
@@ -94,14 +163,31 @@ fn every_name_in_every_model_is_known() {
 #[test]
 fn a_new_cpu_takes_data_alone() {
     let manual = include_str!("../../../../docs/cpus.md");
-    let file = manual.split("```text\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    let file = manual
+        .split("```text\n")
+        .nth(1)
+        .and_then(|rest| rest.split("```").next())
+        .unwrap();
     let library = Library::new([builtin::EMBEDDED, file].concat().leak());
-    let args = MachineArgs { model: Some("GenuineIntel-19-7-2".into()), machine: None };
-    let catalog = Catalog::with_library(library, Path::new("/"), &Folders::default(), &args).unwrap();
+    let args = MachineArgs {
+        model: Some("GenuineIntel-19-7-2".into()),
+        machine: None,
+    };
+    let catalog =
+        Catalog::with_library(library, Path::new("/"), &Folders::default(), &args).unwrap();
     assert_eq!(catalog.model("cpu").unwrap().about.name, "ftl");
-    assert_eq!(node_names(&catalog, "cpu"), node_names(&named("lnl"), "cpu_core"));
-    assert_eq!(catalog.event("cpu", "memory_stalls.mem").unwrap().terms, "event=0x46,umask=0x10");
-    assert_eq!(resolve(&catalog, "cpu", "memory_stalls.mem").attr.config[0], 0x1046);
+    assert_eq!(
+        node_names(&catalog, "cpu"),
+        node_names(&named("lnl"), "cpu_core")
+    );
+    assert_eq!(
+        catalog.event("cpu", "memory_stalls.mem").unwrap().terms,
+        "event=0x46,umask=0x10"
+    );
+    assert_eq!(
+        resolve(&catalog, "cpu", "memory_stalls.mem").attr.config[0],
+        0x1046
+    );
     assert_eq!(catalog.counters("cpu").general, 12);
 }
 
@@ -119,11 +205,18 @@ fn a_skylake_thread_gets_the_slots_that_its_sibling_leaves() {
             "INT_MISC.RECOVERY_CYCLES" => 50.0,
             _ => f64::NAN,
         };
-        let estimated = |name: &str| match model.substitutes.iter().find(|one| one.per_thread && one.event == name) {
+        let estimated = |name: &str| match model
+            .substitutes
+            .iter()
+            .find(|one| one.per_thread && one.event == name)
+        {
             Some(one) => evaluate(model, &one.formula, &count),
             None => count(name),
         };
         assert_eq!(evaluate(model, "Retiring", &estimated), retiring);
-        assert_eq!(evaluate(model, "Bad_Speculation", &estimated), bad_speculation);
+        assert_eq!(
+            evaluate(model, "Bad_Speculation", &estimated),
+            bad_speculation
+        );
     }
 }

@@ -10,7 +10,14 @@ use crate::{
 };
 
 fn open(model: &str, folders: &Folders) -> Result<Catalog> {
-    Catalog::open(Path::new("/"), folders, &MachineArgs { model: Some(model.into()), machine: None })
+    Catalog::open(
+        Path::new("/"),
+        folders,
+        &MachineArgs {
+            model: Some(model.into()),
+            machine: None,
+        },
+    )
 }
 
 fn named(model: &str) -> Catalog {
@@ -18,24 +25,44 @@ fn named(model: &str) -> Catalog {
 }
 
 fn cpu_names() -> Vec<&'static str> {
-    Cpu::all(&builtin::library()).filter(|cpu| !cpu.is_fallback()).map(|cpu| cpu.source.name()).collect()
+    Cpu::all(&builtin::library())
+        .filter(|cpu| !cpu.is_fallback())
+        .map(|cpu| cpu.source.name())
+        .collect()
 }
 
 /// A named machine with changes, read back from a snapshot.
-fn altered(model: &str, change: impl FnOnce(&mut record::Machine, &mut Vec<record::Pmu>)) -> Catalog {
+fn altered(
+    model: &str,
+    change: impl FnOnce(&mut record::Machine, &mut Vec<record::Pmu>),
+) -> Catalog {
     let machine = named(model).machine;
-    let (mut about, mut pmus) = (machine.record(), machine.pmus.iter().map(Pmu::record).collect());
+    let (mut about, mut pmus) = (
+        machine.record(),
+        machine.pmus.iter().map(Pmu::record).collect(),
+    );
     change(&mut about, &mut pmus);
     let mut file = tempfile::NamedTempFile::new().unwrap();
-    for record in pmus.into_iter().map(record::Record::Pmu).chain([record::Record::Machine(about)]) {
+    for record in pmus
+        .into_iter()
+        .map(record::Record::Pmu)
+        .chain([record::Record::Machine(about)])
+    {
         record::write_line(&mut file, &record).unwrap();
     }
-    let args = MachineArgs { model: None, machine: Some(file.path().into()) };
+    let args = MachineArgs {
+        model: None,
+        machine: Some(file.path().into()),
+    };
     Catalog::open(Path::new("/"), &Folders::default(), &args).unwrap()
 }
 
 fn resolve(catalog: &Catalog, pmu: &str, name: &str) -> Event {
-    let resolver = Resolver { catalog, purpose: Purpose::Count, privilege: Privilege::default() };
+    let resolver = Resolver {
+        catalog,
+        purpose: Purpose::Count,
+        privilege: Privilege::default(),
+    };
     let event = resolver.one(pmu, name, &mut Vec::new());
     event.unwrap_or_else(|error| panic!("{} {pmu}: {name}: {error}", catalog.machine.cpu_name))
 }

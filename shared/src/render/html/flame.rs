@@ -30,11 +30,22 @@ pub fn graphs(profiles: &[Sampled]) -> Markup {
 
 fn graph(group: usize, stacks: &[Stack]) -> Markup {
     let by_share = stacks.iter().any(|stack| stack.share > 0.0);
-    let weighed =
-        stacks.iter().map(|stack| (stack.frames.as_slice(), if by_share { stack.share } else { stack.samples as f64 }));
+    let weighed = stacks.iter().map(|stack| {
+        (
+            stack.frames.as_slice(),
+            if by_share {
+                stack.share
+            } else {
+                stack.samples as f64
+            },
+        )
+    });
     let mut stacks: Vec<_> = weighed.collect();
     stacks.sort_unstable_by_key(|(frames, _)| *frames);
-    let graph = Graph { group, total: weight(&stacks).max(f64::MIN_POSITIVE) };
+    let graph = Graph {
+        group,
+        total: weight(&stacks).max(f64::MIN_POSITIVE),
+    };
     graph.frame("all", &stacks, 0, graph.total)
 }
 
@@ -54,7 +65,8 @@ impl Graph {
     fn frame(&self, name: &str, stacks: &[Weighed], depth: usize, parent_weight: f64) -> Markup {
         let own = weight(stacks);
         let callees = stacks.chunk_by(|(one, _), (other, _)| one.get(depth) == other.get(depth));
-        let callees = callees.filter(|stacks| depth < MAX_DEPTH && weight(stacks) >= LEAST * self.total);
+        let callees =
+            callees.filter(|stacks| depth < MAX_DEPTH && weight(stacks) >= LEAST * self.total);
         html! {
             div style=(width(own / parent_weight * 100.0)) {
                 label title={ (name) ": " (percent(Some(own / self.total * 100.0))) }

@@ -40,18 +40,42 @@ impl Renderer for Html {
 impl Html {
     fn page(&self) -> Markup {
         let report = &self.report;
-        let title = report.runs.first().map(Run::title).filter(|title| !title.is_empty()).unwrap_or("tdtools".into());
+        let title = report
+            .runs
+            .first()
+            .map(Run::title)
+            .filter(|title| !title.is_empty())
+            .unwrap_or("tdtools".into());
         let sections = [
-            ("comparison", "Against the baseline", tables::comparison(&report.changes)),
+            (
+                "comparison",
+                "Against the baseline",
+                tables::comparison(&report.changes),
+            ),
             ("tree", "Top-down tree", tree::trees(&report.results)),
-            ("counts", "Counts and metrics", tables::counts(&report.results)),
+            (
+                "counts",
+                "Counts and metrics",
+                tables::counts(&report.results),
+            ),
             ("timeline", "Timeline", self.timeline.charts()),
             ("hotspots", "Hotspots", profile::hotspots(&report.profiles)),
-            ("cachelines", "Contended cache lines", profile::cachelines(&report.cachelines)),
+            (
+                "cachelines",
+                "Contended cache lines",
+                profile::cachelines(&report.cachelines),
+            ),
             ("flame", "Flame graph", flame::graphs(&report.profiles)),
-            ("notes", "Notes", html! { @for note in &report.notes { (self::note("note", note)) } }),
+            (
+                "notes",
+                "Notes",
+                html! { @for note in &report.notes { (self::note("note", note)) } },
+            ),
         ];
-        let sections: Vec<_> = sections.iter().filter(|(.., content)| !content.0.is_empty()).collect();
+        let sections: Vec<_> = sections
+            .iter()
+            .filter(|(.., content)| !content.0.is_empty())
+            .collect();
         html! {
             (DOCTYPE)
             html lang="en" {

@@ -42,7 +42,10 @@ pub fn hotspots(profiles: &[Sampled]) -> Markup {
 fn function(sampled: &Sampled, hotspot: &Hotspot, rank: usize) -> Markup {
     // Overloads have one name.
     let own = (&hotspot.symbol, &hotspot.module, hotspot.samples);
-    let code = sampled.annotations.iter().find(|code| (&code.symbol, &code.module, code.samples) == own);
+    let code = sampled
+        .annotations
+        .iter()
+        .find(|code| (&code.symbol, &code.module, code.samples) == own);
     let instructions = code.map_or(&hotspot.addresses, |code| &code.instructions);
     html! {
         details open[rank < UNFOLDED && hotspot.share >= NOTABLE] {
@@ -125,7 +128,9 @@ pub fn cachelines(lines: &[Cacheline]) -> Markup {
 }
 
 fn latency(cycles: Option<f64>) -> String {
-    cycles.map(|cycles| format!(", {} cycles", human(cycles))).unwrap_or_default()
+    cycles
+        .map(|cycles| format!(", {} cycles", human(cycles)))
+        .unwrap_or_default()
 }
 
 fn optional(share: Option<f64>) -> String {

@@ -69,7 +69,11 @@ pub fn comparison(changes: &[Change]) -> Markup {
 fn row(change: &Change, largest: f64) -> Markup {
     let (before, after) = change.amounts();
     let is_node = !change.path.is_empty();
-    let full = if is_node { largest } else { before.into_iter().chain(after).fold(0.0, f64::max) };
+    let full = if is_node {
+        largest
+    } else {
+        before.into_iter().chain(after).fold(0.0, f64::max)
+    };
     let judged = change.significant && change.is_cost();
     html! {
         tr {

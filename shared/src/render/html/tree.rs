@@ -17,7 +17,11 @@ const FEW_TREES: usize = 2;
 
 pub fn verdicts(results: &Results) -> Markup {
     let many = results.trees().count() > FEW_TREES;
-    let shown: Vec<_> = if many { results.busiest().into_iter().collect() } else { results.trees().collect() };
+    let shown: Vec<_> = if many {
+        results.busiest().into_iter().collect()
+    } else {
+        results.trees().collect()
+    };
     html! {
         @for (scope, tree) in shown.into_iter().filter(|(_, tree)| !tree.findings.is_empty()) {
             @let label = Results::label(scope, tree, results.is_hybrid());
@@ -97,7 +101,14 @@ fn unfolded(scope: &Scope, tree: &Tree) -> Markup {
     }
 }
 
-fn branch(Branch { item: node, children }: &Branch<Node>, tree: &Tree, depth: usize) -> Markup {
+fn branch(
+    Branch {
+        item: node,
+        children,
+    }: &Branch<Node>,
+    tree: &Tree,
+    depth: usize,
+) -> Markup {
     let on_path = tree.leads_through(&node.path);
     let (cells, quiet) = (cells(node, tree, depth), depth > 0 && !node.over_threshold);
     html! {
@@ -113,7 +124,9 @@ fn branch(Branch { item: node, children }: &Branch<Node>, tree: &Tree, depth: us
 }
 
 fn cells(node: &Node, tree: &Tree, depth: usize) -> Markup {
-    let drawn = node.value.filter(|_| !node.marks.contains(&Mark::Impossible));
+    let drawn = node
+        .value
+        .filter(|_| !node.marks.contains(&Mark::Impossible));
     html! {
         span.name style={ "--depth:" (depth) } { (node.name) }
         span.number { (percent(node.value)) }

@@ -16,15 +16,30 @@ pub fn show(page: &mut Page, scope: &Scope, legend: &mut Legend) {
     for count in scope.asked_counts() {
         let pmu = &count.origin.pmu;
         let ambiguous = shared.contains(&(&*count.event, &**pmu));
-        let ipc = count.value.filter(|_| count.has_role("instructions")).and_then(|_| scope.ipc(pmu, Some(count.mode)));
-        let coverage = count.value.and(Some(count.coverage)).filter(|share| *share < 0.9995);
+        let ipc = count
+            .value
+            .filter(|_| count.has_role("instructions"))
+            .and_then(|_| scope.ipc(pmu, Some(count.mode)));
+        let coverage = count
+            .value
+            .and(Some(count.coverage))
+            .filter(|share| *share < 0.9995);
         rows.push(vec![
             count.value.map_or("not counted".into(), grouped),
             paint(PLAIN, &count.unit),
-            format!("{} {}", paint(PLAIN, &count.event), legend.signs(&[], &count.reason)),
+            format!(
+                "{} {}",
+                paint(PLAIN, &count.event),
+                legend.signs(&[], &count.reason)
+            ),
             paint(DIM, if ambiguous { pmu } else { "" }),
             paint(DIM, spread(count.value, count.error)),
-            paint(DIM, coverage.map(|share| format!("({:.1}% counted)", share * 100.0)).unwrap_or_default()),
+            paint(
+                DIM,
+                coverage
+                    .map(|share| format!("({:.1}% counted)", share * 100.0))
+                    .unwrap_or_default(),
+            ),
             ipc.map(|ipc| format!("IPC {ipc:.2}")).unwrap_or_default(),
         ]);
     }
@@ -38,7 +53,11 @@ pub fn show(page: &mut Page, scope: &Scope, legend: &mut Legend) {
         rows.push(vec![
             value.value.map_or("-".into(), grouped),
             paint(PLAIN, &value.unit),
-            format!("{} {}", paint(PLAIN, &value.name), legend.signs(&value.marks, &value.reason)),
+            format!(
+                "{} {}",
+                paint(PLAIN, &value.name),
+                legend.signs(&value.marks, &value.reason)
+            ),
             paint(DIM, if ambiguous { pmu } else { "" }),
             paint(DIM, spread(value.value, value.error)),
         ]);

@@ -35,34 +35,58 @@ struct Row {
 
 impl Grid {
     pub fn show(&mut self, page: &mut Page, results: &Results, view: View, legend: &mut Legend) {
-        let time = results.time_s.map(|time| format!("{time:7.3}")).unwrap_or_default();
+        let time = results
+            .time_s
+            .map(|time| format!("{time:7.3}"))
+            .unwrap_or_default();
         let rows = sheet::rows(results, view.all_nodes).into_iter().map(|row| {
-            let scope = if row.scope == ALL && results.scopes.len() == 1 { "" } else { row.scope };
-            let keys = [time.clone(), paint(PLAIN, tail(scope)), paint(PLAIN, row.pmu)];
+            let scope = if row.scope == ALL && results.scopes.len() == 1 {
+                ""
+            } else {
+                row.scope
+            };
+            let keys = [
+                time.clone(),
+                paint(PLAIN, tail(scope)),
+                paint(PLAIN, row.pmu),
+            ];
             self.make_room_for_keys(&keys);
             let cell = |entry: sheet::Entry| {
                 let text = paint(if entry.stands_out { BOLD } else { PLAIN }, entry.text);
                 let signs = legend.signs(entry.marks, entry.reason);
-                let text = if entry.reason.is_some() && !signs.is_empty() { signs } else { signs + &text };
+                let text = if entry.reason.is_some() && !signs.is_empty() {
+                    signs
+                } else {
+                    signs + &text
+                };
                 self.make_room(&entry.heading, &text);
                 (entry.heading, text)
             };
-            Row { keys, cells: row.entries.into_iter().map(cell).collect() }
+            Row {
+                keys,
+                cells: row.entries.into_iter().map(cell).collect(),
+            }
         });
         let rows: Vec<_> = rows.collect();
         self.columns.sort_by_key(|heading| heading.kind);
         let blocks = self.blocks(page.width);
         for block in &blocks {
-            if blocks.len() > 1 || self.rows_since_heading.is_none_or(|rows| rows >= ROWS_PER_HEADING) {
+            if blocks.len() > 1
+                || self
+                    .rows_since_heading
+                    .is_none_or(|rows| rows >= ROWS_PER_HEADING)
+            {
                 page.gap();
-                let line = self
-                    .line(KEYS.map(|(name, _)| name), block, page.width, |heading| Some(paint(PLAIN, &heading.name)));
+                let line = self.line(KEYS.map(|(name, _)| name), block, page.width, |heading| {
+                    Some(paint(PLAIN, &heading.name))
+                });
                 page.line(paint(DIM, line.unwrap_or_default().trim_end()));
                 self.rows_since_heading = Some(0);
             }
             for Row { keys, cells } in &rows {
                 let cell = |heading: &Heading| cells.get(heading).cloned();
-                self.line(keys.each_ref().map(String::as_str), block, page.width, cell).inspect(|line| page.line(line));
+                self.line(keys.each_ref().map(String::as_str), block, page.width, cell)
+                    .inspect(|line| page.line(line));
             }
         }
         self.rows_since_heading = self.rows_since_heading.map(|shown| shown + rows.len());
@@ -87,17 +111,32 @@ impl Grid {
         };
         if self.widths.get(heading).is_none_or(|width| needed > *width) {
             let width = needed.max(display_width(&paint(PLAIN, &heading.name)));
-            self.columns.extend(self.widths.insert(heading.clone(), width).is_none().then(|| heading.clone()));
+            self.columns.extend(
+                self.widths
+                    .insert(heading.clone(), width)
+                    .is_none()
+                    .then(|| heading.clone()),
+            );
             self.rows_since_heading = None;
         }
     }
 
     /// Splits the columns into runs that each fit the page.
     fn blocks(&self, page_width: usize) -> Vec<Range<usize>> {
-        let room =
-            page_width.saturating_sub(self.key_widths.iter().filter(|width| **width > 0).map(|width| width + 1).sum());
+        let room = page_width.saturating_sub(
+            self.key_widths
+                .iter()
+                .filter(|width| **width > 0)
+                .map(|width| width + 1)
+                .sum(),
+        );
         let (mut blocks, mut used) = (Vec::<Range<usize>>::new(), 0);
-        for (index, width) in self.columns.iter().map(|heading| self.widths[heading]).enumerate() {
+        for (index, width) in self
+            .columns
+            .iter()
+            .map(|heading| self.widths[heading])
+            .enumerate()
+        {
             used += width + 2;
             match blocks.last_mut() {
                 Some(block) if used <= room + 1 => block.end += 1,
@@ -118,15 +157,25 @@ impl Grid {
         page_width: usize,
         cell: impl Fn(&Heading) -> Option<String>,
     ) -> Option<String> {
-        let keys = keys.iter().zip(self.key_widths).zip(KEYS).filter(|((_, width), _)| *width > 0);
-        let mut line = keys.map(|((key, width), (_, align))| pad(key, align, width)).collect::<Vec<_>>().join(" ");
+        let keys = keys
+            .iter()
+            .zip(self.key_widths)
+            .zip(KEYS)
+            .filter(|((_, width), _)| *width > 0);
+        let mut line = keys
+            .map(|((key, width), (_, align))| pad(key, align, width))
+            .collect::<Vec<_>>()
+            .join(" ");
         let mut filled = false;
         for heading in &self.columns[block.clone()] {
             let width = self.widths[heading];
             let text = cell(heading).inspect(|_| filled = true).unwrap_or_default();
             line += "  ";
             line += &match heading.kind {
-                Kind::Bottleneck => clip(&text, page_width.saturating_sub(display_width(&line)).max(width)),
+                Kind::Bottleneck => clip(
+                    &text,
+                    page_width.saturating_sub(display_width(&line)).max(width),
+                ),
                 _ => pad(&text, '>', width),
             };
         }
@@ -137,7 +186,10 @@ impl Grid {
 /// The end of a long scope, where a cgroup's path differs from the others.
 fn tail(scope: &str) -> String {
     match scope.chars().count().checked_sub(MAX_SCOPE_WIDTH + 1) {
-        Some(extra) => ['…'].into_iter().chain(scope.chars().skip(extra + 2)).collect(),
+        Some(extra) => ['…']
+            .into_iter()
+            .chain(scope.chars().skip(extra + 2))
+            .collect(),
         None => scope.into(),
     }
 }

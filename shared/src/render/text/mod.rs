@@ -44,7 +44,10 @@ pub struct Screen {
 
 impl Screen {
     /// For a file.
-    pub const PLAIN: Self = Self { columns: 80, colour: false };
+    pub const PLAIN: Self = Self {
+        columns: 80,
+        colour: false,
+    };
 
     pub fn of(stream: &(impl std::os::fd::AsFd + anstream::stream::RawStream)) -> Self {
         let columns = rustix::termios::tcgetwinsize(stream)
@@ -60,7 +63,11 @@ impl Screen {
 
 fn finished(page: &mut Page, colour: bool) -> String {
     let text = page.take();
-    if colour { text } else { anstream::adapter::strip_str(&text).to_string() }
+    if colour {
+        text
+    } else {
+        anstream::adapter::strip_str(&text).to_string()
+    }
 }
 
 /// Level 1 and what stands out below it, for the progress display on stderr.
@@ -68,18 +75,31 @@ pub(super) fn glimpse(records: &[Record]) -> String {
     let Screen { columns, colour } = Screen::of(&io::stderr());
     let (mut page, mut results) = (Page::new(columns), Results::default());
     let is_minor = |record: &Record| matches!(record, Record::Node(node) if node.level > 1 && !node.over_threshold);
-    records.iter().filter(|record| !is_minor(record)).for_each(|record| results.add(record.clone()));
+    records
+        .iter()
+        .filter(|record| !is_minor(record))
+        .for_each(|record| results.add(record.clone()));
     for (scope, tree) in results.trees().take(FEW_SCOPES) {
         page.gap();
         let label = Results::label(scope, tree, results.is_hybrid());
-        tree::show(&mut page, &label, tree, View::default(), &mut Legend::default());
+        tree::show(
+            &mut page,
+            &label,
+            tree,
+            View::default(),
+            &mut Legend::default(),
+        );
     }
     finished(&mut page, colour)
 }
 
 impl Renderer for Text {
     fn record(&mut self, record: &Record, _: &mut Vec<u8>) -> io::Result<()> {
-        let kept = self.report.profiles.last().map_or(0, |sampled| sampled.stacks.len());
+        let kept = self
+            .report
+            .profiles
+            .last()
+            .map_or(0, |sampled| sampled.stacks.len());
         if !matches!(record, Record::Stack(_)) || kept < profile::stacks_shown(self.view) {
             self.report.add(record.clone());
         }
@@ -88,7 +108,12 @@ impl Renderer for Text {
 
     fn end_interval(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
         self.notes();
-        self.intervals.show(&mut self.page, &mem::take(&mut self.report.interval), self.view, &mut self.legend);
+        self.intervals.show(
+            &mut self.page,
+            &mem::take(&mut self.report.interval),
+            self.view,
+            &mut self.legend,
+        );
         out.extend(finished(&mut self.page, self.colour).as_bytes());
         Ok(())
     }
@@ -109,14 +134,25 @@ impl Renderer for Text {
 impl Text {
     pub fn new(view: View, Screen { columns, colour }: Screen) -> Self {
         let (report, intervals, legend) = Default::default();
-        Self { view, colour, page: Page::new(columns), report, intervals, legend, notes_shown: 0 }
+        Self {
+            view,
+            colour,
+            page: Page::new(columns),
+            report,
+            intervals,
+            legend,
+            notes_shown: 0,
+        }
     }
 
     fn heading(&mut self) {
-        let Some(run) = self.report.runs.first() else { return };
+        let Some(run) = self.report.runs.first() else {
+            return;
+        };
         self.page.gap();
         if !run.title().is_empty() {
-            self.page.line(paint(BOLD, page::clip(&run.title(), 2 * self.page.width)));
+            self.page
+                .line(paint(BOLD, page::clip(&run.title(), 2 * self.page.width)));
         }
         self.page.facts(&run.facts());
         if let Some(mishap) = self.report.runs.iter().find_map(|run| run.mishap()) {
@@ -125,7 +161,13 @@ impl Text {
     }
 
     fn results(&mut self) {
-        let Self { page, legend, view, report: Report { results, .. }, .. } = self;
+        let Self {
+            page,
+            legend,
+            view,
+            report: Report { results, .. },
+            ..
+        } = self;
         let hybrid = results.is_hybrid();
         let has_trees = results.trees().next().is_some();
         if results.scopes.len() > FEW_SCOPES && !(view.all_nodes && has_trees) {
@@ -134,7 +176,10 @@ impl Text {
             if let Some((scope, tree)) = results.busiest() {
                 page.gap();
                 let label = Results::label(scope, tree, hybrid);
-                page.line(paint(DIM, format!("The busiest is {label}; -v shows every tree.")));
+                page.line(paint(
+                    DIM,
+                    format!("The busiest is {label}; -v shows every tree."),
+                ));
                 tree::findings(page, tree);
             }
             return;
@@ -142,7 +187,13 @@ impl Text {
         for scope in &results.scopes {
             for tree in &scope.trees {
                 page.gap();
-                tree::show(page, &Results::label(scope, tree, hybrid), tree, *view, legend);
+                tree::show(
+                    page,
+                    &Results::label(scope, tree, hybrid),
+                    tree,
+                    *view,
+                    legend,
+                );
                 page.facts(&scope.totals(&tree.pmu));
             }
             page.gap();
@@ -153,7 +204,10 @@ impl Text {
         }
         legend.show(page);
         let several = results.trees().nth(1).is_some();
-        for (scope, tree) in results.trees().filter(|(_, tree)| !tree.findings.is_empty()) {
+        for (scope, tree) in results
+            .trees()
+            .filter(|(_, tree)| !tree.findings.is_empty())
+        {
             page.gap();
             if several {
                 page.line(paint(DIM, Results::label(scope, tree, hybrid)));
@@ -163,10 +217,13 @@ impl Text {
     }
 
     fn notes(&mut self) {
-        let fresh = &self.report.notes[mem::replace(&mut self.notes_shown, self.report.notes.len())..];
+        let fresh =
+            &self.report.notes[mem::replace(&mut self.notes_shown, self.report.notes.len())..];
         if !fresh.is_empty() {
             self.page.gap();
-            fresh.iter().for_each(|note| show_note(&mut self.page, &paint(CAUTION, "note: "), PLAIN, note));
+            fresh
+                .iter()
+                .for_each(|note| show_note(&mut self.page, &paint(CAUTION, "note: "), PLAIN, note));
             self.page.gap();
         }
     }
@@ -178,7 +235,10 @@ impl Text {
         }
         self.page.gap();
         for (index, (purpose, command)) in self.report.next_steps().into_iter().enumerate() {
-            self.page.line(format!("{} to {purpose}:", if index == 0 { "Next," } else { "Or," }));
+            self.page.line(format!(
+                "{} to {purpose}:",
+                if index == 0 { "Next," } else { "Or," }
+            ));
             self.page.line(format!("  {}", paint(ACCENT, command)));
         }
     }
@@ -186,5 +246,7 @@ impl Text {
 
 fn show_note(page: &mut Page, lead: &str, style: anstyle::Style, note: &Note) {
     page.paragraph(lead, 2, style, &note.message);
-    note.fix.iter().for_each(|fix| page.paragraph(&paint(DIM, "  fix: "), 4, PLAIN, fix));
+    note.fix
+        .iter()
+        .for_each(|fix| page.paragraph(&paint(DIM, "  fix: "), 4, PLAIN, fix));
 }

@@ -53,7 +53,11 @@ pub fn bar(percent: f64, width: usize) -> String {
 /// Pads painted text: `align` is `<` or `>`.
 pub fn pad(text: &str, align: char, width: usize) -> String {
     let padding = " ".repeat(width.saturating_sub(display_width(text)));
-    if align == '>' { padding + text } else { [text, &padding].concat() }
+    if align == '>' {
+        padding + text
+    } else {
+        [text, &padding].concat()
+    }
 }
 
 pub struct Page {
@@ -66,7 +70,12 @@ pub struct Page {
 
 impl Page {
     pub fn new(width: usize) -> Self {
-        Self { width, text: String::new(), gap: false, started: false }
+        Self {
+            width,
+            text: String::new(),
+            gap: false,
+            started: false,
+        }
     }
 
     /// What was added since the last call.
@@ -91,14 +100,20 @@ impl Page {
     /// Wraps plain text after a painted `lead`, and indents its further lines by `hang`.
     pub fn paragraph(&mut self, lead: &str, hang: usize, style: Style, text: &str) {
         let (first, further) = (" ".repeat(display_width(lead)), " ".repeat(hang));
-        let options =
-            textwrap::Options::new(self.width.min(PROSE_WIDTH)).initial_indent(&first).subsequent_indent(&further);
+        let options = textwrap::Options::new(self.width.min(PROSE_WIDTH))
+            .initial_indent(&first)
+            .subsequent_indent(&further);
         // A name or a path that is broken cannot be copied.
-        let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        let options = options
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
         for (index, line) in textwrap::wrap(&printable(text), options).iter().enumerate() {
             self.line(
-                [if index == 0 { lead } else { &further }, &paint(style, line.trim_start().replace(GLUE, " "))]
-                    .concat(),
+                [
+                    if index == 0 { lead } else { &further },
+                    &paint(style, line.trim_start().replace(GLUE, " ")),
+                ]
+                .concat(),
             );
         }
     }
@@ -120,9 +135,15 @@ impl Page {
     /// `layout` has a `<` or `>` for each column of painted cells, with the spaces to put before it.
     /// A column with no text takes no room.
     pub fn table(&mut self, layout: &str, rows: &[Vec<String>]) {
-        let columns: Vec<_> = layout.split_inclusive(['<', '>']).zip(column_widths(rows)).collect();
+        let columns: Vec<_> = layout
+            .split_inclusive(['<', '>'])
+            .zip(column_widths(rows))
+            .collect();
         for row in rows {
-            let cells = row.iter().zip(&columns).filter(|(_, (_, width))| *width > 0);
+            let cells = row
+                .iter()
+                .zip(&columns)
+                .filter(|(_, (_, width))| *width > 0);
             let cell = |(text, (spec, width)): (&String, &(&str, usize))| {
                 let align = if spec.ends_with('>') { '>' } else { '<' };
                 spec.trim_end_matches(align).to_owned() + &pad(text, align, *width)
@@ -133,13 +154,22 @@ impl Page {
 
     /// The columns that are left beside such a table.
     pub fn room_beside(&self, layout: &str, rows: &[Vec<String>]) -> usize {
-        let columns = layout.split_inclusive(['<', '>']).zip(column_widths(rows)).filter(|(_, width)| *width > 0);
-        self.width.saturating_sub(columns.map(|(spec, width)| spec.len() - 1 + width).sum())
+        let columns = layout
+            .split_inclusive(['<', '>'])
+            .zip(column_widths(rows))
+            .filter(|(_, width)| *width > 0);
+        self.width
+            .saturating_sub(columns.map(|(spec, width)| spec.len() - 1 + width).sum())
     }
 }
 
 fn column_widths(rows: &[Vec<String>]) -> impl Iterator<Item = usize> {
     let count = rows.iter().map(Vec::len).max().unwrap_or(0);
-    (0..count)
-        .map(|column| rows.iter().filter_map(|row| row.get(column)).map(|cell| display_width(cell)).max().unwrap_or(0))
+    (0..count).map(|column| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| display_width(cell))
+            .max()
+            .unwrap_or(0)
+    })
 }

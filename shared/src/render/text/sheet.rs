@@ -43,8 +43,18 @@ pub(super) struct Row<'a> {
 }
 
 fn entry<'a>(kind: Kind, name: &str, unit: &str, text: String) -> Entry<'a> {
-    let name = if unit.is_empty() { name.into() } else { format!("{name} ({unit})") };
-    Entry { heading: Heading { kind, name }, text, stands_out: false, marks: &[], reason: &None }
+    let name = if unit.is_empty() {
+        name.into()
+    } else {
+        format!("{name} ({unit})")
+    };
+    Entry {
+        heading: Heading { kind, name },
+        text,
+        stands_out: false,
+        marks: &[],
+        reason: &None,
+    }
 }
 
 /// Without `all_nodes`, a tree gives only its roots.
@@ -56,9 +66,16 @@ pub(super) fn rows(results: &Results, all_nodes: bool) -> Vec<Row<'_>> {
         let first = rows.len();
         for (pmu, entry) in entries(scope, all_nodes) {
             let pmu = if apart.contains(pmu) { pmu } else { "" };
-            match rows[first..].iter_mut().find(|row: &&mut Row| row.pmu == pmu) {
+            match rows[first..]
+                .iter_mut()
+                .find(|row: &&mut Row| row.pmu == pmu)
+            {
                 Some(row) => row.entries.push(entry),
-                None => rows.push(Row { scope: &scope.name, pmu, entries: vec![entry] }),
+                None => rows.push(Row {
+                    scope: &scope.name,
+                    pmu,
+                    entries: vec![entry],
+                }),
             }
         }
     }
@@ -67,8 +84,16 @@ pub(super) fn rows(results: &Results, all_nodes: bool) -> Vec<Row<'_>> {
 
 /// The PMUs that need a row of their own, because another has a result of the same name.
 fn pmus_apart(scope: &Scope, hybrid: bool) -> FxHashSet<&str> {
-    let with_trees = scope.trees.iter().filter(|_| hybrid).map(|tree| tree.pmu.as_str());
-    on_several_pmus(scope.names()).into_iter().map(|(_, pmu)| pmu).chain(with_trees).collect()
+    let with_trees = scope
+        .trees
+        .iter()
+        .filter(|_| hybrid)
+        .map(|tree| tree.pmu.as_str());
+    on_several_pmus(scope.names())
+        .into_iter()
+        .map(|(_, pmu)| pmu)
+        .chain(with_trees)
+        .collect()
 }
 
 fn entries(scope: &Scope, all_nodes: bool) -> Vec<(&str, Entry<'_>)> {
@@ -77,22 +102,44 @@ fn entries(scope: &Scope, all_nodes: bool) -> Vec<(&str, Entry<'_>)> {
         let nodes = if all_nodes {
             tree.nodes.iter().collect()
         } else {
-            tree.outline().iter().map(|root| root.item).collect::<Vec<_>>()
+            tree.outline()
+                .iter()
+                .map(|root| root.item)
+                .collect::<Vec<_>>()
         };
         for node in nodes {
             let plain = match node.level {
-                level @ 2.. if !all_nodes => {
-                    entry(Kind::Orphan, &node.name, &format!("level {level}"), percent(node.value))
-                }
-                _ => entry(Kind::Node, abbreviation(&node.name), "", percent(node.value)),
+                level @ 2.. if !all_nodes => entry(
+                    Kind::Orphan,
+                    &node.name,
+                    &format!("level {level}"),
+                    percent(node.value),
+                ),
+                _ => entry(
+                    Kind::Node,
+                    abbreviation(&node.name),
+                    "",
+                    percent(node.value),
+                ),
             };
             entries.push((
                 &tree.pmu,
-                Entry { stands_out: node.over_threshold, marks: &node.marks, reason: &node.reason, ..plain },
+                Entry {
+                    stands_out: node.over_threshold,
+                    marks: &node.marks,
+                    reason: &node.reason,
+                    ..plain
+                },
             ));
         }
-        let ipc = scope.ipc(&tree.pmu, None).map(|ipc| entry(Kind::Ipc, "IPC", "", format!("{ipc:.2}")));
-        entries.extend(ipc.into_iter().chain(last_word(tree)).map(|entry| (tree.pmu.as_str(), entry)));
+        let ipc = scope
+            .ipc(&tree.pmu, None)
+            .map(|ipc| entry(Kind::Ipc, "IPC", "", format!("{ipc:.2}")));
+        entries.extend(
+            ipc.into_iter()
+                .chain(last_word(tree))
+                .map(|entry| (tree.pmu.as_str(), entry)),
+        );
     }
     for count in scope.asked_counts() {
         let mut text = count.value.map_or("-".into(), grouped);
@@ -101,12 +148,27 @@ fn entries(scope: &Scope, all_nodes: bool) -> Vec<(&str, Entry<'_>)> {
         }
         entries.push((
             &count.origin.pmu,
-            Entry { reason: &count.reason, ..entry(Kind::Count, &count.event, &count.unit, text) },
+            Entry {
+                reason: &count.reason,
+                ..entry(Kind::Count, &count.event, &count.unit, text)
+            },
         ));
     }
     for value in &scope.values {
-        let plain = entry(Kind::Value, &value.name, &value.unit, value.value.map_or("-".into(), grouped));
-        entries.push((&value.origin.pmu, Entry { marks: &value.marks, reason: &value.reason, ..plain }));
+        let plain = entry(
+            Kind::Value,
+            &value.name,
+            &value.unit,
+            value.value.map_or("-".into(), grouped),
+        );
+        entries.push((
+            &value.origin.pmu,
+            Entry {
+                marks: &value.marks,
+                reason: &value.reason,
+                ..plain
+            },
+        ));
     }
     entries
 }
@@ -116,8 +178,22 @@ fn last_word(tree: &Tree) -> Option<Entry<'_>> {
     if let Some(finding) = tree.findings.first() {
         return Some(entry(Kind::Bottleneck, "bottleneck", "", finding.gist()));
     }
-    let suspects = tree.nodes.iter().filter(|node| node.over_threshold && !node.marks.contains(&Mark::Impossible));
+    let suspects = tree
+        .nodes
+        .iter()
+        .filter(|node| node.over_threshold && !node.marks.contains(&Mark::Impossible));
     let deeper = suspects.filter(|node| node.level == 2);
-    let node = deeper.reduce(|largest, node| if node.value > largest.value { node } else { largest })?;
-    Some(entry(Kind::Bottleneck, "level 2", "", format!("{} {}", node.name, percent(node.value))))
+    let node = deeper.reduce(|largest, node| {
+        if node.value > largest.value {
+            node
+        } else {
+            largest
+        }
+    })?;
+    Some(entry(
+        Kind::Bottleneck,
+        "level 2",
+        "",
+        format!("{} {}", node.name, percent(node.value)),
+    ))
 }

@@ -14,8 +14,13 @@ use crate::{
 use anstyle::{AnsiColor, Style};
 use std::collections::BTreeSet;
 
-const HUES: [AnsiColor; 5] =
-    [AnsiColor::Magenta, AnsiColor::Yellow, AnsiColor::Blue, AnsiColor::Green, AnsiColor::Cyan];
+const HUES: [AnsiColor; 5] = [
+    AnsiColor::Magenta,
+    AnsiColor::Yellow,
+    AnsiColor::Blue,
+    AnsiColor::Green,
+    AnsiColor::Cyan,
+];
 const LAYOUT: &str = "<  > < <  <";
 const POINTER: &str = "◀ bottleneck";
 const MAX_REASONS: usize = 8;
@@ -37,9 +42,16 @@ impl Legend {
             if self.reasons.len() < MAX_REASONS && !self.reasons.contains(reason) {
                 self.reasons.push(reason.clone());
             }
-            Some(format!("[{}]", self.reasons.iter().position(|known| known == reason)? + 1))
+            Some(format!(
+                "[{}]",
+                self.reasons.iter().position(|known| known == reason)? + 1
+            ))
         });
-        paint(CAUTION, marks.iter().map(|mark| mark.words().1).collect::<String>() + &footnote.unwrap_or_default())
+        paint(
+            CAUTION,
+            marks.iter().map(|mark| mark.words().1).collect::<String>()
+                + &footnote.unwrap_or_default(),
+        )
     }
 
     pub fn show(&self, page: &mut Page) {
@@ -51,7 +63,10 @@ impl Legend {
             page.paragraph(&paint(CAUTION, format!("[{}] ", index + 1)), 4, DIM, reason);
         }
         if self.hidden > 0 {
-            page.line(paint(DIM, format!("-v shows {} more of the nodes.", self.hidden)));
+            page.line(paint(
+                DIM,
+                format!("-v shows {} more of the nodes.", self.hidden),
+            ));
         }
     }
 }
@@ -73,9 +88,23 @@ pub fn twigs<'a, T>(roots: &[Branch<'a, T>], wanted: &impl Fn(&T) -> bool) -> Ve
     for (root, branch) in roots.iter().enumerate() {
         let mut pending = vec![(branch, String::new(), String::new())];
         while let Some((branch, guide, indent)) = pending.pop() {
-            twigs.push(Twig { item: branch.item, guide, root });
-            for (from_end, child) in branch.children.iter().rev().filter(|child| shows(child, wanted)).enumerate() {
-                let (guide, below) = if from_end == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            twigs.push(Twig {
+                item: branch.item,
+                guide,
+                root,
+            });
+            for (from_end, child) in branch
+                .children
+                .iter()
+                .rev()
+                .filter(|child| shows(child, wanted))
+                .enumerate()
+            {
+                let (guide, below) = if from_end == 0 {
+                    ("└─ ", "   ")
+                } else {
+                    ("├─ ", "│  ")
+                };
                 pending.push((child, [&indent, guide].concat(), [&indent, below].concat()));
             }
         }
@@ -84,23 +113,51 @@ pub fn twigs<'a, T>(roots: &[Branch<'a, T>], wanted: &impl Fn(&T) -> bool) -> Ve
 }
 
 pub fn show(page: &mut Page, label: &str, tree: &Tree, view: View, legend: &mut Legend) {
-    let under_path = |node: &Node| node.path.split_last().is_some_and(|(_, parent)| tree.leads_through(parent));
+    let under_path = |node: &Node| {
+        node.path
+            .split_last()
+            .is_some_and(|(_, parent)| tree.leads_through(parent))
+    };
     let (nodes, tops) = (tree.rooted(), tree.outline());
     let tops: BTreeSet<_> = tops.iter().map(|top| &top.item.path).collect();
     let wanted = |node: &Node| {
-        view.all_nodes || node.level <= 2 || node.over_threshold || under_path(node) || tops.contains(&node.path)
+        view.all_nodes
+            || node.level <= 2
+            || node.over_threshold
+            || under_path(node)
+            || tops.contains(&node.path)
     };
     let twigs = twigs(&outline(&nodes, |node| &node.path), &wanted);
-    let Some(unit) = twigs.first().map(|twig| &twig.item.unit) else { return };
+    let Some(unit) = twigs.first().map(|twig| &twig.item.unit) else {
+        return;
+    };
     legend.hidden += nodes.len() - twigs.len();
 
-    let mut rows: Vec<_> = twigs.iter().map(|twig| figures(twig, tree, unit, legend)).collect();
+    let mut rows: Vec<_> = twigs
+        .iter()
+        .map(|twig| figures(twig, tree, unit, legend))
+        .collect();
     let room = page.room_beside(LAYOUT, &rows).saturating_sub(2);
-    let bar_width = room.saturating_sub(POINTER.chars().count() + 1).clamp(6, 30);
-    for (row, Twig { item: node, root, .. }) in rows.iter_mut().zip(&twigs) {
+    let bar_width = room
+        .saturating_sub(POINTER.chars().count() + 1)
+        .clamp(6, 30);
+    for (
+        row,
+        Twig {
+            item: node, root, ..
+        },
+    ) in rows.iter_mut().zip(&twigs)
+    {
         let colour = HUES[hue(node.path.first().unwrap_or(&node.name), *root)].on_default();
-        let colour = if node.level == 1 || node.over_threshold { colour } else { colour.dimmed() };
-        let length = node.value.filter(|_| !node.marks.contains(&Mark::Impossible)).unwrap_or(0.0);
+        let colour = if node.level == 1 || node.over_threshold {
+            colour
+        } else {
+            colour.dimmed()
+        };
+        let length = node
+            .value
+            .filter(|_| !node.marks.contains(&Mark::Impossible))
+            .unwrap_or(0.0);
         let bar = bar(length, bar_width);
         let fits = bar.chars().count() + POINTER.chars().count() < room;
         let pointer = if !tree.is_bottleneck(node) {
@@ -112,8 +169,16 @@ pub fn show(page: &mut Page, label: &str, tree: &Tree, view: View, legend: &mut 
         };
         row.push(format!("{} {}", paint(colour, bar), paint(ALERT, pointer)));
     }
-    let lead = if label.is_empty() { "Share" } else { " · share" };
-    let caption = if unit.is_empty() { String::new() } else { format!("{lead} of {}", share_of(unit)) };
+    let lead = if label.is_empty() {
+        "Share"
+    } else {
+        " · share"
+    };
+    let caption = if unit.is_empty() {
+        String::new()
+    } else {
+        format!("{lead} of {}", share_of(unit))
+    };
     page.line(paint(BOLD, label) + &paint(DIM, caption));
     page.table(LAYOUT, &rows);
 }
@@ -126,7 +191,11 @@ fn figures(twig: &Twig<Node>, tree: &Tree, tree_unit: &str, legend: &mut Legend)
         _ if node.level == 1 || node.over_threshold => PLAIN,
         _ => DIM,
     };
-    let unit = if node.unit == tree_unit || node.value.is_none() { "" } else { share_of(&node.unit) };
+    let unit = if node.unit == tree_unit || node.value.is_none() {
+        ""
+    } else {
+        share_of(&node.unit)
+    };
     let remarks = [legend.signs(&node.marks, &node.reason), paint(DIM, unit)];
     vec![
         paint(DIM, &twig.guide) + &paint(style, &node.name),
@@ -138,7 +207,12 @@ fn figures(twig: &Twig<Node>, tree: &Tree, tree_unit: &str, legend: &mut Legend)
 
 pub fn findings(page: &mut Page, tree: &Tree) {
     let leaders = tree.leaders().len();
-    for (index, finding) in tree.findings.iter().take(leaders + MAX_LESSER_FINDINGS).enumerate() {
+    for (index, finding) in tree
+        .findings
+        .iter()
+        .take(leaders + MAX_LESSER_FINDINGS)
+        .enumerate()
+    {
         let (kind, text) = tree.headline(finding);
         let (lead, style): (Style, _) = match finding.verdict {
             _ if index >= leaders => (PLAIN, PLAIN),

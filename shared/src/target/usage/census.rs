@@ -50,7 +50,10 @@ struct Look {
 
 impl Census {
     pub fn new(tasks: &[Task]) -> Self {
-        Self { attached: tasks.iter().copied().map(Attached::new).collect(), ..Self::default() }
+        Self {
+            attached: tasks.iter().copied().map(Attached::new).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn open(&mut self, child: Option<&Child>) {
@@ -75,33 +78,54 @@ impl Census {
     }
 
     pub fn see_off(&mut self, elapsed: Duration) {
-        self.threads.update([], elapsed.as_nanos() as f64, self.depth());
+        self.threads
+            .update([], elapsed.as_nanos() as f64, self.depth());
     }
 
     /// What a result needs of each thread. The tool's user waits for it, unlike for a poll.
     fn depth(&self) -> Depth {
         match self.detail {
             Some(Detail { switches: true, .. }) => Depth::Switches,
-            Some(Detail { by_thread: true, .. }) => Depth::State,
+            Some(Detail {
+                by_thread: true, ..
+            }) => Depth::State,
             _ => Depth::Times,
         }
     }
 
     fn huge_faults(&self) -> f64 {
-        if self.detail.is_some_and(|detail| detail.faults) { faults::machine_wide().1 } else { 0.0 }
+        if self.detail.is_some_and(|detail| detail.faults) {
+            faults::machine_wide().1
+        } else {
+            0.0
+        }
     }
 
     fn take_and_plan(&mut self, child: Option<&Child>, elapsed: Duration, depth: Depth) {
         let ((), cost) = sys::with_cpu_cost(|| self.take(child, elapsed, depth));
-        let longest = if self.detail.is_some_and(|it| it.by_thread) { LONGEST_PAUSE_BY_THREAD } else { LONGEST_PAUSE };
-        self.due = Some(elapsed + (elapsed / 16).clamp(SHORTEST_PAUSE, longest).max(cost * CPU_FRACTION));
+        let longest = if self.detail.is_some_and(|it| it.by_thread) {
+            LONGEST_PAUSE_BY_THREAD
+        } else {
+            LONGEST_PAUSE
+        };
+        self.due = Some(
+            elapsed
+                + (elapsed / 16)
+                    .clamp(SHORTEST_PAUSE, longest)
+                    .max(cost * CPU_FRACTION),
+        );
     }
 
     fn take(&mut self, child: Option<&Child>, elapsed: Duration, depth: Depth) {
         let (mut threads, in_full) = (Vec::new(), self.detail.is_some());
         let total = match child.filter(|_| self.attached.is_empty()) {
             Some(child) => child.collected + family(child.processes(), &mut threads),
-            None => self.attached.iter_mut().fold(Tally::default(), |sum, task| sum + task.read(&mut threads, in_full)),
+            None => self
+                .attached
+                .iter_mut()
+                .fold(Tally::default(), |sum, task| {
+                    sum + task.read(&mut threads, in_full)
+                }),
         };
         self.latest = total.at_least(self.latest);
         if !in_full {
@@ -109,9 +133,17 @@ impl Census {
         }
         // What a task that is not our child did after the last look is lost, so that time is not called blocked.
         let is_lost = threads.is_empty() && !self.attached.is_empty();
-        let time = if is_lost { self.last_look.time } else { elapsed.as_nanos() as f64 };
+        let time = if is_lost {
+            self.last_look.time
+        } else {
+            elapsed.as_nanos() as f64
+        };
         let runnable = self.threads.update(threads, time, depth);
-        let look = Look { time, runnable, busy: (self.latest - self.before).cpu() + self.threads.sum().runqueue };
+        let look = Look {
+            time,
+            runnable,
+            busy: (self.latest - self.before).cpu() + self.threads.sum().runqueue,
+        };
         let last = std::mem::replace(&mut self.last_look, look);
         self.demand += (time - last.time) * (runnable + last.runnable) as f64 / 2.0;
         if runnable + last.runnable == 0 {
@@ -122,10 +154,18 @@ impl Census {
     pub fn total(&self) -> Tally {
         let (exact, seen) = (self.latest - self.before, self.threads.sum());
         if self.detail.is_none() {
-            return Tally { user: exact.user, system: exact.system, ..Tally::UNKNOWN };
+            return Tally {
+                user: exact.user,
+                system: exact.system,
+                ..Tally::UNKNOWN
+            };
         }
         // Threads that came and went between the looks waited as the states of the others suggest.
-        let seen_cpu = if self.threads.have_waits() { seen.cpu() } else { 0.0 };
+        let seen_cpu = if self.threads.have_waits() {
+            seen.cpu()
+        } else {
+            0.0
+        };
         let unseen = at_least_zero(1.0 - seen_cpu / exact.cpu().max(1.0));
         let runqueue = seen.runqueue + unseen * at_least_zero(self.demand - exact.cpu());
         Tally {

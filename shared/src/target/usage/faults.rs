@@ -18,7 +18,9 @@ static PAGE_NS: LazyLock<f64> = LazyLock::new(|| {
 
 static HUGE_PAGE_NS: LazyLock<f64> = LazyLock::new(|| {
     let size = procfs::read("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size");
-    let size = size.and_then(|text| text.trim().parse().ok()).unwrap_or(f64::from(2 << 20));
+    let size = size
+        .and_then(|text| text.trim().parse().ok())
+        .unwrap_or(f64::from(2 << 20));
     ns_per_byte(8 << 20, Advice::HugePage).map_or(0.0, |ns| ns * size)
 });
 
@@ -27,15 +29,27 @@ pub fn time(tally: &Tally) -> f64 {
     if tally.faults.is_nan() {
         return f64::NAN;
     }
-    let small = tally.faults * if tally.faults > FEW { *PAGE_NS } else { USUAL_NS };
-    let huge = if tally.huge_faults >= 4.0 { tally.huge_faults * *HUGE_PAGE_NS } else { 0.0 };
+    let small = tally.faults
+        * if tally.faults > FEW {
+            *PAGE_NS
+        } else {
+            USUAL_NS
+        };
+    let huge = if tally.huge_faults >= 4.0 {
+        tally.huge_faults * *HUGE_PAGE_NS
+    } else {
+        0.0
+    };
     (COLDER * (small + huge)).min(tally.system)
 }
 
 /// Of the whole machine since it started: all faults, and those that filled a huge page.
 pub fn machine_wide() -> (f64, f64) {
     let vmstat = procfs::read("/proc/vmstat").unwrap_or_default();
-    (procfs::value(&vmstat, "pgfault").unwrap_or(f64::NAN), procfs::value(&vmstat, "thp_fault_alloc").unwrap_or(0.0))
+    (
+        procfs::value(&vmstat, "pgfault").unwrap_or(f64::NAN),
+        procfs::value(&vmstat, "thp_fault_alloc").unwrap_or(0.0),
+    )
 }
 
 /// To touch fresh memory and give it back.
@@ -44,7 +58,10 @@ fn ns_per_byte(size: usize, advice: Advice) -> Option<f64> {
     // A kernel without huge pages refuses either advice.
     let _ = memory.advise(advice);
     let ((), cost) = sys::with_cpu_cost(|| {
-        memory.iter_mut().step_by(rustix::param::page_size()).for_each(|byte| *byte = 1);
+        memory
+            .iter_mut()
+            .step_by(rustix::param::page_size())
+            .for_each(|byte| *byte = 1);
         drop(black_box(memory));
     });
     Some(cost.as_nanos() as f64 / size as f64)

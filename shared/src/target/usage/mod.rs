@@ -20,9 +20,28 @@ pub struct Usage([f64; 9]);
 
 impl Usage {
     fn new(tally: Tally, duration: Duration) -> Self {
-        let Tally { user, system, runqueue, blocked, faults, voluntary, involuntary, .. } = tally;
+        let Tally {
+            user,
+            system,
+            runqueue,
+            blocked,
+            faults,
+            voluntary,
+            involuntary,
+            ..
+        } = tally;
         let (duration, in_faults) = (duration.as_nanos() as f64, faults::time(&tally));
-        Self([duration, user, system, runqueue, blocked, in_faults, faults, voluntary, involuntary])
+        Self([
+            duration,
+            user,
+            system,
+            runqueue,
+            blocked,
+            in_faults,
+            faults,
+            voluntary,
+            involuntary,
+        ])
     }
 
     /// By the config of a `tool` event; None if the kernel does not tell. Times are in nanoseconds.
@@ -40,7 +59,9 @@ impl Usage {
 
     /// A later reading may revise an estimate downwards. The change keeps its sign, so that changes add up.
     pub fn since(&self, earlier: &Self) -> Self {
-        Self(std::array::from_fn(|index| self.0[index] - earlier.0[index]))
+        Self(std::array::from_fn(|index| {
+            self.0[index] - earlier.0[index]
+        }))
     }
 }
 
@@ -146,14 +167,30 @@ impl Meter {
         let tallies = match self {
             Self::Tasks(census) => {
                 census.settle(child, elapsed);
-                if split { census.by_thread() } else { vec![(Whose::All, census.total())] }
+                if split {
+                    census.by_thread()
+                } else {
+                    vec![(Whose::All, census.total())]
+                }
             }
             Self::System(system) if split => system.by_scope(subject, elapsed),
             Self::System(system) => {
-                let known = system.by_scope(subject, elapsed).into_iter().filter(|(_, tally)| !tally.user.is_nan());
-                vec![(Whose::All, known.map(|(_, tally)| tally).reduce(Add::add).unwrap_or(Tally::UNKNOWN))]
+                let known = system
+                    .by_scope(subject, elapsed)
+                    .into_iter()
+                    .filter(|(_, tally)| !tally.user.is_nan());
+                vec![(
+                    Whose::All,
+                    known
+                        .map(|(_, tally)| tally)
+                        .reduce(Add::add)
+                        .unwrap_or(Tally::UNKNOWN),
+                )]
             }
         };
-        tallies.into_iter().map(|(scope, tally)| (scope, Usage::new(tally, elapsed))).collect()
+        tallies
+            .into_iter()
+            .map(|(scope, tally)| (scope, Usage::new(tally, elapsed)))
+            .collect()
     }
 }

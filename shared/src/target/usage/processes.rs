@@ -23,7 +23,11 @@ struct Elders {
 
 impl Attached {
     pub fn new(task: Task) -> Self {
-        Self { task, elders: None, latest: Tally::default() }
+        Self {
+            task,
+            elders: None,
+            latest: Tally::default(),
+        }
     }
 
     /// It keeps its last totals once it has gone. `in_full` takes in its children, and adds the threads to `found`.
@@ -44,10 +48,18 @@ impl Attached {
         let ((own, collected), threads) = (process(self.task.pid)?, self.task.threads());
         let mut children = procfs::children_of_process(&threads);
         let elders = self.elders.get_or_insert_with(|| Elders {
-            living: children.iter().map(|&pid| (pid, Tally::default())).collect(),
+            living: children
+                .iter()
+                .map(|&pid| (pid, Tally::default()))
+                .collect(),
             collected,
         });
-        children.retain(|child| elders.living.binary_search_by_key(child, |(pid, _)| *pid).is_err());
+        children.retain(|child| {
+            elders
+                .living
+                .binary_search_by_key(child, |(pid, _)| *pid)
+                .is_err()
+        });
         elders.update();
         found.extend(threads);
         Some(own + (collected - elders.collected) + family(procfs::descend(children), found))
@@ -68,16 +80,24 @@ impl Elders {
 }
 
 /// Parents come first, so a child that is collected meanwhile is missed this once, and never counted twice.
-pub fn family(processes: impl IntoIterator<Item = (u32, Vec<Thread>)>, found: &mut Vec<Thread>) -> Tally {
-    processes.into_iter().fold(Tally::default(), |sum, (pid, threads)| {
-        found.extend(threads);
-        process(pid).map_or(sum, |(own, children)| sum + own + children)
-    })
+pub fn family(
+    processes: impl IntoIterator<Item = (u32, Vec<Thread>)>,
+    found: &mut Vec<Thread>,
+) -> Tally {
+    processes
+        .into_iter()
+        .fold(Tally::default(), |sum, (pid, threads)| {
+            found.extend(threads);
+            process(pid).map_or(sum, |(own, children)| sum + own + children)
+        })
 }
 
 /// What a process has used, and what its collected children have.
 fn process(pid: u32) -> Option<(Tally, Tally)> {
     let stat = Stat::of_process(pid)?;
     let own = Tally::from(&stat.own);
-    Some((sys::cpu_time(pid).map_or(own, |cpu| own.with_cpu(cpu)), Tally::from(&stat.children)))
+    Some((
+        sys::cpu_time(pid).map_or(own, |cpu| own.with_cpu(cpu)),
+        Tally::from(&stat.children),
+    ))
 }

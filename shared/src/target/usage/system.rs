@@ -29,23 +29,39 @@ impl System {
     pub fn by_scope(&mut self, subject: &Subject, elapsed: Duration) -> Vec<(Whose, Tally)> {
         let Reading { scopes, machine } = self.read(subject);
         self.latest.scopes.extend(scopes);
-        let since_first = |(key, tally): (&u32, &Tally)| Some((*key, *tally - *self.first.scopes.get(key)?));
+        let since_first =
+            |(key, tally): (&u32, &Tally)| Some((*key, *tally - *self.first.scopes.get(key)?));
         let mut spent: BTreeMap<_, _> = self.latest.scopes.iter().filter_map(since_first).collect();
         let wall = elapsed.as_nanos() as f64;
-        let of = |spent: &BTreeMap<u32, Tally>, key| spent.get(&key).copied().unwrap_or(Tally::UNKNOWN);
+        let of =
+            |spent: &BTreeMap<u32, Tally>, key| spent.get(&key).copied().unwrap_or(Tally::UNKNOWN);
         match subject {
             Subject::Cpus(cpus) => {
                 share_out(machine - self.first.machine, &mut spent, wall);
-                cpus.iter().map(|&cpu| (Whose::Cpu(cpu), of(&spent, cpu))).collect()
+                cpus.iter()
+                    .map(|&cpu| (Whose::Cpu(cpu), of(&spent, cpu)))
+                    .collect()
             }
             Subject::Cgroups { cgroups, .. } => {
                 let complete = |tally: Tally| {
                     let runqueue = waiting(tally.runqueue, tally.cpu(), wall);
-                    Tally { runqueue, blocked: at_least_zero(wall - tally.cpu() - runqueue.max(0.0)), ..tally }
+                    Tally {
+                        runqueue,
+                        blocked: at_least_zero(wall - tally.cpu() - runqueue.max(0.0)),
+                        ..tally
+                    }
                 };
                 (0..)
                     .zip(cgroups)
-                    .map(|(nth, cgroup)| (Whose::Cgroup { nth, name: cgroup.name.clone() }, complete(of(&spent, nth))))
+                    .map(|(nth, cgroup)| {
+                        (
+                            Whose::Cgroup {
+                                nth,
+                                name: cgroup.name.clone(),
+                            },
+                            complete(of(&spent, nth)),
+                        )
+                    })
                     .collect()
             }
             Subject::Command { .. } | Subject::Tasks => Vec::new(),
@@ -54,31 +70,66 @@ impl System {
 
     fn read(&self, subject: &Subject) -> Reading {
         if let Subject::Cgroups { cgroups, .. } = subject {
-            let scopes = (0..).zip(cgroups).filter_map(|(key, cgroup)| Some((key, self.read_cgroup(cgroup)?)));
-            return Reading { scopes: scopes.collect(), machine: Tally::UNKNOWN };
+            let scopes = (0..)
+                .zip(cgroups)
+                .filter_map(|(key, cgroup)| Some((key, self.read_cgroup(cgroup)?)));
+            return Reading {
+                scopes: scopes.collect(),
+                machine: Tally::UNKNOWN,
+            };
         }
-        let delays =
-            self.if_in_full(|| procfs::read("/proc/schedstat")).map(|text| cpu_rows(&text)).unwrap_or_default();
+        let delays = self
+            .if_in_full(|| procfs::read("/proc/schedstat"))
+            .map(|text| cpu_rows(&text))
+            .unwrap_or_default();
         let tally = |(cpu, ticks): (u32, Vec<f64>)| {
-            let sum = |columns: &[usize]| procfs::ticks_to_ns(columns.iter().filter_map(|&at| ticks.get(at)).sum());
+            let sum = |columns: &[usize]| {
+                procfs::ticks_to_ns(columns.iter().filter_map(|&at| ticks.get(at)).sum())
+            };
             // The columns are user, nice, system, idle, iowait, irq and softirq.
             let (user, system, blocked) = (sum(&[0, 1]), sum(&[2, 5, 6]), sum(&[3, 4]));
-            let runqueue = delays.get(&cpu).and_then(|row| row.get(7)).copied().unwrap_or(f64::NAN);
-            (cpu, Tally { user, system, blocked, runqueue, ..Tally::UNKNOWN })
+            let runqueue = delays
+                .get(&cpu)
+                .and_then(|row| row.get(7))
+                .copied()
+                .unwrap_or(f64::NAN);
+            (
+                cpu,
+                Tally {
+                    user,
+                    system,
+                    blocked,
+                    runqueue,
+                    ..Tally::UNKNOWN
+                },
+            )
         };
-        let scopes = cpu_rows(&procfs::read("/proc/stat").unwrap_or_default()).into_iter().map(tally).collect();
+        let scopes = cpu_rows(&procfs::read("/proc/stat").unwrap_or_default())
+            .into_iter()
+            .map(tally)
+            .collect();
         let machine = self.if_in_full(|| {
             let (faults, huge_faults) = faults::machine_wide();
             let runqueue = pressure(procfs::read("/proc/pressure/cpu"));
-            Some(Tally { faults, huge_faults, runqueue, ..Tally::UNKNOWN })
+            Some(Tally {
+                faults,
+                huge_faults,
+                runqueue,
+                ..Tally::UNKNOWN
+            })
         });
-        Reading { scopes, machine: machine.unwrap_or(Tally::UNKNOWN) }
+        Reading {
+            scopes,
+            machine: machine.unwrap_or(Tally::UNKNOWN),
+        }
     }
 
     /// None on version 1, whose perf_event hierarchy keeps no accounts.
     fn read_cgroup(&self, cgroup: &Cgroup) -> Option<Tally> {
         let cpu = cgroup.read("cpu.stat")?;
-        let memory = self.if_in_full(|| cgroup.read("memory.stat")).unwrap_or_default();
+        let memory = self
+            .if_in_full(|| cgroup.read("memory.stat"))
+            .unwrap_or_default();
         Some(Tally {
             user: procfs::value(&cpu, "user_usec")? * 1e3,
             system: procfs::value(&cpu, "system_usec")? * 1e3,
@@ -97,8 +148,14 @@ impl System {
 /// Gives each CPU a part of the machine's faults by its system time, and of its waiting by its busy time.
 fn share_out(machine: Tally, cpus: &mut BTreeMap<u32, Tally>, wall: f64) {
     // A nanosecond more keeps the shares defined on an idle machine.
-    let (system, busy) = (|cpu: &Tally| cpu.system + 1.0, |cpu: &Tally| cpu.cpu() + 1.0);
-    let (all_system, all_busy): (f64, f64) = (cpus.values().map(system).sum(), cpus.values().map(busy).sum());
+    let (system, busy) = (
+        |cpu: &Tally| cpu.system + 1.0,
+        |cpu: &Tally| cpu.cpu() + 1.0,
+    );
+    let (all_system, all_busy): (f64, f64) = (
+        cpus.values().map(system).sum(),
+        cpus.values().map(busy).sum(),
+    );
     for cpu in cpus.values_mut() {
         cpu.faults = machine.faults * system(cpu) / all_system;
         cpu.huge_faults = machine.huge_faults * system(cpu) / all_system;
@@ -115,7 +172,14 @@ fn waiting(pressure: f64, cpu_time: f64, wall: f64) -> f64 {
 
 /// The time in which some task waited for a CPU, or for its quota.
 fn pressure(text: Option<String>) -> f64 {
-    let total = text.and_then(|text| text.lines().next()?.split_once("total=")?.1.parse::<f64>().ok());
+    let total = text.and_then(|text| {
+        text.lines()
+            .next()?
+            .split_once("total=")?
+            .1
+            .parse::<f64>()
+            .ok()
+    });
     total.map_or(f64::NAN, |microseconds| microseconds * 1e3)
 }
 
@@ -123,7 +187,13 @@ fn pressure(text: Option<String>) -> f64 {
 fn cpu_rows(text: &str) -> BTreeMap<u32, Vec<f64>> {
     let row = |line: &str| {
         let (cpu, numbers) = line.strip_prefix("cpu")?.split_once(' ')?;
-        Some((cpu.parse().ok()?, numbers.split(' ').filter_map(|word| word.parse().ok()).collect()))
+        Some((
+            cpu.parse().ok()?,
+            numbers
+                .split(' ')
+                .filter_map(|word| word.parse().ok())
+                .collect(),
+        ))
     };
     text.lines().filter_map(row).collect()
 }

@@ -36,16 +36,31 @@ impl Tally {
 
     /// Shares out an exact CPU time as the ticks fell. With no tick yet it is user time, as in the kernel.
     pub fn with_cpu(self, cpu: f64) -> Self {
-        let system = if self.cpu() == 0.0 { 0.0 } else { cpu * (self.system / self.cpu()) };
-        Self { user: cpu - system, system, ..self }
+        let system = if self.cpu() == 0.0 {
+            0.0
+        } else {
+            cpu * (self.system / self.cpu())
+        };
+        Self {
+            user: cpu - system,
+            system,
+            ..self
+        }
     }
 
     /// Keeps what was known before, where a later reading has missed a part or all of it.
     pub fn at_least(self, earlier: Self) -> Self {
         let later = self.combine(earlier, f64::max);
-        let Self { user, system, .. } =
-            if self.cpu() >= earlier.cpu() || earlier.cpu().is_nan() { self } else { earlier };
-        Self { user, system, ..later }
+        let Self { user, system, .. } = if self.cpu() >= earlier.cpu() || earlier.cpu().is_nan() {
+            self
+        } else {
+            earlier
+        };
+        Self {
+            user,
+            system,
+            ..later
+        }
     }
 
     fn combine(self, other: Self, with: fn(f64, f64) -> f64) -> Self {
@@ -76,13 +91,19 @@ impl Sub for Tally {
     fn sub(self, earlier: Self) -> Self {
         // A new tick can move time from user to system, or back, but their sum is exact.
         let cpu = at_least_zero(self.cpu() - earlier.cpu());
-        self.combine(earlier, |later, earlier| at_least_zero(later - earlier)).with_cpu(cpu)
+        self.combine(earlier, |later, earlier| at_least_zero(later - earlier))
+            .with_cpu(cpu)
     }
 }
 
 impl From<&Spent> for Tally {
     fn from(spent: &Spent) -> Self {
-        Self { user: spent.user, system: spent.system, faults: spent.faults, ..Self::default() }
+        Self {
+            user: spent.user,
+            system: spent.system,
+            faults: spent.faults,
+            ..Self::default()
+        }
     }
 }
 
@@ -106,7 +127,11 @@ mod tests {
 
     #[test]
     fn a_first_tick_in_the_kernel_adds_no_time() {
-        let ticks = |user, system| Tally { user, system, ..Tally::default() };
+        let ticks = |user, system| Tally {
+            user,
+            system,
+            ..Tally::default()
+        };
         let spent = ticks(30.0, 10.0).with_cpu(38.0) - ticks(30.0, 0.0).with_cpu(35.0);
         assert_eq!((spent.user, spent.system), (0.0, 3.0));
     }

@@ -50,12 +50,16 @@ type Schedstat = [f64; 3];
 
 impl Entry {
     fn whose(&self, thread: Thread) -> Whose {
-        Whose::Thread { tid: thread.tid, name: self.comm.clone() }
+        Whose::Thread {
+            tid: thread.tid,
+            name: self.comm.clone(),
+        }
     }
 
     fn spent(&self) -> Tally {
         let spent = self.latest - self.before;
-        let blocked = at_least_zero(self.last_seen - self.first_seen - spent.cpu() - spent.runqueue);
+        let blocked =
+            at_least_zero(self.last_seen - self.first_seen - spent.cpu() - spent.runqueue);
         Tally { blocked, ..spent }
     }
 
@@ -65,18 +69,29 @@ impl Entry {
         if schedstat.is_none() && self.schedstat.is_some() {
             return None;
         }
-        if schedstat.is_some() && schedstat == self.schedstat && !self.is_runnable && depth <= self.depth {
+        if schedstat.is_some()
+            && schedstat == self.schedstat
+            && !self.is_runnable
+            && depth <= self.depth
+        {
             return Some(());
         }
         (self.schedstat, self.depth) = (schedstat, depth);
         if let (Depth::Times, Some([ran, runqueue, _])) = (depth, schedstat) {
-            self.latest = Tally { runqueue, ..self.latest.with_cpu(ran) };
+            self.latest = Tally {
+                runqueue,
+                ..self.latest.with_cpu(ran)
+            };
             return Some(());
         }
         let (stat, mut tally) = read(thread, schedstat)?;
-        if let Some(status) = (depth == Depth::Switches).then(|| procfs::thread_file(thread, "status")).flatten() {
+        if let Some(status) = (depth == Depth::Switches)
+            .then(|| procfs::thread_file(thread, "status"))
+            .flatten()
+        {
             tally.voluntary = procfs::value(&status, "voluntary_ctxt_switches:").unwrap_or(0.0);
-            tally.involuntary = procfs::value(&status, "nonvoluntary_ctxt_switches:").unwrap_or(0.0);
+            tally.involuntary =
+                procfs::value(&status, "nonvoluntary_ctxt_switches:").unwrap_or(0.0);
         }
         (self.is_runnable, self.has_exited) = (stat.is_runnable(), stat.has_exited());
         (self.latest, self.comm) = (tally.at_least(self.latest), stat.comm);
@@ -86,9 +101,17 @@ impl Entry {
 
 impl Threads {
     /// Reads these threads and those that are known already. Gives how many of them run or want to.
-    pub fn update(&mut self, threads: impl IntoIterator<Item = Thread>, now: f64, depth: Depth) -> usize {
+    pub fn update(
+        &mut self,
+        threads: impl IntoIterator<Item = Thread>,
+        now: f64,
+        depth: Depth,
+    ) -> usize {
         for thread in threads {
-            self.live.entry(thread).or_insert_with(|| Entry { first_seen: now, ..Entry::default() });
+            self.live.entry(thread).or_insert_with(|| Entry {
+                first_seen: now,
+                ..Entry::default()
+            });
         }
         self.live.retain(|&thread, entry| {
             let is_there = entry.update(thread, depth).is_some();
@@ -100,7 +123,11 @@ impl Threads {
                 self.all_dead = self.all_dead + entry.spent();
                 if !entry.comm.is_empty() && self.dead.len() < DEAD_LIMIT {
                     // The polls do not read the switches.
-                    let spent = Tally { voluntary: f64::NAN, involuntary: f64::NAN, ..entry.spent() };
+                    let spent = Tally {
+                        voluntary: f64::NAN,
+                        involuntary: f64::NAN,
+                        ..entry.spent()
+                    };
                     self.dead.push((entry.whose(thread), spent));
                 }
             }
@@ -116,19 +143,28 @@ impl Threads {
 
     /// Counts from the last `update` on.
     pub fn restart(&mut self) {
-        self.live.values_mut().for_each(|entry| entry.before = entry.latest);
+        self.live
+            .values_mut()
+            .for_each(|entry| entry.before = entry.latest);
     }
 
     pub fn forget_wait(&mut self, ns: f64) {
-        self.live.values_mut().for_each(|entry| entry.before.runqueue += ns);
+        self.live
+            .values_mut()
+            .for_each(|entry| entry.before.runqueue += ns);
     }
 
     pub fn sum(&self) -> Tally {
-        self.live.values().fold(self.all_dead, |sum, entry| sum + entry.spent())
+        self.live
+            .values()
+            .fold(self.all_dead, |sum, entry| sum + entry.spent())
     }
 
     pub fn each(&self) -> Vec<(Whose, Tally)> {
-        let live = self.live.iter().map(|(&thread, entry)| (entry.whose(thread), entry.spent()));
+        let live = self
+            .live
+            .iter()
+            .map(|(&thread, entry)| (entry.whose(thread), entry.spent()));
         self.dead.iter().cloned().chain(live).collect()
     }
 }
@@ -137,12 +173,24 @@ impl Threads {
 pub fn read(thread: Thread, schedstat: Option<Schedstat>) -> Option<(Stat, Tally)> {
     let stat = Stat::of_thread(thread)?;
     let ticks = Tally::from(&stat.own);
-    Some((stat, schedstat.map_or(ticks, |[ran, runqueue, _]| Tally { runqueue, ..ticks.with_cpu(ran) })))
+    Some((
+        stat,
+        schedstat.map_or(ticks, |[ran, runqueue, _]| Tally {
+            runqueue,
+            ..ticks.with_cpu(ran)
+        }),
+    ))
 }
 
 /// A kernel that keeps no such accounts gives zeroes, or no file.
 pub fn schedstat(thread: Thread) -> Option<Schedstat> {
     let text = procfs::thread_file(thread, "schedstat")?;
-    let mut numbers = text.split_ascii_whitespace().map_while(|word| word.parse().ok());
-    Some([numbers.next().filter(|&ran| ran > 0.0)?, numbers.next()?, numbers.next()?])
+    let mut numbers = text
+        .split_ascii_whitespace()
+        .map_while(|word| word.parse().ok());
+    Some([
+        numbers.next().filter(|&ran| ran > 0.0)?,
+        numbers.next()?,
+        numbers.next()?,
+    ])
 }

@@ -48,18 +48,44 @@ impl Binding {
         selection: &Selection,
         core_wide: bool,
     ) -> Self {
-        let resolver = Resolver { catalog: &catalog, purpose: Purpose::Count, privilege: Privilege::default() };
-        let cores: Vec<_> = catalog.machine.cores().into_iter().map(|core| core.name.as_str()).collect();
+        let resolver = Resolver {
+            catalog: &catalog,
+            purpose: Purpose::Count,
+            privilege: Privilege::default(),
+        };
+        let cores: Vec<_> = catalog
+            .machine
+            .cores()
+            .into_iter()
+            .map(|core| core.name.as_str())
+            .collect();
         let is_core = |event: &Event| cores.contains(&&*event.pmu);
         // Only what the cores count depends on the model.
-        let resolve = |name: &Name| resolve(&resolver, name).filter(|event| is_usable(name) || is_software(event));
+        let resolve = |name: &Name| {
+            resolve(&resolver, name).filter(|event| is_usable(name) || is_software(event))
+        };
         let events: Vec<_> = names.iter().map(resolve).collect();
-        let on_cores: Vec<_> = events.iter().flatten().filter(|event| is_core(event)).collect();
+        let on_cores: Vec<_> = events
+            .iter()
+            .flatten()
+            .filter(|event| is_core(event))
+            .collect();
         let privilege = common_privilege(&on_cores);
 
-        let requests: Vec<_> =
-            events.iter().flatten().map(|event| Request { events: vec![event.clone()], grouped: false }).collect();
-        let conditions = Conditions { supply: Supply::Requests, privilege, core_wide, software: false };
+        let requests: Vec<_> = events
+            .iter()
+            .flatten()
+            .map(|event| Request {
+                events: vec![event.clone()],
+                grouped: false,
+            })
+            .collect();
+        let conditions = Conditions {
+            supply: Supply::Requests,
+            privilege,
+            core_wide,
+            software: false,
+        };
         let built = if cores.is_empty() {
             Ok(Sheet::default())
         } else {
@@ -69,12 +95,22 @@ impl Binding {
         let mut sheet = built.unwrap_or_default();
 
         // A file shows that it is from a hybrid CPU, even if the catalog is not that CPU's.
-        let counting_cycles = names.iter().filter(|name| name.role().is_some()).filter_map(|name| name.pmu.as_deref());
+        let counting_cycles = names
+            .iter()
+            .filter(|name| name.role().is_some())
+            .filter_map(|name| name.pmu.as_deref());
         let named = Vec::from_iter(BTreeSet::from_iter(counting_cycles));
-        let types = if named.len() > cores.len().max(1) { &named } else { &cores };
+        let types = if named.len() > cores.len().max(1) {
+            &named
+        } else {
+            &cores
+        };
         let core_types = types.len();
         let meaning = |(name, event): (&Name, Option<Event>)| {
-            let known_pmu = event.as_ref().filter(|_| name.pmu.is_none()).map(|event| event.pmu.as_str());
+            let known_pmu = event
+                .as_ref()
+                .filter(|_| name.pmu.is_none())
+                .map(|event| event.pmu.as_str());
             let pmu = known_pmu.unwrap_or(name.likely_pmu()).to_owned();
             Meaning {
                 core: types.iter().position(|core| *core == pmu),
@@ -82,7 +118,9 @@ impl Binding {
                 role: name.role().or_else(|| {
                     role(
                         &resolver,
-                        event.as_ref().filter(|event| is_core(event) && (core_wide || !name.is_per_core()))?,
+                        event
+                            .as_ref()
+                            .filter(|event| is_core(event) && (core_wide || !name.is_per_core()))?,
                     )
                 }),
                 event: event.map(|event| adopt(&mut sheet, event, &name.unit)),
@@ -90,21 +128,41 @@ impl Binding {
             }
         };
         let meanings = names.iter().zip(events).map(meaning).collect();
-        Self { catalog, sheet, meanings, privilege, core_types, assumption: None, is_guess: false, refusal }
+        Self {
+            catalog,
+            sheet,
+            meanings,
+            privilege,
+            core_types,
+            assumption: None,
+            is_guess: false,
+            refusal,
+        }
     }
 
     pub fn assuming(self, note: Note) -> Self {
-        Self { assumption: Some(note), ..self }
+        Self {
+            assumption: Some(note),
+            ..self
+        }
     }
 
     /// For each name, the PMU that counts it, if the catalog knows the event.
     pub fn sure_pmus(&self) -> Vec<Option<&str>> {
-        let is_sure = |it: &Meaning| (it.event.is_some() || it.role.is_some()) && it.pmu != shared::catalog::TOOL;
-        self.meanings.iter().map(|meaning| is_sure(meaning).then_some(&*meaning.pmu)).collect()
+        let is_sure = |it: &Meaning| {
+            (it.event.is_some() || it.role.is_some()) && it.pmu != shared::catalog::TOOL
+        };
+        self.meanings
+            .iter()
+            .map(|meaning| is_sure(meaning).then_some(&*meaning.pmu))
+            .collect()
     }
 
     pub fn has_metrics(&self) -> bool {
-        self.sheet.rows.iter().any(|row| row.shown && row.formula.is_ok() && !row.events.is_empty())
+        self.sheet
+            .rows
+            .iter()
+            .any(|row| row.shown && row.formula.is_ok() && !row.events.is_empty())
     }
 
     /// perf scales a task's count on a hybrid CPU as if it had always run on that PMU. The best coverage on each PMU
@@ -120,9 +178,13 @@ impl Binding {
             }
         }
         let all = best.iter().copied().sum::<Option<f64>>();
-        let Some(all) = all.filter(|&all| all > 0.0 && all <= ALL_THE_TIME) else { return };
+        let Some(all) = all.filter(|&all| all > 0.0 && all <= ALL_THE_TIME) else {
+            return;
+        };
         for (meaning, tally) in self.meanings.iter().zip(tallies) {
-            if let Some((share, tally)) = meaning.core.and_then(|core| best[core]).zip(tally.as_mut()) {
+            if let Some((share, tally)) =
+                meaning.core.and_then(|core| best[core]).zip(tally.as_mut())
+            {
                 tally.residency = Some(share / all);
                 tally.estimate = tally.estimate.map(|estimate| estimate * share / all);
             }
@@ -133,12 +195,18 @@ impl Binding {
     pub fn totals(&self, tallies: &[Option<Tally>], duration_s: Option<f64>) -> Vec<Option<Total>> {
         let mut totals: Vec<Option<Total>> = vec![None; self.sheet.events.len()];
         for (meaning, tally) in self.meanings.iter().zip(tallies) {
-            let Some(((id, factor), tally)) = meaning.event.zip(*tally) else { continue };
+            let Some(((id, factor), tally)) = meaning.event.zip(*tally) else {
+                continue;
+            };
             let total = Total {
                 value: tally.estimate.map(|estimate| estimate * factor),
-                coverage: (tally.coverage / tally.residency.filter(|&share| share > 0.0).unwrap_or(1.0)).min(1.0),
+                coverage: (tally.coverage
+                    / tally.residency.filter(|&share| share > 0.0).unwrap_or(1.0))
+                .min(1.0),
                 sources: (meaning.is_one_box || tally.boxes > 1).then_some(tally.boxes),
-                present_s: tally.residency.map(|share| share * duration_s.unwrap_or(1.0)),
+                present_s: tally
+                    .residency
+                    .map(|share| share * duration_s.unwrap_or(1.0)),
                 ..Total::default()
             };
             match &mut totals[id] {
@@ -168,7 +236,10 @@ fn resolve(resolver: &Resolver, name: &Name) -> Option<Event> {
     // Of an unknown name, `list` would look for the nearest ones, which takes milliseconds.
     resolver.one("", &request, &mut Vec::new()).ok()?;
     let requests = resolver.list(&request, &mut Vec::new()).ok()?;
-    let mut events: Vec<_> = requests.into_iter().flat_map(|request| request.events).collect();
+    let mut events: Vec<_> = requests
+        .into_iter()
+        .flat_map(|request| request.events)
+        .collect();
     if events.len() > 1 {
         events.retain(|event| Some(&event.pmu) == name.pmu.as_ref());
     }
@@ -192,14 +263,24 @@ fn role(resolver: &Resolver, event: &Event) -> Option<&'static str> {
 fn common_privilege(events: &[&Event]) -> Privilege {
     let most = |modes: (bool, bool)| {
         let identities = events.iter().map(|event| event.identity());
-        2 * identities.filter(|identity| (identity.user, identity.kernel) == modes).count() > events.len()
+        2 * identities
+            .filter(|identity| (identity.user, identity.kernel) == modes)
+            .count()
+            > events.len()
     };
-    Privilege { user: most((true, false)), kernel: most((false, true)) }
+    Privilege {
+        user: most((true, false)),
+        kernel: most((false, true)),
+    }
 }
 
 fn adopt(sheet: &mut Sheet, event: Event, unit: &str) -> (EventId, f64) {
     // perf applies a scale only where it prints the unit, which a raw code has not.
-    let printed_scale = if unit == event.unit { event.scale.unwrap_or(1.0) } else { 1.0 };
+    let printed_scale = if unit == event.unit {
+        event.scale.unwrap_or(1.0)
+    } else {
+        1.0
+    };
     let id = sheet.add(event);
     (id, sheet.events[id].scale.unwrap_or(1.0) / printed_scale)
 }

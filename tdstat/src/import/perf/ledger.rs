@@ -132,99 +132,155 @@ impl<'a> Ledger<'a> {
         self.named_cpu.get_or_insert_with(|| model.into());
     }
 
-    pub fn add(&mut self, reading: &Reading, value: Result<f64, Absence>, coverage: f64) -> Result<()> {
+    pub fn add(
+        &mut self,
+        reading: &Reading,
+        value: Result<f64, Absence>,
+        coverage: f64,
+    ) -> Result<()> {
         let (run, span) = (&mut self.run, Span::of(&reading.scope));
         let workload = *run.workload.get_or_insert_with(|| {
             run.has_threads = !reading.scope.is_empty() && !span.is_hardware();
-            *self.workload_ids.entry(run.target.clone()).or_insert_with(|| {
-                self.workloads.push(Workload { target: run.target.clone(), ..Workload::default() });
-                self.workloads.len() - 1
-            })
+            *self
+                .workload_ids
+                .entry(run.target.clone())
+                .or_insert_with(|| {
+                    self.workloads.push(Workload {
+                        target: run.target.clone(),
+                        ..Workload::default()
+                    });
+                    self.workloads.len() - 1
+                })
         });
         (run.time_s, run.lines) = (reading.time_s, run.lines + 1);
         // Over several CPUs or threads, some releases give its sum, so an interval's own time is better there.
         let is_single = reading.scope.is_empty() || span == Span::Cpu;
         if is_duration(&reading.event) && (is_single || reading.time_s.is_none()) {
             let cpus = f64::from(reading.cpus.unwrap_or(1).max(1));
-            run.duration_s = run.duration_s.or(value.ok().filter(|&ns| ns > 0.0).map(|ns| ns / 1e9 / cpus));
+            run.duration_s = run
+                .duration_s
+                .or(value.ok().filter(|&ns| ns > 0.0).map(|ns| ns / 1e9 / cpus));
         }
         if span == Span::Cpu && reading.cgroup.is_empty() && coverage == 1.0 {
-            run.running_s = run.running_s.or(reading.running_ns.filter(|&ns| ns >= 1e6).map(|ns| ns / 1e9));
+            run.running_s = run.running_s.or(reading
+                .running_ns
+                .filter(|&ns| ns >= 1e6)
+                .map(|ns| ns / 1e9));
         }
-        self.table.cell(workload, reading)?.add(value, coverage, reading.spread);
+        self.table
+            .cell(workload, reading)?
+            .add(value, coverage, reading.spread);
         Ok(())
     }
 
     /// Binds the names anew if there are more of them, and either the nodes or a hybrid CPU's shares are needed now.
     pub(super) fn bind(&mut self, needs_nodes: bool) -> Result<Binding> {
         let will_do = |binding: &Binding| {
-            binding.meanings.len() == self.table.names.len() || !(needs_nodes || binding.core_types > 1)
+            binding.meanings.len() == self.table.names.len()
+                || !(needs_nodes || binding.core_types > 1)
         };
         if let Some(binding) = self.binding.take().filter(will_do) {
             return Ok(binding);
         }
         let label = self.table.shown().next().map_or("", |scope| &scope.label);
-        let is_summed =
-            label == ALL && self.workloads.iter().all(|workload| workload.target.starts_with("'system wide"));
+        let is_summed = label == ALL
+            && self
+                .workloads
+                .iter()
+                .all(|workload| workload.target.starts_with("'system wide"));
         let core_wide = is_summed || Span::of(label).is_aggregate();
-        let mut binding = cpu::bind(&self.table.names, self.named_cpu.as_deref(), self.job, core_wide)?;
+        let mut binding = cpu::bind(
+            &self.table.names,
+            self.named_cpu.as_deref(),
+            self.job,
+            core_wide,
+        )?;
         binding.refusal.take().map_or(Ok(binding), Err)
     }
 
     /// Emits the open interval's records, if it has a time and ends one of `-I`, and adds it to the sums.
     pub fn end_interval(&mut self, whole: bool, is_last: bool) -> Result<()> {
-        let Some(at) = self.run.workload else { return Ok(()) };
+        let Some(at) = self.run.workload else {
+            return Ok(());
+        };
         self.layout.group(&mut self.table, self.job)?;
         let binding = self.bind(self.has_intervals())?;
         let (run, workload) = (&mut self.run, &self.workloads[at]);
-        let duration_s = run.duration_s.take().or(run.time_s.map(|time| time - run.start_s)).or(run.running_s);
+        let duration_s = run
+            .duration_s
+            .take()
+            .or(run.time_s.map(|time| time - run.start_s))
+            .or(run.running_s);
         let weight = duration_s.unwrap_or(1.0).max(1e-9);
         let time_s = run.time_s.map(|time| time + self.offset_s);
         let length_s = time_s.and(self.job.interval_s);
         let (analysis, mut records) = (Analysis::new(&binding.catalog, &binding.sheet), Vec::new());
         let mut show = |table: &Table, scope: usize, tallies: &[Option<Tally>], duration_s| {
             let Some(time_s) = time_s else { return Ok(()) };
-            let interval = report::Interval { scope: &table.scopes[scope].label, time_s, duration_s };
-            interval.report(&table.names, tallies, &binding, &analysis, &mut records);
-            records.drain(..).try_for_each(|record| self.audience.record(record))
-        };
-        self.table.close_all(&binding.sure_pmus(), |table, scope, tallies| {
-            if !workload.is_system_wide() && !Span::of(&table.scopes[scope].label).is_hardware() {
-                binding.weigh_by_residency(tallies);
-            }
-            let add_to = |sums: &mut [Sum]| {
-                let present = sums.iter_mut().zip(&*tallies).filter_map(|(sum, tally)| Some((sum, tally.as_ref()?)));
-                present.for_each(|(sum, tally)| sum.add(tally, workload.runs, weight, whole));
+            let interval = report::Interval {
+                scope: &table.scopes[scope].label,
+                time_s,
+                duration_s,
             };
-            add_to(table.sums(scope, (workload.runs % MOST_REPEATS) as usize));
-            if length_s.is_none() {
-                return show(table, scope, tallies, duration_s);
-            }
-            add_to(run.window.sums(scope, tallies.len()));
-            Ok(())
-        })?;
+            interval.report(&table.names, tallies, &binding, &analysis, &mut records);
+            records
+                .drain(..)
+                .try_for_each(|record| self.audience.record(record))
+        };
+        self.table
+            .close_all(&binding.sure_pmus(), |table, scope, tallies| {
+                if !workload.is_system_wide() && !Span::of(&table.scopes[scope].label).is_hardware()
+                {
+                    binding.weigh_by_residency(tallies);
+                }
+                let add_to = |sums: &mut [Sum]| {
+                    let present = sums
+                        .iter_mut()
+                        .zip(&*tallies)
+                        .filter_map(|(sum, tally)| Some((sum, tally.as_ref()?)));
+                    present.for_each(|(sum, tally)| sum.add(tally, workload.runs, weight, whole));
+                };
+                add_to(table.sums(scope, (workload.runs % MOST_REPEATS) as usize));
+                if length_s.is_none() {
+                    return show(table, scope, tallies, duration_s);
+                }
+                add_to(run.window.sums(scope, tallies.len()));
+                Ok(())
+            })?;
         let end_s = run.time_s.unwrap_or(0.0);
-        let is_due = is_last || length_s.is_none_or(|length_s| Window::is_due(run.start_s, end_s, length_s));
+        let is_due =
+            is_last || length_s.is_none_or(|length_s| Window::is_due(run.start_s, end_s, length_s));
         run.window.duration_s += weight;
         if is_due {
             let window = std::mem::take(&mut run.window);
-            window.tallies().try_for_each(|(scope, all)| show(&self.table, scope, &all, Some(window.duration_s)))?;
+            window.tallies().try_for_each(|(scope, all)| {
+                show(&self.table, scope, &all, Some(window.duration_s))
+            })?;
         }
         run.counted_s = duration_s.map(|duration| duration + run.counted_s.unwrap_or(0.0));
         (run.start_s, run.lines_before, run.lines) = (end_s, run.lines, 0);
         self.binding = Some(binding);
-        if time_s.is_some() && is_due { self.audience.end_interval() } else { Ok(()) }
+        if time_s.is_some() && is_due {
+            self.audience.end_interval()
+        } else {
+            Ok(())
+        }
     }
 
     pub fn end_run(&mut self, whole: bool) -> Result<()> {
         self.end_interval(whole, true)?;
         let run = std::mem::take(&mut self.run);
-        let Some(workload) = run.workload.map(|at| &mut self.workloads[at]) else { return Ok(()) };
+        let Some(workload) = run.workload.map(|at| &mut self.workloads[at]) else {
+            return Ok(());
+        };
         self.offset_s += run.start_s;
         workload.runs = workload.runs.saturating_add(1);
         (workload.perf_runs, workload.error_s) = (run.perf_runs, run.error_s);
         if let Some(elapsed_s) = run.elapsed_s.or(run.counted_s) {
-            workload.elapsed = (workload.elapsed.0 + elapsed_s, workload.elapsed.1.saturating_add(1));
+            workload.elapsed = (
+                workload.elapsed.0 + elapsed_s,
+                workload.elapsed.1.saturating_add(1),
+            );
             if workload.runs <= MOST_REPEATS && run.perf_runs <= 1 {
                 workload.repeats.push(Repeat {
                     elapsed_s,

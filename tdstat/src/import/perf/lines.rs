@@ -18,7 +18,12 @@ pub struct Lines<R> {
 
 impl<R: BufRead> Lines<R> {
     pub fn new(input: R) -> Self {
-        Self { input, line: Vec::new(), number: 0, ended: true }
+        Self {
+            input,
+            line: Vec::new(),
+            number: 0,
+            ended: true,
+        }
     }
 
     /// Drops colours and a log's time stamps, and joins the lines of an object that jq has spread out. False at the end of the input.
@@ -60,13 +65,17 @@ impl<R: BufRead> Lines<R> {
     fn append(&mut self) -> Result<bool> {
         self.number += 1;
         let room = (LONGEST_LINE + 1).saturating_sub(self.line.len()) as u64;
-        let read = (&mut self.input).take(room).read_until(b'\n', &mut self.line);
+        let read = (&mut self.input)
+            .take(room)
+            .read_until(b'\n', &mut self.line);
         let has_more = read.map_err(|error| Error::io("cannot read", error))? > 0;
         if has_more {
             self.ended = self.line.pop_if(|last| *last == b'\n').is_some();
         }
         if self.line.len() > LONGEST_LINE {
-            return Err(Error::usage(format!("the line is longer than the limit of {LONGEST_LINE_MIB} MiB")));
+            return Err(Error::usage(format!(
+                "the line is longer than the limit of {LONGEST_LINE_MIB} MiB"
+            )));
         }
         Ok(has_more)
     }
@@ -75,13 +84,32 @@ impl<R: BufRead> Lines<R> {
 /// Text that was copied from a web page has them for its spaces. Between digits, they are a locale's.
 fn has_hard_blanks(text: &str) -> bool {
     !text.is_ascii()
-        && text.split(HARD_BLANK).skip(1).any(|after| !after.starts_with(|sign: char| sign.is_ascii_digit()))
+        && text
+            .split(HARD_BLANK)
+            .skip(1)
+            .any(|after| !after.starts_with(|sign: char| sign.is_ascii_digit()))
 }
 
 /// The length of the `2025-01-02T03:04:05.678Z ` that CI services and container logs put before each line.
 fn log_stamp(text: &str) -> usize {
     match text.as_bytes() {
-        [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', ..] => text.find(' ').map_or(0, |end| end + 1),
+        [
+            b'0'..=b'9',
+            _,
+            _,
+            _,
+            b'-',
+            _,
+            _,
+            b'-',
+            _,
+            _,
+            b'T',
+            _,
+            _,
+            b':',
+            ..,
+        ] => text.find(' ').map_or(0, |end| end + 1),
         _ => 0,
     }
 }

@@ -42,7 +42,10 @@ pub fn import(input: Input, job: &Job, audience: &mut dyn Audience) -> Result<()
     };
     let (mut lines, mut parser) = (Lines::new(input.bytes), Parser::default());
     let (mut text, mut unread) = (String::new(), VecDeque::new());
-    while lines.read(&mut text).map_err(|error| reader.locate(error, lines.number))? {
+    while lines
+        .read(&mut text)
+        .map_err(|error| reader.locate(error, lines.number))?
+    {
         // `jq -sc` puts all objects on one line.
         let mut text = &text[..];
         if text.starts_with("[{\"") {
@@ -106,9 +109,13 @@ impl Reader<'_> {
             || (continues && (matches!(line, Line::Continued { .. }) || text.trim().is_empty()));
         match line {
             Line::Continued { .. } if !continues => {}
-            Line::Continued { coverage, spread } if self.loose.is_empty() => self.amend(coverage, spread),
+            Line::Continued { coverage, spread } if self.loose.is_empty() => {
+                self.amend(coverage, spread)
+            }
             Line::Count(reading)
-                if reading.format != Format::Text || reading.time_s.is_some() || self.place == Place::Listing =>
+                if reading.format != Format::Text
+                    || reading.time_s.is_some()
+                    || self.place == Place::Listing =>
             {
                 self.loose.clear();
                 self.count(&reading, number)?;
@@ -121,7 +128,9 @@ impl Reader<'_> {
             }
             // Among text, only what is within a listing is sure to be perf's.
             Line::Damaged { part, is_loose } if !is_loose || self.place == Place::Listing => {
-                let error = Error::usage(format!("`{part:.80}` is damaged, or can be read in more than one way"));
+                let error = Error::usage(format!(
+                    "`{part:.80}` is damaged, or can be read in more than one way"
+                ));
                 return Err(self.locate(error, number));
             }
             Line::Cut => self.cut = Some(format!("line {number} is not whole, and was left out")),
@@ -151,10 +160,20 @@ impl Reader<'_> {
     fn count(&mut self, reading: &Reading, number: usize) -> Result<()> {
         let open_s = self.ledger.run.time_s;
         if self.is_reordered(reading) {
-            let error = Error::usage("this count belongs to an earlier interval: the lines are not in perf's order");
-            return Err(self.locate(error.with_fix("sort them by their time: sort -s -n FILE"), number));
+            let error = Error::usage(
+                "this count belongs to an earlier interval: the lines are not in perf's order",
+            );
+            return Err(self.locate(
+                error.with_fix("sort them by their time: sort -s -n FILE"),
+                number,
+            ));
         }
-        if self.place == Place::Footer || reading.time_s.zip(open_s).is_some_and(|(time, open)| time < open) {
+        if self.place == Place::Footer
+            || reading
+                .time_s
+                .zip(open_s)
+                .is_some_and(|(time, open)| time < open)
+        {
             self.end_run()?;
         }
         match (reading.time_s, self.ledger.run.time_s) {
@@ -173,11 +192,19 @@ impl Reader<'_> {
         self.has_coverage |= reading.coverage.is_some();
         let coverage = reading.coverage.unwrap_or(1.0).min(1.0);
         let value = match reading.value {
-            Value::Counted(value, spelling) => Ok(self.notation.value(value, spelling, reading, number)),
-            Value::NotCounted => Err(if coverage < 1.0 { Absence::Starved } else { Absence::Idle }),
+            Value::Counted(value, spelling) => {
+                Ok(self.notation.value(value, spelling, reading, number))
+            }
+            Value::NotCounted => Err(if coverage < 1.0 {
+                Absence::Starved
+            } else {
+                Absence::Idle
+            }),
             Value::NotSupported => Err(Absence::Unsupported),
         };
-        self.ledger.add(reading, value, coverage).map_err(|error| self.locate(error, number))
+        self.ledger
+            .add(reading, value, coverage)
+            .map_err(|error| self.locate(error, number))
     }
 
     fn amend(&mut self, coverage: Option<f64>, spread: Option<f64>) {
@@ -189,9 +216,12 @@ impl Reader<'_> {
 
     /// Time goes back where another run starts, but no two runs have the same time to the nanosecond.
     fn is_reordered(&mut self, reading: &Reading) -> bool {
-        let Some(time) = reading.time_s else { return false };
-        let (first, event, scope) =
-            self.first.get_or_insert_with(|| (time, reading.event.to_string(), reading.scope.to_string()));
+        let Some(time) = reading.time_s else {
+            return false;
+        };
+        let (first, event, scope) = self
+            .first
+            .get_or_insert_with(|| (time, reading.event.to_string(), reading.scope.to_string()));
         time == *first
             && self.ledger.run.time_s.is_some_and(|open| time < open)
             && (*event != reading.event || *scope != reading.scope)
@@ -229,12 +259,13 @@ impl Reader<'_> {
     fn is_whole(&self, line: &Line, text: &str) -> bool {
         let Line::Count(reading) = line else {
             let is_started = self.ledger.has_open_run() && self.place != Place::Footer;
-            let is_like_count =
-                text.trim_start().starts_with(|sign: char| sign.is_ascii_digit() || "<{CS".contains(sign));
+            let is_like_count = text
+                .trim_start()
+                .starts_with(|sign: char| sign.is_ascii_digit() || "<{CS".contains(sign));
             let is_unread = matches!(line, Line::Other | Line::Damaged { .. });
-            let is_in_remark =
-                matches!(line, Line::Damaged { part, .. } if part.starts_with('(') && !part.ends_with(')'));
-            return !is_in_remark && (!(is_unread && is_started && is_like_count) || text.contains(['#', '}']));
+            let is_in_remark = matches!(line, Line::Damaged { part, .. } if part.starts_with('(') && !part.ends_with(')'));
+            return !is_in_remark
+                && (!(is_unread && is_started && is_like_count) || text.contains(['#', '}']));
         };
         let ends_in = |part: &str| !part.is_empty() && text.ends_with(part);
         match reading.format {
@@ -245,18 +276,25 @@ impl Reader<'_> {
                 digits == 0 || reading.coverage == Some(1.0) || reading.decimal.is_some()
             }
             Format::Text if reading.coverage.is_some() => true,
-            Format::Text if text.contains('(') || ends_in(&reading.cgroup) || self.has_coverage => false,
+            Format::Text if text.contains('(') || ends_in(&reading.cgroup) || self.has_coverage => {
+                false
+            }
             Format::Text => {
-                let is_plain = is_event(&reading.event) && reading.event.chars().all(char::is_alphabetic);
+                let is_plain =
+                    is_event(&reading.event) && reading.event.chars().all(char::is_alphabetic);
                 let is_closed = reading.event.matches('/').count() == 2;
-                !ends_in(&reading.event) || is_plain || is_closed || self.ledger.knows(&reading.event)
+                !ends_in(&reading.event)
+                    || is_plain
+                    || is_closed
+                    || self.ledger.knows(&reading.event)
             }
         }
     }
 
     fn finish(mut self) -> Result<()> {
         if self.place == Place::Listing && !self.ledger.has_intervals() {
-            self.cut.get_or_insert("it ends before perf's elapsed time".into());
+            self.cut
+                .get_or_insert("it ends before perf's elapsed time".into());
         }
         if self.ledger.is_empty() {
             self.accept_loose()?;
@@ -268,7 +306,8 @@ impl Reader<'_> {
         }
         let is_short = self.ledger.is_interval_short();
         if is_short {
-            self.cut.get_or_insert("its last interval lacks some counts".into());
+            self.cut
+                .get_or_insert("its last interval lacks some counts".into());
         }
         self.notation.check(self.file)?;
         self.ledger.end_run(!is_short)?;

@@ -3,7 +3,9 @@
 use shared::{machine::family_of, record::Mode};
 
 /// How the names of uncore PMUs and of their events start.
-const UNCORE: [&str; 8] = ["unc_", "uncore_", "amd_l3", "amd_df", "amd_umc", "umc_", "arm_cmn", "arm_dsu"];
+const UNCORE: [&str; 8] = [
+    "unc_", "uncore_", "amd_l3", "amd_df", "amd_umc", "umc_", "arm_cmn", "arm_dsu",
+];
 
 const MODIFIERS: &str = "ukhIGHpPSDWebR";
 
@@ -19,7 +21,15 @@ const ROLES: [(&str, &[&str]); 3] = [
             "ls_not_halted_cyc",
         ],
     ),
-    ("instructions", &["instructions", "inst_retired.any", "inst_retired", "ex_ret_instr"]),
+    (
+        "instructions",
+        &[
+            "instructions",
+            "inst_retired.any",
+            "inst_retired",
+            "ex_ret_instr",
+        ],
+    ),
     ("slots", &["slots", "topdown.slots"]),
 ];
 
@@ -40,21 +50,48 @@ pub struct Name {
 
 impl Name {
     pub fn new(text: &str, unit: &str) -> Self {
-        let bracketed = text.strip_suffix(']').and_then(|text| text.rsplit_once(" ["));
+        let bracketed = text
+            .strip_suffix(']')
+            .and_then(|text| text.rsplit_once(" ["));
         let event = bracketed.map_or(text, |(event, _)| event);
         let slashed = event.split_once('/');
-        let pmu = slashed.map(|(pmu, _)| pmu).or(bracketed.map(|(_, pmu)| pmu));
+        let pmu = slashed
+            .map(|(pmu, _)| pmu)
+            .or(bracketed.map(|(_, pmu)| pmu));
         let terms = slashed.map_or(event, |(_, terms)| terms);
-        let bare = terms.split(['/', ':']).next().unwrap_or_default().to_ascii_lowercase();
+        let bare = terms
+            .split(['/', ':'])
+            .next()
+            .unwrap_or_default()
+            .to_ascii_lowercase();
         let boxes = match pmu {
             Some(pmu) => (family_of(pmu) == pmu).then(|| pmu.to_owned()),
-            None => Some(bare.split('_').take(2).chain([""]).collect::<Vec<_>>().join("_")),
+            None => Some(
+                bare.split('_')
+                    .take(2)
+                    .chain([""])
+                    .collect::<Vec<_>>()
+                    .join("_"),
+            ),
         };
         let boxes = boxes.filter(|boxes| is_uncore(boxes));
         let is_modifier = |part: &&str| part.chars().all(|letter| MODIFIERS.contains(letter));
-        let has = |letter| terms.split(['/', ':']).skip(1).filter(is_modifier).any(|part| part.contains(letter));
+        let has = |letter| {
+            terms
+                .split(['/', ':'])
+                .skip(1)
+                .filter(is_modifier)
+                .any(|part| part.contains(letter))
+        };
         let mode = Mode::of(has('u'), has('k'));
-        Self { event: event.into(), unit: unit.into(), pmu: pmu.map(Into::into), bare, mode, boxes }
+        Self {
+            event: event.into(),
+            unit: unit.into(),
+            pmu: pmu.map(Into::into),
+            bare,
+            mode,
+            boxes,
+        }
     }
 
     /// It is a code, which means something else on each CPU.
@@ -63,7 +100,12 @@ impl Name {
             .bare
             .strip_prefix('r')
             .is_some_and(|code| u64::from_str_radix(code.trim_start_matches("0x"), 16).is_ok());
-        is_code || self.bare.split(',').next().is_some_and(|term| term.contains('='))
+        is_code
+            || self
+                .bare
+                .split(',')
+                .next()
+                .is_some_and(|term| term.contains('='))
     }
 
     /// It is on one numbered box of an uncore PMU.
@@ -81,16 +123,25 @@ impl Name {
 
     /// It is the sum over a core, even on the line of one CPU.
     pub fn is_per_core(&self) -> bool {
-        self.bare.split(',').any(|term| ["percore", "percore=1"].contains(&term))
+        self.bare
+            .split(',')
+            .any(|term| ["percore", "percore=1"].contains(&term))
     }
 
     pub fn role(&self) -> Option<&'static str> {
-        ROLES.iter().find(|(_, names)| names.contains(&&*self.bare)).map(|(role, _)| *role)
+        ROLES
+            .iter()
+            .find(|(_, names)| names.contains(&&*self.bare))
+            .map(|(role, _)| *role)
     }
 
     /// For an event that the catalog does not know.
     pub fn likely_pmu(&self) -> &str {
-        self.pmu.as_deref().unwrap_or(if self.boxes.is_some() { "uncore" } else { "cpu" })
+        self.pmu.as_deref().unwrap_or(if self.boxes.is_some() {
+            "uncore"
+        } else {
+            "cpu"
+        })
     }
 }
 

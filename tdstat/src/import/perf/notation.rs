@@ -20,13 +20,16 @@ struct Doubt {
 
 impl Notation {
     pub fn learn_decimal(&mut self, mark: Option<Mark>) {
-        mark.into_iter().for_each(|mark| self.is_decimal[mark as usize] = true);
+        mark.into_iter()
+            .for_each(|mark| self.is_decimal[mark as usize] = true);
     }
 
     /// The number's value, on trust until `check`.
     pub fn value(&mut self, number: Number, spelling: &str, reading: &Reading, line: usize) -> f64 {
         self.learn_decimal(number.decimal.or(reading.decimal));
-        let Some(mark) = number.grouping.map(|mark| mark as usize) else { return number.value };
+        let Some(mark) = number.grouping.map(|mark| mark as usize) else {
+            return number.value;
+        };
         let is_count = matches!(reading.unit, "" | "ns");
         if !number.doubtful {
             self.is_grouping[mark] = true;
@@ -34,7 +37,11 @@ impl Notation {
             return number.value / 1000.0;
         } else {
             let is_whole = is_count && reading.time_s.is_some();
-            self.doubts[mark].get_or_insert_with(|| Doubt { line, spelling: spelling.into(), is_whole });
+            self.doubts[mark].get_or_insert_with(|| Doubt {
+                line,
+                spelling: spelling.into(),
+                is_whole,
+            });
         }
         number.value
     }
@@ -42,16 +49,22 @@ impl Notation {
     /// Fails if a mark that was taken to group thousands may be a decimal mark.
     pub fn check(&mut self, file: &str) -> Result<()> {
         for mark in [Mark::Dot, Mark::Comma] {
-            let Some(doubt) = self.doubts[mark as usize].take() else { continue };
+            let Some(doubt) = self.doubts[mark as usize].take() else {
+                continue;
+            };
             let is_likely = doubt.is_whole || self.is_decimal[mark.other() as usize];
             if self.is_grouping[mark as usize] || (is_likely && !self.is_decimal[mark as usize]) {
                 continue;
             }
             let (spelling, whole) = (&doubt.spelling, doubt.spelling.replace(['.', ','], ""));
-            let message =
-                format!("`{spelling}` is ambiguous: the file does not show whether it is {whole} or a fraction");
-            let fix = format!("write it as {whole} or {spelling}0, or record with LC_ALL=C perf stat");
-            return Err(Error::usage(message).with_fix(fix).at(format_args!("{file}, line {}", doubt.line)));
+            let message = format!(
+                "`{spelling}` is ambiguous: the file does not show whether it is {whole} or a fraction"
+            );
+            let fix =
+                format!("write it as {whole} or {spelling}0, or record with LC_ALL=C perf stat");
+            return Err(Error::usage(message)
+                .with_fix(fix)
+                .at(format_args!("{file}, line {}", doubt.line)));
         }
         Ok(())
     }

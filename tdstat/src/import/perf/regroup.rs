@@ -31,8 +31,13 @@ impl Layout {
             return Ok(());
         }
         let new = self.seen..table.scopes.len();
-        let cpus = BTreeSet::from_iter(table.scopes[new.clone()].iter().filter_map(|it| cpu_of(split(&it.label).1)));
-        if self.machine.is_none() && !cpus.is_empty() && !table.names.iter().any(Name::is_per_core) {
+        let cpus = BTreeSet::from_iter(
+            table.scopes[new.clone()]
+                .iter()
+                .filter_map(|it| cpu_of(split(&it.label).1)),
+        );
+        if self.machine.is_none() && !cpus.is_empty() && !table.names.iter().any(Name::is_per_core)
+        {
             let machine = Catalog::open(&job.root, &job.folders, &job.machine)?.machine;
             // A file with only some of this machine's CPUs may as well be from a smaller one.
             let is_likely = job.machine.machine.is_some() || machine.online.iter().eq(&cpus);
@@ -51,7 +56,10 @@ impl Layout {
 
     fn wider(&self, place: &str, breakdown: Breakdown) -> Option<String> {
         if let Some(cpu) = cpu_of(place) {
-            let machine = self.machine.as_ref().filter(|machine| is_placed(machine, cpu))?;
+            let machine = self
+                .machine
+                .as_ref()
+                .filter(|machine| is_placed(machine, cpu))?;
             return Some(breakdown.scope_of(machine, cpu).label);
         }
         let (socket, _) = place.split_once('-')?;
@@ -59,10 +67,12 @@ impl Layout {
     }
 
     pub fn assumption(&self) -> Option<Note> {
-        let message =
-            "The file does not say which core and socket each CPU is in, so they are grouped as on this machine";
+        let message = "The file does not say which core and socket each CPU is in, so they are grouped as on this machine";
         let fix = "if it is from another, give that one's snapshot: --machine FILE";
-        self.machine.as_ref()?.root().map(|_| Note::new("assumed-topology", message).with_fix(fix))
+        self.machine
+            .as_ref()?
+            .root()
+            .map(|_| Note::new("assumed-topology", message).with_fix(fix))
     }
 }
 
@@ -76,7 +86,10 @@ fn cpu_of(place: &str) -> Option<u32> {
 }
 
 fn is_placed(machine: &Machine, cpu: u32) -> bool {
-    machine.topology().binary_search_by_key(&cpu, |place| place.cpu).is_ok()
+    machine
+        .topology()
+        .binary_search_by_key(&cpu, |place| place.cpu)
+        .is_ok()
 }
 
 /// The file's intervals since the last one that was shown.
@@ -101,6 +114,8 @@ impl Window {
     }
 
     pub fn tallies(&self) -> impl Iterator<Item = (usize, Vec<Option<Tally>>)> {
-        self.sums.iter().map(|(&scope, sums)| (scope, sums.iter().map(Sum::tally).collect()))
+        self.sums
+            .iter()
+            .map(|(&scope, sums)| (scope, sums.iter().map(Sum::tally).collect()))
     }
 }

@@ -62,15 +62,20 @@ impl Table {
             scope.cells.resize(scope.width, Cell::default());
         }
         if self.cells > MOST_CELLS {
-            let message = format!("more than the limit of {MOST_CELLS} counts, over all scopes, events and repeats");
-            return Err(Error::usage(message).with_fix("keep some of the scopes or events, with grep"));
+            let message = format!(
+                "more than the limit of {MOST_CELLS} counts, over all scopes, events and repeats"
+            );
+            return Err(
+                Error::usage(message).with_fix("keep some of the scopes or events, with grep")
+            );
         }
         self.last = Some((at, name));
         Ok(&mut scope.cells[name])
     }
 
     pub fn last_cell(&mut self) -> Option<&mut Cell> {
-        self.last.and_then(|(scope, name)| self.scopes[scope].cells.get_mut(name))
+        self.last
+            .and_then(|(scope, name)| self.scopes[scope].cells.get_mut(name))
     }
 
     fn name(&mut self, reading: &Reading) -> Result<usize> {
@@ -78,9 +83,12 @@ impl Table {
             return Ok(id);
         }
         if self.names.len() == MOST_EVENTS {
-            return Err(Error::usage(format!("more than the limit of {MOST_EVENTS} different events")));
+            return Err(Error::usage(format!(
+                "more than the limit of {MOST_EVENTS} different events"
+            )));
         }
-        self.name_ids.insert(reading.event.to_string(), self.names.len());
+        self.name_ids
+            .insert(reading.event.to_string(), self.names.len());
         self.names.push(Name::new(&reading.event, reading.unit));
         Ok(self.names.len() - 1)
     }
@@ -95,13 +103,24 @@ impl Table {
                 &self.label
             }
         };
-        self.scope_ids.resize_with(self.scope_ids.len().max(workload + 1), Default::default);
-        find_or_add(&mut self.scope_ids[workload], &mut self.scopes, workload, label)
+        self.scope_ids
+            .resize_with(self.scope_ids.len().max(workload + 1), Default::default);
+        find_or_add(
+            &mut self.scope_ids[workload],
+            &mut self.scopes,
+            workload,
+            label,
+        )
     }
 
     pub fn put_within(&mut self, scope: usize, label: &str) {
         let workload = self.scopes[scope].workload;
-        self.scopes[scope].within = Some(find_or_add(&mut self.scope_ids[workload], &mut self.scopes, workload, label));
+        self.scopes[scope].within = Some(find_or_add(
+            &mut self.scope_ids[workload],
+            &mut self.scopes,
+            workload,
+            label,
+        ));
     }
 
     pub fn shown(&self) -> impl Iterator<Item = &Scope> {
@@ -125,23 +144,37 @@ impl Table {
                 continue;
             };
             let value = |name: usize| tallies.get(name).and_then(|tally| tally.as_ref()?.value);
-            let known = || pmus.iter().enumerate().filter_map(|(name, pmu)| Some((name, (*pmu)?)));
-            let busy = FxHashSet::from_iter(known().filter(|&(name, _)| value(name) > Some(0.0)).map(|(_, pmu)| pmu));
-            let lacking = known().filter(|&(name, pmu)| value(name).is_none() && busy.contains(pmu));
+            let known = || {
+                pmus.iter()
+                    .enumerate()
+                    .filter_map(|(name, pmu)| Some((name, (*pmu)?)))
+            };
+            let busy = FxHashSet::from_iter(
+                known()
+                    .filter(|&(name, _)| value(name) > Some(0.0))
+                    .map(|(_, pmu)| pmu),
+            );
+            let lacking =
+                known().filter(|&(name, pmu)| value(name).is_none() && busy.contains(pmu));
             partial.extend(lacking.map(|(name, _)| (wider, name)));
             let parts = parts.entry(wider).or_default();
             parts.resize(parts.len().max(tallies.len()), Vec::new());
             for ((parts, tally), name) in parts.iter_mut().zip(&tallies).zip(&self.names) {
                 // The same time passes on each CPU.
-                parts.extend(
-                    tally.filter(|tally| !is_duration(&name.event) || (parts.is_empty() && tally.value > Some(0.0))),
-                );
+                parts.extend(tally.filter(|tally| {
+                    !is_duration(&name.event) || (parts.is_empty() && tally.value > Some(0.0))
+                }));
             }
         }
         parts.into_iter().try_for_each(|(scope, parts)| {
             self.scopes[scope].width = self.scopes[scope].width.max(parts.len());
-            let sum = |(name, parts): (_, &Vec<_>)| Tally::sum(parts, partial.contains(&(scope, name)));
-            take(self, scope, &mut Vec::from_iter(parts.iter().enumerate().map(sum)))
+            let sum =
+                |(name, parts): (_, &Vec<_>)| Tally::sum(parts, partial.contains(&(scope, name)));
+            take(
+                self,
+                scope,
+                &mut Vec::from_iter(parts.iter().enumerate().map(sum)),
+            )
         })
     }
 
@@ -149,14 +182,28 @@ impl Table {
         let Scope { label, cells, .. } = &mut self.scopes[scope];
         // With `-A`, each event of a kind of box has a line for each box. One that has more is also in several groups.
         let (mut boxes, is_one_cpu) = (FxHashMap::default(), Span::of(label) == Span::Cpu);
-        for (name, cell) in self.names.iter().zip(&*cells).filter(|(_, cell)| cell.lines > 0) {
+        for (name, cell) in self
+            .names
+            .iter()
+            .zip(&*cells)
+            .filter(|(_, cell)| cell.lines > 0)
+        {
             if let Some(kind) = name.boxes.as_ref().filter(|_| is_one_cpu) {
-                boxes.entry(kind).and_modify(|least: &mut u32| *least = cell.lines.min(*least)).or_insert(cell.lines);
+                boxes
+                    .entry(kind)
+                    .and_modify(|least: &mut u32| *least = cell.lines.min(*least))
+                    .or_insert(cell.lines);
             }
         }
         let close = |(name, cell): (&Name, Cell)| {
-            (cell.lines > 0)
-                .then(|| cell.close(name.boxes.as_ref().and_then(|kind| boxes.get(kind).copied()).unwrap_or(1)))
+            (cell.lines > 0).then(|| {
+                cell.close(
+                    name.boxes
+                        .as_ref()
+                        .and_then(|kind| boxes.get(kind).copied())
+                        .unwrap_or(1),
+                )
+            })
         };
         tallies.clear();
         tallies.extend(self.names.iter().zip(cells.drain(..)).map(close));
@@ -174,10 +221,19 @@ impl Table {
     }
 }
 
-fn find_or_add(ids: &mut FxHashMap<String, usize>, scopes: &mut Vec<Scope>, workload: usize, label: &str) -> usize {
+fn find_or_add(
+    ids: &mut FxHashMap<String, usize>,
+    scopes: &mut Vec<Scope>,
+    workload: usize,
+    label: &str,
+) -> usize {
     ids.get(label).copied().unwrap_or_else(|| {
         ids.insert(label.into(), scopes.len());
-        scopes.push(Scope { label: label.into(), workload, ..Scope::default() });
+        scopes.push(Scope {
+            label: label.into(),
+            workload,
+            ..Scope::default()
+        });
         scopes.len() - 1
     })
 }

@@ -52,9 +52,15 @@ impl Tally {
         let counted = || parts.iter().filter(|part| part.value.is_some());
         let is_starved = |part: &&Self| part.value.is_none() && part.absence == Absence::Starved;
         let starved = parts.iter().find(is_starved);
-        let Some(first) = counted().next() else { return starved.or(parts.first()).copied() };
+        let Some(first) = counted().next() else {
+            return starved.or(parts.first()).copied();
+        };
         if is_partial || starved.is_some() {
-            return Some(Self { absence: Absence::Starved, boxes: first.boxes, ..Self::default() });
+            return Some(Self {
+                absence: Absence::Starved,
+                boxes: first.boxes,
+                ..Self::default()
+            });
         }
         let value: f64 = counted().filter_map(|part| part.value).sum();
         // The CPUs of one run vary together.
@@ -86,12 +92,16 @@ impl Cell {
 
     /// With what a later line says of the latest count.
     pub fn amend(&mut self, coverage: Option<f64>, spread: Option<f64>) {
-        self.last = self.last.map(|(value, known)| (value, coverage.unwrap_or(known)));
+        self.last = self
+            .last
+            .map(|(value, known)| (value, coverage.unwrap_or(known)));
         self.spread = self.spread.or(spread);
     }
 
     fn settle(&mut self) {
-        let Some((value, coverage)) = self.last.take() else { return };
+        let Some((value, coverage)) = self.last.take() else {
+            return;
+        };
         let weight = coverage.max(LEAST_COVERAGE);
         self.weighted += value * weight;
         self.weight += weight;
@@ -109,8 +119,19 @@ impl Cell {
             _ => Some(self.weighted / self.weight),
         };
         let coverage = (self.coverage / f64::from(boxes)).min(1.0);
-        let Self { spread, absence, .. } = self;
-        Tally { value, coverage, spread, absence, boxes, is_pooled: groups > 1.0, estimate: value, residency: None }
+        let Self {
+            spread, absence, ..
+        } = self;
+        Tally {
+            value,
+            coverage,
+            spread,
+            absence,
+            boxes,
+            is_pooled: groups > 1.0,
+            estimate: value,
+            residency: None,
+        }
     }
 }
 
@@ -142,7 +163,11 @@ impl Sum {
         if tally.value.is_some() || tally.absence == Absence::Starved {
             self.active += duration;
             self.covered += duration * tally.coverage;
-            let present = if whole { duration * tally.residency.unwrap_or(1.0) } else { 0.0 };
+            let present = if whole {
+                duration * tally.residency.unwrap_or(1.0)
+            } else {
+                0.0
+            };
             self.present += present;
             if let Some(estimate) = tally.estimate.filter(|_| whole) {
                 add(&mut self.estimate, estimate);
@@ -159,8 +184,18 @@ impl Sum {
     /// None if the event has no line in this scope.
     pub fn tally(&self) -> Option<Tally> {
         let runs = f64::from(self.runs.max(1));
-        let share = |part: f64| if self.active > 0.0 { part / self.active } else { 0.0 };
-        let filled = if self.estimated > 0.0 { self.present / self.estimated } else { 1.0 };
+        let share = |part: f64| {
+            if self.active > 0.0 {
+                part / self.active
+            } else {
+                0.0
+            }
+        };
+        let filled = if self.estimated > 0.0 {
+            self.present / self.estimated
+        } else {
+            1.0
+        };
         (self.last.boxes > 0).then(|| Tally {
             value: self.value.map(|value| value / runs),
             coverage: share(self.covered),

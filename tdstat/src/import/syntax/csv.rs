@@ -31,16 +31,22 @@ impl Parser {
     pub fn count<'a>(&mut self, line: &'a str) -> Option<Line<'a>> {
         (!self.separator.is_empty()).then_some(())?;
         let row = Row::split(line, &self.separator, &mut self.fields);
-        row.read(true).or_else(|| row.broken_tail()).or_else(|| row.broken_head())
+        row.read(true)
+            .or_else(|| row.broken_tail())
+            .or_else(|| row.broken_head())
     }
 
     /// The run time and the coverage are neighbours, so the separator is among the signs between two digits.
     pub fn detect<'a>(&mut self, line: &'a str) -> Option<Line<'a>> {
-        let between = line.split(|sign: char| sign.is_ascii_digit()).map(|signs| signs.trim_matches('"'));
+        let between = line
+            .split(|sign: char| sign.is_ascii_digit())
+            .map(|signs| signs.trim_matches('"'));
         let mut guesses: Vec<&str> = Vec::new();
         let is_in_names = |sign: char| sign.is_alphabetic() || "./-_".contains(sign);
         for guess in between.filter(|signs| !signs.is_empty() && !signs.contains(is_in_names)) {
-            let guess = Some(guess.trim_matches(' ')).filter(|guess| !guess.is_empty()).unwrap_or(" ");
+            let guess = Some(guess.trim_matches(' '))
+                .filter(|guess| !guess.is_empty())
+                .unwrap_or(" ");
             let is_text = guess == " " && line.contains("    ");
             if !is_text && !guesses.contains(&guess) && guesses.len() < MOST_GUESSES {
                 guesses.push(guess);
@@ -94,14 +100,28 @@ impl<'a, 'p> Row<'a, 'p> {
             let end = find(from).map_or(line.len(), |length| from + length);
             let is_padding = |byte: &&u8| matches!(byte, b' ' | b'"' | b'\t');
             let first = start + bytes[start..end].iter().take_while(is_padding).count();
-            fields.push(first..end - bytes[first..end].iter().rev().take_while(is_padding).count());
+            fields.push(
+                first
+                    ..end
+                        - bytes[first..end]
+                            .iter()
+                            .rev()
+                            .take_while(is_padding)
+                            .count(),
+            );
             start = end + separator.len();
         }
-        Self { line, separator, fields }
+        Self {
+            line,
+            separator,
+            fields,
+        }
     }
 
     fn field(&self, at: usize) -> &'a str {
-        self.fields.get(at).map_or("", |range| &self.line[range.clone()])
+        self.fields
+            .get(at)
+            .map_or("", |range| &self.line[range.clone()])
     }
 
     /// Fields that are one thing, with the separators between them.
@@ -118,12 +138,24 @@ impl<'a, 'p> Row<'a, 'p> {
         let mut damaged = None;
         for at in 2..self.fields.len().min(LAST_EVENT_FIELD) {
             let (value, unit) = (self.field(at - 2), self.field(at - 1));
-            let is_unit =
-                unit.is_empty() || (unit.contains(|sign: char| !sign.is_ascii_digit()) && Value::parse(unit).is_none());
-            if !is_unit || value.is_empty() || (at == 2 && is_time(value)) || !may_be_event(self.field(at)) {
+            let is_unit = unit.is_empty()
+                || (unit.contains(|sign: char| !sign.is_ascii_digit())
+                    && Value::parse(unit).is_none());
+            if !is_unit
+                || value.is_empty()
+                || (at == 2 && is_time(value))
+                || !may_be_event(self.field(at))
+            {
                 continue;
             }
-            let Some(Tail { mut reading, is_split, is_exact }) = self.after_unit(at) else { continue };
+            let Some(Tail {
+                mut reading,
+                is_split,
+                is_exact,
+            }) = self.after_unit(at)
+            else {
+                continue;
+            };
             reading.unit = unit;
             if self.before_unit(at - 1, is_split, &mut reading).is_some() {
                 return Some(Line::Count(reading));
@@ -140,11 +172,21 @@ impl<'a, 'p> Row<'a, 'p> {
         let starts_count = |&at: &usize| {
             USUAL_UNITS.contains(&self.field(at - 1))
                 && is_event(self.field(at))
-                && self.before_unit(at - 1, false, &mut Reading::default()).is_some()
+                && self
+                    .before_unit(at - 1, false, &mut Reading::default())
+                    .is_some()
         };
-        let at = (2..self.fields.len().min(LAST_EVENT_FIELD)).find(starts_count).filter(|_| self.separator != " ")?;
-        let is_whole = self.event(at).is_some_and(|(_, end)| self.fields.len() >= end + TAIL_FIELDS);
-        Some(if is_whole { Line::damaged(self.span(at..self.fields.len())) } else { Line::Cut })
+        let at = (2..self.fields.len().min(LAST_EVENT_FIELD))
+            .find(starts_count)
+            .filter(|_| self.separator != " ")?;
+        let is_whole = self
+            .event(at)
+            .is_some_and(|(_, end)| self.fields.len() >= end + TAIL_FIELDS);
+        Some(if is_whole {
+            Line::damaged(self.span(at..self.fields.len()))
+        } else {
+            Line::Cut
+        })
     }
 
     /// A run time and a coverage as perf writes them, after a value or an event of which the other cannot be read.
@@ -163,9 +205,15 @@ impl<'a, 'p> Row<'a, 'p> {
     /// From the event on. A line that is not exactly as perf writes it needs another sign that it is perf's.
     fn after_unit(&self, at: usize) -> Option<Tail<'a>> {
         let (event, end) = self.event(at)?;
-        let is_likely = || self.separator != " " && (self.field(at - 1).is_empty() || is_event(&event));
-        let (start, mut tail) = (end..self.fields.len())
-            .find_map(|start| Some((start, self.tail(start).filter(|tail| tail.is_exact || is_likely())?)))?;
+        let is_likely =
+            || self.separator != " " && (self.field(at - 1).is_empty() || is_event(&event));
+        let (start, mut tail) = (end..self.fields.len()).find_map(|start| {
+            Some((
+                start,
+                self.tail(start)
+                    .filter(|tail| tail.is_exact || is_likely())?,
+            ))
+        })?;
         (tail.reading.event, tail.reading.cgroup) = (event, self.span(end..start).into());
         Some(tail)
     }
@@ -179,7 +227,11 @@ impl<'a, 'p> Row<'a, 'p> {
         };
         let end = 1
             + (at..self.fields.len()).find(|&last| {
-                slashes += self.field(last).bytes().filter(|&byte| byte == b'/').count();
+                slashes += self
+                    .field(last)
+                    .bytes()
+                    .filter(|&byte| byte == b'/')
+                    .count();
                 slashes != 1 && !goes_on(self.field(last + 1))
             })?;
         let whole = self.span(at..end);
@@ -190,35 +242,57 @@ impl<'a, 'p> Row<'a, 'p> {
             return Some((whole.into(), end));
         }
         // A spreadsheet has split the event at its commas, and saved the parts in its own way.
-        Some(((at..end).map(|part| self.field(part)).collect::<Vec<_>>().join(",").into(), end))
+        Some((
+            (at..end)
+                .map(|part| self.field(part))
+                .collect::<Vec<_>>()
+                .join(",")
+                .into(),
+            end,
+        ))
     }
 
     /// `[spread] run-time coverage`, if they start here.
     fn tail(&self, mut at: usize) -> Option<Tail<'a>> {
-        let mut reading = Reading { format: Format::Csv, ..Reading::default() };
+        let mut reading = Reading {
+            format: Format::Csv,
+            ..Reading::default()
+        };
         let is_comma = self.separator == ",";
-        let width = 1 + usize::from(is_comma && is_digits(self.field(at)) && self.field(at + 1).ends_with('%'));
+        let width = 1 + usize::from(
+            is_comma && is_digits(self.field(at)) && self.field(at + 1).ends_with('%'),
+        );
         if self.field(at + width - 1).ends_with('%') {
-            reading.spread = Some(ungrouped(self.span(at..at + width).trim_end_matches('%'))? / 100.0);
+            reading.spread =
+                Some(ungrouped(self.span(at..at + width).trim_end_matches('%'))? / 100.0);
             at += width;
         }
         // A small fraction is the coverage, after a damaged run time that would pass for a cgroup.
-        let running =
-            super::Number::parse(self.field(at)).filter(|ns| ns.value > 100.0 || is_digits(self.field(at)))?;
+        let running = super::Number::parse(self.field(at))
+            .filter(|ns| ns.value > 100.0 || is_digits(self.field(at)))?;
         reading.running_ns = Some(running.value);
         let (whole, next) = (self.field(at + 1), self.field(at + 2));
-        let is_split =
-            is_comma && is_digits(whole) && next.len() == 2 && is_digits(next) && (whole != "100" || next == "00");
+        let is_split = is_comma
+            && is_digits(whole)
+            && next.len() == 2
+            && is_digits(next)
+            && (whole != "100" || next == "00");
         let percent = self.span(at + 1..(at + 2 + usize::from(is_split)).min(self.fields.len()));
         let coverage = super::coverage(percent)?;
         (reading.coverage, reading.decimal) = (Some(coverage), Mark::within(percent));
-        let is_exact = is_digits(self.field(at)) && matches!(percent.as_bytes(), [.., b'.' | b',', _, _]);
-        Some(Tail { reading, is_split, is_exact })
+        let is_exact =
+            is_digits(self.field(at)) && matches!(percent.as_bytes(), [.., b'.' | b',', _, _]);
+        Some(Tail {
+            reading,
+            is_split,
+            is_exact,
+        })
     }
 
     /// `[time] [scope [CPUs]] value`, which end before field `end`.
     fn before_unit(&self, end: usize, is_split: bool, reading: &mut Reading<'a>) -> Option<()> {
-        let has_digits = |at: usize, count: usize| self.field(at).len() == count && is_digits(self.field(at));
+        let has_digits =
+            |at: usize, count: usize| self.field(at).len() == count && is_digits(self.field(at));
         let mut at = 0;
         if is_split && end > 2 && is_digits(self.field(0)) && has_digits(1, 9) {
             (reading.time_s, at) = (ungrouped(self.span(0..2)), 2);
@@ -231,8 +305,12 @@ impl<'a, 'p> Row<'a, 'p> {
         if let Some(after) = (at + 1..end).rfind(|&after| is_scope(self.span(at..after))) {
             reading.scope = self.span(at..after).into();
             // A spreadsheet may have given the number decimals.
-            let cpus = (is_aggregate(&reading.scope) && after + 1 < end).then(|| ungrouped(self.field(after)));
-            reading.cpus = cpus.flatten().filter(|cpus| cpus.fract() == 0.0).map(|cpus| cpus as u32);
+            let cpus = (is_aggregate(&reading.scope) && after + 1 < end)
+                .then(|| ungrouped(self.field(after)));
+            reading.cpus = cpus
+                .flatten()
+                .filter(|cpus| cpus.fract() == 0.0)
+                .map(|cpus| cpus as u32);
             at = after + usize::from(reading.cpus.is_some());
         }
         (at + 1 == end || (is_split && at + 2 == end && has_digits(at + 1, 2))).then_some(())?;

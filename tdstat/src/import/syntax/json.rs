@@ -6,7 +6,10 @@ use super::{Format, Line, Number, Reading, Value, number::ungrouped};
 use std::borrow::Cow;
 
 pub(super) fn parse(line: &str) -> Line<'_> {
-    let mut reading = Reading { format: Format::Json, ..Reading::default() };
+    let mut reading = Reading {
+        format: Format::Json,
+        ..Reading::default()
+    };
     let (mut rest, mut spelling, mut unread) = (line, None, None);
     while let Some((key, value, after)) = member(rest) {
         let mut needed = |number: Option<f64>| {
@@ -21,7 +24,9 @@ pub(super) fn parse(line: &str) -> Line<'_> {
             "interval" | "timestamp" => reading.time_s = needed(ungrouped(value)),
             "counters" | "aggregate-number" => reading.cpus = value.parse().ok(),
             "cpu" => reading.scope = format!("CPU{value}").into(),
-            "core" | "cluster" | "cache" | "die" | "socket" | "node" | "thread" => reading.scope = unescape(value),
+            "core" | "cluster" | "cache" | "die" | "socket" | "node" | "thread" => {
+                reading.scope = unescape(value)
+            }
             "pcnt-running" => reading.coverage = needed(super::coverage(value)),
             "event-runtime" => reading.running_ns = ungrouped(value),
             "variance" => reading.spread = ungrouped(value).map(|percent| percent / 100.0),
@@ -33,24 +38,45 @@ pub(super) fn parse(line: &str) -> Line<'_> {
         _ if !rest.contains('}') => return Line::Other,
         (None | Some(""), "") => return Line::Other,
         // Without a coverage, it could as well be a program's own output.
-        (None, _) | (_, "") => return reading.coverage.map_or(Line::Other, |_| Line::damaged(line)),
+        (None, _) | (_, "") => {
+            return reading
+                .coverage
+                .map_or(Line::Other, |_| Line::damaged(line));
+        }
         (Some(spelling), _) => spelling,
     };
     if let Some(part) = unread {
         return Line::damaged(part);
     }
-    let plain = ungrouped(spelling).map(|value| Value::Counted(Number { value, ..Number::default() }, spelling));
+    let plain = ungrouped(spelling).map(|value| {
+        Value::Counted(
+            Number {
+                value,
+                ..Number::default()
+            },
+            spelling,
+        )
+    });
     plain
         .or_else(|| Value::parse(spelling))
-        .map_or(Line::damaged(spelling), |value| Line::Count(Reading { value, ..reading }))
+        .map_or(Line::damaged(spelling), |value| {
+            Line::Count(Reading { value, ..reading })
+        })
 }
 
 /// The next key, its value, and the rest.
 fn member(text: &str) -> Option<(&str, &str, &str)> {
     let (key, rest) = string(text.trim_start_matches(['[', '{', ',', ' ', '\t']))?;
     let rest = rest.trim_start().strip_prefix(':')?.trim_start();
-    let bare = || rest.find(['"', '}']).map(|end| (rest[..end].trim_end_matches([',', ' ', '\t']), &rest[end..]));
-    let (value, rest) = if rest.starts_with('"') { string(rest) } else { bare() }?;
+    let bare = || {
+        rest.find(['"', '}'])
+            .map(|end| (rest[..end].trim_end_matches([',', ' ', '\t']), &rest[end..]))
+    };
+    let (value, rest) = if rest.starts_with('"') {
+        string(rest)
+    } else {
+        bare()
+    }?;
     Some((key, value, rest))
 }
 
@@ -65,6 +91,8 @@ fn string(text: &str) -> Option<(&str, &str)> {
 
 /// perf leaves a backslash as it is; jq and the like escape it.
 fn unescape(text: &str) -> Cow<'_, str> {
-    let unescaped = text.contains('\\').then(|| serde_json::from_str::<String>(&format!("\"{text}\"")).ok());
+    let unescaped = text
+        .contains('\\')
+        .then(|| serde_json::from_str::<String>(&format!("\"{text}\"")).ok());
     unescaped.flatten().map_or(text.into(), Cow::Owned)
 }

@@ -89,7 +89,10 @@ pub enum Value<'a> {
 
 impl<'a> Line<'a> {
     fn damaged(part: &'a str) -> Self {
-        Self::Damaged { part, is_loose: false }
+        Self::Damaged {
+            part,
+            is_loose: false,
+        }
     }
 }
 
@@ -98,13 +101,17 @@ impl<'a> Value<'a> {
         match Number::parse(text) {
             Some(number) => Some(Self::Counted(number, text)),
             None if text.eq_ignore_ascii_case("<not counted>") => Some(Self::NotCounted),
-            None => text.eq_ignore_ascii_case("<not supported>").then_some(Self::NotSupported),
+            None => text
+                .eq_ignore_ascii_case("<not supported>")
+                .then_some(Self::NotSupported),
         }
     }
 }
 
 fn coverage(percent: &str) -> Option<f64> {
-    number::ungrouped(percent).filter(|&percent| percent <= MOST_PERCENT).map(|percent| percent / 100.0)
+    number::ungrouped(percent)
+        .filter(|&percent| percent <= MOST_PERCENT)
+        .map(|percent| percent / 100.0)
 }
 
 /// Remembers what the lines so far were like, to try that first.
@@ -127,8 +134,11 @@ impl Parser {
         {
             return json::parse(line);
         }
-        if let Some(known) = if self.was_text { text::count(line) } else { self.csv.count(line) }
-            && matches!(known, Line::Count(_))
+        if let Some(known) = if self.was_text {
+            text::count(line)
+        } else {
+            self.csv.count(line)
+        } && matches!(known, Line::Count(_))
         {
             return known;
         }
@@ -138,7 +148,11 @@ impl Parser {
         if let Some(continued) = text::continued(line) {
             return continued;
         }
-        let parsed = self.csv.detect(line).or_else(|| text::count(line)).or_else(|| self.csv.count(line));
+        let parsed = self
+            .csv
+            .detect(line)
+            .or_else(|| text::count(line))
+            .or_else(|| self.csv.count(line));
         if let Some(Line::Count(reading)) = &parsed {
             self.was_text = reading.format == Format::Text;
         }

@@ -6,7 +6,10 @@ use tests::{HARD, Scene, Shell, TrueNode, Values, plain_name};
 
 /// The nodes for which the peers have other formulas or constants.
 const OTHER_FORMULAS: [(&str, &str); 3] = [
-    ("spr", "mem_bandwidth mem_latency lock_latency l2_hit_latency l3_hit_latency contested_accesses data_sharing"),
+    (
+        "spr",
+        "mem_bandwidth mem_latency lock_latency l2_hit_latency l3_hit_latency contested_accesses data_sharing",
+    ),
     ("icx", "ports_utilized_0 ports_utilization data_sharing"),
     ("", "false_sharing"),
 ];
@@ -19,7 +22,10 @@ pub fn print(cli: &Cli) {
     );
     for machine in cli.machines(&["spr", "icx", "skx"]) {
         for workload in ["bursty", "phased"].iter().chain(&HARD) {
-            println!("| {machine} | {workload} | {} |", row(cli, machine, workload));
+            println!(
+                "| {machine} | {workload} | {} |",
+                row(cli, machine, workload)
+            );
         }
     }
 }
@@ -32,7 +38,10 @@ fn row(cli: &Cli, machine: &str, workload: &str) -> String {
         let records = shell.run("tdstat -l6 -- spin 2").ok().all("node");
         for node in judged(machine, workload, &scene, &shell) {
             let record = node.among(&records).expect("every node has a record");
-            ours.push(((record.number("value") - node.value).abs(), record.number("error")));
+            ours.push((
+                (record.number("value") - node.value).abs(),
+                record.number("error"),
+            ));
         }
         if seed <= cli.peer_seeds {
             // A node that a peer leaves out does not count against it.
@@ -44,26 +53,61 @@ fn row(cli: &Cli, machine: &str, workload: &str) -> String {
             perfs.extend(errors(perf(&shell, machine)));
         }
     }
-    let cell = |errors: Vec<f64>| if errors.is_empty() { "–".into() } else { format!("{:.2}", mean(errors)) };
+    let cell = |errors: Vec<f64>| {
+        if errors.is_empty() {
+            "–".into()
+        } else {
+            format!("{:.2}", mean(errors))
+        }
+    };
     let held = 100.0 * mean(ours.iter().map(|(error, width)| f64::from(error <= width)));
-    let (error, width) = (mean(ours.iter().map(|pair| pair.0)), mean(ours.iter().map(|pair| pair.1)));
-    format!("{error:.2} | {} | {} | {held:.0}% | {width:.2}", cell(toplevs), cell(perfs))
+    let (error, width) = (
+        mean(ours.iter().map(|pair| pair.0)),
+        mean(ours.iter().map(|pair| pair.1)),
+    );
+    format!(
+        "{error:.2} | {} | {} | {held:.0}% | {width:.2}",
+        cell(toplevs),
+        cell(perfs)
+    )
 }
 
 /// The truth of the last run. Time that a hypervisor steals makes a run longer, and so changes its mix of phases.
-fn judged(machine: &str, workload: &str, usual: &Scene, shell: &Shell) -> impl Iterator<Item = TrueNode> {
-    let seconds = shell.log("group").iter().map(|group| group.number("enabled") / 1e9).fold(2.0, f64::max);
-    let others = OTHER_FORMULAS.iter().filter(|(family, _)| machine.starts_with(family));
+fn judged(
+    machine: &str,
+    workload: &str,
+    usual: &Scene,
+    shell: &Shell,
+) -> impl Iterator<Item = TrueNode> {
+    let seconds = shell
+        .log("group")
+        .iter()
+        .map(|group| group.number("enabled") / 1e9)
+        .fold(2.0, f64::max);
+    let others = OTHER_FORMULAS
+        .iter()
+        .filter(|(family, _)| machine.starts_with(family));
     let others = Vec::from_iter(others.flat_map(|(_, names)| names.split(' ')));
-    let nodes = if seconds < 2.004 { usual.nodes() } else { Scene::new(machine, workload, seconds).nodes() };
-    nodes.into_iter().filter(move |node| node.level <= 4 && node.value >= 3.0 && !others.contains(&&*node.name))
+    let nodes = if seconds < 2.004 {
+        usual.nodes()
+    } else {
+        Scene::new(machine, workload, seconds).nodes()
+    };
+    nodes
+        .into_iter()
+        .filter(move |node| node.level <= 4 && node.value >= 3.0 && !others.contains(&&*node.name))
 }
 
 fn toplev(shell: &Shell) -> Percents {
-    let output = shell.run("toplev -l6 -S --no-uncore -v --no-desc -x, -o toplev.csv spin 2 >&2 && cat toplev.csv");
+    let output = shell.run(
+        "toplev -l6 -S --no-uncore -v --no-desc -x, -o toplev.csv spin 2 >&2 && cat toplev.csv",
+    );
     let value = |line: &str| {
         let mut cells = line.split(',');
-        Some((plain_name(cells.next()?.rsplit('.').next()?), cells.next()?.parse().ok()?))
+        Some((
+            plain_name(cells.next()?.rsplit('.').next()?),
+            cells.next()?.parse().ok()?,
+        ))
     };
     output.stdout.lines().filter_map(value).collect()
 }
@@ -74,7 +118,9 @@ fn perf(shell: &Shell, machine: &str) -> Percents {
     } else {
         "TopdownL1,TopdownL2,TopdownL3,TopdownL4,TopdownL5,TopdownL6"
     };
-    let output = shell.run(&format!("perf stat -j -D 1 -M {groups} -o perf.json spin 2 >&2 && cat perf.json"));
+    let output = shell.run(&format!(
+        "perf stat -j -D 1 -M {groups} -o perf.json spin 2 >&2 && cat perf.json"
+    ));
     let value = |line: &str| {
         let record: serde_json::Value = serde_json::from_str(line).ok()?;
         Some((

@@ -42,7 +42,11 @@ struct Cli {
 
 impl Cli {
     fn machines<'a>(&'a self, usual: &'a [&str]) -> Vec<&'a str> {
-        if self.machines.is_empty() { usual.into() } else { self.machines.iter().map(String::as_str).collect() }
+        if self.machines.is_empty() {
+            usual.into()
+        } else {
+            self.machines.iter().map(String::as_str).collect()
+        }
     }
 
     fn shell(&self, scene: &tests::Scene, seed: u32) -> Shell {
@@ -53,7 +57,10 @@ impl Cli {
 
 fn main() {
     let mut cli = Cli::parse();
-    cli.tools = cli.tools.canonicalize().unwrap_or_else(|_| tests::build_tools("release"));
+    cli.tools = cli
+        .tools
+        .canonicalize()
+        .unwrap_or_else(|_| tests::build_tools("release"));
     let parts: [(_, fn(&Cli)); 4] = [
         (Part::Errors, errors::print),
         (Part::Verdicts, verdicts::print),
@@ -69,6 +76,8 @@ fn main() {
 }
 
 fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
-    let (count, sum) = values.into_iter().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+    let (count, sum) = values
+        .into_iter()
+        .fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
     sum / count
 }

@@ -39,9 +39,22 @@ int main(int argc, char **argv) {
 struct StandIn;
 
 impl Kernel for StandIn {
-    fn open(&self, attrs: &[Attr], place: Place, options: &Options) -> Result<Box<dyn Group>, Refusal> {
-        let page_faults = |attr: &Attr| Attr { type_id: pmu_type::SOFTWARE, config: [2, 0, 0, 0], ..*attr };
-        Linux.open(&attrs.iter().map(page_faults).collect::<Vec<_>>(), place, options)
+    fn open(
+        &self,
+        attrs: &[Attr],
+        place: Place,
+        options: &Options,
+    ) -> Result<Box<dyn Group>, Refusal> {
+        let page_faults = |attr: &Attr| Attr {
+            type_id: pmu_type::SOFTWARE,
+            config: [2, 0, 0, 0],
+            ..*attr
+        };
+        Linux.open(
+            &attrs.iter().map(page_faults).collect::<Vec<_>>(),
+            place,
+            options,
+        )
     }
 }
 
@@ -49,7 +62,13 @@ pub fn print(cli: &Cli) {
     let shell = Shell::with_tools(&cli.tools);
     let (program, result) = (shell.compile("work", WORKLOAD, &[]), shell.path("result"));
     let mut dump = Command::new(material("vpmu/vpmu"));
-    assert!(dump.args(["--machine", "spr", "--dump-tree"]).arg(shell.path("spr")).status().unwrap().success());
+    assert!(
+        dump.args(["--machine", "spr", "--dump-tree"])
+            .arg(shell.path("spr"))
+            .status()
+            .unwrap()
+            .success()
+    );
     let mut host = InProcess::new(Arc::new(StandIn), shell.path("spr"));
     host.folders.catalog = Some(material("vendor"));
 
@@ -60,7 +79,8 @@ pub fn print(cli: &Cli) {
         let slowdown = |_| {
             shell.exec(&command).ok();
             let alone = progress();
-            host.run(tdstat::run, &[&["-l6", "--"][..], &command].concat()).ok();
+            host.run(tdstat::run, &[&["-l6", "--"][..], &command].concat())
+                .ok();
             100.0 * (alone / progress() - 1.0)
         };
         let mut slowdowns: Vec<_> = (0..cli.seeds).map(slowdown).collect();
@@ -68,12 +88,22 @@ pub fn print(cli: &Cli) {
         println!("| {threads} | {:.2}% |", slowdowns[slowdowns.len() / 2]);
     }
 
-    println!("\n| Under vpmu, `spin 2` | Opens | Reads a second | Ioctls a second |\n|---|--:|--:|--:|");
+    println!(
+        "\n| Under vpmu, `spin 2` | Opens | Reads a second | Ioctls a second |\n|---|--:|--:|--:|"
+    );
     let shell = shell.on("spr", "dram-latency").peers().catalog().logged();
-    for tool in ["tdstat -l6 --", "perf stat -M TopdownL1,TopdownL2,TopdownL3,TopdownL4,TopdownL5,TopdownL6"] {
+    for tool in [
+        "tdstat -l6 --",
+        "perf stat -M TopdownL1,TopdownL2,TopdownL3,TopdownL4,TopdownL5,TopdownL6",
+    ] {
         shell.run(&format!("{tool} spin 2")).ok();
-        let [opens, reads, ioctls] =
-            ["open", "read", "ioctl"].map(|call| mean(shell.log("totals").iter().map(|log| log.number(call))));
-        println!("| {} | {opens} | {:.0} | {:.0} |", tool.split(" -").next().unwrap(), reads / 2.0, ioctls / 2.0);
+        let [opens, reads, ioctls] = ["open", "read", "ioctl"]
+            .map(|call| mean(shell.log("totals").iter().map(|log| log.number(call))));
+        println!(
+            "| {} | {opens} | {:.0} | {:.0} |",
+            tool.split(" -").next().unwrap(),
+            reads / 2.0,
+            ioctls / 2.0
+        );
     }
 }

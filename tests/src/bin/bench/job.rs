@@ -30,8 +30,16 @@ pub struct Measured {
 
 impl Job {
     pub fn new(name: impl Into<String>, ours: impl Into<String>) -> Self {
-        let race = Race { commands: vec![ours.into()], ..Race::default() };
-        Self { name: name.into(), target: Some(2.0), race, ..Self::default() }
+        let race = Race {
+            commands: vec![ours.into()],
+            ..Race::default()
+        };
+        Self {
+            name: name.into(),
+            target: Some(2.0),
+            race,
+            ..Self::default()
+        }
     }
 
     pub fn peer(mut self, command: impl Into<String>) -> Self {
@@ -40,16 +48,25 @@ impl Job {
     }
 
     pub fn target(self, target: f64) -> Self {
-        Self { target: Some(target), ..self }
+        Self {
+            target: Some(target),
+            ..self
+        }
     }
 
     /// Most of its time is work that no tool can avoid. A twin job shows how much.
     pub fn gross(self) -> Self {
-        Self { target: None, ..self }
+        Self {
+            target: None,
+            ..self
+        }
     }
 
     pub fn by_cpu_time(self) -> Self {
-        Self { by_cpu_time: true, ..self }
+        Self {
+            by_cpu_time: true,
+            ..self
+        }
     }
 
     /// Compares the seconds that the workload itself writes into `elapsed.txt`.
@@ -66,17 +83,26 @@ impl Job {
 
     /// Under vpmu.
     pub fn on(self, machine: &str) -> Self {
-        Self { machine: Some(machine.into()), ..self }
+        Self {
+            machine: Some(machine.into()),
+            ..self
+        }
     }
 
     /// With the vendors' files.
     pub fn catalog(self) -> Self {
-        Self { catalog: true, ..self }
+        Self {
+            catalog: true,
+            ..self
+        }
     }
 
     /// Runs once, first, to make the job's input.
     pub fn setup(self, setup: impl Fn(&Shell) + 'static) -> Self {
-        Self { setup: Some(Box::new(setup)), ..self }
+        Self {
+            setup: Some(Box::new(setup)),
+            ..self
+        }
     }
 
     /// Runs, untimed, before each run.
@@ -100,25 +126,60 @@ impl Job {
             shell = shell.catalog();
         }
         self.setup.iter().for_each(|setup| setup(&shell));
-        let timings = race(&shell, &Race { runs, warm_up: true, ..self.race.clone() })?;
+        let timings = race(
+            &shell,
+            &Race {
+                runs,
+                warm_up: true,
+                ..self.race.clone()
+            },
+        )?;
         // Logging takes time, so the calls are counted in runs of their own.
         let logged = self.machine.as_ref().map(|_| shell.logged());
-        let measured = self.race.commands.iter().zip(timings).map(|(command, timing)| {
-            let calls = logged.as_ref().map(|shell| self.count_calls(shell, command)).transpose()?;
-            Ok(Measured { program: command.split(' ').next().unwrap_or_default().into(), timing, calls })
-        });
+        let measured = self
+            .race
+            .commands
+            .iter()
+            .zip(timings)
+            .map(|(command, timing)| {
+                let calls = logged
+                    .as_ref()
+                    .map(|shell| self.count_calls(shell, command))
+                    .transpose()?;
+                Ok(Measured {
+                    program: command.split(' ').next().unwrap_or_default().into(),
+                    timing,
+                    calls,
+                })
+            });
         measured.collect()
     }
 
     fn count_calls(&self, shell: &Shell, command: &str) -> Result<[f64; 3], String> {
-        race(shell, &Race { commands: vec![command.into()], runs: Some(1), workload: None, ..self.race.clone() })?;
+        race(
+            shell,
+            &Race {
+                commands: vec![command.into()],
+                runs: Some(1),
+                workload: None,
+                ..self.race.clone()
+            },
+        )?;
         let totals = shell.log("totals");
-        Ok(["open", "read", "ioctl"].map(|call| totals.iter().fold(0.0, |sum, process| sum + process.number(call))))
+        Ok(["open", "read", "ioctl"].map(|call| {
+            totals
+                .iter()
+                .fold(0.0, |sum, process| sum + process.number(call))
+        }))
     }
 }
 
 fn race(shell: &Shell, race: &Race) -> Result<Vec<Timing>, String> {
     let race = serde_json::to_string(race).unwrap();
-    let output = shell.exec(&[env::current_exe().unwrap().into_os_string(), "--race".into(), race.into()]);
+    let output = shell.exec(&[
+        env::current_exe().unwrap().into_os_string(),
+        "--race".into(),
+        race.into(),
+    ]);
     serde_json::from_str(&output.stdout).map_err(|_| output.stderr)
 }

@@ -49,18 +49,27 @@ fn main() -> ExitCode {
     if let Some(race) = &cli.race {
         return stopwatch::main(race);
     }
-    let jobs = TOPICS.iter().flat_map(|(topic, jobs)| jobs().into_iter().map(move |job| (topic, job)));
-    let is_chosen = |name: String| cli.words.is_empty() || cli.words.iter().any(|word| name.contains(word));
-    let jobs: Vec<_> = jobs.filter(|(topic, job)| is_chosen(format!("{topic}: {}", job.name))).collect();
+    let jobs = TOPICS
+        .iter()
+        .flat_map(|(topic, jobs)| jobs().into_iter().map(move |job| (topic, job)));
+    let is_chosen =
+        |name: String| cli.words.is_empty() || cli.words.iter().any(|word| name.contains(word));
+    let jobs: Vec<_> = jobs
+        .filter(|(topic, job)| is_chosen(format!("{topic}: {}", job.name)))
+        .collect();
     if jobs.is_empty() {
         eprintln!("bench: no such job; see --list");
         return ExitCode::FAILURE;
     }
     if cli.list {
-        jobs.iter().for_each(|(topic, job)| println!("{topic}: {}", job.name));
+        jobs.iter()
+            .for_each(|(topic, job)| println!("{topic}: {}", job.name));
         return ExitCode::SUCCESS;
     }
-    let tools = cli.tools.map_or_else(|| tests::build_tools("release"), |folder| folder.canonicalize().unwrap());
+    let tools = cli.tools.map_or_else(
+        || tests::build_tools("release"),
+        |folder| folder.canonicalize().unwrap(),
+    );
     let mut status = ExitCode::SUCCESS;
     println!("{}", table::HEAD);
     for (_, job) in &jobs {

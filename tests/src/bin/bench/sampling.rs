@@ -63,7 +63,9 @@ fn recording(options: &'static str) -> Recording {
     Rc::new(LazyCell::new(Box::new(move || {
         let shell = Shell::new().peers();
         workloads(&shell);
-        shell.run(&format!("perf record -e cpu-clock -o perf.data {options}")).ok();
+        shell
+            .run(&format!("perf record -e cpu-clock -o perf.data {options}"))
+            .ok();
         shell
     })))
 }
@@ -88,13 +90,19 @@ fn imports() -> Vec<Job> {
     let piped = recording("-g -F 20000 -o - python3 work.py 2 >perf.data");
     let job = |name: &str, recording: &Recording, ours: &str, perf: &str| {
         let recording = recording.clone();
-        Job::new(format!("tdsample --import, {name}"), format!("tdsample --import perf.data {ours}"))
-            .peer(format!("perf {perf}"))
-            .setup(move |shell| symlink(recording.path("perf.data"), shell.path("perf.data")).unwrap())
+        Job::new(
+            format!("tdsample --import, {name}"),
+            format!("tdsample --import perf.data {ours}"),
+        )
+        .peer(format!("perf {perf}"))
+        .setup(move |shell| symlink(recording.path("perf.data"), shell.path("perf.data")).unwrap())
     };
-    let flat = |name: &str, recording| job(&format!("flat, {name}"), recording, "--format text", FLAT);
+    let flat =
+        |name: &str, recording| job(&format!("flat, {name}"), recording, "--format text", FLAT);
     let stacks = |name: &str, recording, ours: &str| job(name, recording, ours, "report --stdio");
-    let folded = |name: &str, recording| stacks(&format!("folded, {name}"), recording, "--format folded").target(10.0);
+    let folded = |name: &str, recording| {
+        stacks(&format!("folded, {name}"), recording, "--format folded").target(10.0)
+    };
     vec![
         flat("160,000 samples", &python),
         flat("1,600,000 samples", &python_tenfold),
@@ -104,10 +112,21 @@ fn imports() -> Vec<Job> {
         flat("1 GB of DWARF stacks", &gigabyte),
         flat("1 GB of DWARF stacks, cold cache", &gigabyte).before_each(EMPTY_CACHE),
         job("JSON, 1 GB of DWARF stacks", &gigabyte, "--json", FLAT),
-        flat("1 GB from the disk", &gigabyte).before_each(EVICT).gross(),
-        flat("1 GB from the disk, beside cat", &gigabyte).peer("cat perf.data").before_each(EVICT).gross(),
+        flat("1 GB from the disk", &gigabyte)
+            .before_each(EVICT)
+            .gross(),
+        flat("1 GB from the disk, beside cat", &gigabyte)
+            .peer("cat perf.data")
+            .before_each(EVICT)
+            .gross(),
         flat("95 MB of debug information, cold cache", &large_debug).before_each(EMPTY_CACHE),
-        job("JSON, 95 MB of debug information, cold cache", &large_debug, "--json", FLAT).before_each(EMPTY_CACHE),
+        job(
+            "JSON, 95 MB of debug information, cold cache",
+            &large_debug,
+            "--json",
+            FLAT,
+        )
+        .before_each(EMPTY_CACHE),
         job(
             "all inlined calls in 95 MB of debug information",
             &large_debug,
@@ -131,7 +150,12 @@ fn imports() -> Vec<Job> {
         stacks("flame graph", &python, "--format svg"),
         stacks("pprof", &python, "--format pprof"),
         job("Firefox profiler", &python, "--format firefox", "script"),
-        job("annotated", &compiled, "--format text --annotate step", "annotate --stdio -s step"),
+        job(
+            "annotated",
+            &compiled,
+            "--format text --annotate step",
+            "annotate --stdio -s step",
+        ),
     ]
 }
 
@@ -139,17 +163,29 @@ fn live() -> Vec<Job> {
     let report = "perf report --stdio --no-children -g none";
     // It fails if any sample is lost.
     let slowdown = |name: &str, options: &str| {
-        let ours = format!(r#"tdsample -e cpu-clock {options} -- ./calls | grep -c '"profile".*"lost":0,'"#);
+        let ours = format!(
+            r#"tdsample -e cpu-clock {options} -- ./calls | grep -c '"profile".*"lost":0,'"#
+        );
         let job = Job::new(format!("the workload's own time, {name}"), ours).setup(workloads);
-        job.peer(format!("perf record -e cpu-clock {options} ./calls")).by_own_clock().target(0.97)
+        job.peer(format!("perf record -e cpu-clock {options} ./calls"))
+            .by_own_clock()
+            .target(0.97)
     };
     vec![
-        Job::new("tdsample -- true", "tdsample -- true").peer(format!("perf record true && {report}")),
-        Job::new("tdsample -o FILE.data -- true", "tdsample -o run.data -- true").peer("perf record true"),
-        Job::new("tdsample -e VENDOR_EVENT", "tdsample -e br_misp_retired.all_branches -o run.data -- true")
-            .peer("perf record -e br_misp_retired.all_branches:pp true")
-            .on("spr")
-            .catalog(),
+        Job::new("tdsample -- true", "tdsample -- true")
+            .peer(format!("perf record true && {report}")),
+        Job::new(
+            "tdsample -o FILE.data -- true",
+            "tdsample -o run.data -- true",
+        )
+        .peer("perf record true"),
+        Job::new(
+            "tdsample -e VENDOR_EVENT",
+            "tdsample -e br_misp_retired.all_branches -o run.data -- true",
+        )
+        .peer("perf record -e br_misp_retired.all_branches:pp true")
+        .on("spr")
+        .catalog(),
         slowdown("4 kHz", "-F 4000"),
         slowdown("20 kHz with stacks", "-F 20000 -g"),
     ]

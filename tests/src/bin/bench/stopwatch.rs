@@ -38,8 +38,14 @@ pub fn main(race: &str) -> ExitCode {
     let race: Race = serde_json::from_str(race).unwrap();
     // The first event after a second without any waits for the kernel to patch itself. Without this one, that would
     // fall on whichever command follows a slow starter.
-    let dummy = Attr { type_id: pmu_type::SOFTWARE, config: [9, 0, 0, 0], ..Attr::default() };
-    let _kept = race.warm_up.then(|| Linux.open(&[dummy], Place::THIS_THREAD, &Options::default()));
+    let dummy = Attr {
+        type_id: pmu_type::SOFTWARE,
+        config: [9, 0, 0, 0],
+        ..Attr::default()
+    };
+    let _kept = race
+        .warm_up
+        .then(|| Linux.open(&[dummy], Place::THIS_THREAD, &Options::default()));
     let mut beside = race.beside.as_deref().map(start_beside);
     let medians = race.medians(beside.as_ref().map_or(0, Child::id));
     if let Some(child) = &mut beside {
@@ -54,7 +60,9 @@ pub fn main(race: &str) -> ExitCode {
 
 fn start_beside(line: &str) -> Child {
     let mut child = command(line).stdout(Stdio::piped()).spawn().unwrap();
-    BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+    BufReader::new(child.stdout.take().unwrap())
+        .read_line(&mut String::new())
+        .unwrap();
     child
 }
 
@@ -65,12 +73,17 @@ impl Race {
             time(&line.replace("{pid}", &beside.to_string()))
         };
         let round = || -> io::Result<Vec<Timing>> {
-            let alone = self.workload.iter().flat_map(|(line, times)| (0..*times).map(|_| time_beside(line)));
+            let alone = self
+                .workload
+                .iter()
+                .flat_map(|(line, times)| (0..*times).map(|_| time_beside(line)));
             let alone = alone.collect::<io::Result<Vec<_>>>()?;
             let run = |line: &String| {
                 let mut timing = time_beside(line)?;
                 if self.own_clock {
-                    timing.wall_s = fs::read_to_string("elapsed.txt")?.parse().map_err(io::Error::other)?;
+                    timing.wall_s = fs::read_to_string("elapsed.txt")?
+                        .parse()
+                        .map_err(io::Error::other)?;
                 }
                 timing.wall_s -= alone.iter().map(|alone| alone.wall_s).sum::<f64>();
                 timing.cpu_s -= alone.iter().map(|alone| alone.cpu_s).sum::<f64>();
@@ -80,8 +93,11 @@ impl Race {
         };
         self.warm_up.then(round).transpose()?;
         let began = Instant::now();
-        let wanted = |done: &u32| self.runs.is_some() || *done < FEWEST_ROUNDS || began.elapsed() < BUDGET;
-        let rounds = (0..self.runs.unwrap_or(MOST_ROUNDS)).take_while(wanted).map(|_| round());
+        let wanted =
+            |done: &u32| self.runs.is_some() || *done < FEWEST_ROUNDS || began.elapsed() < BUDGET;
+        let rounds = (0..self.runs.unwrap_or(MOST_ROUNDS))
+            .take_while(wanted)
+            .map(|_| round());
         let rounds = rounds.collect::<io::Result<Vec<_>>>()?;
         let median = |index: usize, figure: fn(&Timing) -> f64| {
             let mut values: Vec<_> = rounds.iter().map(|round| figure(&round[index])).collect();
@@ -108,7 +124,9 @@ fn command(line: &str) -> Command {
 #[allow(unsafe_code)]
 fn time(line: &str) -> io::Result<Timing> {
     let mut command = command(line);
-    command.stdout(Stdio::null()).stderr(File::create(MESSAGES)?);
+    command
+        .stdout(Stdio::null())
+        .stderr(File::create(MESSAGES)?);
     let began = Instant::now();
     let pid = command.spawn()?.id();
     let mut status = -1;
@@ -120,9 +138,16 @@ fn time(line: &str) -> io::Result<Timing> {
     };
     let wall_s = began.elapsed().as_secs_f64();
     if status != 0 {
-        return Err(io::Error::other(format!("{line:.200}\n{:.2000}", fs::read_to_string(MESSAGES)?)));
+        return Err(io::Error::other(format!(
+            "{line:.200}\n{:.2000}",
+            fs::read_to_string(MESSAGES)?
+        )));
     }
     let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     let cpu_s = seconds(usage.ru_utime) + seconds(usage.ru_stime);
-    Ok(Timing { wall_s, cpu_s, peak_bytes: usage.ru_maxrss as f64 * 1024.0 })
+    Ok(Timing {
+        wall_s,
+        cpu_s,
+        peak_bytes: usage.ru_maxrss as f64 * 1024.0,
+    })
 }

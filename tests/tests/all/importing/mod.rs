@@ -25,11 +25,16 @@ const TOPDOWN: [(&str, u64); 9] = [
 ];
 
 fn csv(prefix: &str, counts: &[(&str, u64)]) -> String {
-    counts.iter().map(|(event, value)| format!("{prefix}{value},,{event},1000000000,100.00,,\n")).collect()
+    counts
+        .iter()
+        .map(|(event, value)| format!("{prefix}{value},,{event},1000000000,100.00,,\n"))
+        .collect()
 }
 
 fn listing(lines: &str) -> String {
-    format!("\n Performance counter stats for './app':\n\n{lines}\n       1.000000000 seconds time elapsed\n\n")
+    format!(
+        "\n Performance counter stats for './app':\n\n{lines}\n       1.000000000 seconds time elapsed\n\n"
+    )
 }
 
 fn import(options: &str, file: impl AsRef<[u8]>) -> Output {

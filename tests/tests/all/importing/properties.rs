@@ -29,7 +29,14 @@ const SCOPES: &[(&str, &str, bool)] = &[
     ("kworker/0:1-7", "thread", false),
 ];
 /// The sign between thousands, and the decimal mark.
-const LOCALES: &[(&str, &str)] = &[("", "."), (",", "."), (".", ","), ("\u{202f}", ","), ("’", "."), (" ", ",")];
+const LOCALES: &[(&str, &str)] = &[
+    ("", "."),
+    (",", "."),
+    (".", ","),
+    ("\u{202f}", ","),
+    ("’", "."),
+    (" ", ","),
+];
 
 #[derive(Debug, Clone, Copy)]
 enum Format {
@@ -54,10 +61,17 @@ struct Written {
 }
 
 fn written() -> impl Strategy<Value = Written> {
-    let formats = [Format::Text, Format::Json].into_iter().chain([",", ";", "\t", "|", "::"].map(Format::Csv));
+    let formats = [Format::Text, Format::Json]
+        .into_iter()
+        .chain([",", ";", "\t", "|", "::"].map(Format::Csv));
     let value = (0..50u32, any::<u64>()).prop_map(|(bits, value)| value % (2 << bits));
     let parts = (
-        (select(formats.collect::<Vec<_>>()), select(LOCALES), any::<Option<u16>>(), select(SCOPES)),
+        (
+            select(formats.collect::<Vec<_>>()),
+            select(LOCALES),
+            any::<Option<u16>>(),
+            select(SCOPES),
+        ),
         (
             value,
             any::<bool>(),
@@ -67,45 +81,100 @@ fn written() -> impl Strategy<Value = Written> {
             1..=10_000u32,
         ),
     );
-    parts.prop_map(|((format, locale, time_s, scope), (value, is_scaled, event, cgroup, has_spread, coverage))| {
-        let time_s = time_s.map(u32::from);
-        Written { format, locale, time_s, scope, value, is_scaled, event, cgroup, has_spread, coverage }
-    })
+    parts.prop_map(
+        |(
+            (format, locale, time_s, scope),
+            (value, is_scaled, event, cgroup, has_spread, coverage),
+        )| {
+            let time_s = time_s.map(u32::from);
+            Written {
+                format,
+                locale,
+                time_s,
+                scope,
+                value,
+                is_scaled,
+                event,
+                cgroup,
+                has_spread,
+                coverage,
+            }
+        },
+    )
 }
 
 impl Written {
     fn line(&self) -> String {
-        let Self { locale: (thousands, mark), scope: (scope, key, has_cpus), event, cgroup, .. } = *self;
+        let Self {
+            locale: (thousands, mark),
+            scope: (scope, key, has_cpus),
+            event,
+            cgroup,
+            ..
+        } = *self;
         let only = |wanted: bool, text: String| if wanted { text } else { String::new() };
-        let time = self.time_s.map(|seconds| format!("{seconds}.500000000")).unwrap_or_default();
-        let (unit, cpus) = (only(self.is_scaled, "Joules".into()), only(has_cpus, "2".into()));
-        let (digits, fraction) = (self.value.to_string(), only(self.is_scaled, format!("{mark}25")));
+        let time = self
+            .time_s
+            .map(|seconds| format!("{seconds}.500000000"))
+            .unwrap_or_default();
+        let (unit, cpus) = (
+            only(self.is_scaled, "Joules".into()),
+            only(has_cpus, "2".into()),
+        );
+        let (digits, fraction) = (
+            self.value.to_string(),
+            only(self.is_scaled, format!("{mark}25")),
+        );
         let coverage = format!("{}{mark}{:02}", self.coverage / 100, self.coverage % 100);
         match self.format {
             Format::Text => {
-                let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-                let (value, spread) =
-                    (groups.join(thousands) + &fraction, only(self.has_spread, format!("( +-  1{mark}50% )")));
+                let groups: Vec<_> = digits
+                    .as_bytes()
+                    .rchunks(3)
+                    .rev()
+                    .map(String::from_utf8_lossy)
+                    .collect();
+                let (value, spread) = (
+                    groups.join(thousands) + &fraction,
+                    only(self.has_spread, format!("( +-  1{mark}50% )")),
+                );
                 format!(
                     "{time:>16} {scope:<12} {cpus:>4} {value:>22} {unit:<4} {event:<32} {cgroup} #  0{mark}5 GHz  {spread}  ({coverage}%)"
                 )
             }
             Format::Csv(separator) => {
                 let optional = |fields: &[&str]| -> String {
-                    fields.iter().filter(|field| !field.is_empty()).flat_map(|field| [field, separator]).collect()
+                    fields
+                        .iter()
+                        .filter(|field| !field.is_empty())
+                        .flat_map(|field| [field, separator])
+                        .collect()
                 };
                 let middle = [&(digits + &fraction), &*unit, event, ""].join(separator);
                 let after = optional(&[cgroup, &only(self.has_spread, format!("1{mark}50%"))]);
-                optional(&[&time, scope, &cpus]) + &middle + &after + &["123456", &coverage, "", ""].join(separator)
+                optional(&[&time, scope, &cpus])
+                    + &middle
+                    + &after
+                    + &["123456", &coverage, "", ""].join(separator)
             }
             Format::Json => {
-                let member = |key: &str, value: &str| only(!value.is_empty(), format!("\"{key}\" : {value}, "));
-                let text = |key: &str, value: &str| only(!value.is_empty(), member(key, &format!("\"{value}\"")));
+                let member = |key: &str, value: &str| {
+                    only(!value.is_empty(), format!("\"{key}\" : {value}, "))
+                };
+                let text = |key: &str, value: &str| {
+                    only(!value.is_empty(), member(key, &format!("\"{value}\"")))
+                };
                 let members = [
                     member("interval", &time),
                     text(key, scope.trim_start_matches("CPU")),
                     member("counters", &cpus),
-                    text("counter-value", &format!("{digits}{mark}{}0000", if self.is_scaled { "25" } else { "00" })),
+                    text(
+                        "counter-value",
+                        &format!(
+                            "{digits}{mark}{}0000",
+                            if self.is_scaled { "25" } else { "00" }
+                        ),
+                    ),
                     text("unit", &unit),
                     text("event", event),
                     text("cgroup", cgroup),

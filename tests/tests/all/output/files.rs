@@ -15,26 +15,49 @@ fn save(shell: &Shell, records: &str, name: &str) -> Output {
 #[test]
 fn the_extension_chooses_the_format() {
     let shell = Shell::new();
-    for (name, start) in
-        [("a.jsonl", "{"), ("a", "{"), ("a.CSV", "type,"), ("a.txt", "./app"), ("a.html", "<!"), ("a.prom", "#")]
-    {
+    for (name, start) in [
+        ("a.jsonl", "{"),
+        ("a", "{"),
+        ("a.CSV", "type,"),
+        ("a.txt", "./app"),
+        ("a.html", "<!"),
+        ("a.prom", "#"),
+    ] {
         assert_eq!(save(&shell, STORY, name).ok().stdout, "");
         assert!(shell.read(name).starts_with(start), "{name}");
     }
-    save(&shell, STORY, "a.svg").exits(2).says("does not write the format");
-    render(STORY, &["--format", "folded"]).exits(2).says("invalid value");
+    save(&shell, STORY, "a.svg")
+        .exits(2)
+        .says("does not write the format");
+    render(STORY, &["--format", "folded"])
+        .exits(2)
+        .says("invalid value");
 }
 
 #[test]
 fn a_file_is_replaced_through_its_link_and_keeps_its_mode() {
     let shell = Shell::new();
-    fs::set_permissions(shell.write("real/old.jsonl", "old"), Permissions::from_mode(0o640)).unwrap();
+    fs::set_permissions(
+        shell.write("real/old.jsonl", "old"),
+        Permissions::from_mode(0o640),
+    )
+    .unwrap();
     symlink("real/old.jsonl", shell.path("link")).unwrap();
     symlink("real/new.jsonl", shell.path("dangling")).unwrap();
     save(&shell, STORY, "link").ok();
     save(&shell, STORY, "dangling").ok();
-    assert_eq!([shell.read("real/old.jsonl"), shell.read("real/new.jsonl")], [STORY; 2]);
-    assert_eq!(fs::metadata(shell.path("link")).unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(
+        [shell.read("real/old.jsonl"), shell.read("real/new.jsonl")],
+        [STORY; 2]
+    );
+    assert_eq!(
+        fs::metadata(shell.path("link"))
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o640
+    );
 }
 
 #[test]
@@ -49,26 +72,43 @@ fn an_error_leaves_the_old_file_and_nothing_else() {
 #[test]
 fn a_failed_or_interrupted_workload_is_set_aside() {
     let interrupted = STORY.replace(r#""exit_code":0"#, r#""exit_code":0,"interrupted":true"#);
-    for records in [&STORY.replace(r#""exit_code":0"#, r#""exit_code":3"#), &interrupted] {
+    for records in [
+        &STORY.replace(r#""exit_code":0"#, r#""exit_code":3"#),
+        &interrupted,
+    ] {
         let shell = Shell::new();
         shell.write("old.jsonl", "old");
         save(&shell, records, "old.jsonl").says("old.jsonl.failed");
         save(&shell, records, "new.jsonl").says("new.jsonl.failed");
-        assert_eq!([&shell.read("old.jsonl"), &shell.read("old.jsonl.failed")], ["old", records]);
+        assert_eq!(
+            [&shell.read("old.jsonl"), &shell.read("old.jsonl.failed")],
+            ["old", records]
+        );
         assert!(!shell.path("new.jsonl").exists());
     }
-    let (shell, watched) = (Shell::new(), interrupted.replace(r#"["./app","two words"]"#, "[]"));
+    let (shell, watched) = (
+        Shell::new(),
+        interrupted.replace(r#"["./app","two words"]"#, "[]"),
+    );
     save(&shell, &watched, "watched.jsonl").ok();
-    assert_eq!(shell.read("watched.jsonl"), watched, "an interrupt is how watching a live target ends");
+    assert_eq!(
+        shell.read("watched.jsonl"),
+        watched,
+        "an interrupt is how watching a live target ends"
+    );
 }
 
 #[test]
 fn a_place_that_cannot_be_written_is_an_error() {
     let shell = Shell::new();
     for name in ["missing/a.jsonl", "home", "missing/"] {
-        save(&shell, "bad input that is never read", name).exits(2).says("cannot write");
+        save(&shell, "bad input that is never read", name)
+            .exits(2)
+            .says("cannot write");
     }
-    render(STORY, &["-o", "/dev/full"]).exits(2).says("No space left");
+    render(STORY, &["-o", "/dev/full"])
+        .exits(2)
+        .says("No space left");
 }
 
 #[test]
@@ -86,13 +126,22 @@ fn streams_are_written_directly() {
 fn the_name_may_hold_the_host() {
     let shell = Shell::new();
     save(&shell, STORY, "%h-100%%-5%.jsonl").ok();
-    assert_eq!(shell.read(&format!("{}-100%-5%.jsonl", shared::machine::fleet::hostname())), STORY);
+    assert_eq!(
+        shell.read(&format!(
+            "{}-100%-5%.jsonl",
+            shared::machine::fleet::hostname()
+        )),
+        STORY
+    );
 }
 
 #[test]
 fn a_terminal_still_gets_the_summary() {
     let shell = Shell::new();
-    on_terminal(STORY, &["-o", shell.path("a.jsonl").to_str().unwrap()]).ok().prints("Bottleneck:").says("Wrote ");
+    on_terminal(STORY, &["-o", shell.path("a.jsonl").to_str().unwrap()])
+        .ok()
+        .prints("Bottleneck:")
+        .says("Wrote ");
     assert_eq!(shell.read("a.jsonl"), STORY);
 }
 
@@ -100,11 +149,23 @@ fn a_terminal_still_gets_the_summary() {
 #[ignore = "needs root, to hide /proc"]
 fn a_file_that_cannot_be_named_afterwards_is_copied_into_place() {
     let shell = Shell::new();
-    fs::set_permissions(shell.write("out/a.jsonl", "old"), Permissions::from_mode(0o640)).unwrap();
+    fs::set_permissions(
+        shell.write("out/a.jsonl", "old"),
+        Permissions::from_mode(0o640),
+    )
+    .unwrap();
     let list = "pmu-list --model spr --metrics";
-    shell.run(&format!("unshare --mount sh -c 'mount -t tmpfs none /proc && {list} -o out/a.jsonl'")).ok();
+    shell
+        .run(&format!(
+            "unshare --mount sh -c 'mount -t tmpfs none /proc && {list} -o out/a.jsonl'"
+        ))
+        .ok();
     assert_eq!(
-        shell.run(&format!("{list} | cmp - out/a.jsonl && stat -c %a out/* && ls -A out")).stdout,
+        shell
+            .run(&format!(
+                "{list} | cmp - out/a.jsonl && stat -c %a out/* && ls -A out"
+            ))
+            .stdout,
         "640\na.jsonl\n"
     );
 }
@@ -115,7 +176,12 @@ fn no_output_takes_the_place_of_an_input() {
     shell.run("tdstat -o run.jsonl -- true && tdsample -o run.data -- true && pmu-list --pmus -o machine").ok();
     shell.run("ln -s run.data soft && ln run.data hard && cp run.jsonl old.failed && cp /bin/true app").ok();
     shell.run("tdsample -o app.data -- ./app").ok();
-    let contents = || shell.run("find . -maxdepth 1 -type f | sort | xargs cksum").ok().stdout;
+    let contents = || {
+        shell
+            .run("find . -maxdepth 1 -type f | sort | xargs cksum")
+            .ok()
+            .stdout
+    };
     let before = contents();
     for command in [
         "tdsample --import run.data --json -o run.data",
@@ -133,7 +199,10 @@ fn no_output_takes_the_place_of_an_input() {
         "evgen --machine machine -o machine cpu-clock",
         "pmu-list --machine machine -o machine",
     ] {
-        shell.run(command).exits(2).says("would overwrite the input");
+        shell
+            .run(command)
+            .exits(2)
+            .says("would overwrite the input");
         assert_eq!(contents(), before, "{command}");
     }
     shell.run("tdstat --stdin /dev/null -o /dev/null -- true && tdstat --baseline run.jsonl -o run.jsonl -- true").ok();

@@ -9,15 +9,19 @@ use std::{
 use tests::Shell;
 
 fn intervals(count: u32) -> String {
-    lines(
-        (1..=count)
-            .flat_map(|second| small_tree(Some(second.into()), "all", if second <= count / 2 { 20.0 } else { 60.0 })),
-    )
+    lines((1..=count).flat_map(|second| {
+        small_tree(
+            Some(second.into()),
+            "all",
+            if second <= count / 2 { 20.0 } else { 60.0 },
+        )
+    }))
 }
 
 #[test]
 fn a_long_timeline_is_thinned_and_keeps_its_phases() {
-    let [short, long] = [400, 6400].map(|count| render(&intervals(count), &["--format", "html"]).ok());
+    let [short, long] =
+        [400, 6400].map(|count| render(&intervals(count), &["--format", "html"]).ok());
     assert!(long.stdout.len() < short.stdout.len() * 11 / 10);
     long.prints("<td>3200.000</td><td>80.0%</td><td>20.0%</td>")
         .prints("<td>3216.000</td><td>40.0%</td><td>60.0%</td>");
@@ -25,30 +29,65 @@ fn a_long_timeline_is_thinned_and_keeps_its_phases() {
 
 #[test]
 fn a_timeline_stacks_level_1_alone() {
-    let records = lines([orphan(Some(1.0))].into_iter().chain(small_tree(Some(1.0), "all", 40.0)));
-    let output = render(&records, &["--format", "html"]).ok().prints("<figcaption>LSD (cpu, level 3, %)");
-    assert!(output.stdout.contains("<title>Retiring") && !output.stdout.contains("<title>LSD"), "{output}");
+    let records = lines(
+        [orphan(Some(1.0))]
+            .into_iter()
+            .chain(small_tree(Some(1.0), "all", 40.0)),
+    );
+    let output = render(&records, &["--format", "html"])
+        .ok()
+        .prints("<figcaption>LSD (cpu, level 3, %)");
+    assert!(
+        output.stdout.contains("<title>Retiring") && !output.stdout.contains("<title>LSD"),
+        "{output}"
+    );
 }
 
 #[test]
 fn a_timeline_weighs_each_cpu_by_all_its_slots_whatever_nodes_it_has() {
     let retiring = |scope, value| small_tree(Some(1.0), scope, value)[1].clone();
-    render(&lines([retiring("CPU0", 10.0), retiring("CPU1", 90.0)]), &["--format", "html"]).prints("<td>50.0%</td>");
+    render(
+        &lines([retiring("CPU0", 10.0), retiring("CPU1", 90.0)]),
+        &["--format", "html"],
+    )
+    .prints("<td>50.0%</td>");
 }
 
 #[test]
 #[ignore = "needs chromium"]
 fn the_page_works_by_keyboard_in_both_themes_and_names_stay_text() {
     let shell = Shell::new();
-    shell.write("page.html", render(&[&intervals(10), STORY, SAMPLES].concat(), &["--format", "html"]).ok().stdout);
+    shell.write(
+        "page.html",
+        render(
+            &[&intervals(10), STORY, SAMPLES].concat(),
+            &["--format", "html"],
+        )
+        .ok()
+        .stdout,
+    );
     let mut page = Browser::open(&shell, "page.html");
-    let shows =
-        |page: &mut Browser, text: &str| page.evaluate("document.body.innerText").as_str().unwrap().contains(text);
+    let shows = |page: &mut Browser, text: &str| {
+        page.evaluate("document.body.innerText")
+            .as_str()
+            .unwrap()
+            .contains(text)
+    };
 
-    for text in ["Loads wait", "62.5%", "±1.2", "</script><img src=x>", "/* <b>&amp; */", "Level 1 on cpu"] {
+    for text in [
+        "Loads wait",
+        "62.5%",
+        "±1.2",
+        "</script><img src=x>",
+        "/* <b>&amp; */",
+        "Level 1 on cpu",
+    ] {
         assert!(shows(&mut page, text), "{text}");
     }
-    assert_eq!(page.evaluate("document.querySelectorAll('script, img, link, [src]').length"), 0);
+    assert_eq!(
+        page.evaluate("document.querySelectorAll('script, img, link, [src]').length"),
+        0
+    );
 
     assert!(!shows(&mut page, "Fetch_Latency"));
     page.tab_to("summary.node");
@@ -83,20 +122,41 @@ struct Browser {
 
 impl Browser {
     fn open(shell: &Shell, file: &str) -> Self {
-        let sandbox = if rustix::process::geteuid().is_root() { "--no-sandbox" } else { "" };
+        let sandbox = if rustix::process::geteuid().is_root() {
+            "--no-sandbox"
+        } else {
+            ""
+        };
         let script = format!(
             "exec chromium --headless {sandbox} --disable-gpu --disable-quic --no-first-run --disable-background-networking \
              --disable-component-update --disable-sync --user-data-dir=profile --remote-debugging-pipe 3<&0 4>&1 >&2"
         );
-        let mut process =
-            shell.command(&["sh", "-c", &script]).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut process = shell
+            .command(&["sh", "-c", &script])
+            .stdin(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let replies = BufReader::new(process.stdout.take().unwrap());
-        let mut browser = Self { process, replies, session: None, calls: 0 };
-        let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
+        let mut browser = Self {
+            process,
+            replies,
+            session: None,
+            calls: 0,
+        };
+        let target =
+            browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
         browser.session = Some(
-            browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take(),
+            browser.call(
+                "Target.attachToTarget",
+                json!({"targetId": target, "flatten": true}),
+            )["sessionId"]
+                .take(),
         );
-        browser.call("Page.navigate", json!({"url": format!("file://{}", shell.path(file).display())}));
+        browser.call(
+            "Page.navigate",
+            json!({"url": format!("file://{}", shell.path(file).display())}),
+        );
         while browser.evaluate("location.protocol + document.readyState") != "file:complete" {}
         browser
     }
@@ -104,15 +164,29 @@ impl Browser {
     fn call(&mut self, method: &str, params: Value) -> Value {
         self.calls += 1;
         let mut message = json!({"id": self.calls, "method": method, "params": params});
-        self.session.iter().for_each(|session| message["sessionId"] = session.clone());
-        self.process.stdin.as_mut().unwrap().write_all(format!("{message}\0").as_bytes()).unwrap();
-        let mut replies =
-            (&mut self.replies).split(0).map(|reply| serde_json::from_slice::<Value>(&reply.unwrap()).unwrap());
-        replies.find(|reply| reply["id"] == self.calls).expect("chromium answers")["result"].take()
+        self.session
+            .iter()
+            .for_each(|session| message["sessionId"] = session.clone());
+        self.process
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{message}\0").as_bytes())
+            .unwrap();
+        let mut replies = (&mut self.replies)
+            .split(0)
+            .map(|reply| serde_json::from_slice::<Value>(&reply.unwrap()).unwrap());
+        replies
+            .find(|reply| reply["id"] == self.calls)
+            .expect("chromium answers")["result"]
+            .take()
     }
 
     fn evaluate(&mut self, expression: &str) -> Value {
-        self.call("Runtime.evaluate", json!({"expression": expression, "returnByValue": true}))["result"]["value"]
+        self.call(
+            "Runtime.evaluate",
+            json!({"expression": expression, "returnByValue": true}),
+        )["result"]["value"]
             .clone()
     }
 

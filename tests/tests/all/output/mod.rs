@@ -29,21 +29,37 @@ struct Echo {
 }
 
 fn echo(cli: Echo, host: &mut Host) -> shared::Result<u8> {
-    let mut output = host.output(Format::COUNTING, &cli.output, View { all_nodes: cli.verbose })?;
+    let mut output = host.output(
+        Format::COUNTING,
+        &cli.output,
+        View {
+            all_nodes: cli.verbose,
+        },
+    )?;
     Reader::new(&mut host.stdin, "input").try_for_each(|line| output.write(line?.record))?;
     output.finish().map(|()| 0)
 }
 
 fn render(records: &str, arguments: &[&str]) -> Output {
-    InProcess::new(Arc::new(Linux), "/").with_stdin(records).run(echo, arguments)
+    InProcess::new(Arc::new(Linux), "/")
+        .with_stdin(records)
+        .run(echo, arguments)
 }
 
 fn on_terminal(records: &str, arguments: &[&str]) -> Output {
-    InProcess { terminal: true, ..InProcess::new(Arc::new(Linux), "/") }.with_stdin(records).run(echo, arguments)
+    InProcess {
+        terminal: true,
+        ..InProcess::new(Arc::new(Linux), "/")
+    }
+    .with_stdin(records)
+    .run(echo, arguments)
 }
 
 fn lines(records: impl IntoIterator<Item = Value>) -> String {
-    records.into_iter().map(|record| format!("{record}\n")).collect()
+    records
+        .into_iter()
+        .map(|record| format!("{record}\n"))
+        .collect()
 }
 
 /// A tree of two nodes, of 1000 slots in all.

@@ -13,7 +13,10 @@ fn records_come_out_as_they_went_in() {
 
 #[test]
 fn a_file_as_people_save_it_reads_like_a_clean_one() {
-    let records: Vec<Value> = STORY.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let records: Vec<Value> = STORY
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     let variants = [
         format!("\u{feff}{}", STORY.replace('\n', "\r\n")),
         STORY.replace('\n', "\n \n\n"),
@@ -24,8 +27,12 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
             .replace(r#""level":1,"#, r#""level":1.0,"marks":null,"#),
         STORY.replace('\n', "\r"),
         format!("Events for Monday\n=====\n\n{STORY}"),
-        STORY.replace(r#""v":1,"#, r#""v":1,"later":{"a":[1]},"#) + r#"{"type":"later","v":1,"name":3}"#,
-        records.iter().map(|record| format!("{record:#}\n")).collect(),
+        STORY.replace(r#""v":1,"#, r#""v":1,"later":{"a":[1]},"#)
+            + r#"{"type":"later","v":1,"name":3}"#,
+        records
+            .iter()
+            .map(|record| format!("{record:#}\n"))
+            .collect(),
         format!("{:#}", Value::from(records)).replace('\n', "\r\n"),
     ];
     for variant in variants {
@@ -38,34 +45,71 @@ fn a_bad_record_is_refused_with_its_line() {
     let pretty = "{\n  \"type\": \"later\"\n}\n\n";
     for (bad, cause) in [
         ("perf output", "not a record"),
-        (r#"{"type":"node","v":1,"name":7}"#, "malformed record: invalid type"),
-        (r#"{"name":"cycles"}"#, "malformed record: missing field `type`"),
-        (r#"{"type":"node","v":2}"#, "the record has format version 2, newer"),
-        (r#"{"type":"node","v":1,"na"#, "the input ends in the middle"),
-        ("{\"type\":\"node\",\"v\":1,\n{\"type\":\"later\"}", "malformed record"),
+        (
+            r#"{"type":"node","v":1,"name":7}"#,
+            "malformed record: invalid type",
+        ),
+        (
+            r#"{"name":"cycles"}"#,
+            "malformed record: missing field `type`",
+        ),
+        (
+            r#"{"type":"node","v":2}"#,
+            "the record has format version 2, newer",
+        ),
+        (
+            r#"{"type":"node","v":1,"na"#,
+            "the input ends in the middle",
+        ),
+        (
+            "{\"type\":\"node\",\"v\":1,\n{\"type\":\"later\"}",
+            "malformed record",
+        ),
     ] {
-        render(&format!("{pretty}{bad}"), &[]).exits(2).says(&format!("input, line 5: {cause}"));
+        render(&format!("{pretty}{bad}"), &[])
+            .exits(2)
+            .says(&format!("input, line 5: {cause}"));
     }
 }
 
 #[test]
 fn an_endless_record_is_refused_at_the_limit() {
-    let error = Reader::new(io::repeat(b'{'), "input").next().unwrap().unwrap_err();
-    assert_eq!(error.message, "input, line 1: a record is longer than the limit of 16 MiB");
+    let error = Reader::new(io::repeat(b'{'), "input")
+        .next()
+        .unwrap()
+        .unwrap_err();
+    assert_eq!(
+        error.message,
+        "input, line 1: a record is longer than the limit of 16 MiB"
+    );
 }
 
 #[test]
 fn text_without_a_record_is_no_title() {
-    render("\ncycles\ninstructions\n", &[]).exits(2).says("input, line 2: not a record");
+    render("\ncycles\ninstructions\n", &[])
+        .exits(2)
+        .says("input, line 2: not a record");
 }
 
 #[test]
 fn meaningless_digits_are_dropped_but_no_digit_of_a_count() {
-    let mut node =
-        Record::from(Node { value: Some(100.0 / 3.0), error: Some(f64::NAN), coverage: f64::NAN, ..Node::default() });
+    let mut node = Record::from(Node {
+        value: Some(100.0 / 3.0),
+        error: Some(f64::NAN),
+        coverage: f64::NAN,
+        ..Node::default()
+    });
     node.round();
-    assert_eq!(node, Node { value: Some(33.333), ..Node::default() }.into());
-    let counts = lines([123_456_789_012_345.0, 1e9 / 3.0, 2.4].map(|value| count(None, "all", "e", value)));
+    assert_eq!(
+        node,
+        Node {
+            value: Some(33.333),
+            ..Node::default()
+        }
+        .into()
+    );
+    let counts =
+        lines([123_456_789_012_345.0, 1e9 / 3.0, 2.4].map(|value| count(None, "all", "e", value)));
     render(&counts, &[])
         .prints(r#""value":123456789012345,"#)
         .prints(r#""value":333333333,"#)
@@ -74,12 +118,18 @@ fn meaningless_digits_are_dropped_but_no_digit_of_a_count() {
 
 #[test]
 fn the_committed_schema_is_current() {
-    let (path, schema) = (tests::checkout().join("docs/records.schema.json"), format!("{:#}\n", record::schema()));
+    let (path, schema) = (
+        tests::checkout().join("docs/records.schema.json"),
+        format!("{:#}\n", record::schema()),
+    );
     if env::var_os("UPDATE_SCHEMA").is_some() {
         fs::write(&path, &schema).unwrap();
     }
     let committed: Value = serde_json::from_str(&fs::read_to_string(path).unwrap()).unwrap();
-    assert!(committed == record::schema(), "to update it: UPDATE_SCHEMA=1 cargo test -p tests schema");
+    assert!(
+        committed == record::schema(),
+        "to update it: UPDATE_SCHEMA=1 cargo test -p tests schema"
+    );
 }
 
 proptest! {

@@ -5,14 +5,24 @@ use serde_json::json;
 
 #[test]
 fn a_terminal_gets_the_tree_the_verdict_and_the_next_command() {
-    assert_eq!(on_terminal(STORY, &[]).ok().stdout, include_str!("story.txt"));
+    assert_eq!(
+        on_terminal(STORY, &[]).ok().stdout,
+        include_str!("story.txt")
+    );
     on_terminal(STORY, &["-v"]).prints("   └─ ITLB_Misses");
 }
 
 #[test]
 fn the_pipeline_tells_one_story() {
     let output = on_terminal(&[STORY, SAMPLES].concat(), &[]).ok();
-    let places = ["./app", "◀ bottleneck", "Loads wait", "walk_list", "app.c:41"].map(|text| output.stdout.find(text));
+    let places = [
+        "./app",
+        "◀ bottleneck",
+        "Loads wait",
+        "walk_list",
+        "app.c:41",
+    ]
+    .map(|text| output.stdout.find(text));
     assert!(places.is_sorted() && places[0].is_some(), "{output}");
     assert!(!output.stdout.contains("Next,"), "{output}");
 }
@@ -29,7 +39,12 @@ fn the_next_command_gives_a_shell_the_same_words() {
     let records = STORY.replace(r#"["./app","two words"]"#, &json!(words).to_string());
     let output = on_terminal(&records, &[]).ok();
     let (_, command) = output.stdout.rsplit_once(" -- ").unwrap();
-    assert_eq!(tests::Shell::new().run(&format!("printf '%s|' {command}")).stdout, words.join("|") + "|");
+    assert_eq!(
+        tests::Shell::new()
+            .run(&format!("printf '%s|' {command}"))
+            .stdout,
+        words.join("|") + "|"
+    );
 }
 
 #[test]
@@ -42,8 +57,14 @@ fn the_live_tree_leaves_no_trace_in_what_the_workload_prints() {
     );
     shell.write("pane", "tdstat --software --timeout 60000 -- sh chatty; tmux capture-pane -p -S - >seen; echo >done");
     shell.run("mkfifo done; tmux -S socket -f /dev/null new -d -x 80 -y 24 sh pane; timeout 90 cat done").ok();
-    let (seen, printed) = (shell.read("seen"), (1..=40).map(|line| format!("{line}\n")).collect::<String>());
-    assert!(seen.starts_with(&format!("{printed}sh chatty\n")) && !seen.contains("measuring"), "{seen}");
+    let (seen, printed) = (
+        shell.read("seen"),
+        (1..=40).map(|line| format!("{line}\n")).collect::<String>(),
+    );
+    assert!(
+        seen.starts_with(&format!("{printed}sh chatty\n")) && !seen.contains("measuring"),
+        "{seen}"
+    );
 }
 
 #[test]
@@ -59,21 +80,39 @@ fn a_tool_that_is_stopped_or_ended_gives_the_whole_terminal_back() {
         pane send C-z; await Stopped; await_all_rows
         pane send 'clear; fg' Enter; await User_Code
         kill -TERM $(cat tool); await_all_rows"#;
-    tests::Shell::new().exec(&["timeout", "90", "bash", "-c", script]).ok();
+    tests::Shell::new()
+        .exec(&["timeout", "90", "bash", "-c", script])
+        .ok();
 }
 
 #[test]
 fn doubt_is_said_plainly() {
     on_terminal(&STORY.replace("clear", "tie"), &[]).prints("Tied bottleneck: Backend_Bound");
-    let short = STORY.replace(r#""clear","advice""#, r#""too-little-data","needs_s":2,"unused""#);
-    let output = on_terminal(&short, &[]).prints("Too little data").prints("about 2.00 s");
-    assert!(!output.stdout.contains('◀') && !output.stdout.contains("Next,"), "{output}");
+    let short = STORY.replace(
+        r#""clear","advice""#,
+        r#""too-little-data","needs_s":2,"unused""#,
+    );
+    let output = on_terminal(&short, &[])
+        .prints("Too little data")
+        .prints("about 2.00 s");
+    assert!(
+        !output.stdout.contains('◀') && !output.stdout.contains("Next,"),
+        "{output}"
+    );
 }
 
 #[test]
 fn intervals_and_scopes_are_rows_under_one_heading() {
-    let slices = [(0.1, "CPU0", 10.0), (0.1, "CPU1", 20.0), (0.2, "CPU0", 30.0)];
-    let records = lines(slices.into_iter().flat_map(|(time, scope, retiring)| small_tree(Some(time), scope, retiring)));
+    let slices = [
+        (0.1, "CPU0", 10.0),
+        (0.1, "CPU1", 20.0),
+        (0.2, "CPU0", 30.0),
+    ];
+    let records = lines(
+        slices
+            .into_iter()
+            .flat_map(|(time, scope, retiring)| small_tree(Some(time), scope, retiring)),
+    );
     let expected = "   time scope    Back  Retire
   0.100 CPU0    90.0%   10.0%
   0.100 CPU1    80.0%   20.0%
@@ -91,24 +130,37 @@ fn the_busiest_cpu_of_a_hybrid_machine_is_the_one_that_did_most() {
             "verdict": "clear", "residency": 1});
         [node, finding]
     });
-    on_terminal(&lines(cpus), &[]).ok().prints("The busiest is CPU1 · cpu; ");
+    on_terminal(&lines(cpus), &[])
+        .ok()
+        .prints("The busiest is CPU1 · cpu; ");
 }
 
 #[test]
 fn a_thread_that_sleeps_longest_is_not_the_busiest() {
-    let threads = [("a-1", 9, 1e6), ("b-2", 2, 2e9), ("c-3", 3, 1e9)].into_iter().flat_map(|(scope, seconds, cpu)| {
-        let [mut node, _] = small_tree(None, scope, 0.0);
-        (node["amount"], node["unit"]) = (seconds.into(), "seconds".into());
-        let finding = json!({"type": "finding", "path": node["path"], "pmu": "cpu", "scope": scope});
-        [count(None, scope, "user_time", cpu), node, finding]
-    });
-    on_terminal(&lines(threads), &[]).ok().prints("The busiest is b-2; ");
+    let threads = [("a-1", 9, 1e6), ("b-2", 2, 2e9), ("c-3", 3, 1e9)]
+        .into_iter()
+        .flat_map(|(scope, seconds, cpu)| {
+            let [mut node, _] = small_tree(None, scope, 0.0);
+            (node["amount"], node["unit"]) = (seconds.into(), "seconds".into());
+            let finding =
+                json!({"type": "finding", "path": node["path"], "pmu": "cpu", "scope": scope});
+            [count(None, scope, "user_time", cpu), node, finding]
+        });
+    on_terminal(&lines(threads), &[])
+        .ok()
+        .prints("The busiest is b-2; ");
 }
 
 #[test]
 fn a_node_without_its_parent_stands_apart_from_level_1() {
-    let records = lines([orphan(Some(1.0))].into_iter().chain(small_tree(Some(1.0), "all", 40.0)));
-    on_terminal(&records, &[]).prints("Back  Retire  LSD (level 3)\n").prints("60.0%   40.0%           7.0%\n");
+    let records = lines(
+        [orphan(Some(1.0))]
+            .into_iter()
+            .chain(small_tree(Some(1.0), "all", 40.0)),
+    );
+    on_terminal(&records, &[])
+        .prints("Back  Retire  LSD (level 3)\n")
+        .prints("60.0%   40.0%           7.0%\n");
 }
 
 #[test]
@@ -118,15 +170,25 @@ fn the_totals_are_what_the_best_counted_spelling_saw_on_its_own_type_of_core() {
             "role": "cycles", "residency": 0.5})
     };
     let counts = [cycles("r3c", 900, 0.01), cycles("cycles", 600, 0.5)];
-    on_terminal(&lines(counts.into_iter().chain(small_tree(None, "all", 40.0))), &[]).prints("\n300 cycles\n");
+    on_terminal(
+        &lines(counts.into_iter().chain(small_tree(None, "all", 40.0))),
+        &[],
+    )
+    .prints("\n300 cycles\n");
 }
 
 #[test]
 fn many_counts_are_split_into_tables_that_fit() {
-    let records = lines((0..20).map(|event| count(Some(1.0), "all", &format!("event_{event}."), 1234.0)));
-    let output = on_terminal(&records, &[]).prints("event_0.").prints("event_19.");
+    let records =
+        lines((0..20).map(|event| count(Some(1.0), "all", &format!("event_{event}."), 1234.0)));
+    let output = on_terminal(&records, &[])
+        .prints("event_0.")
+        .prints("event_19.");
     assert_eq!(output.stdout.matches("1,234").count(), 20);
-    assert!(output.stdout.lines().all(|line| line.chars().count() <= 80), "{output}");
+    assert!(
+        output.stdout.lines().all(|line| line.chars().count() <= 80),
+        "{output}"
+    );
 }
 
 #[test]
@@ -134,6 +196,7 @@ fn a_comparison_shows_what_moved_though_its_share_did_not() {
     let change = json!({"type": "change", "name": "Retiring", "path": ["Retiring"], "before": 50, "after": 50,
         "unit": "slots", "amount_before": 2e9, "amount_after": 1e9, "error": 2e7, "significant": true});
     let note = json!({"type": "note", "code": "gate", "message": "The gate passed."});
-    let output = on_terminal(&lines([note, change]), &[]).prints("50.0% 50.0%  2.00 G 1.00 G  -50.0% ±1.0 ▼");
+    let output = on_terminal(&lines([note, change]), &[])
+        .prints("50.0% 50.0%  2.00 G 1.00 G  -50.0% ±1.0 ▼");
     assert!(output.stdout.ends_with("▶ The gate passed.\n"), "{output}");
 }

@@ -38,19 +38,35 @@ struct FailingGroup(Failing, Box<dyn Group>);
 
 impl Failing {
     fn at(call: isize, errno: i32) -> Self {
-        Self { countdown: Arc::new(call.into()), errno, is_stalled: Arc::default() }
+        Self {
+            countdown: Arc::new(call.into()),
+            errno,
+            is_stalled: Arc::default(),
+        }
     }
 
     fn call(&self) -> io::Result<()> {
         let is_due = self.countdown.fetch_sub(1, Ordering::Relaxed) == 0;
-        if is_due { Err(io::Error::from_raw_os_error(self.errno)) } else { Ok(()) }
+        if is_due {
+            Err(io::Error::from_raw_os_error(self.errno))
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl Kernel for Failing {
-    fn open(&self, attrs: &[Attr], place: Place, options: &Options) -> Result<Box<dyn Group>, Refusal> {
+    fn open(
+        &self,
+        attrs: &[Attr],
+        place: Place,
+        options: &Options,
+    ) -> Result<Box<dyn Group>, Refusal> {
         self.call().map_err(|error| Refusal { member: 0, error })?;
-        Ok(Box::new(FailingGroup(self.clone(), Linux.open(attrs, place, options)?)))
+        Ok(Box::new(FailingGroup(
+            self.clone(),
+            Linux.open(attrs, place, options)?,
+        )))
     }
 }
 
@@ -87,16 +103,22 @@ impl Group for FailingGroup {
 }
 
 fn sample_on(kernel: impl Kernel + 'static) -> Output {
-    InProcess::new(Arc::new(kernel), "/").run(tdsample::run, &["-e", "page-faults", "-c", "100000", "--", "true"])
+    InProcess::new(Arc::new(kernel), "/").run(
+        tdsample::run,
+        &["-e", "page-faults", "-c", "100000", "--", "true"],
+    )
 }
 
 #[test]
 fn a_failure_at_any_call_gives_a_result_or_its_cause() {
     use libc::{
-        E2BIG, EACCES, EBUSY, EINVAL, EMFILE, ENODATA, ENODEV, ENOENT, ENOMEM, ENXIO, EOPNOTSUPP, EPERM, ESRCH,
+        E2BIG, EACCES, EBUSY, EINVAL, EMFILE, ENODATA, ENODEV, ENOENT, ENOMEM, ENXIO, EOPNOTSUPP,
+        EPERM, ESRCH,
     };
-    let errnos =
-        [ENOENT, EACCES, EPERM, EINVAL, EOPNOTSUPP, ENODATA, ENXIO, ENODEV, ESRCH, EMFILE, EBUSY, E2BIG, ENOMEM];
+    let errnos = [
+        ENOENT, EACCES, EPERM, EINVAL, EOPNOTSUPP, ENODATA, ENXIO, ENODEV, ESRCH, EMFILE, EBUSY,
+        E2BIG, ENOMEM,
+    ];
     let counter = Failing::at(-1, 0);
     sample_on(counter.clone()).ok();
     let calls = -1 - counter.countdown.load(Ordering::Relaxed);
@@ -111,16 +133,31 @@ fn a_failure_at_any_call_gives_a_result_or_its_cause() {
         }
     };
     // Most of the time goes into waiting for the kernel.
-    std::thread::scope(|scope| errnos.into_iter().for_each(|errno| _ = scope.spawn(move || fail_in_turn(errno))));
+    std::thread::scope(|scope| {
+        errnos
+            .into_iter()
+            .for_each(|errno| _ = scope.spawn(move || fail_in_turn(errno)))
+    });
 }
 
 /// Linux 5.4 knows neither build ids in mappings nor counts of lost records.
 struct Old<K>(K);
 
 impl<K: Kernel> Kernel for Old<K> {
-    fn open(&self, attrs: &[Attr], place: Place, options: &Options) -> Result<Box<dyn Group>, Refusal> {
-        if options.recording.is_some_and(|it| it.count_lost || (it.side_band && it.build_ids)) {
-            return Err(Refusal { member: 0, error: io::Error::from_raw_os_error(libc::EINVAL) });
+    fn open(
+        &self,
+        attrs: &[Attr],
+        place: Place,
+        options: &Options,
+    ) -> Result<Box<dyn Group>, Refusal> {
+        if options
+            .recording
+            .is_some_and(|it| it.count_lost || (it.side_band && it.build_ids))
+        {
+            return Err(Refusal {
+                member: 0,
+                error: io::Error::from_raw_os_error(libc::EINVAL),
+            });
         }
         self.0.open(attrs, place, options)
     }
@@ -130,18 +167,45 @@ impl<K: Kernel> Kernel for Old<K> {
 fn an_old_kernel_still_gives_names() {
     let shell = super::with_hot(tests::Shell::new());
     let hot = shell.path("hot");
-    let arguments = ["-e", "cpu-clock", "--", hot.to_str().unwrap(), "plain", "0.2"];
-    super::assert_three_to_one(&InProcess::new(Arc::new(Old(Linux)), "/").run(tdsample::run, &arguments).ok());
+    let arguments = [
+        "-e",
+        "cpu-clock",
+        "--",
+        hot.to_str().unwrap(),
+        "plain",
+        "0.2",
+    ];
+    super::assert_three_to_one(
+        &InProcess::new(Arc::new(Old(Linux)), "/")
+            .run(tdsample::run, &arguments)
+            .ok(),
+    );
 }
 
 #[test]
 fn an_old_kernel_that_cannot_tell_of_the_last_losses_gets_a_note() {
     let faults = "text=a; for i in $(seq 23); do text=$text$text; done";
     for (script, is_lossy) in [(faults, true), ("", false)] {
-        let kernel = Old(Failing { is_stalled: Arc::new(true.into()), ..Failing::at(-1, 0) });
+        let kernel = Old(Failing {
+            is_stalled: Arc::new(true.into()),
+            ..Failing::at(-1, 0)
+        });
         let size = if is_lossy { "dwarf,65528" } else { "dwarf,8" };
-        let arguments = ["-e", "page-faults", "-c", "1", "--call-graph", size, "--", "sh", "-c", script];
-        let output = InProcess::new(Arc::new(kernel), "/").run(tdsample::run, &arguments).ok();
+        let arguments = [
+            "-e",
+            "page-faults",
+            "-c",
+            "1",
+            "--call-graph",
+            size,
+            "--",
+            "sh",
+            "-c",
+            script,
+        ];
+        let output = InProcess::new(Arc::new(kernel), "/")
+            .run(tdsample::run, &arguments)
+            .ok();
         assert_eq!(output.has_note("samples-lost"), is_lossy, "{output}");
     }
 }

@@ -6,13 +6,21 @@ use tests::{Shell, Values};
 #[test]
 fn the_pipeline_ends_in_lines_for_any_user() {
     for shell in [Shell::new(), Shell::new().unprivileged()] {
-        let output = with_hot(shell).run("tddrill -- ./hot plain 0.2 | tdsample -- ./hot plain 0.3").ok();
+        let output = with_hot(shell)
+            .run("tddrill -- ./hot plain 0.2 | tdsample -- ./hot plain 0.3")
+            .ok();
         assert_eq!(output.column("run", "tool"), ["tddrill", "tdsample"]);
         assert!(output.first("finding")["path"].is_array());
         assert_three_to_one(&output);
         let line = &hotspot(&output, "heavy")["lines"][0];
         assert!(line.text("text").ends_with("// the hot line"), "{line}");
-        assert_eq!(HOT.lines().nth(line.number("line") as usize - 1).unwrap().trim(), line.text("text"));
+        assert_eq!(
+            HOT.lines()
+                .nth(line.number("line") as usize - 1)
+                .unwrap()
+                .trim(),
+            line.text("text")
+        );
         assert_eq!(line.text("inlined"), "churn");
     }
 }
@@ -25,8 +33,14 @@ fn threads_children_and_exec_are_followed() {
     }
     shell.compile("next", HOT, &["-no-pie", "-Dheavy=later", "-ldl"]);
     let output = shell.run("tdsample -- ./hot exec 0.1 ./next").ok();
-    assert!(hotspot(&output, "light").text("module").ends_with("/hot"), "{output}");
-    assert!(hotspot(&output, "later").text("module").ends_with("/next"), "{output}");
+    assert!(
+        hotspot(&output, "light").text("module").ends_with("/hot"),
+        "{output}"
+    );
+    assert!(
+        hotspot(&output, "later").text("module").ends_with("/next"),
+        "{output}"
+    );
 }
 
 #[test]
@@ -52,16 +66,35 @@ fn all_cpus_and_the_kernel_are_sampled() {
     let shell = with_hot(Shell::new());
     let output = shell.run("tdsample -a -- ./hot plain 0.2").ok();
     assert!(hotspot(&output, "heavy").number("samples") > 100.0);
-    let output = shell.run("tdsample -C 0 -- taskset -c 0 ./hot plain 0.2").ok();
+    let output = shell
+        .run("tdsample -C 0 -- taskset -c 0 ./hot plain 0.2")
+        .ok();
     assert!(hotspot(&output, "heavy").number("samples") > 100.0);
-    shell.run("tdsample --kernel -o run.data -- dd if=/dev/urandom of=/dev/null bs=1M count=30").ok();
-    let import = |before: &str| shell.run(&format!("{before} tdsample --import run.data")).ok().all("hotspot");
+    shell
+        .run("tdsample --kernel -o run.data -- dd if=/dev/urandom of=/dev/null bs=1M count=30")
+        .ok();
+    let import = |before: &str| {
+        shell
+            .run(&format!("{before} tdsample --import run.data"))
+            .ok()
+            .all("hotspot")
+    };
     let hotspots = import("HOME=/dev/null");
     assert_eq!(hotspots[0].text("module"), "[kernel.kallsyms]");
-    assert!(std::fs::read_to_string("/proc/kallsyms").unwrap().contains(&format!(" {}\n", hotspots[0].text("symbol"))));
+    assert!(
+        std::fs::read_to_string("/proc/kallsyms")
+            .unwrap()
+            .contains(&format!(" {}\n", hotspots[0].text("symbol")))
+    );
     // The copy of the symbols, whole or damaged, changes nothing.
-    assert_eq!(import("test $(stat -c %a home/.cache/tdtools/kallsyms) = 600 &&"), hotspots);
-    assert_eq!(import("truncate -s 9999 home/.cache/tdtools/kallsyms &&"), hotspots);
+    assert_eq!(
+        import("test $(stat -c %a home/.cache/tdtools/kallsyms) = 600 &&"),
+        hotspots
+    );
+    assert_eq!(
+        import("truncate -s 9999 home/.cache/tdtools/kallsyms &&"),
+        hotspots
+    );
 }
 
 #[test]
@@ -69,11 +102,25 @@ fn stacks_reach_main_with_and_without_frame_pointers() {
     let shell = with_hot(Shell::new());
     shell.compile("bare", HOT, &["-fomit-frame-pointer", "-ldl"]);
     let output = shell.run("tdsample -g -- ./hot plain 0.2").ok();
-    assert!(output.first("stack").texts("frames").ends_with(&["main", "both", "heavy", "churn"]), "{output}");
-    let output = shell.run("tdsample --call-graph dwarf -- ./bare buffer 0.2").ok();
+    assert!(
+        output
+            .first("stack")
+            .texts("frames")
+            .ends_with(&["main", "both", "heavy", "churn"]),
+        "{output}"
+    );
+    let output = shell
+        .run("tdsample --call-graph dwarf -- ./bare buffer 0.2")
+        .ok();
     let frames = ["main", "under_buffer", "both", "heavy", "churn"];
-    assert!(output.first("stack").texts("frames").ends_with(&frames), "{output}");
-    let cut = shell.run("tdsample --call-graph dwarf,512 -- ./bare buffer 0.1").ok().note("stacks-cut");
+    assert!(
+        output.first("stack").texts("frames").ends_with(&frames),
+        "{output}"
+    );
+    let cut = shell
+        .run("tdsample --call-graph dwarf,512 -- ./bare buffer 0.1")
+        .ok()
+        .note("stacks-cut");
     assert!(cut.text("fix").contains("dwarf,65528"));
 }
 
@@ -86,11 +133,20 @@ fn stacks_reach_main_from_a_signal_handler_with_either_kind_of_table() {
         __attribute__((noinline)) void sender(void) { raise(SIGUSR1); asm(""); }
         int main(void) { signal(SIGUSR1, handler); sender(); return 0; }"#;
     let shell = Shell::new();
-    for tables in ["-fasynchronous-unwind-tables", "-fno-asynchronous-unwind-tables"] {
+    for tables in [
+        "-fasynchronous-unwind-tables",
+        "-fno-asynchronous-unwind-tables",
+    ] {
         shell.compile("app", source, &["-fomit-frame-pointer", tables]);
-        let stack = shell.run("tdsample -e cpu-clock:u --call-graph dwarf -- ./app").ok().first("stack");
+        let stack = shell
+            .run("tdsample -e cpu-clock:u --call-graph dwarf -- ./app")
+            .ok()
+            .first("stack");
         let frames = stack.texts("frames").join(";");
-        assert!(frames.contains(";main;sender;") && frames.ends_with(";handler;spin"), "{frames}");
+        assert!(
+            frames.contains(";main;sender;") && frames.ends_with(";handler;spin"),
+            "{frames}"
+        );
     }
 }
 
@@ -98,12 +154,21 @@ fn stacks_reach_main_from_a_signal_handler_with_either_kind_of_table() {
 fn a_flame_graph_gets_its_stacks_by_the_method_that_suits_the_program() {
     let shell = with_hot(Shell::new());
     shell.compile("bare", HOT, &["-fomit-frame-pointer", "-ldl"]);
-    let frame_pointers = shell.run("tdsample --format folded -- ./hot plain 0.1").ok().prints("main;both;heavy;churn ");
+    let frame_pointers = shell
+        .run("tdsample --format folded -- ./hot plain 0.1")
+        .ok()
+        .prints("main;both;heavy;churn ");
     // DWARF stacks are taken at a quarter of the rate.
-    let weights = frame_pointers.stdout.lines().map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap());
+    let weights = frame_pointers
+        .stdout
+        .lines()
+        .map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap());
     assert!(weights.sum::<u64>() > 200, "{frame_pointers}");
     if cfg!(target_arch = "x86_64") {
-        shell.run("tdsample --format folded -- ./bare plain 0.1").ok().prints("main;both;heavy;churn ");
+        shell
+            .run("tdsample --format folded -- ./bare plain 0.1")
+            .ok()
+            .prints("main;both;heavy;churn ");
     }
 }
 
@@ -112,14 +177,21 @@ fn a_program_that_may_not_be_observed_does_not_make_us_spin() {
     // The kernel treats a program that cannot be read like a set-uid one.
     let script = "cp /bin/sleep . && chmod 111 sleep; TIMEFORMAT='%U %S'; { time tdsample -- ./sleep 2 >out; } 2>&1";
     let output = Shell::new().unprivileged().run(script).ok();
-    let cpu_seconds: f64 = output.stdout.split_whitespace().map(|time| time.parse::<f64>().unwrap()).sum();
+    let cpu_seconds: f64 = output
+        .stdout
+        .split_whitespace()
+        .map(|time| time.parse::<f64>().unwrap())
+        .sum();
     assert!(cpu_seconds < 0.7, "{output}");
 }
 
 #[test]
 fn soft_limits_are_raised_for_us_and_not_for_the_workload() {
     let workload = r#"sh -c 'ulimit -l; awk "/locked/ { print \$4 == \$5 }" /proc/$PPID/limits'"#;
-    Shell::new().run(&format!("ulimit -Sl 4; tdsample -- {workload}")).ok().says("4\n1\n");
+    Shell::new()
+        .run(&format!("ulimit -Sl 4; tdsample -- {workload}"))
+        .ok()
+        .says("4\n1\n");
 }
 
 #[test]
@@ -128,32 +200,60 @@ fn a_library_that_was_deleted_is_named_through_its_process() {
     let shell = Shell::new();
     shell.compile("libhot.so", HOT, &["-shared", "-fPIC", "-ldl"]);
     shell.compile("app", "", &["./libhot.so"]);
-    let script = "coproc ./app threads 60; pid=$COPROC_PID; trap 'kill $pid' EXIT; read -u ${COPROC[0]}
+    let script =
+        "coproc ./app threads 60; pid=$COPROC_PID; trap 'kill $pid' EXIT; read -u ${COPROC[0]}
                   rm libhot.so; tdsample -e cpu-clock -p $pid --timeout 500";
-    assert!(hotspot(&shell.run(script).ok(), "heavy").text("module").contains("libhot.so"));
+    assert!(
+        hotspot(&shell.run(script).ok(), "heavy")
+            .text("module")
+            .contains("libhot.so")
+    );
 }
 
 #[test]
 fn code_without_lines_is_told_also_beside_code_that_has_them() {
     let shell = Shell::new();
     shell.compile("hot.o", HOT, &["-c", "-g0"]);
-    shell.compile("mixed", "int described(void) { return 1; }", &["hot.o", "-ldl"]);
-    assert!(shell.run("tdsample -- ./mixed plain 0.1").ok().note("no-lines").text("message").contains("mixed"));
+    shell.compile(
+        "mixed",
+        "int described(void) { return 1; }",
+        &["hot.o", "-ldl"],
+    );
+    assert!(
+        shell
+            .run("tdsample -- ./mixed plain 0.1")
+            .ok()
+            .note("no-lines")
+            .text("message")
+            .contains("mixed")
+    );
 }
 
 #[test]
 fn a_period_gives_the_number_of_samples() {
     let shell = with_hot(Shell::new());
-    let profile = shell.run("tdsample -e page-faults -c 1 -- ./hot plain 0").ok().first("profile");
-    assert!(profile.number("samples") > 10.0 && profile["samples"] == profile["period"], "{profile}");
-    let profile = shell.run("evgen --sample cpu-clock | tdsample -F 100 -- ./hot plain 0.1").ok().first("profile");
+    let profile = shell
+        .run("tdsample -e page-faults -c 1 -- ./hot plain 0")
+        .ok()
+        .first("profile");
+    assert!(
+        profile.number("samples") > 10.0 && profile["samples"] == profile["period"],
+        "{profile}"
+    );
+    let profile = shell
+        .run("evgen --sample cpu-clock | tdsample -F 100 -- ./hot plain 0.1")
+        .ok()
+        .first("profile");
     assert_eq!(profile.number("period") / profile.number("samples"), 1e7);
 }
 
 #[test]
 fn limits_of_rate_and_locked_memory_are_met_by_stepping_down() {
     let shell = with_hot(Shell::new().unprivileged());
-    shell.run("tdsample -e cpu-clock -F 100000000 -- ./hot plain 0").ok().note("rate-limited");
+    shell
+        .run("tdsample -e cpu-clock -F 100000000 -- ./hot plain 0")
+        .ok()
+        .note("rate-limited");
     let output = shell
         .run("ulimit -l $((300 * $(getconf _NPROCESSORS_ONLN))); tdsample --call-graph dwarf -- ./hot plain 0.1")
         .ok();
@@ -163,17 +263,35 @@ fn limits_of_rate_and_locked_memory_are_met_by_stepping_down() {
 
 #[test]
 fn no_samples_is_said_plainly() {
-    let output = Shell::new().run("tdsample -e page-faults -c 100000000 -- true").ok();
-    assert!(output.note("no-samples").text("message").contains("did not occur"));
+    let output = Shell::new()
+        .run("tdsample -e page-faults -c 100000000 -- true")
+        .ok();
+    assert!(
+        output
+            .note("no-samples")
+            .text("message")
+            .contains("did not occur")
+    );
     assert!(output.all("hotspot").is_empty());
 }
 
 #[test]
 fn an_event_of_the_kernel_is_said_not_to_fire_in_user_mode() {
     let shell = with_hot(Shell::new());
-    for options in ["-e context-switches:u", "--user -e cpu-clock,cpu-migrations"] {
-        let output = shell.run(&format!("tdsample {options} -- ./hot plain 0.1")).ok();
-        assert!(output.note("no-samples").text("message").contains("happens in the kernel"), "{output}");
+    for options in [
+        "-e context-switches:u",
+        "--user -e cpu-clock,cpu-migrations",
+    ] {
+        let output = shell
+            .run(&format!("tdsample {options} -- ./hot plain 0.1"))
+            .ok();
+        assert!(
+            output
+                .note("no-samples")
+                .text("message")
+                .contains("happens in the kernel"),
+            "{output}"
+        );
         assert!(!output.stdout.contains("for longer"), "{output}");
     }
 }
@@ -182,12 +300,29 @@ fn an_event_of_the_kernel_is_said_not_to_fire_in_user_mode() {
 fn the_workload_waits_for_a_measurement_before_it_and_for_no_other_writer() {
     let shell = Shell::new();
     let first = "env tddrill -- sh -c 'sleep 0.5; touch ended'";
-    let output = shell.run(&format!("{first} | tdsample -e cpu-clock -- sh -c 'test -e ended && cat >given'")).ok();
-    assert!(output.note("records-unread").text("message").contains("tddrill"));
+    let output = shell
+        .run(&format!(
+            "{first} | tdsample -e cpu-clock -- sh -c 'test -e ended && cat >given'"
+        ))
+        .ok();
+    assert!(
+        output
+            .note("records-unread")
+            .text("message")
+            .contains("tddrill")
+    );
     assert!(shell.read("given").contains(r#""type":"run""#));
     shell.run("mkfifo back").ok();
-    for writer in ["cat back", "grep -v tdstat back", "tdstat -o run.jsonl -- cat back"] {
-        let output = shell.run(&format!("{writer} | tdsample -e cpu-clock -- sh -c 'echo hello >back; cat'")).ok();
+    for writer in [
+        "cat back",
+        "grep -v tdstat back",
+        "tdstat -o run.jsonl -- cat back",
+    ] {
+        let output = shell
+            .run(&format!(
+                "{writer} | tdsample -e cpu-clock -- sh -c 'echo hello >back; cat'"
+            ))
+            .ok();
         assert!(!output.says("hello").has_note("records-unread"));
     }
 }
@@ -195,15 +330,35 @@ fn the_workload_waits_for_a_measurement_before_it_and_for_no_other_writer() {
 #[test]
 fn the_workload_is_not_started_after_a_failure_or_without_a_selection() {
     let shell = Shell::new();
-    shell.run("tddrill -- sh -c 'exit 3' >run; tdsample -- touch started <run").exits(3).note("not-sampled");
-    shell.run("echo | tdsample -- touch started").exits(2).says("-e cycles");
-    shell.run("printf '\\n{\"type\":' | tdsample -- touch started").exits(2).says("2");
-    shell.run("tdsample -e cpu-clok -- touch started").exits(2).says("cpu-clock");
-    shell.run("tdsample -o missing/out.svg -- touch started").says("missing/out.svg");
+    shell
+        .run("tddrill -- sh -c 'exit 3' >run; tdsample -- touch started <run")
+        .exits(3)
+        .note("not-sampled");
+    shell
+        .run("echo | tdsample -- touch started")
+        .exits(2)
+        .says("-e cycles");
+    shell
+        .run("printf '\\n{\"type\":' | tdsample -- touch started")
+        .exits(2)
+        .says("2");
+    shell
+        .run("tdsample -e cpu-clok -- touch started")
+        .exits(2)
+        .says("cpu-clock");
+    shell
+        .run("tdsample -o missing/out.svg -- touch started")
+        .says("missing/out.svg");
     assert!(!shell.path("started").exists());
     shell.run("tdsample -- ./absent").exits(127);
-    shell.run("tdsample -- sh -c 'exit 7'").exits(7).first("profile");
-    shell.run("echo given | tdsample -e cpu-clock -- cat").ok().says("given");
+    shell
+        .run("tdsample -- sh -c 'exit 7'")
+        .exits(7)
+        .first("profile");
+    shell
+        .run("echo given | tdsample -e cpu-clock -- cat")
+        .ok()
+        .says("given");
 }
 
 #[test]
@@ -213,27 +368,44 @@ fn a_signal_or_a_timeout_gives_the_result_so_far() {
         let workload = format!("sh -c './hot plain 0.2; kill -{signal} $PPID $$; exec sleep 60'");
         assert_three_to_one(&shell.run(&format!("tdsample -- {workload}")).exits(status));
     }
-    shell.run("tdsample --timeout 100 -- ./hot plain 600").ok().first("profile");
+    shell
+        .run("tdsample --timeout 100 -- ./hot plain 600")
+        .ok()
+        .first("profile");
 }
 
 #[test]
 fn a_closed_pipe_is_quiet_and_a_full_disk_is_not() {
     let shell = with_hot(Shell::new());
-    assert_eq!(shell.run("tdsample -e page-faults -- ./hot plain 0.1 | true").ok().stderr, "");
+    assert_eq!(
+        shell
+            .run("tdsample -e page-faults -- ./hot plain 0.1 | true")
+            .ok()
+            .stderr,
+        ""
+    );
     for format in ["json", "folded", "svg", "perf"] {
-        let output = shell.run(&format!("tdsample --format {format} -- ./hot plain 0.05 >/dev/full"));
+        let output = shell.run(&format!(
+            "tdsample --format {format} -- ./hot plain 0.05 >/dev/full"
+        ));
         assert_ne!(output.says("No space left").status, 0);
     }
 }
 
 #[test]
 fn a_storm_of_forks_and_a_daemon_neither_lose_samples_nor_hold_us() {
-    let workload =
-        "(setsid sleep 20 >/dev/null 2>&1 & echo $! >daemon); for i in $(seq 100); do ./hot plain 0.004 & done; wait";
+    let workload = "(setsid sleep 20 >/dev/null 2>&1 & echo $! >daemon); for i in $(seq 100); do ./hot plain 0.004 & done; wait";
     let shell = with_hot(Shell::new());
     // The daemon can be killed only if it was not waited for.
-    let output = shell.run(&format!("tdsample -- sh -c '{workload}' && kill $(cat daemon)")).ok();
-    assert!(hotspot(&output, "heavy").number("samples") > 500.0, "{output}");
+    let output = shell
+        .run(&format!(
+            "tdsample -- sh -c '{workload}' && kill $(cat daemon)"
+        ))
+        .ok();
+    assert!(
+        hotspot(&output, "heavy").number("samples") > 500.0,
+        "{output}"
+    );
     assert_eq!(output.first("profile")["lost"], 0);
 }
 
@@ -241,8 +413,20 @@ fn a_storm_of_forks_and_a_daemon_neither_lose_samples_nor_hold_us() {
 fn samples_that_are_lost_while_we_are_stopped_are_told_also_of_a_file() {
     let workload = "sh -c 'kill -STOP $PPID; ./hot buffer 0.5; kill -CONT $PPID; ./hot plain 0.2'";
     let shell = with_hot(Shell::new());
-    shell.run(&format!("tdsample --call-graph dwarf,65528 -o run.data -- {workload}")).ok().says("samples were lost");
-    assert!(shell.run("tdsample --import run.data").ok().first("profile").number("lost") > 100.0);
+    shell
+        .run(&format!(
+            "tdsample --call-graph dwarf,65528 -o run.data -- {workload}"
+        ))
+        .ok()
+        .says("samples were lost");
+    assert!(
+        shell
+            .run("tdsample --import run.data")
+            .ok()
+            .first("profile")
+            .number("lost")
+            > 100.0
+    );
 }
 
 #[test]

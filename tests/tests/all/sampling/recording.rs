@@ -31,7 +31,13 @@ pub struct Sample {
 
 impl Sample {
     pub fn at(pid: u32, ip: u64) -> Self {
-        Self { pid, tid: pid, ip, period: 1, ..Self::default() }
+        Self {
+            pid,
+            tid: pid,
+            ip,
+            period: 1,
+            ..Self::default()
+        }
     }
 }
 
@@ -41,9 +47,16 @@ impl Recording {
     }
 
     pub fn with_fields(events: &[&str], fields: u64) -> Self {
-        let mut recording = Self { bytes: [*b"PERFILE2", 16u64.to_le_bytes()].concat(), time: 1 };
+        let mut recording = Self {
+            bytes: [*b"PERFILE2", 16u64.to_le_bytes()].concat(),
+            time: 1,
+        };
         for (name, id) in events.iter().zip(1..) {
-            recording.add(64, 0, &words(&[4 | 64 << 32, 0xc5, 1, fields, 0, SAMPLE_ID_ALL, 0, 0, id]));
+            recording.add(
+                64,
+                0,
+                &words(&[4 | 64 << 32, 0xc5, 1, fields, 0, SAMPLE_ID_ALL, 0, 0, id]),
+            );
             recording.add(78, 0, &[words(&[2, id]), text(name.as_bytes())].concat());
         }
         recording
@@ -52,12 +65,29 @@ impl Recording {
     /// The whole file, from `start` on.
     pub fn map(&mut self, pid: u32, start: u64, size: u64, path: impl AsRef<Path>) -> &mut Self {
         let path = text(path.as_ref().as_os_str().as_bytes());
-        self.side_band(1, USER, [words(&[pair(pid, pid), start, size, 0]), path].concat())
+        self.side_band(
+            1,
+            USER,
+            [words(&[pair(pid, pid), start, size, 0]), path].concat(),
+        )
     }
 
     pub fn map_inode(&mut self, pid: u32, start: u64, size: u64, path: &Path) -> &mut Self {
-        let fields = words(&[pair(pid, pid), start, size, 0, 0, path.metadata().unwrap().ino(), 0, 0]);
-        self.side_band(10, USER, [fields, text(path.as_os_str().as_bytes())].concat())
+        let fields = words(&[
+            pair(pid, pid),
+            start,
+            size,
+            0,
+            0,
+            path.metadata().unwrap().ino(),
+            0,
+            0,
+        ]);
+        self.side_band(
+            10,
+            USER,
+            [fields, text(path.as_os_str().as_bytes())].concat(),
+        )
     }
 
     pub fn fork(&mut self, pid: u32, parent: u32) -> &mut Self {
@@ -65,7 +95,11 @@ impl Recording {
     }
 
     pub fn exec(&mut self, pid: u32) -> &mut Self {
-        self.side_band(3, 1 << 13, [words(&[pair(pid, pid)]), text(b"next")].concat())
+        self.side_band(
+            3,
+            1 << 13,
+            [words(&[pair(pid, pid)]), text(b"next")].concat(),
+        )
     }
 
     pub fn ring_full(&mut self, count: u64) -> &mut Self {
@@ -77,14 +111,37 @@ impl Recording {
     }
 
     pub fn sample(&mut self, it: Sample) -> &mut Self {
-        let head = [it.event + 1, it.ip, pair(it.pid, it.tid), self.time, it.address, it.period];
-        let chain = [&[it.callers.len() as u64 + 2, -512i64 as u64, it.ip], &it.callers[..]].concat();
-        self.add(9, USER, &words(&[&head[..], &chain, &[it.latency, it.source]].concat()))
+        let head = [
+            it.event + 1,
+            it.ip,
+            pair(it.pid, it.tid),
+            self.time,
+            it.address,
+            it.period,
+        ];
+        let chain = [
+            &[it.callers.len() as u64 + 2, -512i64 as u64, it.ip],
+            &it.callers[..],
+        ]
+        .concat();
+        self.add(
+            9,
+            USER,
+            &words(&[&head[..], &chain, &[it.latency, it.source]].concat()),
+        )
     }
 
     pub fn add(&mut self, kind: u32, misc: u16, body: &[u8]) -> &mut Self {
         let size = u16::try_from(8 + body.len()).unwrap();
-        self.bytes.extend([&kind.to_le_bytes()[..], &misc.to_le_bytes(), &size.to_le_bytes(), body].concat());
+        self.bytes.extend(
+            [
+                &kind.to_le_bytes()[..],
+                &misc.to_le_bytes(),
+                &size.to_le_bytes(),
+                body,
+            ]
+            .concat(),
+        );
         self.time += 1;
         self
     }
@@ -95,7 +152,10 @@ impl Recording {
 }
 
 pub fn words(values: &[u64]) -> Vec<u8> {
-    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+    values
+        .iter()
+        .flat_map(|value| value.to_le_bytes())
+        .collect()
 }
 
 fn pair(first: u32, second: u32) -> u64 {
