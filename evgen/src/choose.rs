@@ -6,8 +6,8 @@ use shared::{
     event::{Event, Request, Resolver, metric_names},
     kernel::Kernel,
     plan::{
+        metric_set::{Conditions, MetricSet, Selection, Supply, Term},
         pack::{self, Style},
-        sheet::{Conditions, Selection, Sheet, Supply, Term},
         trial::pack_tried,
     },
     record::{self, Mark, Note, Record},
@@ -54,20 +54,20 @@ pub fn to_count(
     selection: &Selection,
     notes: &mut Vec<Note>,
 ) -> Result<Groups> {
-    let mut sheet = sheet_for(resolver, &requests, selection)?;
-    if sheet
+    let mut metric_set = sheet_for(resolver, &requests, selection)?;
+    if metric_set
         .rows
         .iter()
         .any(|row| row.formula.as_ref().is_ok_and(uses_duration))
     {
-        sheet.add(resolver.one(SOFTWARE, "duration_time", notes)?);
+        metric_set.add(resolver.one(SOFTWARE, "duration_time", notes)?);
     }
-    let mut groups = packed(kernel, resolver.catalog, &mut sheet, notes)?;
-    notes.extend(row_notes(&sheet));
+    let mut groups = packed(kernel, resolver.catalog, &mut metric_set, notes)?;
+    notes.extend(row_notes(&metric_set));
 
-    // A sheet holds each event once, but its other names were asked for too.
+    // A metric set holds each event once, but its other names were asked for too.
     let key = |event: &Event| (event.identity(), event.name.to_lowercase());
-    let mut written: HashSet<_> = sheet.events.iter().map(key).collect();
+    let mut written: HashSet<_> = metric_set.events.iter().map(key).collect();
     let (tied, mut others): (Vec<_>, Vec<_>) =
         (requests.into_iter().filter(|request| !request.grouped)).partition(|request| {
             request
@@ -80,10 +80,10 @@ pub fn to_count(
         .flat_map(|request| &request.events)
         .filter(|event| !written.contains(&key(event)))
     {
-        let id = sheet.add(event.clone());
+        let id = metric_set.add(event.clone());
         let message = format!(
             "{} is counted as {}, since perf takes it only once",
-            event.name, sheet.events[id].name
+            event.name, metric_set.events[id].name
         );
         notes.push(Note::new("same-event", message));
     }
@@ -97,9 +97,9 @@ pub fn to_count(
         if others.is_empty() {
             return Ok(groups);
         }
-        let mut sheet = sheet_for(resolver, &others, &Selection::default())?;
-        written.extend(sheet.events.iter().map(key));
-        groups.extend(packed(kernel, resolver.catalog, &mut sheet, notes)?);
+        let mut metric_set = sheet_for(resolver, &others, &Selection::default())?;
+        written.extend(metric_set.events.iter().map(key));
+        groups.extend(packed(kernel, resolver.catalog, &mut metric_set, notes)?);
     }
 }
 
@@ -109,14 +109,14 @@ pub fn to_sample(
     selection: &Selection,
     notes: &mut Vec<Note>,
 ) -> Result<Groups> {
-    let sheet = if selection.is_empty() {
-        Sheet::default()
+    let metric_set = if selection.is_empty() {
+        MetricSet::default()
     } else {
         sheet_for(resolver, &[], selection)?
     };
-    let rows = sheet.rows;
+    let rows = metric_set.rows;
     notes.extend(
-        sheet
+        metric_set
             .notes
             .into_iter()
             .filter(|note| note.code != "substituted"),
@@ -142,7 +142,7 @@ pub fn to_sample(
     Ok(requests.into_iter().map(|request| request.events).collect())
 }
 
-fn sheet_for(resolver: Resolver, requests: &[Request], selection: &Selection) -> Result<Sheet> {
+fn sheet_for(resolver: Resolver, requests: &[Request], selection: &Selection) -> Result<MetricSet> {
     let software = resolver.catalog.machine.cores().is_empty();
     let supply = Supply::Machine { refused: &[] };
     let conditions = Conditions {
@@ -151,41 +151,41 @@ fn sheet_for(resolver: Resolver, requests: &[Request], selection: &Selection) ->
         core_wide: false,
         software,
     };
-    let mut sheet = Sheet::build(resolver.catalog, requests, selection, conditions)?;
-    if selection.depth() > 0 && sheet.rows.is_empty() {
+    let mut metric_set = MetricSet::build(resolver.catalog, requests, selection, conditions)?;
+    if selection.depth() > 0 && metric_set.rows.is_empty() {
         let error = Error::unmeasurable("this CPU has no top-down events that we know");
         return Err(error.with_fix("`pmu-list` and `pmu-list --metrics` show what it can count"));
     }
-    sheet
+    metric_set
         .notes
-        .extend(sheet.lacks_depth(resolver.catalog, selection));
+        .extend(metric_set.lacks_depth(resolver.catalog, selection));
     if software && !selection.is_empty() {
         let note = Note::new(
             "no-pmu",
             "this machine has no core PMU, so these are the events of the software model",
         );
-        sheet
+        metric_set
             .notes
             .push(note.with_fix("--model NAME works for another CPU"));
     }
-    Ok(sheet)
+    Ok(metric_set)
 }
 
 fn packed(
     kernel: &dyn Kernel,
     catalog: &Catalog,
-    sheet: &mut Sheet,
+    metric_set: &mut MetricSet,
     notes: &mut Vec<Note>,
 ) -> Result<Groups> {
-    let plans = pack_tried(kernel, catalog, sheet, Style::Standalone)?;
-    notes.append(&mut sheet.notes);
+    let plans = pack_tried(kernel, catalog, metric_set, Style::Standalone)?;
+    notes.append(&mut metric_set.notes);
     let groups = plans.iter().flat_map(|plan| plan.turns.iter().flatten());
     Ok(groups
         .map(|group| {
             group
                 .events
                 .iter()
-                .map(|&id| sheet.events[id].clone())
+                .map(|&id| metric_set.events[id].clone())
                 .collect()
         })
         .collect())
@@ -207,8 +207,8 @@ pub fn in_slots_group(catalog: &Catalog, event: &Event) -> bool {
         .any(|config| *config == event.attr.config[0])
 }
 
-fn row_notes(sheet: &Sheet) -> Vec<Note> {
-    let shown = || sheet.rows.iter().filter(|row| row.shown);
+fn row_notes(metric_set: &MetricSet) -> Vec<Note> {
+    let shown = || metric_set.rows.iter().filter(|row| row.shown);
     let split = Vec::from_iter(
         shown()
             .filter(|row| row.marks.contains(&Mark::Split))

@@ -9,7 +9,7 @@ use shared::{
     catalog::{Catalog, MachineArgs},
     event::{Access, Privilege, Purpose, Resolver},
     kernel::Period,
-    plan::sheet::Selection,
+    plan::metric_set::Selection,
     record::{Reader, Record},
     render::{Format, OutputArgs},
     tool::Host,

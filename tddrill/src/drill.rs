@@ -1,7 +1,7 @@
 //! The policy that gives counter time to the suspect branch, and never takes all of it from the rest.
 
 use shared::{
-    analyse::{Evaluation, Trail, trails},
+    analyse::{BottleneckPath, Evaluation, bottleneck_paths},
     record::Verdict,
     run::Policy,
 };
@@ -21,7 +21,7 @@ const SETTLED: f64 = 2.0;
 
 pub struct Drill {
     has_timeout: bool,
-    /// The leading trails' last rows and values, and since when they have stood.
+    /// The leading bottleneck paths' last rows and values, and since when they have stood.
     answer: (Vec<(Option<usize>, f64)>, Duration),
 }
 
@@ -34,15 +34,15 @@ impl Drill {
     }
 }
 
-/// Each core type has trails of its own.
-fn all_trails<'a>(evaluation: &'a Evaluation) -> impl Iterator<Item = (&'a str, Trail)> {
+/// Each core type has bottleneck paths of its own.
+fn all_trails<'a>(evaluation: &'a Evaluation) -> impl Iterator<Item = (&'a str, BottleneckPath)> {
     let pmus = evaluation
-        .sheet
+        .metric_set
         .wholes
         .iter()
         .map(|whole| whole.pmu.as_str());
     pmus.flat_map(|pmu| {
-        trails(evaluation, pmu)
+        bottleneck_paths(evaluation, pmu)
             .into_iter()
             .map(move |trail| (pmu, trail))
     })
@@ -50,7 +50,7 @@ fn all_trails<'a>(evaluation: &'a Evaluation) -> impl Iterator<Item = (&'a str, 
 
 impl Policy for Drill {
     fn interest(&self, evaluation: &Evaluation) -> Vec<f64> {
-        let rows = &evaluation.sheet.rows;
+        let rows = &evaluation.metric_set.rows;
         let mut interest: Vec<_> = rows
             .iter()
             .map(|row| if row.parent.is_none() { LEADING } else { REST })
@@ -74,7 +74,7 @@ impl Policy for Drill {
         // A core type that is hardly used never gets a verdict, and is not waited for.
         let cycles = |pmu: &str| evaluation.whole(pmu, "cycles").unwrap_or(0.0);
         let all_cycles: f64 = evaluation
-            .sheet
+            .metric_set
             .wholes
             .iter()
             .map(|whole| cycles(&whole.pmu))
@@ -82,7 +82,7 @@ impl Policy for Drill {
         let leading = all_trails(evaluation)
             .filter(|(pmu, trail)| trail.leads && cycles(pmu) >= all_cycles / 20.0);
         let leading: Vec<_> = leading.map(|(_, trail)| trail).collect();
-        let estimate = |trail: &Trail| {
+        let estimate = |trail: &BottleneckPath| {
             trail
                 .row
                 .map(|row| evaluation.rows[row])
@@ -103,7 +103,7 @@ impl Policy for Drill {
         {
             self.answer = (answer, elapsed);
         }
-        let is_sure = |trail: &Trail| {
+        let is_sure = |trail: &BottleneckPath| {
             trail.shortfall.is_none()
                 && (trail.verdict == Verdict::Clear || estimate(trail).error < Some(SETTLED / 2.0))
         };

@@ -7,10 +7,10 @@ use shared::{
     Result,
     catalog::{Catalog, MachineArgs},
     event::Privilege,
-    plan::sheet::Selection,
-    render::{Format, OutputArgs, Stage, View},
+    plan::metric_set::Selection,
+    render::{Format, LiveOutput, OutputArgs, View},
     run::{self, Job, Timing, Wanted},
-    target::{Plumbing, TargetArgs},
+    target::{ChildStdio, TargetArgs},
     tool::Host,
 };
 
@@ -61,7 +61,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         kernel: &*host.kernel,
         catalog: &Catalog::open(&host.root, &host.folders, &MachineArgs::default())?,
         target: &cli.target,
-        plumbing: Plumbing {
+        plumbing: ChildStdio {
             stdout_to_stderr: output.owns_stdout(),
             stdin_taken: false,
         },
@@ -78,7 +78,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
             ..Timing::default()
         },
     };
-    let mut stage = Stage::new(output, host.stderr_is_terminal);
+    let mut stage = LiveOutput::new(output, host.stderr_is_terminal);
     let status = run::count(
         &job,
         &mut Drill::new(cli.target.timeout.is_some()),

@@ -22,7 +22,7 @@ pub use files::fail_on_lost_pages;
 use collect::{Samples, Wanted};
 use input::Input;
 use perfdata::Header;
-use report::{Names, Report, Sampled, Stacks};
+use report::{Report, Sampled, Stacks, Symbolized};
 use select::stack_method;
 use shared::{
     Error, Result,
@@ -33,7 +33,7 @@ use shared::{
     tool::Host,
 };
 use std::path::Path;
-use symbols::{Code, Depth, Lookup, Unpack};
+use symbols::{Depth, Lookup, Module, Unpack};
 
 /// What a run or an import gave.
 struct Gathered {
@@ -92,7 +92,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
         .modules
         .all
         .iter()
-        .filter_map(Code::binary);
+        .filter_map(Module::binary);
     conclude(
         &cli,
         host,
@@ -205,7 +205,7 @@ fn present(
     let report = Report::new(
         events,
         samples,
-        Names::resolve(samples, lookup, cli.verbose)?,
+        Symbolized::resolve(samples, lookup, cli.verbose)?,
     );
     let format = output.format();
     let stacks = Stacks::new(samples, &report.names);

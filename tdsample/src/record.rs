@@ -16,7 +16,7 @@ use shared::{
     event::{Event, Purpose, Resolver},
     record::{Note, Repeat, Run},
     render::{Format, Output, Progress},
-    target::{Plumbing, Target, await_measurement},
+    target::{ChildStdio, Target, await_measurement},
     tool::Host,
 };
 use std::{
@@ -50,7 +50,7 @@ pub fn record(
         privilege,
     };
     let selection = select(cli, input, &resolver, &mut notes)?;
-    let plumbing = Plumbing {
+    let plumbing = ChildStdio {
         stdout_to_stderr: output.owns_stdout(),
         stdin_taken: !input.lines.is_empty(),
     };

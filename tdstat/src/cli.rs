@@ -5,7 +5,7 @@ use shared::{
     catalog::MachineArgs,
     event::Privilege,
     measure::Breakdown,
-    plan::sheet::Selection,
+    plan::metric_set::Selection,
     render::OutputArgs,
     run::Timing,
     target::{Control, TargetArgs},

@@ -16,8 +16,8 @@ use listen::Listener;
 use shared::{
     Result,
     record::Record,
-    render::{Format, Stage, View},
-    run::Audience,
+    render::{Format, LiveOutput, View},
+    run::RecordSink,
     tool::Host,
 };
 use std::time::Duration;
@@ -60,7 +60,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         output.replaying();
     }
     let mut outlets = Outlets {
-        stage: Stage::new(output, host.stderr_is_terminal),
+        stage: LiveOutput::new(output, host.stderr_is_terminal),
         judge,
         listener,
         run: None,
@@ -78,7 +78,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
 
 /// All that sees the records of a run.
 struct Outlets {
-    stage: Stage,
+    stage: LiveOutput,
     judge: Judge,
     listener: Option<Listener>,
     /// Held back, because it must follow the judge's records.
@@ -106,7 +106,7 @@ impl Outlets {
     }
 }
 
-impl Audience for Outlets {
+impl RecordSink for Outlets {
     fn record(&mut self, record: Record) -> Result<()> {
         if !self.judge.observe(&record) {
             return Ok(());

@@ -5,8 +5,8 @@ use shared::{
     Error, Result,
     catalog::Catalog,
     record::{Reader, Record},
-    run::{self, Audience, Job, Survey, Wanted},
-    target::Plumbing,
+    run::{self, Job, RecordSink, Survey, Wanted},
+    target::ChildStdio,
     tool::Host,
 };
 use std::mem::ManuallyDrop;
@@ -17,7 +17,7 @@ pub fn run(
     gated: Vec<String>,
     owns_stdout: bool,
     host: &mut Host,
-    audience: &mut dyn Audience,
+    sink: &mut dyn RecordSink,
 ) -> Result<u8> {
     if cli.machine.model.is_some() || cli.machine.machine.is_some() {
         return Err(Error::usage("only this machine can be measured")
@@ -45,14 +45,14 @@ pub fn run(
         kernel: &*host.kernel,
         catalog: &catalog,
         target: &cli.target,
-        plumbing: Plumbing {
+        plumbing: ChildStdio {
             stdout_to_stderr: owns_stdout,
             stdin_taken,
         },
         wanted,
         timing: cli.timing(host.keeps_results(&cli.output)),
     };
-    run::count(&job, &mut Survey, audience)
+    run::count(&job, &mut Survey, sink)
 }
 
 fn read_records(host: &mut Host) -> Result<Vec<Record>> {

@@ -6,7 +6,7 @@ use shared::analyse::student_t95;
 const KNOWN: f64 = 1e6;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Sample {
+pub struct MeanEstimate {
     pub mean: f64,
     /// Of the mean.
     variance: f64,
@@ -14,7 +14,7 @@ pub struct Sample {
     pub runs: usize,
 }
 
-impl Sample {
+impl MeanEstimate {
     pub fn of(repeats: &[f64]) -> Option<Self> {
         Self::of_least(repeats, repeats.len())
     }
@@ -98,22 +98,22 @@ impl Sample {
 
 #[cfg(test)]
 mod tests {
-    use super::Sample;
+    use super::MeanEstimate;
 
     #[test]
     fn the_margin_is_welchs() {
         // Variances of the means 0.5 and 2, so 5.88 degrees of freedom and a quantile of 2.459.
         let (a, b) = (
-            Sample::of(&[1.0, 2.0, 3.0, 4.0, 5.0]).unwrap(),
-            Sample::of(&[2.0, 4.0, 6.0, 8.0, 10.0]).unwrap(),
+            MeanEstimate::of(&[1.0, 2.0, 3.0, 4.0, 5.0]).unwrap(),
+            MeanEstimate::of(&[2.0, 4.0, 6.0, 8.0, 10.0]).unwrap(),
         );
         assert!((a.margin(b, 0.0) - 2.459 * 2.5f64.sqrt()).abs() < 0.01);
     }
 
     #[test]
     fn slow_outliers_move_neither_the_mean_nor_its_error() {
-        let calm = Sample::of_fastest(&[1.0, 1.1, 1.2, 1.3, 1.4]);
-        assert_eq!(Sample::of_fastest(&[9.0, 1.1, 1.0, 70.0, 1.2]), calm);
+        let calm = MeanEstimate::of_fastest(&[1.0, 1.1, 1.2, 1.3, 1.4]);
+        assert_eq!(MeanEstimate::of_fastest(&[9.0, 1.1, 1.0, 70.0, 1.2]), calm);
         assert!((calm.unwrap().mean - 1.1).abs() < 1e-9);
     }
 }

@@ -5,8 +5,8 @@
 
 use super::{Total, phases::Signature};
 use crate::{
-    measure::{Part, Slice},
-    plan::sheet::EventId,
+    measure::{GroupDelta, Slice},
+    plan::metric_set::EventId,
 };
 use rustc_hash::FxHashMap;
 
@@ -105,7 +105,7 @@ impl Estimator {
             return;
         }
         self.present_ns += slice.present_ns;
-        self.latest.set(slice.work, slice.signs);
+        self.latest.set(slice.work, slice.phase_counts);
         let at = self.place_latest();
         let phase = &mut self.phases[at];
         for part in slice.parts.iter().filter(|part| part.running_ns > 0.0) {
@@ -238,7 +238,7 @@ impl Phase {
         self.cells.get(&id).filter(|cell| cell.sum.work > 0.0)
     }
 
-    fn observe(&mut self, part: &Part, slice: &Slice, coin: &mut fastrand::Rng) {
+    fn observe(&mut self, part: &GroupDelta, slice: &Slice, coin: &mut fastrand::Rng) {
         let share = part.running_ns / slice.present_ns;
         let (work, kernel_turns) = (
             slice.work * share,
@@ -319,7 +319,7 @@ mod tests {
                 (1e5, 1e6)
             };
             let (group, noise) = (round[slice % GROUPS], 1.0 + 0.35 * (random.f64() - 0.5));
-            let part = Part {
+            let part = GroupDelta {
                 group,
                 events: vec![group],
                 enabled_ns: 1e6,
@@ -330,7 +330,7 @@ mod tests {
                 elapsed_ns: 1e6,
                 present_ns: 1e6,
                 work: 3e6,
-                signs: &[sign],
+                phase_counts: &[sign],
                 parts: &[&part],
                 weights: &[],
             });
@@ -371,7 +371,7 @@ mod tests {
     fn memory_stays_bounded_when_no_two_slices_are_alike() {
         let mut estimator = Estimator::new(1);
         for slice in 0..5000 {
-            let part = Part {
+            let part = GroupDelta {
                 group: 0,
                 events: vec![0],
                 enabled_ns: 1e6,
@@ -383,7 +383,7 @@ mod tests {
                 elapsed_ns: 1e6,
                 present_ns: 1e6,
                 work: 1e6,
-                signs: &signs,
+                phase_counts: &signs,
                 parts: &[&part],
                 weights: &[],
             });

@@ -1,9 +1,9 @@
-//! The sheet's formulas on one scope's totals.
+//! The metric set's formulas on one scope's totals.
 
 use super::{Totals, estimate::DEVIATIONS, statistics::half_width};
 use crate::{
     formula::{Expr, is_true},
-    plan::sheet::{EventId, Row, Sheet, Term},
+    plan::metric_set::{BoundMetric, EventId, MetricSet, Term},
     record::Mark,
 };
 
@@ -36,7 +36,7 @@ impl Estimate {
 }
 
 pub struct Evaluation<'a> {
-    pub sheet: &'a Sheet,
+    pub metric_set: &'a MetricSet,
     pub totals: &'a Totals,
     /// By row.
     pub rows: Vec<Estimate>,
@@ -45,17 +45,17 @@ pub struct Evaluation<'a> {
 
 impl<'a> Evaluation<'a> {
     /// `totals` are the mean of so many `runs`.
-    pub fn new(sheet: &'a Sheet, totals: &'a Totals, runs: usize) -> Self {
+    pub fn new(metric_set: &'a MetricSet, totals: &'a Totals, runs: usize) -> Self {
         let degrees_of_freedom = (runs > 1).then_some(runs as f64 - 1.0);
         let mut evaluation = Self {
-            sheet,
+            metric_set,
             totals,
             rows: Vec::new(),
             degrees_of_freedom,
         };
         let estimate =
-            |row: &Row| Some(evaluation.estimate(row.formula.as_ref().ok()?, &row.events));
-        evaluation.rows = sheet
+            |row: &BoundMetric| Some(evaluation.estimate(row.formula.as_ref().ok()?, &row.events));
+        evaluation.rows = metric_set
             .rows
             .iter()
             .map(|row| estimate(row).unwrap_or_default())
@@ -89,8 +89,9 @@ impl<'a> Evaluation<'a> {
 
     /// By event: how much its error adds to those of the rows, each of which counts by its `interest`.
     pub fn influence(&self, interest: &[f64]) -> Vec<f64> {
-        let mut influence = vec![0.0; self.sheet.events.len()];
-        for ((row, estimate), interest) in self.sheet.rows.iter().zip(&self.rows).zip(interest) {
+        let mut influence = vec![0.0; self.metric_set.events.len()];
+        for ((row, estimate), interest) in self.metric_set.rows.iter().zip(&self.rows).zip(interest)
+        {
             let (Ok(formula), Some(value)) = (&row.formula, estimate.value) else {
                 continue;
             };
@@ -130,7 +131,7 @@ impl<'a> Evaluation<'a> {
                 influence[id] += interest * error * slope * slope / squares
             });
         }
-        self.sheet
+        self.metric_set
             .asked
             .iter()
             .for_each(|asked| influence[asked.id] += TYPICAL_NODE);
@@ -139,14 +140,14 @@ impl<'a> Evaluation<'a> {
 
     pub fn is_over_threshold(&self, row: usize) -> bool {
         let value_of = |row: &usize| self.rows[*row].value.unwrap_or(f64::NAN);
-        let threshold = self.sheet.rows[row].threshold.as_ref();
+        let threshold = self.metric_set.rows[row].threshold.as_ref();
         self.rows[row].value.is_some()
             && threshold.is_some_and(|threshold| is_true(threshold.evaluate(&value_of)))
     }
 
     /// The least coverage among a row's events.
     pub fn coverage(&self, row: usize) -> f64 {
-        let row = &self.sheet.rows[row];
+        let row = &self.metric_set.rows[row];
         let coverage_of = |&id: &EventId| self.totals.event(id).map_or(0.0, |total| total.coverage);
         row.events
             .iter()
@@ -161,7 +162,7 @@ impl<'a> Evaluation<'a> {
                 .event(*id)
                 .is_none_or(|total| total.value.is_none())
         };
-        self.sheet.rows[row]
+        self.metric_set.rows[row]
             .events
             .iter()
             .copied()
@@ -170,13 +171,17 @@ impl<'a> Evaluation<'a> {
 
     /// All the `unit` on a PMU, which its nodes are percentages of.
     pub fn whole(&self, pmu: &str, unit: &str) -> Option<f64> {
-        let whole = self.sheet.wholes.iter().find(|whole| whole.pmu == pmu)?;
+        let whole = self
+            .metric_set
+            .wholes
+            .iter()
+            .find(|whole| whole.pmu == pmu)?;
         let slots = || value_of(whole.slots.as_ref()?, self.totals);
         match unit {
             "cycles" => self.totals.event(whole.cycles?)?.value,
             "uops" => {
                 let retiring = self
-                    .sheet
+                    .metric_set
                     .rows
                     .iter()
                     .position(|row| row.pmu == pmu && row.name == "Retiring")?;

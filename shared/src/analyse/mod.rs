@@ -13,4 +13,4 @@ pub use evaluate::{Estimate, Evaluation};
 pub use report::Analysis;
 pub use statistics::student_t95;
 pub use totals::{Total, Totals};
-pub use verdict::{Children, Suspect, Trail, search, trails};
+pub use verdict::{BottleneckPath, Children, Suspect, bottleneck_paths, search};

@@ -1,11 +1,11 @@
 //! Totals into records.
 
-use super::{Estimate, Evaluation, Totals, Trail, evaluate::value_of, trails};
+use super::{BottleneckPath, Estimate, Evaluation, Totals, bottleneck_paths, evaluate::value_of};
 use crate::{
     catalog::Catalog,
     event::{Identity, Privilege, Purpose, Resolver},
     formula::{Expr, Op},
-    plan::sheet::{EventId, Row, Sheet, Term},
+    plan::metric_set::{BoundMetric, EventId, MetricSet, Term},
     record::{Count, Finding, Mode, Node, Origin, Record, Span, Value, Verdict},
 };
 use std::cell::OnceCell;
@@ -15,7 +15,7 @@ const IDLE: f64 = 1e5;
 
 pub struct Analysis<'a> {
     catalog: &'a Catalog,
-    sheet: &'a Sheet,
+    metric_set: &'a MetricSet,
     /// What the events to sample are limited to.
     pub privilege: Privilege,
     /// The events that the kernel would not open, each with its reason.
@@ -25,11 +25,11 @@ pub struct Analysis<'a> {
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(catalog: &'a Catalog, sheet: &'a Sheet) -> Self {
-        let locators = vec![OnceCell::new(); sheet.rows.len()];
+    pub fn new(catalog: &'a Catalog, metric_set: &'a MetricSet) -> Self {
+        let locators = vec![OnceCell::new(); metric_set.rows.len()];
         Self {
             catalog,
-            sheet,
+            metric_set,
             privilege: Privilege::default(),
             refused: &[],
             locators,
@@ -38,7 +38,7 @@ impl<'a> Analysis<'a> {
 
     /// The `node`, `value` and `finding` records.
     pub fn metrics(&self, totals: &Totals, out: &mut Vec<Record>) {
-        self.derive(&Evaluation::new(self.sheet, totals, 1), &[], out);
+        self.derive(&Evaluation::new(self.metric_set, totals, 1), &[], out);
     }
 
     /// All the records of one scope, from its totals in each repeat.
@@ -47,17 +47,17 @@ impl<'a> Analysis<'a> {
             [only] => (only, &[][..]),
             _ => (&Totals::mean(runs), runs),
         };
-        let evaluation = Evaluation::new(self.sheet, mean, runs.len());
+        let evaluation = Evaluation::new(self.metric_set, mean, runs.len());
         let repeats: Vec<_> = repeats
             .iter()
-            .map(|run| Evaluation::new(self.sheet, run, 1))
+            .map(|run| Evaluation::new(self.metric_set, run, 1))
             .collect();
         self.counts(&evaluation, &repeats, out);
         self.derive(&evaluation, &repeats, out);
     }
 
     fn counts(&self, evaluation: &Evaluation, repeats: &[Evaluation], out: &mut Vec<Record>) {
-        let (sheet, totals) = (self.sheet, evaluation.totals);
+        let (metric_set, totals) = (self.metric_set, evaluation.totals);
         let count =
             |name: &str, unit: &str, formula: &Expr<Term>, id: EventId, supporting: bool| {
                 let total = totals.event(id)?;
@@ -69,10 +69,10 @@ impl<'a> Analysis<'a> {
                         value
                     }
                 };
-                let (role, exclude) = (self.role(id), sheet.events[id].attr.exclude);
+                let (role, exclude) = (self.role(id), metric_set.events[id].attr.exclude);
                 Some(Count {
                     event: name.into(),
-                    origin: origin(&sheet.events[id].pmu, totals),
+                    origin: origin(&metric_set.events[id].pmu, totals),
                     value: value.map(round),
                     unit: unit.into(),
                     coverage: total.coverage,
@@ -92,10 +92,10 @@ impl<'a> Analysis<'a> {
                         .collect(),
                 })
             };
-        let mut is_told = vec![false; sheet.events.len()];
-        for (at, asked) in sheet.asked.iter().enumerate() {
+        let mut is_told = vec![false; metric_set.events.len()];
+        for (at, asked) in metric_set.asked.iter().enumerate() {
             is_told[asked.id] = true;
-            if !sheet.asked[..at]
+            if !metric_set.asked[..at]
                 .iter()
                 .any(|other| other.id == asked.id && other.name == asked.name)
             {
@@ -107,7 +107,7 @@ impl<'a> Analysis<'a> {
         }
         // An interval keeps only the absolute quantities; the other events behind its nodes would triple its size.
         let is_kept = |id: EventId| totals.time_s.is_none() || self.role(id).is_some();
-        for (id, event) in sheet
+        for (id, event) in metric_set
             .events
             .iter()
             .enumerate()
@@ -127,14 +127,15 @@ impl<'a> Analysis<'a> {
             }
         }
         // Most CPUs have no event for slots, and their models compute them.
-        for whole in sheet
+        for whole in metric_set
             .wholes
             .iter()
             .filter(|whole| self.was_used(&whole.pmu, totals))
         {
             if let (Some(slots @ Expr::Binary(..)), Some(cycles)) = (&whole.slots, whole.cycles)
-                && !(0..sheet.events.len())
-                    .any(|id| sheet.events[id].pmu == whole.pmu && self.role(id) == Some("slots"))
+                && !(0..metric_set.events.len()).any(|id| {
+                    metric_set.events[id].pmu == whole.pmu && self.role(id) == Some("slots")
+                })
             {
                 let slots = count("slots", "", slots, cycles, true);
                 out.extend(slots.map(|slots| {
@@ -149,9 +150,9 @@ impl<'a> Analysis<'a> {
     }
 
     fn role(&self, id: EventId) -> Option<&'static str> {
-        let event = &self.sheet.events[id];
+        let event = &self.metric_set.events[id];
         let whole = self
-            .sheet
+            .metric_set
             .wholes
             .iter()
             .find(|whole| whole.pmu == event.pmu);
@@ -178,11 +179,11 @@ impl<'a> Analysis<'a> {
 
     /// False for the type of core that a program never ran on.
     fn was_used(&self, pmu: &str, totals: &Totals) -> bool {
-        !self.catalog.machine.is_hybrid() || totals.present_s(self.sheet, pmu) != Some(0.0)
+        !self.catalog.machine.is_hybrid() || totals.present_s(self.metric_set, pmu) != Some(0.0)
     }
 
     fn why_uncounted(&self, totals: &Totals, id: EventId) -> String {
-        let event = &self.sheet.events[id];
+        let event = &self.metric_set.events[id];
         let identity = event.identity();
         if let Some((_, reason)) = self
             .refused
@@ -193,7 +194,7 @@ impl<'a> Analysis<'a> {
         }
         match totals.event(id) {
             None => format!("{} has no value for {} alone", event.name, totals.scope),
-            Some(_) if totals.present_s(self.sheet, &event.pmu) == Some(0.0) => {
+            Some(_) if totals.present_s(self.metric_set, &event.pmu) == Some(0.0) => {
                 format!("nothing ran on {}", event.pmu)
             }
             Some(_) => format!("{} was not counted", event.name),
@@ -201,12 +202,12 @@ impl<'a> Analysis<'a> {
     }
 
     fn derive(&self, evaluation: &Evaluation, repeats: &[Evaluation], out: &mut Vec<Record>) {
-        let (rows, totals) = (&self.sheet.rows, evaluation.totals);
+        let (rows, totals) = (&self.metric_set.rows, evaluation.totals);
         let mut pmus: Vec<_> = rows
             .chunk_by(|a, b| a.pmu == b.pmu)
             .map(|rows| &*rows[0].pmu)
             .collect();
-        let has_place = |row: &Row| row.events.iter().any(|&id| totals.event(id).is_some());
+        let has_place = |row: &BoundMetric| row.events.iter().any(|&id| totals.event(id).is_some());
         // `-C` may name no CPU of one type of core.
         let omits_absent = self.catalog.machine.is_hybrid()
             && self.refused.is_empty()
@@ -230,7 +231,7 @@ impl<'a> Analysis<'a> {
         }
         let time_on = |pmu: &str| {
             totals
-                .present_s(self.sheet, pmu)
+                .present_s(self.metric_set, pmu)
                 .or_else(|| evaluation.whole(pmu, "cycles"))
                 .unwrap_or(0.0)
         };
@@ -240,7 +241,7 @@ impl<'a> Analysis<'a> {
         for pmu in pmus {
             let residency =
                 (self.catalog.machine.is_hybrid() && time > 0.0).then(|| time_on(pmu) / time);
-            let finding = |trail: Trail| {
+            let finding = |trail: BottleneckPath| {
                 (
                     !trail.leads,
                     Finding {
@@ -249,14 +250,14 @@ impl<'a> Analysis<'a> {
                     },
                 )
             };
-            findings.extend(trails(evaluation, pmu).into_iter().map(finding));
+            findings.extend(bottleneck_paths(evaluation, pmu).into_iter().map(finding));
         }
         findings.sort_by_key(|(is_lesser, _)| *is_lesser);
         out.extend(findings.into_iter().map(|(_, finding)| finding.into()));
     }
 
     fn row(&self, evaluation: &Evaluation, repeats: &[Evaluation], at: usize) -> Record {
-        let (row, totals) = (&self.sheet.rows[at], evaluation.totals);
+        let (row, totals) = (&self.metric_set.rows[at], evaluation.totals);
         let mismatch = self.misfit(row, &totals.scope);
         let estimate = if mismatch.is_some() {
             Estimate::default()
@@ -313,15 +314,15 @@ impl<'a> Analysis<'a> {
     }
 
     /// Why a row has no meaning in a scope.
-    fn misfit(&self, row: &Row, scope: &str) -> Option<&'static str> {
+    fn misfit(&self, row: &BoundMetric, scope: &str) -> Option<&'static str> {
         let machine = &self.catalog.machine;
         let is_uncore = |id: &EventId| {
             machine
-                .boxes(&self.sheet.events[*id].pmu)
+                .boxes(&self.metric_set.events[*id].pmu)
                 .iter()
                 .any(|pmu| pmu.is_uncore())
         };
-        let on_core = |id: &EventId| self.sheet.events[*id].pmu == row.pmu;
+        let on_core = |id: &EventId| self.metric_set.events[*id].pmu == row.pmu;
         let in_socket = || matches!(Span::of_part(scope), Span::Cpu | Span::Core | Span::Cores);
         let is_one_of_several = || match Span::of_part(scope) {
             Span::Socket => machine.topology().iter().any(|cpu| cpu.socket > 0),
@@ -344,11 +345,11 @@ impl<'a> Analysis<'a> {
         }
     }
 
-    fn finding(&self, evaluation: &Evaluation, pmu: &str, trail: &Trail) -> Finding {
+    fn finding(&self, evaluation: &Evaluation, pmu: &str, trail: &BottleneckPath) -> Finding {
         let totals = evaluation.totals;
         let path = trail
             .row
-            .map(|row| self.sheet.rows[row].path.clone())
+            .map(|row| self.metric_set.rows[row].path.clone())
             .unwrap_or_default();
         let estimate = trail
             .row
@@ -374,7 +375,8 @@ impl<'a> Analysis<'a> {
             privilege: self.privilege,
         };
         let locate = |row: usize| {
-            self.locators[row].get_or_init(|| resolver.locators(pmu, &self.sheet.rows[row].name))
+            self.locators[row]
+                .get_or_init(|| resolver.locators(pmu, &self.metric_set.rows[row].name))
         };
         Finding {
             path,

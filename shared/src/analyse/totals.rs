@@ -1,6 +1,6 @@
 //! What is known of the events in one scope, which is all that the formulas see.
 
-use crate::plan::sheet::{Sheet, Term};
+use crate::plan::metric_set::{MetricSet, Term};
 
 /// What is known of one event in one scope.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -67,8 +67,8 @@ impl Totals {
     }
 
     /// The time that the scope spent on a PMU, where that is known.
-    pub fn present_s(&self, sheet: &Sheet, pmu: &str) -> Option<f64> {
-        let on_pmu = sheet
+    pub fn present_s(&self, metric_set: &MetricSet, pmu: &str) -> Option<f64> {
+        let on_pmu = metric_set
             .events
             .iter()
             .zip(&self.events)

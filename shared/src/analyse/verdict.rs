@@ -17,7 +17,7 @@ const MOST_LESSER: usize = 3;
 
 /// A way down the tree, through nodes that are over their thresholds.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Trail {
+pub struct BottleneckPath {
     /// Its last node. None if no node is over its threshold, or there is too little data to name one.
     pub row: Option<usize>,
     pub verdict: Verdict,
@@ -45,12 +45,12 @@ pub struct Suspect {
 }
 
 /// The strongest first.
-pub fn trails(evaluation: &Evaluation, pmu: &str) -> Vec<Trail> {
+pub fn bottleneck_paths(evaluation: &Evaluation, pmu: &str) -> Vec<BottleneckPath> {
     if children(evaluation, pmu, None).next().is_none() || may_lack_largest(evaluation, pmu) {
         return Vec::new();
     }
-    let is_timed =
-        children(evaluation, pmu, None).any(|row| evaluation.sheet.rows[row].unit == "seconds");
+    let is_timed = children(evaluation, pmu, None)
+        .any(|row| evaluation.metric_set.rows[row].unit == "seconds");
     let suspect = |row: usize| {
         let estimate = evaluation.rows[row];
         let is_suspect =
@@ -76,13 +76,13 @@ pub fn trails(evaluation: &Evaluation, pmu: &str) -> Vec<Trail> {
     )
 }
 
-/// The trails of any tree of so many `cycles`, or else `seconds`.
+/// The bottleneck paths of any tree of so many `cycles`, or else `seconds`.
 pub fn search(
     cycles: Option<f64>,
     seconds: Option<f64>,
     below: &dyn Fn(Option<usize>) -> Children,
-) -> Vec<Trail> {
-    let start = Trail {
+) -> Vec<BottleneckPath> {
+    let start = BottleneckPath {
         row: None,
         verdict: Verdict::Clear,
         leads: true,
@@ -91,29 +91,29 @@ pub fn search(
     };
     let cycles = cycles.map(|cycles| LEAST_CYCLES / cycles.max(1.0));
     let seconds = seconds.map(|seconds| LEAST_SECONDS / seconds.max(1e-9));
-    let mut trails = Vec::new();
+    let mut bottleneck_paths = Vec::new();
     match cycles.or(seconds).filter(|&shortfall| shortfall > 1.0) {
-        Some(shortfall) => trails.push(Trail {
+        Some(shortfall) => bottleneck_paths.push(BottleneckPath {
             shortfall: Some(shortfall),
             ..start
         }),
-        None => follow(below, start, &mut trails),
+        None => follow(below, start, &mut bottleneck_paths),
     }
-    let leaders = trails.iter().filter(|trail| trail.leads).count();
-    trails.sort_by(|a, b| {
+    let leaders = bottleneck_paths.iter().filter(|trail| trail.leads).count();
+    bottleneck_paths.sort_by(|a, b| {
         b.leads.cmp(&a.leads).then(if a.leads {
             std::cmp::Ordering::Equal
         } else {
             b.strength.total_cmp(&a.strength)
         })
     });
-    trails.truncate(leaders + MOST_LESSER);
-    for trail in &mut trails {
+    bottleneck_paths.truncate(leaders + MOST_LESSER);
+    for trail in &mut bottleneck_paths {
         if trail.row.is_none() && trail.shortfall.is_some() {
             trail.verdict = Verdict::TooLittleData;
         }
     }
-    trails
+    bottleneck_paths
 }
 
 /// With the events of only some level 1 nodes, the slots that they leave may be more than any of them has.
@@ -121,7 +121,7 @@ fn may_lack_largest(evaluation: &Evaluation, pmu: &str) -> bool {
     let share = |row: usize| {
         evaluation.rows[row]
             .value
-            .filter(|_| evaluation.sheet.rows[row].unit == "slots")
+            .filter(|_| evaluation.metric_set.rows[row].unit == "slots")
     };
     let shares: Option<Vec<_>> = children(evaluation, pmu, None).map(share).collect();
     shares.is_some_and(|shares| {
@@ -137,7 +137,7 @@ fn children<'a>(
     pmu: &'a str,
     parent: Option<usize>,
 ) -> impl Iterator<Item = usize> {
-    let rows = &evaluation.sheet.rows;
+    let rows = &evaluation.metric_set.rows;
     let level = parent.map_or(0, |parent| rows[parent].path.len()) + 1;
     (0..rows.len()).filter(move |&at| {
         let row = &rows[at];
@@ -149,7 +149,11 @@ fn children<'a>(
     })
 }
 
-fn follow(below: &dyn Fn(Option<usize>) -> Children, trail: Trail, trails: &mut Vec<Trail>) {
+fn follow(
+    below: &dyn Fn(Option<usize>) -> Children,
+    trail: BottleneckPath,
+    bottleneck_paths: &mut Vec<BottleneckPath>,
+) {
     let Children {
         mut suspects,
         has_gap,
@@ -174,7 +178,7 @@ fn follow(below: &dyn Fn(Option<usize>) -> Children, trail: Trail, trails: &mut 
     let is_vague = widest > WIDEST_TIE && (level > 1 || widest > suspects[0].value / 2.0);
     let shortfall = (has_gap || is_vague).then(|| (2.0 * widest / WIDEST_TIE).powi(2).max(4.0));
     if shortfall.is_some() || suspects.is_empty() {
-        return trails.push(Trail { shortfall, ..trail });
+        return bottleneck_paths.push(BottleneckPath { shortfall, ..trail });
     }
     for (rank, &Suspect { row, value, .. }) in suspects.iter().enumerate() {
         let leads = trail.leads && rank < level;
@@ -183,14 +187,14 @@ fn follow(below: &dyn Fn(Option<usize>) -> Children, trail: Trail, trails: &mut 
         let strength = trail.strength.min(value);
         follow(
             below,
-            Trail {
+            BottleneckPath {
                 row: Some(row),
                 verdict,
                 leads,
                 shortfall: None,
                 strength,
             },
-            trails,
+            bottleneck_paths,
         );
     }
 }

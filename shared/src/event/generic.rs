@@ -3,7 +3,7 @@
 use super::{Privilege, Purpose, Resolver};
 use crate::{
     catalog::{Catalog, EventDef},
-    kernel::{Kernel, Options, Place, pmu_type},
+    kernel::{Kernel, Options, PerfTarget, pmu_type},
 };
 
 /// An event with a config that the kernel fixes.
@@ -215,7 +215,7 @@ pub fn is_unmapped(kernel: &dyn Kernel, catalog: &Catalog, def: &EventDef) -> bo
             .ok()
             .filter(super::Event::is_generic)?;
         kernel
-            .open(&[event.attr], Place::THIS_THREAD, &Options::default())
+            .open(&[event.attr], PerfTarget::THIS_THREAD, &Options::default())
             .err()?
             .error
             .raw_os_error()

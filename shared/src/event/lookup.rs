@@ -35,13 +35,13 @@ pub(super) struct Base<'a> {
 
 /// Where a name is looked for.
 #[derive(Clone, Copy)]
-pub(super) struct Scope<'a> {
+pub(super) struct NameLookup<'a> {
     pub catalog: &'a Catalog,
     /// The one core PMU that is meant, if not all are.
     pub core: Option<&'a str>,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> NameLookup<'a> {
     /// A base for each PMU that has the event; none if its name is unknown.
     pub fn bases(self, spec: &Spec<'a>) -> Result<Vec<Base<'a>>> {
         let Some(prefix) = spec.prefix else {

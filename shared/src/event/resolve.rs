@@ -2,7 +2,7 @@
 
 use super::{
     Event, Purpose, Request, Resolver, encode,
-    lookup::{Base, Scope, TRACEPOINT},
+    lookup::{Base, NameLookup, TRACEPOINT},
     spell::{Spelling, is_label},
     suggest,
     syntax::{self, Item, Modifiers, Spec, excerpt},
@@ -37,7 +37,7 @@ impl Resolver<'_> {
             .pmu(core)
             .filter(|pmu| pmu.core)
             .map(|pmu| pmu.name.as_str());
-        let bases = Scope {
+        let bases = NameLookup {
             catalog: self.catalog,
             core,
         }
@@ -52,8 +52,8 @@ impl Resolver<'_> {
         )
     }
 
-    pub(super) fn scope(&self) -> Scope<'_> {
-        Scope {
+    pub(super) fn scope(&self) -> NameLookup<'_> {
+        NameLookup {
             catalog: self.catalog,
             core: None,
         }

@@ -2,7 +2,7 @@
 
 use super::{
     generic::{HARDWARE_EVENTS, cache_events},
-    lookup::Scope,
+    lookup::NameLookup,
     syntax::{Spec, excerpt, parse_event, unknown_modifier},
 };
 use crate::{
@@ -21,7 +21,7 @@ pub(super) fn unknown(spec: &Spec) -> Error {
 }
 
 /// The error for an unknown event, with the nearest names and the way to get more.
-pub(super) fn with_offers(scope: Scope, spec: &Spec) -> Error {
+pub(super) fn with_offers(scope: NameLookup, spec: &Spec) -> Error {
     let name = *spec.words.first().unwrap_or(&spec.text);
     if let Some((head, modifier)) = name
         .split_once(':')

@@ -1,8 +1,8 @@
 //! The real kernel, through perf-event2.
 
 use super::{
-    Attr, Group, Kernel, Member, Options, Period, Place, Reading, Recording, Refusal, Ring, calls,
-    ring::LinuxRing,
+    Attr, Group, Kernel, Member, Options, PerfTarget, Period, Reading, Recording, Refusal, Ring,
+    calls, ring::LinuxRing,
 };
 use perf_event::{Builder, Clock, Counter, ReadFormat, events::Event};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
@@ -22,7 +22,7 @@ impl Kernel for Linux {
     fn open(
         &self,
         attrs: &[Attr],
-        place: Place,
+        place: PerfTarget,
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal> {
         let refusal = |member| move |error| Refusal { member, error };
@@ -83,11 +83,11 @@ impl Kernel for Linux {
     }
 }
 
-fn join(leader: &Counter, attr: perf_event_attr, place: Place) -> io::Result<OwnedFd> {
+fn join(leader: &Counter, attr: perf_event_attr, place: PerfTarget) -> io::Result<OwnedFd> {
     let (pid, cpu, flags) = match place {
-        Place::Task { tid, cpu, .. } => (tid as i32, cpu, 0),
-        Place::Cpu(cpu) => (-1, Some(cpu), 0),
-        Place::Cgroup { folder, cpu } => (folder.as_raw_fd(), Some(cpu), PERF_FLAG_PID_CGROUP),
+        PerfTarget::Task { tid, cpu, .. } => (tid as i32, cpu, 0),
+        PerfTarget::Cpu(cpu) => (-1, Some(cpu), 0),
+        PerfTarget::Cgroup { folder, cpu } => (folder.as_raw_fd(), Some(cpu), PERF_FLAG_PID_CGROUP),
     };
     calls::join(
         leader,
@@ -111,7 +111,7 @@ impl Event for Attr {
     }
 }
 
-fn builder<'a>(attr: &Attr, place: Place<'a>, recording: Option<Recording>) -> Builder<'a> {
+fn builder<'a>(attr: &Attr, place: PerfTarget<'a>, recording: Option<Recording>) -> Builder<'a> {
     let mut builder = Builder::new(*attr);
     let exclude = attr.exclude;
     builder.read_format(
@@ -131,12 +131,12 @@ fn builder<'a>(attr: &Attr, place: Place<'a>, recording: Option<Recording>) -> B
         None => &mut builder,
     };
     match place {
-        Place::Task {
+        PerfTarget::Task {
             tid,
             cpu: None,
             inherit,
         } => builder.observe_pid(tid as i32).inherit(inherit),
-        Place::Task {
+        PerfTarget::Task {
             tid,
             cpu: Some(cpu),
             inherit,
@@ -144,8 +144,8 @@ fn builder<'a>(attr: &Attr, place: Place<'a>, recording: Option<Recording>) -> B
             .observe_pid(tid as i32)
             .one_cpu(cpu as usize)
             .inherit(inherit),
-        Place::Cpu(cpu) => builder.any_pid().one_cpu(cpu as usize),
-        Place::Cgroup { folder, cpu } => builder.observe_cgroup(folder).one_cpu(cpu as usize),
+        PerfTarget::Cpu(cpu) => builder.any_pid().one_cpu(cpu as usize),
+        PerfTarget::Cgroup { folder, cpu } => builder.observe_cgroup(folder).one_cpu(cpu as usize),
     };
     if let Some(recording) = recording {
         // The kernel refuses an unprivileged user's call chains unless their kernel part is excluded too.

@@ -52,7 +52,7 @@ pub enum Period {
 
 /// Whom a group observes, and where.
 #[derive(Debug, Clone, Copy)]
-pub enum Place<'a> {
+pub enum PerfTarget<'a> {
     /// A thread (0 is the caller), on one CPU or on any. With `inherit`, also all that it creates from now on.
     Task {
         tid: u32,
@@ -67,7 +67,7 @@ pub enum Place<'a> {
     },
 }
 
-impl Place<'_> {
+impl PerfTarget<'_> {
     /// Where an event is opened only to see whether it can be.
     pub const THIS_THREAD: Self = Self::Task {
         tid: 0,
@@ -120,7 +120,7 @@ pub trait Kernel: Send + Sync {
     fn open(
         &self,
         attrs: &[Attr],
-        place: Place,
+        place: PerfTarget,
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal>;
 }

@@ -3,12 +3,12 @@
 use super::Machine;
 use crate::{
     Error,
-    kernel::{Attr, Period, Place, pmu_type},
+    kernel::{Attr, PerfTarget, Period, pmu_type},
 };
 use std::io;
 
 /// The caller adds the event's name with `Error::at`.
-pub fn explain(error: &io::Error, attr: &Attr, place: Place, machine: &Machine) -> Error {
+pub fn explain(error: &io::Error, attr: &Attr, place: PerfTarget, machine: &Machine) -> Error {
     let (cause, fix) = match error.raw_os_error() {
         Some(libc::EACCES | libc::EPERM) => return forbidden(error, attr, place, machine.paranoid),
         Some(libc::ENOENT) if attr.precise_ip > 0 => (
@@ -16,7 +16,7 @@ pub fn explain(error: &io::Error, attr: &Attr, place: Place, machine: &Machine) 
             Some(LESS_PRECISE),
         ),
         Some(libc::ENOENT)
-            if attr.type_id == pmu_type::SOFTWARE && matches!(place, Place::Cgroup { .. }) =>
+            if attr.type_id == pmu_type::SOFTWARE && matches!(place, PerfTarget::Cgroup { .. }) =>
         {
             (
                 "the cgroup has no perf_event controller, or this kernel does not have the event",
@@ -105,11 +105,11 @@ fn invalid(attr: &Attr) -> &'static str {
     }
 }
 
-fn forbidden(error: &io::Error, attr: &Attr, place: Place, paranoid: i32) -> Error {
+fn forbidden(error: &io::Error, attr: &Attr, place: PerfTarget, paranoid: i32) -> Error {
     const ANY_THREAD: u64 = 1 << 21;
     let (what, needed) = match place {
-        Place::Cpu(_) => ("observing whole CPUs", 0),
-        Place::Cgroup { .. } => ("observing a cgroup", 0),
+        PerfTarget::Cpu(_) => ("observing whole CPUs", 0),
+        PerfTarget::Cgroup { .. } => ("observing a cgroup", 0),
         _ if attr.type_id == pmu_type::RAW && attr.config[0] & ANY_THREAD != 0 => {
             ("counting both threads of a core", 0)
         }
@@ -132,7 +132,7 @@ fn forbidden(error: &io::Error, attr: &Attr, place: Place, paranoid: i32) -> Err
     }
     let allowed = format!("although kernel.perf_event_paranoid is {paranoid}");
     match place {
-        Place::Task { tid, .. } if tid != 0 => Error::unmeasurable(format!(
+        PerfTarget::Task { tid, .. } if tid != 0 => Error::unmeasurable(format!(
             "task {tid} may not be observed, {allowed}: it is another user's, or a security module forbids it"
         ))
         .with_fix("run as the task's owner, or with CAP_PERFMON"),

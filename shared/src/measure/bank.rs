@@ -1,17 +1,17 @@
 //! One PMU's lanes, and which of its groups are on.
 
 use super::{
-    Part, Scope, Slice,
-    deck::Deck,
-    lane::{Counted, Lane, Trouble},
+    GroupDelta, Scope, Slice,
+    deck::TurnScheduler,
+    lane::{Counted, ScopeCounters, Trouble},
     opener::{Failure, Opener, groups_of},
 };
 use crate::{
-    kernel::{self, Options, Place, Reading},
+    kernel::{self, Options, PerfTarget, Reading},
     machine::Pmu,
     plan::{
+        metric_set::EventId,
         pack::{Group, PmuPlan},
-        sheet::EventId,
     },
     record::Note,
     target::{Subject, raise_descriptor_limit},
@@ -25,16 +25,16 @@ use std::{
 /// An enabled time that stands still for longer than this has stopped.
 const STALL_NS: f64 = 1e6;
 
-pub struct Bank {
+pub struct PmuCounters {
     plan: PmuPlan,
-    lanes: Vec<Lane>,
+    lanes: Vec<ScopeCounters>,
     lanes_opened: usize,
     /// The indexes of the reference group, and of each turn's groups.
     reference: Vec<usize>,
     turns: Vec<Vec<usize>>,
     /// The turn that is on. None where all are, and the kernel rotates them if it must.
     turn: Option<usize>,
-    deck: Deck,
+    deck: TurnScheduler,
     weights: Vec<f64>,
     is_core: bool,
     /// Its groups' enabled times follow the clock, until the kernel takes them off a CPU that goes offline.
@@ -52,7 +52,7 @@ pub struct Bank {
     trouble: Trouble,
 }
 
-impl Bank {
+impl PmuCounters {
     pub fn open(opener: &Opener, plan: &PmuPlan) -> Result<Self, Box<Failure>> {
         let mut next = 0..;
         let reference: Vec<_> = next.by_ref().take(plan.reference.iter().len()).collect();
@@ -73,7 +73,7 @@ impl Bank {
             lanes_opened: 0,
             // Under the kernel's rotation, only a reference could tell time on another core type from waiting.
             turn: (turns.len() > 1 && (!reference.is_empty() || is_part_time)).then_some(0),
-            deck: Deck::new(turns.len()),
+            deck: TurnScheduler::new(turns.len()),
             weights: Vec::new(),
             is_core,
             observes_cpus: matches!(opener.subject, Subject::Cpus(_)),
@@ -102,8 +102,8 @@ impl Bank {
             let mut groups = Vec::new();
             for (at, group) in groups_of(&self.plan).enumerate() {
                 let attrs = opener.attrs(&group.events, site.pmu);
-                let pinned =
-                    self.reference.contains(&at) || opener.sheet.events[group.events[0]].pinned;
+                let pinned = self.reference.contains(&at)
+                    || opener.metric_set.events[group.events[0]].pinned;
                 let start_on_exec = self.starts_by_itself && !self.is_on && first.contains(&at);
                 let mut opened = Vec::new();
                 for &place in site.places.iter().filter(|_| wanted.contains(&at)) {
@@ -127,11 +127,11 @@ impl Bank {
                         }
                     }
                 }
-                let part = Part {
+                let part = GroupDelta {
                     group: at,
                     events: group.events.clone(),
                     counts: vec![0.0; attrs.len()],
-                    ..Part::default()
+                    ..GroupDelta::default()
                 };
                 groups.push((!opened.is_empty()).then_some(Counted {
                     opened,
@@ -140,7 +140,7 @@ impl Bank {
                     has_stalled: false,
                 }));
             }
-            let mut lane = Lane {
+            let mut lane = ScopeCounters {
                 id: self.lanes_opened,
                 scope: site.scope,
                 groups,
@@ -297,13 +297,13 @@ impl Bank {
                 .filter(|_| turns.len() > 1);
             let present_ns = kept_time.unwrap_or_else(|| lane.align(&groups, self.is_part_time));
             let parts: Vec<_> = lane.parts(&groups).collect();
-            let (work, signs) = match (
+            let (work, phase_counts) = match (
                 lane.parts(reference)
                     .next()
                     .and_then(|part| part.counts.split_first()),
                 &parts[..],
             ) {
-                (Some((work, signs)), _) => (*work, signs),
+                (Some((work, phase_counts)), _) => (*work, phase_counts),
                 (None, [first, ..]) if self.is_core && turns.len() == 1 => {
                     (present_ns, &first.counts[..])
                 }
@@ -316,7 +316,7 @@ impl Bank {
                     elapsed_ns,
                     present_ns,
                     work,
-                    signs,
+                    phase_counts,
                     parts: &parts,
                     weights: &self.weights,
                 },
@@ -368,8 +368,8 @@ impl Bank {
     }
 }
 
-fn has_gone(error: &io::Error, place: Place) -> bool {
-    let errno = if matches!(place, Place::Task { .. }) {
+fn has_gone(error: &io::Error, place: PerfTarget) -> bool {
+    let errno = if matches!(place, PerfTarget::Task { .. }) {
         libc::ESRCH
     } else {
         libc::ENODEV
@@ -378,9 +378,9 @@ fn has_gone(error: &io::Error, place: Place) -> bool {
 }
 
 /// A thread that has exited is no news.
-fn label(place: Place) -> Option<String> {
+fn label(place: PerfTarget) -> Option<String> {
     match place {
-        Place::Task { .. } => None,
-        Place::Cpu(cpu) | Place::Cgroup { cpu, .. } => Some(format!("CPU{cpu}")),
+        PerfTarget::Task { .. } => None,
+        PerfTarget::Cpu(cpu) | PerfTarget::Cgroup { cpu, .. } => Some(format!("CPU{cpu}")),
     }
 }

@@ -1,12 +1,12 @@
 //! The order of the turns: rounds that each hold a turn at most once, shuffled so that no period of the workload
 //! can lock onto them.
 
-use crate::plan::sheet::EventId;
+use crate::plan::metric_set::EventId;
 
 /// This much of the time is shared evenly: an event that has been idle so far may matter in the next phase.
 const EVEN: f64 = 0.4;
 
-pub(super) struct Deck {
+pub(super) struct TurnScheduler {
     /// For each turn, the share of rounds that it is in.
     shares: Vec<f64>,
     credits: Vec<f64>,
@@ -15,7 +15,7 @@ pub(super) struct Deck {
     shuffle: fastrand::Rng,
 }
 
-impl Deck {
+impl TurnScheduler {
     /// The first round is in the plan's order, so that a very short run sees the top of the tree.
     pub fn new(turns: usize) -> Self {
         let mut shuffle = fastrand::Rng::new();
@@ -81,7 +81,7 @@ impl Deck {
 mod tests {
     #[test]
     fn a_turn_comes_as_much_more_often_as_its_events_weigh_less() {
-        let mut deck = super::Deck::new(3);
+        let mut deck = super::TurnScheduler::new(3);
         let weights = deck.favour(&[vec![0], vec![1], vec![2]], &[80.0, 10.0, 0.0]);
         let mut drawn = [0.0; 3];
         (0..3000).for_each(|_| drawn[deck.draw()] += 1.0);

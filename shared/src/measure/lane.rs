@@ -1,13 +1,13 @@
 //! A PMU's groups, opened for all the threads or CPUs of one scope.
 
-use super::{Part, Scope};
+use super::{GroupDelta, Scope};
 use crate::kernel::{Group, Reading};
 use std::io;
 
 /// A read fails with ECHILD for the moment in which a new thread has only a part of its group.
 const READ_TRIES: usize = 4;
 
-pub(super) struct Lane {
+pub(super) struct ScopeCounters {
     /// Stays the same when a command is run again, and when other lanes close.
     pub id: usize,
     pub scope: Scope,
@@ -18,7 +18,7 @@ pub(super) struct Lane {
 /// One group at each of a lane's places.
 pub(super) struct Counted {
     pub opened: Vec<(Box<dyn Group>, Reading)>,
-    pub part: Part,
+    pub part: GroupDelta,
     /// Its last read failed in a way that the next makes up for, if there is one.
     pub is_behind: bool,
     /// At one of its places, the enabled time stood still since the read before.
@@ -28,7 +28,7 @@ pub(super) struct Counted {
 /// What went wrong while counting. Only the counts concerned are lost.
 pub(super) type Trouble = Option<io::Error>;
 
-impl Lane {
+impl ScopeCounters {
     pub fn switch(&mut self, groups: &[usize], on: bool, trouble: &mut Trouble) {
         for &at in groups {
             for (group, _) in self.groups[at]
@@ -53,14 +53,14 @@ impl Lane {
     /// Groups that were all enabled are read one after another, so their times differ a little. Only the share of its
     /// own time that each one ran means anything. Gives the time on this PMU.
     pub fn align(&mut self, groups: &[usize], is_part_time: bool) -> f64 {
-        let share = |part: &Part| {
+        let share = |part: &GroupDelta| {
             if part.enabled_ns > 0.0 {
                 part.running_ns / part.enabled_ns
             } else {
                 1.0
             }
         };
-        let most = |of: fn(&Part) -> f64| self.parts(groups).map(of).fold(0.0, f64::max);
+        let most = |of: fn(&GroupDelta) -> f64| self.parts(groups).map(of).fold(0.0, f64::max);
         let enabled_ns = most(|part| part.enabled_ns);
         let present_ns = if is_part_time {
             most(|part| part.running_ns)
@@ -82,7 +82,7 @@ impl Lane {
             .any(|counted| counted.has_stalled)
     }
 
-    pub fn parts<'a>(&'a self, groups: &'a [usize]) -> impl Iterator<Item = &'a Part> {
+    pub fn parts<'a>(&'a self, groups: &'a [usize]) -> impl Iterator<Item = &'a GroupDelta> {
         groups
             .iter()
             .filter_map(|&at| Some(&self.groups[at].as_ref()?.part))

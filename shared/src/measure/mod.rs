@@ -10,8 +10,8 @@ mod pace;
 mod site;
 mod slice;
 
-pub use bank::Bank;
+pub use bank::PmuCounters;
 pub use opener::{Failure, Opener};
-pub use pace::Pace;
+pub use pace::SliceTimer;
 pub use site::{Breakdown, Scope};
-pub use slice::{Part, Slice};
+pub use slice::{GroupDelta, Slice};

@@ -2,15 +2,15 @@
 
 use super::{
     Breakdown,
-    site::{self, Site},
+    site::{self, ScopeTargets},
 };
 use crate::{
     Error,
-    kernel::{Attr, Kernel, Options, Place},
+    kernel::{Attr, Kernel, Options, PerfTarget},
     machine::{Machine, Pmu, explain},
     plan::{
+        metric_set::{EventId, MetricSet},
         pack::{Group, PmuPlan},
-        sheet::{EventId, Sheet},
     },
     target::{Subject, Thread},
 };
@@ -21,7 +21,7 @@ use std::{collections::BTreeSet, io};
 pub struct Opener<'a> {
     pub kernel: &'a dyn Kernel,
     pub machine: &'a Machine,
-    pub sheet: &'a Sheet,
+    pub metric_set: &'a MetricSet,
     pub subject: &'a Subject,
     /// The subject's threads, where each is attached by itself.
     pub threads: &'a [Thread],
@@ -43,7 +43,7 @@ pub struct Failure {
 }
 
 impl Opener<'_> {
-    pub(super) fn sites(&self, plan: &PmuPlan) -> Vec<Site<'_>> {
+    pub(super) fn sites(&self, plan: &PmuPlan) -> Vec<ScopeTargets<'_>> {
         let boxes = self.machine.boxes(&plan.pmu);
         if boxes.first().is_none_or(|pmu| !pmu.is_uncore()) {
             return site::following(
@@ -56,7 +56,7 @@ impl Opener<'_> {
         }
         let per_package = groups_of(plan)
             .flat_map(|group| &group.events)
-            .all(|&id| self.sheet.events[id].per_package);
+            .all(|&id| self.metric_set.events[id].per_package);
         boxes
             .into_iter()
             .flat_map(|pmu| {
@@ -81,7 +81,7 @@ impl Opener<'_> {
     }
 
     pub(super) fn attrs(&self, events: &[EventId], pmu: Option<&Pmu>) -> Vec<Attr> {
-        let events = events.iter().map(|&id| &self.sheet.events[id]);
+        let events = events.iter().map(|&id| &self.metric_set.events[id]);
         events
             .map(|event| {
                 pmu.filter(|pmu| pmu.is_uncore())
@@ -95,7 +95,7 @@ impl Opener<'_> {
         &self,
         plan: &PmuPlan,
         pmu: Option<&Pmu>,
-        place: Place,
+        place: PerfTarget,
         event: EventId,
         error: io::Error,
     ) -> Failure {

@@ -16,7 +16,7 @@ const KERNEL_SLICES: Duration = Duration::from_millis(10);
 const LONGEST_ROUND: Duration = Duration::from_millis(400);
 const FIRST_GUESS_PER_PLACE: Duration = Duration::from_micros(10);
 
-pub struct Pace {
+pub struct SliceTimer {
     /// The latest costs; their lower quartile ignores steps that were interrupted, or did other work.
     costs: [Duration; 9],
     steps: usize,
@@ -24,7 +24,7 @@ pub struct Pace {
     jitter: fastrand::Rng,
 }
 
-impl Pace {
+impl SliceTimer {
     pub fn new(places: usize) -> Self {
         let guess = FIRST_GUESS_PER_PLACE * places as u32;
         Self {

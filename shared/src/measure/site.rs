@@ -2,7 +2,7 @@
 
 use crate::{
     Error, Result,
-    kernel::Place,
+    kernel::PerfTarget,
     machine::{Machine, Pmu},
     record::{ALL, CpuPlace, Span},
     target::{Subject, Thread},
@@ -129,11 +129,11 @@ fn place_of(machine: &Machine, cpu: u32) -> CpuPlace {
 }
 
 /// What one lane observes.
-pub(super) struct Site<'a> {
+pub(super) struct ScopeTargets<'a> {
     pub scope: Scope,
     /// None for the software PMU where sysfs is hidden.
     pub pmu: Option<&'a Pmu>,
-    pub places: Vec<Place<'a>>,
+    pub places: Vec<PerfTarget<'a>>,
 }
 
 /// The sites of a PMU that follows the subject: a core PMU, `software` or `msr`.
@@ -143,22 +143,22 @@ pub(super) fn following<'a>(
     subject: &'a Subject,
     threads: &[Thread],
     breakdown: Breakdown,
-) -> Vec<Site<'a>> {
-    let mut places = BTreeMap::<Scope, Vec<Place>>::new();
+) -> Vec<ScopeTargets<'a>> {
+    let mut places = BTreeMap::<Scope, Vec<PerfTarget>>::new();
     let mut add = |scope, place| places.entry(scope).or_default().push(place);
     let served = |cpus: &'a [u32]| {
         cpus.iter()
             .copied()
             .filter(move |&cpu| pmu.is_none_or(|pmu| pmu.serves(cpu)))
     };
-    let task = |tid, inherit| Place::Task {
+    let task = |tid, inherit| PerfTarget::Task {
         tid,
         cpu: None,
         inherit,
     };
     match subject {
         Subject::Cpus(cpus) => {
-            served(cpus).for_each(|cpu| add(breakdown.scope_of(machine, cpu), Place::Cpu(cpu)))
+            served(cpus).for_each(|cpu| add(breakdown.scope_of(machine, cpu), PerfTarget::Cpu(cpu)))
         }
         Subject::Cgroups { cgroups, cpus } => {
             for (nth, cgroup) in (0..).zip(cgroups) {
@@ -166,7 +166,7 @@ pub(super) fn following<'a>(
                     let scope = Scope::cgroup(nth, &cgroup.name, &breakdown.scope_of(machine, cpu));
                     add(
                         scope,
-                        Place::Cgroup {
+                        PerfTarget::Cgroup {
                             folder: &cgroup.folder,
                             cpu,
                         },
@@ -187,7 +187,7 @@ pub(super) fn following<'a>(
     }
     places
         .into_iter()
-        .map(|(scope, places)| Site { scope, pmu, places })
+        .map(|(scope, places)| ScopeTargets { scope, pmu, places })
         .collect()
 }
 
@@ -198,7 +198,7 @@ pub(super) fn uncore<'a>(
     subject: &Subject,
     breakdown: Breakdown,
     once_per_socket: bool,
-) -> Vec<Site<'a>> {
+) -> Vec<ScopeTargets<'a>> {
     let socket_of = |cpu: &u32| place_of(machine, *cpu).socket;
     let mut cpus = machine.cpus_of(pmu);
     if let Subject::Cpus(chosen) = subject
@@ -209,10 +209,10 @@ pub(super) fn uncore<'a>(
     }
     let mut seen = BTreeSet::new();
     cpus.retain(|cpu| !once_per_socket || seen.insert(socket_of(cpu)));
-    let site = |cpu| Site {
+    let site = |cpu| ScopeTargets {
         scope: breakdown.scope_of(machine, cpu),
         pmu: Some(pmu),
-        places: vec![Place::Cpu(cpu)],
+        places: vec![PerfTarget::Cpu(cpu)],
     };
     cpus.into_iter().map(site).collect()
 }

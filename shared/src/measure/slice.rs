@@ -1,6 +1,6 @@
 //! What was counted between two readings.
 
-use crate::plan::sheet::EventId;
+use crate::plan::metric_set::EventId;
 
 /// One stretch of time on one lane.
 #[derive(Debug, Clone, Copy)]
@@ -11,16 +11,16 @@ pub struct Slice<'a> {
     /// What was done in that time: the reference group's slots or cycles, or else just the time.
     pub work: f64,
     /// Counts of events that are on all the time, by which phases are told apart.
-    pub signs: &'a [f64],
+    pub phase_counts: &'a [f64],
     /// Every group that was read.
-    pub parts: &'a [&'a Part],
+    pub parts: &'a [&'a GroupDelta],
     /// By event: the inverse of the share of slices that the schedule now gives it.
     pub weights: &'a [f64],
 }
 
 /// One group's share of a slice.
 #[derive(Debug, Clone, Default)]
-pub struct Part {
+pub struct GroupDelta {
     /// Which of its lane's groups this is.
     pub group: usize,
     pub events: Vec<EventId>,

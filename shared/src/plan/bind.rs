@@ -1,6 +1,6 @@
 //! The names in one PMU's formulas, into events and numbers.
 
-use super::sheet::{Conditions, Supply};
+use super::metric_set::{Conditions, Supply};
 use crate::{
     catalog::{Catalog, Metric, Model, Substitute, constant},
     event::{Event, Purpose, Resolver},

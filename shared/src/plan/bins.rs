@@ -1,6 +1,6 @@
 //! Sets of events into few groups: bin packing, where sets that share events also share their counters.
 
-use super::{fit::Board, sheet::EventId};
+use super::{fit::CounterConstraints, metric_set::EventId};
 use std::{cmp::Reverse, collections::BTreeSet};
 
 /// Only so many of the latest bins are tried, which keeps the time linear. All of a vendor's metrics need fewer.
@@ -25,7 +25,12 @@ pub(super) fn holds(bin: &[EventId], set: &[EventId]) -> bool {
 }
 
 /// The first groups beside `always`: those that `slots` leads, and the user's, which share one where they fit.
-pub(super) fn seeds(board: &Board, always: &[EventId], led: &[Bin], whole: &[Bin]) -> Vec<Bin> {
+pub(super) fn seeds(
+    board: &CounterConstraints,
+    always: &[EventId],
+    led: &[Bin],
+    whole: &[Bin],
+) -> Vec<Bin> {
     let rotating =
         |group: &Bin| Vec::from_iter(group.iter().copied().filter(|id| !always.contains(id)));
     let mut packing = Packing {
@@ -47,7 +52,7 @@ pub(super) fn seeds(board: &Board, always: &[EventId], led: &[Bin], whole: &[Bin
 
 /// Groups that each fit beside `always`, and that hold `seeds`, each of `sets` that fits one group, and `loose`.
 pub(super) fn fill(
-    board: &Board,
+    board: &CounterConstraints,
     always: &[EventId],
     seeds: Vec<Bin>,
     sets: &[Bin],
@@ -87,7 +92,7 @@ pub(super) fn fill(
 
 #[derive(Clone)]
 struct Packing<'a> {
-    board: &'a Board<'a>,
+    board: &'a CounterConstraints<'a>,
     always: &'a [EventId],
     bins: Vec<Bin>,
     /// So many bins at the start hold seeds, and stay.

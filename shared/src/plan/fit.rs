@@ -1,6 +1,6 @@
 //! Whether events can be on a PMU at once, decided as the kernel decides it.
 
-use super::sheet::EventId;
+use super::metric_set::EventId;
 use crate::{
     Error, Result,
     catalog::{Catalog, CounterRule, Counters},
@@ -33,7 +33,7 @@ enum Shortage {
 }
 
 /// One PMU's counters, and what each event of a list needs of them.
-pub(super) struct Board<'c> {
+pub(super) struct CounterConstraints<'c> {
     pmu: &'c str,
     counters: &'c Counters,
     /// The events that may be in one group only.
@@ -44,7 +44,7 @@ pub(super) struct Board<'c> {
     needs: Vec<Need>,
 }
 
-impl<'c> Board<'c> {
+impl<'c> CounterConstraints<'c> {
     pub fn new(catalog: &'c Catalog, pmu: &'c str, lost: u8) -> Self {
         let counters = catalog.counters(pmu);
         let watchdog =

@@ -3,8 +3,8 @@
 mod bind;
 mod bins;
 mod fit;
+pub mod metric_set;
 pub mod pack;
 mod reference;
 mod select;
-pub mod sheet;
 pub mod trial;

@@ -2,9 +2,9 @@
 
 use super::{
     bins::{self, Bin},
-    fit::Board,
+    fit::CounterConstraints,
+    metric_set::{EventId, MetricSet},
     reference,
-    sheet::{EventId, Sheet},
 };
 use crate::{
     Error, Result,
@@ -44,19 +44,19 @@ pub enum Style {
     Referenced,
 }
 
-/// Packs the sheet's events, adds the leaders that they need, and marks the rows that had to be split.
+/// Packs the metric set's events, adds the leaders that they need, and marks the rows that had to be split.
 /// `lost` gives, for a PMU, how many general counters others hold, beside the watchdog's.
 pub fn pack(
     catalog: &Catalog,
-    sheet: &mut Sheet,
+    metric_set: &mut MetricSet,
     style: Style,
     lost: &dyn Fn(&str) -> u8,
 ) -> Result<Vec<PmuPlan>> {
-    for row in &mut sheet.rows {
+    for row in &mut metric_set.rows {
         row.marks.remove(&Mark::Split);
     }
     let mut pmus: Vec<String> = Vec::new();
-    for event in sheet
+    for event in metric_set
         .events
         .iter()
         .filter(|event| event.absent.is_none() && (event.pmu != TOOL || style == Style::Standalone))
@@ -66,10 +66,10 @@ pub fn pack(
         }
     }
     let plan = |pmu: &String| {
-        let board = Board::new(catalog, pmu, lost(pmu));
+        let board = CounterConstraints::new(catalog, pmu, lost(pmu));
         let mut packer = Packer {
             catalog,
-            sheet,
+            metric_set,
             style,
             pmu,
             board,
@@ -81,7 +81,7 @@ pub fn pack(
         }
     };
     let plans = pmus.iter().map(plan).collect::<Result<Vec<_>>>()?;
-    plans.iter().for_each(|plan| mark_split(sheet, plan));
+    plans.iter().for_each(|plan| mark_split(metric_set, plan));
     Ok(plans
         .into_iter()
         .filter(|plan| plan.reference.is_some() || !plan.turns.is_empty())
@@ -93,7 +93,7 @@ pub fn check(catalog: &Catalog, request: &Request) -> Result<()> {
     let Some(pmu) = counter_pmu(catalog, request.events.iter()) else {
         return Ok(());
     };
-    let mut board = Board::new(catalog, pmu, 0);
+    let mut board = CounterConstraints::new(catalog, pmu, 0);
     board.learn(&request.events);
     board.require(&Vec::from_iter(0..request.events.len()), &request.events)
 }
@@ -111,19 +111,19 @@ fn counter_pmu<'a>(
 /// The work on one PMU.
 pub(super) struct Packer<'a> {
     catalog: &'a Catalog,
-    pub sheet: &'a mut Sheet,
+    pub metric_set: &'a mut MetricSet,
     style: Style,
     pmu: &'a str,
-    pub board: Board<'a>,
+    pub board: CounterConstraints<'a>,
 }
 
 impl Packer<'_> {
     fn is_own(&self, id: EventId) -> bool {
-        self.sheet.events[id].pmu == self.pmu && self.sheet.events[id].absent.is_none()
+        self.metric_set.events[id].pmu == self.pmu && self.metric_set.events[id].absent.is_none()
     }
 
     pub fn own(&self) -> Vec<EventId> {
-        (0..self.sheet.events.len())
+        (0..self.metric_set.events.len())
             .filter(|&id| self.is_own(id))
             .collect()
     }
@@ -131,7 +131,7 @@ impl Packer<'_> {
     /// The user's groups that this PMU runs. Where we count ourselves, a software member is better off on its own:
     /// it then counts all the time.
     fn users_groups(&self) -> Vec<Bin> {
-        let events = &self.sheet.events;
+        let events = &self.metric_set.events;
         let is_home = |group: &&Vec<EventId>| {
             let first = || group.first().map(|&id| events[id].pmu.as_str());
             counter_pmu(self.catalog, group.iter().map(|&id| &events[id])).or_else(first)
@@ -141,7 +141,7 @@ impl Packer<'_> {
         let members = |group: &Vec<EventId>| {
             bins::union(&[], &Vec::from_iter(group.iter().copied().filter(stays)))
         };
-        self.sheet
+        self.metric_set
             .groups
             .iter()
             .filter(is_home)
@@ -167,12 +167,12 @@ impl Packer<'_> {
             .is_some_and(|event| self.board.has_fixed_counter_for(&event, others))
     }
 
-    /// An event of this PMU, in the modes of `like`. It is added to the sheet if it is new.
+    /// An event of this PMU, in the modes of `like`. It is added to the metric set if it is new.
     pub fn add(&mut self, name: &str, like: EventId) -> Option<EventId> {
         let mut event = self.resolve(name)?;
-        event.attr.exclude = self.sheet.events[like].attr.exclude;
-        let id = self.sheet.add(event);
-        self.board.learn(&self.sheet.events);
+        event.attr.exclude = self.metric_set.events[like].attr.exclude;
+        let id = self.metric_set.add(event);
+        self.board.learn(&self.metric_set.events);
         Some(id)
     }
 
@@ -181,7 +181,12 @@ impl Packer<'_> {
         let groups = if self.style == Style::Referenced {
             self.own().chunks(FREE_GROUP_LIMIT).map(Vec::from).collect()
         } else {
-            let rides = |id: &EventId| self.sheet.groups.iter().any(|group| group.contains(id));
+            let rides = |id: &EventId| {
+                self.metric_set
+                    .groups
+                    .iter()
+                    .any(|group| group.contains(id))
+            };
             let alone = self
                 .own()
                 .into_iter()
@@ -193,7 +198,7 @@ impl Packer<'_> {
     }
 
     fn counted(&mut self) -> Result<PmuPlan> {
-        self.board.learn(&self.sheet.events);
+        self.board.learn(&self.metric_set.events);
         let led = self.slots_groups()?;
         let mut whole = self.users_groups();
         for group in &mut whole {
@@ -202,14 +207,14 @@ impl Packer<'_> {
                 &Vec::from_iter(led.iter().filter(is_led).map(|led| led[0])),
                 group,
             );
-            self.board.require(group, &self.sheet.events)?;
+            self.board.require(group, &self.metric_set.events)?;
         }
         for id in self
             .own()
             .into_iter()
             .filter(|&id| !self.board.can_count(id))
         {
-            self.board.require(&[id], &self.sheet.events)?;
+            self.board.require(&[id], &self.metric_set.events)?;
         }
         match self.style {
             Style::Standalone => self.standalone(led, whole),
@@ -224,7 +229,7 @@ impl Packer<'_> {
             if !self.board.needs_slots(metric) {
                 continue;
             }
-            let modes = |id: EventId| self.sheet.events[id].attr.exclude;
+            let modes = |id: EventId| self.metric_set.events[id].attr.exclude;
             if let Some(group) = groups
                 .iter_mut()
                 .find(|group| modes(group[0]) == modes(metric))
@@ -246,7 +251,7 @@ impl Packer<'_> {
         self.board.sole = self.own();
         self.board
             .sole
-            .retain(|&id| Some(self.sheet.events[id].attr.config[0]) == slots);
+            .retain(|&id| Some(self.metric_set.events[id].attr.config[0]) == slots);
         let homeless = self
             .board
             .sole
@@ -257,7 +262,7 @@ impl Packer<'_> {
             let host = closed.iter_mut().find(|group| group.first() == led.first());
             host.map(|group| *group = bins::union(group, led)).is_none()
         });
-        let is_pinned = |group: &Bin| group.iter().any(|&id| self.sheet.events[id].pinned);
+        let is_pinned = |group: &Bin| group.iter().any(|&id| self.metric_set.events[id].pinned);
         let loose = self
             .own()
             .into_iter()
@@ -265,7 +270,7 @@ impl Packer<'_> {
         // Only the kernel knows whether this CPU has a generic event, and what it needs. It must not fail others.
         let stands_alone = |event: &Event| event.pinned || event.is_generic();
         let (alone, loose): (Vec<_>, Vec<_>) =
-            loose.partition(|&id| stands_alone(&self.sheet.events[id]));
+            loose.partition(|&id| stands_alone(&self.metric_set.events[id]));
         closed.extend(alone.into_iter().map(|id| vec![id]));
         let rest = led
             .iter()
@@ -285,7 +290,7 @@ impl Packer<'_> {
         );
         if !always.is_empty() {
             self.board
-                .require(&always, &self.sheet.events)
+                .require(&always, &self.metric_set.events)
                 .map_err(|error| error.at("the pinned events"))?;
         }
         closed.extend(led.extract_if(.., |group| is_pinned(group)));
@@ -327,14 +332,14 @@ impl Packer<'_> {
     /// Groups, starting from `seeds`, for all that is neither always on nor in a closed group.
     fn fill(&self, always: &[EventId], seeds: Vec<Bin>, closed: &[Bin]) -> Vec<Bin> {
         let rotates = |id: &EventId| self.is_own(*id) && !always.contains(id);
-        let mut uses = vec![0; self.sheet.events.len()];
-        self.sheet
+        let mut uses = vec![0; self.metric_set.events.len()];
+        self.metric_set
             .rows
             .iter()
             .flat_map(|row| &row.events)
             .for_each(|&id| uses[id] += 1);
         let is_common = |id: &EventId| self.style == Style::Referenced && uses[*id] > COMMON;
-        let sets = self.sheet.rows.iter().map(|row| {
+        let sets = self.metric_set.rows.iter().map(|row| {
             row.events
                 .iter()
                 .copied()
@@ -345,7 +350,7 @@ impl Packer<'_> {
         let sets =
             sets.filter(|set| set.len() > 1 && !closed.iter().any(|group| bins::holds(group, set)));
         let is_loose = |id: &EventId| rotates(id) && closed.iter().all(|group| !group.contains(id));
-        let loose = Vec::from_iter((0..self.sheet.events.len()).filter(is_loose));
+        let loose = Vec::from_iter((0..self.metric_set.events.len()).filter(is_loose));
         bins::fill(&self.board, always, seeds, &Vec::from_iter(sets), &loose)
     }
 
@@ -369,8 +374,8 @@ impl Packer<'_> {
 }
 
 /// Marks the rows whose events on the plan's PMU are never all counted at once.
-fn mark_split(sheet: &mut Sheet, plan: &PmuPlan) {
-    let Sheet { rows, events, .. } = sheet;
+fn mark_split(metric_set: &mut MetricSet, plan: &PmuPlan) {
+    let MetricSet { rows, events, .. } = metric_set;
     let turns = Vec::from_iter(
         plan.turns
             .iter()

@@ -2,15 +2,15 @@
 
 use super::{
     bins::{Bin, union},
-    fit::Board,
+    fit::CounterConstraints,
+    metric_set::{EventId, Term},
     pack::Packer,
-    sheet::{EventId, Term},
 };
 
 /// The fullest reference that leaves room for each of the `whole` groups; empty if none does.
 pub(super) fn choose(packer: &mut Packer, led: &[Bin], whole: &[Bin]) -> Bin {
     let own = packer.own();
-    let modes = |id: EventId| packer.sheet.events[id].attr.exclude;
+    let modes = |id: EventId| packer.metric_set.events[id].attr.exclude;
     let popularity = |id: &EventId| {
         own.iter()
             .filter(|&&other| modes(other) == modes(*id))
@@ -23,7 +23,7 @@ pub(super) fn choose(packer: &mut Packer, led: &[Bin], whole: &[Bin]) -> Bin {
     let pinned = Vec::from_iter(
         own.iter()
             .copied()
-            .filter(|&id| packer.sheet.events[id].pinned),
+            .filter(|&id| packer.metric_set.events[id].pinned),
     );
     let slots = match led {
         [] => packer
@@ -95,7 +95,7 @@ fn cheapest(packer: &mut Packer, start: Bin, like: EventId) -> Bin {
 /// each level 1 node, as far as that leaves most of the general counters to the turns.
 fn with_signs(packer: &Packer, mut reference: Bin, own: &[EventId], lacks_topdown: bool) -> Bin {
     let cycles = packer
-        .sheet
+        .metric_set
         .wholes
         .iter()
         .filter_map(|whole| whole.cycles)
@@ -110,7 +110,7 @@ fn with_signs(packer: &Packer, mut reference: Bin, own: &[EventId], lacks_topdow
         .filter(|_| lacks_topdown && cycles.is_some())
         .unwrap_or(0);
     let top = packer
-        .sheet
+        .metric_set
         .rows
         .iter()
         .filter(|row| row.path.len() == 1 && row.events.iter().any(|id| own.contains(id)));
@@ -130,7 +130,7 @@ fn with_signs(packer: &Packer, mut reference: Bin, own: &[EventId], lacks_topdow
 }
 
 /// Moves into the reference each event that most turns count and all have room for, such as cycles.
-pub(super) fn absorb(board: &Board, reference: &mut Bin, turns: &mut [Bin]) {
+pub(super) fn absorb(board: &CounterConstraints, reference: &mut Bin, turns: &mut [Bin]) {
     if reference.is_empty() || turns.len() < 2 {
         return;
     }

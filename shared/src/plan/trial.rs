@@ -1,14 +1,14 @@
 //! A plan, tried on the live kernel: no file tells of the counters that a hypervisor or another user holds.
 
 use super::{
-    fit::Board,
+    fit::CounterConstraints,
+    metric_set::{EventId, MetricSet},
     pack::{Group, PmuPlan, Style, pack},
-    sheet::{EventId, Sheet},
 };
 use crate::{
     Result,
     catalog::Catalog,
-    kernel::{Attr, Exclude, Kernel, Options, Place, Reading},
+    kernel::{Attr, Exclude, Kernel, Options, PerfTarget, Reading},
     machine::Pmu,
     record::Note,
 };
@@ -16,25 +16,25 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::{collections::BTreeMap, io};
 
 /// Packs, and packs again with a counter less for as long as the fullest turn of a core PMU does not run.
-/// The sheet gets a note if that was needed.
+/// The metric set gets a note if that was needed.
 pub fn pack_tried(
     kernel: &dyn Kernel,
     catalog: &Catalog,
-    sheet: &mut Sheet,
+    metric_set: &mut MetricSet,
     style: Style,
 ) -> Result<Vec<PmuPlan>> {
     let mut lost: BTreeMap<String, u8> = BTreeMap::new();
     loop {
         let lost_on = |pmu: &str| lost.get(pmu).copied().unwrap_or(0);
-        let plans = pack(catalog, sheet, style, &lost_on)?;
+        let plans = pack(catalog, metric_set, style, &lost_on)?;
         let is_short =
-            |plan: &&PmuPlan| lacks_counters(kernel, catalog, sheet, plan, lost_on(&plan.pmu));
+            |plan: &&PmuPlan| lacks_counters(kernel, catalog, metric_set, plan, lost_on(&plan.pmu));
         let Some(plan) = plans
             .iter()
             .filter(|_| catalog.machine.root().is_some())
             .find(is_short)
         else {
-            sheet.notes.extend(lost.iter().map(|(pmu, count)| {
+            metric_set.notes.extend(lost.iter().map(|(pmu, count)| {
                 let message = format!(
                     "something else holds {count} of the counters of {pmu}, so groups are smaller"
                 );
@@ -49,15 +49,15 @@ pub fn pack_tried(
 fn lacks_counters(
     kernel: &dyn Kernel,
     catalog: &Catalog,
-    sheet: &Sheet,
+    metric_set: &MetricSet,
     plan: &PmuPlan,
     lost: u8,
 ) -> bool {
     let Some(pmu) = catalog.machine.pmu(&plan.pmu).filter(|pmu| pmu.core) else {
         return false;
     };
-    let mut board = Board::new(catalog, &plan.pmu, lost);
-    board.learn(&sheet.events);
+    let mut board = CounterConstraints::new(catalog, &plan.pmu, lost);
+    board.learn(&metric_set.events);
     let turns = plan
         .turns
         .iter()
@@ -78,7 +78,8 @@ fn lacks_counters(
         ..Exclude::default()
     };
     // Topdown events take no counter.
-    let on_counter = |id: &&EventId| sheet.events[**id].pmu == plan.pmu && !board.needs_slots(**id);
+    let on_counter =
+        |id: &&EventId| metric_set.events[**id].pmu == plan.pmu && !board.needs_slots(**id);
     let attrs = |group: &&Group| {
         group
             .events
@@ -86,7 +87,7 @@ fn lacks_counters(
             .filter(on_counter)
             .map(|&id| Attr {
                 exclude,
-                ..sheet.events[id].attr
+                ..metric_set.events[id].attr
             })
             .collect()
     };
@@ -105,7 +106,7 @@ fn is_crowded_out(kernel: &dyn Kernel, groups: impl Iterator<Item = Vec<Attr>>) 
     };
     let mut opened = Vec::new();
     for attrs in groups {
-        match kernel.open(&attrs, Place::THIS_THREAD, &options) {
+        match kernel.open(&attrs, PerfTarget::THIS_THREAD, &options) {
             Ok(group) => opened.push(group),
             Err(refusal) => {
                 let is_invalid =
@@ -113,7 +114,10 @@ fn is_crowded_out(kernel: &dyn Kernel, groups: impl Iterator<Item = Vec<Attr>>) 
                 let alone = attrs
                     .get(refusal.member..=refusal.member)
                     .unwrap_or_default();
-                return is_invalid && kernel.open(alone, Place::THIS_THREAD, &options).is_ok();
+                return is_invalid
+                    && kernel
+                        .open(alone, PerfTarget::THIS_THREAD, &options)
+                        .is_ok();
             }
         }
     }

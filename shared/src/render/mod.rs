@@ -30,7 +30,7 @@ pub use format::{Format, OutputArgs};
 pub use output::Output;
 pub use progress::Progress;
 pub use prometheus::Exposition;
-pub use stage::Stage;
+pub use stage::LiveOutput;
 pub use text::{FUNCTIONS_WITH_LINES, Screen};
 
 use crate::record::Record;

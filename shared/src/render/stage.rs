@@ -1,15 +1,15 @@
-//! The audience of a live run: its output, and the progress display that must make way for it.
+//! The sink of a live run: its output, and the progress display that must make way for it.
 
 use super::{Output, Progress};
-use crate::{Result, record::Record, run::Audience};
+use crate::{Result, record::Record, run::RecordSink};
 use std::time::Duration;
 
-pub struct Stage {
+pub struct LiveOutput {
     output: Output,
     progress: Progress,
 }
 
-impl Stage {
+impl LiveOutput {
     pub fn new(output: Output, stderr_is_terminal: bool) -> Self {
         Self {
             output,
@@ -27,7 +27,7 @@ impl Stage {
     }
 }
 
-impl Audience for Stage {
+impl RecordSink for LiveOutput {
     fn record(&mut self, record: Record) -> Result<()> {
         if !matches!(record, Record::Note(_)) {
             self.progress = Progress::new(false);

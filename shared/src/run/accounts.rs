@@ -5,7 +5,7 @@ use crate::{
     catalog::TOOL,
     machine::Machine,
     measure::{Breakdown, Scope},
-    plan::sheet::{EventId, Sheet},
+    plan::metric_set::{EventId, MetricSet},
     record::Repeat,
     target::{Detail, Subject, Target, Usage, Whose, tick},
 };
@@ -23,14 +23,14 @@ const SWITCHES: [u64; 2] = [8, 9];
 pub(super) struct Accounts(pub BTreeMap<[u32; 4], (String, Usage)>);
 
 impl Accounts {
-    pub fn are_needed(sheet: &Sheet) -> bool {
-        configs(sheet).any(|(_, config)| config != DURATION)
+    pub fn are_needed(metric_set: &MetricSet) -> bool {
+        configs(metric_set).any(|(_, config)| config != DURATION)
     }
 
-    pub fn detail(sheet: &Sheet, breakdown: Breakdown) -> Detail {
+    pub fn detail(metric_set: &MetricSet, breakdown: Breakdown) -> Detail {
         Detail {
-            faults: configs(sheet).any(|(_, config)| config == FAULT_TIME),
-            switches: configs(sheet).any(|(_, config)| SWITCHES.contains(&config)),
+            faults: configs(metric_set).any(|(_, config)| config == FAULT_TIME),
+            switches: configs(metric_set).any(|(_, config)| SWITCHES.contains(&config)),
             by_thread: breakdown == Breakdown::Thread,
         }
     }
@@ -111,10 +111,10 @@ impl Window {
     }
 }
 
-/// The CPU time in these scopes' accounts, if the sheet has both of its parts.
-pub(super) fn cpu_s(sheet: &Sheet, scopes: &[Totals]) -> Option<f64> {
+/// The CPU time in these scopes' accounts, if the metric set has both of its parts.
+pub(super) fn cpu_s(metric_set: &MetricSet, scopes: &[Totals]) -> Option<f64> {
     let sum = |time: u64| {
-        let (id, _) = configs(sheet).find(|(_, config)| *config == time)?;
+        let (id, _) = configs(metric_set).find(|(_, config)| *config == time)?;
         Some(
             scopes
                 .iter()
@@ -126,8 +126,8 @@ pub(super) fn cpu_s(sheet: &Sheet, scopes: &[Totals]) -> Option<f64> {
     Some(sum(USER_TIME)? + sum(SYSTEM_TIME)?)
 }
 
-fn configs(sheet: &Sheet) -> impl Iterator<Item = (EventId, u64)> {
-    let tools = sheet
+fn configs(metric_set: &MetricSet) -> impl Iterator<Item = (EventId, u64)> {
+    let tools = metric_set
         .events
         .iter()
         .enumerate()
@@ -137,11 +137,11 @@ fn configs(sheet: &Sheet) -> impl Iterator<Item = (EventId, u64)> {
 
 /// The total of each `tool` event that has a place in a scope.
 pub(super) fn totals(
-    sheet: &Sheet,
+    metric_set: &MetricSet,
     usage: Option<&Usage>,
     duration_s: f64,
 ) -> impl Iterator<Item = (EventId, Total)> {
-    configs(sheet).filter_map(move |(id, config)| {
+    configs(metric_set).filter_map(move |(id, config)| {
         let value = if config == DURATION {
             Some(duration_s * 1e9)
         } else {

@@ -58,7 +58,7 @@ pub(super) fn mostly_waiting(
     let applies = !job.target.is_by_cpu()
         && share < 0.5
         && !setup.software
-        && setup.sheet.has_tree()
+        && setup.metric_set.has_tree()
         && job.wanted.breakdown != Breakdown::Thread;
     applies.then(|| {
         Note::new("mostly-waiting", message).with_fix("--software shows where the rest went")
@@ -72,8 +72,8 @@ pub(super) fn missed_time(job: &Job, setup: &Setup, run: &Run, scopes: &[Totals]
         .first()
         .filter(|_| job.timing.delay.is_none() && job.timing.control.is_none())?;
     let used = times.user_s? + times.system_s?;
-    let missed =
-        used - counted_s(job, setup, scopes).or_else(|| accounts::cpu_s(&setup.sheet, scopes))?;
+    let missed = used
+        - counted_s(job, setup, scopes).or_else(|| accounts::cpu_s(&setup.metric_set, scopes))?;
     let (share, percent) = (missed / used, 100.0 * missed / used);
     if missed <= TICK_S {
         None
@@ -106,7 +106,7 @@ fn counted_s(job: &Job, setup: &Setup, scopes: &[Totals]) -> Option<f64> {
         is_planned.then(|| {
             scopes
                 .iter()
-                .filter_map(|scope| scope.present_s(&setup.sheet, pmu))
+                .filter_map(|scope| scope.present_s(&setup.metric_set, pmu))
                 .sum::<f64>()
         })
     };

@@ -5,12 +5,12 @@ use crate::{
     analyse::{Estimator, Total, Totals},
     catalog::TOOL,
     measure::{Scope, Slice},
-    plan::{pack::PmuPlan, sheet::Sheet},
+    plan::{metric_set::MetricSet, pack::PmuPlan},
 };
 use std::collections::BTreeMap;
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct CountAccumulator {
     /// By bank and lane.
     lanes: BTreeMap<(usize, usize), (Scope, Estimator)>,
     pub accounts: Accounts,
@@ -20,7 +20,7 @@ pub(super) struct Ledger {
     pub runs: u32,
 }
 
-impl Ledger {
+impl CountAccumulator {
     pub fn observe(&mut self, lane: (usize, usize), scope: &Scope, slice: &Slice) {
         let (own, estimator) = self
             .lanes
@@ -31,7 +31,7 @@ impl Ledger {
     }
 
     /// By scope; with `merged`, all in one.
-    pub fn totals(&self, sheet: &Sheet, plans: &[PmuPlan], merged: bool) -> Vec<Totals> {
+    pub fn totals(&self, metric_set: &MetricSet, plans: &[PmuPlan], merged: bool) -> Vec<Totals> {
         let runs = f64::from(self.runs.max(1));
         let duration_s = self.duration_s / runs;
         let mut scopes = BTreeMap::<[u32; 4], Totals>::new();
@@ -39,14 +39,14 @@ impl Ledger {
             scope: label.into(),
             time_s: None,
             duration_s: Some(duration_s),
-            events: vec![None; sheet.events.len()],
+            events: vec![None; metric_set.events.len()],
         };
         let all = Scope::all();
         let by_bank: Vec<Vec<_>> = plans
             .iter()
             .map(|plan| {
-                (0..sheet.events.len())
-                    .filter(|&id| sheet.events[id].pmu == plan.pmu)
+                (0..metric_set.events.len())
+                    .filter(|&id| metric_set.events[id].pmu == plan.pmu)
                     .collect()
             })
             .collect();
@@ -76,13 +76,13 @@ impl Ledger {
         }
         for (key, totals) in &mut scopes {
             for (id, total) in accounts::totals(
-                sheet,
+                metric_set,
                 accounts.0.get(key).map(|(_, usage)| usage),
                 self.duration_s,
             ) {
                 totals.events[id] = Some(total);
             }
-            for (event, total) in sheet.events.iter().zip(&mut totals.events) {
+            for (event, total) in metric_set.events.iter().zip(&mut totals.events) {
                 // An event whose whole PMU was refused still gets its `null`.
                 if event.pmu != TOOL && plans.iter().all(|plan| plan.pmu != event.pmu) {
                     *total = Some(Total::default());

@@ -18,9 +18,9 @@ use crate::{
     kernel::Kernel,
     machine::fleet,
     measure::Breakdown,
-    plan::sheet::Selection,
+    plan::metric_set::Selection,
     record::{Record, Run},
-    target::{Control, Plumbing, TargetArgs},
+    target::{ChildStdio, Control, TargetArgs},
 };
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ pub struct Job<'a> {
     pub kernel: &'a dyn Kernel,
     pub catalog: &'a Catalog,
     pub target: &'a TargetArgs,
-    pub plumbing: Plumbing,
+    pub plumbing: ChildStdio,
     pub wanted: Wanted,
     pub timing: Timing,
 }
@@ -65,7 +65,7 @@ pub struct Timing {
 }
 
 /// Where the results go.
-pub trait Audience {
+pub trait RecordSink {
     fn record(&mut self, record: Record) -> Result<()>;
 
     fn end_interval(&mut self) -> Result<()>;

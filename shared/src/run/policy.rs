@@ -23,7 +23,7 @@ pub struct Survey;
 impl Policy for Survey {
     fn interest(&self, evaluation: &Evaluation) -> Vec<f64> {
         evaluation
-            .sheet
+            .metric_set
             .rows
             .iter()
             .map(|row| 1.0 / row.path.len().max(1) as f64)

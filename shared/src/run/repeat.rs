@@ -1,18 +1,19 @@
 //! A job's runs, and the records of them all.
 
 use super::{
-    Audience, Job, Policy, caveats, describe, ledger::Ledger, session::Session, setup::Setup,
+    Job, Policy, RecordSink, caveats, describe, ledger::CountAccumulator, session::Session,
+    setup::Setup,
 };
 use crate::{
     Error, Result,
     analyse::{Analysis, Totals},
-    measure::Bank,
+    measure::PmuCounters,
     record::{Finding, Mode, Note, Record, Repeat, Run},
     target::{Control, InputLeft, Outcome, PipedStdin, Spool, Target, TargetArgs},
 };
 
-/// Counts the job, and gives the audience every record, the `run` last. Returns the exit status.
-pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) -> Result<u8> {
+/// Counts the job, and gives the sink every record, the `run` last. Returns the exit status.
+pub fn count(job: &Job, policy: &mut dyn Policy, sink: &mut dyn RecordSink) -> Result<u8> {
     let mut control = job.timing.control.clone();
     let repeats = job.timing.repeats.max(1) as usize;
     let input = job
@@ -31,21 +32,21 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
         target: target.label(),
         target_kind: Some(target.subject.kind()),
         mode: (!setup.software).then(|| Mode::of(setup.privilege.user, setup.privilege.kernel)),
-        model: setup.sheet.model.clone(),
+        model: setup.metric_set.model.clone(),
         ..describe(job.tool, job.catalog, job.target)
     };
     let early = [
         &job.catalog.all_notes()[..],
         &target.notes,
         &setup.notes,
-        &setup.sheet.notes,
+        &setup.metric_set.notes,
     ]
     .concat();
     early
         .into_iter()
-        .try_for_each(|note| audience.record(note.into()))?;
+        .try_for_each(|note| sink.record(note.into()))?;
 
-    let mut analysis = Analysis::new(job.catalog, &setup.sheet);
+    let mut analysis = Analysis::new(job.catalog, &setup.metric_set);
     (analysis.privilege, analysis.refused) = (setup.privilege, &setup.refused);
     let turns = setup
         .plans
@@ -61,7 +62,7 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
         setup: &setup,
         analysis: &analysis,
         policy,
-        audience,
+        sink,
         control: control.as_mut(),
         ready: Some(target),
         banks,
@@ -85,14 +86,14 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
         }
     }
     let Runner {
-        audience,
+        sink,
         mut notes,
         runs,
         banks,
         input,
         ..
     } = runner;
-    banks.into_iter().for_each(Bank::abandon);
+    banks.into_iter().for_each(PmuCounters::abandon);
     run.runs = runs;
     run.elapsed_s = Some(
         run.repeats.iter().map(|times| times.elapsed_s).sum::<f64>() / run.repeats.len() as f64,
@@ -112,7 +113,7 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
     );
     let never_on = results.first().and_then(|totals| caveats::never_on(totals));
     let has_values = never_on.is_some() || results.iter().flatten().any(is_accounted_for);
-    let strongest = report(&analysis, results, audience)?;
+    let strongest = report(&analysis, results, sink)?;
     notes.extend(
         never_on
             .or_else(|| caveats::short_run(&strongest))
@@ -136,7 +137,7 @@ pub fn count(job: &Job, policy: &mut dyn Policy, audience: &mut dyn Audience) ->
         .into_iter()
         .map(Record::from)
         .chain([run.into()])
-        .try_for_each(|record| audience.record(record))?;
+        .try_for_each(|record| sink.record(record))?;
     Ok(outcome.status())
 }
 
@@ -146,12 +147,12 @@ struct Runner<'a, 'b> {
     setup: &'a Setup,
     analysis: &'a Analysis<'a>,
     policy: &'b mut dyn Policy,
-    audience: &'b mut dyn Audience,
+    sink: &'b mut dyn RecordSink,
     control: Option<&'b mut Control>,
     /// The target that the plan was made for, until it has run.
     ready: Option<Target>,
     /// The counters of that target, or of the latest.
-    banks: Vec<Bank>,
+    banks: Vec<PmuCounters>,
     notes: Vec<Note>,
     /// The runs of one repeat.
     turns: usize,
@@ -164,10 +165,10 @@ struct Runner<'a, 'b> {
 impl Runner<'_, '_> {
     /// One measurement of everything: one run, or with `rerun` one for each turn.
     fn repeat(&mut self) -> Result<(Vec<Totals>, Repeat, Outcome)> {
-        let (sheet, plans) = (&self.setup.sheet, &self.setup.plans);
+        let (metric_set, plans) = (&self.setup.metric_set, &self.setup.plans);
         let turns = self.turns;
         let (mut ledger, mut times, mut outcome, mut work) = (
-            Ledger::default(),
+            CountAccumulator::default(),
             Vec::new(),
             Outcome::default(),
             Vec::new(),
@@ -193,10 +194,14 @@ impl Runner<'_, '_> {
             system_s: mean(|once| once.system_s),
             blocked_s: mean(|once| once.blocked_s),
         };
-        Ok((ledger.totals(sheet, plans, false), times, outcome))
+        Ok((ledger.totals(metric_set, plans, false), times, outcome))
     }
 
-    fn run(&mut self, whole: &mut Ledger, only_turn: Option<usize>) -> Result<(Repeat, Outcome)> {
+    fn run(
+        &mut self,
+        whole: &mut CountAccumulator,
+        only_turn: Option<usize>,
+    ) -> Result<(Repeat, Outcome)> {
         let Self {
             job,
             args,
@@ -213,8 +218,7 @@ impl Runner<'_, '_> {
         if !is_open {
             self.banks = setup.open(job, &target, only_turn)?;
         }
-        let (banks, policy, audience) =
-            (&mut self.banks[..], &mut *self.policy, &mut *self.audience);
+        let (banks, policy, sink) = (&mut self.banks[..], &mut *self.policy, &mut *self.sink);
         let session = Session {
             job,
             setup,
@@ -223,14 +227,14 @@ impl Runner<'_, '_> {
             banks,
             whole,
             policy,
-            audience,
+            sink,
         };
         let times = session.run(self.control.as_deref_mut())?;
         self.runs += 1;
         self.notes.extend(
             self.banks
                 .iter()
-                .flat_map(Bank::notes)
+                .flat_map(PmuCounters::notes)
                 .chain(target.late_notes()),
         );
         Ok((times, target.finish()))
@@ -245,14 +249,14 @@ impl Runner<'_, '_> {
     }
 
     /// The instructions in the ledger, which each rerun counts in its reference group.
-    fn instructions(&self, ledger: &Ledger) -> Option<f64> {
-        let (sheet, plans) = (&self.setup.sheet, &self.setup.plans);
+    fn instructions(&self, ledger: &CountAccumulator) -> Option<f64> {
+        let (metric_set, plans) = (&self.setup.metric_set, &self.setup.plans);
         let totals = self
             .job
             .timing
             .rerun
-            .then(|| ledger.totals(sheet, plans, true).pop())??;
-        let counts = sheet
+            .then(|| ledger.totals(metric_set, plans, true).pop())??;
+        let counts = metric_set
             .wholes
             .iter()
             .filter_map(|whole| totals.event(whole.instructions?));
@@ -276,7 +280,7 @@ fn is_accounted_for(totals: &Totals) -> bool {
 fn report(
     analysis: &Analysis,
     results: Vec<Vec<Totals>>,
-    audience: &mut dyn Audience,
+    sink: &mut dyn RecordSink,
 ) -> Result<Vec<Finding>> {
     let mut results: Vec<_> = results.into_iter().map(Vec::into_iter).collect();
     let (mut records, mut strongest) = (Vec::new(), Vec::new());
@@ -292,6 +296,6 @@ fn report(
         }));
         records
             .drain(..)
-            .try_for_each(|record: Record| audience.record(record))?;
+            .try_for_each(|record: Record| sink.record(record))?;
     }
 }

@@ -1,15 +1,15 @@
 //! One run of the target, from its start to its end.
 
 use super::{
-    Audience, Job, Policy,
+    Job, Policy, RecordSink,
     accounts::{Accounts, Window},
-    ledger::Ledger,
+    ledger::CountAccumulator,
     setup::Setup,
 };
 use crate::{
     Result,
     analyse::{Analysis, Evaluation},
-    measure::{Bank, Breakdown, Opener, Pace, Scope},
+    measure::{Breakdown, Opener, PmuCounters, Scope, SliceTimer},
     record::Repeat,
     target::{Command, Control, Target, Wake, with_cpu_cost},
 };
@@ -38,19 +38,19 @@ pub(super) struct Session<'a> {
     pub setup: &'a Setup,
     pub analysis: &'a Analysis<'a>,
     pub target: &'a mut Target,
-    pub banks: &'a mut [Bank],
-    pub whole: &'a mut Ledger,
+    pub banks: &'a mut [PmuCounters],
+    pub whole: &'a mut CountAccumulator,
     pub policy: &'a mut dyn Policy,
-    pub audience: &'a mut dyn Audience,
+    pub sink: &'a mut dyn RecordSink,
 }
 
 /// The state of the loop.
 struct Running<'a> {
     session: Session<'a>,
-    interval: Option<Ledger>,
+    interval: Option<CountAccumulator>,
     accounts: Accounts,
     window: Window,
-    pace: Pace,
+    pace: SliceTimer,
     started: Instant,
     /// When the time was last booked, while counting is on.
     on_since: Option<Instant>,
@@ -71,10 +71,13 @@ struct Agenda {
 impl Session<'_> {
     /// Gives the times of the part that was counted.
     pub fn run(self, control: Option<&mut Control>) -> Result<Repeat> {
-        let (timing, needs_accounts) = (&self.job.timing, Accounts::are_needed(&self.setup.sheet));
+        let (timing, needs_accounts) = (
+            &self.job.timing,
+            Accounts::are_needed(&self.setup.metric_set),
+        );
         if needs_accounts || timing.may_be_gated {
             self.target.keep_accounts(Accounts::detail(
-                &self.setup.sheet,
+                &self.setup.metric_set,
                 self.job.wanted.breakdown,
             ));
         }
@@ -87,21 +90,21 @@ impl Session<'_> {
         let attached = self
             .banks
             .iter()
-            .flat_map(Bank::scopes)
+            .flat_map(PmuCounters::scopes)
             .filter(|_| by_thread)
             .map(|scope| scope.key[3])
             .collect();
-        let pace = Pace::new(
+        let pace = SliceTimer::new(
             self.banks
                 .iter()
                 .filter(|bank| self.is_watched(bank))
-                .map(Bank::places)
+                .map(PmuCounters::places)
                 .sum(),
         );
         let started = Instant::now();
         self.target.start()?;
         let mut running = Running {
-            interval: timing.interval.map(|_| Ledger::default()),
+            interval: timing.interval.map(|_| CountAccumulator::default()),
             accounts: Accounts::default(),
             window: Window::default(),
             pace,
@@ -117,8 +120,8 @@ impl Session<'_> {
         Ok(running.window.times())
     }
 
-    fn is_watched(&self, bank: &Bank) -> bool {
-        bank.is_watched(!self.setup.sheet.rows.is_empty())
+    fn is_watched(&self, bank: &PmuCounters) -> bool {
+        bank.is_watched(!self.setup.metric_set.rows.is_empty())
     }
 }
 
@@ -243,7 +246,7 @@ impl Running<'_> {
             setup,
             ..
         } = &mut self.session;
-        let has_formulas = !setup.sheet.rows.is_empty();
+        let has_formulas = !setup.metric_set.rows.is_empty();
         for (at, bank) in banks
             .iter_mut()
             .enumerate()
@@ -270,7 +273,7 @@ impl Running<'_> {
             ..
         } = &mut self.session;
         let before = std::mem::take(&mut self.accounts);
-        if Accounts::are_needed(&setup.sheet) {
+        if Accounts::are_needed(&setup.metric_set) {
             self.accounts = Accounts::read(target, &job.catalog.machine, job.wanted.breakdown);
         }
         let Some(since) = &mut self.on_since else {
@@ -315,7 +318,7 @@ impl Running<'_> {
         let Session {
             setup,
             analysis,
-            audience,
+            sink,
             whole,
             ..
         } = &mut self.session;
@@ -327,42 +330,46 @@ impl Running<'_> {
         else {
             return Ok(());
         };
-        let (sheet, time_s) = (&setup.sheet, Some(self.started.elapsed().as_secs_f64()));
-        let has_levels = sheet.events.iter().any(|event| event.snapshot);
+        let (metric_set, time_s) = (
+            &setup.metric_set,
+            Some(self.started.elapsed().as_secs_f64()),
+        );
+        let has_levels = metric_set.events.iter().any(|event| event.snapshot);
         let so_far = if has_levels {
-            whole.totals(sheet, &setup.plans, false)
+            whole.totals(metric_set, &setup.plans, false)
         } else {
             Vec::new()
         };
         let mut records = Vec::new();
-        for mut totals in ledger.totals(sheet, &setup.plans, false) {
+        for mut totals in ledger.totals(metric_set, &setup.plans, false) {
             totals.time_s = time_s;
             // A level is the sum of all its changes.
             for so_far in so_far.iter().filter(|so_far| so_far.scope == totals.scope) {
-                let levels = (0..sheet.events.len()).filter(|&id| sheet.events[id].snapshot);
+                let levels =
+                    (0..metric_set.events.len()).filter(|&id| metric_set.events[id].snapshot);
                 levels.for_each(|id| totals.events[id].clone_from(&so_far.events[id]));
             }
             analysis.report(&[totals], &mut records);
             records
                 .drain(..)
-                .try_for_each(|record| audience.record(record))?;
+                .try_for_each(|record| sink.record(record))?;
         }
-        audience.end_interval()
+        sink.end_interval()
     }
 
-    /// Shows the results so far to the policy and the audience. True if the policy has seen enough.
+    /// Shows the results so far to the policy and the sink. True if the policy has seen enough.
     fn review(&mut self) -> bool {
         let Session {
             job,
             setup,
             banks,
             policy,
-            audience,
+            sink,
             ..
         } = &self.session;
         let may_stop = policy.stops_by_itself() && job.target.command.is_empty();
         let is_switching = banks.iter().any(|bank| bank.own_turns().is_some());
-        let wants_progress = job.timing.interval.is_none() && audience.wants_progress();
+        let wants_progress = job.timing.interval.is_none() && sink.wants_progress();
         let may_favour = is_switching
             && job
                 .timing
@@ -371,7 +378,7 @@ impl Running<'_> {
         if !(may_stop || may_favour || wants_progress) {
             return false;
         }
-        if Accounts::are_needed(&setup.sheet) || !is_switching {
+        if Accounts::are_needed(&setup.metric_set) || !is_switching {
             self.settle(true);
         }
         let Session {
@@ -380,11 +387,11 @@ impl Running<'_> {
             banks,
             whole,
             policy,
-            audience,
+            sink,
             ..
         } = &mut self.session;
-        let (sheet, elapsed) = (&setup.sheet, self.started.elapsed());
-        let Some(mut totals) = whole.totals(sheet, &setup.plans, true).pop() else {
+        let (metric_set, elapsed) = (&setup.metric_set, self.started.elapsed());
+        let Some(mut totals) = whole.totals(metric_set, &setup.plans, true).pop() else {
             return false;
         };
         let counted_s = whole.duration_s
@@ -392,7 +399,7 @@ impl Running<'_> {
                 .on_since
                 .map_or(0.0, |since| since.elapsed().as_secs_f64());
         totals.duration_s = Some(counted_s);
-        let evaluation = Evaluation::new(sheet, &totals, 1);
+        let evaluation = Evaluation::new(metric_set, &totals, 1);
         if may_favour {
             let influence = evaluation.influence(&policy.interest(&evaluation));
             banks.iter_mut().for_each(|bank| bank.favour(&influence));
@@ -400,7 +407,7 @@ impl Running<'_> {
         if wants_progress {
             let mut records = Vec::new();
             analysis.metrics(&totals, &mut records);
-            audience.progress(elapsed, &records);
+            sink.progress(elapsed, &records);
         }
         may_stop && policy.has_seen_enough(&evaluation, Duration::from_secs_f64(counted_s))
     }

@@ -6,10 +6,10 @@ use crate::{
     catalog::TOOL,
     event::{Identity, Privilege, Purpose, Resolver},
     kernel::happens_only_in_kernel,
-    measure::{Bank, Breakdown, Failure, Opener},
+    measure::{Breakdown, Failure, Opener, PmuCounters},
     plan::{
+        metric_set::{Conditions, MetricSet, Selection, Supply},
         pack::{Group, PmuPlan, Style},
-        sheet::{Conditions, Selection, Sheet, Supply},
         trial::pack_tried,
     },
     record::Note,
@@ -18,7 +18,7 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Setup {
-    pub sheet: Sheet,
+    pub metric_set: MetricSet,
     pub plans: Vec<PmuPlan>,
     pub privilege: Privilege,
     pub refused: Vec<(Identity, String)>,
@@ -30,7 +30,7 @@ pub(super) struct Setup {
 }
 
 impl Setup {
-    pub fn new(job: &Job, target: &Target) -> Result<(Self, Vec<Bank>)> {
+    pub fn new(job: &Job, target: &Target) -> Result<(Self, Vec<PmuCounters>)> {
         job.wanted.breakdown.check(&target.subject)?;
         let mut setup = Self {
             privilege: job.wanted.privilege,
@@ -54,7 +54,12 @@ impl Setup {
     }
 
     /// For a further run of the same plan.
-    pub fn open(&self, job: &Job, target: &Target, only_turn: Option<usize>) -> Result<Vec<Bank>> {
+    pub fn open(
+        &self,
+        job: &Job,
+        target: &Target,
+        only_turn: Option<usize>,
+    ) -> Result<Vec<PmuCounters>> {
         self.try_open(job, target, only_turn, &mut Vec::new())?
             .map_err(|failure| failure.error)
     }
@@ -68,7 +73,7 @@ impl Setup {
         Opener {
             kernel: job.kernel,
             machine: &job.catalog.machine,
-            sheet: &self.sheet,
+            metric_set: &self.metric_set,
             subject,
             threads,
             breakdown: job.wanted.breakdown,
@@ -110,16 +115,21 @@ impl Setup {
 
     fn plan(&mut self, job: &Job, target: &Target) -> Result<()> {
         self.software |= !self.selection.is_empty() && job.catalog.machine.cores().is_empty();
-        self.sheet = self.sheet(job, target)?;
-        if self.selection.depth() > 0 && !self.sheet.has_tree() && !self.software {
+        self.metric_set = self.metric_set(job, target)?;
+        if self.selection.depth() > 0 && !self.metric_set.has_tree() && !self.software {
             self.software = true;
-            self.sheet = self.sheet(job, target)?;
+            self.metric_set = self.metric_set(job, target)?;
         }
-        self.plans = pack_tried(job.kernel, job.catalog, &mut self.sheet, Style::Referenced)?;
+        self.plans = pack_tried(
+            job.kernel,
+            job.catalog,
+            &mut self.metric_set,
+            Style::Referenced,
+        )?;
         let is_refused = |id: &usize| {
             self.refused
                 .iter()
-                .any(|(refused, _)| *refused == self.sheet.events[*id].identity())
+                .any(|(refused, _)| *refused == self.metric_set.events[*id].identity())
         };
         let prune = |group: &mut Group| {
             group.events.retain(|id| !is_refused(id));
@@ -137,7 +147,7 @@ impl Setup {
         Ok(())
     }
 
-    fn sheet(&mut self, job: &Job, target: &Target) -> Result<Sheet> {
+    fn metric_set(&mut self, job: &Job, target: &Target) -> Result<MetricSet> {
         let (catalog, wanted) = (job.catalog, &job.wanted);
         let resolver = Resolver {
             catalog,
@@ -183,18 +193,14 @@ impl Setup {
                 .sums_siblings(&catalog.machine, &target.subject),
             software: self.software,
         };
-        let mut sheet =
-            Sheet::build(catalog, &requests, &self.selection, conditions).map_err(|error| {
-                match self.software {
-                    true if !wanted.software => Error::unmeasurable(format!(
-                        "{}: {}",
-                        error.message,
-                        self.why_software(job)
-                    )),
-                    _ => error,
+        let mut metric_set = MetricSet::build(catalog, &requests, &self.selection, conditions)
+            .map_err(|error| match self.software {
+                true if !wanted.software => {
+                    Error::unmeasurable(format!("{}: {}", error.message, self.why_software(job)))
                 }
+                _ => error,
             })?;
-        sheet.notes.extend(notes);
+        metric_set.notes.extend(notes);
         if self.software && !wanted.software {
             let note = Note::new(
                 "no-pmu",
@@ -209,13 +215,13 @@ impl Setup {
             } else {
                 self.cause.clone().and_then(|cause| cause.fix)
             };
-            sheet.notes.push(Note { fix, ..note });
+            metric_set.notes.push(Note { fix, ..note });
         } else {
-            sheet
+            metric_set
                 .notes
-                .extend(sheet.lacks_depth(catalog, &wanted.selection));
+                .extend(metric_set.lacks_depth(catalog, &wanted.selection));
         }
-        Ok(sheet)
+        Ok(metric_set)
     }
 
     fn why_software(&self, job: &Job) -> String {
@@ -234,7 +240,7 @@ impl Setup {
         target: &Target,
         only_turn: Option<usize>,
         notes: &mut Vec<Note>,
-    ) -> Result<Result<Vec<Bank>, Box<Failure>>> {
+    ) -> Result<Result<Vec<PmuCounters>, Box<Failure>>> {
         let open = |threads: &[Thread]| {
             let opener = Opener {
                 only_turn,
@@ -244,7 +250,7 @@ impl Setup {
             Ok(self
                 .plans
                 .iter()
-                .map(|plan| Bank::open(&opener, plan))
+                .map(|plan| PmuCounters::open(&opener, plan))
                 .collect())
         };
         if self.plans.is_empty() {
@@ -292,7 +298,7 @@ impl Setup {
         let names: Vec<_> = failure
             .refused
             .iter()
-            .map(|(id, _)| &*self.sheet.events[*id].name)
+            .map(|(id, _)| &*self.metric_set.events[*id].name)
             .collect();
         let more = if names.len() > 3 {
             format!(" and {} more", names.len() - 3)
@@ -309,7 +315,7 @@ impl Setup {
             ..Note::new("refused", message)
         });
         for (id, error) in &failure.refused {
-            let event = &self.sheet.events[*id];
+            let event = &self.metric_set.events[*id];
             self.refuse(
                 event.identity(),
                 format!("{}: {}", event.name, error.message),
@@ -344,10 +350,10 @@ impl Setup {
         let Some((at, group)) = groups.find_map(|group| Some((place(group)?, group))) else {
             return Err(failure.error);
         };
-        if self.sheet.groups.contains(&group.events) {
+        if self.metric_set.groups.contains(&group.events) {
             return Err(failure.error.at(format!(
                 "the group of {}",
-                self.sheet.events[failure.event].name
+                self.metric_set.events[failure.event].name
             )));
         }
         let rest = Group {
@@ -361,23 +367,26 @@ impl Setup {
     /// Fails before the workload starts if there is nothing to wait for.
     fn finish(mut self, notes: Vec<Note>) -> Result<Self> {
         self.notes.extend(notes);
-        let has_accounts = self.sheet.events.iter().any(|event| event.pmu == TOOL);
+        let has_accounts = self.metric_set.events.iter().any(|event| event.pmu == TOOL);
         if self.plans.is_empty() {
             // Nothing is counted in any mode, and the note on the software model has the cause.
             self.notes.retain(|note| {
-                note.code != "user-only" && (note.code != "refused" || !self.sheet.asked.is_empty())
+                note.code != "user-only"
+                    && (note.code != "refused" || !self.metric_set.asked.is_empty())
             });
         }
         let has_rows = self
-            .sheet
+            .metric_set
             .rows
             .iter()
             .any(|row| row.shown && row.formula.is_ok());
-        if has_rows || (!self.sheet.asked.is_empty() && (has_accounts || !self.plans.is_empty())) {
+        if has_rows
+            || (!self.metric_set.asked.is_empty() && (has_accounts || !self.plans.is_empty()))
+        {
             return Ok(self);
         }
         let reasons = self
-            .sheet
+            .metric_set
             .rows
             .iter()
             .filter_map(|row| row.formula.as_ref().err());

@@ -2,11 +2,11 @@
 
 use super::{
     Thread,
-    held::{self, Held, Launch},
+    held::{self, Launch, SuspendedChild},
     procfs,
     signals::Request,
     sys,
-    usage::Tally,
+    usage::ResourceUsage,
 };
 use crate::{Error, Result};
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
@@ -24,13 +24,13 @@ const GRACE: Duration = Duration::from_secs(1);
 /// It stays on the thread that made it, and collects all of that thread's children.
 pub struct Child {
     pid: Pid,
-    held: Option<Held>,
+    held: Option<SuspendedChild>,
     /// Our children that are not of this command, such as a daemon from an earlier repeat.
     strangers: Vec<u32>,
     /// As a shell gives it, once the command is collected.
     pub status: Option<i32>,
     /// What those that we have collected used.
-    pub collected: Tally,
+    pub collected: ResourceUsage,
 }
 
 impl Child {
@@ -46,7 +46,7 @@ impl Child {
             held: Some(held),
             strangers,
             status: None,
-            collected: Tally::default(),
+            collected: ResourceUsage::default(),
         })
     }
 
@@ -58,7 +58,7 @@ impl Child {
     pub fn release(&mut self) -> Result<Instant> {
         self.held
             .take()
-            .map_or_else(|| Ok(Instant::now()), Held::release)
+            .map_or_else(|| Ok(Instant::now()), SuspendedChild::release)
     }
 
     /// The command and all that descends from it, each after its parent, with their threads.
@@ -93,7 +93,7 @@ impl Child {
                 self.status = status.code().or(status.signal().map(|signal| 128 + signal));
             }
             if !self.strangers.contains(&reaped.pid) {
-                self.collected = self.collected + Tally::from(&reaped.usage);
+                self.collected = self.collected + ResourceUsage::from(&reaped.usage);
             }
         }
     }

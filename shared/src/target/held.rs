@@ -3,7 +3,7 @@
 //! Until then it runs in our memory, as that of `posix_spawn` does: to copy the memory would take most of our time for a run.
 #![allow(unsafe_code)]
 
-use super::{Plumbing, TargetArgs, signals};
+use super::{ChildStdio, TargetArgs, signals};
 use crate::{Error, Result, error::Kind};
 use libc::{CLONE_VM, SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, c_char, c_int, c_void};
 use rustix::{
@@ -76,7 +76,7 @@ pub struct Launch {
 
 impl Launch {
     /// None without a command.
-    pub fn new(args: &TargetArgs, plumbing: Plumbing) -> Result<Option<Self>> {
+    pub fn new(args: &TargetArgs, plumbing: ChildStdio) -> Result<Option<Self>> {
         if args.command.is_empty() {
             return Ok(None);
         }
@@ -105,7 +105,7 @@ impl Launch {
         }))
     }
 
-    pub fn hold(self) -> io::Result<Held> {
+    pub fn hold(self) -> io::Result<SuspendedChild> {
         let argv: Vec<_> = self
             .words
             .iter()
@@ -134,7 +134,7 @@ impl Launch {
             stack.spare_capacity_mut().as_mut_ptr_range().end,
             Rc::as_ptr(&script),
         );
-        // SAFETY: `Held` keeps the stack and the script until the child has left our memory. See `child` for the rest.
+        // SAFETY: `SuspendedChild` keeps the stack and the script until the child has left our memory. See `child` for the rest.
         let start = |flags| unsafe {
             libc::clone(
                 child,
@@ -149,7 +149,7 @@ impl Launch {
                 .into_iter()
                 .find_map(|flags| Pid::from_raw(start(flags).max(0)))
         });
-        Ok(Held {
+        Ok(SuspendedChild {
             pid: pid.ok_or_else(io::Error::last_os_error)?,
             go: Some(go),
             report,
@@ -228,7 +228,7 @@ impl Script {
     }
 }
 
-pub struct Held {
+pub struct SuspendedChild {
     pub pid: Pid,
     go: Option<PipeWriter>,
     /// Gives the time of the exec, then its errno if it fails. It ends when the child has left our memory.
@@ -238,7 +238,7 @@ pub struct Held {
 }
 
 /// A child that never got our word exits.
-impl Drop for Held {
+impl Drop for SuspendedChild {
     fn drop(&mut self) {
         if self.go.is_some() {
             self.await_leaving();
@@ -246,7 +246,7 @@ impl Drop for Held {
     }
 }
 
-impl Held {
+impl SuspendedChild {
     /// Returns once the child has called exec, with the time of that.
     pub fn release(mut self) -> Result<Instant> {
         // A child that was killed while held reports nothing, and its status tells the rest.

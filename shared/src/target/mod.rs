@@ -35,7 +35,7 @@ use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     io::Errno,
 };
-use signals::Catcher;
+use signals::StopSignals;
 use std::{
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     time::{Duration, Instant},
@@ -50,7 +50,7 @@ const ATTACH_TRIES: usize = 4;
 
 /// What the command gets for its streams.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Plumbing {
+pub struct ChildStdio {
     /// Our stdout carries records, so the command's goes to stderr.
     pub stdout_to_stderr: bool,
     /// We have read our stdin, so the command gets none.
@@ -99,7 +99,7 @@ pub struct Target {
     /// The command, or else the tasks that are still alive, with the last one's notice of exit.
     awaited: Vec<Task>,
     exit_notice: Option<OwnedFd>,
-    catcher: Catcher,
+    catcher: StopSignals,
     meter: Meter,
     timeout: Option<Duration>,
     started: Instant,
@@ -108,11 +108,11 @@ pub struct Target {
 
 impl Target {
     /// Checks the options, and starts the command held.
-    pub fn prepare(args: &TargetArgs, machine: &Machine, plumbing: Plumbing) -> Result<Self> {
+    pub fn prepare(args: &TargetArgs, machine: &Machine, plumbing: ChildStdio) -> Result<Self> {
         let mut notes = Vec::new();
         let (subject, tasks) = (args.subject(machine, &mut notes)?, args.tasks(&mut notes)?);
         let launch = Launch::new(args, plumbing)?;
-        let catcher = Catcher::new()
+        let catcher = StopSignals::new()
             .map_err(|error| Error::unmeasurable(format!("cannot catch signals: {error}")))?;
         let child = launch.map(Child::hold).transpose()?;
         let pid = child.as_ref().map(Child::pid);

@@ -35,9 +35,9 @@ pub struct Request {
 }
 
 /// Catches the signals while it lives, and for a moment longer.
-pub struct Catcher(&'static OwnedFd);
+pub struct StopSignals(&'static OwnedFd);
 
-impl Catcher {
+impl StopSignals {
     pub fn new() -> io::Result<Self> {
         let spare = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let catcher = Self(BELL.get_or_init(|| spare));
@@ -73,7 +73,7 @@ impl Catcher {
     }
 }
 
-impl Drop for Catcher {
+impl Drop for StopSignals {
     fn drop(&mut self) {
         self.catch_until(now_ms() + AFTER_TARGET_MS);
     }

@@ -2,7 +2,7 @@
 
 use super::{
     procfs::{self, Stat},
-    signals::{Catcher, die_of},
+    signals::{StopSignals, die_of},
 };
 use crate::{Error, Result, record::Note};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -22,8 +22,10 @@ const MOST_LOOKS: usize = 250;
 /// This lets `read` go on for a moment after a request to stop. The request stands, so no `Target` starts afterwards.
 pub fn await_upstream<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
     let failed = |error| Error::unmeasurable(format!("cannot catch signals: {error}"));
-    let (catcher, (ended, reading)) =
-        (Catcher::new().map_err(failed)?, io::pipe().map_err(failed)?);
+    let (catcher, (ended, reading)) = (
+        StopSignals::new().map_err(failed)?,
+        io::pipe().map_err(failed)?,
+    );
     let obey = || catcher.request().inspect(|request| die_of(request.signal));
     let watch = || {
         let mut fds = [

@@ -1,7 +1,7 @@
 //! Puts records in order, while another thread counts them. Each of the two takes about half of the time.
 
-use super::{Origin, Samples, Wanted, fold::Fold, order::Queue};
-use crate::decode::{Decoder, Raw, Source};
+use super::{Origin, Samples, Wanted, fold::Aggregators, order::Queue};
+use crate::decode::{Decoder, Raw, SampledEvent};
 use shared::{Error, Result};
 use std::{
     mem, panic,
@@ -37,9 +37,14 @@ struct Outbox {
 }
 
 impl Collector {
-    pub fn new(sources: &[Source], arch: &str, wanted: Wanted, origin: Origin) -> Result<Self> {
+    pub fn new(
+        sources: &[SampledEvent],
+        arch: &str,
+        wanted: Wanted,
+        origin: Origin,
+    ) -> Result<Self> {
         let (mut fold, (sender, works)) = (
-            Fold::new(sources, arch, wanted, origin),
+            Aggregators::new(sources, arch, wanted, origin),
             sync_channel(MOST_BATCHES),
         );
         let (give_back, emptied) = channel();

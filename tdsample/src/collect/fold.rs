@@ -1,15 +1,16 @@
 //! Records, in the order of their times, into tallies.
 
 use super::{
-    EventSamples, Lines, Modules, Moment, Origin, Samples, SiteId, Spaces, Tally, Tree, Wanted,
+    AddressId, AddressSpaces, EventSamples, Lines, Modules, Moment, Origin, SampleWeight, Samples,
+    Tree, Wanted,
     memory::DataSource,
     walk::{Walk, Walked},
 };
-use crate::decode::{Decoder, Layout, Raw, Record, Sample, Source, field};
+use crate::decode::{Decoder, Layout, PerfEvent, Raw, Sample, SampledEvent, field};
 use rustc_hash::FxHashMap;
 use shared::event::Access;
 
-pub struct Fold {
+pub struct Aggregators {
     decoder: Decoder,
     wanted: Wanted,
     /// None where no sample needs it.
@@ -19,11 +20,11 @@ pub struct Fold {
     pub samples: Samples,
 }
 
-impl Fold {
-    pub fn new(sources: &[Source], arch: &str, wanted: Wanted, origin: Origin) -> Self {
+impl Aggregators {
+    pub fn new(sources: &[SampledEvent], arch: &str, wanted: Wanted, origin: Origin) -> Self {
         let samples = Samples {
             events: sources.iter().map(|_| EventSamples::default()).collect(),
-            spaces: Spaces::new(Modules::new(origin)),
+            spaces: AddressSpaces::new(Modules::new(origin)),
             tree: Tree::default(),
             lines: Lines::default(),
             timeline: Vec::new(),
@@ -31,7 +32,7 @@ impl Fold {
             span: None,
             damaged: 0,
         };
-        let has_callers = |source: &Source| {
+        let has_callers = |source: &SampledEvent| {
             Layout::of(&source.attr).has(field::CALLCHAIN | field::BRANCH_STACK | field::STACK_USER)
         };
         let walk = (wanted.timeline || (wanted.stacks && sources.iter().any(has_callers)))
@@ -73,9 +74,9 @@ impl Fold {
             ..
         } = &mut self.samples;
         match self.decoder.decode(raw) {
-            Some(Record::Sample(sample)) => self.sample(sample),
-            Some(Record::Map(map)) => spaces.map(map, self.decoder.time(raw).unwrap_or(0)),
-            Some(Record::Name {
+            Some(PerfEvent::Sample(sample)) => self.sample(sample),
+            Some(PerfEvent::Map(map)) => spaces.map(map, self.decoder.time(raw).unwrap_or(0)),
+            Some(PerfEvent::Name {
                 pid,
                 tid,
                 name,
@@ -88,7 +89,7 @@ impl Fold {
                     thread_names.insert(tid, String::from_utf8_lossy(name).into());
                 }
             }
-            Some(Record::Fork {
+            Some(PerfEvent::Fork {
                 pid,
                 tid,
                 parent_pid,
@@ -105,15 +106,15 @@ impl Fold {
                         .map(|name| (tid, name)),
                 );
             }
-            Some(Record::Exit { pid, tid }) if pid == tid => spaces.exit(pid),
-            Some(Record::Lost { event, count }) => {
+            Some(PerfEvent::Exit { pid, tid }) if pid == tid => spaces.exit(pid),
+            Some(PerfEvent::Lost { event, count }) => {
                 events[event].lost = events[event].lost.saturating_add(count)
             }
-            Some(Record::RingFull { event, count }) => {
+            Some(PerfEvent::RingFull { event, count }) => {
                 events[event].ring_lost = events[event].ring_lost.saturating_add(count);
             }
-            Some(Record::Throttled { event }) => events[event].throttled += 1,
-            Some(Record::Exit { .. } | Record::Other) => {}
+            Some(PerfEvent::Throttled { event }) => events[event].throttled += 1,
+            Some(PerfEvent::Exit { .. } | PerfEvent::Other) => {}
             None => *damaged += 1,
         }
     }
@@ -156,7 +157,7 @@ impl Fold {
         }
     }
 
-    fn count(&mut self, sample: &Sample, site: SiteId, stack: Option<Walked>) {
+    fn count(&mut self, sample: &Sample, site: AddressId, stack: Option<Walked>) {
         let Samples {
             events,
             lines,
@@ -185,7 +186,7 @@ impl Fold {
             event.accesses.add(site, sample);
             lines.add(site, sample);
         }
-        let tally = Tally {
+        let tally = SampleWeight {
             period: sample.period,
             samples: 1,
         };

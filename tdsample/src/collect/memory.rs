@@ -1,6 +1,6 @@
 //! Sampled loads and stores: what served them, how long they took, and the cache lines that they share.
 
-use super::SiteId;
+use super::AddressId;
 use crate::decode::Sample;
 use rustc_hash::FxHashMap;
 use shared::event::Access;
@@ -134,12 +134,12 @@ impl Cost {
 /// The accesses of one event.
 #[derive(Debug, Default)]
 pub struct Accesses {
-    pub by_site: FxHashMap<SiteId, BTreeMap<Level, Cost>>,
+    pub by_site: FxHashMap<AddressId, BTreeMap<Level, Cost>>,
     pub latencies: BTreeMap<u64, u64>,
 }
 
 impl Accesses {
-    pub fn add(&mut self, site: SiteId, sample: &Sample) {
+    pub fn add(&mut self, site: AddressId, sample: &Sample) {
         let level = DataSource(sample.data_source).level();
         self.by_site
             .entry(site)
@@ -169,7 +169,7 @@ pub struct Line {
 #[derive(Debug, Clone, Copy)]
 pub struct Touch {
     pub offset: u8,
-    pub site: SiteId,
+    pub site: AddressId,
     pub tid: u32,
     pub samples: u64,
 }
@@ -195,7 +195,7 @@ impl Line {
 pub struct Lines(pub FxHashMap<(u32, u64), Line>);
 
 impl Lines {
-    pub fn add(&mut self, site: SiteId, sample: &Sample) {
+    pub fn add(&mut self, site: AddressId, sample: &Sample) {
         let (address, source) = (sample.data_address, DataSource(sample.data_source));
         if address == 0 {
             return;

@@ -15,7 +15,7 @@ pub use collector::Collector;
 pub use memory::{Accesses, Cost, Line, Lines};
 pub use modules::{ModuleId, Modules};
 pub use origin::Origin;
-pub use spaces::{SiteId, Spaces};
+pub use spaces::{AddressId, AddressSpaces};
 pub use tree::{NodeId, Tree};
 pub use unwind::registers_for_unwinding;
 
@@ -33,12 +33,12 @@ pub struct Wanted {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Tally {
+pub struct SampleWeight {
     pub period: u64,
     pub samples: u64,
 }
 
-impl Tally {
+impl SampleWeight {
     pub fn add(&mut self, other: Self) {
         self.period = self.period.saturating_add(other.period);
         self.samples += other.samples;
@@ -55,9 +55,9 @@ impl Tally {
 /// The samples of one event.
 #[derive(Debug, Default)]
 pub struct EventSamples {
-    pub total: Tally,
-    pub by_site: FxHashMap<SiteId, Tally>,
-    pub by_stack: FxHashMap<NodeId, Tally>,
+    pub total: SampleWeight,
+    pub by_site: FxHashMap<AddressId, SampleWeight>,
+    pub by_stack: FxHashMap<NodeId, SampleWeight>,
     pub accesses: Accesses,
     /// The PMU vouches for the address of some sample.
     pub has_exact: bool,
@@ -81,7 +81,7 @@ pub struct Moment {
 
 pub struct Samples {
     pub events: Vec<EventSamples>,
-    pub spaces: Spaces,
+    pub spaces: AddressSpaces,
     /// Its frames are sites.
     pub tree: Tree,
     pub lines: Lines,

@@ -3,7 +3,7 @@
 use super::Origin;
 use crate::{
     decode::Map,
-    symbols::{Binary, Code, KERNEL_NAME, KernelCode, Root},
+    symbols::{Binary, KERNEL_NAME, KernelCode, Module, Root},
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -15,7 +15,7 @@ use std::{
 pub type ModuleId = u32;
 
 pub struct Modules {
-    pub all: Vec<Code>,
+    pub all: Vec<Module>,
     origin: Origin,
     by_identity: FxHashMap<(PathBuf, Vec<u8>, u64), ModuleId>,
     generated: FxHashMap<u32, ModuleId>,
@@ -29,8 +29,8 @@ impl Modules {
 
     pub fn new(origin: Origin) -> Self {
         let all = vec![
-            Code::Unknown,
-            Code::Kernel(KernelCode {
+            Module::Unknown,
+            Module::Kernel(KernelCode {
                 here: origin.is_here(),
                 ..KernelCode::default()
             }),
@@ -67,7 +67,7 @@ impl Modules {
     }
 
     fn kernel(&mut self) -> Option<&mut KernelCode> {
-        if let Code::Kernel(kernel) = &mut self.all[Self::KERNEL as usize] {
+        if let Module::Kernel(kernel) = &mut self.all[Self::KERNEL as usize] {
             Some(kernel)
         } else {
             None
@@ -106,10 +106,10 @@ impl Modules {
             .by_identity
             .entry((path.into(), build_id.into(), map.inode))
             .or_insert(Self::UNKNOWN);
-        if !matches!(&self.all[*known as usize], Code::Binary(binary) if binary.is_still_there(not_after))
+        if !matches!(&self.all[*known as usize], Module::Binary(binary) if binary.is_still_there(not_after))
         {
             *known = self.all.len() as ModuleId;
-            self.all.push(Code::Binary(Binary::new(
+            self.all.push(Module::Binary(Binary::new(
                 path,
                 build_id,
                 map.inode,
@@ -117,7 +117,7 @@ impl Modules {
                 self.origin.is_here(),
             )));
         }
-        if let Code::Binary(binary) = &mut self.all[*known as usize] {
+        if let Module::Binary(binary) = &mut self.all[*known as usize] {
             binary.seen_in(pid, map.start..map.start.saturating_add(map.length));
         }
         Some(*known)
@@ -128,7 +128,7 @@ impl Modules {
             return;
         };
         for code in &mut self.all {
-            if let Code::Binary(binary) = code {
+            if let Module::Binary(binary) = code {
                 binary.sampled_before(end);
             }
         }
@@ -139,14 +139,14 @@ impl Modules {
         let (live, here) = (self.live_pid(pid), self.origin.is_here());
         *self.generated.entry(pid).or_insert_with(|| {
             self.all
-                .push(Code::generated(pid, live.and_then(Root::of), here));
+                .push(Module::generated(pid, live.and_then(Root::of), here));
             (self.all.len() - 1) as ModuleId
         })
     }
 
     /// Opens a live module's file now, while its process and its mount namespace are there.
     pub fn hold(&self, module: ModuleId) {
-        if let (true, Code::Binary(binary)) = (self.is_live(), &self.all[module as usize]) {
+        if let (true, Module::Binary(binary)) = (self.is_live(), &self.all[module as usize]) {
             _ = binary.image();
         }
     }

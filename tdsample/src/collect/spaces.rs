@@ -13,19 +13,19 @@ const EXITED_KEPT: usize = 4096;
 
 /// A place in the code, the same in every process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Site {
+pub struct CodeAddress {
     pub module: ModuleId,
     /// In the module's file; the address itself where there is no file.
     pub offset: u64,
 }
 
-/// An index into `Spaces::sites`.
-pub type SiteId = u32;
+/// An index into `AddressSpaces::sites`.
+pub type AddressId = u32;
 
-pub struct Spaces {
+pub struct AddressSpaces {
     pub modules: Modules,
-    pub sites: Vec<Site>,
-    site_ids: FxHashMap<Site, SiteId>,
+    pub sites: Vec<CodeAddress>,
+    site_ids: FxHashMap<CodeAddress, AddressId>,
     processes: FxHashMap<u32, Process>,
     exited: VecDeque<u32>,
 }
@@ -34,7 +34,7 @@ pub struct Spaces {
 struct Process {
     /// By start address, and shared with the parent until either changes.
     mappings: Arc<BTreeMap<u64, Mapping>>,
-    known: FxHashMap<u64, SiteId>,
+    known: FxHashMap<u64, AddressId>,
     exited: bool,
 }
 
@@ -47,7 +47,7 @@ struct Mapping {
     module: Option<ModuleId>,
 }
 
-impl Spaces {
+impl AddressSpaces {
     pub fn new(modules: Modules) -> Self {
         let (sites, site_ids, processes, exited) = Default::default();
         Self {
@@ -129,27 +129,27 @@ impl Spaces {
         }
     }
 
-    pub fn in_kernel(&mut self, address: u64) -> SiteId {
-        self.intern(Site {
+    pub fn in_kernel(&mut self, address: u64) -> AddressId {
+        self.intern(CodeAddress {
             module: Modules::KERNEL,
             offset: address,
         })
     }
 
-    pub fn nowhere(&mut self, address: u64) -> SiteId {
-        self.intern(Site {
+    pub fn nowhere(&mut self, address: u64) -> AddressId {
+        self.intern(CodeAddress {
             module: Modules::UNKNOWN,
             offset: address,
         })
     }
 
-    pub fn in_process(&mut self, pid: u32, address: u64) -> SiteId {
+    pub fn in_process(&mut self, pid: u32, address: u64) -> AddressId {
         self.mapped(pid, address)
             .unwrap_or_else(|| self.unmapped(address))
     }
 
     /// None where the process has no code.
-    pub fn mapped(&mut self, pid: u32, address: u64) -> Option<SiteId> {
+    pub fn mapped(&mut self, pid: u32, address: u64) -> Option<AddressId> {
         let process = self.processes.get(&pid)?;
         if let Some(&site) = process.known.get(&address) {
             return Some(site);
@@ -160,11 +160,11 @@ impl Spaces {
             .next_back()
             .filter(|(_, it)| address < it.end)?;
         let site = match mapping.module {
-            Some(module) => Site {
+            Some(module) => CodeAddress {
                 module,
                 offset: address.wrapping_add(mapping.shift),
             },
-            None => Site {
+            None => CodeAddress {
                 module: self.modules.generated(pid),
                 offset: address,
             },
@@ -180,7 +180,7 @@ impl Spaces {
     }
 
     /// An imprecise sample of user mode can land in the kernel.
-    fn unmapped(&mut self, address: u64) -> SiteId {
+    fn unmapped(&mut self, address: u64) -> AddressId {
         if address >> 48 == 0xffff {
             self.in_kernel(address)
         } else {
@@ -188,10 +188,10 @@ impl Spaces {
         }
     }
 
-    fn intern(&mut self, site: Site) -> SiteId {
+    fn intern(&mut self, site: CodeAddress) -> AddressId {
         *self.site_ids.entry(site).or_insert_with(|| {
             self.sites.push(site);
-            (self.sites.len() - 1) as SiteId
+            (self.sites.len() - 1) as AddressId
         })
     }
 }

@@ -1,12 +1,12 @@
 //! A copy of the top of a stack into its callers, by the unwinding tables of each binary.
 
-use super::{ModuleId, SiteId, Spaces};
+use super::{AddressId, AddressSpaces, ModuleId};
 use crate::{
     decode::{Bytes, Registers, Sample},
-    symbols::{Code, Segments, containing, function_ranges, section_data},
+    symbols::{Module, Segments, containing, function_ranges, section_data},
 };
 use framehop::{
-    ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder,
+    ExplicitModuleSectionInfo, FrameAddress, Unwinder,
     aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64},
     x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64},
 };
@@ -85,7 +85,12 @@ fn x86_state(ip: u64, sp: u64, fp: u64) -> State<UnwindRegsX86_64> {
 
 pub trait Unwind {
     /// Adds the frames of user mode, the innermost first. Gives whether the copy ended before the stack did.
-    fn unwind(&mut self, sample: &Sample, spaces: &mut Spaces, frames: &mut Vec<SiteId>) -> bool;
+    fn unwind(
+        &mut self,
+        sample: &Sample,
+        spaces: &mut AddressSpaces,
+        frames: &mut Vec<AddressId>,
+    ) -> bool;
 }
 
 struct State<R> {
@@ -122,7 +127,7 @@ impl<U: Unwinder> Walker<U> {
         }
     }
 
-    fn ends_signal(&mut self, caller: SiteId, spaces: &Spaces) -> bool {
+    fn ends_signal(&mut self, caller: AddressId, spaces: &AddressSpaces) -> bool {
         let site = spaces.sites[caller as usize];
         let code = || {
             let image = spaces.modules.all[site.module as usize]
@@ -137,8 +142,13 @@ impl<U: Unwinder> Walker<U> {
     }
 }
 
-impl<U: Unwinder<Module = Module<Vec<u8>>> + Default> Unwind for Walker<U> {
-    fn unwind(&mut self, sample: &Sample, spaces: &mut Spaces, frames: &mut Vec<SiteId>) -> bool {
+impl<U: Unwinder<Module = framehop::Module<Vec<u8>>> + Default> Unwind for Walker<U> {
+    fn unwind(
+        &mut self,
+        sample: &Sample,
+        spaces: &mut AddressSpaces,
+        frames: &mut Vec<AddressId>,
+    ) -> bool {
         let Some(State {
             ip,
             sp,
@@ -204,8 +214,8 @@ struct Tables<U> {
     debug_frame: Option<(U, Vec<Range<u64>>)>,
 }
 
-impl<U: Unwinder<Module = Module<Vec<u8>>> + Default> Tables<U> {
-    fn of(code: &Code) -> Self {
+impl<U: Unwinder<Module = framehop::Module<Vec<u8>>> + Default> Tables<U> {
+    fn of(code: &Module) -> Self {
         let Some(elf) = code.elf() else {
             return Self::default();
         };
@@ -221,7 +231,12 @@ impl<U: Unwinder<Module = Module<Vec<u8>>> + Default> Tables<U> {
                 ..tables
             };
             let mut unwinder = U::default();
-            unwinder.add_module(Module::new(String::new(), 0..u32::MAX.into(), 0, sections));
+            unwinder.add_module(framehop::Module::new(
+                String::new(),
+                0..u32::MAX.into(),
+                0,
+                sections,
+            ));
             unwinder
         };
         let eh_frame = unwinder(ExplicitModuleSectionInfo {

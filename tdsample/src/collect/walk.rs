@@ -1,7 +1,7 @@
 //! A sample into its site and its stack.
 
 use super::{
-    NodeId, Samples, SiteId, Spaces, Tree,
+    AddressId, AddressSpaces, NodeId, Samples, Tree,
     unwind::{Unwind, unwinder_for},
 };
 use crate::decode::{Sample, misc};
@@ -14,7 +14,7 @@ const USER_CONTEXT: u64 = -512i64 as u64;
 pub struct Walk {
     unwinder: Option<Box<dyn Unwind + Send>>,
     /// The innermost first.
-    frames: Vec<SiteId>,
+    frames: Vec<AddressId>,
     /// The nodes of the last stack, the outermost first, which the next mostly shares.
     last: Vec<NodeId>,
 }
@@ -41,7 +41,7 @@ impl Walk {
         }
     }
 
-    pub fn leaf(sample: &Sample, spaces: &mut Spaces) -> SiteId {
+    pub fn leaf(sample: &Sample, spaces: &mut AddressSpaces) -> AddressId {
         match sample.mode {
             misc::KERNEL => spaces.in_kernel(sample.ip),
             misc::USER | 0 => spaces.in_process(sample.pid, sample.ip),
@@ -49,7 +49,7 @@ impl Walk {
         }
     }
 
-    pub fn stack(&mut self, sample: &Sample, leaf: SiteId, samples: &mut Samples) -> Walked {
+    pub fn stack(&mut self, sample: &Sample, leaf: AddressId, samples: &mut Samples) -> Walked {
         let spaces = &mut samples.spaces;
         self.frames.clear();
         self.frames.push(leaf);
@@ -72,7 +72,7 @@ impl Walk {
 
     /// The first address of a context is where it was interrupted. In the sample's own context, the leaf is that.
     /// Gives whether the chain ended at the kernel's limit.
-    fn follow_chain(&mut self, sample: &Sample, spaces: &mut Spaces) -> bool {
+    fn follow_chain(&mut self, sample: &Sample, spaces: &mut AddressSpaces) -> bool {
         let own = if sample.mode == misc::KERNEL {
             KERNEL_CONTEXT
         } else {
@@ -111,7 +111,7 @@ impl Walk {
 
     fn intern(&mut self, tree: &mut Tree) -> NodeId {
         let outermost_first = self.frames.iter().rev();
-        let is_same = |&(&node, &site): &(&NodeId, &SiteId)| tree.nodes[node as usize].1 == site;
+        let is_same = |&(&node, &site): &(&NodeId, &AddressId)| tree.nodes[node as usize].1 == site;
         let shared = self
             .last
             .iter()

@@ -6,7 +6,7 @@ mod source;
 
 pub use bytes::{Bytes, Words, bytes_of};
 pub use layout::{Layout, Registers, Sample, field};
-pub use source::{Source, is_helper};
+pub use source::{SampledEvent, is_helper};
 
 use rustc_hash::FxHashMap;
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
@@ -81,7 +81,7 @@ impl<'a> Raw<'a> {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Record<'a> {
+pub enum PerfEvent<'a> {
     Sample(Sample<'a>),
     Map(Map<'a>),
     Name {
@@ -137,7 +137,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(sources: &[Source]) -> Self {
+    pub fn new(sources: &[SampledEvent]) -> Self {
         let ids = sources
             .iter()
             .enumerate()
@@ -197,13 +197,13 @@ impl Decoder {
     }
 
     /// None for a damaged record.
-    pub fn decode<'a>(&self, raw: Raw<'a>) -> Option<Record<'a>> {
+    pub fn decode<'a>(&self, raw: Raw<'a>) -> Option<PerfEvent<'a>> {
         let (event, layout) = self.layout(raw)?;
         let (mut body, special) = (raw.body, raw.misc & misc::SPECIAL != 0);
         Some(match raw.kind {
-            kind::SAMPLE => Record::Sample(layout.sample(event, raw.misc, body)?),
-            kind::MMAP | kind::MMAP2 if !special => Record::Map(map(raw)?),
-            kind::COMM => Record::Name {
+            kind::SAMPLE => PerfEvent::Sample(layout.sample(event, raw.misc, body)?),
+            kind::MMAP | kind::MMAP2 if !special => PerfEvent::Map(map(raw)?),
+            kind::COMM => PerfEvent::Name {
                 pid: body.u32()?,
                 tid: body.u32()?,
                 name: body.c_string(),
@@ -213,28 +213,28 @@ impl Decoder {
                 let (pid, parent_pid, tid, parent_tid) =
                     (body.u32()?, body.u32()?, body.u32()?, body.u32()?);
                 match raw.kind {
-                    kind::FORK => Record::Fork {
+                    kind::FORK => PerfEvent::Fork {
                         pid,
                         tid,
                         parent_pid,
                         parent_tid,
                         made_up: special,
                     },
-                    _ => Record::Exit { pid, tid },
+                    _ => PerfEvent::Exit { pid, tid },
                 }
             }
-            kind::LOST => Record::RingFull {
+            kind::LOST => PerfEvent::RingFull {
                 event: self.event_of(body.u64()?).unwrap_or(event),
                 count: body.u64()?,
             },
-            kind::LOST_SAMPLES if raw.misc & misc::FILTERED == 0 => Record::Lost {
+            kind::LOST_SAMPLES if raw.misc & misc::FILTERED == 0 => PerfEvent::Lost {
                 event,
                 count: body.u64()?,
             },
-            kind::THROTTLE => Record::Throttled {
+            kind::THROTTLE => PerfEvent::Throttled {
                 event: self.event_of(body.u64_at(8)?).unwrap_or(event),
             },
-            _ => Record::Other,
+            _ => PerfEvent::Other,
         })
     }
 }

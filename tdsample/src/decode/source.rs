@@ -9,7 +9,7 @@ const HELPERS: [&str; 2] = ["dummy", "mem-loads-aux"];
 
 /// An event whose records are in a stream.
 #[derive(Debug, Clone, Default)]
-pub struct Source {
+pub struct SampledEvent {
     pub name: String,
     pub pmu: String,
     /// The whole `perf_event_attr`.
@@ -20,7 +20,7 @@ pub struct Source {
     pub is_known_as_cycles: bool,
 }
 
-impl Source {
+impl SampledEvent {
     pub fn measures_time(&self) -> bool {
         self.is_known_as_cycles
             || Layout::of(&self.attr)

@@ -1,6 +1,6 @@
 //! pprof's format: gzipped protocol buffers, with lines and inlined frames, and two values for each event.
 
-use crate::{collect::SiteId, report::Report};
+use crate::{collect::AddressId, report::Report};
 use flate2::{Compression, write::GzEncoder};
 use prost::Message;
 use rustc_hash::FxHashMap;
@@ -93,7 +93,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut builder = Builder::default();
     builder.string("");
     builder.add_samples(report);
-    (0..report.samples.spaces.sites.len() as SiteId)
+    (0..report.samples.spaces.sites.len() as AddressId)
         .for_each(|site| builder.add_location(report, site));
     for (code, id) in report.samples.spaces.modules.all.iter().zip(1..) {
         let build_id = code
@@ -186,7 +186,7 @@ impl Builder {
             .collect();
     }
 
-    fn add_location(&mut self, report: &Report, site: SiteId) {
+    fn add_location(&mut self, report: &Report, site: AddressId) {
         let (place, function) = (report.names.place(site), report.names.function_of(site));
         let own = &report.names.function(function).name;
         let frames = place.frames.iter().map(|frame| {

@@ -8,9 +8,9 @@ use std::fs;
 
 /// Records of time 0, whose trailer is the task, the time and the id.
 #[derive(Default)]
-pub struct MadeUp(pub Vec<u8>);
+pub struct SynthesizedRecords(pub Vec<u8>);
 
-impl MadeUp {
+impl SynthesizedRecords {
     pub fn lost(&mut self, id: u64, count: u64) {
         self.add(kind::LOST_SAMPLES, 0, &[count], &[], id);
     }

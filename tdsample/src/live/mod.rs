@@ -11,7 +11,7 @@ use crate::{
     cli::CallGraph, collect::registers_for_unwinding, decode::field, perfdata::Header,
     select::Selection,
 };
-use made_up::MadeUp;
+use made_up::SynthesizedRecords;
 use open::{Opened, Opener};
 use places::Places;
 use rings::Rings;
@@ -198,7 +198,7 @@ impl Sampler {
         progress: &mut Progress,
         mut sink: impl FnMut(Vec<u8>) -> Result<()>,
     ) -> Result<()> {
-        let mut present = MadeUp::default();
+        let mut present = SynthesizedRecords::default();
         if for_perf {
             present.kernel();
         }
@@ -230,8 +230,8 @@ impl Sampler {
         sink(self.losses().0)
     }
 
-    fn losses(&mut self) -> MadeUp {
-        let mut records = MadeUp::default();
+    fn losses(&mut self) -> SynthesizedRecords {
+        let mut records = SynthesizedRecords::default();
         for (_, group) in self
             .opened
             .iter_mut()

@@ -2,14 +2,16 @@
 
 use super::places::Places;
 use crate::{
-    decode::{Source, field},
+    decode::{SampledEvent, field},
     select::{Selection, no_pmu},
 };
 use shared::{
     Error, Result,
     catalog::SOFTWARE,
     event::{Event, Resolver},
-    kernel::{Attr, Exclude, Group, Kernel, Options, Period, Place, Recording, Refusal, pmu_type},
+    kernel::{
+        Attr, Exclude, Group, Kernel, Options, PerfTarget, Period, Recording, Refusal, pmu_type,
+    },
     machine::Machine,
     machine::explain,
     record::Note,
@@ -42,14 +44,14 @@ pub struct Opened {
 }
 
 impl Opened {
-    pub fn sources(&self, cycles: &[Event]) -> Vec<Source> {
-        let source = |event: &Event| Source {
+    pub fn sources(&self, cycles: &[Event]) -> Vec<SampledEvent> {
+        let source = |event: &Event| SampledEvent {
             name: event.name.clone(),
             pmu: event.pmu.clone(),
             is_known_as_cycles: cycles
                 .iter()
                 .any(|cycles| cycles.identity() == event.identity()),
-            ..Source::default()
+            ..SampledEvent::default()
         };
         let mut sources: Vec<_> = self.events.iter().map(source).collect();
         for (_, group) in &self.groups {
@@ -64,7 +66,7 @@ impl Opened {
 
 /// Whether this user may sample the kernel. Only a trial tells, since a capability lifts the setting.
 pub fn may_sample_kernel(kernel: &dyn Kernel, machine: &Machine) -> bool {
-    let ourselves = Place::Task {
+    let ourselves = PerfTarget::Task {
         tid: 0,
         cpu: None,
         inherit: false,
@@ -270,9 +272,9 @@ impl Opener<'_> {
     fn try_open<'p>(
         &self,
         events: &[Event],
-        places: &[(u32, Place<'p>)],
+        places: &[(u32, PerfTarget<'p>)],
         mut recording: Recording,
-    ) -> Result<Opened, (Refusal, Place<'p>)> {
+    ) -> Result<Opened, (Refusal, PerfTarget<'p>)> {
         let attrs: Vec<_> = events.iter().map(|event| event.attr).collect();
         // Asked for the period, the kernel samples every software event, whatever the period is.
         if !attrs

@@ -2,7 +2,7 @@
 
 use shared::{
     event::Request,
-    kernel::Place,
+    kernel::PerfTarget,
     machine::Machine,
     target::{Subject, TargetArgs, Thread},
 };
@@ -16,7 +16,7 @@ pub struct Places<'a> {
 
 impl<'a> Places<'a> {
     /// On a hybrid CPU, an event goes only to the CPUs of its own PMU.
-    pub fn of(&self, pmu: &str) -> Vec<(u32, Place<'a>)> {
+    pub fn of(&self, pmu: &str) -> Vec<(u32, PerfTarget<'a>)> {
         let pmu = self.machine.pmu(pmu).filter(|pmu| pmu.core);
         let cpus = match self.subject {
             Subject::Cpus(cpus) | Subject::Cgroups { cpus, .. } => cpus,
@@ -30,13 +30,13 @@ impl<'a> Places<'a> {
     }
 
     /// A process may map its code on another CPU, or before it joins the cgroup.
-    pub fn of_side_band(&self) -> Vec<(u32, Place<'a>)> {
+    pub fn of_side_band(&self) -> Vec<(u32, PerfTarget<'a>)> {
         match self.subject {
             Subject::Cpus(_) | Subject::Cgroups { .. } => self
                 .machine
                 .online
                 .iter()
-                .map(|&cpu| (cpu, Place::Cpu(cpu)))
+                .map(|&cpu| (cpu, PerfTarget::Cpu(cpu)))
                 .collect(),
             Subject::Command { .. } | Subject::Tasks => self.of(""),
         }
@@ -50,8 +50,8 @@ impl<'a> Places<'a> {
             + 2 * self.machine.online.len()
     }
 
-    fn on(&self, cpu: u32) -> Vec<Place<'a>> {
-        let task = |tid| Place::Task {
+    fn on(&self, cpu: u32) -> Vec<PerfTarget<'a>> {
+        let task = |tid| PerfTarget::Task {
             tid,
             cpu: Some(cpu),
             inherit: !self.args.tid.contains(&tid),
@@ -59,10 +59,10 @@ impl<'a> Places<'a> {
         match self.subject {
             Subject::Command { pid } => vec![task(*pid)],
             Subject::Tasks => self.threads.iter().map(|thread| task(thread.tid)).collect(),
-            Subject::Cpus(_) => vec![Place::Cpu(cpu)],
+            Subject::Cpus(_) => vec![PerfTarget::Cpu(cpu)],
             Subject::Cgroups { cgroups, .. } => cgroups
                 .iter()
-                .map(|it| Place::Cgroup {
+                .map(|it| PerfTarget::Cgroup {
                     folder: &it.folder,
                     cpu,
                 })

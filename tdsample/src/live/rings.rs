@@ -4,7 +4,7 @@ use super::open::{DUMMY, Opened};
 use crate::decode::Raw;
 use shared::{
     Error, Result,
-    kernel::{Group, Kernel, Options, Place, Recording, Ring},
+    kernel::{Group, Kernel, Options, PerfTarget, Recording, Ring},
     machine::{Machine, explain},
     record::Note,
 };
@@ -43,7 +43,7 @@ impl Rings {
             ..Options::default()
         };
         let open = |&cpu: &u32| {
-            let place = Place::Task {
+            let place = PerfTarget::Task {
                 tid: 0,
                 cpu: Some(cpu),
                 inherit: false,

@@ -1,7 +1,7 @@
 //! What a recording says about itself: its events and its machine.
 
 use super::{feature, kind, limits};
-use crate::decode::{Bytes, Layout, Raw, Source};
+use crate::decode::{Bytes, Layout, Raw, SampledEvent};
 use shared::{Result, kernel::pmu_type, machine::Machine};
 use std::{collections::VecDeque, ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
 
@@ -10,7 +10,7 @@ const CORE_PREFIXES: [&str; 2] = ["armv", "apple_"];
 
 #[derive(Debug, Clone, Default)]
 pub struct Header {
-    pub sources: Vec<Source>,
+    pub sources: Vec<SampledEvent>,
     pub hostname: String,
     pub os_release: String,
     /// As `uname -m` gives it.
@@ -26,7 +26,7 @@ pub struct Header {
 
 impl Header {
     /// For a recording on this machine.
-    pub fn here(sources: Vec<Source>, machine: &Machine) -> Self {
+    pub fn here(sources: Vec<SampledEvent>, machine: &Machine) -> Self {
         let system = rustix::system::uname();
         let [hostname, os_release] =
             [system.nodename(), system.release()].map(|text| text.to_string_lossy().into());
@@ -64,10 +64,10 @@ impl Header {
             kind::ATTR => {
                 let attr = body.take(body.u64_at(0)? >> 32)?.into();
                 let ids = body.words(body.0.len() as u64 / 8)?.iter().collect();
-                self.sources.push(Source {
+                self.sources.push(SampledEvent {
                     attr,
                     ids,
-                    ..Source::default()
+                    ..SampledEvent::default()
                 });
             }
             kind::FEATURE => self.read_feature(body.u64()?, body)?,

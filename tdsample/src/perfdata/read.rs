@@ -3,7 +3,7 @@
 use super::{
     FILE_HEADER_BYTES, Header, MAGIC, PIPE_HEADER_BYTES, feature, kind, limits,
     sections::Sections,
-    stream::{Buffered, Mapped, Records, Supply, Unpacker},
+    stream::{Buffered, Decompressor, Mapped, Records, Supply},
 };
 use crate::{
     collect::{Collector, Origin, Samples, Wanted},
@@ -179,7 +179,7 @@ impl<'a> Import<'a> {
     fn step(
         &mut self,
         records: &mut Records<impl Supply>,
-        zstd: &mut Option<Unpacker>,
+        zstd: &mut Option<Decompressor>,
         at: u64,
     ) -> Result<bool> {
         let wrong = |how: &str| damaged(&format!("the record at byte {at} {how}"));
@@ -204,7 +204,7 @@ impl<'a> Import<'a> {
                     .ok_or_else(senseless)?;
                 let unpacker = match zstd {
                     Some(unpacker) => unpacker,
-                    None => zstd.insert(Unpacker::new().map_err(unreadable)?),
+                    None => zstd.insert(Decompressor::new().map_err(unreadable)?),
                 };
                 let inner = unpacker.unpack(packed);
                 while let Some(raw) = inner.next().map_err(failed)? {

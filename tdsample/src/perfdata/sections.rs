@@ -1,7 +1,7 @@
 //! The parts of the file form that are found by offset and size.
 
 use super::{Header, feature, limits};
-use crate::decode::{Bytes, Source};
+use crate::decode::{Bytes, SampledEvent};
 use std::{fs::File, os::unix::fs::FileExt};
 
 pub struct Sections<'a> {
@@ -32,17 +32,22 @@ impl<'a> Sections<'a> {
     }
 
     /// Each entry is an attr, then the offset and size of its ids.
-    pub fn sources(&mut self, entry_size: u64, offset: u64, size: u64) -> Option<Vec<Source>> {
+    pub fn sources(
+        &mut self,
+        entry_size: u64,
+        offset: u64,
+        size: u64,
+    ) -> Option<Vec<SampledEvent>> {
         let attr_size = entry_size.checked_sub(16)?;
         let table = self.read(offset, size)?;
         let source = |entry| {
             let mut entry = Bytes(entry);
             let attr = entry.take(attr_size)?.into();
             let ids = self.read(entry.u64()?, entry.u64()?)?;
-            Some(Source {
+            Some(SampledEvent {
                 attr,
                 ids: Bytes(&ids).words(ids.len() as u64 / 8)?.iter().collect(),
-                ..Source::default()
+                ..SampledEvent::default()
             })
         };
         table

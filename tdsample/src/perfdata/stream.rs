@@ -184,9 +184,9 @@ impl<R: Read> Supply for Buffered<R> {
 }
 
 /// The one zstd stream that runs through all compressed records. A record inside may span several of them.
-pub struct Unpacker(Records<Buffered<Unpacking>>);
+pub struct Decompressor(Records<Buffered<Unpacking>>);
 
-impl Unpacker {
+impl Decompressor {
     pub fn new() -> io::Result<Self> {
         Ok(Self(Records::new(Buffered::new(Unpacking {
             zstd: Decoder::new()?,

@@ -1,7 +1,7 @@
 //! Live records into a file that perf reads.
 
 use super::{FILE_HEADER_BYTES, Header, MAGIC, feature, kind};
-use crate::decode::{Layout, Raw, Source, bytes_of};
+use crate::decode::{Layout, Raw, SampledEvent, bytes_of};
 use std::{
     collections::BTreeMap,
     fs::File,
@@ -140,7 +140,7 @@ impl<'a> Writer<'a> {
 }
 
 /// perf refuses attrs that are longer than those it was built with, even if the rest is 0.
-fn attr_size(sources: &[Source]) -> usize {
+fn attr_size(sources: &[SampledEvent]) -> usize {
     let used = sources
         .iter()
         .filter_map(|source| source.attr.iter().rposition(|&byte| byte != 0));

@@ -2,8 +2,8 @@
 
 use super::{Report, Sampled, memory, names::FunctionId};
 use crate::{
-    collect::{EventSamples, SiteId, Tally},
-    symbols::Source,
+    collect::{AddressId, EventSamples, SampleWeight},
+    symbols::SourceLocation,
 };
 use rustc_hash::FxHashMap;
 use shared::record::{Hotspot, Instruction, SourceLine};
@@ -14,20 +14,20 @@ const MOST_ADDRESSES: usize = 16;
 /// The sites that have something in common.
 #[derive(Debug, Default)]
 pub struct Bucket {
-    pub total: Tally,
-    pub sites: Vec<(SiteId, Tally)>,
+    pub total: SampleWeight,
+    pub sites: Vec<(AddressId, SampleWeight)>,
 }
 
 impl Bucket {
-    fn ids(&self) -> impl Iterator<Item = SiteId> {
+    fn ids(&self) -> impl Iterator<Item = AddressId> {
         self.sites.iter().map(|&(site, _)| site)
     }
 }
 
 /// Sites without a key are left out.
 pub fn group<K: Hash + Eq>(
-    sites: impl IntoIterator<Item = (SiteId, Tally)>,
-    key: impl Fn(SiteId) -> Option<K>,
+    sites: impl IntoIterator<Item = (AddressId, SampleWeight)>,
+    key: impl Fn(AddressId) -> Option<K>,
 ) -> FxHashMap<K, Bucket> {
     let mut buckets = FxHashMap::<K, Bucket>::default();
     for (site, tally) in sites {
@@ -53,7 +53,7 @@ struct Wholes<'a> {
     event: &'a EventSamples,
     latency: u64,
     /// All cycles, and those of each function.
-    cycles: Option<(Tally, FxHashMap<FunctionId, Bucket>)>,
+    cycles: Option<(SampleWeight, FxHashMap<FunctionId, Bucket>)>,
 }
 
 impl Report<'_> {
@@ -100,7 +100,7 @@ impl Report<'_> {
             .cycles
             .as_ref()
             .map(|(all, it)| (*all, it.get(&function).map(by_line).unwrap_or_default()));
-        let line = |(source, bucket): (&Source, Bucket)| {
+        let line = |(source, bucket): (&SourceLocation, Bucket)| {
             let (inlined, called_from) = self.inlining(&bucket).unzip();
             SourceLine {
                 file: source.0.to_string(),
@@ -157,6 +157,6 @@ impl Report<'_> {
     }
 }
 
-pub fn share(part: Option<&Bucket>, whole: Tally) -> f64 {
+pub fn share(part: Option<&Bucket>, whole: SampleWeight) -> f64 {
     part.map_or(0.0, |part| part.total.percent_of(whole))
 }

@@ -1,7 +1,7 @@
 //! Why some samples have no name, no line or no source text.
 
 use super::Report;
-use crate::symbols::{Code, Trouble};
+use crate::symbols::{Module, Trouble};
 use shared::record::Note;
 use std::collections::BTreeMap;
 
@@ -57,18 +57,18 @@ impl Report<'_> {
                 };
                 let lack = match (self.names.code(id), named.trouble, function.is_named) {
                     (_, Some(trouble), _) => Lack::File(trouble),
-                    (Code::Kernel(_), _, false) => Lack::KernelSymbols,
-                    (Code::Jit(_), _, false) => Lack::JitMap,
+                    (Module::Kernel(_), _, false) => Lack::KernelSymbols,
+                    (Module::Jit(_), _, false) => Lack::JitMap,
                     _ if named.lacks_inlined_calls && has_lines() => Lack::InlinedCalls,
-                    (Code::Binary(binary), ..)
+                    (Module::Binary(binary), ..)
                         if !binary.path.is_absolute()
                             || function.name.ends_with("@plt")
                             || has_lines() =>
                     {
                         continue;
                     }
-                    (Code::Binary(_), _, false) => Lack::Symbols,
-                    (Code::Binary(_), _, true) if self.names.were_lines_sought(id) => Lack::Lines,
+                    (Module::Binary(_), _, false) => Lack::Symbols,
+                    (Module::Binary(_), _, true) if self.names.were_lines_sought(id) => Lack::Lines,
                     _ => continue,
                 };
                 *shares

@@ -1,7 +1,7 @@
 //! Accesses into latencies, levels and contended cache lines.
 
 use super::Report;
-use crate::collect::{Accesses, Cost, Line, SiteId};
+use crate::collect::{Accesses, AddressId, Cost, Line};
 use shared::record::{Cacheline, Level, LineAccess, Memory};
 use std::{
     cmp::Reverse,
@@ -21,7 +21,7 @@ pub fn total_latency(accesses: &Accesses) -> u64 {
 /// None if the sites made no access.
 pub fn summary(
     accesses: &Accesses,
-    sites: impl Iterator<Item = SiteId>,
+    sites: impl Iterator<Item = AddressId>,
     total_latency: u64,
 ) -> Option<Memory> {
     let (mut all, mut by_level) = (Cost::default(), BTreeMap::<_, Cost>::new());

@@ -9,12 +9,12 @@ mod names;
 mod sources;
 mod stacks;
 
-pub use names::Names;
+pub use names::Symbolized;
 pub use stacks::Stacks;
 
 use crate::{
     collect::{EventSamples, Samples},
-    decode::{Layout, Source, is_helper},
+    decode::{Layout, SampledEvent, is_helper},
 };
 use shared::{
     Result,
@@ -25,14 +25,14 @@ use sources::Sources;
 
 /// A sampled event.
 pub struct Sampled<'a> {
-    pub source: &'a Source,
+    pub source: &'a SampledEvent,
     pub samples: &'a EventSamples,
     /// It measures time, so the other events are compared with it.
     pub is_cycles: bool,
 }
 
 impl<'a> Sampled<'a> {
-    pub fn new(source: &'a Source, samples: &'a EventSamples) -> Self {
+    pub fn new(source: &'a SampledEvent, samples: &'a EventSamples) -> Self {
         Self {
             source,
             samples,
@@ -54,12 +54,12 @@ pub struct Report<'a> {
     /// In the order of `Samples::events`.
     pub events: Vec<Sampled<'a>>,
     pub samples: &'a Samples,
-    pub names: Names<'a>,
+    pub names: Symbolized<'a>,
     sources: Sources,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(events: Vec<Sampled<'a>>, samples: &'a Samples, names: Names<'a>) -> Self {
+    pub fn new(events: Vec<Sampled<'a>>, samples: &'a Samples, names: Symbolized<'a>) -> Self {
         Self {
             events,
             samples,

@@ -2,8 +2,8 @@
 
 use super::hotspots::{Bucket, group, ranked};
 use crate::{
-    collect::{EventSamples, ModuleId, Modules, Samples, SiteId, Spaces, Tally},
-    symbols::{Code, Depth, Function, Lookup, Named, Place, Unpack},
+    collect::{AddressId, AddressSpaces, EventSamples, ModuleId, Modules, SampleWeight, Samples},
+    symbols::{Depth, Function, Lookup, Module, Named, ResolvedAddress, Unpack},
 };
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,8 +19,8 @@ const WORTH_UNPACKING: f64 = 0.5;
 /// A module, and an index into its functions.
 pub type FunctionId = (ModuleId, usize);
 
-pub struct Names<'a> {
-    pub spaces: &'a Spaces,
+pub struct Symbolized<'a> {
+    pub spaces: &'a AddressSpaces,
     lookup: Lookup<'a>,
     pool: Arc<ThreadPool>,
     /// In the order of the modules.
@@ -31,7 +31,7 @@ pub struct Names<'a> {
     hottest: FxHashSet<FunctionId>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> Symbolized<'a> {
     pub fn resolve(samples: &'a Samples, lookup: Lookup<'a>, is_verbose: bool) -> Result<Self> {
         let spaces = &samples.spaces;
         let homes = homes(spaces);
@@ -51,7 +51,7 @@ impl<'a> Names<'a> {
             offsets[module as usize].push(offset);
         }
         let resolve =
-            |((code, offsets), is_hot): ((&Code, Vec<u64>), bool)| match offsets.is_empty() {
+            |((code, offsets), is_hot): ((&Module, Vec<u64>), bool)| match offsets.is_empty() {
                 true => Named::default(),
                 false if is_hot || is_verbose => code.resolve(&offsets, lookup),
                 false => code.resolve(
@@ -116,9 +116,10 @@ impl<'a> Names<'a> {
             self.hottest.extend(notable.map(|(function, _)| function));
         }
         let lookup = self.with_lines();
-        let describe = |(module, (code, named)): (usize, (&Code, &mut Named))| {
-            let is_hot =
-                |place: &&mut Place| self.hottest.contains(&(module as ModuleId, place.function));
+        let describe = |(module, (code, named)): (usize, (&Module, &mut Named))| {
+            let is_hot = |place: &&mut ResolvedAddress| {
+                self.hottest.contains(&(module as ModuleId, place.function))
+            };
             let places: Vec<_> = named.places.iter_mut().filter(is_hot).collect();
             if !places.is_empty() {
                 named.lacks_inlined_calls = code.describe(places, lookup);
@@ -140,7 +141,7 @@ impl<'a> Names<'a> {
     }
 
     /// For offsets, in order, that need not have samples.
-    pub fn resolve_more(&self, code: &Code, offsets: &[u64]) -> Named {
+    pub fn resolve_more(&self, code: &Module, offsets: &[u64]) -> Named {
         self.pool
             .install(|| code.resolve(offsets, self.with_lines()))
     }
@@ -159,12 +160,12 @@ impl<'a> Names<'a> {
         )
     }
 
-    pub fn place(&self, site: SiteId) -> &Place {
+    pub fn place(&self, site: AddressId) -> &ResolvedAddress {
         let (module, index) = self.places[site as usize];
         &self.modules[module as usize].places[index as usize]
     }
 
-    pub fn function_of(&self, site: SiteId) -> FunctionId {
+    pub fn function_of(&self, site: AddressId) -> FunctionId {
         (self.places[site as usize].0, self.place(site).function)
     }
 
@@ -172,7 +173,7 @@ impl<'a> Names<'a> {
         &self.modules[module as usize].functions[index]
     }
 
-    pub fn code(&self, (module, _): FunctionId) -> &Code {
+    pub fn code(&self, (module, _): FunctionId) -> &Module {
         &self.spaces.modules.all[module as usize]
     }
 
@@ -186,7 +187,7 @@ impl<'a> Names<'a> {
 
 /// For each site, the first module of its file. Mappings name a file by its build id or by its inode: the kernel
 /// gives the first where it can, and /proc the second. Its functions must not come twice.
-fn homes(spaces: &Spaces) -> Vec<ModuleId> {
+fn homes(spaces: &AddressSpaces) -> Vec<ModuleId> {
     let (mut by_module, mut by_file) = (FxHashMap::default(), FxHashMap::default());
     let mut home = |module: ModuleId| {
         let binary = spaces.modules.all[module as usize].binary();
@@ -207,7 +208,7 @@ fn homes(spaces: &Spaces) -> Vec<ModuleId> {
 fn hot_modules(Samples { spaces, events, .. }: &Samples, homes: &[ModuleId]) -> Vec<bool> {
     let mut hot = vec![false; spaces.modules.all.len()];
     for event in events.iter().filter(|event| event.total.samples > 0) {
-        let mut tallies = vec![Tally::default(); hot.len()];
+        let mut tallies = vec![SampleWeight::default(); hot.len()];
         event
             .by_site
             .iter()

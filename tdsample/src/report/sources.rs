@@ -2,7 +2,7 @@
 
 use crate::{
     files::open_regular,
-    symbols::{Code, Source},
+    symbols::{Module, SourceLocation},
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -27,7 +27,7 @@ struct File {
 
 impl Sources {
     /// None where the file is missing, or may no longer have that line in that place.
-    pub fn text(&self, (path, line): &Source, code: &Code) -> Option<String> {
+    pub fn text(&self, (path, line): &SourceLocation, code: &Module) -> Option<String> {
         let image = code.binary()?.image().ok()?;
         let mut files = self.files.borrow_mut();
         let inside = || File::read(&image.root.as_ref()?.join(Path::new(&**path)));

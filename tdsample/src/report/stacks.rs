@@ -1,7 +1,7 @@
 //! Stacks of sites into stacks of names, with inlined functions as frames.
 
-use super::{Names, Sampled};
-use crate::collect::{NodeId, Samples, SiteId, Tally, Tree};
+use super::{Sampled, Symbolized};
+use crate::collect::{AddressId, NodeId, SampleWeight, Samples, Tree};
 use rustc_hash::FxHashMap;
 use shared::record::Stack;
 use std::cmp::Reverse;
@@ -15,7 +15,7 @@ pub struct Stacks<'a> {
 }
 
 impl<'a> Stacks<'a> {
-    pub fn new(samples: &Samples, resolved: &'a Names) -> Self {
+    pub fn new(samples: &Samples, resolved: &'a Symbolized) -> Self {
         let (mut names, mut ids) = (Vec::new(), FxHashMap::default());
         let mut intern = |name: &'a str| {
             *ids.entry(name).or_insert_with(|| {
@@ -23,7 +23,7 @@ impl<'a> Stacks<'a> {
                 names.len() as u32 - 1
             })
         };
-        let frames_of = |site: SiteId| {
+        let frames_of = |site: AddressId| {
             let inlined = resolved
                 .place(site)
                 .frames
@@ -37,7 +37,7 @@ impl<'a> Stacks<'a> {
         let sites = if samples.tree.nodes.is_empty() {
             0
         } else {
-            samples.spaces.sites.len() as SiteId
+            samples.spaces.sites.len() as AddressId
         };
         let by_site: Vec<Vec<_>> = (0..sites)
             .map(|site| frames_of(site).map(&mut intern).collect())
@@ -62,8 +62,8 @@ impl<'a> Stacks<'a> {
     pub fn ranked<'e>(
         &self,
         events: impl IntoIterator<Item = &'e Sampled<'e>>,
-    ) -> Vec<(NodeId, Tally)> {
-        let mut tallies = FxHashMap::<_, Tally>::default();
+    ) -> Vec<(NodeId, SampleWeight)> {
+        let mut tallies = FxHashMap::<_, SampleWeight>::default();
         for (&stack, &tally) in events.into_iter().flat_map(|event| &event.samples.by_stack) {
             tallies.entry(self.of_sites(stack)).or_default().add(tally);
         }

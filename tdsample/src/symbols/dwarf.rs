@@ -4,7 +4,7 @@
 //! whole file, as addr2line builds, takes more time and memory than all the rest of a report.
 
 use super::{
-    Depth, Frame, Lookup, Place, Unpack, inlined,
+    Depth, Frame, Lookup, ResolvedAddress, Unpack, inlined,
     lines::{self, LineTable},
     sections::{SectionData, packed_size, section_data},
     units::{Dwarf, Slice, Unit, Units, within},
@@ -41,7 +41,7 @@ pub fn describe(
     debug: &object::File,
     shared: Option<object::File>,
     lookup: Lookup,
-    mut places: Vec<&mut Place>,
+    mut places: Vec<&mut ResolvedAddress>,
 ) -> bool {
     let packed =
         packed_size(debug, DebugInfo.name()).saturating_add(packed_size(debug, DebugStr.name()));

@@ -1,7 +1,7 @@
 //! Addresses of an ELF file into functions.
 
 use super::{
-    Function, Lookup, Named, Place,
+    Function, Lookup, Named, ResolvedAddress,
     debug::Search,
     dwarf, frames, plt,
     table::{Table, containing},
@@ -73,7 +73,7 @@ pub fn describe(
     elf: &object::File,
     search: &Search,
     lookup: Lookup,
-    places: Vec<&mut Place>,
+    places: Vec<&mut ResolvedAddress>,
 ) -> bool {
     let split = search.split_file(elf);
     let split = split

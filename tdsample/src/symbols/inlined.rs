@@ -1,7 +1,7 @@
 //! Addresses into the inlined calls that they are in, by the entries of one DWARF unit.
 
 use super::{
-    Frame, Source,
+    Frame, SourceLocation,
     elf::demangle,
     units::{Entry, Unit, Units, within},
 };
@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub fn frames<'u, 'a>(
     unit: Unit<'u, 'a>,
     units: &'u Units<'u, 'a>,
-    source: &mut dyn FnMut(u64, u64) -> Option<Source>,
+    source: &mut dyn FnMut(u64, u64) -> Option<SourceLocation>,
     addresses: &[u64],
 ) -> Vec<Vec<Frame>> {
     let (frames, names) = (vec![Vec::new(); addresses.len()], FxHashMap::default());
@@ -40,7 +40,7 @@ struct Walk<'w, 'u, 'a> {
     unit: Unit<'u, 'a>,
     units: &'u Units<'u, 'a>,
     /// Of a file's index and a line.
-    source: &'w mut dyn FnMut(u64, u64) -> Option<Source>,
+    source: &'w mut dyn FnMut(u64, u64) -> Option<SourceLocation>,
     addresses: &'w [u64],
     /// For each address, the outermost first.
     frames: Vec<Vec<Frame>>,

@@ -1,7 +1,7 @@
 //! Addresses into source lines, by DWARF's tables of lines.
 
 use super::{
-    Source,
+    SourceLocation,
     units::{Dwarf, Slice, within},
 };
 use gimli::{Reader, Section};
@@ -31,7 +31,7 @@ impl<'u, 'a> LineTable<'u, 'a> {
     }
 
     /// For addresses in order. A row holds from its address to that of the next in its sequence.
-    pub fn sources(&mut self, addresses: &[u64]) -> Vec<Option<Source>> {
+    pub fn sources(&mut self, addresses: &[u64]) -> Vec<Option<SourceLocation>> {
         let (mut rows, mut found) = (self.program.clone().rows(), vec![None; addresses.len()]);
         let (mut before, mut next, mut left) = (None, 0, addresses.len());
         while left > 0
@@ -67,7 +67,7 @@ impl<'u, 'a> LineTable<'u, 'a> {
             .collect()
     }
 
-    pub fn source(&mut self, file: u64, line: u64) -> Option<Source> {
+    pub fn source(&mut self, file: u64, line: u64) -> Option<SourceLocation> {
         if !self.files.contains_key(&file) {
             self.files.insert(file, self.path(file));
         }

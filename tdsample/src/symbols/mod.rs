@@ -38,7 +38,7 @@ use std::{
 };
 
 /// A module: where some code lives.
-pub enum Code {
+pub enum Module {
     Binary(Binary),
     Kernel(KernelCode),
     Jit(JitCode),
@@ -98,7 +98,7 @@ impl Function {
 
 /// What is known of one site.
 #[derive(Debug, Clone, Default)]
-pub struct Place {
+pub struct ResolvedAddress {
     /// An index into the functions that came with it.
     pub function: usize,
     /// As the module's symbols count it. In the running kernel, from the start of its function, or 0 without one.
@@ -110,14 +110,14 @@ pub struct Place {
 #[derive(Debug, Clone, Default)]
 pub struct Frame {
     pub inlined: Option<Arc<str>>,
-    pub source: Option<Source>,
+    pub source: Option<SourceLocation>,
 }
 
 /// A file and a line.
-pub type Source = (Arc<str>, u32);
+pub type SourceLocation = (Arc<str>, u32);
 
-impl Place {
-    pub fn source(&self) -> Option<&Source> {
+impl ResolvedAddress {
+    pub fn source(&self) -> Option<&SourceLocation> {
         self.frames.iter().find_map(|frame| frame.source.as_ref())
     }
 }
@@ -127,7 +127,7 @@ impl Place {
 pub struct Named {
     pub functions: Vec<Function>,
     /// One for each offset that was asked for.
-    pub places: Vec<Place>,
+    pub places: Vec<ResolvedAddress>,
     pub trouble: Option<Trouble>,
     /// They were not worth unpacking.
     pub lacks_inlined_calls: bool,
@@ -142,7 +142,7 @@ impl Named {
             self.functions.push(function());
             self.functions.len() - 1
         });
-        self.places.push(Place {
+        self.places.push(ResolvedAddress {
             function,
             address,
             frames: Vec::new(),
@@ -167,7 +167,7 @@ impl Named {
     }
 }
 
-impl Code {
+impl Module {
     pub fn generated(pid: u32, root: Option<Root>, here: bool) -> Self {
         Self::Jit(JitCode {
             pid,
@@ -235,7 +235,7 @@ impl Code {
     }
 
     /// Gives places their frames, where there is debug information. Tells whether inlined calls were left out.
-    pub fn describe(&self, places: Vec<&mut Place>, lookup: Lookup) -> bool {
+    pub fn describe(&self, places: Vec<&mut ResolvedAddress>, lookup: Lookup) -> bool {
         let opened = self.binary().and_then(|binary| binary.open(lookup).ok());
         opened.is_some_and(|(elf, search)| elf::describe(&elf, &search, lookup, places))
     }

@@ -2,7 +2,7 @@
 
 use super::Job;
 use shared::{
-    analyse::{Children, Suspect, Trail, search},
+    analyse::{BottleneckPath, Children, Suspect, search},
     catalog::{Catalog, MachineArgs},
     record::{Count, Finding, Mark, Node, Verdict},
 };
@@ -19,7 +19,7 @@ pub fn findings(nodes: &[Node], counts: &[Count], saved: &[Finding], job: &Job) 
         .filter(|tree| tree.iter().any(|node| node.value.is_some()))
     {
         findings.extend(
-            trails(tree, counts)
+            bottleneck_paths(tree, counts)
                 .into_iter()
                 .map(|trail| (!trail.leads, finding(tree, &trail, saved, job))),
         );
@@ -34,7 +34,7 @@ pub fn saved_at<'a>(saved: &'a [Finding], pmu: &str, path: &[String]) -> Option<
         .find(|finding| finding.origin.pmu == pmu && finding.path == path)
 }
 
-fn finding(tree: &[Node], trail: &Trail, saved: &[Finding], job: &Job) -> Finding {
+fn finding(tree: &[Node], trail: &BottleneckPath, saved: &[Finding], job: &Job) -> Finding {
     let (origin, node) = (&tree[0].origin, trail.row.map(|row| &tree[row]));
     let path = node.map(|node| node.path.clone()).unwrap_or_default();
     let is_vague = |verdict| verdict == Verdict::TooLittleData;
@@ -85,7 +85,7 @@ fn size(tree: &[Node]) -> f64 {
         .sum()
 }
 
-fn trails(tree: &[Node], counts: &[Count]) -> Vec<Trail> {
+fn bottleneck_paths(tree: &[Node], counts: &[Count]) -> Vec<BottleneckPath> {
     let is_cycles =
         |count: &&Count| count.origin.pmu == tree[0].origin.pmu && count.has_role("cycles");
     let cycles = Count::principals(counts.iter().filter(is_cycles))

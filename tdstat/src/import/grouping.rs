@@ -5,7 +5,7 @@ use shared::{
     Result,
     measure::Breakdown,
     record::{Note, Origin, Record, Span},
-    run::Audience,
+    run::RecordSink,
 };
 
 /// Timers drift, so the number of intervals may be off by this share, and by a last short one.
@@ -13,7 +13,7 @@ const DRIFT: f64 = 0.1;
 
 pub struct Checked<'a> {
     job: &'a Job,
-    audience: &'a mut dyn Audience,
+    sink: &'a mut dyn RecordSink,
     has_breakdown: bool,
     /// The ends of the first and the latest interval, and the number after the first.
     intervals: Option<(f64, f64, f64)>,
@@ -21,10 +21,10 @@ pub struct Checked<'a> {
 }
 
 impl<'a> Checked<'a> {
-    pub fn new(job: &'a Job, audience: &'a mut dyn Audience) -> Self {
+    pub fn new(job: &'a Job, sink: &'a mut dyn RecordSink) -> Self {
         Self {
             job,
-            audience,
+            sink,
             has_breakdown: job.breakdown == Breakdown::None,
             intervals: None,
             is_checked: false,
@@ -79,7 +79,7 @@ impl<'a> Checked<'a> {
     }
 }
 
-impl Audience for Checked<'_> {
+impl RecordSink for Checked<'_> {
     fn record(&mut self, record: Record) -> Result<()> {
         record.origin().inspect(|origin| self.observe(origin));
         if matches!(record, Record::Run(_)) && !std::mem::replace(&mut self.is_checked, true) {
@@ -87,13 +87,13 @@ impl Audience for Checked<'_> {
                 .into_iter()
                 .flatten()
             {
-                self.audience.record(note.into())?;
+                self.sink.record(note.into())?;
             }
         }
-        self.audience.record(record)
+        self.sink.record(record)
     }
 
     fn end_interval(&mut self) -> Result<()> {
-        self.audience.end_interval()
+        self.sink.end_interval()
     }
 }

@@ -12,12 +12,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{
     Result,
     record::{ALL, Count, Finding, Mode, Note, Record, Run, TargetKind},
-    run::Audience,
+    run::RecordSink,
 };
 
 pub struct Runs<'a> {
     job: &'a Job,
-    audience: &'a mut dyn Audience,
+    sink: &'a mut dyn RecordSink,
     is_merging: bool,
     /// Of the input that is being read.
     file: String,
@@ -46,10 +46,10 @@ struct Kind {
 }
 
 impl<'a> Runs<'a> {
-    pub fn new(job: &'a Job, is_merging: bool, audience: &'a mut dyn Audience) -> Self {
+    pub fn new(job: &'a Job, is_merging: bool, sink: &'a mut dyn RecordSink) -> Self {
         Self {
             job,
-            audience,
+            sink,
             file: String::new(),
             is_live: false,
             is_saved_run: false,
@@ -136,7 +136,7 @@ impl<'a> Runs<'a> {
             return self
                 .held
                 .into_iter()
-                .try_for_each(|record| self.audience.record(record));
+                .try_for_each(|record| self.sink.record(record));
         }
         let file = self.ended_in.take().unwrap_or_default();
         self.merge_held(&file);
@@ -188,11 +188,11 @@ impl<'a> Runs<'a> {
         records.extend(notes.into_iter().map(Record::from).chain([run.into()]));
         records
             .into_iter()
-            .try_for_each(|record| self.audience.record(record))
+            .try_for_each(|record| self.sink.record(record))
     }
 }
 
-impl Audience for Runs<'_> {
+impl RecordSink for Runs<'_> {
     fn record(&mut self, record: Record) -> Result<()> {
         if record.is_measurement()
             && let Some(file) = self.ended_in.take()
@@ -208,7 +208,7 @@ impl Audience for Runs<'_> {
                 || !self.is_saved_run
                 || (self.held.is_empty() && !record.is_measurement()))
         {
-            return self.audience.record(record);
+            return self.sink.record(record);
         }
         if matches!(record, Record::Run(_)) {
             self.ended_in.get_or_insert_with(|| self.file.clone());
@@ -220,7 +220,7 @@ impl Audience for Runs<'_> {
     /// Nobody waits for the next interval of a file, so its output is best written in large pieces.
     fn end_interval(&mut self) -> Result<()> {
         if self.is_live && !self.is_merging {
-            self.audience.end_interval()
+            self.sink.end_interval()
         } else {
             Ok(())
         }

@@ -22,8 +22,8 @@ use shared::{
     Result,
     catalog::{Folders, MachineArgs},
     measure::Breakdown,
-    plan::sheet::Selection,
-    run::Audience,
+    plan::metric_set::Selection,
+    run::RecordSink,
 };
 use std::{io::BufRead, path::PathBuf};
 
@@ -67,10 +67,10 @@ pub fn import(
     files: &[PathBuf],
     job: &Job,
     stdin: &mut dyn BufRead,
-    audience: &mut dyn Audience,
+    sink: &mut dyn RecordSink,
 ) -> Result<()> {
     let progress = progress_bar(files, job.progress);
-    let mut checked = Checked::new(job, audience);
+    let mut checked = Checked::new(job, sink);
     let mut runs = Runs::new(job, files.len() > 1, &mut checked);
     let mut lacks = Vec::new();
     for path in files {

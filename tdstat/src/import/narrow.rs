@@ -6,9 +6,9 @@ use shared::{
     Error, Result,
     catalog::{Metric, Model},
     error::nearest,
-    plan::sheet::Selection,
+    plan::metric_set::Selection,
     record::{Finding, Origin, Record},
-    run::Audience,
+    run::RecordSink,
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -35,7 +35,7 @@ pub fn check(lacks: &[(String, Lack)]) -> Result<()> {
 pub struct Narrowed<'a> {
     job: &'a Job,
     selection: Selection,
-    audience: &'a mut dyn Audience,
+    sink: &'a mut dyn RecordSink,
     /// Of one scope in one interval, since a node that is named brings back its ancestors.
     batch: Vec<Record>,
     /// The latest metrics, and whether each is wanted. Most batches have the same.
@@ -48,13 +48,13 @@ pub struct Narrowed<'a> {
 }
 
 impl<'a> Narrowed<'a> {
-    pub fn new(job: &'a Job, audience: &'a mut dyn Audience) -> Self {
+    pub fn new(job: &'a Job, sink: &'a mut dyn RecordSink) -> Self {
         let (batch, model, wanted, left_out, known) = Default::default();
         let unknown = job.selection.unknown(&[]).collect();
         Self {
             job,
             selection: job.wanted(),
-            audience,
+            sink,
             batch,
             model,
             wanted,
@@ -123,7 +123,7 @@ impl<'a> Narrowed<'a> {
         }
         batch
             .into_iter()
-            .try_for_each(|record| self.audience.record(record))
+            .try_for_each(|record| self.sink.record(record))
     }
 
     fn with_new_findings(&self, mut batch: Vec<Record>) -> Vec<Record> {
@@ -146,7 +146,7 @@ impl<'a> Narrowed<'a> {
     }
 }
 
-impl Audience for Narrowed<'_> {
+impl RecordSink for Narrowed<'_> {
     fn record(&mut self, record: Record) -> Result<()> {
         if self
             .batch
@@ -157,7 +157,7 @@ impl Audience for Narrowed<'_> {
         }
         match &record {
             Record::Change(change) if self.left_out.contains(&change.path) => Ok(()),
-            _ if place(&record).is_none() => self.audience.record(record),
+            _ if place(&record).is_none() => self.sink.record(record),
             _ => {
                 self.batch.push(record);
                 Ok(())
@@ -167,7 +167,7 @@ impl Audience for Narrowed<'_> {
 
     fn end_interval(&mut self) -> Result<()> {
         self.flush()?;
-        self.audience.end_interval()
+        self.sink.end_interval()
     }
 }
 

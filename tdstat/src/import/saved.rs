@@ -4,10 +4,10 @@ use super::{CUT_OFF, input::Input};
 use shared::{
     Result,
     record::{Note, Reader, Record, Run},
-    run::Audience,
+    run::RecordSink,
 };
 
-pub fn import(input: Input, audience: &mut dyn Audience) -> Result<()> {
+pub fn import(input: Input, sink: &mut dyn RecordSink) -> Result<()> {
     let mut reader = Reader::new(input.bytes, &input.name).among_other_lines();
     let (mut is_open, mut is_empty) = (false, true);
     let mut interval = None;
@@ -26,10 +26,10 @@ pub fn import(input: Input, audience: &mut dyn Audience) -> Result<()> {
             && std::mem::replace(&mut interval, origin.time_s)
                 .is_some_and(|open| Some(open) != origin.time_s)
         {
-            audience.end_interval()?;
+            sink.end_interval()?;
         }
         if !matches!(record, Record::Unknown) {
-            audience.record(record)?;
+            sink.record(record)?;
         }
     }
     if is_open {
@@ -37,8 +37,8 @@ pub fn import(input: Input, audience: &mut dyn Audience) -> Result<()> {
             "{} is cut off or filtered: it ends without its `run` record",
             input.name
         );
-        audience.record(Note::new(CUT_OFF, message).into())?;
-        audience.record(
+        sink.record(Note::new(CUT_OFF, message).into())?;
+        sink.record(
             Run {
                 tool: "tdstat".into(),
                 target: Some(input.name),

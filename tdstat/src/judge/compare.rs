@@ -4,7 +4,7 @@ use super::{
     explain::explain,
     side::{ASSUMED_NOISE, ASSUMED_NOISE_S, Side},
 };
-use crate::{pool::Pool, sample::Sample};
+use crate::{pool::Pool, sample::MeanEstimate};
 use rustc_hash::FxHashMap;
 use shared::record::{ALL, Change, Count, Node, Note, Origin, Record, Run, TargetKind, Value};
 
@@ -98,7 +98,7 @@ fn change(
     name: &str,
     pmu: &str,
     unit: &str,
-    [before, after]: [Option<Sample>; 2],
+    [before, after]: [Option<MeanEstimate>; 2],
 ) -> Option<Change> {
     let (before, after) = before.zip(after)?;
     let size = before.mean.abs().max(after.mean.abs());
@@ -208,7 +208,7 @@ impl Pair<'_> {
                     value,
                     value
                         .value
-                        .map(|mean| Sample::recorded(mean, &[], value.error, side.runs())),
+                        .map(|mean| MeanEstimate::recorded(mean, &[], value.error, side.runs())),
                 )
             })
         });
@@ -257,7 +257,7 @@ impl Pair<'_> {
             } else {
                 &[]
             };
-            Some(Sample::recorded(
+            Some(MeanEstimate::recorded(
                 node.value? * scale,
                 repeats,
                 node.error.map(|error| error * scale),

@@ -3,13 +3,13 @@
 use crate::{
     import::{self, CUT_OFF, Job},
     pool::Pool,
-    sample::Sample,
+    sample::MeanEstimate,
 };
 use shared::{
     Error, Result,
-    plan::sheet::Selection,
+    plan::metric_set::Selection,
     record::{Count, Record, Repeat, Run},
-    run::Audience,
+    run::RecordSink,
 };
 use std::{io, path::Path};
 
@@ -92,11 +92,11 @@ impl Side {
             .filter(|times| !times.is_empty())
     }
 
-    pub fn time(&self) -> Option<Sample> {
+    pub fn time(&self) -> Option<MeanEstimate> {
         let repeats = self
             .times(|repeat| Some(repeat.elapsed_s))
             .unwrap_or_default();
-        Some(Sample::recorded(
+        Some(MeanEstimate::recorded(
             self.run.elapsed_s?,
             &repeats,
             self.run.elapsed_error_s,
@@ -104,9 +104,9 @@ impl Side {
         ))
     }
 
-    pub fn cpu_time(&self, pool: &Pool) -> Option<Sample> {
+    pub fn cpu_time(&self, pool: &Pool) -> Option<MeanEstimate> {
         self.times(cpu_s)
-            .and_then(|times| Sample::of(&times))
+            .and_then(|times| MeanEstimate::of(&times))
             .or_else(|| {
                 let counts = pool.counts("");
                 let clock = counts.iter().find(|count| {
@@ -127,8 +127,8 @@ impl Side {
             })
     }
 
-    pub fn sample(&self, count: &Count) -> Option<Sample> {
-        Some(Sample::recorded(
+    pub fn sample(&self, count: &Count) -> Option<MeanEstimate> {
+        Some(MeanEstimate::recorded(
             count.value?,
             &count.repeats,
             count.error,
@@ -146,7 +146,7 @@ impl Side {
     }
 }
 
-impl Audience for Side {
+impl RecordSink for Side {
     fn record(&mut self, record: Record) -> Result<()> {
         self.observe(&record);
         Ok(())

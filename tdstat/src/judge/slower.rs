@@ -4,7 +4,7 @@ use super::{
     Ruling,
     side::{ASSUMED_NOISE, ASSUMED_NOISE_S, Side, cpu_s},
 };
-use crate::{pool::Pool, sample::Sample};
+use crate::{pool::Pool, sample::MeanEstimate};
 use shared::{Error, Result, record::Repeat};
 
 /// CPU time over elapsed time may be this much higher, and the program still no more parallel.
@@ -19,8 +19,8 @@ struct Test {
     is_time: bool,
     /// Which repeats the means are of, if not all.
     over: &'static str,
-    before: Sample,
-    after: Sample,
+    before: MeanEstimate,
+    after: MeanEstimate,
 }
 
 pub fn rule(before: &Side, after: &Side, limit: f64) -> Result<Ruling> {
@@ -57,10 +57,16 @@ fn elapsed(
     of: fn(&Repeat) -> Option<f64>,
 ) -> Option<Vec<Test>> {
     let (before, after) = (sides[0].times(of)?, sides[1].times(of)?);
-    let all = Test::new(measure, [Sample::of(&before), Sample::of(&after)])?;
+    let all = Test::new(
+        measure,
+        [MeanEstimate::of(&before), MeanEstimate::of(&after)],
+    )?;
     let fastest = Test::new(
         measure,
-        [Sample::of_fastest(&before), Sample::of_fastest(&after)],
+        [
+            MeanEstimate::of_fastest(&before),
+            MeanEstimate::of_fastest(&after),
+        ],
     )?;
     // Against a single run, the fastest of several would be unfair.
     Some(if before.len().min(after.len()) < 3 {
@@ -103,7 +109,7 @@ fn fallback(sides: [&Side; 2]) -> Option<Test> {
 
 /// Decides where elapsed time is too noisy to, if the CPU time that was added would alone be over the limit.
 fn cpu_time(sides: [&Side; 2], elapsed: &Test, limit: f64) -> Option<Test> {
-    let [before, after] = sides.map(|side| Sample::of(&side.times(cpu_s)?));
+    let [before, after] = sides.map(|side| MeanEstimate::of(&side.times(cpu_s)?));
     let test = Test::new("CPU time (elapsed time is too noisy)", [before, after])?;
     let [was, is] = sides.map(|side| {
         side.times(|repeat| Some(cpu_s(repeat)? / repeat.elapsed_s))
@@ -115,7 +121,7 @@ fn cpu_time(sides: [&Side; 2], elapsed: &Test, limit: f64) -> Option<Test> {
 }
 
 impl Test {
-    fn new(measure: &'static str, [before, after]: [Option<Sample>; 2]) -> Option<Self> {
+    fn new(measure: &'static str, [before, after]: [Option<MeanEstimate>; 2]) -> Option<Self> {
         Some(Self {
             measure,
             is_time: true,
@@ -152,7 +158,7 @@ impl Test {
     }
 
     fn describe(&self, limit: f64) -> String {
-        let show = |sample: Sample| {
+        let show = |sample: MeanEstimate| {
             if self.is_time {
                 format!("{:.4} s", sample.mean)
             } else {

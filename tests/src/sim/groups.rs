@@ -9,7 +9,7 @@ use super::{
     rules::{Event, fit},
     samples::{self, Records, SimRing},
 };
-use shared::kernel::{Group, Member, Options, Place, Reading, Ring};
+use shared::kernel::{Group, Member, Options, PerfTarget, Reading, Ring};
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
@@ -99,10 +99,10 @@ impl State {
     }
 
     /// Gives the group's id. A task is taken to be running, and to have called exec.
-    pub fn add(&mut self, events: Vec<Event>, place: Place, options: Options) -> usize {
+    pub fn add(&mut self, events: Vec<Event>, place: PerfTarget, options: Options) -> usize {
         let context = match place {
-            Place::Task { tid, cpu, .. } => (Some(tid), cpu),
-            Place::Cpu(cpu) | Place::Cgroup { cpu, .. } => (None, Some(cpu)),
+            PerfTarget::Task { tid, cpu, .. } => (Some(tid), cpu),
+            PerfTarget::Cpu(cpu) | PerfTarget::Cgroup { cpu, .. } => (None, Some(cpu)),
         };
         let (is_on, is_evicted, progress) = (options.start_on_exec, false, BTreeSet::new());
         let group = Open {

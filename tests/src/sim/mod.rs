@@ -17,7 +17,7 @@ use crate::InProcess;
 use groups::{Handle, State};
 use shared::{
     catalog::{Catalog, Folders, MachineArgs},
-    kernel::{Attr, Group, Kernel, Options, Place, Refusal},
+    kernel::{Attr, Group, Kernel, Options, PerfTarget, Refusal},
 };
 use std::{
     io,
@@ -130,7 +130,7 @@ impl Kernel for Sim {
     fn open(
         &self,
         attrs: &[Attr],
-        place: Place,
+        place: PerfTarget,
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal> {
         let mut state = self.state.lock().unwrap();

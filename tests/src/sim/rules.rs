@@ -2,7 +2,7 @@
 
 use super::{Chip, Core, chips::GENERAL};
 use libc::{EACCES, EINVAL, ENODATA, ENOENT, EOPNOTSUPP};
-use shared::kernel::{Attr, Exclude, Options, Place, pmu_type};
+use shared::kernel::{Attr, Exclude, Options, PerfTarget, pmu_type};
 use std::collections::BTreeSet;
 
 pub const FIRST_BOX_TYPE: u32 = 20;
@@ -67,10 +67,10 @@ pub fn admit(
     paranoid: i32,
     group: &[Event],
     attr: &Attr,
-    place: Place,
+    place: PerfTarget,
     options: &Options,
 ) -> Result<Event, Refused> {
-    let is_task = matches!(place, Place::Task { .. });
+    let is_task = matches!(place, PerfTarget::Task { .. });
     require(paranoid <= 2, EACCES, "nothing may be observed")?;
     require(
         paranoid <= 1 || attr.exclude.kernel,
@@ -107,8 +107,8 @@ pub fn admit(
     } else {
         let (core, config) = core_and_code(chip, attr)?;
         let cpu = match place {
-            Place::Task { cpu, .. } => cpu,
-            Place::Cpu(cpu) | Place::Cgroup { cpu, .. } => Some(cpu),
+            PerfTarget::Task { cpu, .. } => cpu,
+            PerfTarget::Cpu(cpu) | PerfTarget::Cgroup { cpu, .. } => Some(cpu),
         };
         require(
             cpu.is_none_or(|cpu| core.cpus.contains(&cpu)),

@@ -3,7 +3,7 @@
 
 use crate::true_nodes;
 use libc::*;
-use shared::kernel::{Attr, Group, Kernel, Options, Place, Reading, Refusal};
+use shared::kernel::{Attr, Group, Kernel, Options, PerfTarget, Reading, Refusal};
 use std::io;
 use tests::{
     InProcess, Output, Values,
@@ -126,10 +126,10 @@ impl Kernel for Unplugged {
     fn open(
         &self,
         attrs: &[Attr],
-        place: Place,
+        place: PerfTarget,
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal> {
-        if matches!(place, Place::Cpu(1)) {
+        if matches!(place, PerfTarget::Cpu(1)) {
             Ok(Box::new(Detached))
         } else {
             self.0.open(attrs, place, options)

@@ -1,7 +1,7 @@
 //! The simulated kernel itself: a plan that passes it means something only if it refuses what Linux refuses.
 
 use libc::{EACCES, EINVAL, ENODATA, ENOENT, EOPNOTSUPP};
-use shared::kernel::{Attr, Group, Kernel, Options, Period, Place, Reading, Recording};
+use shared::kernel::{Attr, Group, Kernel, Options, PerfTarget, Period, Reading, Recording};
 use std::io::ErrorKind;
 use tests::sim::{ALDER_LAKE, SAPPHIRE_RAPIDS, SKYLAKE, Settings, Sim, ZEN};
 
@@ -22,7 +22,7 @@ fn started(sim: &Sim, configs: &[u64], pinned: bool) -> Box<dyn Group> {
         start_on_exec: true,
         recording: None,
     };
-    sim.open(&raw(configs), Place::THIS_THREAD, &options)
+    sim.open(&raw(configs), PerfTarget::THIS_THREAD, &options)
         .unwrap()
 }
 
@@ -123,7 +123,7 @@ fn it_refuses_what_linux_refuses() {
         let refusal = sim
             .open(
                 &attrs,
-                Place::THIS_THREAD,
+                PerfTarget::THIS_THREAD,
                 &Options {
                     recording,
                     ..Options::default()

@@ -5,10 +5,10 @@ use proptest::{prelude::*, sample::select};
 use shared::{
     catalog::{Catalog, Folders},
     event::{Privilege, Purpose, Resolver},
-    kernel::{Kernel, Options, Place, Reading},
+    kernel::{Kernel, Options, PerfTarget, Reading},
     plan::{
+        metric_set::{Conditions, MetricSet, Selection, Supply},
         pack::{Group, PmuPlan, Style, pack},
-        sheet::{Conditions, Selection, Sheet, Supply},
     },
     record::Mark,
 };
@@ -45,7 +45,7 @@ fn any_item() -> impl Strategy<Value = String> {
     prop_oneof![12 => any_event(), 1 => any_event().prop_map(|event| format!("{event}:u")), 1 => group]
 }
 
-fn sheet(catalog: &Catalog, items: &[String], selection: &Selection) -> Sheet {
+fn metric_set(catalog: &Catalog, items: &[String], selection: &Selection) -> MetricSet {
     let privilege = Privilege::default();
     let resolver = Resolver {
         catalog,
@@ -64,13 +64,13 @@ fn sheet(catalog: &Catalog, items: &[String], selection: &Selection) -> Sheet {
         core_wide: false,
         software: false,
     };
-    Sheet::build(catalog, &requests, selection, conditions).unwrap()
+    MetricSet::build(catalog, &requests, selection, conditions).unwrap()
 }
 
 /// Pinned, groups that do not all fit at once fail to be read.
 fn runs_at_once<'a>(
     sim: &Sim,
-    sheet: &Sheet,
+    metric_set: &MetricSet,
     groups: impl Iterator<Item = &'a Group>,
 ) -> Result<(), String> {
     let options = Options {
@@ -80,8 +80,8 @@ fn runs_at_once<'a>(
     };
     let mut opened = Vec::new();
     for group in groups {
-        let attrs = Vec::from_iter(group.events.iter().map(|&id| sheet.events[id].attr));
-        let place = Place::Cpu(if group.pmu == "cpu_atom" { 2 } else { 0 });
+        let attrs = Vec::from_iter(group.events.iter().map(|&id| metric_set.events[id].attr));
+        let place = PerfTarget::Cpu(if group.pmu == "cpu_atom" { 2 } else { 0 });
         opened.push(
             sim.open(&attrs, place, &options)
                 .map_err(|_| format!("{attrs:x?}: {:?}", sim.refusals()))?,
@@ -93,11 +93,11 @@ fn runs_at_once<'a>(
         .map_err(|_| "it never runs".into())
 }
 
-fn check(sim: &Sim, sheet: &Sheet, plans: &[PmuPlan], style: Style) {
+fn check(sim: &Sim, metric_set: &MetricSet, plans: &[PmuPlan], style: Style) {
     for plan in plans {
         for turn in &plan.turns {
             assert_eq!(
-                runs_at_once(sim, sheet, plan.reference.iter().chain(turn)),
+                runs_at_once(sim, metric_set, plan.reference.iter().chain(turn)),
                 Ok(()),
                 "{turn:?} of {plan:?}"
             );
@@ -109,14 +109,14 @@ fn check(sim: &Sim, sheet: &Sheet, plans: &[PmuPlan], style: Style) {
             .flat_map(|plan| plan.reference.iter().chain(plan.turns.iter().flatten())),
     );
     let planned = BTreeSet::from_iter(groups.iter().flat_map(|group| &group.events));
-    let lost = sheet
+    let lost = metric_set
         .events
         .iter()
         .enumerate()
         .find(|(id, event)| !planned.contains(id) && event.pmu != "tool");
     assert_eq!(lost, None);
     if style == Style::Standalone {
-        for own in &sheet.groups {
+        for own in &metric_set.groups {
             assert!(
                 groups
                     .iter()
@@ -125,7 +125,7 @@ fn check(sim: &Sim, sheet: &Sheet, plans: &[PmuPlan], style: Style) {
             );
         }
         // perf merges the groups that have `slots`.
-        for (id, _) in sheet
+        for (id, _) in metric_set
             .events
             .iter()
             .enumerate()
@@ -135,7 +135,10 @@ fn check(sim: &Sim, sheet: &Sheet, plans: &[PmuPlan], style: Style) {
                 .iter()
                 .filter(|group| group.events.contains(&id))
                 .count();
-            assert!(copies == 1 || copies <= sheet.groups.len(), "{plans:?}");
+            assert!(
+                copies == 1 || copies <= metric_set.groups.len(),
+                "{plans:?}"
+            );
         }
     }
 }
@@ -153,7 +156,7 @@ fn check_levels(chip: &'static Chip, folders: &Folders) {
         for (level, style) in
             (1..=6).flat_map(|level| [(level, Style::Standalone), (level, Style::Referenced)])
         {
-            let mut sheet = sheet(
+            let mut metric_set = metric_set(
                 &catalog,
                 &[],
                 &Selection {
@@ -161,8 +164,8 @@ fn check_levels(chip: &'static Chip, folders: &Folders) {
                     ..Selection::default()
                 },
             );
-            let plans = pack(&catalog, &mut sheet, style, &|_| 0).unwrap();
-            check(&sim, &sheet, &plans, style);
+            let plans = pack(&catalog, &mut metric_set, style, &|_| 0).unwrap();
+            check(&sim, &metric_set, &plans, style);
         }
     }
 }
@@ -190,11 +193,11 @@ fn any_events_and_groups_are_planned_or_rightly_refused() {
     let style = select(&[Style::Standalone, Style::Referenced][..]);
     proptest!(cases(600), |(at in 0..machines.len(), items in items, level in prop::option::of(1..=3u8), style in style)| {
         let (sim, catalog) = &machines[at];
-        let mut sheet = sheet(catalog, &items, &Selection { level, ..Selection::default() });
-        match pack(catalog, &mut sheet, style, &|_| 0) {
-            Ok(plans) => check(sim, &sheet, &plans, style),
+        let mut metric_set = metric_set(catalog, &items, &Selection { level, ..Selection::default() });
+        match pack(catalog, &mut metric_set, style, &|_| 0) {
+            Ok(plans) => check(sim, &metric_set, &plans, style),
             Err(error) => {
-                prop_assert!(error.message.contains("cannot fit") && !sheet.groups.is_empty(), "{}", error.message)
+                prop_assert!(error.message.contains("cannot fit") && !metric_set.groups.is_empty(), "{}", error.message)
             }
         }
     });
@@ -249,7 +252,7 @@ fn a_formula_stays_together_where_it_fits_and_is_marked_where_not() {
     let split = |chip| {
         let sim = Sim::new(chip);
         let catalog = sim.catalog(&Folders::default());
-        let mut sheet = sheet(
+        let mut metric_set = metric_set(
             &catalog,
             &[],
             &Selection {
@@ -257,9 +260,9 @@ fn a_formula_stays_together_where_it_fits_and_is_marked_where_not() {
                 ..Selection::default()
             },
         );
-        pack(&catalog, &mut sheet, Style::Standalone, &|_| 0).unwrap();
+        pack(&catalog, &mut metric_set, Style::Standalone, &|_| 0).unwrap();
         Vec::from_iter(
-            sheet
+            metric_set
                 .rows
                 .into_iter()
                 .filter(|row| row.marks.contains(&Mark::Split))

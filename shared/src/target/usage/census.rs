@@ -4,7 +4,7 @@
 //! spent waiting for a CPU dies with each thread, so it is polled, and estimated for what no poll has seen.
 
 use super::{
-    Detail, Tally, Whose, at_least_zero, faults,
+    Detail, ResourceUsage, Whose, at_least_zero, faults,
     processes::{Attached, family},
     threads::{Depth, Threads},
 };
@@ -20,7 +20,7 @@ const LONGEST_PAUSE_BY_THREAD: Duration = Duration::from_millis(10);
 const CPU_FRACTION: u32 = 50;
 
 #[derive(Default)]
-pub struct Census {
+pub struct TaskAccounting {
     /// None where only the CPU time is wanted.
     pub detail: Option<Detail>,
     /// When to poll next, from the start. None if nothing would be lost without it.
@@ -31,8 +31,8 @@ pub struct Census {
     attached: Vec<Attached>,
     pub threads: Threads,
     /// The totals of the processes, at the start and now.
-    before: Tally,
-    latest: Tally,
+    before: ResourceUsage,
+    latest: ResourceUsage,
     huge_faults_before: f64,
     last_look: Look,
     /// The number of runnable threads, summed over time.
@@ -48,7 +48,7 @@ struct Look {
     busy: f64,
 }
 
-impl Census {
+impl TaskAccounting {
     pub fn new(tasks: &[Task]) -> Self {
         Self {
             attached: tasks.iter().copied().map(Attached::new).collect(),
@@ -123,7 +123,7 @@ impl Census {
             None => self
                 .attached
                 .iter_mut()
-                .fold(Tally::default(), |sum, task| {
+                .fold(ResourceUsage::default(), |sum, task| {
                     sum + task.read(&mut threads, in_full)
                 }),
         };
@@ -151,13 +151,13 @@ impl Census {
         }
     }
 
-    pub fn total(&self) -> Tally {
+    pub fn total(&self) -> ResourceUsage {
         let (exact, seen) = (self.latest - self.before, self.threads.sum());
         if self.detail.is_none() {
-            return Tally {
+            return ResourceUsage {
                 user: exact.user,
                 system: exact.system,
-                ..Tally::UNKNOWN
+                ..ResourceUsage::UNKNOWN
             };
         }
         // Threads that came and went between the looks waited as the states of the others suggest.
@@ -168,7 +168,7 @@ impl Census {
         };
         let unseen = at_least_zero(1.0 - seen_cpu / exact.cpu().max(1.0));
         let runqueue = seen.runqueue + unseen * at_least_zero(self.demand - exact.cpu());
-        Tally {
+        ResourceUsage {
             runqueue,
             blocked: (self.last_look.time - exact.cpu() - runqueue).max(self.quiet),
             huge_faults: (self.huge_faults() - self.huge_faults_before).min(exact.faults),
@@ -178,7 +178,7 @@ impl Census {
         }
     }
 
-    pub fn by_thread(&self) -> Vec<(Whose, Tally)> {
+    pub fn by_thread(&self) -> Vec<(Whose, ResourceUsage)> {
         self.threads.each()
     }
 }

@@ -1,6 +1,6 @@
 //! The time that page faults take. The kernel only counts them, so we time some of our own.
 
-use super::Tally;
+use super::ResourceUsage;
 use crate::target::{procfs, sys};
 use memmap2::{Advice, MmapMut};
 use std::{hint::black_box, sync::LazyLock};
@@ -25,7 +25,7 @@ static HUGE_PAGE_NS: LazyLock<f64> = LazyLock::new(|| {
 });
 
 /// The part of the system time that the faults explain.
-pub fn time(tally: &Tally) -> f64 {
+pub fn time(tally: &ResourceUsage) -> f64 {
     if tally.faults.is_nan() {
         return f64::NAN;
     }

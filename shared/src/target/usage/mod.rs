@@ -7,10 +7,10 @@ mod system;
 mod tally;
 mod threads;
 
-pub use tally::Tally;
+pub use tally::ResourceUsage;
 
 use super::{Subject, child::Child, tasks::Task};
-use census::Census;
+use census::TaskAccounting;
 use std::{ops::Add, time::Duration};
 use system::System;
 
@@ -19,8 +19,8 @@ use system::System;
 pub struct Usage([f64; 9]);
 
 impl Usage {
-    fn new(tally: Tally, duration: Duration) -> Self {
-        let Tally {
+    fn new(tally: ResourceUsage, duration: Duration) -> Self {
+        let ResourceUsage {
             user,
             system,
             runqueue,
@@ -103,14 +103,16 @@ pub struct Detail {
 
 /// Reads the accounts of one subject.
 pub enum Meter {
-    Tasks(Box<Census>),
+    Tasks(Box<TaskAccounting>),
     System(System),
 }
 
 impl Meter {
     pub fn new(subject: &Subject, tasks: &[Task]) -> Self {
         match subject {
-            Subject::Command { .. } | Subject::Tasks => Self::Tasks(Box::new(Census::new(tasks))),
+            Subject::Command { .. } | Subject::Tasks => {
+                Self::Tasks(Box::new(TaskAccounting::new(tasks)))
+            }
             Subject::Cpus(_) | Subject::Cgroups { .. } => Self::System(System::default()),
         }
     }
@@ -184,7 +186,7 @@ impl Meter {
                     known
                         .map(|(_, tally)| tally)
                         .reduce(Add::add)
-                        .unwrap_or(Tally::UNKNOWN),
+                        .unwrap_or(ResourceUsage::UNKNOWN),
                 )]
             }
         };

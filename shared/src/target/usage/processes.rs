@@ -1,6 +1,6 @@
 //! The accounts of whole processes, which keep those of their dead threads and collected children.
 
-use super::{Tally, threads};
+use super::{ResourceUsage, threads};
 use crate::target::{
     Thread,
     procfs::{self, Stat},
@@ -11,14 +11,14 @@ use crate::target::{
 /// A running process or thread. As the counters do, we follow the children that a process starts from now on.
 pub struct Attached {
     task: Task,
-    elders: Option<Elders>,
-    latest: Tally,
+    elders: Option<PreexistingChildren>,
+    latest: ResourceUsage,
 }
 
 /// The children that a process had already. The kernel adds their whole lives to its account when it collects them.
-struct Elders {
-    living: Vec<(u32, Tally)>,
-    collected: Tally,
+struct PreexistingChildren {
+    living: Vec<(u32, ResourceUsage)>,
+    collected: ResourceUsage,
 }
 
 impl Attached {
@@ -26,12 +26,12 @@ impl Attached {
         Self {
             task,
             elders: None,
-            latest: Tally::default(),
+            latest: ResourceUsage::default(),
         }
     }
 
     /// It keeps its last totals once it has gone. `in_full` takes in its children, and adds the threads to `found`.
-    pub fn read(&mut self, found: &mut Vec<Thread>, in_full: bool) -> Tally {
+    pub fn read(&mut self, found: &mut Vec<Thread>, in_full: bool) -> ResourceUsage {
         let Task { pid, tid } = self.task;
         let now = match tid.map(|tid| Thread { pid, tid }) {
             Some(thread) => threads::read(thread, threads::schedstat(thread))
@@ -44,13 +44,13 @@ impl Attached {
         self.latest
     }
 
-    fn with_children(&mut self, found: &mut Vec<Thread>) -> Option<Tally> {
+    fn with_children(&mut self, found: &mut Vec<Thread>) -> Option<ResourceUsage> {
         let ((own, collected), threads) = (process(self.task.pid)?, self.task.threads());
         let mut children = procfs::children_of_process(&threads);
-        let elders = self.elders.get_or_insert_with(|| Elders {
+        let elders = self.elders.get_or_insert_with(|| PreexistingChildren {
             living: children
                 .iter()
-                .map(|&pid| (pid, Tally::default()))
+                .map(|&pid| (pid, ResourceUsage::default()))
                 .collect(),
             collected,
         });
@@ -66,7 +66,7 @@ impl Attached {
     }
 }
 
-impl Elders {
+impl PreexistingChildren {
     fn update(&mut self) {
         self.living.retain_mut(|(pid, latest)| {
             let now = process(*pid).map(|(own, collected)| own + collected);
@@ -83,21 +83,21 @@ impl Elders {
 pub fn family(
     processes: impl IntoIterator<Item = (u32, Vec<Thread>)>,
     found: &mut Vec<Thread>,
-) -> Tally {
+) -> ResourceUsage {
     processes
         .into_iter()
-        .fold(Tally::default(), |sum, (pid, threads)| {
+        .fold(ResourceUsage::default(), |sum, (pid, threads)| {
             found.extend(threads);
             process(pid).map_or(sum, |(own, children)| sum + own + children)
         })
 }
 
 /// What a process has used, and what its collected children have.
-fn process(pid: u32) -> Option<(Tally, Tally)> {
+fn process(pid: u32) -> Option<(ResourceUsage, ResourceUsage)> {
     let stat = Stat::of_process(pid)?;
-    let own = Tally::from(&stat.own);
+    let own = ResourceUsage::from(&stat.own);
     Some((
         sys::cpu_time(pid).map_or(own, |cpu| own.with_cpu(cpu)),
-        Tally::from(&stat.children),
+        ResourceUsage::from(&stat.children),
     ))
 }

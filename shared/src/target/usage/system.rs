@@ -1,6 +1,6 @@
 //! The accounts of CPUs and of cgroups.
 
-use super::{Tally, Whose, at_least_zero, faults};
+use super::{ResourceUsage, Whose, at_least_zero, faults};
 use crate::target::{Cgroup, Subject, procfs};
 use std::{collections::BTreeMap, time::Duration};
 
@@ -15,9 +15,9 @@ pub struct System {
 #[derive(Default, Clone)]
 struct Reading {
     /// By CPU number, or by a cgroup's place in the list.
-    scopes: BTreeMap<u32, Tally>,
+    scopes: BTreeMap<u32, ResourceUsage>,
     /// What the kernel tells only of all CPUs together.
-    machine: Tally,
+    machine: ResourceUsage,
 }
 
 impl System {
@@ -26,15 +26,21 @@ impl System {
         self.latest = self.first.clone();
     }
 
-    pub fn by_scope(&mut self, subject: &Subject, elapsed: Duration) -> Vec<(Whose, Tally)> {
+    pub fn by_scope(
+        &mut self,
+        subject: &Subject,
+        elapsed: Duration,
+    ) -> Vec<(Whose, ResourceUsage)> {
         let Reading { scopes, machine } = self.read(subject);
         self.latest.scopes.extend(scopes);
-        let since_first =
-            |(key, tally): (&u32, &Tally)| Some((*key, *tally - *self.first.scopes.get(key)?));
+        let since_first = |(key, tally): (&u32, &ResourceUsage)| {
+            Some((*key, *tally - *self.first.scopes.get(key)?))
+        };
         let mut spent: BTreeMap<_, _> = self.latest.scopes.iter().filter_map(since_first).collect();
         let wall = elapsed.as_nanos() as f64;
-        let of =
-            |spent: &BTreeMap<u32, Tally>, key| spent.get(&key).copied().unwrap_or(Tally::UNKNOWN);
+        let of = |spent: &BTreeMap<u32, ResourceUsage>, key| {
+            spent.get(&key).copied().unwrap_or(ResourceUsage::UNKNOWN)
+        };
         match subject {
             Subject::Cpus(cpus) => {
                 share_out(machine - self.first.machine, &mut spent, wall);
@@ -43,9 +49,9 @@ impl System {
                     .collect()
             }
             Subject::Cgroups { cgroups, .. } => {
-                let complete = |tally: Tally| {
+                let complete = |tally: ResourceUsage| {
                     let runqueue = waiting(tally.runqueue, tally.cpu(), wall);
-                    Tally {
+                    ResourceUsage {
                         runqueue,
                         blocked: at_least_zero(wall - tally.cpu() - runqueue.max(0.0)),
                         ..tally
@@ -75,7 +81,7 @@ impl System {
                 .filter_map(|(key, cgroup)| Some((key, self.read_cgroup(cgroup)?)));
             return Reading {
                 scopes: scopes.collect(),
-                machine: Tally::UNKNOWN,
+                machine: ResourceUsage::UNKNOWN,
             };
         }
         let delays = self
@@ -95,12 +101,12 @@ impl System {
                 .unwrap_or(f64::NAN);
             (
                 cpu,
-                Tally {
+                ResourceUsage {
                     user,
                     system,
                     blocked,
                     runqueue,
-                    ..Tally::UNKNOWN
+                    ..ResourceUsage::UNKNOWN
                 },
             )
         };
@@ -111,32 +117,32 @@ impl System {
         let machine = self.if_in_full(|| {
             let (faults, huge_faults) = faults::machine_wide();
             let runqueue = pressure(procfs::read("/proc/pressure/cpu"));
-            Some(Tally {
+            Some(ResourceUsage {
                 faults,
                 huge_faults,
                 runqueue,
-                ..Tally::UNKNOWN
+                ..ResourceUsage::UNKNOWN
             })
         });
         Reading {
             scopes,
-            machine: machine.unwrap_or(Tally::UNKNOWN),
+            machine: machine.unwrap_or(ResourceUsage::UNKNOWN),
         }
     }
 
     /// None on version 1, whose perf_event hierarchy keeps no accounts.
-    fn read_cgroup(&self, cgroup: &Cgroup) -> Option<Tally> {
+    fn read_cgroup(&self, cgroup: &Cgroup) -> Option<ResourceUsage> {
         let cpu = cgroup.read("cpu.stat")?;
         let memory = self
             .if_in_full(|| cgroup.read("memory.stat"))
             .unwrap_or_default();
-        Some(Tally {
+        Some(ResourceUsage {
             user: procfs::value(&cpu, "user_usec")? * 1e3,
             system: procfs::value(&cpu, "system_usec")? * 1e3,
             runqueue: pressure(self.if_in_full(|| cgroup.read("cpu.pressure"))),
             faults: procfs::value(&memory, "pgfault").unwrap_or(f64::NAN),
             huge_faults: procfs::value(&memory, "thp_fault_alloc").unwrap_or(0.0),
-            ..Tally::UNKNOWN
+            ..ResourceUsage::UNKNOWN
         })
     }
 
@@ -146,11 +152,11 @@ impl System {
 }
 
 /// Gives each CPU a part of the machine's faults by its system time, and of its waiting by its busy time.
-fn share_out(machine: Tally, cpus: &mut BTreeMap<u32, Tally>, wall: f64) {
+fn share_out(machine: ResourceUsage, cpus: &mut BTreeMap<u32, ResourceUsage>, wall: f64) {
     // A nanosecond more keeps the shares defined on an idle machine.
     let (system, busy) = (
-        |cpu: &Tally| cpu.system + 1.0,
-        |cpu: &Tally| cpu.cpu() + 1.0,
+        |cpu: &ResourceUsage| cpu.system + 1.0,
+        |cpu: &ResourceUsage| cpu.cpu() + 1.0,
     );
     let (all_system, all_busy): (f64, f64) = (
         cpus.values().map(system).sum(),

@@ -6,7 +6,7 @@ use std::ops::{Add, Sub};
 
 /// Times are in nanoseconds. NaN is what the kernel does not tell, and spreads to whatever is made from it.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Tally {
+pub struct ResourceUsage {
     pub user: f64,
     pub system: f64,
     pub runqueue: f64,
@@ -18,7 +18,7 @@ pub struct Tally {
     pub involuntary: f64,
 }
 
-impl Tally {
+impl ResourceUsage {
     pub const UNKNOWN: Self = Self {
         user: f64::NAN,
         system: f64::NAN,
@@ -77,7 +77,7 @@ impl Tally {
     }
 }
 
-impl Add for Tally {
+impl Add for ResourceUsage {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -85,7 +85,7 @@ impl Add for Tally {
     }
 }
 
-impl Sub for Tally {
+impl Sub for ResourceUsage {
     type Output = Self;
 
     fn sub(self, earlier: Self) -> Self {
@@ -96,7 +96,7 @@ impl Sub for Tally {
     }
 }
 
-impl From<&Spent> for Tally {
+impl From<&Spent> for ResourceUsage {
     fn from(spent: &Spent) -> Self {
         Self {
             user: spent.user,
@@ -107,7 +107,7 @@ impl From<&Spent> for Tally {
     }
 }
 
-impl From<&libc::rusage> for Tally {
+impl From<&libc::rusage> for ResourceUsage {
     fn from(usage: &libc::rusage) -> Self {
         let ns = |time: libc::timeval| time.tv_sec as f64 * 1e9 + time.tv_usec as f64 * 1e3;
         Self {
@@ -123,14 +123,14 @@ impl From<&libc::rusage> for Tally {
 
 #[cfg(test)]
 mod tests {
-    use super::Tally;
+    use super::ResourceUsage;
 
     #[test]
     fn a_first_tick_in_the_kernel_adds_no_time() {
-        let ticks = |user, system| Tally {
+        let ticks = |user, system| ResourceUsage {
             user,
             system,
-            ..Tally::default()
+            ..ResourceUsage::default()
         };
         let spent = ticks(30.0, 10.0).with_cpu(38.0) - ticks(30.0, 0.0).with_cpu(35.0);
         assert_eq!((spent.user, spent.system), (0.0, 3.0));

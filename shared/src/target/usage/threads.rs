@@ -1,6 +1,6 @@
 //! The accounts of single threads, which leave /proc when the thread does.
 
-use super::{Tally, Whose, at_least_zero};
+use super::{ResourceUsage, Whose, at_least_zero};
 use crate::target::{
     Thread,
     procfs::{self, Stat},
@@ -24,8 +24,8 @@ pub enum Depth {
 #[derive(Default)]
 pub struct Threads {
     live: BTreeMap<Thread, Entry>,
-    dead: Vec<(Whose, Tally)>,
-    all_dead: Tally,
+    dead: Vec<(Whose, ResourceUsage)>,
+    all_dead: ResourceUsage,
     have_waits: bool,
 }
 
@@ -33,8 +33,8 @@ pub struct Threads {
 struct Entry {
     comm: String,
     /// What it had used before the run.
-    before: Tally,
-    latest: Tally,
+    before: ResourceUsage,
+    latest: ResourceUsage,
     /// Times in the run. It is not known how long before the first a thread was born.
     first_seen: f64,
     last_seen: f64,
@@ -56,11 +56,11 @@ impl Entry {
         }
     }
 
-    fn spent(&self) -> Tally {
+    fn spent(&self) -> ResourceUsage {
         let spent = self.latest - self.before;
         let blocked =
             at_least_zero(self.last_seen - self.first_seen - spent.cpu() - spent.runqueue);
-        Tally { blocked, ..spent }
+        ResourceUsage { blocked, ..spent }
     }
 
     /// None if it has gone.
@@ -78,7 +78,7 @@ impl Entry {
         }
         (self.schedstat, self.depth) = (schedstat, depth);
         if let (Depth::Times, Some([ran, runqueue, _])) = (depth, schedstat) {
-            self.latest = Tally {
+            self.latest = ResourceUsage {
                 runqueue,
                 ..self.latest.with_cpu(ran)
             };
@@ -123,7 +123,7 @@ impl Threads {
                 self.all_dead = self.all_dead + entry.spent();
                 if !entry.comm.is_empty() && self.dead.len() < DEAD_LIMIT {
                     // The polls do not read the switches.
-                    let spent = Tally {
+                    let spent = ResourceUsage {
                         voluntary: f64::NAN,
                         involuntary: f64::NAN,
                         ..entry.spent()
@@ -154,13 +154,13 @@ impl Threads {
             .for_each(|entry| entry.before.runqueue += ns);
     }
 
-    pub fn sum(&self) -> Tally {
+    pub fn sum(&self) -> ResourceUsage {
         self.live
             .values()
             .fold(self.all_dead, |sum, entry| sum + entry.spent())
     }
 
-    pub fn each(&self) -> Vec<(Whose, Tally)> {
+    pub fn each(&self) -> Vec<(Whose, ResourceUsage)> {
         let live = self
             .live
             .iter()
@@ -170,12 +170,12 @@ impl Threads {
 }
 
 /// All but the switches.
-pub fn read(thread: Thread, schedstat: Option<Schedstat>) -> Option<(Stat, Tally)> {
+pub fn read(thread: Thread, schedstat: Option<Schedstat>) -> Option<(Stat, ResourceUsage)> {
     let stat = Stat::of_thread(thread)?;
-    let ticks = Tally::from(&stat.own);
+    let ticks = ResourceUsage::from(&stat.own);
     Some((
         stat,
-        schedstat.map_or(ticks, |[ran, runqueue, _]| Tally {
+        schedstat.map_or(ticks, |[ran, runqueue, _]| ResourceUsage {
             runqueue,
             ..ticks.with_cpu(ran)
         }),

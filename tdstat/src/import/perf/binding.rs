@@ -1,12 +1,12 @@
 //! A file's names, as events of one CPU, and its tallies as the totals that formulas take.
 
-use super::{name::Name, tally::Tally};
+use super::{name::Name, tally::ImportedCount};
 use shared::{
     Error,
     analyse::Total,
     catalog::Catalog,
     event::{Event, Privilege, Purpose, Request, Resolver},
-    plan::sheet::{Conditions, EventId, Selection, Sheet, Supply},
+    plan::metric_set::{Conditions, EventId, MetricSet, Selection, Supply},
     record::Note,
 };
 use std::collections::BTreeSet;
@@ -16,7 +16,7 @@ const ALL_THE_TIME: f64 = 1.02;
 
 pub struct Binding {
     pub catalog: Catalog,
-    pub sheet: Sheet,
+    pub metric_set: MetricSet,
     /// By name.
     pub meanings: Vec<Meaning>,
     pub privilege: Privilege,
@@ -87,12 +87,12 @@ impl Binding {
             software: false,
         };
         let built = if cores.is_empty() {
-            Ok(Sheet::default())
+            Ok(MetricSet::default())
         } else {
-            Sheet::build(&catalog, &requests, selection, conditions)
+            MetricSet::build(&catalog, &requests, selection, conditions)
         };
         let refusal = built.as_ref().err().cloned();
-        let mut sheet = built.unwrap_or_default();
+        let mut metric_set = built.unwrap_or_default();
 
         // A file shows that it is from a hybrid CPU, even if the catalog is not that CPU's.
         let counting_cycles = names
@@ -123,14 +123,14 @@ impl Binding {
                             .filter(|event| is_core(event) && (core_wide || !name.is_per_core()))?,
                     )
                 }),
-                event: event.map(|event| adopt(&mut sheet, event, &name.unit)),
+                event: event.map(|event| adopt(&mut metric_set, event, &name.unit)),
                 is_one_box: name.is_one_box(),
             }
         };
         let meanings = names.iter().zip(events).map(meaning).collect();
         Self {
             catalog,
-            sheet,
+            metric_set,
             meanings,
             privilege,
             core_types,
@@ -159,7 +159,7 @@ impl Binding {
     }
 
     pub fn has_metrics(&self) -> bool {
-        self.sheet
+        self.metric_set
             .rows
             .iter()
             .any(|row| row.shown && row.formula.is_ok() && !row.events.is_empty())
@@ -167,7 +167,7 @@ impl Binding {
 
     /// perf scales a task's count on a hybrid CPU as if it had always run on that PMU. The best coverage on each PMU
     /// tells how the time was really shared.
-    pub fn weigh_by_residency(&self, tallies: &mut [Option<Tally>]) {
+    pub fn weigh_by_residency(&self, tallies: &mut [Option<ImportedCount>]) {
         if self.core_types < 2 {
             return;
         }
@@ -192,8 +192,12 @@ impl Binding {
     }
 
     /// By `EventId`. Boxes add up, and the spellings of one event are pooled as its groups are.
-    pub fn totals(&self, tallies: &[Option<Tally>], duration_s: Option<f64>) -> Vec<Option<Total>> {
-        let mut totals: Vec<Option<Total>> = vec![None; self.sheet.events.len()];
+    pub fn totals(
+        &self,
+        tallies: &[Option<ImportedCount>],
+        duration_s: Option<f64>,
+    ) -> Vec<Option<Total>> {
+        let mut totals: Vec<Option<Total>> = vec![None; self.metric_set.events.len()];
         for (meaning, tally) in self.meanings.iter().zip(tallies) {
             let Some(((id, factor), tally)) = meaning.event.zip(*tally) else {
                 continue;
@@ -274,13 +278,16 @@ fn common_privilege(events: &[&Event]) -> Privilege {
     }
 }
 
-fn adopt(sheet: &mut Sheet, event: Event, unit: &str) -> (EventId, f64) {
+fn adopt(metric_set: &mut MetricSet, event: Event, unit: &str) -> (EventId, f64) {
     // perf applies a scale only where it prints the unit, which a raw code has not.
     let printed_scale = if unit == event.unit {
         event.scale.unwrap_or(1.0)
     } else {
         1.0
     };
-    let id = sheet.add(event);
-    (id, sheet.events[id].scale.unwrap_or(1.0) / printed_scale)
+    let id = metric_set.add(event);
+    (
+        id,
+        metric_set.events[id].scale.unwrap_or(1.0) / printed_scale,
+    )
 }

@@ -6,7 +6,7 @@ use super::{
     regroup::{Layout, Window},
     report,
     table::Table,
-    tally::{Absence, Sum, Tally},
+    tally::{Absence, ImportedCount, Sum},
 };
 use crate::import::{
     Job,
@@ -17,16 +17,16 @@ use shared::{
     Result,
     analyse::Analysis,
     record::{ALL, Repeat, Span},
-    run::Audience,
+    run::RecordSink,
 };
 
 /// Further runs are averaged into these, in turn.
 const MOST_REPEATS: u32 = 100;
 
-pub struct Ledger<'a> {
+pub struct PerfStatImporter<'a> {
     pub run: OpenRun,
     pub(super) job: &'a Job,
-    pub(super) audience: &'a mut dyn Audience,
+    pub(super) sink: &'a mut dyn RecordSink,
     pub(super) table: Table,
     pub(super) workloads: Vec<Workload>,
     pub(super) layout: Layout,
@@ -87,13 +87,13 @@ impl Workload {
     }
 }
 
-impl<'a> Ledger<'a> {
-    pub fn new(job: &'a Job, audience: &'a mut dyn Audience) -> Self {
+impl<'a> PerfStatImporter<'a> {
+    pub fn new(job: &'a Job, sink: &'a mut dyn RecordSink) -> Self {
         let (run, table, workloads, layout, workload_ids) = Default::default();
         Self {
             run,
             job,
-            audience,
+            sink,
             table,
             workloads,
             layout,
@@ -214,19 +214,23 @@ impl<'a> Ledger<'a> {
         let weight = duration_s.unwrap_or(1.0).max(1e-9);
         let time_s = run.time_s.map(|time| time + self.offset_s);
         let length_s = time_s.and(self.job.interval_s);
-        let (analysis, mut records) = (Analysis::new(&binding.catalog, &binding.sheet), Vec::new());
-        let mut show = |table: &Table, scope: usize, tallies: &[Option<Tally>], duration_s| {
-            let Some(time_s) = time_s else { return Ok(()) };
-            let interval = report::Interval {
-                scope: &table.scopes[scope].label,
-                time_s,
-                duration_s,
+        let (analysis, mut records) = (
+            Analysis::new(&binding.catalog, &binding.metric_set),
+            Vec::new(),
+        );
+        let mut show =
+            |table: &Table, scope: usize, tallies: &[Option<ImportedCount>], duration_s| {
+                let Some(time_s) = time_s else { return Ok(()) };
+                let interval = report::Interval {
+                    scope: &table.scopes[scope].label,
+                    time_s,
+                    duration_s,
+                };
+                interval.report(&table.names, tallies, &binding, &analysis, &mut records);
+                records
+                    .drain(..)
+                    .try_for_each(|record| self.sink.record(record))
             };
-            interval.report(&table.names, tallies, &binding, &analysis, &mut records);
-            records
-                .drain(..)
-                .try_for_each(|record| self.audience.record(record))
-        };
         self.table
             .close_all(&binding.sure_pmus(), |table, scope, tallies| {
                 if !workload.is_system_wide() && !Span::of(&table.scopes[scope].label).is_hardware()
@@ -261,7 +265,7 @@ impl<'a> Ledger<'a> {
         (run.start_s, run.lines_before, run.lines) = (end_s, run.lines, 0);
         self.binding = Some(binding);
         if time_s.is_some() && is_due {
-            self.audience.end_interval()
+            self.sink.end_interval()
         } else {
             Ok(())
         }

@@ -16,10 +16,10 @@ use super::{
     input::Input,
     syntax::{Format, Line, Parser, Reading, Value, is_event},
 };
-use ledger::Ledger;
+use ledger::PerfStatImporter;
 use lines::Lines;
 use notation::Notation;
-use shared::{Error, Result, run::Audience};
+use shared::{Error, Result, run::RecordSink};
 use std::collections::VecDeque;
 use tally::Absence;
 
@@ -28,10 +28,10 @@ const MOST_LOOSE: usize = 10_000;
 /// So many lines before the first count are read again, once that has shown the separator.
 const MOST_REREAD: usize = 16;
 
-pub fn import(input: Input, job: &Job, audience: &mut dyn Audience) -> Result<()> {
+pub fn import(input: Input, job: &Job, sink: &mut dyn RecordSink) -> Result<()> {
     let mut reader = Reader {
         file: &input.name,
-        ledger: Ledger::new(job, audience),
+        ledger: PerfStatImporter::new(job, sink),
         notation: Notation::default(),
         place: Place::Outside,
         loose: Vec::new(),
@@ -84,7 +84,7 @@ enum Place {
 
 struct Reader<'a> {
     file: &'a str,
-    ledger: Ledger<'a>,
+    ledger: PerfStatImporter<'a>,
     notation: Notation,
     place: Place,
     /// Numbered lines that look like counts, but may be a program's output as they have no header.

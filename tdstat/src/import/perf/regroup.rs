@@ -3,7 +3,7 @@
 use super::{
     name::Name,
     table::Table,
-    tally::{Sum, Tally},
+    tally::{ImportedCount, Sum},
 };
 use crate::import::Job;
 use shared::{
@@ -113,7 +113,7 @@ impl Window {
         sums
     }
 
-    pub fn tallies(&self) -> impl Iterator<Item = (usize, Vec<Option<Tally>>)> {
+    pub fn tallies(&self) -> impl Iterator<Item = (usize, Vec<Option<ImportedCount>>)> {
         self.sums
             .iter()
             .map(|(&scope, sums)| (scope, sums.iter().map(Sum::tally).collect()))

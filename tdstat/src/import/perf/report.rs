@@ -3,12 +3,12 @@
 use super::{
     binding::{Binding, Meaning},
     cpu,
-    ledger::{Ledger, Workload},
+    ledger::{PerfStatImporter, Workload},
     name::Name,
     table::Scope,
-    tally::{Absence, Sum, Tally},
+    tally::{Absence, ImportedCount, Sum},
 };
-use crate::{import::CUT_OFF, sample::Sample};
+use crate::{import::CUT_OFF, sample::MeanEstimate};
 use shared::{
     Result,
     analyse::{Analysis, Totals, student_t95},
@@ -28,7 +28,7 @@ impl Interval<'_> {
     pub fn report(
         &self,
         names: &[Name],
-        tallies: &[Option<Tally>],
+        tallies: &[Option<ImportedCount>],
         binding: &Binding,
         analysis: &Analysis,
         out: &mut Vec<Record>,
@@ -55,7 +55,13 @@ impl Interval<'_> {
     }
 }
 
-fn count(name: &Name, meaning: &Meaning, tally: &Tally, scope: &str, time_s: Option<f64>) -> Count {
+fn count(
+    name: &Name,
+    meaning: &Meaning,
+    tally: &ImportedCount,
+    scope: &str,
+    time_s: Option<f64>,
+) -> Count {
     let reason = if tally.absence == Absence::Unsupported {
         "not supported"
     } else {
@@ -87,18 +93,18 @@ fn count(name: &Name, meaning: &Meaning, tally: &Tally, scope: &str, time_s: Opt
     }
 }
 
-impl Ledger<'_> {
+impl PerfStatImporter<'_> {
     /// `cut` is what shows that the file was cut off.
     pub fn finish(mut self, file: &str, cut: Option<String>) -> Result<()> {
         let binding = self.bind(true)?;
-        let mut analysis = Analysis::new(&binding.catalog, &binding.sheet);
+        let mut analysis = Analysis::new(&binding.catalog, &binding.metric_set);
         analysis.privilege = binding.privilege;
         let mut records = Vec::new();
         for scope in self.table.shown() {
             self.report(scope, &binding, &analysis, &mut records);
             records
                 .drain(..)
-                .try_for_each(|record| self.audience.record(record))?;
+                .try_for_each(|record| self.sink.record(record))?;
         }
         let cut = cut.map(|sign| Note::new(CUT_OFF, format!("{file} seems to be cut off: {sign}")));
         records.extend(
@@ -109,7 +115,7 @@ impl Ledger<'_> {
         records.push(self.run_record(file, &binding).into());
         records
             .into_iter()
-            .try_for_each(|record| self.audience.record(record))
+            .try_for_each(|record| self.sink.record(record))
     }
 
     fn report(&self, scope: &Scope, binding: &Binding, analysis: &Analysis, out: &mut Vec<Record>) {
@@ -201,7 +207,7 @@ impl Ledger<'_> {
                 .assumption
                 .iter()
                 .chain(&binding.catalog.all_notes())
-                .chain(&binding.sheet.notes)
+                .chain(&binding.metric_set.notes)
                 .cloned(),
         );
         let names = self.table.names.iter().zip(&binding.meanings);
@@ -253,7 +259,7 @@ impl Ledger<'_> {
             .min();
         run.mode = widest.or_else(|| names().map(|(name, _)| name.mode).max());
         if binding.has_metrics() {
-            run.model = binding.sheet.model.clone();
+            run.model = binding.metric_set.model.clone();
             if !binding.is_guess {
                 (run.cpu, run.cpuid) = (
                     binding.catalog.machine.cpu_name.clone(),
@@ -292,7 +298,7 @@ fn quantile(workload: &Workload) -> f64 {
 }
 
 /// One event over the repeats, with its error and its value in each.
-fn mean(sums: &[&Sum], workload: &Workload) -> Option<(Tally, Option<f64>, Vec<f64>)> {
+fn mean(sums: &[&Sum], workload: &Workload) -> Option<(ImportedCount, Option<f64>, Vec<f64>)> {
     let counted: Vec<_> = sums
         .iter()
         .filter_map(|sum| Some((sum.tally()?, sum.tally()?.value?, f64::from(sum.runs))))
@@ -323,13 +329,13 @@ fn mean(sums: &[&Sum], workload: &Workload) -> Option<(Tally, Option<f64>, Vec<f
         / runs;
     let repeats: Vec<_> = counted.iter().map(|(_, value, _)| *value).collect();
     Some((
-        Tally {
+        ImportedCount {
             value: Some(value),
             coverage,
             is_pooled: true,
             ..first
         },
-        Sample::of(&repeats)?.error(),
+        MeanEstimate::of(&repeats)?.error(),
         repeats,
     ))
 }

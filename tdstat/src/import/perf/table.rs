@@ -2,7 +2,7 @@
 
 use super::{
     name::Name,
-    tally::{Cell, Sum, Tally},
+    tally::{Cell, ImportedCount, Sum},
 };
 use crate::import::syntax::{Reading, is_duration};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -132,9 +132,12 @@ impl Table {
     pub fn close_all(
         &mut self,
         pmus: &[Option<&str>],
-        mut take: impl FnMut(&mut Self, usize, &mut [Option<Tally>]) -> Result<()>,
+        mut take: impl FnMut(&mut Self, usize, &mut [Option<ImportedCount>]) -> Result<()>,
     ) -> Result<()> {
-        let (mut tallies, mut parts) = (Vec::new(), BTreeMap::<usize, Vec<Vec<Tally>>>::new());
+        let (mut tallies, mut parts) = (
+            Vec::new(),
+            BTreeMap::<usize, Vec<Vec<ImportedCount>>>::new(),
+        );
         // The sums that lack a CPU which did count other events of that PMU.
         let mut partial = FxHashSet::default();
         for scope in std::mem::take(&mut self.open) {
@@ -168,8 +171,9 @@ impl Table {
         }
         parts.into_iter().try_for_each(|(scope, parts)| {
             self.scopes[scope].width = self.scopes[scope].width.max(parts.len());
-            let sum =
-                |(name, parts): (_, &Vec<_>)| Tally::sum(parts, partial.contains(&(scope, name)));
+            let sum = |(name, parts): (_, &Vec<_>)| {
+                ImportedCount::sum(parts, partial.contains(&(scope, name)))
+            };
             take(
                 self,
                 scope,
@@ -178,7 +182,7 @@ impl Table {
         })
     }
 
-    fn close(&mut self, scope: usize, tallies: &mut Vec<Option<Tally>>) {
+    fn close(&mut self, scope: usize, tallies: &mut Vec<Option<ImportedCount>>) {
         let Scope { label, cells, .. } = &mut self.scopes[scope];
         // With `-A`, each event of a kind of box has a line for each box. One that has more is also in several groups.
         let (mut boxes, is_one_cpu) = (FxHashMap::default(), Span::of(label) == Span::Cpu);

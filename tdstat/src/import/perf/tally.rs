@@ -30,7 +30,7 @@ pub struct Cell {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Tally {
+pub struct ImportedCount {
     /// As perf printed it.
     pub value: Option<f64>,
     pub coverage: f64,
@@ -46,7 +46,7 @@ pub struct Tally {
     pub residency: Option<f64>,
 }
 
-impl Tally {
+impl ImportedCount {
     /// Over the CPUs of a core or a socket. One that was in use and has no count leaves the sum unknown.
     pub fn sum(parts: &[Self], is_partial: bool) -> Option<Self> {
         let counted = || parts.iter().filter(|part| part.value.is_some());
@@ -109,7 +109,7 @@ impl Cell {
     }
 
     /// Boxes add up. Groups each estimate the whole, the better the longer they ran.
-    pub fn close(mut self, boxes: u32) -> Tally {
+    pub fn close(mut self, boxes: u32) -> ImportedCount {
         self.settle();
         let groups = (f64::from(self.lines) / f64::from(boxes)).round().max(1.0);
         let value = match self.counted {
@@ -122,7 +122,7 @@ impl Cell {
         let Self {
             spread, absence, ..
         } = self;
-        Tally {
+        ImportedCount {
             value,
             coverage,
             spread,
@@ -138,7 +138,7 @@ impl Cell {
 /// The intervals of one run, or of several runs that make one repeat.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Sum {
-    last: Tally,
+    last: ImportedCount,
     value: Option<f64>,
     estimate: Option<f64>,
     /// The time for which there was something to count, and the part of it on a counter.
@@ -154,7 +154,7 @@ pub struct Sum {
 
 impl Sum {
     /// An interval that is not `whole` adds to the counts alone, since it lacks some terms of each ratio.
-    pub fn add(&mut self, tally: &Tally, run: u32, duration: f64, whole: bool) {
+    pub fn add(&mut self, tally: &ImportedCount, run: u32, duration: f64, whole: bool) {
         let add = |sum: &mut Option<f64>, value: f64| *sum = Some(sum.unwrap_or(0.0) + value);
         if let Some(value) = tally.value {
             add(&mut self.value, value);
@@ -174,7 +174,7 @@ impl Sum {
                 self.estimated += present;
             }
         }
-        self.last = Tally {
+        self.last = ImportedCount {
             absence: self.last.absence.max(tally.absence),
             residency: tally.residency.or(self.last.residency),
             ..*tally
@@ -182,7 +182,7 @@ impl Sum {
     }
 
     /// None if the event has no line in this scope.
-    pub fn tally(&self) -> Option<Tally> {
+    pub fn tally(&self) -> Option<ImportedCount> {
         let runs = f64::from(self.runs.max(1));
         let share = |part: f64| {
             if self.active > 0.0 {
@@ -196,7 +196,7 @@ impl Sum {
         } else {
             1.0
         };
-        (self.last.boxes > 0).then(|| Tally {
+        (self.last.boxes > 0).then(|| ImportedCount {
             value: self.value.map(|value| value / runs),
             coverage: share(self.covered),
             estimate: self.estimate.map(|estimate| estimate * filled / runs),

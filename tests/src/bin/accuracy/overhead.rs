@@ -2,7 +2,7 @@
 //! Rapids' six levels.
 
 use crate::{Cli, mean};
-use shared::kernel::{Attr, Group, Kernel, Linux, Options, Place, Refusal, pmu_type};
+use shared::kernel::{Attr, Group, Kernel, Linux, Options, PerfTarget, Refusal, pmu_type};
 use std::{process::Command, sync::Arc};
 use tests::{InProcess, Shell, Values, material};
 
@@ -42,7 +42,7 @@ impl Kernel for StandIn {
     fn open(
         &self,
         attrs: &[Attr],
-        place: Place,
+        place: PerfTarget,
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal> {
         let page_faults = |attr: &Attr| Attr {

@@ -1,7 +1,7 @@
 //! Times commands in turns. It is a small process of its own: a child's peak memory starts at its parent's.
 
 use serde::{Deserialize, Serialize};
-use shared::kernel::{Attr, Kernel, Linux, Options, Place, pmu_type};
+use shared::kernel::{Attr, Kernel, Linux, Options, PerfTarget, pmu_type};
 use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader},
@@ -45,7 +45,7 @@ pub fn main(race: &str) -> ExitCode {
     };
     let _kept = race
         .warm_up
-        .then(|| Linux.open(&[dummy], Place::THIS_THREAD, &Options::default()));
+        .then(|| Linux.open(&[dummy], PerfTarget::THIS_THREAD, &Options::default()));
     let mut beside = race.beside.as_deref().map(start_beside);
     let medians = race.medians(beside.as_ref().map_or(0, Child::id));
     if let Some(child) = &mut beside {

@@ -1,6 +1,8 @@
 //! A kernel that fails at each call in turn, or that is old.
 
-use shared::kernel::{Attr, Group, Kernel, Linux, Member, Options, Place, Reading, Refusal, Ring};
+use shared::kernel::{
+    Attr, Group, Kernel, Linux, Member, Options, PerfTarget, Reading, Refusal, Ring,
+};
 use std::{
     io,
     os::fd::BorrowedFd,
@@ -59,7 +61,7 @@ impl Kernel for Failing {
     fn open(
         &self,
         attrs: &[Attr],
-        place: Place,
+        place: PerfTarget,
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal> {
         self.call().map_err(|error| Refusal { member: 0, error })?;
@@ -147,7 +149,7 @@ impl<K: Kernel> Kernel for Old<K> {
     fn open(
         &self,
         attrs: &[Attr],
-        place: Place,
+        place: PerfTarget,
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal> {
         if options

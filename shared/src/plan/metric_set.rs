@@ -20,7 +20,7 @@ use std::{collections::BTreeSet, convert::Infallible};
 /// Three times what the largest catalog has for one CPU.
 const EVENT_LIMIT: usize = 20_000;
 
-/// An index into `Sheet::events`.
+/// An index into `MetricSet::events`.
 pub type EventId = usize;
 
 /// Which events the formulas may use. `refused` are those that the kernel would not open, each with its reason.
@@ -58,12 +58,12 @@ pub struct Asked {
     pub name: String,
     pub id: EventId,
     pub unit: String,
-    /// Its value, from those of `Sheet::events`: another spelling of an event can have another scale.
+    /// Its value, from those of `MetricSet::events`: another spelling of an event can have another scale.
     pub formula: Expr<Term>,
 }
 
 #[derive(Debug, Clone)]
-pub struct Row {
+pub struct BoundMetric {
     pub name: String,
     pub pmu: String,
     /// From level 1 down to this node; empty outside the tree.
@@ -94,38 +94,38 @@ pub struct Whole {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Sheet {
+pub struct MetricSet {
     /// Each identity once.
     pub events: Vec<Event>,
     /// One for each event of the requests, in their order.
     pub asked: Vec<Asked>,
     /// The user's own groups, which stay whole.
     pub groups: Vec<Vec<EventId>>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<BoundMetric>,
     pub wholes: Vec<Whole>,
     pub model: record::Model,
     pub notes: Vec<Note>,
     ids: FxHashMap<Identity, EventId>,
 }
 
-impl Sheet {
+impl MetricSet {
     pub fn build(
         catalog: &Catalog,
         requests: &[Request],
         selection: &Selection,
         conditions: Conditions,
     ) -> Result<Self> {
-        let mut sheet = Self::default();
-        requests.iter().for_each(|request| sheet.ask(request));
-        if sheet.events.len() > EVENT_LIMIT {
+        let mut metric_set = Self::default();
+        requests.iter().for_each(|request| metric_set.ask(request));
+        if metric_set.events.len() > EVENT_LIMIT {
             return Err(Error::usage(format!(
                 "{} events are more than the limit of {EVENT_LIMIT}",
-                sheet.events.len()
+                metric_set.events.len()
             )));
         }
         let cores = catalog.machine.cores();
         let has_ratio = |core: &&Pmu| {
-            sheet
+            metric_set
                 .events
                 .iter()
                 .filter(|event| event.pmu == core.name)
@@ -135,7 +135,7 @@ impl Sheet {
         if selection.is_empty()
             && (!cores.iter().any(has_ratio) || matches!(conditions.supply, Supply::Machine { .. }))
         {
-            return Ok(sheet);
+            return Ok(metric_set);
         }
         let pmus = if conditions.software {
             vec![SOFTWARE]
@@ -152,12 +152,12 @@ impl Sheet {
         )?;
 
         let fill = |smt| {
-            let mut filled = sheet.clone();
+            let mut filled = metric_set.clone();
             for &model in &models {
                 filled.fill(
                     model,
                     selection,
-                    Binder::new(catalog, model, conditions, smt, &sheet.events),
+                    Binder::new(catalog, model, conditions, smt, &metric_set.events),
                 );
             }
             filled
@@ -287,7 +287,7 @@ impl Sheet {
                 }
             });
         }
-        self.rows.push(Row {
+        self.rows.push(BoundMetric {
             name: metric.name.clone(),
             pmu: rows.pmu.into(),
             path: model.path(metric),
@@ -339,7 +339,7 @@ impl Sheet {
         });
     }
 
-    /// Takes a formula's events onto the sheet.
+    /// Takes a formula's events onto the metric set.
     fn adopt(&mut self, binding: Binding) -> Result<Expr<Term>, String> {
         let formula = binding?.formula;
         // The time cancels out of a frequency, and an imported file may not tell it.
@@ -371,7 +371,7 @@ impl Sheet {
     }
 }
 
-/// Where each metric of a model is on the sheet.
+/// Where each metric of a model is on the metric set.
 struct Rows<'a> {
     pmu: &'a str,
     model: &'a Model,
