@@ -3,12 +3,14 @@
 use crate::{
     Gathered,
     cli::Cli,
-    collect::{Collector, Origin, Samples, Wanted},
-    decode::Raw,
     input::Input,
     live::{Job, Sampler, may_sample_kernel, user_only},
-    perfdata::Writer,
     select::select,
+};
+use profile::{
+    collect::{Collector, Origin, Samples, Wanted},
+    decode::Raw,
+    perfdata::Writer,
 };
 use shared::{
     Error, Result,

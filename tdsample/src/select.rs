@@ -2,10 +2,9 @@
 
 use crate::{
     cli::{CallGraph, Cli},
-    decode::is_helper,
     input::Input,
-    symbols::has_frame_pointers,
 };
+use profile::{decode::is_helper, symbols::has_frame_pointers};
 use shared::{
     Error, Result,
     catalog::SOFTWARE,

@@ -1,6 +1,6 @@
 //! The records that the kernel does not write: what was there before sampling began, and what was lost at its end.
 
-use crate::{
+use profile::{
     decode::{Raw, bytes_of, kind, misc},
     symbols::{ANCHOR, KERNEL_NAME, kernel_address, running_build_id},
 };

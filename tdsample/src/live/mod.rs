@@ -7,13 +7,11 @@ mod rings;
 
 pub use open::{may_sample_kernel, user_only};
 
-use crate::{
-    cli::CallGraph, collect::registers_for_unwinding, decode::field, perfdata::Header,
-    select::Selection,
-};
+use crate::{cli::CallGraph, select::Selection};
 use made_up::SynthesizedRecords;
 use open::{Opened, Opener};
 use places::Places;
+use profile::{collect::registers_for_unwinding, decode::field, perfdata::Header};
 use rings::Rings;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use shared::{

@@ -1,10 +1,8 @@
 //! Requests into open groups, stepping down where the kernel refuses.
 
 use super::places::Places;
-use crate::{
-    decode::{SampledEvent, field},
-    select::{Selection, no_pmu},
-};
+use crate::select::{Selection, no_pmu};
+use profile::decode::{SampledEvent, field};
 use shared::{
     Error, Result,
     catalog::SOFTWARE,

@@ -1,7 +1,7 @@
 //! One ring for each CPU, shared by all events on it.
 
 use super::open::{DUMMY, Opened};
-use crate::decode::Raw;
+use profile::decode::Raw;
 use shared::{
     Error, Result,
     kernel::{Group, Kernel, Options, PerfTarget, Recording, Ring},

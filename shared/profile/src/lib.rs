@@ -1,0 +1,12 @@
+//! Samples into functions, lines and stacks.
+//!
+//! Kernel records come from live rings or from a `perfdata` file. `decode` reads them and `collect` adds them up by
+//! address. Then `symbols` names each address once, and `report` or `export` writes the result.
+
+pub mod collect;
+pub mod decode;
+pub mod export;
+pub mod files;
+pub mod perfdata;
+pub mod report;
+pub mod symbols;
