@@ -10,7 +10,7 @@ use shared::{
         pack::{self, Style},
         trial::pack_tried,
     },
-    record::{self, Mark, Note, Record},
+    record::{self, Mark, Note, NoteCode, Record},
 };
 use std::collections::HashSet;
 
@@ -37,7 +37,7 @@ pub fn with_metrics(
     };
     let (known, unknown): (Vec<_>, Vec<_>) = metric_names(records).into_iter().partition(is_known);
     notes.extend(listing(
-        "metric-skipped",
+        NoteCode::MetricSkipped,
         "this CPU's model lacks",
         &unknown,
     ));
@@ -85,7 +85,7 @@ pub fn to_count(
             "{} is counted as {}, since perf takes it only once",
             event.name, metric_set.events[id].name
         );
-        notes.push(Note::new("same-event", message));
+        notes.push(Note::new(NoteCode::SameEvent, message));
     }
     loop {
         others.retain(|request| {
@@ -119,7 +119,7 @@ pub fn to_sample(
         metric_set
             .notes
             .into_iter()
-            .filter(|note| note.code != "substituted"),
+            .filter(|note| note.code != NoteCode::Substituted),
     );
     let parents: HashSet<_> = rows
         .iter()
@@ -161,7 +161,7 @@ fn sheet_for(resolver: Resolver, requests: &[Request], selection: &Selection) ->
         .extend(metric_set.lacks_depth(resolver.catalog, selection));
     if software && !selection.is_empty() {
         let note = Note::new(
-            "no-pmu",
+            NoteCode::NoPmu,
             "this machine has no core PMU, so these are the events of the software model",
         );
         metric_set
@@ -216,7 +216,7 @@ fn row_notes(metric_set: &MetricSet) -> Vec<Note> {
     );
     let skipped = shown().filter_map(|row| {
         Some(Note::new(
-            "metric-skipped",
+            NoteCode::MetricSkipped,
             format!(
                 "{} has no events here: {}",
                 row.name,
@@ -226,14 +226,14 @@ fn row_notes(metric_set: &MetricSet) -> Vec<Note> {
     });
     skipped
         .chain(listing(
-            "split",
+            NoteCode::Split,
             "no one group holds all the events of",
             &split,
         ))
         .collect()
 }
 
-pub fn listing(code: &str, lead: &str, names: &[String]) -> Option<Note> {
+pub fn listing(code: NoteCode, lead: &str, names: &[String]) -> Option<Note> {
     let (first, rest) = names.split_at(names.len().min(MOST_NAMES));
     let more = if rest.is_empty() {
         String::new()

@@ -1,7 +1,11 @@
 //! Why each term and modifier of an event is there.
 
 use crate::choose::Groups;
-use shared::{catalog::Catalog, event::Event, record::Note};
+use shared::{
+    catalog::Catalog,
+    event::Event,
+    record::{Note, NoteCode},
+};
 
 const TERMS: [(&str, &str); 9] = [
     (
@@ -44,7 +48,7 @@ pub fn explain(catalog: &Catalog, groups: &Groups) -> Vec<Note> {
             let reasons = reasons(catalog, group, event).into_iter();
             reasons.map(|reason| {
                 Note::new(
-                    "explain",
+                    NoteCode::Explain,
                     format!("{} on {}: {reason}", event.name, event.pmu),
                 )
             })

@@ -9,7 +9,7 @@ use shared::{
     catalog::{Catalog, TOOL},
     event::{Event, perf_group},
     kernel::Period,
-    record::{self, Note},
+    record::{self, Note, NoteCode},
     render::{Format, Output, OutputArgs, View},
     tool::Host,
 };
@@ -46,7 +46,7 @@ pub fn write(
                 .flatten()
                 .map(|event| event.name),
         );
-        notes.extend(listing("event-skipped", "perf has no", &foreign));
+        notes.extend(listing(NoteCode::EventSkipped, "perf has no", &foreign));
         notes.extend(needs_all_cpus(catalog, &groups));
     }
     let mut seen = HashSet::new();
@@ -114,7 +114,7 @@ fn needs_all_cpus(catalog: &Catalog, groups: &Groups) -> Option<Note> {
             .filter(|_| !others.is_empty())
             .map(|event| event.name.clone()),
     );
-    listing("needs-all-cpus", "perf needs `-a` to count", &names)
+    listing(NoteCode::NeedsAllCpus, "perf needs `-a` to count", &names)
 }
 
 fn argument(groups: Vec<String>) -> Result<String> {

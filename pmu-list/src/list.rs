@@ -13,7 +13,7 @@ use shared::{
     glob::{Glob, is_glob},
     kernel::Kernel,
     machine::Pmu,
-    record::{self, Note},
+    record::{self, Note, NoteCode},
     render::{Format, Output, page},
 };
 use std::iter;
@@ -35,7 +35,7 @@ pub fn list(cli: &Cli, catalog: &Catalog, kernel: &dyn Kernel, output: &mut Outp
     let wants_hint = !cli.pmus && (listed.is_ok() || output.format() == Format::Json);
     let hint = wants_hint.then(|| catalog.fetch_hint()).flatten();
     let message = "only the kernel's and the built-in entries are known: the vendors' catalog is not installed";
-    let missing = hint.map(|hint| Note::new("no-catalog", message).with_fix(hint));
+    let missing = hint.map(|hint| Note::new(NoteCode::NoCatalog, message).with_fix(hint));
     write_notes(output, catalog.all_notes().into_iter().chain(missing))?;
     // The notes may say why nothing matched.
     listed.or_else(|error| output.flush().and(Err(error)))

@@ -2,7 +2,7 @@
 
 use shared::{
     Error, Result,
-    record::{Finding, Line, Note, Reader, Record, Verdict},
+    record::{Finding, Line, Note, NoteCode, Reader, Record, Verdict},
 };
 use std::io::BufRead;
 
@@ -54,7 +54,7 @@ impl Input {
         })?;
         Some((
             Note::new(
-                "not-sampled",
+                NoteCode::NotSampled,
                 format!("The run before {how}, so the workload was not started again."),
             ),
             status,
@@ -105,7 +105,7 @@ impl Input {
         self.records().filter(selects).cloned().collect()
     }
 
-    pub fn has_note(&self, code: &str) -> bool {
+    pub fn has_note(&self, code: NoteCode) -> bool {
         self.records()
             .any(|record| matches!(record, Record::Note(note) if note.code == code))
     }

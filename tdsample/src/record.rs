@@ -16,7 +16,7 @@ use shared::{
     Error, Result,
     catalog::{Catalog, MachineArgs},
     event::{Event, Purpose, Resolver},
-    record::{Note, Repeat, Run},
+    record::{Note, NoteCode, Repeat, Run},
     render::{Format, Output, Progress},
     target::{ChildStdio, Target, await_measurement},
     tool::Host,
@@ -70,7 +70,7 @@ pub fn record(
     };
     let mut sampler = Sampler::open(&job, &target)?;
 
-    notes.retain(|note| note.code != "not-precise" || is_about_any(note, sampler.events()));
+    notes.retain(|note| note.code != NoteCode::NotPrecise || is_about_any(note, sampler.events()));
     notes.append(&mut target.notes);
     let mut progress = Progress::new(host.stderr_is_terminal);
     let samples = match output.format() {

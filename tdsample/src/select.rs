@@ -10,7 +10,7 @@ use shared::{
     catalog::SOFTWARE,
     event::{Access, Event, Purpose, Request, Resolver, USUAL_FREQUENCY},
     kernel::Period,
-    record::{Note, Record, Verdict},
+    record::{Note, NoteCode, Record, Verdict},
 };
 use std::path::PathBuf;
 
@@ -75,7 +75,7 @@ pub fn select(
         notes.extend(
             cycles_notes
                 .into_iter()
-                .filter(|note| note.code != "no-pmu" || !input.has_note("no-pmu")),
+                .filter(|note| note.code != NoteCode::NoPmu || !input.has_note(NoteCode::NoPmu)),
         );
     }
     refuse_traces(&requests, resolver)?;
@@ -182,7 +182,7 @@ fn cycles(resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Vec<Request>> {
 
 pub fn no_pmu(cause: &str) -> Note {
     Note::new(
-        "no-pmu",
+        NoteCode::NoPmu,
         format!("The CPU clock is sampled in place of cycles: {cause}."),
     )
 }
@@ -220,7 +220,7 @@ fn of_findings(input: &Input, resolver: &Resolver, notes: &mut Vec<Note>) -> Vec
     }) {
         let message = "The program mostly waits, and a waiting thread gives no samples of the CPU clock. \
                        Those below show only where it spends its little CPU time.";
-        notes.push(Note::new("mostly-blocked", message).with_fix(
+        notes.push(Note::new(NoteCode::MostlyBlocked, message).with_fix(
             "As root, `tdsample -g -e context-switches -c 1` shows the calls that block.",
         ));
     }
@@ -230,7 +230,7 @@ fn of_findings(input: &Input, resolver: &Resolver, notes: &mut Vec<Note>) -> Vec
         .map(|finding| finding.clone().into())
         .collect();
     resolver.records(&records, notes).unwrap_or_else(|error| {
-        notes.push(Note::from_error("event-skipped", error));
+        notes.push(Note::from_error(NoteCode::EventSkipped, error));
         Vec::new()
     })
 }

@@ -14,7 +14,7 @@ use shared::{
     catalog::vendor::{self, INTEL, MAPFILES},
     error::Kind,
     machine::Machine,
-    record::Note,
+    record::{Note, NoteCode},
     tool::Host,
 };
 
@@ -64,11 +64,11 @@ pub fn fetch(machine: Option<&Machine>, from: Option<&str>, host: &Host) -> Resu
         folder.display()
     );
     let overridden = Note::new(
-        "catalog-overridden",
+        NoteCode::CatalogOverridden,
         "TDTOOLS_CATALOG is set, and is used instead",
     )
     .with_fix("unset TDTOOLS_CATALOG");
-    Ok([Note::new("catalog-installed", message)]
+    Ok([Note::new(NoteCode::CatalogInstalled, message)]
         .into_iter()
         .chain(host.folders.catalog.as_ref().map(|_| overridden))
         .collect())

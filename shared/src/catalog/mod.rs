@@ -14,7 +14,7 @@ use crate::{
     Error, Result,
     error::nearest,
     machine::{Machine, Pmu},
-    record::Note,
+    record::{Note, NoteCode},
 };
 use builtin::{Block, Library};
 use std::{
@@ -310,7 +310,7 @@ impl Catalog {
             let message = format!(
                 "there is no model for the CPU {cpuid}: its tree comes from the events in sysfs"
             );
-            own.notes.push(Note::new("unknown-cpu", message));
+            own.notes.push(Note::new(NoteCode::UnknownCpu, message));
         }
         let Some((about, metrics)) = self.vendor().and_then(|vendor| vendor.metrics(&pmu.name))
         else {

@@ -5,7 +5,7 @@ use crate::{
     Error, Result,
     catalog::{MemoryRecipe, SOFTWARE},
     machine::Pmu,
-    record::Note,
+    record::{Note, NoteCode},
 };
 
 /// More would take turns on the counters of most CPUs.
@@ -86,7 +86,7 @@ impl Resolver<'_> {
         event.reasons.extend(latency.map(reason));
         if recipe.loads == recipe.stores {
             notes.push(Note::new(
-                "all-operations",
+                NoteCode::AllOperations,
                 format!("{} samples loads, stores and all else alike", pmu.name),
             ));
         }

@@ -3,7 +3,7 @@
 use super::{Purpose, Request, Resolver, suggest, syntax};
 use crate::{
     Error, Result,
-    record::{self, Note, Record},
+    record::{self, Note, NoteCode, Record},
 };
 use rustc_hash::FxHashSet;
 
@@ -55,7 +55,7 @@ impl Resolver<'_> {
         notes.extend(
             errors
                 .into_iter()
-                .map(|error| Note::from_error("event-skipped", error)),
+                .map(|error| Note::from_error(NoteCode::EventSkipped, error)),
         );
         Ok(requests)
     }

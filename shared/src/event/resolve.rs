@@ -12,7 +12,7 @@ use crate::{
     catalog::{Precision, SOFTWARE, TOOL},
     kernel::{Attr, Exclude, Period},
     machine::{Pmu, family_of},
-    record::Note,
+    record::{Note, NoteCode},
 };
 
 /// The event number and umask of a core PMU that has fixed counters.
@@ -287,11 +287,11 @@ impl Resolver<'_> {
                 "{} is counted, so its precise level and period do not apply",
                 event.name
             );
-            notes.push(Note::new("not-sampled", message));
+            notes.push(Note::new(NoteCode::SamplingIgnored, message));
         }
         if (self.privilege.user || self.privilege.kernel) && !self.follows_code(base) {
             notes.push(Note::new(
-                "all-modes",
+                NoteCode::AllModes,
                 format!(
                     "{} cannot tell user from kernel mode, and counts both",
                     event.pmu
@@ -306,7 +306,7 @@ impl Resolver<'_> {
                 "{} is meant for precise sampling; a plain count of it may be too low",
                 event.name
             );
-            notes.push(Note::new("needs-precise", message));
+            notes.push(Note::new(NoteCode::NeedsPrecise, message));
         }
     }
 }

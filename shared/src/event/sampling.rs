@@ -6,7 +6,7 @@ use crate::{
     catalog::{Counters, EventDef, Precision, TOOL},
     kernel::{Exclude, Period, pmu_type},
     machine::Pmu,
-    record::Note,
+    record::{Note, NoteCode},
 };
 
 /// Level 2 asks for no skid. Level 3 adds little, and fits one counter only.
@@ -61,7 +61,7 @@ impl Resolver<'_> {
                     "Samples of {} may land past the instruction at fault: {cause}.",
                     event.name
                 );
-                notes.push(Note::new("not-precise", message));
+                notes.push(Note::new(NoteCode::NotPrecise, message));
             }
         }
         self.set_period(event, period, def.period)

@@ -13,7 +13,7 @@ use crate::{
         metric_set::EventId,
         pack::{Group, PmuPlan},
     },
-    record::Note,
+    record::{Note, NoteCode},
     target::{Subject, raise_descriptor_limit},
 };
 use std::{
@@ -341,12 +341,15 @@ impl PmuCounters {
         let pmu = &self.plan.pmu;
         let missed = self.missed.iter().map(move |cpu| {
             Note::new(
-                "cpu-offline",
+                NoteCode::CpuOffline,
                 format!("{cpu} is offline, and {pmu} was not counted there."),
             )
         });
         let lost = format!("A CPU went offline, and its counts on {pmu} end there.");
-        let missed = missed.chain(self.has_lost_cpu.then(|| Note::new("cpu-offline", lost)));
+        let missed = missed.chain(
+            self.has_lost_cpu
+                .then(|| Note::new(NoteCode::CpuOffline, lost)),
+        );
         let is_behind = self
             .lanes
             .iter()
@@ -354,14 +357,15 @@ impl PmuCounters {
             .any(|group| group.is_behind);
         let behind = is_behind
             .then(|| format!("The last counts on {pmu} were lost: its tasks were forking."));
-        let missed = missed.chain(behind.map(|message| Note::new("counting-failed", message)));
+        let missed =
+            missed.chain(behind.map(|message| Note::new(NoteCode::CountingFailed, message)));
         missed.chain(self.trouble.iter().map(move |error| {
             let cause = match error.kind() {
                 io::ErrorKind::UnexpectedEof => "another user of the PMU holds the counters".into(),
                 _ => error.to_string(),
             };
             Note::new(
-                "counting-failed",
+                NoteCode::CountingFailed,
                 format!("Some counts on {pmu} were lost: {cause}."),
             )
         }))

@@ -12,7 +12,7 @@ use crate::{
     event::{Event, Identity, Privilege, Request},
     formula::{Expr, Op},
     machine::Pmu,
-    record::{self, Mark, Note},
+    record::{self, Mark, Note, NoteCode},
 };
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeSet, convert::Infallible};
@@ -197,7 +197,7 @@ impl MetricSet {
         let fix = is_cut.then(|| catalog.fetch_hint())??;
         Some(
             Note::new(
-                "no-catalog",
+                NoteCode::NoCatalog,
                 "The built-in model has only the top of the tree.",
             )
             .with_fix(fix),
@@ -387,7 +387,7 @@ fn stand_in_note(pmu: &str, binder: &Binder) -> Option<Note> {
         .collect();
     let events = events.into_iter().collect::<Vec<_>>().join(", ");
     Some(Note::new(
-        "substituted",
+        NoteCode::Substituted,
         format!("On {pmu}, other events stand in for {events}: {reason}"),
     ))
 }

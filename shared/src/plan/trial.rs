@@ -10,7 +10,7 @@ use crate::{
     catalog::Catalog,
     kernel::{Attr, Exclude, Kernel, Options, PerfTarget, Reading},
     machine::Pmu,
-    record::Note,
+    record::{Note, NoteCode},
 };
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::{collections::BTreeMap, io};
@@ -38,7 +38,7 @@ pub fn pack_tried(
                 let message = format!(
                     "something else holds {count} of the counters of {pmu}, so groups are smaller"
                 );
-                Note::new("counters-in-use", message)
+                Note::new(NoteCode::CountersInUse, message)
             }));
             return Ok(plans);
         };

@@ -2,6 +2,7 @@
 
 mod counting;
 mod listing;
+mod note;
 mod round;
 mod run;
 mod sampling;
@@ -12,6 +13,7 @@ mod whole;
 
 pub use counting::*;
 pub use listing::*;
+pub use note::{Note, NoteCode};
 pub use run::*;
 pub use sampling::*;
 pub use scope::{ALL, Span};
@@ -124,42 +126,6 @@ pub fn schema() -> serde_json::Value {
     );
     schema.insert("required".into(), serde_json::json!(["type", "v"]));
     schema.into()
-}
-
-/// Something that the reader of a result should know, such as a step down in precision.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Note {
-    /// Stable, such as `no-pmu`, `not-precise` or `user-only`.
-    pub code: String,
-    pub message: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fix: Option<String>,
-}
-
-impl Note {
-    pub fn new(code: &str, message: impl Into<String>) -> Self {
-        Self {
-            code: code.into(),
-            message: message.into(),
-            fix: None,
-        }
-    }
-
-    pub fn with_fix(self, fix: impl Into<String>) -> Self {
-        Self {
-            fix: Some(fix.into()),
-            ..self
-        }
-    }
-
-    /// An error that cost only a part of the result.
-    pub fn from_error(code: &str, error: crate::Error) -> Self {
-        Self {
-            code: code.into(),
-            message: error.message,
-            fix: error.fix,
-        }
-    }
 }
 
 fn is_false(flag: &bool) -> bool {

@@ -2,8 +2,8 @@
 
 use super::outline::{Branch, outline};
 use crate::record::{
-    Annotation, Cacheline, Change, Count, Finding, Hotspot, Mode, Node, Note, Profile, Record, Run,
-    Stack, Value, Verdict,
+    Annotation, Cacheline, Change, Count, Finding, Hotspot, Mode, Node, Note, NoteCode, Profile,
+    Record, Run, Stack, Value, Verdict,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -66,7 +66,10 @@ impl Report {
         match record {
             Record::Run(run) => self.runs.push(run),
             Record::Note(note) => {
-                let is_result = matches!(note.code.as_str(), "explanation" | "gate" | "outlier");
+                let is_result = matches!(
+                    note.code,
+                    NoteCode::Explanation | NoteCode::Gate | NoteCode::Outlier
+                );
                 let notes = if is_result {
                     &mut self.conclusions
                 } else {

@@ -5,7 +5,7 @@ use crate::{
     analyse::Totals,
     catalog::SOFTWARE,
     measure::Breakdown,
-    record::{Finding, Note, Repeat, Run},
+    record::{Finding, Note, NoteCode, Repeat, Run},
     target::InputLeft,
 };
 
@@ -39,7 +39,8 @@ pub(super) fn unlike_runs(instructions: &[Option<f64>], times: &[Repeat]) -> Opt
         amounts.len(),
         100.0 * spread
     );
-    (spread > ALIKE).then(|| Note::new("runs-differ", message).with_fix("leave out --no-multiplex"))
+    (spread > ALIKE)
+        .then(|| Note::new(NoteCode::RunsDiffer, message).with_fix("leave out --no-multiplex"))
 }
 
 /// A hardware tree says nothing of the time that a program spends off the CPU.
@@ -61,7 +62,7 @@ pub(super) fn mostly_waiting(
         && setup.metric_set.has_tree()
         && job.wanted.breakdown != Breakdown::Thread;
     applies.then(|| {
-        Note::new("mostly-waiting", message).with_fix("--software shows where the rest went")
+        Note::new(NoteCode::MostlyWaiting, message).with_fix("--software shows where the rest went")
     })
 }
 
@@ -82,7 +83,7 @@ pub(super) fn missed_time(job: &Job, setup: &Setup, run: &Run, scopes: &[Totals]
             "{percent:.0}% of the CPU time is in no thread's counts: threads used it before they were found, or after the last look."
         );
         Some(
-            Note::new("missed-threads", message)
+            Note::new(NoteCode::MissedThreads, message)
                 .with_fix("leave out --per-thread, and all is counted"),
         )
     } else if run.target.is_none() && share > DETACHED {
@@ -90,7 +91,7 @@ pub(super) fn missed_time(job: &Job, setup: &Setup, run: &Run, scopes: &[Totals]
             "{percent:.0}% of the CPU time was not counted. The kernel takes the counters off a program that gains \
              privileges, as sudo does, and off one that another user of the PMU crowds out."
         );
-        Some(Note::new("missed-time", message).with_fix(format!(
+        Some(Note::new(NoteCode::MissedTime, message).with_fix(format!(
             "put sudo before {}, or stop the other profiler",
             job.tool
         )))
@@ -124,11 +125,11 @@ pub(super) fn unlike_input(left: InputLeft) -> Option<Note> {
     let (code, message) = match left {
         InputLeft::All => return None,
         InputLeft::Part => (
-            "stdin-shared",
+            NoteCode::StdinShared,
             "The command's input is a pipe, so each run read on from where the last stopped.",
         ),
         InputLeft::Nothing => (
-            "stdin-used-up",
+            NoteCode::StdinUsedUp,
             "The command was not run again: it has emptied the pipe that is its input.",
         ),
     };
@@ -139,8 +140,9 @@ pub(super) fn unlike_input(left: InputLeft) -> Option<Note> {
 }
 
 pub(super) fn never_on(scopes: &[Totals]) -> Option<Note> {
-    let note =
-        || Note::new("short-run", "The run ended before counting began.").with_fix("shorten -D");
+    let note = || {
+        Note::new(NoteCode::ShortRun, "The run ended before counting began.").with_fix("shorten -D")
+    };
     scopes
         .iter()
         .all(|totals| totals.duration_s == Some(0.0))
@@ -155,9 +157,9 @@ pub(super) fn short_run(findings: &[Finding]) -> Option<Note> {
         .collect();
     Some(
         match needs?.into_iter().min_by(|a, b| a.0.total_cmp(&b.0))? {
-            (_, None) => Note::new("short-run", "The run was too short for a verdict."),
+            (_, None) => Note::new(NoteCode::ShortRun, "The run was too short for a verdict."),
             (seconds, Some(node)) => Note::new(
-                "short-run",
+                NoteCode::ShortRun,
                 format!("The run was too short to go below {node}."),
             )
             .with_fix(format!("give the program about {seconds} s of work")),

@@ -12,7 +12,7 @@ use crate::{
         pack::{Group, PmuPlan, Style},
         trial::pack_tried,
     },
-    record::Note,
+    record::{Note, NoteCode},
     target::{Subject, Target, Thread, raise_descriptor_limit},
 };
 
@@ -108,7 +108,7 @@ impl Setup {
         );
         self.notes.push(Note {
             fix: cause.fix,
-            ..Note::new("shallower", message)
+            ..Note::new(NoteCode::Shallower, message)
         });
         Ok(())
     }
@@ -164,7 +164,7 @@ impl Setup {
         for event in requests.iter().flat_map(|request| &request.events) {
             if let Some(cause) = &event.absent {
                 notes.push(Note::new(
-                    "refused",
+                    NoteCode::Refused,
                     format!("{} could not be counted: {cause}", event.name),
                 ));
                 self.refuse(event.identity(), format!("{}: {cause}", event.name));
@@ -203,7 +203,7 @@ impl Setup {
         metric_set.notes.extend(notes);
         if self.software && !wanted.software {
             let note = Note::new(
-                "no-pmu",
+                NoteCode::NoPmu,
                 format!(
                     "The tree shows where the time went, because {}.",
                     self.why_software(job)
@@ -286,7 +286,7 @@ impl Setup {
                 "Only user mode was counted, because kernel.perf_event_paranoid is {paranoid}."
             );
             self.notes.push(
-                Note::new("user-only", message)
+                Note::new(NoteCode::UserOnly, message)
                     .with_fix("sudo sysctl kernel.perf_event_paranoid=1"),
             );
             return true;
@@ -312,7 +312,7 @@ impl Setup {
         );
         self.notes.push(Note {
             fix: first.fix.clone(),
-            ..Note::new("refused", message)
+            ..Note::new(NoteCode::Refused, message)
         });
         for (id, error) in &failure.refused {
             let event = &self.metric_set.events[*id];
@@ -371,8 +371,8 @@ impl Setup {
         if self.plans.is_empty() {
             // Nothing is counted in any mode, and the note on the software model has the cause.
             self.notes.retain(|note| {
-                note.code != "user-only"
-                    && (note.code != "refused" || !self.metric_set.asked.is_empty())
+                note.code != NoteCode::UserOnly
+                    && (note.code != NoteCode::Refused || !self.metric_set.asked.is_empty())
             });
         }
         let has_rows = self

@@ -4,7 +4,7 @@ use super::{Cgroup, Subject, tasks::Task};
 use crate::{
     Error, Result,
     machine::{Machine, format_cpu_list, parse_cpu_list},
-    record::Note,
+    record::{Note, NoteCode},
 };
 use std::{env, ffi::OsString, path::PathBuf};
 
@@ -63,7 +63,7 @@ impl TargetArgs {
         let threads = self.tid.iter().map(|&tid| Task::thread(tid));
         Ok(Task::distinct(found(
             processes.chain(threads),
-            "no-such-task",
+            NoteCode::NoSuchTask,
             notes,
         )?))
     }
@@ -113,21 +113,27 @@ impl TargetArgs {
                 return Err(Error::usage("-C: the list of CPUs is empty").with_fix(choice()));
             }
             (true, false) => return Err(Error::usage(absent()).with_fix(choice())),
-            (false, false) => notes.push(Note::new("cpu-offline", absent()).with_fix(choice())),
+            (false, false) => {
+                notes.push(Note::new(NoteCode::CpuOffline, absent()).with_fix(choice()))
+            }
             (false, true) => {}
         }
         Ok(online)
     }
 
     fn cgroups(&self, notes: &mut Vec<Note>) -> Result<Vec<Cgroup>> {
-        found(Cgroup::open_all(&self.cgroup)?, "no-such-cgroup", notes)
+        found(
+            Cgroup::open_all(&self.cgroup)?,
+            NoteCode::NoSuchCgroup,
+            notes,
+        )
     }
 }
 
 /// One that is missing costs a note, unless all are.
 fn found<T>(
     wanted: impl IntoIterator<Item = Result<T>>,
-    code: &str,
+    code: NoteCode,
     notes: &mut Vec<Note>,
 ) -> Result<Vec<T>> {
     let (mut present, mut errors) = (Vec::new(), Vec::new());
@@ -143,7 +149,7 @@ fn found<T>(
     notes.extend(
         errors
             .into_iter()
-            .map(|error| Note::from_error(code, error)),
+            .map(|error| Note::from_error(code.clone(), error)),
     );
     Ok(present)
 }

@@ -27,7 +27,11 @@ pub use tasks::Thread;
 pub use upstream::{await_measurement, await_upstream};
 pub use usage::{Detail, Usage, Whose};
 
-use crate::{Error, Result, machine::Machine, record::Note};
+use crate::{
+    Error, Result,
+    machine::Machine,
+    record::{Note, NoteCode},
+};
 use child::Child;
 use held::Launch;
 use rustc_hash::FxHashSet;
@@ -185,7 +189,7 @@ impl Target {
             "The target starts threads all the time; some born while we attached may be missing.";
         Ok((
             open(&self.attached_threads())?,
-            Some(Note::new("missed-threads", message)),
+            Some(Note::new(NoteCode::MissedThreads, message)),
         ))
     }
 
@@ -319,7 +323,7 @@ impl Target {
         };
         let note = |name| {
             Note::new(
-                "cgroup-removed",
+                NoteCode::CgroupRemoved,
                 format!("The cgroup {name} was removed; its results end there."),
             )
         };

@@ -4,7 +4,10 @@ use super::{
     procfs::{self, Stat},
     signals::{StopSignals, die_of},
 };
-use crate::{Error, Result, record::Note};
+use crate::{
+    Error, Result,
+    record::{Note, NoteCode},
+};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::{fs, io, os::unix::process::parent_id, process, thread, time::Duration};
 
@@ -79,7 +82,7 @@ pub fn await_measurement() -> Option<Note> {
         "The records of {tool} went to the workload's stdin, since an option says what to sample."
     );
     Some(
-        Note::new("records-unread", message)
+        Note::new(NoteCode::RecordsUnread, message)
             .with_fix("To see both results, join the two commands by `;`, not by `|`."),
     )
 }

@@ -18,7 +18,7 @@ use shared::{
     Error, Result,
     event::{Event, Resolver},
     kernel::{Kernel, Period, Recording},
-    record::Note,
+    record::{Note, NoteCode},
     render::Progress,
     target::{Subject, Target, TargetArgs, Thread, Wake, raise_descriptor_limit},
 };
@@ -222,7 +222,8 @@ impl Sampler {
         if !self.counts_lost && self.rings.may_hide_losses() {
             let message = "A buffer was full at the end, so samples were lost. Linux before 6.0 does not tell how many.";
             self.notes.push(
-                Note::new("samples-lost", message).with_fix("Sample less often with -F or -c."),
+                Note::new(NoteCode::SamplesLost, message)
+                    .with_fix("Sample less often with -F or -c."),
             );
         }
         sink(self.losses().0)

@@ -12,7 +12,7 @@ use shared::{
     },
     machine::Machine,
     machine::explain,
-    record::Note,
+    record::{Note, NoteCode},
     target::Subject,
 };
 use std::fs;
@@ -88,7 +88,7 @@ pub fn user_only(machine: &Machine) -> Note {
         "Only user mode is sampled, since kernel.perf_event_paranoid is {}.",
         machine.paranoid
     );
-    Note::new("user-only", message).with_fix("sudo sysctl kernel.perf_event_paranoid=1")
+    Note::new(NoteCode::UserOnly, message).with_fix("sudo sysctl kernel.perf_event_paranoid=1")
 }
 
 pub struct Opener<'a> {
@@ -167,7 +167,7 @@ impl Opener<'_> {
         self.notes.extend(
             errors
                 .into_iter()
-                .map(|error| Note::from_error("event-skipped", error)),
+                .map(|error| Note::from_error(NoteCode::EventSkipped, error)),
         );
         Ok(opened)
     }
@@ -245,7 +245,7 @@ impl Opener<'_> {
             "{} is sampled at {most} Hz, not {asked}: that is kernel.perf_event_max_sample_rate.",
             event.name
         );
-        Some(Note::new("rate-limited", message).with_fix(format!(
+        Some(Note::new(NoteCode::RateLimited, message).with_fix(format!(
             "sudo sysctl kernel.perf_event_max_sample_rate={asked}"
         )))
     }
@@ -256,9 +256,9 @@ impl Opener<'_> {
         let skid =
             "may land past the instruction at fault: the kernel refused to sample it precisely";
         let precision = (level < asked.attr.precise_ip).then(|| match level {
-            0 => Note::new("not-precise", format!("Samples of {name} {skid}.")),
+            0 => Note::new(NoteCode::NotPrecise, format!("Samples of {name} {skid}.")),
             _ => Note::new(
-                "less-precise",
+                NoteCode::LessPrecise,
                 format!("The kernel samples {name} only at precise level {level}."),
             ),
         });

@@ -6,7 +6,7 @@ use shared::{
     Error, Result,
     kernel::{Group, Kernel, Options, PerfTarget, Recording, Ring},
     machine::{Machine, explain},
-    record::Note,
+    record::{Note, NoteCode},
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -83,7 +83,7 @@ impl Rings {
             bytes >> 10
         );
         notes.extend(
-            (bytes < wanted).then(|| Note::new("small-ring", message).with_fix(MORE_MEMORY)),
+            (bytes < wanted).then(|| Note::new(NoteCode::SmallRing, message).with_fix(MORE_MEMORY)),
         );
         Ok(Self {
             rings,

@@ -4,7 +4,7 @@ use super::Job;
 use shared::{
     Result,
     measure::Breakdown,
-    record::{Note, Origin, Record, Span},
+    record::{Note, NoteCode, Origin, Record, Span},
     run::RecordSink,
 };
 
@@ -52,7 +52,7 @@ impl<'a> Checked<'a> {
             _ => ("-A", ""),
         };
         let note = Note::new(
-            "not-regrouped",
+            NoteCode::NotRegrouped,
             format!("{option} has no effect: the file's results cannot be grouped so"),
         );
         Some(note.with_fix(format!(
@@ -75,7 +75,7 @@ impl<'a> Checked<'a> {
             _ => return None,
         };
         let fix = "import a single run that was recorded with that -I, or one of perf stat with a shorter one";
-        Some(Note::new("not-regrouped", format!("-I has no effect: {fault}")).with_fix(fix))
+        Some(Note::new(NoteCode::NotRegrouped, format!("-I has no effect: {fault}")).with_fix(fix))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::pool::Pool;
 use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{
     Result,
-    record::{ALL, Count, Finding, Mode, Note, Record, Run, TargetKind},
+    record::{ALL, Count, Finding, Mode, Note, NoteCode, Record, Run, TargetKind},
     run::RecordSink,
 };
 
@@ -167,7 +167,7 @@ impl<'a> Runs<'a> {
             .any(|kind| !kind.run.has_view_of(&first.run))
         {
             let message = "The runs differ in their mode or kind of target, so they do not add up; each has its own tree";
-            notes.push(Note::new("several-views", message));
+            notes.push(Note::new(NoteCode::SeveralViews, message));
             (run.mode, run.target_kind) = (None, None);
         }
         if self
@@ -176,12 +176,12 @@ impl<'a> Runs<'a> {
             .any(|kind| !kind.run.has_cpu_of(&first.run))
         {
             let message = "The runs are from several kinds of CPU, whose slots do not add up; each has its own tree";
-            notes.push(Note::new("several-cpus", message));
+            notes.push(Note::new(NoteCode::SeveralCpus, message));
             (run.cpu, run.cpuid, run.model) = Default::default();
         }
         if self.has_values {
             notes.push(Note::new(
-                "not-merged",
+                NoteCode::NotMerged,
                 "Metrics outside the tree are ratios that do not add up, and are left out",
             ));
         }
@@ -321,6 +321,6 @@ impl Kind {
             names.len(),
             names.first()?
         );
-        Some(Note::new("partial-counts", message))
+        Some(Note::new(NoteCode::PartialCounts, message))
     }
 }

@@ -27,9 +27,6 @@ use shared::{
 };
 use std::{io::BufRead, path::PathBuf};
 
-/// The code of the note that says that a file is not whole.
-pub const CUT_OFF: &str = "cut-off";
-
 const DEEPEST_LEVEL: u8 = 6;
 
 /// Less is read before a bar could be seen.

@@ -1,6 +1,6 @@
 //! The notes of many runs, each kind once.
 
-use shared::record::Note;
+use shared::record::{Note, NoteCode};
 
 const MOST_KINDS: usize = 30;
 
@@ -37,14 +37,14 @@ impl Notes {
 /// Whether a note is about a comparison or a gate, and not about the run itself.
 pub fn is_judgement(note: &Note) -> bool {
     [
-        "gate",
-        "explanation",
-        "single-run",
-        "different-cpus",
-        "different-models",
-        "different-views",
+        NoteCode::Gate,
+        NoteCode::Explanation,
+        NoteCode::SingleRun,
+        NoteCode::DifferentCpus,
+        NoteCode::DifferentModels,
+        NoteCode::DifferentViews,
     ]
-    .contains(&&*note.code)
+    .contains(&note.code)
 }
 
 fn words(note: &Note) -> impl Iterator<Item = u8> {

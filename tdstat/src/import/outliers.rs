@@ -1,7 +1,7 @@
 //! The runs that are unlike the rest, found in memory that does not grow with their number.
 
 use crate::pool::Pool;
-use shared::record::{ALL, Note, Run};
+use shared::record::{ALL, Note, NoteCode, Run};
 
 /// The median and the spread come from a random sample of this many runs.
 const SAMPLE_SIZE: usize = 1024;
@@ -84,7 +84,7 @@ impl Outliers {
         runs.into_iter()
             .map(|(label, ways)| {
                 Note::new(
-                    "outlier",
+                    NoteCode::Outlier,
                     format!("{label} stands out: {}", ways.join("; ")),
                 )
             })

@@ -1,9 +1,9 @@
 //! Our own JSON Lines, which need no catalog: the nodes are in them.
 
-use super::{CUT_OFF, input::Input};
+use super::input::Input;
 use shared::{
     Result,
-    record::{Note, Reader, Record, Run},
+    record::{Note, NoteCode, Reader, Record, Run},
     run::RecordSink,
 };
 
@@ -37,7 +37,7 @@ pub fn import(input: Input, sink: &mut dyn RecordSink) -> Result<()> {
             "{} is cut off or filtered: it ends without its `run` record",
             input.name
         );
-        sink.record(Note::new(CUT_OFF, message).into())?;
+        sink.record(Note::new(NoteCode::CutOff, message).into())?;
         sink.record(
             Run {
                 tool: "tdstat".into(),

@@ -6,7 +6,9 @@ use super::{
 };
 use crate::{pool::Pool, sample::MeanEstimate};
 use rustc_hash::FxHashMap;
-use shared::record::{ALL, Change, Count, Node, Note, Origin, Record, Run, TargetKind, Value};
+use shared::record::{
+    ALL, Change, Count, Node, Note, NoteCode, Origin, Record, Run, TargetKind, Value,
+};
 
 /// Counters repeat so exactly that any difference is beyond their noise; less than this share is not called a change.
 const LEAST_CHANGE: f64 = 0.005;
@@ -43,9 +45,9 @@ pub fn compare(before: &Side, after: &Side) -> Vec<Record> {
             "A single run shows no noise, so it is assumed to vary by {}% from run to run",
             100.0 * ASSUMED_NOISE
         );
-        notes.push(Note::new("single-run", message).with_fix("measure both sides with -r5"));
+        notes.push(Note::new(NoteCode::SingleRun, message).with_fix("measure both sides with -r5"));
     }
-    notes.push(Note::new("explanation", explain(&changes)));
+    notes.push(Note::new(NoteCode::Explanation, explain(&changes)));
     changes
         .into_iter()
         .map(Record::from)
@@ -64,7 +66,7 @@ fn view_note(before: &Run, after: &Run) -> Option<Note> {
         "The baseline counts {old} and this run {new}: only times and the shares of level 1 are compared"
     );
     let fix = "measure both with the same options and privileges";
-    (!before.has_view_of(after)).then(|| Note::new("different-views", message).with_fix(fix))
+    (!before.has_view_of(after)).then(|| Note::new(NoteCode::DifferentViews, message).with_fix(fix))
 }
 
 fn likeness_note(before: &Run, after: &Run) -> Option<Note> {
@@ -80,7 +82,7 @@ fn likeness_note(before: &Run, after: &Run) -> Option<Note> {
             describe(before),
             describe(after)
         );
-        return Some(Note::new("different-cpus", message));
+        return Some(Note::new(NoteCode::DifferentCpus, message));
     }
     let [old, new] = [before, after].map(|run| {
         format!("{} {}", run.model.source, run.model.version)
@@ -91,7 +93,7 @@ fn likeness_note(before: &Run, after: &Run) -> Option<Note> {
         "The baseline's formulas are from {old} and this run's from {new}, so a node can differ for that alone"
     );
     (old != new && !old.is_empty() && !new.is_empty())
-        .then(|| Note::new("different-models", message))
+        .then(|| Note::new(NoteCode::DifferentModels, message))
 }
 
 fn change(

@@ -11,7 +11,7 @@ use condition::Condition;
 use shared::{
     Error, Result,
     error::Kind,
-    record::{Note, Record},
+    record::{Note, NoteCode, Record},
 };
 use side::Side;
 use std::path::PathBuf;
@@ -146,7 +146,7 @@ impl Judge {
                 }
                 Err(error) => format!("Gate undecided: {}", lack.insert(error).message),
             };
-            records.push(Note::new("gate", message).into());
+            records.push(Note::new(NoteCode::Gate, message).into());
         }
         (records, lack.filter(|_| passed).map_or(Ok(passed), Err))
     }

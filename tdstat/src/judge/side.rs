@@ -1,14 +1,14 @@
 //! One of the two runs that are compared.
 
 use crate::{
-    import::{self, CUT_OFF, Job},
+    import::{self, Job},
     pool::Pool,
     sample::MeanEstimate,
 };
 use shared::{
     Error, Result,
     plan::metric_set::Selection,
-    record::{Count, Record, Repeat, Run},
+    record::{Count, NoteCode, Record, Repeat, Run},
     run::RecordSink,
 };
 use std::{io, path::Path};
@@ -56,7 +56,9 @@ impl Side {
         match record {
             // A pipeline's file ends with the run of tdsample.
             Record::Run(run) if self.run.tool.is_empty() => self.run = run.clone(),
-            Record::Note(note) if note.code == CUT_OFF => self.cut = Some(note.message.clone()),
+            Record::Note(note) if note.code == NoteCode::CutOff => {
+                self.cut = Some(note.message.clone())
+            }
             _ if record.is_measurement()
                 && record
                     .origin()

@@ -173,7 +173,7 @@ fn what_cannot_be_is_refused_with_the_reason() {
 fn nothing_is_dropped_without_a_note() {
     let host = Sim::new(&SAPPHIRE_RAPIDS).host();
     for (arguments, code) in [
-        (&["cycles:pp"][..], "not-sampled"),
+        (&["cycles:pp"][..], "sampling-ignored"),
         (&["--user", "cas_count_read"], "all-modes"),
         (&["slots,topdown.slots"], "same-event"),
         (&["--explain", "cycles:c2"], "explain"),

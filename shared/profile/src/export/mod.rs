@@ -7,7 +7,7 @@ mod pprof;
 use crate::report::{Report, Stacks};
 use shared::{
     Result,
-    record::Note,
+    record::{Note, NoteCode},
     render::{Format, Output},
 };
 
@@ -32,7 +32,7 @@ pub fn write(report: &Report, stacks: &Stacks, output: &mut Output) -> Result<()
     if format != Format::Pprof && sampled > leading.len() {
         output.write(
             Note::new(
-                "first-event",
+                NoteCode::FirstEvent,
                 format!("This format holds one event, so it shows only {name}."),
             )
             .into(),

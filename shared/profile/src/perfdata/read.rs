@@ -9,7 +9,11 @@ use crate::{
     collect::{Collector, Origin, Samples, Wanted},
     decode::{Bytes, Raw},
 };
-use shared::{Error, Result, record::Note, render::Progress};
+use shared::{
+    Error, Result,
+    record::{Note, NoteCode},
+    render::Progress,
+};
 use std::{
     fs::File,
     io::{self, Read, Write},
@@ -288,9 +292,9 @@ impl<'a> Import<'a> {
         let cut = "The recording is cut off. This is the part that is whole.";
         let trace = "The recording holds a hardware trace (Intel PT, Arm SPE or CoreSight), which was not decoded.";
         let notes = [
-            (!whole).then(|| Note::new("truncated", cut)),
+            (!whole).then(|| Note::new(NoteCode::CutOff, cut)),
             self.has_trace.then(|| {
-                Note::new("trace-skipped", trace)
+                Note::new(NoteCode::TraceSkipped, trace)
                     .with_fix("`perf inject --itrace` makes samples of it")
             }),
         ];

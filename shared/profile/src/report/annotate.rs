@@ -10,7 +10,7 @@ use object::{Object, ObjectSegment};
 use shared::{
     Error, Result,
     error::Kind,
-    record::{Annotation, Instruction, Note},
+    record::{Annotation, Instruction, Note, NoteCode},
     render::Output,
 };
 
@@ -76,7 +76,7 @@ impl Report<'_> {
                 let message = format!(
                     "The code of {symbol} is not in a file that can be read, so only its addresses are given."
                 );
-                output.write(Note::new("no-code", message).into())?;
+                output.write(Note::new(NoteCode::NoCode, message).into())?;
                 let mut addresses = self.addresses(bucket, usize::MAX);
                 addresses.sort_by(|a, b| {
                     (a.address.len(), &a.address).cmp(&(b.address.len(), &b.address))

@@ -5,7 +5,10 @@ use crate::{
     collect::Tree,
     decode::{Layout, field},
 };
-use shared::{kernel::pmu_type, record::Note};
+use shared::{
+    kernel::pmu_type,
+    record::{Note, NoteCode},
+};
 
 /// With fewer, the hottest function's share is uncertain by more than ten points.
 const FEW_SAMPLES: u64 = 100;
@@ -51,10 +54,16 @@ impl Report<'_> {
             .map(|(_, event)| event.samples.total.samples)
             .sum()
         {
-            0 => ("no-samples", format!("There are no samples: {causes}.")),
-            _ if is_silent => ("no-samples", format!("{first} has no samples: {causes}.")),
+            0 => (
+                NoteCode::NoSamples,
+                format!("There are no samples: {causes}."),
+            ),
+            _ if is_silent => (
+                NoteCode::NoSamples,
+                format!("{first} has no samples: {causes}."),
+            ),
             count @ 1..FEW_SAMPLES => (
-                "few-samples",
+                NoteCode::FewSamples,
                 format!("The shares of {first} are rough: they rest on few samples ({count})."),
             ),
             _ => return None,
@@ -94,24 +103,24 @@ impl Report<'_> {
             self.scarcity(),
             (lost > 0).then(|| {
                 too_fast(
-                    "samples-lost",
+                    NoteCode::SamplesLost,
                     format!("{lost} samples were lost, and {total} kept."),
                 )
             }),
             (throttled > 0).then(|| {
                 too_fast(
-                    "throttled",
+                    NoteCode::Throttled,
                     format!("The kernel paused sampling {throttled} times."),
                 )
             }),
             (damaged > 0).then(|| {
                 Note::new(
-                    "damaged-records",
+                    NoteCode::DamagedRecords,
                     format!("{damaged} damaged records were left out."),
                 )
             }),
             (self.events.iter().any(wants_data) && !has_data && total > 0)
-                .then(|| Note::new("no-memory-data", no_data)),
+                .then(|| Note::new(NoteCode::NoMemoryData, no_data)),
         ]
     }
 
@@ -137,12 +146,12 @@ impl Report<'_> {
             .sum();
         let shallow = match (has(field::CALLCHAIN), has(field::STACK_USER)) {
             (false, _) => Some(
-                Note::new("no-stacks", "The recording has no call stacks.")
+                Note::new(NoteCode::NoStacks, "The recording has no call stacks.")
                     .with_fix("Record with -g."),
             ),
             (true, false) => Some(
                 Note::new(
-                    "no-frame-pointers",
+                    NoteCode::NoFramePointers,
                     format!(
                         "{alone} of {all} stacks have no caller: the code has no frame pointers."
                     ),
@@ -152,7 +161,7 @@ impl Report<'_> {
             (true, true) => None,
         };
         let deep = Note::new(
-            "stacks-cut",
+            NoteCode::StacksCut,
             format!("{cut} of {all} stacks were too deep, and lack their first callers."),
         );
         let deeper = match has(field::STACK_USER) {
@@ -177,7 +186,7 @@ fn never_fires(event: &Sampled) -> Option<Note> {
     let is_kernels = layout.happens_only_in_kernel() || is_tracepoint;
     (is_kernels && layout.leaves_out_kernel && event.samples.total.samples == 0).then(|| {
         Note::new(
-            "no-samples",
+            NoteCode::NoSamples,
             format!("{name} has no samples: it happens in the kernel, and only user mode was sampled."),
         )
         .with_fix("Sample the kernel too: without --user or :u, and as root or with kernel.perf_event_paranoid=1.")

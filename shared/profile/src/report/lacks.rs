@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::symbols::{Module, Trouble};
-use shared::record::Note;
+use shared::record::{Note, NoteCode};
 use std::collections::BTreeMap;
 
 /// A module with a smaller share of the samples, in percent, is not worth a note.
@@ -37,7 +37,7 @@ impl Report<'_> {
         if !stale.is_empty() {
             let message =
                 format!("The lines of {stale} are not shown: the source is newer than the binary.");
-            notes.push(Note::new("source-changed", message).with_fix("Build again."));
+            notes.push(Note::new(NoteCode::SourceChanged, message).with_fix("Build again."));
         }
         notes
     }
@@ -101,42 +101,42 @@ fn explain(lack: Lack, modules: &str) -> Note {
     let debug_files = "Build with -g and do not strip, install the debug package, or name its folder with --debug-dir.";
     let (code, message, fix) = match lack {
         Lack::File(Trouble::Missing) => (
-            "binary-missing",
+            NoteCode::BinaryMissing,
             format!("There are no names for {modules}: the file is not here."),
             "Keep it in place until the report is made, and import on the machine that recorded.",
         ),
         Lack::File(Trouble::Damaged) => (
-            "binary-damaged",
+            NoteCode::BinaryDamaged,
             format!("There are no names for {modules}: it is not a whole ELF file."),
             "Put the binary back.",
         ),
         Lack::File(Trouble::Changed) => (
-            "binary-changed",
+            NoteCode::BinaryChanged,
             format!("There are no names for {modules}: the file is not the one that was sampled."),
             "Sample again, or put that build back.",
         ),
         Lack::Symbols => (
-            "no-symbols",
+            NoteCode::NoSymbols,
             format!("Functions of {modules} are given by address: their names were stripped."),
             debug_files,
         ),
         Lack::Lines => (
-            "no-lines",
+            NoteCode::NoLines,
             format!("Functions of {modules} have no source lines, for lack of debug information."),
             debug_files,
         ),
         Lack::InlinedCalls => (
-            "no-inlined-calls",
+            NoteCode::NoInlinedCalls,
             format!("Inlined calls are not traced in {modules}: that much debug information takes long to unpack."),
             "-v traces them.",
         ),
         Lack::KernelSymbols => (
-            "no-kernel-symbols",
+            NoteCode::NoKernelSymbols,
             "The kernel's functions have no names: it hides their addresses, or another kernel was sampled.".into(),
             "Run as root on the machine that was sampled, or lower kernel.kptr_restrict.",
         ),
         Lack::JitMap => (
-            "no-jit-map",
+            NoteCode::NoJitMap,
             format!("Code that was made at run time has no names in {modules}."),
             "Have the runtime write it: node --perf-basic-prof, python -X perf, java -XX:+DumpPerfMapAtExit.",
         ),

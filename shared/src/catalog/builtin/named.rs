@@ -10,7 +10,7 @@ use crate::{
     error::nearest,
     kernel::pmu_type,
     machine::Machine,
-    record::{self, CpuPlace, Note},
+    record::{self, CpuPlace, Note, NoteCode},
 };
 use std::collections::BTreeMap;
 
@@ -111,7 +111,7 @@ fn identify(library: &Library, name: &str, notes: &mut Vec<Note>) -> Option<(Cpu
             cpu.title
         );
         notes.push(
-            Note::new("assumed-stepping", message)
+            Note::new(NoteCode::AssumedStepping, message)
                 .with_fix("add the stepping of /proc/cpuinfo, in hex"),
         );
     } else {

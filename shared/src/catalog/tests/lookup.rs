@@ -1,6 +1,7 @@
 //! What the catalog answers for named, unknown and changed machines.
 
 use super::*;
+use crate::record::NoteCode;
 use proptest::prelude::*;
 
 const LEVEL_1: [&str; 4] = [
@@ -60,7 +61,7 @@ fn a_model_is_named_in_many_ways() {
 fn a_missing_stepping_takes_the_first_match_with_a_note() {
     let catalog = named("GenuineIntel-6-55");
     assert_eq!(catalog.machine.cpuid, "GenuineIntel-6-55-4");
-    assert_eq!(catalog.notes[0].code, "assumed-stepping");
+    assert_eq!(catalog.notes[0].code, NoteCode::AssumedStepping);
 }
 
 #[test]
@@ -112,7 +113,7 @@ fn an_unknown_cpu_gets_the_tree_that_sysfs_allows() {
             names.len() == nodes && LEVEL_1.iter().all(|name| model.metric(name).is_some()),
             "{names:?}"
         );
-        assert_eq!(model.notes[0].code, "unknown-cpu");
+        assert_eq!(model.notes[0].code, NoteCode::UnknownCpu);
     }
 }
 

@@ -5,7 +5,7 @@ use crate::import::Job;
 use shared::{
     Result,
     catalog::{Catalog, MachineArgs},
-    record::Note,
+    record::{Note, NoteCode},
 };
 
 /// Names that mean the same on a whole line of CPUs, and give nodes that do not depend on which one it is.
@@ -96,7 +96,7 @@ pub fn bind(names: &[Name], named: Option<&str>, job: &Job, core_wide: bool) -> 
             "The file says that it is from {}, and is read so",
             named.unwrap_or_default()
         );
-        return Ok(bind(catalog, &|_| true).assuming(Note::new("file-cpu", message)));
+        return Ok(bind(catalog, &|_| true).assuming(Note::new(NoteCode::FileCpu, message)));
     }
 
     let is_sign = |name: &Name, sign: &str| name.event.to_ascii_lowercase().contains(sign);
@@ -132,7 +132,7 @@ pub fn bind(names: &[Name], named: Option<&str>, job: &Job, core_wide: bool) -> 
         let message =
             format!("The file does not name its CPU, and is read as from this one, {cpu}{raw}");
         return Ok(here.assuming(
-            Note::new("assumed-cpu", message).with_fix(format!("if it is not, {WAY_OUT}")),
+            Note::new(NoteCode::AssumedCpu, message).with_fix(format!("if it is not, {WAY_OUT}")),
         ));
     };
 
@@ -149,7 +149,7 @@ pub fn bind(names: &[Name], named: Option<&str>, job: &Job, core_wide: bool) -> 
     let mut binding = bind(open_model(lineage.model)?, &is_usable);
     binding.is_guess = true;
     Ok(binding.assuming(
-        Note::new("assumed-cpu", message)
+        Note::new(NoteCode::AssumedCpu, message)
             .with_fix(format!("for all that its events allow, {WAY_OUT}")),
     ))
 }
@@ -177,7 +177,7 @@ pub fn counts_only_note(binding: &Binding, job: &Job) -> Note {
         _ => format!("record the events that it takes: perf stat -e \"$(evgen {options} --perf)\""),
     };
     Note::new(
-        "counts-only",
+        NoteCode::CountsOnly,
         format!("The file gives counts, but {what} be computed from them"),
     )
     .with_fix(fix)

@@ -11,7 +11,7 @@ use shared::{
     catalog::Catalog,
     machine::Machine,
     measure::Breakdown,
-    record::{Note, Span},
+    record::{Note, NoteCode, Span},
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -72,7 +72,7 @@ impl Layout {
         self.machine
             .as_ref()?
             .root()
-            .map(|_| Note::new("assumed-topology", message).with_fix(fix))
+            .map(|_| Note::new(NoteCode::AssumedTopology, message).with_fix(fix))
     }
 }
 

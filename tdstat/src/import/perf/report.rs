@@ -8,11 +8,11 @@ use super::{
     table::Scope,
     tally::{Absence, ImportedCount, Sum},
 };
-use crate::{import::CUT_OFF, sample::MeanEstimate};
+use crate::sample::MeanEstimate;
 use shared::{
     Result,
     analyse::{Analysis, Totals, student_t95},
-    record::{ALL, Count, Mode, Note, Origin, Record, Run, Span, TargetKind},
+    record::{ALL, Count, Mode, Note, NoteCode, Origin, Record, Run, Span, TargetKind},
 };
 
 /// CSV and JSON do not say how many runs `-r` made. Few give the wider, and so the safer, interval.
@@ -106,7 +106,12 @@ impl PerfStatImporter<'_> {
                 .drain(..)
                 .try_for_each(|record| self.sink.record(record))?;
         }
-        let cut = cut.map(|sign| Note::new(CUT_OFF, format!("{file} seems to be cut off: {sign}")));
+        let cut = cut.map(|sign| {
+            Note::new(
+                NoteCode::CutOff,
+                format!("{file} seems to be cut off: {sign}"),
+            )
+        });
         records.extend(
             cut.into_iter()
                 .chain(self.notes(&binding))
@@ -185,16 +190,16 @@ impl PerfStatImporter<'_> {
             let message = format!(
                 "Up to {boxes} lines of one uncore event were taken to be its boxes, and added up"
             );
-            notes.push(Note::new("boxes-merged", message));
+            notes.push(Note::new(NoteCode::BoxesMerged, message));
         }
         match &self.workloads[..] {
             [Workload { runs: 0 | 1, .. }] => {}
             [Workload { runs, .. }] => notes.push(Note::new(
-                "several-runs",
+                NoteCode::SeveralRuns,
                 format!("The file's {runs} runs are taken as repeats"),
             )),
             all => notes.push(Note::new(
-                "several-runs",
+                NoteCode::SeveralRuns,
                 format!("The file has {} workloads; each is a scope", all.len()),
             )),
         }
@@ -222,7 +227,7 @@ impl PerfStatImporter<'_> {
             );
             notes.push(Note {
                 fix: binding.catalog.fetch_hint(),
-                ..Note::new("unknown-events", message)
+                ..Note::new(NoteCode::UnknownEvents, message)
             });
         }
         notes

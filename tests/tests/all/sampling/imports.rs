@@ -213,7 +213,7 @@ fn records_and_traces_may_straddle_the_readers_windows() {
         assert_eq!(
             (
                 output.first("profile").number("samples"),
-                output.has_note("truncated")
+                output.has_note("cut-off")
             ),
             (2000.0, false)
         );
@@ -467,10 +467,10 @@ fn a_cut_off_file_gives_what_is_whole_also_through_a_pipe() {
         .ok();
     let samples = |output: &Output| output.first("profile").number("samples");
     let whole = shell.run("cat run.data | tdsample --import -").ok();
-    assert!(!whole.has_note("truncated"));
+    assert!(!whole.has_note("cut-off"));
     let bytes = fs::read(shell.path("run.data")).unwrap();
     let cut = import(&shell, &bytes[..bytes.len() / 2], &[]).ok();
-    cut.note("truncated");
+    cut.note("cut-off");
     assert!(
         (0.3..0.7).contains(&(samples(&cut) / samples(&whole))),
         "{cut}"
