@@ -26,6 +26,7 @@ pub struct Collector {
 enum Work {
     Records(Vec<u8>),
     BuildId(PathBuf, Vec<u8>),
+    Event(SampledEvent),
 }
 
 struct Outbox {
@@ -57,6 +58,7 @@ impl Collector {
                         let _ = give_back.send(records);
                     }
                     Work::BuildId(path, id) => fold.samples.spaces.modules.expect(path, id),
+                    Work::Event(event) => fold.add_event(&event),
                 }
             }
             fold.finish()
@@ -74,6 +76,15 @@ impl Collector {
             folding: folding
                 .map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?,
         })
+    }
+
+    /// Adds an event to a collection that has begun, at the next index of [`Samples::events`].
+    ///
+    /// Records that are pushed after this call may carry the event's ids. All events must have
+    /// `PERF_SAMPLE_IDENTIFIER` and list their ids, even one that began alone.
+    pub fn add_event(&mut self, event: SampledEvent) {
+        self.decoder.add_event(&event);
+        let _ = self.outbox.sender.send(Work::Event(event));
     }
 
     /// The file at `path` had this build id.
@@ -134,5 +145,70 @@ impl Outbox {
                 .sender
                 .send(Work::Records(mem::replace(&mut self.records, next)));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decode::{
+        field::{CALLCHAIN, IDENTIFIER, IP, STACK_USER, TIME},
+        testing::{event, kernel_sample},
+    };
+
+    fn push_sample(collector: &mut Collector, words: &[u64]) {
+        collector.push(Raw::first(&kernel_sample(words)).unwrap());
+    }
+
+    /// Collects two samples of a plain event, and between them one of an event that joins.
+    fn collect_with_late_event(wanted: Wanted) -> Samples {
+        let plain = IDENTIFIER | IP | TIME;
+        let first = [event(plain, 7)];
+        let mut collector = Collector::new(&first, "x86_64", wanted, Origin::live()).unwrap();
+        push_sample(&mut collector, &[7, 0x100, 1]);
+        collector.end_round();
+        collector.end_round();
+        collector.flush();
+
+        collector.add_event(event(plain | CALLCHAIN | STACK_USER, 8));
+        let chain = [2, 0x200, 0x301];
+        let stack = [8, 0xabc, 0];
+        push_sample(&mut collector, &[[8, 0x200, 2], chain, stack].concat());
+        push_sample(&mut collector, &[7, 0x100, 3]);
+        collector.finish()
+    }
+
+    fn stacks_of(samples: &Samples, event: usize) -> Vec<(Vec<u64>, u64)> {
+        let offset = |frame| samples.spaces.sites[frame as usize].offset;
+        let stacks = samples.events[event].by_stack.iter();
+        stacks
+            .map(|(&stack, weight)| {
+                (
+                    samples.tree.frames(stack).map(offset).collect(),
+                    weight.samples,
+                )
+            })
+            .collect()
+    }
+
+    #[test]
+    fn an_event_joins_a_collection_of_one() {
+        let samples = collect_with_late_event(Wanted::default());
+
+        let totals: Vec<_> = samples.events.iter().map(|it| it.total.samples).collect();
+        assert_eq!(totals, [2, 1]);
+        assert_eq!(samples.damaged, 0);
+        assert_eq!(samples.span, Some((1, 3)));
+    }
+
+    #[test]
+    fn the_first_event_with_callers_may_join_late() {
+        let samples = collect_with_late_event(Wanted {
+            stacks: true,
+            ..Wanted::default()
+        });
+
+        assert_eq!(stacks_of(&samples, 0), [(vec![0x100], 2)]);
+        assert_eq!(stacks_of(&samples, 1), [(vec![0x200, 0x300], 1)]);
     }
 }

@@ -12,6 +12,7 @@ use shared::event::Access;
 
 pub struct Aggregators {
     decoder: Decoder,
+    arch: String,
     wanted: Wanted,
     /// None where no sample needs it.
     walk: Option<Walk>,
@@ -23,7 +24,7 @@ pub struct Aggregators {
 impl Aggregators {
     pub fn new(sources: &[SampledEvent], arch: &str, wanted: Wanted, origin: Origin) -> Self {
         let samples = Samples {
-            events: sources.iter().map(|_| EventSamples::default()).collect(),
+            events: Vec::new(),
             spaces: AddressSpaces::new(Modules::new(origin)),
             tree: Tree::default(),
             lines: Lines::default(),
@@ -32,31 +33,47 @@ impl Aggregators {
             span: None,
             damaged: 0,
         };
-        let has_callers = |source: &SampledEvent| {
-            Layout::of(&source.attr).has(field::CALLCHAIN | field::BRANCH_STACK | field::STACK_USER)
-        };
-        let walk = (wanted.timeline || (wanted.stacks && sources.iter().any(has_callers)))
-            .then(|| Walk::new(arch));
-        Self {
-            decoder: Decoder::new(sources),
+        let mut aggregators = Self {
+            decoder: Decoder::default(),
+            arch: arch.into(),
             wanted,
-            walk,
+            walk: wanted.timeline.then(|| Walk::new(arch)),
             totals: FxHashMap::default(),
             samples,
+        };
+        for event in sources {
+            aggregators.add_event(event);
+        }
+        aggregators
+    }
+
+    pub fn add_event(&mut self, event: &SampledEvent) {
+        self.decoder.add_event(event);
+        self.samples.events.push(EventSamples::default());
+
+        let callers = field::CALLCHAIN | field::BRANCH_STACK | field::STACK_USER;
+        if self.wanted.stacks && self.walk.is_none() && Layout::of(&event.attr).has(callers) {
+            self.make_stacks_of_leaves();
+            self.walk = Some(Walk::new(&self.arch));
         }
     }
 
-    pub fn finish(self) -> Samples {
-        let mut samples = self.samples;
-        // Without callers, each site is a stack.
-        for event in samples
-            .events
-            .iter_mut()
-            .filter(|_| self.wanted.stacks && self.walk.is_none())
-        {
-            let alone = |(&site, &tally)| (samples.tree.extend(Tree::ROOT, [site]), tally);
-            event.by_stack = event.by_site.iter().map(alone).collect();
+    /// Gives the samples that were counted without a walk their stacks, of one frame each.
+    fn make_stacks_of_leaves(&mut self) {
+        let Samples { events, tree, .. } = &mut self.samples;
+        for event in events {
+            for (&address, &weight) in &event.by_site {
+                let stack = tree.extend(Tree::ROOT, [address]);
+                event.by_stack.insert(stack, weight);
+            }
         }
+    }
+
+    pub fn finish(mut self) -> Samples {
+        if self.wanted.stacks && self.walk.is_none() {
+            self.make_stacks_of_leaves();
+        }
+        let mut samples = self.samples;
         samples.tree.seal();
         samples
             .spaces

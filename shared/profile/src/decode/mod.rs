@@ -3,6 +3,8 @@
 mod bytes;
 mod layout;
 mod source;
+#[cfg(test)]
+pub(crate) mod testing;
 
 pub use bytes::{Bytes, Words, bytes_of};
 pub use layout::{Layout, Registers, Sample, field};
@@ -131,24 +133,26 @@ pub struct Map<'a> {
     pub inode: u64,
 }
 
+#[derive(Default)]
 pub struct Decoder {
     layouts: Vec<Layout>,
     by_id: FxHashMap<u64, usize>,
 }
 
 impl Decoder {
-    pub fn new(sources: &[SampledEvent]) -> Self {
-        let ids = sources
-            .iter()
-            .enumerate()
-            .flat_map(|(event, source)| source.ids.iter().map(move |&id| (id, event)));
-        Self {
-            layouts: sources
-                .iter()
-                .map(|source| Layout::of(&source.attr))
-                .collect(),
-            by_id: ids.collect(),
+    pub fn new(events: &[SampledEvent]) -> Self {
+        let mut decoder = Self::default();
+        for event in events {
+            decoder.add_event(event);
         }
+        decoder
+    }
+
+    /// Makes the records of one more event known. The event gets the next index.
+    pub fn add_event(&mut self, event: &SampledEvent) {
+        let index = self.layouts.len();
+        self.layouts.push(Layout::of(&event.attr));
+        self.by_id.extend(event.ids.iter().map(|&id| (id, index)));
     }
 
     pub fn event_of(&self, id: u64) -> Option<usize> {
