@@ -3,6 +3,7 @@
 use shared::{
     Error, Result,
     catalog::{Catalog, SOFTWARE},
+    error::list_some,
     event::{Event, Request, Resolver, metric_names},
     kernel::Kernel,
     plan::{
@@ -234,11 +235,9 @@ fn row_notes(metric_set: &MetricSet) -> Vec<Note> {
 }
 
 pub fn listing(code: NoteCode, lead: &str, names: &[String]) -> Option<Note> {
-    let (first, rest) = names.split_at(names.len().min(MOST_NAMES));
-    let more = if rest.is_empty() {
-        String::new()
-    } else {
-        format!(" and {} more", rest.len())
-    };
-    (!names.is_empty()).then(|| Note::new(code, format!("{lead} {}{more}", first.join(", "))))
+    if names.is_empty() {
+        return None;
+    }
+    let names = list_some(names, MOST_NAMES);
+    Some(Note::new(code, format!("{lead} {names}")))
 }

@@ -179,7 +179,7 @@ fn save(
 }
 
 fn cannot_save(error: io::Error) -> Error {
-    Error::io("cannot write the recording", error)
+    Error::system_io("cannot write the recording", error)
 }
 
 fn finish(target: Target, run: Run) -> Run {

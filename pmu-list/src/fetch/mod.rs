@@ -88,7 +88,8 @@ fn download(pins: &[&Pin], origin: &Origin, staging: &Staging, show_progress: bo
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(CONNECTIONS)
         .build();
-    let pool = pool.map_err(|error| Error::usage(format!("cannot start the download: {error}")))?;
+    let pool =
+        pool.map_err(|error| Error::new(Kind::Io, format!("cannot start the download: {error}")))?;
     let result = pool.install(|| {
         pins.par_iter()
             .try_for_each(|pin| staging.add(&pin.path, &origin.get(pin, &bar)?))

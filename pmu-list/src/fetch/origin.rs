@@ -2,7 +2,7 @@
 
 use super::pins::Pin;
 use indicatif::ProgressBar;
-use shared::{Error, Result, catalog::vendor::INTEL};
+use shared::{Error, Result, catalog::vendor::INTEL, error::Kind};
 use std::{
     fs::File,
     io::{self, Read},
@@ -44,30 +44,50 @@ impl Origin {
         }
     }
 
-    /// The file's bytes, if they are the pinned ones.
+    /// Downloads a file, and checks that it is the pinned one.
     pub fn get(&self, pin: &Pin, bar: &ProgressBar) -> Result<Vec<u8>> {
-        let (address, mut bytes) = (self.address(&pin.path), Vec::new());
+        let address = self.address(&pin.path);
+        let mut bytes = Vec::new();
         let read = self.open(&address).and_then(|body| {
             bar.wrap_read(body)
                 .take(pin.size + 1)
                 .read_to_end(&mut bytes)
         });
-        let checked = read.map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => {
-                format!("it was cut off after {} of {} bytes", bytes.len(), pin.size)
-            }
-            _ => error.to_string(),
-        });
-        checked.and_then(|_| pin.check(&bytes)).map(|()| bytes).map_err(|cause| {
-            let fix = match self {
-                Self::Upstream(_) => "check the network and HTTPS_PROXY, or name a mirror with --from".into(),
-                _ => format!(
-                    "a mirror holds intel-perfmon/ at commit {INTEL_COMMIT:.12} and linux-pmu-events/ of {LINUX_TAG}"
-                ),
+
+        if let Err(error) = read {
+            let cause = match error.kind() {
+                io::ErrorKind::UnexpectedEof => {
+                    format!("it was cut off after {} of {} bytes", bytes.len(), pin.size)
+                }
+                _ => error.to_string(),
             };
-            Error::usage(format!("cannot fetch {}: {cause}; nothing was changed", without_password(&address)))
-                .with_fix(fix)
-        })
+            return Err(self.cannot_fetch(&address, &cause, Error::io(&address, error).kind));
+        }
+        if let Err(cause) = pin.check(&bytes) {
+            return Err(self.cannot_fetch(&address, &cause, Kind::Usage));
+        }
+        Ok(bytes)
+    }
+
+    /// A folder is the user's input, and fails with `kind_in_folder`. A download is never that.
+    fn cannot_fetch(&self, address: &str, cause: &str, kind_in_folder: Kind) -> Error {
+        let kind = match self {
+            Self::Folder(_) => kind_in_folder,
+            _ => Kind::Io,
+        };
+        let fix = match self {
+            Self::Upstream(_) => {
+                "check the network and HTTPS_PROXY, or name a mirror with --from".into()
+            }
+            _ => format!(
+                "a mirror holds intel-perfmon/ at commit {INTEL_COMMIT:.12} \
+                 and linux-pmu-events/ of {LINUX_TAG}"
+            ),
+        };
+
+        let address = without_password(address);
+        let message = format!("cannot fetch {address}: {cause}; nothing was changed");
+        Error::new(kind, message).with_fix(fix)
     }
 
     fn address(&self, path: &str) -> String {

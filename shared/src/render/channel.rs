@@ -121,7 +121,7 @@ impl Sink {
 
     fn error(&self, error: io::Error) -> Error {
         match self {
-            Self::Stdout(_) => Error::io("cannot write the output", error),
+            Self::Stdout(_) => Error::system_io("cannot write the output", error),
             Self::File(file) => cannot_write(file.name(), error),
         }
     }

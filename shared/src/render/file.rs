@@ -27,7 +27,8 @@ pub struct WholeFile {
 
 impl WholeFile {
     pub fn create(path: &Path) -> Result<Self> {
-        Self::open(path).map_err(|error| cannot_write(path, error))
+        Self::open(path)
+            .map_err(|error| Error::io(format!("cannot write {}", path.display()), error))
     }
 
     fn open(path: &Path) -> io::Result<Self> {
@@ -165,7 +166,7 @@ fn take_over(file: &File, old: Option<&Metadata>) {
 }
 
 pub(super) fn cannot_write(path: &Path, error: io::Error) -> Error {
-    Error::io(format_args!("cannot write {}", path.display()), error)
+    Error::system_io(format_args!("cannot write {}", path.display()), error)
 }
 
 /// Unlike `canonicalize`, follows a link to a file that is not there yet, and stops at a descriptor in /proc.

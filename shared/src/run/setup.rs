@@ -300,16 +300,8 @@ impl Setup {
             .iter()
             .map(|(id, _)| &*self.metric_set.events[*id].name)
             .collect();
-        let more = if names.len() > 3 {
-            format!(" and {} more", names.len() - 3)
-        } else {
-            String::new()
-        };
-        let message = format!(
-            "{}{more} could not be counted: {}",
-            names[..names.len().min(3)].join(", "),
-            first.message
-        );
+        let names = crate::error::list_some(names, 3);
+        let message = format!("{names} could not be counted: {}", first.message);
         self.notes.push(Note {
             fix: first.fix.clone(),
             ..Note::new(NoteCode::Refused, message)

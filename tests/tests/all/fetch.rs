@@ -80,7 +80,7 @@ fn a_failed_download_says_why_and_changes_nothing() {
             &shell,
             &format!("--model spr --from http://me:secret@{server}/"),
         )
-        .exits(2)
+        .exits(125)
         .says("mapfile.csv")
         .says(cause);
         assert!(!output.stderr.contains("secret"), "{output}");
@@ -126,7 +126,7 @@ fn a_fetch_adds_one_cpus_files_or_none() {
             }
         });
         fetch(&shell, &format!("--model zen5 --from http://{server}"))
-            .exits(2)
+            .exits(125)
             .says("amdzen5/pipeline.json")
             .says(cause);
         assert_eq!(contents(&shell), before);

@@ -347,7 +347,7 @@ fn a_full_disk_is_an_error_and_ends_the_workload() {
         "-o /dev/full -- true",
         "-I 10 -- sleep 600 >/dev/full",
     ] {
-        stat(&shell, arguments).exits(2).says("No space left");
+        stat(&shell, arguments).exits(125).says("No space left");
     }
     assert_eq!(survivors(&shell), []);
 }
@@ -455,7 +455,7 @@ fn each_tool_survives_signals_a_closed_pipe_and_a_full_disk() {
         shell
             .run("unshare --mount sh full")
             .says("cannot write a.html: No space left")
-            .prints("2 a.html old");
+            .prints("125 a.html old");
     }
 }
 

@@ -71,7 +71,9 @@ pub fn import_stream(
         io::copy(input, &mut file).map(|_| file)
     };
     import.file(
-        &spool().map_err(|error| Error::io("cannot keep the input in a temporary file", error))?,
+        &spool().map_err(|error| {
+            Error::system_io("cannot keep the input in a temporary file", error)
+        })?,
     )
 }
 

@@ -2,7 +2,10 @@
 
 use super::Report;
 use crate::symbols::{Module, Trouble};
-use shared::record::{Note, NoteCode};
+use shared::{
+    error::list_some,
+    record::{Note, NoteCode},
+};
 use std::collections::BTreeMap;
 
 /// A module with a smaller share of the samples, in percent, is not worth a note.
@@ -24,16 +27,9 @@ impl Report<'_> {
         let mut notes = Vec::from_iter(
             self.lacks()
                 .into_iter()
-                .map(|(lack, modules)| explain(lack, &some_of(modules))),
+                .map(|(lack, modules)| explain(lack, &list_some(modules, MOST_NAMED))),
         );
-        let stale = some_of(
-            self.sources
-                .stale
-                .borrow()
-                .iter()
-                .map(ToString::to_string)
-                .collect(),
-        );
+        let stale = list_some(self.sources.stale.borrow().iter(), MOST_NAMED);
         if !stale.is_empty() {
             let message =
                 format!("The lines of {stale} are not shown: the source is newer than the binary.");
@@ -142,15 +138,4 @@ fn explain(lack: Lack, modules: &str) -> Note {
         ),
     };
     Note::new(code, message).with_fix(fix)
-}
-
-fn some_of(mut names: Vec<String>) -> String {
-    let more = names.len().saturating_sub(MOST_NAMED);
-    names.truncate(MOST_NAMED);
-    names.join(", ")
-        + &if more > 0 {
-            format!(" and {more} more")
-        } else {
-            String::new()
-        }
 }

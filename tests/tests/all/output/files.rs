@@ -107,7 +107,7 @@ fn a_place_that_cannot_be_written_is_an_error() {
             .says("cannot write");
     }
     render(STORY, &["-o", "/dev/full"])
-        .exits(2)
+        .exits(125)
         .says("No space left");
 }
 
