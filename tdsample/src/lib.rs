@@ -8,7 +8,6 @@ mod record;
 mod select;
 
 pub use cli::Cli;
-pub use profile::files::fail_on_lost_pages;
 
 use input::Input;
 use present::conclude;

@@ -1,4 +1,3 @@
 fn main() -> std::process::ExitCode {
-    tdsample::fail_on_lost_pages();
     shared::tool::main(tdsample::run)
 }

@@ -1,112 +1,104 @@
-//! Samples into the result that the options ask for.
+//! Writes the report of a recording in the format that the options ask for.
 
 use crate::{Gathered, cli::Cli};
 use profile::{
-    collect::Samples,
+    decode::is_helper,
     export,
-    report::{Report, Sampled, Stacks, Symbolized},
-    symbols::{Depth, Lookup, Unpack},
+    report::{Report, SearchPaths},
 };
+use rustc_hash::FxHashSet;
 use shared::{
     Result,
     error::Kind,
-    render::{Format, Output},
+    record::{Note, Record},
+    render::{FUNCTIONS_WITH_LINES, Format, Output},
     tool::Host,
 };
 
-/// Names the samples and writes the result. Gives the exit status.
+/// Names the samples, writes the result, and returns the exit status.
 pub fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) -> Result<u8> {
-    let (format, status) = (output.format(), gathered.run.exit_code.unwrap_or(0) as u8);
-    // A terminal shows a summary of what went to a file.
-    let is_summed_up = host.console.stdout_is_terminal && !output.owns_stdout();
-    let has_records = is_summed_up || !(export::is_export(format) || format == Format::PerfData);
-    let Samples { tree, events, .. } = &gathered.samples;
-    let is_flat =
-        tree.nodes.is_empty() && events.iter().all(|event| event.accesses.by_site.is_empty());
-    let is_thorough = cli.verbose || tree.has_callers();
-    let depth = match format {
-        Format::PerfData if !has_records => Depth::Function,
-        Format::Text | Format::PerfData if is_flat && !cli.verbose => Depth::HottestLines,
-        Format::Folded | Format::Svg | Format::Firefox if !has_records => {
-            if is_thorough {
-                Depth::Inlined
-            } else {
-                Depth::Function
-            }
-        }
-        _ => Depth::Line,
+    let workload_status = gathered.run.exit_code.unwrap_or(0) as u8;
+    write_distinct_notes(&gathered.notes, &mut output)?;
+
+    let paths = SearchPaths {
+        debug_folders: cli.debug_dir.clone(),
+        cache_folder: host.folders.cache.clone(),
     };
-    let unpack = if is_thorough {
-        Unpack::All
-    } else {
-        Unpack::Little
-    };
-    let lookup = Lookup {
-        debug_folders: &cli.debug_dir,
-        cache: host.folders.cache.as_deref(),
-        unpack,
-        depth,
-    };
+    let report = Report::new(&gathered.header.sources, &gathered.samples, paths)?;
+
+    if export::is_export(output.format()) {
+        export::write(&report, &mut output)?;
+    }
+    if shows_records(host, &output) {
+        write_records(cli, &report, &mut output)?;
+    }
+
     // A function that is not found still leaves a result worth having.
-    let missed = match present(cli, &gathered, lookup, has_records, &mut output) {
+    let annotated = match write_annotations(cli, &report, &mut output) {
         Err(error) if error.kind != Kind::NoMatch => return Err(error),
-        missed => missed,
+        annotated => annotated,
     };
+
+    write_distinct_notes(&report.notes(), &mut output)?;
     output.write(gathered.run.into())?;
     output.finish()?;
-    if status == 0 {
-        missed.map(|()| 0)
-    } else {
-        Ok(status)
+
+    if workload_status == 0 {
+        annotated?;
     }
+    Ok(workload_status)
 }
 
-fn present(
-    cli: &Cli,
-    gathered: &Gathered,
-    lookup: Lookup,
-    has_records: bool,
-    output: &mut Output,
-) -> Result<()> {
-    let Gathered {
-        header,
-        samples,
-        notes,
-        ..
-    } = gathered;
-    let mut said = rustc_hash::FxHashSet::default();
-    notes
-        .iter()
-        .filter(|note| said.insert(&note.message))
-        .try_for_each(|note| output.write(note.clone().into()))?;
-    let events = header
-        .sources
-        .iter()
-        .zip(&samples.events)
-        .map(|(source, it)| Sampled::new(source, it))
-        .collect();
-    let report = Report::new(
-        events,
-        samples,
-        Symbolized::resolve(samples, lookup, cli.verbose)?,
-    );
+/// Whether the format is made from the samples themselves, and not from records.
+fn is_raw(format: Format) -> bool {
+    export::is_export(format) || format == Format::PerfData
+}
+
+/// Whether records reach the user: in the result, or in a terminal's summary of a file.
+fn shows_records(host: &Host, output: &Output) -> bool {
+    let has_summary = host.console.stdout_is_terminal && !output.owns_stdout();
+    has_summary || !is_raw(output.format())
+}
+
+fn write_records(cli: &Cli, report: &Report, output: &mut Output) -> Result<()> {
     let format = output.format();
-    let stacks = Stacks::new(samples, &report.names);
-    if export::is_export(format) {
-        export::write(&report, &stacks, output)?;
+    let is_only_text = format == Format::Text || is_raw(format);
+    let functions_with_lines = if is_only_text && !cli.verbose {
+        FUNCTIONS_WITH_LINES
+    } else {
+        usize::MAX
+    };
+
+    for record in report.records_with_lines_for(functions_with_lines) {
+        if format == Format::Json || !is_empty_helper_profile(&record) {
+            output.write(record)?;
+        }
     }
-    if has_records {
-        // A program that reads our records may expect every event of the file.
-        let lists_helpers = cli.import.is_some() && format == Format::Json;
-        report.write(&stacks, lists_helpers, output)?;
+    Ok(())
+}
+
+/// Whether the record is the profile of an event such as `dummy`, which tells a person nothing.
+fn is_empty_helper_profile(record: &Record) -> bool {
+    matches!(record, Record::Profile(profile) if profile.samples == 0 && is_helper(&profile.event))
+}
+
+fn write_annotations(cli: &Cli, report: &Report, output: &mut Output) -> Result<()> {
+    let Some(symbol) = &cli.annotate else {
+        return Ok(());
+    };
+
+    for record in report.annotations(symbol.as_deref())? {
+        output.write(record)?;
     }
-    let annotated = cli
-        .annotate
-        .as_ref()
-        .map_or(Ok(()), |symbol| report.annotate(symbol.as_deref(), output));
-    report
-        .caveats()
-        .into_iter()
-        .try_for_each(|note| output.write(note.into()))?;
-    annotated
+    Ok(())
+}
+
+fn write_distinct_notes(notes: &[Note], output: &mut Output) -> Result<()> {
+    let mut written = FxHashSet::default();
+    for note in notes {
+        if written.insert(&note.message) {
+            output.write(note.clone().into())?;
+        }
+    }
+    Ok(())
 }

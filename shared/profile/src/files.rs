@@ -6,6 +6,7 @@ use std::{
     io,
     os::unix::fs::OpenOptionsExt,
     path::Path,
+    sync::Once,
 };
 
 /// The paths come from recordings and binaries, and may name a FIFO or a device.
@@ -27,6 +28,9 @@ pub fn map_whole(path: &Path) -> Option<Mmap> {
 /// The mapping is private, since some network and FUSE file systems share none.
 #[allow(unsafe_code)]
 pub fn map(file: &File, part: &MmapOptions) -> io::Result<Mmap> {
+    static GUARD: Once = Once::new();
+    GUARD.call_once(fail_on_lost_pages);
+
     // SAFETY: the bytes are only parsed, with bounds checks. A binary that is rewritten during a run is
     // noticed by `Binary::image` before they are read, and for the rest there is `fail_on_lost_pages`.
     unsafe { part.map_copy_read_only(file) }
@@ -34,9 +38,9 @@ pub fn map(file: &File, part: &MmapOptions) -> io::Result<Mmap> {
 
 /// The kernel answers with SIGBUS where a mapped file has been cut short, or its disk fails.
 #[allow(unsafe_code)]
-pub fn fail_on_lost_pages() {
+fn fail_on_lost_pages() {
     extern "C" fn fail(_: libc::c_int) {
-        const MESSAGE: &str = "tdsample: the recording or a sampled binary shrank or became unreadable while it was read\n  \
+        const MESSAGE: &str = "error: the recording or a sampled binary shrank or became unreadable while it was read\n  \
                                try again when nothing writes to it\n";
         // SAFETY: a signal handler may make both calls. A result that is not finished has no name yet.
         unsafe {

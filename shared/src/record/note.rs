@@ -175,8 +175,6 @@ note_codes! {
     NoSymbols = "no-symbols",
     /// A module has no debug information, so its functions have no source lines.
     NoLines = "no-lines",
-    /// Inlined calls were not traced.
-    NoInlinedCalls = "no-inlined-calls",
     /// The kernel hides its addresses, or another kernel was sampled.
     NoKernelSymbols = "no-kernel-symbols",
     /// Code that was made at run time has no names.

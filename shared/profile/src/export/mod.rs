@@ -19,7 +19,8 @@ pub fn is_export(format: Format) -> bool {
 }
 
 /// Of these formats, only pprof's holds more than one event.
-pub fn write(report: &Report, stacks: &Stacks, output: &mut Output) -> Result<()> {
+pub fn write(report: &Report, output: &mut Output) -> Result<()> {
+    let stacks = &Stacks::new(report.samples, &report.names);
     let (format, leading) = (output.format(), report.leading());
     let name = leading
         .first()

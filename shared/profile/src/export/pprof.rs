@@ -91,6 +91,7 @@ struct Function {
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut builder = Builder::default();
+    report.names.prefetch_all_frames();
     builder.string("");
     builder.add_samples(report);
     (0..report.samples.spaces.sites.len() as AddressId)
@@ -189,13 +190,19 @@ impl Builder {
     fn add_location(&mut self, report: &Report, site: AddressId) {
         let (place, function) = (report.names.place(site), report.names.function_of(site));
         let own = &report.names.function(function).name;
-        let frames = place.frames.iter().map(|frame| {
+        let frames = report.names.frames(site).iter().map(|frame| {
             (
                 frame.inlined.as_deref().unwrap_or(own),
                 frame.source.as_ref(),
             )
         });
-        let frames = frames.chain(place.frames.is_empty().then_some((own.as_str(), None)));
+        let frames = frames.chain(
+            report
+                .names
+                .frames(site)
+                .is_empty()
+                .then_some((own.as_str(), None)),
+        );
         let lines = frames.map(|(name, source)| Line {
             function: self.function(name, source.map_or("", |(file, _)| file)),
             line: source.map_or(0, |&(_, line)| line.into()),

@@ -5,13 +5,12 @@ use super::{
     hotspots::{Bucket, group, ranked, share},
     names::FunctionId,
 };
-use crate::symbols::{Segments, disassemble};
+use crate::symbols::{Segments, disassemble, innermost_source};
 use object::{Object, ObjectSegment};
 use shared::{
     Error, Result,
     error::Kind,
-    record::{Annotation, Instruction, Note, NoteCode},
-    render::Output,
+    record::{Annotation, Instruction, Note, NoteCode, Record},
 };
 
 const HOTTEST: usize = 3;
@@ -22,7 +21,8 @@ const MOST_CODE_BYTES: u64 = 4 << 20;
 
 impl Report<'_> {
     /// A name that no function has exactly stands for the hottest that contain it.
-    pub fn annotate(&self, symbol: Option<&str>, output: &mut Output) -> Result<()> {
+    pub fn annotations(&self, symbol: Option<&str>) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
         let events = if symbol.is_some() {
             self.events.iter().collect()
         } else {
@@ -48,7 +48,7 @@ impl Report<'_> {
             for (id, bucket) in functions {
                 // Cycles are already beside the event that came first.
                 if !(event.is_cycles && annotated.contains(&(id, &event.source.pmu))) {
-                    self.annotate_one(event, id, &bucket, output)?;
+                    self.annotate_one(event, id, &bucket, &mut records);
                     annotated.push((id, &event.source.pmu));
                 }
             }
@@ -58,7 +58,7 @@ impl Report<'_> {
                 Kind::NoMatch,
                 format!("no function with `{symbol}` in its name has samples"),
             )),
-            None => Ok(()),
+            None => Ok(records),
         }
     }
 
@@ -67,8 +67,8 @@ impl Report<'_> {
         event: &Sampled,
         id: FunctionId,
         bucket: &Bucket,
-        output: &mut Output,
-    ) -> Result<()> {
+        records: &mut Vec<Record>,
+    ) {
         let symbol = self.names.function(id).name.clone();
         let instructions = match self.instructions(event, id, bucket) {
             Some(instructions) => instructions,
@@ -76,7 +76,7 @@ impl Report<'_> {
                 let message = format!(
                     "The code of {symbol} is not in a file that can be read, so only its addresses are given."
                 );
-                output.write(Note::new(NoteCode::NoCode, message).into())?;
+                records.push(Note::new(NoteCode::NoCode, message).into());
                 let mut addresses = self.addresses(bucket, usize::MAX);
                 addresses.sort_by(|a, b| {
                     (a.address.len(), &a.address).cmp(&(b.address.len(), &b.address))
@@ -89,7 +89,7 @@ impl Report<'_> {
             event.source.pmu.clone(),
             self.names.module_name(id).into(),
         );
-        output.write(
+        records.push(
             Annotation {
                 event,
                 pmu,
@@ -127,12 +127,9 @@ impl Report<'_> {
             .filter_map(|address| segments.offset_of(address?))
             .collect();
         offsets.sort_unstable();
-        let named = self.names.resolve_more(code, &offsets);
-        let place = |address| {
-            named
-                .places
-                .get(offsets.binary_search(&segments.offset_of(address)?).ok()?)
-        };
+        let (named, frames) = self.names.resolve_more(code, &offsets);
+        let index_of = |address| offsets.binary_search(&segments.offset_of(address)?).ok();
+        let place = |address| named.places.get(index_of(address)?);
 
         let by_instruction = |function: &Bucket| {
             let index = |site| {
@@ -147,7 +144,7 @@ impl Report<'_> {
             .cycles_beside(event)
             .map(|it| by_instruction(&self.names.by_function(it).remove(&id).unwrap_or_default()));
         let instructions = listing.iter().enumerate().map(|(index, it)| {
-            let source = place(it.address).and_then(|place| place.source());
+            let source = index_of(it.address).and_then(|index| innermost_source(&frames[index]));
             let callee = it
                 .target
                 .filter(calls_out)

@@ -14,7 +14,9 @@ use shared::{
 const FEW_SAMPLES: u64 = 100;
 
 impl Report<'_> {
-    pub fn caveats(&self) -> Vec<Note> {
+    /// What a reader should know about the samples, their stacks and their names. Take the notes
+    /// after the records, since one of them lists the edited source files that those met.
+    pub fn notes(&self) -> Vec<Note> {
         let general = self
             .about_samples()
             .into_iter()

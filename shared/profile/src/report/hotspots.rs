@@ -57,7 +57,11 @@ struct Wholes<'a> {
 }
 
 impl Report<'_> {
-    pub(super) fn hotspots(&self, event: &Sampled) -> impl Iterator<Item = Hotspot> {
+    pub(super) fn hotspots(
+        &self,
+        event: &Sampled,
+        with_lines: usize,
+    ) -> impl Iterator<Item = Hotspot> {
         let wholes = Wholes {
             event: event.samples,
             latency: memory::total_latency(&event.samples.accesses),
@@ -67,7 +71,8 @@ impl Report<'_> {
         };
         ranked(self.names.by_function(event.samples))
             .into_iter()
-            .map(move |(id, bucket)| {
+            .enumerate()
+            .map(move |(rank, (id, bucket))| {
                 let function = self.names.function(id);
                 let cycles =
                     |(all, by_function): &(_, FxHashMap<_, _>)| share(by_function.get(&id), *all);
@@ -79,7 +84,11 @@ impl Report<'_> {
                     samples: bucket.total.samples,
                     share: bucket.total.percent_of(wholes.event.total),
                     cycles_share: wholes.cycles.as_ref().map(cycles),
-                    lines: self.lines(id, &bucket, &wholes),
+                    lines: if rank < with_lines {
+                        self.lines(id, &bucket, &wholes)
+                    } else {
+                        Vec::new()
+                    },
                     addresses: if function.is_named {
                         Vec::new()
                     } else {
@@ -91,11 +100,8 @@ impl Report<'_> {
     }
 
     fn lines(&self, function: FunctionId, bucket: &Bucket, wholes: &Wholes) -> Vec<SourceLine> {
-        let by_line = |bucket: &Bucket| {
-            group(bucket.sites.iter().copied(), |site| {
-                self.names.place(site).source()
-            })
-        };
+        let by_line =
+            |bucket: &Bucket| group(bucket.sites.iter().copied(), |site| self.names.source(site));
         let cycles = wholes
             .cycles
             .as_ref()
@@ -122,7 +128,7 @@ impl Report<'_> {
     /// The inlined function of a line, and the line of the outer function that most of its samples come through.
     fn inlining(&self, line: &Bucket) -> Option<(String, Option<String>)> {
         let path = |site| {
-            let frames = &self.names.place(site).frames;
+            let frames = self.names.frames(site);
             // Code that the compiler gave no line has that of its caller.
             let own = frames.iter().find(|frame| frame.source.is_some())?;
             Some(

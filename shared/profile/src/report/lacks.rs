@@ -11,6 +11,9 @@ use std::collections::BTreeMap;
 /// A module with a smaller share of the samples, in percent, is not worth a note.
 const WORTH_A_NOTE: f64 = 2.0;
 const MOST_NAMED: usize = 3;
+/// The hottest functions are checked for lines one by one, since only a part of a module may have
+/// been built with `-g`. The others are taken to have lines if their module has DWARF.
+const FUNCTIONS_CHECKED_FOR_LINES: usize = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Lack {
@@ -19,7 +22,6 @@ enum Lack {
     KernelSymbols,
     JitMap,
     Lines,
-    InlinedCalls,
 }
 
 impl Report<'_> {
@@ -40,22 +42,28 @@ impl Report<'_> {
 
     /// The modules whose samples lack names or lines, by the reason.
     fn lacks(&self) -> BTreeMap<Lack, Vec<String>> {
+        let hottest = self.hottest_functions(FUNCTIONS_CHECKED_FOR_LINES);
+        let mut has_debug_info = BTreeMap::new();
         let mut shares = BTreeMap::<_, f64>::new();
         for event in &self.events {
             for (id, bucket) in self.names.by_function(event.samples) {
                 let named = &self.names.modules[id.0 as usize];
                 let function = self.names.function(id);
-                let has_lines = || {
-                    bucket
-                        .sites
-                        .iter()
-                        .any(|&(site, _)| self.names.place(site).source().is_some())
+                let mut has_lines = || {
+                    if hottest.contains(&id) {
+                        return bucket
+                            .sites
+                            .iter()
+                            .any(|&(site, _)| self.names.source(site).is_some());
+                    }
+                    *has_debug_info
+                        .entry(id.0)
+                        .or_insert_with(|| self.names.has_debug_info(id))
                 };
                 let lack = match (self.names.code(id), named.trouble, function.is_named) {
                     (_, Some(trouble), _) => Lack::File(trouble),
                     (Module::Kernel(_), _, false) => Lack::KernelSymbols,
                     (Module::Jit(_), _, false) => Lack::JitMap,
-                    _ if named.lacks_inlined_calls && has_lines() => Lack::InlinedCalls,
                     (Module::Binary(binary), ..)
                         if !binary.path.is_absolute()
                             || function.name.ends_with("@plt")
@@ -64,7 +72,7 @@ impl Report<'_> {
                         continue;
                     }
                     (Module::Binary(_), _, false) => Lack::Symbols,
-                    (Module::Binary(_), _, true) if self.names.were_lines_sought(id) => Lack::Lines,
+                    (Module::Binary(_), _, true) => Lack::Lines,
                     _ => continue,
                 };
                 *shares
@@ -82,7 +90,7 @@ impl Report<'_> {
                 let name = module
                     .rsplit('/')
                     .next()
-                    .filter(|_| matches!(lack, Lack::Symbols | Lack::Lines | Lack::InlinedCalls));
+                    .filter(|_| matches!(lack, Lack::Symbols | Lack::Lines));
                 lacks
                     .entry(*lack)
                     .or_default()
@@ -120,11 +128,6 @@ fn explain(lack: Lack, modules: &str) -> Note {
             NoteCode::NoLines,
             format!("Functions of {modules} have no source lines, for lack of debug information."),
             debug_files,
-        ),
-        Lack::InlinedCalls => (
-            NoteCode::NoInlinedCalls,
-            format!("Inlined calls are not traced in {modules}: that much debug information takes long to unpack."),
-            "-v traces them.",
         ),
         Lack::KernelSymbols => (
             NoteCode::NoKernelSymbols,

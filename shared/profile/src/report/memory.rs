@@ -70,7 +70,7 @@ impl Report<'_> {
         for touch in &line.touches {
             let (function, source) = (
                 self.names.function_of(touch.site),
-                self.names.place(touch.site).source(),
+                self.names.source(touch.site),
             );
             let access = accesses
                 .entry((touch.offset, function, source))

@@ -9,6 +9,7 @@ mod names;
 mod sources;
 mod stacks;
 
+pub use crate::symbols::SearchPaths;
 pub use names::Symbolized;
 pub use stacks::Stacks;
 
@@ -18,8 +19,7 @@ use crate::{
 };
 use shared::{
     Result,
-    record::{Latency, Profile},
-    render::Output,
+    record::{Latency, Profile, Record},
 };
 use sources::Sources;
 
@@ -59,32 +59,64 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(events: Vec<Sampled<'a>>, samples: &'a Samples, names: Symbolized<'a>) -> Self {
-        Self {
-            events,
+    /// Names the samples. `events` are in the order of `Samples::events`.
+    pub fn new(
+        events: &'a [SampledEvent],
+        samples: &'a Samples,
+        paths: SearchPaths,
+    ) -> Result<Self> {
+        let events = events.iter().zip(&samples.events);
+        Ok(Self {
+            events: events
+                .map(|(event, samples)| Sampled::new(event, samples))
+                .collect(),
             samples,
-            names,
+            names: Symbolized::resolve(&samples.spaces, paths)?,
             sources: Sources::default(),
-        }
+        })
     }
 
-    /// Each event's profile, with its hotspots and stacks after it.
-    pub fn write(&self, stacks: &Stacks, with_helpers: bool, output: &mut Output) -> Result<()> {
-        for (event, lost) in self
-            .events
+    /// Each event's `profile`, followed by its `hotspot` and `stack` records, the hottest first.
+    /// The `cacheline` records come last.
+    pub fn records(&self) -> impl Iterator<Item = Record> {
+        self.records_with_lines_for(usize::MAX)
+    }
+
+    /// Like [`Self::records`], but only the first `functions` hotspots of each event have their
+    /// lines. A view that shows no others is spared the debug information of the other modules.
+    pub fn records_with_lines_for(&self, functions: usize) -> impl Iterator<Item = Record> {
+        let stacks = Stacks::new(self.samples, &self.names);
+        self.names.prefetch_frames(
+            self.hottest_functions(functions)
+                .into_iter()
+                .map(|(module, _)| module),
+        );
+
+        // A reader of an imported file's records may expect every event of that file.
+        let is_imported = !self.samples.spaces.modules.is_live();
+        let events = self.events.iter().zip(self.lost());
+        events
+            .filter(move |(event, _)| is_imported || !event.is_helper())
+            .flat_map(move |(event, lost)| {
+                let stacks: Vec<_> = stacks.records(event).map(Record::from).collect();
+                std::iter::once(self.profile(event, lost).into())
+                    .chain(self.hotspots(event, functions).map(Record::from))
+                    .chain(stacks)
+            })
+            .chain(self.cachelines().map(Record::from))
+    }
+
+    /// The first `count` functions of each event.
+    fn hottest_functions(&self, count: usize) -> Vec<names::FunctionId> {
+        self.events
             .iter()
-            .zip(self.lost())
-            .filter(|(event, _)| with_helpers || !event.is_helper())
-        {
-            output.write(self.profile(event, lost).into())?;
-            self.hotspots(event)
-                .try_for_each(|hotspot| output.write(hotspot.into()))?;
-            stacks
-                .records(event)
-                .try_for_each(|stack| output.write(stack.into()))?;
-        }
-        self.cachelines()
-            .try_for_each(|line| output.write(line.into()))
+            .flat_map(|event| {
+                hotspots::ranked(self.names.by_function(event.samples))
+                    .into_iter()
+                    .take(count)
+            })
+            .map(|(function, _)| function)
+            .collect()
     }
 
     fn profile(&self, event: &Sampled, lost: u64) -> Profile {

@@ -1,39 +1,39 @@
 //! All sites, resolved: the modules in parallel.
 
-use super::hotspots::{Bucket, group, ranked};
+use super::hotspots::{Bucket, group};
 use crate::{
-    collect::{AddressId, AddressSpaces, EventSamples, ModuleId, Modules, SampleWeight, Samples},
-    symbols::{Depth, Function, Lookup, Module, Named, ResolvedAddress, Unpack},
+    collect::{AddressId, AddressSpaces, EventSamples, ModuleId},
+    symbols::{
+        Frame, Function, Module, Named, ResolvedAddress, SearchPaths, SourceLocation,
+        innermost_source,
+    },
 };
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
-use rustc_hash::{FxHashMap, FxHashSet};
-use shared::{Error, Result, render::FUNCTIONS_WITH_LINES};
-use std::{borrow::Cow, mem, sync::Arc, thread};
+use rustc_hash::FxHashMap;
+use shared::{Error, Result};
+use std::{borrow::Cow, collections::BTreeSet, sync::OnceLock, thread};
 
 /// With fewer sites, starting a thread takes longer than it saves.
 const SITES_PER_THREAD: usize = 32;
 const MOST_THREADS: usize = 16;
-/// In percent of an event. No view shows the lines of a module or a function with less, unless it is asked to.
-const WORTH_UNPACKING: f64 = 0.5;
 
 /// A module, and an index into its functions.
 pub type FunctionId = (ModuleId, usize);
 
 pub struct Symbolized<'a> {
     pub spaces: &'a AddressSpaces,
-    lookup: Lookup<'a>,
-    pool: Arc<ThreadPool>,
+    paths: SearchPaths,
+    pool: ThreadPool,
     /// In the order of the modules.
     pub modules: Vec<Named>,
     /// For each site, its module and an index into that module's places.
     places: Vec<(ModuleId, u32)>,
-    /// The functions whose lines were looked for at `Depth::HottestLines`.
-    hottest: FxHashSet<FunctionId>,
+    /// For each module, the frames of its places. They are read when they are first needed.
+    frames: Vec<OnceLock<Vec<Vec<Frame>>>>,
 }
 
 impl<'a> Symbolized<'a> {
-    pub fn resolve(samples: &'a Samples, lookup: Lookup<'a>, is_verbose: bool) -> Result<Self> {
-        let spaces = &samples.spaces;
+    pub fn resolve(spaces: &'a AddressSpaces, paths: SearchPaths) -> Result<Self> {
         let homes = homes(spaces);
         let mut order: Vec<_> = spaces
             .sites
@@ -50,18 +50,10 @@ impl<'a> Symbolized<'a> {
             places[id] = (module, offsets[module as usize].len() as u32);
             offsets[module as usize].push(offset);
         }
-        let resolve =
-            |((code, offsets), is_hot): ((&Module, Vec<u64>), bool)| match offsets.is_empty() {
-                true => Named::default(),
-                false if is_hot || is_verbose => code.resolve(&offsets, lookup),
-                false => code.resolve(
-                    &offsets,
-                    Lookup {
-                        unpack: Unpack::Nothing,
-                        ..lookup
-                    },
-                ),
-            };
+        let resolve = |(code, offsets): (&Module, Vec<u64>)| match offsets.is_empty() {
+            true => Named::default(),
+            false => code.resolve(&offsets, &paths),
+        };
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let pool = ThreadPoolBuilder::new().num_threads(
             cores
@@ -71,86 +63,65 @@ impl<'a> Symbolized<'a> {
         let pool = pool
             .build()
             .map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
-        let (pool, kernel) = (Arc::new(pool), Modules::KERNEL as usize);
-        let in_kernel = mem::take(&mut offsets[kernel]);
-        let modules = spaces
-            .modules
-            .all
-            .par_iter()
-            .zip(offsets)
-            .zip(hot_modules(samples, &homes))
-            .with_max_len(1);
-        let name_others = || {
-            let modules = modules.map(resolve).collect();
-            let mut names = Self {
-                spaces,
-                lookup,
-                modules,
-                pool: pool.clone(),
-                places,
-                hottest: FxHashSet::default(),
-            };
-            if lookup.depth == Depth::HottestLines {
-                names.describe_hottest(samples);
-            }
-            names
-        };
-        // The kernel may take long to print its symbols, and has no lines, so nothing waits for it.
-        let (mut names, named) = pool.join(name_others, || {
-            resolve(((&spaces.modules.all[kernel], in_kernel), false))
-        });
-        names.modules[kernel] = named;
-        Ok(names)
+        let all = spaces.modules.all.par_iter().zip(offsets).with_max_len(1);
+        let modules: Vec<_> = pool.install(|| all.map(resolve).collect());
+        Ok(Self {
+            spaces,
+            paths,
+            pool,
+            frames: vec![OnceLock::new(); modules.len()],
+            modules,
+            places,
+        })
     }
 
-    fn describe_hottest(&mut self, samples: &Samples) {
-        for event in &samples.events {
-            let sites = event.by_site.iter().map(|(&site, &tally)| (site, tally));
-            let outside_kernel = |site| self.places[site as usize].0 != Modules::KERNEL;
-            let functions = group(sites, |site| {
-                outside_kernel(site).then(|| self.function_of(site))
+    /// Reads the debug information of these modules in parallel, ahead of its use.
+    pub fn prefetch_frames(&self, modules: impl IntoIterator<Item = ModuleId>) {
+        let modules = Vec::from_iter(BTreeSet::from_iter(modules));
+        self.pool.install(|| {
+            modules.into_par_iter().with_max_len(1).for_each(|module| {
+                self.module_frames(module);
             });
-            let first = ranked(functions).into_iter().take(FUNCTIONS_WITH_LINES);
-            let notable =
-                first.filter(|(_, bucket)| bucket.total.percent_of(event.total) >= WORTH_UNPACKING);
-            self.hottest.extend(notable.map(|(function, _)| function));
-        }
-        let lookup = self.with_lines();
-        let describe = |(module, (code, named)): (usize, (&Module, &mut Named))| {
-            let is_hot = |place: &&mut ResolvedAddress| {
-                self.hottest.contains(&(module as ModuleId, place.function))
-            };
-            let places: Vec<_> = named.places.iter_mut().filter(is_hot).collect();
-            if !places.is_empty() {
-                named.lacks_inlined_calls = code.describe(places, lookup);
-            }
-        };
-        let modules = self
-            .spaces
-            .modules
-            .all
-            .par_iter()
-            .zip(&mut self.modules)
-            .enumerate()
-            .with_max_len(1);
-        modules.for_each(describe);
+        });
     }
 
-    pub fn were_lines_sought(&self, function: FunctionId) -> bool {
-        self.lookup.depth == Depth::Line || self.hottest.contains(&function)
+    /// Reads the debug information of all modules in parallel, ahead of its use.
+    pub fn prefetch_all_frames(&self) {
+        self.prefetch_frames(self.places.iter().map(|&(module, _)| module));
+    }
+
+    fn module_frames(&self, module: ModuleId) -> &[Vec<Frame>] {
+        let index = module as usize;
+        self.frames[index].get_or_init(|| {
+            let code = &self.spaces.modules.all[index];
+            self.pool
+                .install(|| code.frames(&self.modules[index].places, &self.paths))
+        })
+    }
+
+    /// The frames of a site: the innermost first, and the function itself last.
+    pub fn frames(&self, site: AddressId) -> &[Frame] {
+        let (module, index) = self.places[site as usize];
+        &self.module_frames(module)[index as usize]
+    }
+
+    /// The innermost source line of a site.
+    pub fn source(&self, site: AddressId) -> Option<&SourceLocation> {
+        innermost_source(self.frames(site))
+    }
+
+    /// Whether a function's module has DWARF.
+    pub fn has_debug_info(&self, function: FunctionId) -> bool {
+        self.code(function).has_debug_info(&self.paths)
     }
 
     /// For offsets, in order, that need not have samples.
-    pub fn resolve_more(&self, code: &Module, offsets: &[u64]) -> Named {
-        self.pool
-            .install(|| code.resolve(offsets, self.with_lines()))
-    }
-
-    fn with_lines(&self) -> Lookup<'a> {
-        Lookup {
-            depth: Depth::Line,
-            ..self.lookup
-        }
+    pub fn resolve_more(&self, code: &Module, offsets: &[u64]) -> (Named, Vec<Vec<Frame>>) {
+        let named = code.resolve(offsets, &self.paths);
+        let frames = self
+            .pool
+            .install(|| code.frames(&named.places, &self.paths));
+        (named, frames)
     }
 
     pub(super) fn by_function(&self, samples: &EventSamples) -> FxHashMap<FunctionId, Bucket> {
@@ -203,19 +174,4 @@ fn homes(spaces: &AddressSpaces) -> Vec<ModuleId> {
                 .or_insert_with(|| home(site.module))
         })
         .collect()
-}
-
-fn hot_modules(Samples { spaces, events, .. }: &Samples, homes: &[ModuleId]) -> Vec<bool> {
-    let mut hot = vec![false; spaces.modules.all.len()];
-    for event in events.iter().filter(|event| event.total.samples > 0) {
-        let mut tallies = vec![SampleWeight::default(); hot.len()];
-        event
-            .by_site
-            .iter()
-            .for_each(|(&site, &tally)| tallies[homes[site as usize] as usize].add(tally));
-        hot.iter_mut()
-            .zip(tallies)
-            .for_each(|(hot, tally)| *hot |= tally.percent_of(event.total) >= WORTH_UNPACKING);
-    }
-    hot
 }

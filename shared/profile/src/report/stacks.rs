@@ -25,8 +25,7 @@ impl<'a> Stacks<'a> {
         };
         let frames_of = |site: AddressId| {
             let inlined = resolved
-                .place(site)
-                .frames
+                .frames(site)
                 .iter()
                 .rev()
                 .filter_map(|frame| frame.inlined.as_deref());
@@ -37,6 +36,7 @@ impl<'a> Stacks<'a> {
         let sites = if samples.tree.nodes.is_empty() {
             0
         } else {
+            resolved.prefetch_all_frames();
             samples.spaces.sites.len() as AddressId
         };
         let by_site: Vec<Vec<_>> = (0..sites)

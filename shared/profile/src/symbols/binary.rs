@@ -1,7 +1,7 @@
 //! Finds the very file that was sampled, and never one that has taken its place.
 
 use super::{
-    Lookup, Root,
+    Root, SearchPaths,
     build_id::{has_build_id, perf_cache},
     debug::Search,
 };
@@ -116,7 +116,7 @@ impl Binary {
     /// The file, and the way to its debug information.
     pub(super) fn open<'a>(
         &'a self,
-        lookup: Lookup<'a>,
+        paths: &'a SearchPaths,
     ) -> Result<(object::File<'a>, Search<'a>), Trouble> {
         let image = self.image()?;
         let elf = object::File::parse(&**image).map_err(|_| Trouble::Damaged)?;
@@ -125,7 +125,7 @@ impl Binary {
             Search {
                 binary: &self.path,
                 image,
-                folders: lookup.debug_folders,
+                folders: &paths.debug_folders,
             },
         ))
     }

@@ -4,19 +4,17 @@
 //! whole file, as addr2line builds, takes more time and memory than all the rest of a report.
 
 use super::{
-    Depth, Frame, Lookup, ResolvedAddress, Unpack, inlined,
-    lines::{self, LineTable},
-    sections::{SectionData, packed_size, section_data},
+    Frame, inlined,
+    lines::LineTable,
+    sections::{SectionData, section_data},
     units::{Dwarf, Slice, Unit, Units, within},
 };
 use crate::files::map_whole;
 use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId, SectionId::*};
-use object::Object;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{ffi::OsStr, mem, os::unix::ffi::OsStrExt, path::PathBuf};
 
-const FOR_LINES: [SectionId; 2] = [DebugLine, DebugLineStr];
 /// The largest come first, to start first.
 const FOR_ALL: [SectionId; 10] = [
     DebugInfo,
@@ -30,44 +28,26 @@ const FOR_ALL: [SectionId; 10] = [
     DebugAddr,
     DebugStrOffsets,
 ];
-/// More takes longer to unpack than all the rest of a flat report.
-const MOST_BYTES_FOR_INLINED: u64 = 32 << 20;
 
 /// The frames of addresses, by their index.
 type Described = Vec<(usize, Vec<Frame>)>;
 
-/// Gives whether inlined calls were left out. Damaged information costs the lines, never the functions' names.
+/// Damaged information costs the lines, never the functions' names.
 pub fn describe(
     debug: &object::File,
     shared: Option<object::File>,
-    lookup: Lookup,
-    mut places: Vec<&mut ResolvedAddress>,
-) -> bool {
-    let packed =
-        packed_size(debug, DebugInfo.name()).saturating_add(packed_size(debug, DebugStr.name()));
-    if packed > 0 && lookup.unpack == Unpack::Nothing {
-        return false;
-    }
-    // Before DWARF 5, a table of lines does not know the folder that its files are in.
-    let tables_stand_alone = debug.section_by_name(DebugLineStr.name()).is_some();
-    let only_lines =
-        packed > MOST_BYTES_FOR_INLINED && lookup.unpack < Unpack::All && tables_stand_alone;
-    let needed: &[_] = if only_lines { &FOR_LINES } else { &FOR_ALL };
-    let load = |elf| load(elf, needed, |id| Some(id.name()));
-    let (Some(sections), shared) = (load(debug), shared.as_ref().and_then(load)) else {
-        return false;
-    };
+    addresses: &[u64],
+) -> Option<Vec<Vec<Frame>>> {
+    let load = |elf| load(elf, &FOR_ALL, |id| Some(id.name()));
+    let (sections, shared) = (load(debug)?, shared.as_ref().and_then(load));
     let dwarf = sections.borrow_with_sup(shared.as_ref(), slice);
-    places.sort_by_key(|place| place.address);
-    let addresses = Vec::from_iter(places.iter().map(|place| place.address));
-    let described = match only_lines {
-        true => by_tables(&dwarf, if debug.is_64() { 8 } else { 4 }, &addresses),
-        false => by_units(&dwarf, &addresses, lookup.depth == Depth::Line),
-    };
-    for (index, frames) in described.into_iter().rev() {
-        places[index].frames = frames;
+    let mut order: Vec<_> = (0..addresses.len()).collect();
+    order.sort_by_key(|&index| addresses[index]);
+    let mut all = vec![Vec::new(); addresses.len()];
+    for (index, frames) in by_units(&dwarf, &pick(addresses, &order)).into_iter().rev() {
+        all[order[index]] = frames;
     }
-    only_lines
+    Some(all)
 }
 
 fn load<'a>(
@@ -84,28 +64,7 @@ fn slice<'a>(section: &'a Option<SectionData>) -> Slice<'a> {
     EndianSlice::new(section.as_deref().map_or(&[], AsRef::as_ref), LittleEndian)
 }
 
-fn by_tables(dwarf: &Dwarf, address_size: u8, addresses: &[u64]) -> Described {
-    let describe = |(offset, own): (_, Vec<usize>)| {
-        let program = dwarf
-            .debug_line
-            .program(gimli::DebugLineOffset(offset), address_size, None, None)
-            .ok()?;
-        let sources = LineTable::new(dwarf, &program, None).sources(&pick(addresses, &own));
-        Some(own.into_iter().zip(sources.into_iter().map(|source| {
-            vec![Frame {
-                inlined: None,
-                source,
-            }]
-        })))
-    };
-    lines::tables_of(dwarf, address_size, addresses)
-        .into_par_iter()
-        .filter_map(describe)
-        .flatten_iter()
-        .collect()
-}
-
-fn by_units(dwarf: &Dwarf, addresses: &[u64], with_lines: bool) -> Described {
+fn by_units(dwarf: &Dwarf, addresses: &[u64]) -> Described {
     let (units, mut is_left) = (Units::new(dwarf), vec![true; addresses.len()]);
     // All units that have a copy of a template claim its code, and the linker kept that of the first.
     let (mut listed, mut shares) = (FxHashSet::default(), Vec::new());
@@ -147,7 +106,7 @@ fn by_units(dwarf: &Dwarf, addresses: &[u64], with_lines: bool) -> Described {
         };
         let mut own = Some(own.unwrap_or_else(claimed)).filter(|own| !own.is_empty())?;
         own.sort_unstable();
-        let frames = frames(unit, &units, &pick(addresses, &own), with_lines);
+        let frames = frames(unit, &units, &pick(addresses, &own));
         Some(own.into_iter().zip(frames))
     };
     shares
@@ -162,9 +121,8 @@ fn frames<'u, 'a>(
     unit: Unit<'u, 'a>,
     units: &'u Units<'u, 'a>,
     addresses: &[u64],
-    with_lines: bool,
 ) -> Vec<Vec<Frame>> {
-    let program = unit.line_program.as_ref().filter(|_| with_lines);
+    let program = unit.line_program.as_ref();
     let mut table = program.map(|program| LineTable::new(unit.dwarf, program, unit.comp_dir));
     let source = &mut |file, line| table.as_mut()?.source(file, line);
     let mut frames = in_split_unit(unit, |unit, units| {

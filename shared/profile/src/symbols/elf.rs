@@ -1,7 +1,7 @@
 //! Addresses of an ELF file into functions.
 
 use super::{
-    Function, Lookup, Named, ResolvedAddress,
+    Frame, Function, Named,
     debug::Search,
     dwarf, frames, plt,
     table::{Table, containing},
@@ -68,13 +68,8 @@ pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], named: &mu
     }
 }
 
-/// Gives whether inlined calls were left out.
-pub fn describe(
-    elf: &object::File,
-    search: &Search,
-    lookup: Lookup,
-    places: Vec<&mut ResolvedAddress>,
-) -> bool {
+/// The frames of each address, if the file has debug information.
+pub fn describe(elf: &object::File, search: &Search, addresses: &[u64]) -> Option<Vec<Vec<Frame>>> {
     let split = search.split_file(elf);
     let split = split
         .as_ref()
@@ -84,7 +79,10 @@ pub fn describe(
     let shared = shared
         .as_ref()
         .and_then(|bytes| object::File::parse(&**bytes).ok());
-    debug.has_debug_symbols() && dwarf::describe(debug, shared, lookup, places)
+    if !debug.has_debug_symbols() {
+        return None;
+    }
+    dwarf::describe(debug, shared, addresses)
 }
 
 /// Without hashes, parameters and return types, which fill a screen and tell little.

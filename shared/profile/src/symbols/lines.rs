@@ -4,9 +4,8 @@ use super::{
     SourceLocation,
     units::{Dwarf, Slice, within},
 };
-use gimli::{Reader, Section};
 use rustc_hash::FxHashMap;
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 type Program<'a> = gimli::IncompleteLineProgram<Slice<'a>>;
 
@@ -101,42 +100,4 @@ impl<'u, 'a> LineTable<'u, 'a> {
                 .into(),
         )
     }
-}
-
-/// Deals the indexes of addresses out to tables, by their offsets, with no help from the units: each goes to the first table that has
-/// the nearest start of a sequence before it. A search for the bytes of those starts is far quicker than a reading.
-pub fn tables_of(
-    dwarf: &Dwarf,
-    address_size: u8,
-    addresses: &[u64],
-) -> BTreeMap<usize, Vec<usize>> {
-    let set_address = [0, 1 + address_size, gimli::DW_LNE_set_address.0];
-    let (section, finder) = (
-        *dwarf.debug_line.reader(),
-        memchr::memmem::Finder::new(&set_address),
-    );
-    // For each address, the last start that lies between it and the address before.
-    let (mut rest, mut nearest) = (section, vec![(0, 0); addresses.len()]);
-    while let (offset, Ok(table)) = (
-        rest.offset_from(section),
-        rest.read_initial_length()
-            .and_then(|(length, _)| rest.split(length)),
-    ) {
-        for at in finder.find_iter(&table) {
-            let start = table
-                .range_from(at + set_address.len()..)
-                .read_address(address_size)
-                .unwrap_or(0);
-            let next = nearest.get_mut(addresses.partition_point(|&address| address < start));
-            next.filter(|(known, _)| *known < start)
-                .into_iter()
-                .for_each(|known| *known = (start, offset));
-        }
-    }
-    let (mut tables, mut last) = (BTreeMap::<_, Vec<_>>::new(), (0, 0));
-    for (index, start) in nearest.into_iter().enumerate() {
-        last = last.max(start);
-        tables.entry(last.1).or_default().push(index);
-    }
-    tables
 }

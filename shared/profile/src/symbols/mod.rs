@@ -29,6 +29,7 @@ pub use sections::section_data;
 pub use table::containing;
 
 use jit::JitCode;
+use object::Object;
 use rustc_hash::FxHashMap;
 use std::{
     borrow::Cow,
@@ -45,33 +46,13 @@ pub enum Module {
     Unknown,
 }
 
-/// Where names are looked for, and how hard.
-#[derive(Clone, Copy)]
-pub struct Lookup<'a> {
-    /// They hold split debug files.
-    pub debug_folders: &'a [PathBuf],
-    pub cache: Option<&'a Path>,
-    pub unpack: Unpack,
-    pub depth: Depth,
-}
-
-/// How much compressed debug information is worth its time.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Unpack {
-    Nothing,
-    /// Of a very large file, only the lines, which are about a twentieth of what inlined calls need.
-    Little,
-    All,
-}
-
-/// How much is told of a site. Each step takes more time.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Depth {
-    Function,
-    /// For the usual text. Which functions it shows with lines is known once all have their names.
-    HottestLines,
-    Inlined,
-    Line,
+/// The folders in which symbols and debug information are looked for.
+#[derive(Debug, Clone, Default)]
+pub struct SearchPaths {
+    /// Folders that hold separate debug files. They are searched before the system's.
+    pub debug_folders: Vec<PathBuf>,
+    /// The folder that keeps a copy of the kernel's symbols. Without one they are read each time.
+    pub cache_folder: Option<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -103,8 +84,6 @@ pub struct ResolvedAddress {
     pub function: usize,
     /// As the module's symbols count it. In the running kernel, from the start of its function, or 0 without one.
     pub address: u64,
-    /// The innermost first, and the function itself last; none without debug information.
-    pub frames: Vec<Frame>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -116,10 +95,9 @@ pub struct Frame {
 /// A file and a line.
 pub type SourceLocation = (Arc<str>, u32);
 
-impl ResolvedAddress {
-    pub fn source(&self) -> Option<&SourceLocation> {
-        self.frames.iter().find_map(|frame| frame.source.as_ref())
-    }
+/// The innermost source line of an address that has these frames.
+pub fn innermost_source(frames: &[Frame]) -> Option<&SourceLocation> {
+    frames.iter().find_map(|frame| frame.source.as_ref())
 }
 
 /// The sites of one module, named.
@@ -129,8 +107,6 @@ pub struct Named {
     /// One for each offset that was asked for.
     pub places: Vec<ResolvedAddress>,
     pub trouble: Option<Trouble>,
-    /// They were not worth unpacking.
-    pub lacks_inlined_calls: bool,
     /// What the functions without a name are called after.
     file_name: String,
     by_start: FxHashMap<u64, usize>,
@@ -142,11 +118,7 @@ impl Named {
             self.functions.push(function());
             self.functions.len() - 1
         });
-        self.places.push(ResolvedAddress {
-            function,
-            address,
-            frames: Vec::new(),
-        });
+        self.places.push(ResolvedAddress { function, address });
     }
 
     fn add_unnamed(&mut self, address: u64, range: Option<Range<u64>>) {
@@ -202,7 +174,7 @@ impl Module {
     }
 
     /// `offsets` are in order.
-    pub fn resolve(&self, offsets: &[u64], lookup: Lookup) -> Named {
+    pub fn resolve(&self, offsets: &[u64], paths: &SearchPaths) -> Named {
         let mut named = Named::default();
         match self {
             Self::Binary(binary) => {
@@ -212,7 +184,7 @@ impl Module {
                     .unwrap_or_default()
                     .to_string_lossy()
                     .into();
-                match binary.open(lookup) {
+                match binary.open(paths) {
                     Ok((elf, search)) => elf::name_all(&elf, &search, offsets, &mut named),
                     Err(trouble) => {
                         named.trouble = Some(trouble);
@@ -222,21 +194,34 @@ impl Module {
                     }
                 }
             }
-            Self::Kernel(kernel) => kernel.name_all(offsets, lookup.cache, &mut named),
+            Self::Kernel(kernel) => {
+                kernel.name_all(offsets, paths.cache_folder.as_deref(), &mut named)
+            }
             Self::Jit(jit) => jit.name_all(offsets, &mut named),
             Self::Unknown => offsets
                 .iter()
                 .for_each(|&address| named.add_to_rest(address, "[unknown]")),
         }
-        if lookup.depth >= Depth::Inlined {
-            named.lacks_inlined_calls = self.describe(named.places.iter_mut().collect(), lookup);
-        }
         named
     }
 
-    /// Gives places their frames, where there is debug information. Tells whether inlined calls were left out.
-    pub fn describe(&self, places: Vec<&mut ResolvedAddress>, lookup: Lookup) -> bool {
-        let opened = self.binary().and_then(|binary| binary.open(lookup).ok());
-        opened.is_some_and(|(elf, search)| elf::describe(&elf, &search, lookup, places))
+    /// The frames of each address, the innermost first. An address without debug information has none.
+    pub fn frames(&self, addresses: &[ResolvedAddress], paths: &SearchPaths) -> Vec<Vec<Frame>> {
+        let addresses: Vec<_> = addresses.iter().map(|it| it.address).collect();
+        self.binary()
+            .and_then(|binary| binary.open(paths).ok())
+            .and_then(|(elf, search)| elf::describe(&elf, &search, &addresses))
+            .unwrap_or_else(|| vec![Vec::new(); addresses.len()])
+    }
+
+    /// Whether the module has DWARF, in its own file or in a separate one.
+    pub fn has_debug_info(&self, paths: &SearchPaths) -> bool {
+        let opened = self.binary().and_then(|binary| binary.open(paths).ok());
+        opened.is_some_and(|(elf, search)| {
+            elf.has_debug_symbols()
+                || search.split_file(&elf).is_some_and(|bytes| {
+                    object::File::parse(&*bytes).is_ok_and(|debug| debug.has_debug_symbols())
+                })
+        })
     }
 }

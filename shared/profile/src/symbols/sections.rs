@@ -32,13 +32,3 @@ pub fn section_data<'a>(elf: &object::File<'a>, name: &str) -> Option<SectionDat
     };
     Some(Box::new(bytes))
 }
-
-/// The bytes that a section has once it is unpacked; 0 for one that is not packed.
-pub fn packed_size(elf: &object::File, name: &str) -> u64 {
-    let range = elf
-        .section_by_name(name)
-        .and_then(|section| section.compressed_file_range().ok());
-    range
-        .filter(|it| it.format != CompressionFormat::None)
-        .map_or(0, |it| it.uncompressed_size)
-}

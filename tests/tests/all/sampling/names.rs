@@ -341,7 +341,7 @@ fn the_usual_text_has_the_lines_of_the_hottest_functions_or_says_why_not() {
 }
 
 #[test]
-fn very_large_compressed_debug_information_gives_lines_at_once_and_inlined_calls_on_demand() {
+fn very_large_compressed_debug_information_gives_lines_and_inlined_calls() {
     let shell = Shell::new();
     let ballast = r#"asm(".pushsection .debug_str, \"MS\", %progbits, 1; .fill 34000000, 1, 97; .byte 0; .popsection");"#;
     shell.compile(
@@ -377,13 +377,11 @@ fn very_large_compressed_debug_information_gives_lines_at_once_and_inlined_calls
         has_lines(&flat) && lines(&flat) == lines(&verbose),
         "{flat}{verbose}"
     );
-    assert!(flat.note("no-inlined-calls").text("fix").contains("-v"));
-    for output in [verbose, stacks] {
+    for output in [flat, verbose, stacks] {
         assert_eq!(
             hotspot(&output, "heavy")["lines"][0].text("inlined"),
             "churn"
         );
-        assert!(!output.has_note("no-inlined-calls"), "{output}");
     }
 }
 
