@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 /// Where and when a result was measured.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Origin {
+    /// The PMU that counted the result. A hybrid CPU has one for each core type.
     #[serde(default)]
     pub pmu: String,
-    /// `all`, or perf's label: `CPU3`, `S0`, `S0-D0-C1`, `comm-tid`, a cgroup's path.
+    /// The part of the target: `all`, or perf's label, such as `CPU3`, `S0`, `S0-D0-C1`, `comm-tid`
+    /// or a cgroup's path.
     #[serde(default)]
     pub scope: String,
     /// The end of the interval, in seconds from the start; absent for the whole run.
@@ -17,13 +19,17 @@ pub struct Origin {
     pub time_s: Option<f64>,
 }
 
+/// How often one event occurred.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Count {
+    /// The event's name, with its modifiers.
     pub event: String,
+    /// Where and when the event was counted.
     #[serde(flatten)]
     pub origin: Origin,
-    /// Scaled to the whole time on this PMU; the mean over the repeats.
+    /// The count, scaled to the whole time on this PMU. With repeats, it is their mean.
     pub value: Option<f64>,
+    /// The unit of the value, such as `msec`. It is empty for a plain number of events.
     #[serde(default)]
     pub unit: String,
     /// The share of the time for which the event was on a counter.
@@ -35,16 +41,17 @@ pub struct Count {
     /// Why there is no value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// Counted only to feed a formula; text output leaves it out.
+    /// Whether the event was counted only to feed a formula. Text output leaves such counts out.
     #[serde(default, skip_serializing_if = "is_false")]
     pub supporting: bool,
     /// `cycles`, `instructions` or `slots`, if the event is one of those under any name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
-    /// For a count with a role; absent if it is of all modes.
+    /// The privilege levels that a count with a role covers. It is absent if that is all of them.
     #[serde(default, skip_serializing_if = "Mode::is_all")]
     pub mode: Mode,
-    /// For perf's count of a task on a hybrid CPU, which it scales to the time on all PMUs: the share that was on this one.
+    /// The share of a task's time that was spent on this PMU. Only perf's counts on a hybrid CPU
+    /// have it, since perf scales them to the time on all PMUs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub residency: Option<f64>,
     /// The value in each repeat, where there were several.
@@ -55,13 +62,16 @@ pub struct Count {
 /// A node of the top-down tree. Parents come before their children.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Node {
+    /// The node's name, such as `Memory_Bound`.
     pub name: String,
-    /// From level 1 down to this node.
+    /// The names of the nodes from level 1 down to this one.
     pub path: Vec<String>,
+    /// The node's depth in the tree, from 1.
     pub level: u8,
+    /// Where and when the node was measured.
     #[serde(flatten)]
     pub origin: Origin,
-    /// Percent of all `unit`.
+    /// The node's share of all `unit`, in percent.
     pub value: Option<f64>,
     /// What the node is a share of: `slots`, `cycles`, `uops` or `seconds`.
     #[serde(default)]
@@ -71,16 +81,19 @@ pub struct Node {
     /// The least coverage among the node's events.
     #[serde(default)]
     pub coverage: f64,
+    /// Whether the node is large enough to be worth attention.
     #[serde(default)]
     pub over_threshold: bool,
-    /// The percent that it must exceed for that, besides any conditions on other nodes. Intervals leave it out.
+    /// The percent above which the node is over its threshold, besides any conditions on other
+    /// nodes. Intervals leave it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threshold: Option<f64>,
-    /// Absolute, in `unit`.
+    /// The node's absolute amount, in `unit`.
     pub amount: Option<f64>,
     /// Why there is no value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The reasons to read the value with care.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub marks: Vec<Mark>,
     /// The amount in each repeat, where there were several.
@@ -94,34 +107,41 @@ pub struct Node {
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum Mark {
-    /// Outside 0 to 100%, by no more than noise or the formula's own approximations explain.
+    /// The value is outside 0 to 100%, by no more than noise or the formula's own approximations
+    /// explain.
     OutOfRange,
-    /// Further out than that. It wins no verdict.
+    /// The value is too far outside 0 to 100% to be true, and takes no part in the verdict.
     Impossible,
-    /// Defined for a whole core, and estimated here for one of its threads.
+    /// The formula is defined for a whole core, and is estimated for one of its threads.
     SmtEstimate,
-    /// Uses the vendor's default retire latency.
+    /// The formula uses the vendor's default retire latency.
     DefaultLatency,
-    /// Uses stand-ins for events that the machine lacks.
+    /// The formula uses stand-ins for events that the machine lacks.
     Substituted,
-    /// Its events do not fit one group, so they were counted at different times.
+    /// The formula's events do not fit one group, so they were counted at different times.
     Split,
 }
 
 /// A metric outside the tree.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Value {
+    /// The metric's name.
     pub name: String,
+    /// Where and when the metric was measured.
     #[serde(flatten)]
     pub origin: Origin,
+    /// The metric's value, in `unit`.
     pub value: Option<f64>,
+    /// The unit of the value. It is empty for a plain number.
     #[serde(default)]
     pub unit: String,
     /// Half the 95% interval, in `unit`.
     #[serde(default)]
     pub error: Option<f64>,
+    /// Why there is no value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The reasons to read the value with care.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub marks: Vec<Mark>,
 }
@@ -129,60 +149,44 @@ pub struct Value {
 /// A bottleneck. The strongest comes first.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    /// Empty where no node is over its threshold, or there is too little data to name one.
+    /// The names of the nodes from level 1 down to the bottleneck. It is empty where no node is
+    /// over its threshold, or there is too little data to name one.
     pub path: Vec<String>,
+    /// Where the bottleneck was found.
     #[serde(flatten)]
     pub origin: Origin,
     /// The percent of the path's last node.
     pub value: Option<f64>,
+    /// Half the 95% interval, in points.
     #[serde(default)]
     pub error: Option<f64>,
+    /// How sure the finding is.
     #[serde(default)]
     pub verdict: Verdict,
+    /// What usually causes such a bottleneck, and what helps.
     #[serde(default)]
     pub advice: String,
-    /// Event strings, with modifiers, for `tdsample -e` or `perf record -e`.
+    /// The events that locate the bottleneck in the code, as `tdsample -e` and `perf record -e`
+    /// take them.
     #[serde(default)]
     pub sample_events: Vec<String>,
     /// On a hybrid CPU, the share of the CPU time that was spent on this PMU.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub residency: Option<f64>,
-    /// With too little data: about how long a run would do.
+    /// About how many seconds a run needs for a verdict, where this one had too little data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needs_s: Option<f64>,
 }
 
+/// How sure a finding is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
+    /// The data tells the finding from its rivals.
     #[default]
     Clear,
     /// The leaders' intervals overlap, and each has a finding.
     Tie,
+    /// The run was too short to name a bottleneck.
     TooLittleData,
-}
-
-/// One measure in a baseline and in this run.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Change {
-    pub name: String,
-    /// Empty for a measure that is not a node.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub path: Vec<String>,
-    #[serde(flatten)]
-    pub origin: Origin,
-    /// For a node, its percent; else in `unit`.
-    pub before: Option<f64>,
-    pub after: Option<f64>,
-    #[serde(default)]
-    pub unit: String,
-    /// A node's absolute amounts, in `unit`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub amount_before: Option<f64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub amount_after: Option<f64>,
-    /// Half the 95% interval of the absolute difference, in `unit`.
-    #[serde(default)]
-    pub error: Option<f64>,
-    pub significant: bool,
 }

@@ -1,5 +1,12 @@
 //! The JSON Lines that join the tools: a contract, described in `docs/records.md`.
+//!
+//! Each type of record is a struct, and a line of the `records!` list below gives its `type` tag.
+//! The doc comments of these structs are the descriptions in `docs/records.schema.json`, which
+//! `UPDATE_SCHEMA=1 cargo test -p tests schema` writes again. A new field needs `#[serde(default)]`,
+//! so that the files of earlier releases still open.
 
+mod amounts;
+mod change;
 mod counting;
 mod listing;
 mod note;
@@ -9,8 +16,8 @@ mod sampling;
 mod scope;
 mod stream;
 mod text;
-mod whole;
 
+pub use change::Change;
 pub use counting::*;
 pub use listing::*;
 pub use note::{Note, NoteCode};
@@ -29,11 +36,16 @@ pub const VERSION: u32 = 1;
 
 macro_rules! records {
     ($($name:ident = $tag:literal),* $(,)?) => {
+        /// One line of a tool's output.
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(tag = "type")]
         #[allow(clippy::large_enum_variant, reason = "records are written as they are made")]
         pub enum Record {
-            $(#[serde(rename = $tag)] $name($name),)*
+            $(
+                #[doc = concat!("A `", $tag, "` record.")]
+                #[serde(rename = $tag)]
+                $name($name),
+            )*
             /// A type from a later release or another program.
             #[serde(other, skip_serializing)]
             #[schemars(skip)]
@@ -41,7 +53,7 @@ macro_rules! records {
         }
 
         impl Record {
-            /// Reads the fields of a record whose type is known, which spares serde a copy of them all.
+            /// Reads a record whose tag is known, which spares serde a copy of all its fields.
             fn parse(tag: &str, json: &str) -> serde_json::Result<Self> {
                 match tag {
                     $($tag => serde_json::from_str(json).map(Self::$name),)*
@@ -98,7 +110,7 @@ impl Record {
         }
     }
 
-    /// The place in the tree of a node, or of what is said about one. Empty for all else.
+    /// The path in the tree of a node, a finding or a change. It is empty for other records.
     pub fn path(&self) -> &[String] {
         match self {
             Self::Node(Node { path, .. })
@@ -108,6 +120,7 @@ impl Record {
         }
     }
 
+    /// Whether the record is a count, a node or a metric's value.
     pub fn is_measurement(&self) -> bool {
         matches!(self, Self::Count(_) | Self::Node(_) | Self::Value(_))
     }
@@ -119,6 +132,7 @@ pub fn schema() -> serde_json::Value {
         .for_serialize()
         .into_generator();
     let mut schema = generator.into_root_schema_for::<Record>();
+
     schema.insert("title".into(), "A tdtools record".into());
     schema.insert(
         "properties".into(),

@@ -7,7 +7,7 @@ use std::fmt;
 /// Something that the reader of a result should know, such as a step down in precision.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Note {
-    /// Stable, such as `no-pmu`, `not-precise` or `user-only`.
+    /// The kind of note, such as `no-pmu` or `user-only`. A code keeps its spelling and meaning.
     #[schemars(with = "String")]
     pub code: NoteCode,
     /// What happened and why, for a person.
@@ -197,7 +197,7 @@ note_codes! {
     AssumedCpu = "assumed-cpu",
     /// The CPU's id has no stepping, so one was assumed.
     AssumedStepping = "assumed-stepping",
-    /// The file does not say which CPUs share a core or socket, so this machine's layout was assumed.
+    /// The file does not say which CPUs share a core or socket, so this machine's layout is used.
     AssumedTopology = "assumed-topology",
     /// Some of the file's events are not known, and feed no formula.
     UnknownEvents = "unknown-events",

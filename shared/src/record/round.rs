@@ -1,16 +1,18 @@
-//! Drops the digits that mean nothing. Rounding twice changes nothing, so a saved run shows as the live one did.
+//! Drops the digits that mean nothing. Rounding twice changes nothing, so a saved run shows as
+//! the live one did.
 
 use super::{Instruction, Record};
 
+// The significant digits of each kind of number.
 const PERCENT: i32 = 5;
 const ERROR: i32 = 3;
 const COVERAGE: i32 = 4;
 const AMOUNT: i32 = 7;
-/// Enough for every digit of a scaled count that perf prints.
+/// This keeps every digit of a scaled count that perf prints.
 const COUNT: i32 = 14;
 
 impl Record {
-    /// Also turns what is not a number into null.
+    /// Rounds each number to the digits that mean something, and drops what is not a number.
     pub fn round(&mut self) {
         match self {
             Self::Count(count) => {
@@ -19,58 +21,47 @@ impl Record {
                 } else {
                     COUNT
                 };
-                round(&mut count.value, digits);
-                round(&mut count.error, ERROR);
-                round_each(&mut count.repeats, digits);
-                round_each([&mut count.coverage], COVERAGE);
+                count.value.round_to(digits);
+                count.error.round_to(ERROR);
+                count.repeats.round_to(digits);
+                count.coverage.round_to(COVERAGE);
             }
             Self::Node(node) => {
-                round(&mut node.value, PERCENT);
-                round(&mut node.error, ERROR);
-                round(&mut node.amount, AMOUNT);
-                round_each(&mut node.repeats, AMOUNT);
-                round_each([&mut node.coverage], COVERAGE);
+                node.value.round_to(PERCENT);
+                node.error.round_to(ERROR);
+                node.amount.round_to(AMOUNT);
+                node.repeats.round_to(AMOUNT);
+                node.coverage.round_to(COVERAGE);
             }
-            Self::Value(value) => {
-                round(&mut value.value, AMOUNT);
-                round(&mut value.error, ERROR);
+            Self::Value(metric) => {
+                metric.value.round_to(AMOUNT);
+                metric.error.round_to(ERROR);
             }
             Self::Finding(finding) => {
-                round(&mut finding.value, PERCENT);
-                round(&mut finding.error, ERROR);
-                round(&mut finding.residency, COVERAGE);
-                round(&mut finding.needs_s, ERROR);
+                finding.value.round_to(PERCENT);
+                finding.error.round_to(ERROR);
+                finding.residency.round_to(COVERAGE);
+                finding.needs_s.round_to(ERROR);
             }
             Self::Change(change) => {
-                let digits = if change.path.is_empty() {
-                    AMOUNT
-                } else {
-                    PERCENT
-                };
-                round(&mut change.before, digits);
-                round(&mut change.after, digits);
-                round(&mut change.amount_before, AMOUNT);
-                round(&mut change.amount_after, AMOUNT);
-                round(&mut change.error, ERROR);
+                let digits = if change.is_node() { PERCENT } else { AMOUNT };
+                change.before.round_to(digits);
+                change.after.round_to(digits);
+                change.amount_before.round_to(AMOUNT);
+                change.amount_after.round_to(AMOUNT);
+                change.error.round_to(ERROR);
             }
             Self::Hotspot(hotspot) => {
-                round(&mut hotspot.cycles_share, PERCENT);
-                hotspot
-                    .lines
-                    .iter_mut()
-                    .for_each(|line| round(&mut line.cycles_share, PERCENT));
+                hotspot.share.round_to(PERCENT);
+                hotspot.cycles_share.round_to(PERCENT);
+                for line in &mut hotspot.lines {
+                    line.share.round_to(PERCENT);
+                    line.cycles_share.round_to(PERCENT);
+                }
                 round_instructions(&mut hotspot.addresses);
-                round_each(
-                    hotspot
-                        .lines
-                        .iter_mut()
-                        .map(|line| &mut line.share)
-                        .chain([&mut hotspot.share]),
-                    PERCENT,
-                );
             }
-            Self::Stack(stack) => round_each([&mut stack.share], PERCENT),
-            Self::Annotation(code) => round_instructions(&mut code.instructions),
+            Self::Stack(stack) => stack.share.round_to(PERCENT),
+            Self::Annotation(annotation) => round_instructions(&mut annotation.instructions),
             _ => {}
         }
     }
@@ -78,19 +69,34 @@ impl Record {
 
 fn round_instructions(instructions: &mut [Instruction]) {
     for instruction in instructions {
-        round_each([&mut instruction.share], PERCENT);
-        round(&mut instruction.cycles_share, PERCENT);
+        instruction.share.round_to(PERCENT);
+        instruction.cycles_share.round_to(PERCENT);
     }
 }
 
-fn round(value: &mut Option<f64>, digits: i32) {
-    *value = value.and_then(|value| significant(value, digits));
+/// A field of numbers. What is not finite becomes null where the field allows it, and else 0.
+trait Round {
+    fn round_to(&mut self, digits: i32);
 }
 
-fn round_each<'a>(values: impl IntoIterator<Item = &'a mut f64>, digits: i32) {
-    values
-        .into_iter()
-        .for_each(|value| *value = significant(*value, digits).unwrap_or(0.0));
+impl Round for f64 {
+    fn round_to(&mut self, digits: i32) {
+        *self = significant(*self, digits).unwrap_or(0.0);
+    }
+}
+
+impl Round for Option<f64> {
+    fn round_to(&mut self, digits: i32) {
+        *self = self.and_then(|value| significant(value, digits));
+    }
+}
+
+impl Round for [f64] {
+    fn round_to(&mut self, digits: i32) {
+        for value in self {
+            value.round_to(digits);
+        }
+    }
 }
 
 /// Keeps `digits` significant digits, and all of those before the point.
@@ -98,13 +104,16 @@ fn significant(value: f64, digits: i32) -> Option<f64> {
     const SCALES: [f64; 13] = [
         1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12,
     ];
+    if !value.is_finite() {
+        return None;
+    }
+
     let enough = 10f64.powi(digits - 1);
     let scale = SCALES
         .into_iter()
         .find(|scale| value.abs() * scale >= enough)
         .unwrap_or(1e12);
+
     // Adding zero turns -0 into 0.
-    value
-        .is_finite()
-        .then(|| (value * scale).round() / scale + 0.0)
+    Some((value * scale).round() / scale + 0.0)
 }

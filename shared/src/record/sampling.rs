@@ -1,4 +1,4 @@
-//! Records of `tdsample`.
+//! The results of sampling: profiles, and the functions, lines and stacks in them.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,15 +6,18 @@ use serde::{Deserialize, Serialize};
 /// One sampled event.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Profile {
+    /// The event's name, with its modifiers.
     pub event: String,
+    /// The PMU that took the samples.
     pub pmu: String,
-    /// The level obtained.
+    /// The precise level that the kernel accepted, from 0 (any skid) to 3 (no skid).
     pub precise_ip: u8,
-    /// In a recording: the PMU took that level, but marked no sample as exact.
+    /// Whether a recording's PMU accepted that level, but marked no sample as exact.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inexact: bool,
+    /// The number of samples.
     pub samples: u64,
-    /// Samples that the kernel or the hardware dropped.
+    /// The number of samples that the kernel or the hardware dropped.
     pub lost: u64,
     /// How often the kernel paused the event for firing too fast.
     #[serde(default)]
@@ -22,6 +25,7 @@ pub struct Profile {
     /// The sum of the samples' periods: about how many events there were.
     #[serde(default)]
     pub period: u64,
+    /// What the sampled loads and stores cost, where the samples tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<Memory>,
     /// How many sampled accesses took each time, the fastest first.
@@ -32,12 +36,15 @@ pub struct Profile {
 /// One call stack. The hottest comes first.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stack {
+    /// The event of the profile that the stack belongs to.
     pub event: String,
+    /// The PMU of the profile that the stack belongs to.
     pub pmu: String,
-    /// From the outermost caller to the sampled function.
+    /// The functions, from the outermost caller to the sampled one.
     pub frames: Vec<String>,
+    /// The number of samples with this stack.
     pub samples: u64,
-    /// Percent of the event, with samples weighed by their period.
+    /// The stack's percent of the event, with samples weighed by their period.
     #[serde(default)]
     pub share: f64,
 }
@@ -45,37 +52,48 @@ pub struct Stack {
 /// A function. The hottest comes first.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hotspot {
+    /// The event of the profile that the function belongs to.
     pub event: String,
+    /// The PMU of the profile that the function belongs to.
     pub pmu: String,
-    /// Where there is no name, the module and an address in it: `gzip+0x4a30`.
+    /// The function's name or, where it has none, its module and address: `gzip+0x4a30`.
     pub symbol: String,
+    /// The program or library that holds the function.
     pub module: String,
+    /// The number of samples in the function itself, without its callees.
     pub samples: u64,
-    /// Percent of the event, with samples weighed by their period.
+    /// The function's percent of the event, with samples weighed by their period.
     pub share: f64,
     /// The function's percent of cycles, where those were sampled beside the event.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cycles_share: Option<f64>,
-    /// The hottest first.
+    /// The function's sampled source lines, the hottest first.
     #[serde(default)]
     pub lines: Vec<SourceLine>,
     /// The hottest addresses of a function that has no name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<Instruction>,
+    /// What the function's sampled loads and stores cost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<Memory>,
 }
 
+/// A line of source code that has samples.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SourceLine {
+    /// The source file's path, as the debug information gives it.
     pub file: String,
+    /// The line's number, from 1.
     pub line: u32,
+    /// The number of samples on the line.
     pub samples: u64,
-    /// Percent of the whole event.
+    /// The line's percent of the whole event.
     #[serde(default)]
     pub share: f64,
+    /// The line's percent of all cycles, where those were sampled beside the event.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cycles_share: Option<f64>,
+    /// The line's text, where the source file can be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     /// The inlined function that the line belongs to.
@@ -84,6 +102,7 @@ pub struct SourceLine {
     /// The hotspot's own `file:line` that brings in most of this inlined line's samples.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub called_from: Option<String>,
+    /// What the line's sampled loads and stores cost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<Memory>,
 }
@@ -91,33 +110,42 @@ pub struct SourceLine {
 /// A function's machine code, with the samples of each instruction.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Annotation {
+    /// The event of the profile that the function belongs to.
     pub event: String,
+    /// The PMU of the profile that the function belongs to.
     pub pmu: String,
+    /// The function's name, as in its hotspot.
     pub symbol: String,
+    /// The program or library that holds the function.
     pub module: String,
+    /// The number of samples in the function.
     pub samples: u64,
-    /// In the order of their addresses.
+    /// The function's instructions, in the order of their addresses.
     pub instructions: Vec<Instruction>,
 }
 
+/// One machine instruction and its samples.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Instruction {
-    /// In hex, as objdump shows it.
+    /// The address in hex, as objdump shows it.
     pub address: String,
+    /// The number of samples at the address.
     pub samples: u64,
-    /// Percent of the function.
+    /// The instruction's percent of its function.
     pub share: f64,
-    /// Percent of the function's cycles.
+    /// The instruction's percent of its function's cycles.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cycles_share: Option<f64>,
     /// The disassembly.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    /// The source file that the instruction comes from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
+    /// The number of the source line that the instruction comes from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
-    /// The text of that line.
+    /// The text of the instruction's source line.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
 }
@@ -125,53 +153,70 @@ pub struct Instruction {
 /// What sampled loads or stores cost, and what served them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Memory {
-    /// In cycles; null where the CPU gives none.
+    /// The mean latency in cycles. It is null where the CPU gives none.
     pub mean_latency: Option<f64>,
-    /// Percent of all the event's sampled latency.
+    /// These accesses' percent of all the event's sampled latency.
     pub latency_share: Option<f64>,
-    /// The most frequent first.
+    /// The levels of memory that served the accesses, the most frequent first.
     pub levels: Vec<Level>,
 }
 
+/// The sampled accesses that one level of memory served.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Level {
-    /// Such as `L1 hit`, `LFB/MAB hit` or `Remote RAM hit`.
+    /// The level and the outcome, such as `L1 hit`, `LFB/MAB hit` or `Remote RAM hit`.
     pub level: String,
+    /// The number of sampled accesses.
     pub samples: u64,
+    /// The mean latency in cycles. It is null where the CPU gives none.
     pub mean_latency: Option<f64>,
 }
 
+/// One bin of a histogram of latencies.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Latency {
-    /// Exact below 1024, and within 2% above.
+    /// The latency in cycles: exact below 1024, and within 2% above.
     pub cycles: u64,
+    /// The number of sampled accesses that took so long.
     pub samples: u64,
 }
 
 /// A cache line that several threads contend for. The most contended comes first.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cacheline {
-    /// In hex.
+    /// The line's virtual address, in hex.
     pub address: String,
+    /// The process whose address it is.
     pub pid: u32,
+    /// The number of sampled accesses to the line.
     pub samples: u64,
-    /// Loads that found the line modified in another core's cache.
+    /// The number of sampled loads that found the line modified in another core's cache.
     pub hitm: u64,
+    /// The number of sampled stores to the line.
     pub stores: u64,
+    /// The number of threads that accessed the line.
     pub threads: u32,
-    /// No two threads were seen at the same offset, so padding would end the contention.
+    /// Whether no two threads were seen at one offset, so that padding would end the contention.
     pub false_sharing: bool,
+    /// The mean latency in cycles. It is null where the CPU gives none.
     pub mean_latency: Option<f64>,
+    /// The sampled accesses, by offset and instruction.
     pub accesses: Vec<LineAccess>,
 }
 
 /// One instruction's accesses to one place in a cache line.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LineAccess {
+    /// The offset in the cache line, in bytes.
     pub offset: u8,
+    /// The function that holds the instruction.
     pub symbol: String,
+    /// The source file that the instruction comes from.
     pub file: Option<String>,
+    /// The number of the source line that the instruction comes from.
     pub line: Option<u32>,
+    /// The number of sampled accesses.
     pub samples: u64,
+    /// The threads that made the accesses.
     pub tids: Vec<u32>,
 }

@@ -3,68 +3,94 @@
 /// The `scope` of a result that is not broken down.
 pub const ALL: &str = "all";
 
+/// The kind of thing that a scope's label names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Span {
-    /// `CPU3`
+    /// One logical CPU: `CPU3`.
     Cpu,
-    /// `S0-D0-C1`
+    /// One core: `S0-D0-C1`.
     Core,
-    /// Those of a cluster or a cache: `S0-D0-CLS1`, `S0-D0-L2-ID4`.
+    /// The cores of a cluster or a cache: `S0-D0-CLS1`, `S0-D0-L2-ID4`.
     Cores,
-    /// `S0-D0`, or a memory node: `N1`.
+    /// A die, `S0-D0`, or a memory node, `N1`.
     Die,
-    /// `S0`
+    /// A socket: `S0`.
     Socket,
-    /// `comm-tid`
+    /// A thread: `comm-tid`.
     Thread,
     /// The whole target, or a cgroup.
     Other,
 }
 
 impl Span {
+    /// Tells the kind of a scope from its label, as perf spells it.
     pub fn of(label: &str) -> Self {
-        let is_numbered = |part: &str, kind: &str| {
-            part.strip_prefix(kind)
-                .is_some_and(|rest| !rest.is_empty() && rest.bytes().all(|b| b.is_ascii_digit()))
+        let Some((first, rest)) = label.split_once('-') else {
+            return Self::of_word(label);
         };
-        let Some((first, rest)) = label.split_once(['-']) else {
-            let kinds = [("CPU", Self::Cpu), ("S", Self::Socket), ("N", Self::Die)];
-            return kinds
-                .into_iter()
-                .find(|(kind, _)| is_numbered(label, kind))
-                .map_or(Self::Other, |(_, span)| span);
-        };
-        // An id that the kernel does not tell is -1.
-        let is_level = |part: &str| {
-            ["", "C", "CLS", "D", "ID", "L"]
-                .contains(&part.trim_end_matches(|sign: char| sign.is_ascii_digit()))
-        };
-        let in_socket = is_numbered(first, "S")
+        let last = rest.rsplit('-').next().unwrap_or(rest);
+        let is_in_socket = is_numbered(first, "S")
             && rest.starts_with(char::is_alphabetic)
-            && rest.split(['-']).all(is_level);
-        let last = rest.rsplit(['-']).next().unwrap_or(rest);
-        match last {
-            _ if !in_socket && is_numbered(last, "") => Self::Thread,
-            _ if !in_socket => Self::Other,
-            _ if is_numbered(last, "C") => Self::Core,
-            _ if is_numbered(last, "D") => Self::Die,
-            _ => Self::Cores,
+            && rest.split('-').all(is_topology_level);
+
+        if is_in_socket {
+            Self::within_socket(last)
+        } else if is_numbered(last, "") {
+            Self::Thread
+        } else {
+            Self::Other
         }
     }
 
-    /// The same after the name of a cgroup or a workload.
+    fn of_word(label: &str) -> Self {
+        if is_numbered(label, "CPU") {
+            Self::Cpu
+        } else if is_numbered(label, "S") {
+            Self::Socket
+        } else if is_numbered(label, "N") {
+            Self::Die
+        } else {
+            Self::Other
+        }
+    }
+
+    fn within_socket(last_level: &str) -> Self {
+        if is_numbered(last_level, "C") {
+            Self::Core
+        } else if is_numbered(last_level, "D") {
+            Self::Die
+        } else {
+            Self::Cores
+        }
+    }
+
+    /// Tells the kind of a scope whose label may start with the name of a cgroup or a workload.
     pub fn of_part(label: &str) -> Self {
         Self::of(label.rsplit([' ', ':']).next().unwrap_or(label))
     }
 
-    /// Several CPUs, which perf sums.
+    /// Whether the scope is several CPUs, whose counts perf sums.
     pub fn is_aggregate(self) -> bool {
         matches!(self, Self::Core | Self::Cores | Self::Die | Self::Socket)
     }
 
+    /// Whether the scope is one CPU or several, and not a set of tasks.
     pub fn is_hardware(self) -> bool {
         self == Self::Cpu || self.is_aggregate()
     }
+}
+
+/// Whether `word` is `prefix` and then a number.
+fn is_numbered(word: &str, prefix: &str) -> bool {
+    word.strip_prefix(prefix)
+        .is_some_and(|id| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// Whether `word` names a level below the socket, such as `D0`. An id that the kernel does not
+/// tell is -1, so a level may lack its number, and a number its level.
+fn is_topology_level(word: &str) -> bool {
+    let level = word.trim_end_matches(|c: char| c.is_ascii_digit());
+    ["", "C", "CLS", "D", "ID", "L"].contains(&level)
 }
 
 #[cfg(test)]

@@ -13,11 +13,13 @@ use std::io::{self, BufRead, Read, Write};
 /// The longest record that is read, in MiB.
 const MAX_MIB: u64 = 16;
 const MAX_BYTES: u64 = MAX_MIB << 20;
-/// Vendors' trees have six. Time and stack grow faster than the depth.
+/// The deepest path that is read. Vendors' trees have six levels, and the time and stack that
+/// rendering takes grow faster than the depth.
 const MAX_LEVELS: usize = 32;
 /// The most lines above the first record that are taken for a title.
 const MAX_TITLE_LINES: usize = 10;
 
+/// Writes a record as one line of JSON, led by its `type` and `v`.
 pub fn write_line(out: &mut impl Write, record: &Record) -> io::Result<()> {
     record.write(out)
 }
@@ -54,6 +56,7 @@ pub(crate) fn write_number<W: Write + ?Sized>(out: &mut W, value: f64) -> io::Re
     }
 }
 
+/// A JSON formatter that gives whole numbers no decimal point.
 struct WholeNumbers;
 
 impl Formatter for WholeNumbers {
@@ -62,17 +65,20 @@ impl Formatter for WholeNumbers {
     }
 }
 
-/// A record that was read, with its text so that it can be passed on with the fields that we do not know.
+/// A record that was read. It keeps its text, so that it can be passed on with the fields that this
+/// release does not know.
 #[derive(Debug, Clone)]
 pub struct Line {
+    /// The number of the input line on which the record starts, from 1.
     pub number: usize,
-    /// On one line, without its end.
+    /// The record's JSON on one line, without the line's end.
     pub text: String,
+    /// The fields that this release knows.
     pub record: Record,
 }
 
-/// Reads one record a line, or records as jq prints them. A type that we do not know comes as `Record::Unknown`.
-/// The first error ends the input.
+/// Reads one record a line, or records as jq prints them. A type that this release does not know
+/// comes as [`Record::Unknown`]. The first error ends the input.
 pub struct Reader<'a> {
     input: Box<dyn BufRead + 'a>,
     source: String,
@@ -85,24 +91,21 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// `source` names the input in errors.
+    /// Reads from `input`, which errors call `source`.
     pub fn new(input: impl Read + 'a, source: impl Into<String>) -> Self {
-        let (buffer, lines_read, failed, cut_off, skips_other_lines, has_started) =
-            Default::default();
-        let input = Box::new(plain_text(input));
         Self {
-            input,
+            input: Box::new(plain_text(input)),
             source: source.into(),
-            buffer,
-            lines_read,
-            failed,
-            cut_off,
-            skips_other_lines,
-            has_started,
+            buffer: Vec::new(),
+            lines_read: 0,
+            failed: false,
+            cut_off: false,
+            skips_other_lines: false,
+            has_started: false,
         }
     }
 
-    /// For a file that may also hold a program's own output.
+    /// Skips the lines that are not records, for a file that also holds a program's own output.
     pub fn among_other_lines(self) -> Self {
         Self {
             skips_other_lines: true,
@@ -110,48 +113,47 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Whether the error was that the input ended within a record, so that all before it is whole.
+    /// Whether the error was that the input ended within a record. All before that is whole.
     pub fn is_cut_off(&self) -> bool {
         self.cut_off
     }
 
-    /// The next line that holds anything but the punctuation of an array or of Markdown.
+    /// Reads one line into the buffer, and returns false at the end of the input.
+    fn read_line(&mut self) -> Result<bool> {
+        self.buffer.clear();
+        self.lines_read += 1;
+
+        let length = (&mut self.input)
+            .take(MAX_BYTES)
+            .read_until(b'\n', &mut self.buffer)
+            .map_err(|error| Error::io("cannot read", error))?;
+        if length as u64 == MAX_BYTES {
+            return Err(too_long());
+        }
+        Ok(length > 0)
+    }
+
+    /// The next line that should start a record. A title above the first record is skipped.
     fn next_text(&mut self) -> Result<Option<String>> {
         let mut title = None;
-        loop {
-            self.buffer.clear();
-            self.lines_read += 1;
-            let read = (&mut self.input)
-                .take(MAX_BYTES)
-                .read_until(b'\n', &mut self.buffer);
-            match read.map_err(|error| Error::io("cannot read", error))? as u64 {
-                0 => break,
-                MAX_BYTES => return Err(too_long()),
-                _ => {}
-            }
+        while self.read_line()? {
             let text = String::from_utf8_lossy(&self.buffer);
             let text = text.trim_start_matches('\u{feff}').trim();
-            let is_other = self.skips_other_lines
-                && text != "{"
-                && !text.contains("\"v\"")
-                && !text.contains("\"type\"");
-            if is_other || matches!(text, "" | "[" | "]" | "[]" | "," | "```") {
+            if is_punctuation(text) || (self.skips_other_lines && !may_start_record(text)) {
                 continue;
             }
             if self.has_started || self.skips_other_lines || text.starts_with('{') {
                 self.has_started = true;
                 return Ok(Some(text.to_owned()));
             }
-            if self.lines_read
-                - title
-                    .get_or_insert_with(|| (self.lines_read, text.to_owned()))
-                    .0
-                >= MAX_TITLE_LINES
-            {
+
+            let (title_start, _) = title.get_or_insert_with(|| (self.lines_read, text.to_owned()));
+            if self.lines_read - *title_start >= MAX_TITLE_LINES {
                 break;
             }
         }
-        // With no record below it, it was no title.
+
+        // With no record below it, it was no title, and is the line to complain of.
         let Some((number, text)) = title else {
             return Ok(None);
         };
@@ -184,19 +186,21 @@ impl<'a> Reader<'a> {
                 "not a record: expected a JSON object, as these tools write with --json",
             ));
         }
+
         let mut parsed = parse(&text);
-        if matches!(&parsed, Err(Fault::Json(error)) if error.is_eof()) {
+        if matches!(&parsed, Err(ParseError::Json(error)) if error.is_eof()) {
             text = self.complete(&text)?;
             parsed = parse(&text);
         }
+
         match parsed {
             Ok(record) if record.path().len() > MAX_LEVELS => Err(Error::usage(format!(
                 "a path is deeper than the limit of {MAX_LEVELS} levels"
             ))),
             Ok(record) => Ok((text, record)),
-            Err(Fault::Untyped) if self.skips_other_lines => Ok((text, Record::Unknown)),
-            Err(Fault::Untyped) => Err(Error::usage("malformed record: missing field `type`")),
-            Err(Fault::Json(error)) if error.is_syntax() => {
+            Err(ParseError::Untyped) if self.skips_other_lines => Ok((text, Record::Unknown)),
+            Err(ParseError::Untyped) => Err(Error::usage("malformed record: missing field `type`")),
+            Err(ParseError::Json(error)) if error.is_syntax() => {
                 let place = text
                     .get(error.column().saturating_sub(1)..)
                     .unwrap_or_default();
@@ -205,8 +209,8 @@ impl<'a> Reader<'a> {
                     malformed(&error).message
                 )))
             }
-            Err(Fault::Json(error)) => Err(malformed(&error)),
-            Err(Fault::Newer(version)) => {
+            Err(ParseError::Json(error)) => Err(malformed(&error)),
+            Err(ParseError::Newer(version)) => {
                 let message = format!(
                     "the record has format version {version}, newer than this release's {VERSION}"
                 );
@@ -223,6 +227,7 @@ impl Iterator for Reader<'_> {
         if self.failed {
             return None;
         }
+
         let text = self.next_text().transpose()?;
         let number = self.lines_read;
         let line = text
@@ -232,43 +237,55 @@ impl Iterator for Reader<'_> {
                 text,
                 record,
             });
+
         self.failed = line.is_err();
         Some(line.map_err(|error| error.at(format_args!("{}, line {number}", self.source))))
     }
 }
 
-enum Fault {
+/// Whether a line holds only the punctuation of a JSON array or of Markdown.
+fn is_punctuation(text: &str) -> bool {
+    matches!(text, "" | "[" | "]" | "[]" | "," | "```")
+}
+
+fn may_start_record(text: &str) -> bool {
+    text == "{" || text.contains("\"v\"") || text.contains("\"type\"")
+}
+
+enum ParseError {
     Json(serde_json::Error),
     Untyped,
     Newer(f64),
 }
 
-fn parse(text: &str) -> Result<Record, Fault> {
+fn parse(text: &str) -> Result<Record, ParseError> {
     if let Some(tag) = own_tag(text) {
-        return Record::parse(tag, text).map_err(Fault::Json);
+        return Record::parse(tag, text).map_err(ParseError::Json);
     }
-    // Having been through a table, as in pandas, it has `1.0` for 1 and null for the fields of other records.
-    let mut fields: Map<_, _> = serde_json::from_str(text).map_err(Fault::Json)?;
+
+    // A record that has been through a table, as in pandas, has `1.0` for 1, and null for the
+    // fields of other types of record.
+    let mut fields: Map<_, _> = serde_json::from_str(text).map_err(ParseError::Json)?;
     fields.retain(|_, value| !value.is_null());
+
     let tag = fields
         .get("type")
         .and_then(Value::as_str)
-        .ok_or(Fault::Untyped)?;
-    if let Some(version) = fields
-        .get("v")
-        .and_then(Value::as_f64)
-        .filter(|&version| version > VERSION.into())
+        .ok_or(ParseError::Untyped)?;
+    if let Some(version) = fields.get("v").and_then(Value::as_f64)
+        && version > VERSION.into()
     {
-        return Err(Fault::Newer(version));
+        return Err(ParseError::Newer(version));
     }
+
     let mut plain = Vec::new();
     fields
         .serialize(&mut serde_json::Serializer::with_formatter(
             &mut plain,
             WholeNumbers,
         ))
-        .map_err(Fault::Json)?;
-    Record::parse(tag, &String::from_utf8_lossy(&plain)).map_err(Fault::Json)
+        .map_err(ParseError::Json)?;
+    Record::parse(tag, &String::from_utf8_lossy(&plain)).map_err(ParseError::Json)
 }
 
 /// The type of a line that starts as ours do, found without a pass over all of it.

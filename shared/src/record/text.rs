@@ -1,11 +1,9 @@
 //! A file as any editor or shell has saved it, as UTF-8 with LF.
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use std::{
-    io::{self, BufRead, BufReader, Read},
-    mem,
-};
+use std::io::{self, BufRead, BufReader, Read};
 
+/// Reads `bytes` as UTF-8 with LF, whether they have a byte order mark, UTF-16, CRLF or CR.
 pub fn plain_text<R: Read>(bytes: R) -> impl BufRead + use<R> {
     let input = DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
@@ -32,14 +30,19 @@ impl<R: Read> Read for LineFeeds<R> {
         if !self.after_return && memchr::memchr(b'\r', &buffer[..length]).is_none() {
             return Ok(length);
         }
+
         let mut kept = 0;
-        for at in 0..length {
-            let byte = buffer[at];
-            let is_second_half =
-                mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n';
-            buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
-            kept += usize::from(!is_second_half);
+        for index in 0..length {
+            let byte = buffer[index];
+            let ends_crlf = self.after_return && byte == b'\n';
+            self.after_return = byte == b'\r';
+            if !ends_crlf {
+                buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                kept += 1;
+            }
         }
+
+        // To return no bytes would mean the end of the input.
         if kept == 0 && length > 0 {
             self.read(buffer)
         } else {

@@ -8,15 +8,6 @@ use crate::record::{ALL, Change};
 use rustc_hash::FxHashSet;
 
 impl Change {
-    /// In absolute terms, where a node has those.
-    pub(super) fn amounts(&self) -> (Option<f64>, Option<f64>) {
-        if self.path.is_empty() {
-            (self.before, self.after)
-        } else {
-            (self.amount_before, self.amount_after)
-        }
-    }
-
     /// Whether more of it is worse.
     pub(super) fn is_cost(&self) -> bool {
         !self.path.is_empty()
@@ -63,21 +54,6 @@ impl Change {
             (true, true) => "▲",
             (true, false) => "▼",
         }
-    }
-
-    /// The absolute difference, in percent of the baseline.
-    pub fn percent(&self) -> Option<f64> {
-        let (Some(before), Some(after)) = self.amounts() else {
-            return None;
-        };
-        (before != 0.0).then(|| (after - before) / before.abs() * 100.0)
-    }
-
-    /// Of a rise that is too large to read well in percent.
-    pub fn factor(&self) -> Option<f64> {
-        self.percent()
-            .map(|percent| percent / 100.0 + 1.0)
-            .filter(|&factor| factor >= 10.0)
     }
 }
 
