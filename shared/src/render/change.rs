@@ -4,13 +4,16 @@ use super::{
     number::{human, plus_minus},
     report::on_several_pmus,
 };
-use crate::record::{ALL, Change};
+use crate::record::{ALL, Change, Origin};
 use rustc_hash::FxHashSet;
 
+/// A node matters once it has more than this percent, in either run.
+const NOTABLE_PERCENT: f64 = 3.0;
+
 impl Change {
-    /// Whether more of it is worse.
+    /// Whether more of the measure is worse.
     pub(super) fn is_cost(&self) -> bool {
-        !self.path.is_empty()
+        self.is_node()
             || ["seconds", "s", "cycles", "slots"].contains(&self.unit.as_str())
             || self.name == "cycles"
     }
@@ -22,11 +25,13 @@ impl Change {
         }
     }
 
-    /// Significant, in a node large enough to matter.
+    /// Whether the change is significant, and its node large enough to matter.
     pub(super) fn is_notable(&self) -> bool {
-        self.significant && (self.before > Some(3.0) || self.after > Some(3.0))
+        let least = Some(NOTABLE_PERCENT);
+        self.significant && (self.before > least || self.after > least)
     }
 
+    /// The difference as a percent or a factor: `+12.5%`, `×14`.
     pub(super) fn difference(&self) -> String {
         match (self.factor(), self.percent()) {
             (Some(factor), _) => format!("×{}", human(factor)),
@@ -35,50 +40,57 @@ impl Change {
         }
     }
 
-    /// Half the 95% interval of `difference`.
+    /// Half the 95% interval of a difference that is given in percent.
     pub(super) fn uncertainty(&self) -> String {
-        let before = self
-            .amounts()
-            .0
-            .filter(|_| self.percent().is_some() && self.factor().is_none());
-        plus_minus(
-            self.error
-                .zip(before)
-                .map(|(error, before)| error / before.abs() * 100.0),
-        )
+        if self.percent().is_none() || self.factor().is_some() {
+            return String::new();
+        }
+
+        let (before, _) = self.amounts();
+        let relative = self
+            .error
+            .zip(before)
+            .map(|(error, before)| error / before.abs() * 100.0);
+        plus_minus(relative)
     }
 
     pub(super) fn arrow(&self) -> &'static str {
-        match (self.significant, self.rose()) {
-            (false, _) => "",
-            (true, true) => "▲",
-            (true, false) => "▼",
+        if !self.significant {
+            ""
+        } else if self.rose() {
+            "▲"
+        } else {
+            "▼"
         }
     }
 }
 
-/// The changes of the whole run, then those of each tree, with a label where there are several.
+/// Groups the changes of the whole run and those of each tree, with labels where there are several.
 pub(super) fn comparisons(changes: &[Change]) -> Vec<(String, &[Change])> {
-    let shared = on_several_pmus(
-        changes
-            .iter()
-            .map(|change| (&*change.name, &*change.origin.pmu)),
-    );
-    let shared: FxHashSet<_> = shared.into_iter().map(|(_, pmu)| pmu).collect();
-    let label = |Change { origin, .. }: &Change| {
-        let parts = [
-            (origin.scope != ALL, origin.scope.as_str()),
-            (shared.contains(origin.pmu.as_str()), &origin.pmu),
-        ];
-        parts
-            .iter()
-            .filter(|(shown, part)| *shown && !part.is_empty())
-            .map(|(_, part)| *part)
-            .collect::<Vec<_>>()
-            .join(" · ")
-    };
-    let groups = changes.chunk_by(|one, other| {
-        one.path.is_empty() == other.path.is_empty() && label(one) == label(other)
-    });
-    groups.map(|group| (label(&group[0]), group)).collect()
+    let names = changes
+        .iter()
+        .map(|change| (&*change.name, &*change.origin.pmu));
+    let ambiguous_pmus: FxHashSet<_> = on_several_pmus(names)
+        .into_iter()
+        .map(|(_, pmu)| pmu)
+        .collect();
+    let label = |change: &Change| group_label(&change.origin, &ambiguous_pmus);
+
+    changes
+        .chunk_by(|one, other| one.is_node() == other.is_node() && label(one) == label(other))
+        .map(|group| (label(&group[0]), group))
+        .collect()
+}
+
+fn group_label(origin: &Origin, ambiguous_pmus: &FxHashSet<&str>) -> String {
+    let mut parts = Vec::new();
+    if origin.scope != ALL {
+        parts.push(origin.scope.as_str());
+    }
+    if ambiguous_pmus.contains(origin.pmu.as_str()) {
+        parts.push(&origin.pmu);
+    }
+
+    parts.retain(|part| !part.is_empty());
+    parts.join(" · ")
 }

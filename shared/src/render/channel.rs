@@ -11,12 +11,13 @@ use crate::{
 use std::io::{self, Write};
 
 /// Bytes are passed on once there are this many: a pipe's capacity.
-const CHUNK: usize = 64 << 10;
+const CHUNK_BYTES: usize = 64 << 10;
 
 pub(super) struct Channel {
     renderer: Box<dyn Renderer>,
     buffer: Vec<u8>,
     pub sink: Sink,
+    /// Whether control characters in the rendered bytes are escaped.
     escapes: bool,
 }
 
@@ -29,7 +30,7 @@ impl Channel {
             Format::Prometheus => Box::new(Exposition::new()),
             Format::Csv => Box::new(Csv::new(args.field_separator.unwrap_or(b','))),
             Format::Folded | Format::Svg | Format::Firefox | Format::Pprof | Format::PerfData => {
-                Box::new(ToolsOwn)
+                Box::new(NoRenderer)
             }
         };
         Self {
@@ -40,33 +41,39 @@ impl Channel {
         }
     }
 
-    /// For a format for programs that goes to a terminal, which the names in it must not steer.
-    pub fn escaping(self, escapes: bool) -> Self {
-        Self { escapes, ..self }
+    /// Escapes control characters. A format for programs needs that on a terminal, which the names
+    /// in it must not steer.
+    pub fn escaping(self) -> Self {
+        Self {
+            escapes: true,
+            ..self
+        }
     }
 
+    /// Lets `write` write to the sink, past the renderer.
     pub fn write_raw(
         &mut self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<()> {
-        let mut buffered = io::BufWriter::with_capacity(CHUNK, self.sink.writer());
+        let mut buffered = io::BufWriter::with_capacity(CHUNK_BYTES, self.sink.writer());
         let written = write(&mut buffered).and_then(|()| buffered.flush());
         drop(buffered);
         written.map_err(|error| self.sink.error(error))
     }
 
+    /// Runs one step of the renderer, and passes its bytes on once there are enough.
     pub fn render(
         &mut self,
         step: impl FnOnce(&mut dyn Renderer, &mut Vec<u8>) -> io::Result<()>,
     ) -> Result<()> {
         step(&mut *self.renderer, &mut self.buffer).map_err(|error| self.sink.error(error))?;
-        if self.buffer.len() >= CHUNK {
-            self.drain()
-        } else {
-            Ok(())
+        if self.buffer.len() >= CHUNK_BYTES {
+            self.drain()?;
         }
+        Ok(())
     }
 
+    /// Passes on all the bytes that have been rendered.
     pub fn drain(&mut self) -> Result<()> {
         if self.escapes {
             let text = String::from_utf8_lossy(&self.buffer);
@@ -77,6 +84,7 @@ impl Channel {
                 .join("\n")
                 .into();
         }
+
         let writer = self.sink.writer();
         let written = writer.write_all(&self.buffer).and_then(|()| writer.flush());
         self.buffer.clear();
@@ -97,15 +105,16 @@ impl Renderer for JsonLines {
     }
 }
 
-/// Stands in where the tool writes the format itself.
-struct ToolsOwn;
+/// Stands in for a renderer where the tool writes the format itself.
+struct NoRenderer;
 
-impl Renderer for ToolsOwn {
+impl Renderer for NoRenderer {
     fn record(&mut self, _: &Record, _: &mut Vec<u8>) -> io::Result<()> {
         Ok(())
     }
 }
 
+/// Where rendered bytes go.
 pub(super) enum Sink {
     Stdout(Stream),
     File(Box<WholeFile>),

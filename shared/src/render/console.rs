@@ -6,25 +6,31 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
+/// A tool's stdout and stderr, and what is known of them.
 #[derive(Clone)]
 pub struct Console {
+    /// The stream for results.
     pub stdout: Stream,
+    /// Whether a person reads stdout, so that text is the default format.
     pub stdout_is_terminal: bool,
     /// What text on stdout may look like.
     pub screen: Screen,
+    /// The stream for errors, and for notes that the format cannot hold.
     pub stderr: Stream,
 }
 
-/// Its clones write to the same place.
+/// A writer whose clones all write to the same place.
 #[derive(Clone)]
 pub struct Stream(Arc<Mutex<dyn Write + Send>>);
 
 impl Stream {
+    /// Wraps a writer so that it can be shared.
     pub fn new(writer: impl Write + Send + 'static) -> Self {
         Self(Arc::new(Mutex::new(writer)))
     }
 
-    /// A message that cannot be shown is no reason to lose the result.
+    /// Writes a message and its fix. A failure is ignored, since it is no reason to lose the
+    /// result.
     pub(crate) fn say(&mut self, message: &str, fix: Option<&str>) {
         let fix = fix
             .map(|fix| format!("  {}\n", printable(fix)))

@@ -2,28 +2,35 @@
 
 use super::Renderer;
 use crate::record::{Mark, Origin, Record, write_number};
-use std::io::{self, Write};
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+};
 
-const RESULTS: &str = "type,time_s,scope,pmu,name,parent,level,value,unit,error,coverage,amount,over_threshold,before,note";
-const LISTINGS: &str = "type,pmu,name,parent,level,unit,precise,source,definition,description";
+const RESULT_HEADER: &str = "type,time_s,scope,pmu,name,parent,level,value,unit,error,coverage,\
+                             amount,over_threshold,before,note";
+const LISTING_HEADER: &str =
+    "type,pmu,name,parent,level,unit,precise,source,definition,description";
 
 pub(super) struct Csv {
+    /// Whether the header has been written.
     started: bool,
-    /// The lines under `LISTINGS`. Before results, as from `evgen` to `tdsample`, they are only an input.
+    /// The rows of a listing. They wait for the end, since before results, as from `evgen` to
+    /// `tdsample`, they are only an input.
     listed: Vec<u8>,
     separator: u8,
     quoting: csv_core::Writer,
 }
 
-/// A line under `RESULTS`.
+/// A row under `RESULT_HEADER`.
 #[derive(Default)]
-struct Row<'a> {
+struct ResultRow<'a> {
     kind: &'a str,
     time_s: Option<f64>,
     scope: &'a str,
     pmu: &'a str,
-    name: &'a str,
-    /// From level 1 down to the row's own node.
+    name: Cow<'a, str>,
+    /// The names from level 1 down to the row's own node.
     path: &'a [String],
     value: Option<f64>,
     unit: &'a str,
@@ -32,27 +39,192 @@ struct Row<'a> {
     amount: Option<f64>,
     over_threshold: Option<bool>,
     before: Option<f64>,
-    note: &'a str,
+    note: Cow<'a, str>,
 }
 
-impl<'a> Row<'a> {
-    fn new(
-        kind: &'a str,
-        origin: &'a Origin,
-        name: &'a str,
-        value: Option<f64>,
-        error: Option<f64>,
-    ) -> Self {
+impl<'a> ResultRow<'a> {
+    fn at(origin: &'a Origin) -> Self {
         Self {
-            kind,
             time_s: origin.time_s,
             scope: &origin.scope,
             pmu: &origin.pmu,
-            name,
-            value,
-            error,
             ..Self::default()
         }
+    }
+
+    fn of(record: &'a Record) -> Option<Self> {
+        Some(match record {
+            Record::Count(count) => Self {
+                kind: "count",
+                name: count.event.as_str().into(),
+                value: count.value,
+                unit: &count.unit,
+                error: count.error,
+                coverage: Some(count.coverage),
+                note: count.reason.as_deref().unwrap_or_default().into(),
+                ..Self::at(&count.origin)
+            },
+            Record::Node(node) => Self {
+                kind: "node",
+                name: node.name.as_str().into(),
+                path: &node.path,
+                value: node.value,
+                unit: &node.unit,
+                error: node.error,
+                coverage: Some(node.coverage),
+                amount: node.amount,
+                over_threshold: Some(node.over_threshold),
+                note: caveats(&node.reason, &node.marks).into(),
+                ..Self::at(&node.origin)
+            },
+            Record::Value(metric) => Self {
+                kind: "value",
+                name: metric.name.as_str().into(),
+                value: metric.value,
+                unit: &metric.unit,
+                error: metric.error,
+                note: caveats(&metric.reason, &metric.marks).into(),
+                ..Self::at(&metric.origin)
+            },
+            Record::Finding(finding) => Self {
+                kind: "finding",
+                name: finding.path.last().map_or("", String::as_str).into(),
+                path: &finding.path,
+                value: finding.value,
+                error: finding.error,
+                note: finding.verdict.name().into(),
+                ..Self::at(&finding.origin)
+            },
+            Record::Change(change) => Self {
+                kind: "change",
+                name: change.name.as_str().into(),
+                path: &change.path,
+                value: change.after,
+                unit: &change.unit,
+                error: change.error,
+                amount: change.amount_after,
+                before: change.before,
+                note: Cow::from(if change.significant {
+                    "significant"
+                } else {
+                    ""
+                }),
+                ..Self::at(&change.origin)
+            },
+            Record::Hotspot(hotspot) => Self {
+                kind: "hotspot",
+                scope: &hotspot.module,
+                pmu: &hotspot.pmu,
+                name: hotspot.symbol.as_str().into(),
+                value: Some(hotspot.share),
+                unit: "samples",
+                amount: Some(hotspot.samples as f64),
+                note: hotspot.event.as_str().into(),
+                ..Self::default()
+            },
+            Record::Run(run) => Self {
+                kind: "run",
+                name: run.command.join(" ").into(),
+                value: run.elapsed_s,
+                unit: "seconds",
+                note: run.cpu.as_str().into(),
+                ..Self::default()
+            },
+            _ => return None,
+        })
+    }
+
+    fn cells(&self) -> [Cell<'_>; 15] {
+        let parent = self.path.iter().nth_back(1).map_or("", String::as_str);
+        let level = (!self.path.is_empty()).then_some(self.path.len() as f64);
+        [
+            Text(self.kind),
+            Number(self.time_s),
+            Text(self.scope),
+            Text(self.pmu),
+            Text(&self.name),
+            Text(parent),
+            Number(level),
+            Number(self.value),
+            Text(self.unit),
+            Number(self.error),
+            Number(self.coverage),
+            Number(self.amount),
+            flag(self.over_threshold),
+            Number(self.before),
+            Text(&self.note),
+        ]
+    }
+}
+
+/// A row under `LISTING_HEADER`.
+#[derive(Default)]
+struct ListingRow<'a> {
+    kind: &'a str,
+    pmu: &'a str,
+    name: &'a str,
+    parent: &'a str,
+    level: Option<u8>,
+    unit: &'a str,
+    precise: Option<bool>,
+    source: &'a str,
+    definition: &'a str,
+    description: &'a str,
+}
+
+impl<'a> ListingRow<'a> {
+    fn of(record: &'a Record) -> Option<Self> {
+        Some(match record {
+            Record::Event(event) => Self {
+                kind: "event",
+                pmu: &event.pmu,
+                name: &event.name,
+                precise: Some(event.precise),
+                source: &event.source,
+                definition: &event.encoding,
+                description: &event.description,
+                ..Self::default()
+            },
+            Record::Metric(metric) => Self {
+                kind: "metric",
+                pmu: &metric.pmu,
+                name: &metric.name,
+                parent: metric.parent.as_deref().unwrap_or_default(),
+                level: metric.level,
+                unit: &metric.unit,
+                definition: &metric.formula,
+                description: &metric.description,
+                ..Self::default()
+            },
+            Record::Pmu(pmu) => Self {
+                kind: "pmu",
+                pmu: &pmu.name,
+                name: &pmu.name,
+                definition: &pmu.cpus,
+                ..Self::default()
+            },
+            Record::Group(group) => Self {
+                kind: "group",
+                definition: &group.perf,
+                ..Self::default()
+            },
+            _ => return None,
+        })
+    }
+
+    fn cells(&self) -> [Cell<'_>; 10] {
+        [
+            Text(self.kind),
+            Text(self.pmu),
+            Text(self.name),
+            Text(self.parent),
+            Number(self.level.map(f64::from)),
+            Text(self.unit),
+            flag(self.precise),
+            Text(self.source),
+            Text(self.definition),
+            Text(self.description),
+        ]
     }
 }
 
@@ -64,112 +236,22 @@ use Cell::{Number, Text};
 
 impl Renderer for Csv {
     fn record(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
-        let note;
-        let row = match record {
-            Record::Count(count) => Row {
-                unit: &count.unit,
-                coverage: Some(count.coverage),
-                note: count.reason.as_deref().unwrap_or_default(),
-                ..Row::new(
-                    "count",
-                    &count.origin,
-                    &count.event,
-                    count.value,
-                    count.error,
-                )
-            },
-            Record::Node(node) => {
-                note = caveats(&node.reason, &node.marks);
-                Row {
-                    path: &node.path,
-                    unit: &node.unit,
-                    coverage: Some(node.coverage),
-                    amount: node.amount,
-                    over_threshold: Some(node.over_threshold),
-                    note: &note,
-                    ..Row::new("node", &node.origin, &node.name, node.value, node.error)
-                }
-            }
-            Record::Value(value) => {
-                note = caveats(&value.reason, &value.marks);
-                let row = Row::new(
-                    "value",
-                    &value.origin,
-                    &value.name,
-                    value.value,
-                    value.error,
-                );
-                Row {
-                    unit: &value.unit,
-                    note: &note,
-                    ..row
-                }
-            }
-            Record::Finding(finding) => {
-                let name = finding.path.last().map_or("", String::as_str);
-                let row = Row::new(
-                    "finding",
-                    &finding.origin,
-                    name,
-                    finding.value,
-                    finding.error,
-                );
-                Row {
-                    path: &finding.path,
-                    note: finding.verdict.name(),
-                    ..row
-                }
-            }
-            Record::Change(change) => Row {
-                path: &change.path,
-                unit: &change.unit,
-                amount: change.amount_after,
-                before: change.before,
-                note: if change.significant {
-                    "significant"
-                } else {
-                    ""
-                },
-                ..Row::new(
-                    "change",
-                    &change.origin,
-                    &change.name,
-                    change.after,
-                    change.error,
-                )
-            },
-            Record::Hotspot(hotspot) => Row {
-                kind: "hotspot",
-                scope: &hotspot.module,
-                pmu: &hotspot.pmu,
-                name: &hotspot.symbol,
-                value: Some(hotspot.share),
-                unit: "samples",
-                amount: Some(hotspot.samples as f64),
-                note: &hotspot.event,
-                ..Row::default()
-            },
-            Record::Run(run) => {
-                note = run.command.join(" ");
-                Row {
-                    kind: "run",
-                    name: &note,
-                    value: run.elapsed_s,
-                    unit: "seconds",
-                    note: &run.cpu,
-                    ..Row::default()
-                }
-            }
-            _ => return self.listing(record),
-        };
-        self.result(&row, out)
+        if let Some(row) = ResultRow::of(record) {
+            self.start(RESULT_HEADER, out)?;
+            self.line(&row.cells(), out)?;
+        } else if let Some(row) = ListingRow::of(record) {
+            let mut line = Vec::new();
+            self.line(&row.cells(), &mut line)?;
+            self.listed.extend(line);
+        }
+        Ok(())
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
         if self.started || self.listed.is_empty() {
-            return self.start(RESULTS, out);
+            return self.start(RESULT_HEADER, out);
         }
-        self.start(LISTINGS, out)?;
+        self.start(LISTING_HEADER, out)?;
         out.write_all(&self.listed)
     }
 }
@@ -184,77 +266,12 @@ impl Csv {
         }
     }
 
-    fn result(&mut self, row: &Row, out: &mut Vec<u8>) -> io::Result<()> {
-        self.start(RESULTS, out)?;
-        let cells = [
-            Text(row.kind),
-            Number(row.time_s),
-            Text(row.scope),
-            Text(row.pmu),
-            Text(row.name),
-            Text(row.path.iter().nth_back(1).map_or("", String::as_str)),
-            Number((!row.path.is_empty()).then_some(row.path.len() as f64)),
-            Number(row.value),
-            Text(row.unit),
-            Number(row.error),
-            Number(row.coverage),
-            Number(row.amount),
-            row.over_threshold.map_or(Text(""), flag),
-            Number(row.before),
-            Text(row.note),
-        ];
-        self.line(&cells, out)
-    }
-
-    fn listing(&mut self, record: &Record) -> io::Result<()> {
-        let mut cells = [const { Text("") }; 10];
-        let [
-            kind,
-            pmu,
-            name,
-            parent,
-            level,
-            unit,
-            precise,
-            source,
-            definition,
-            description,
-        ] = &mut cells;
-        match record {
-            Record::Event(event) => {
-                [*kind, *pmu, *name, *source] =
-                    ["event", &event.pmu, &event.name, &event.source].map(Text);
-                [*precise, *definition, *description] = [
-                    flag(event.precise),
-                    Text(&event.encoding),
-                    Text(&event.description),
-                ];
-            }
-            Record::Metric(metric) => {
-                [*kind, *pmu, *name, *unit] =
-                    ["metric", &metric.pmu, &metric.name, &metric.unit].map(Text);
-                [*parent, *level] = [
-                    Text(metric.parent.as_deref().unwrap_or_default()),
-                    Number(metric.level.map(f64::from)),
-                ];
-                [*definition, *description] = [Text(&metric.formula), Text(&metric.description)];
-            }
-            Record::Pmu(found) => {
-                [*kind, *pmu, *name, *definition] =
-                    ["pmu", &found.name, &found.name, &found.cpus].map(Text)
-            }
-            Record::Group(group) => [*kind, *definition] = ["group", &group.perf].map(Text),
-            _ => return Ok(()),
-        }
-        let mut line = Vec::new();
-        self.line(&cells, &mut line)?;
-        self.listed.write_all(&line)
-    }
-
+    /// Writes the header, unless one has been written.
     fn start(&mut self, header: &str, out: &mut Vec<u8>) -> io::Result<()> {
-        if std::mem::replace(&mut self.started, true) {
+        if self.started {
             return Ok(());
         }
+        self.started = true;
         self.line(&Vec::from_iter(header.split(',').map(Text)), out)
     }
 
@@ -271,6 +288,7 @@ impl Csv {
             }
             out.push(self.separator);
         }
+
         out.pop();
         out.write_all(b"\n")
     }
@@ -279,21 +297,23 @@ impl Csv {
         if !self.quoting.should_quote(text.as_bytes()) {
             return out.extend_from_slice(text.as_bytes());
         }
+
         let mut quoted = vec![0; 2 * text.len()];
         let (_, _, length) = csv_core::quote(text.as_bytes(), &mut quoted, b'"', b'"', true);
         out.extend([b"\"", &quoted[..length], b"\""].concat());
     }
 }
 
-fn flag(flag: bool) -> Cell<'static> {
-    Text(if flag { "true" } else { "false" })
+fn flag(flag: Option<bool>) -> Cell<'static> {
+    Text(match flag {
+        Some(true) => "true",
+        Some(false) => "false",
+        None => "",
+    })
 }
 
 fn caveats(reason: &Option<String>, marks: &[Mark]) -> String {
-    reason
-        .as_deref()
-        .into_iter()
-        .chain(marks.iter().map(|mark| mark.name()))
-        .collect::<Vec<_>>()
-        .join("; ")
+    let mut caveats = Vec::from_iter(reason.as_deref());
+    caveats.extend(marks.iter().map(|mark| mark.name()));
+    caveats.join("; ")
 }

@@ -1,5 +1,6 @@
 //! The output formats, and the options that choose one.
 
+use super::Console;
 use crate::{Error, Result};
 use clap::{
     ValueEnum,
@@ -7,13 +8,15 @@ use clap::{
 };
 use std::path::{Path, PathBuf};
 
+/// The options that choose the output's format and file.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct OutputArgs {
     /// Write JSON Lines, even to a terminal
     #[arg(short, long, conflicts_with = "format")]
     pub json: bool,
     /// Write CSV, with this character between the fields
-    #[arg(short = 'x', long, value_name = "SEP", conflicts_with_all = ["json", "format"], value_parser = separator)]
+    #[arg(short = 'x', long, value_name = "SEP", value_parser = separator)]
+    #[arg(conflicts_with_all = ["json", "format"])]
     pub field_separator: Option<u8>,
     /// The output format [default: text on a terminal, else json]
     #[arg(long, ignore_case = true, value_parser = Format::parser(Format::COUNTING))]
@@ -23,7 +26,8 @@ pub struct OutputArgs {
     pub output: Option<PathBuf>,
 }
 
-/// Not a character of the numbers or the header, which are never quoted.
+/// Parses the separator of `-x`. It may not be a character of the numbers or of the header, since
+/// those are never quoted.
 fn separator(text: &str) -> Result<u8, &'static str> {
     match *text.as_bytes() {
         [b'\\', b't'] | [b'\t'] => Ok(b'\t'),
@@ -34,24 +38,36 @@ fn separator(text: &str) -> Result<u8, &'static str> {
     }
 }
 
+/// A format of output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
+    /// JSON Lines, which hold every record.
     #[value(alias = "jsonl")]
     Json,
+    /// Text for a person.
     Text,
+    /// One table of comma-separated values.
     Csv,
+    /// One web page that needs no other file.
     Html,
+    /// Prometheus's text exposition format.
     Prometheus,
+    /// Folded stacks, as flame graph tools read them.
     Folded,
+    /// A flame graph.
     Svg,
+    /// A profile for the Firefox Profiler.
     Firefox,
+    /// A profile for pprof.
     Pprof,
+    /// A recording that perf can read.
     #[value(name = "perf")]
     PerfData,
 }
 
 impl Format {
-    /// What `OutputArgs` offers, unless a tool says otherwise.
+    /// The formats of the tools that count. [`OutputArgs`] offers these unless a tool says
+    /// otherwise.
     pub const COUNTING: &[Self] = &[
         Self::Json,
         Self::Text,
@@ -59,7 +75,9 @@ impl Format {
         Self::Html,
         Self::Prometheus,
     ];
+    /// The formats of the tools that list events and metrics.
     pub const LISTING: &[Self] = &[Self::Json, Self::Text, Self::Csv];
+    /// The formats of a tool that samples.
     pub const SAMPLING: &[Self] = &[
         Self::Json,
         Self::Text,
@@ -72,11 +90,15 @@ impl Format {
         Self::PerfData,
     ];
 
-    /// A tool offers other formats with `#[command(mut_arg("format", |arg| arg.value_parser(Format::parser(…))))]`,
-    /// and opens its output with the same ones.
+    /// Makes a parser of `--format` that takes the `offered` formats. A tool sets it with clap's
+    /// `mut_arg`, and opens its output with the same formats.
     pub fn parser(offered: &[Self]) -> impl TypedValueParser<Value = Self> + use<> {
-        PossibleValuesParser::new(offered.iter().filter_map(Self::to_possible_value))
-            .try_map(|name| Self::from_str(&name, true))
+        // The variants' doc comments are not for `--help`.
+        let names = offered
+            .iter()
+            .filter_map(Self::to_possible_value)
+            .map(|name| name.help(None::<&str>));
+        PossibleValuesParser::new(names).try_map(|name| Self::from_str(&name, true))
     }
 
     fn of_file(path: &Path) -> Option<Self> {
@@ -93,6 +115,7 @@ impl Format {
             (".pb.gz", Format::Pprof),
             (".data", Format::PerfData),
         ];
+
         let name = path.to_string_lossy().to_lowercase();
         ENDINGS
             .iter()
@@ -104,35 +127,43 @@ impl Format {
 impl OutputArgs {
     /// The file to write, unless that is stdout by one of its names.
     pub fn file(&self) -> Option<&Path> {
-        let is_stdout = |path: &Path| {
-            ["-", "/dev/stdout", "/dev/fd/1"]
-                .iter()
-                .any(|name| path == Path::new(name))
-        };
-        self.output.as_deref().filter(|path| !is_stdout(path))
+        let stdout_names = ["-", "/dev/stdout", "/dev/fd/1"].map(Path::new);
+        self.output
+            .as_deref()
+            .filter(|path| !stdout_names.contains(path))
     }
 
-    pub(super) fn choose(&self, offered: &[Format], stdout_is_terminal: bool) -> Result<Format> {
-        match (
-            self.json
-                .then_some(Format::Json)
-                .or(self.field_separator.map(|_| Format::Csv))
-                .or(self.format),
-            self.file(),
-        ) {
-            (Some(format), _) => Ok(format),
-            (None, None) if stdout_is_terminal => Ok(Format::Text),
-            (None, None) => Ok(Format::Json),
-            (None, Some(path)) => {
-                let format = Format::of_file(path).unwrap_or(Format::Json);
-                offered.contains(&format).then_some(format).ok_or_else(|| {
-                    Error::usage(format!(
-                        "{}: this tool does not write the format of that extension",
-                        path.display()
-                    ))
-                    .with_fix("use .jsonl, .txt or .csv, or choose with --format")
-                })
-            }
+    /// The format that an option names, or else the one that suits the file or stdout.
+    pub(super) fn choose(&self, offered: &[Format], console: &Console) -> Result<Format> {
+        if let Some(format) = self.named_format() {
+            return Ok(format);
+        }
+        let Some(path) = self.file() else {
+            return Ok(if console.stdout_is_terminal {
+                Format::Text
+            } else {
+                Format::Json
+            });
+        };
+
+        let format = Format::of_file(path).unwrap_or(Format::Json);
+        if !offered.contains(&format) {
+            let path = path.display();
+            let message = format!("{path}: this tool does not write the format of that extension");
+            return Err(
+                Error::usage(message).with_fix("use .jsonl, .txt or .csv, or choose with --format")
+            );
+        }
+        Ok(format)
+    }
+
+    fn named_format(&self) -> Option<Format> {
+        if self.json {
+            Some(Format::Json)
+        } else if self.field_separator.is_some() {
+            Some(Format::Csv)
+        } else {
+            self.format
         }
     }
 }

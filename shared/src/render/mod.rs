@@ -1,7 +1,18 @@
 //! Records into JSON Lines, text, CSV, HTML and Prometheus's format.
 //!
-//! A renderer sees only records. Notes come at any time. For each interval, and then for the whole run, each scope
-//! has its counts, nodes, values and findings. Changes follow, and `run` is last.
+//! A tool writes its records to an [`Output`], which hands them to the renderer of the chosen
+//! [`Format`] and sends the bytes to stdout or a file. A renderer sees only records, so a saved run
+//! shows as the live one did. The records come in this order:
+//!
+//! ```text
+//! count.. node.. value.. finding..    for each scope of each interval, and then of the whole run
+//! change..                            with a baseline
+//! profile hotspot.. stack..           for each sampled event
+//! run                                 last; notes come at any time
+//! ```
+//!
+//! JSON Lines and CSV write each record as it comes. Text and HTML gather the records in a report,
+//! and lay that out at the end. The wording that they share is in `words` and `number`.
 
 mod change;
 mod channel;
@@ -9,6 +20,7 @@ mod command;
 mod console;
 mod csv;
 mod file;
+mod file_name;
 mod footer;
 mod format;
 mod html;
@@ -16,7 +28,6 @@ mod number;
 mod outline;
 mod output;
 pub mod page;
-mod place;
 mod progress;
 mod prometheus;
 mod report;
@@ -39,7 +50,7 @@ use std::{borrow::Cow, io};
 /// How much of the records the text shows.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct View {
-    /// Also the nodes under their threshold.
+    /// Whether to show everything, such as the nodes that are under their threshold.
     pub all_nodes: bool,
 }
 
@@ -47,39 +58,44 @@ pub struct View {
 trait Renderer: Send {
     fn record(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()>;
 
+    /// Tells that all the records of an interval have come.
     fn end_interval(&mut self, _out: &mut Vec<u8>) -> io::Result<()> {
         Ok(())
     }
 
-    /// For a format that holds only the latest state: that state, while the run goes on.
+    /// Writes the latest state while the run goes on, in a format that holds only that.
     fn snapshot(&self, _out: &mut Vec<u8>) -> io::Result<()> {
         Ok(())
     }
 
+    /// Tells that no more records will come.
     fn finish(&mut self, _out: &mut Vec<u8>) -> io::Result<()> {
         Ok(())
     }
 }
 
-/// Users' text, with what would steer a terminal escaped.
+/// Escapes the characters of users' text that would steer a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    // The ranges are the marks that reorder text or break a line.
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    // Without an early exit, this takes many bytes at a time.
+    // A fold has no early exit, so the compiler checks many bytes at a time.
     let is_plain = text
         .bytes()
         .fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte));
-    if is_plain || !text.contains(steers) {
+    if is_plain || !text.contains(steers_terminal) {
         return text.into();
     }
-    text.chars()
-        .map(|c| {
-            if steers(c) {
-                c.escape_default().to_string()
-            } else {
-                c.into()
-            }
-        })
-        .collect()
+
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if steers_terminal(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped.into()
+}
+
+/// Whether `c` is a control character, or a mark that reorders text or breaks a line.
+fn steers_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -2,19 +2,24 @@
 
 use rustc_hash::FxHashMap;
 
-pub(super) struct Branch<'a, T> {
+/// An item and all that is below it.
+pub(super) struct Subtree<'a, T> {
     pub item: &'a T,
     pub children: Vec<Self>,
 }
+
+/// Items of one parent, each with its path.
+type Siblings<'a, T> = Vec<(&'a [String], &'a T)>;
 
 /// Nests items by their paths. One whose parent is missing, as after `--nodes` or jq, is a root.
 pub(super) fn outline<'a, T>(
     items: impl IntoIterator<Item = &'a T>,
     path: impl Fn(&'a T) -> &'a [String],
-) -> Vec<Branch<'a, T>> {
+) -> Vec<Subtree<'a, T>> {
     let items: Vec<_> = items.into_iter().collect();
     let mut children: FxHashMap<_, Vec<_>> =
         items.iter().map(|item| (path(item), Vec::new())).collect();
+
     let mut roots = Vec::new();
     for item in items {
         let siblings = path(item)
@@ -25,15 +30,17 @@ pub(super) fn outline<'a, T>(
     nest(roots, &mut children)
 }
 
-type Placed<'a, T> = Vec<(&'a [String], &'a T)>;
-
 fn nest<'a, T>(
-    level: Placed<'a, T>,
-    children: &mut FxHashMap<&'a [String], Placed<'a, T>>,
-) -> Vec<Branch<'a, T>> {
-    let branch = |(path, item)| Branch {
-        item,
-        children: nest(children.remove(path).unwrap_or_default(), children),
-    };
-    level.into_iter().map(branch).collect()
+    siblings: Siblings<'a, T>,
+    children: &mut FxHashMap<&'a [String], Siblings<'a, T>>,
+) -> Vec<Subtree<'a, T>> {
+    let mut subtrees = Vec::new();
+    for (path, item) in siblings {
+        let own = children.remove(path).unwrap_or_default();
+        subtrees.push(Subtree {
+            item,
+            children: nest(own, children),
+        });
+    }
+    subtrees
 }

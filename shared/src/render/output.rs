@@ -3,7 +3,7 @@
 use super::{
     Console, Format, OutputArgs, Screen, Stream, View, WholeFile,
     channel::{Channel, Sink},
-    place::expand,
+    file_name::expand,
 };
 use crate::{
     Error, Result,
@@ -16,6 +16,8 @@ use std::{
     path::Path,
 };
 
+/// Where a tool writes its records. It renders them in the chosen format, to stdout or to the file
+/// of `-o`, and must end with [`finish`](Self::finish).
 pub struct Output {
     format: Format,
     main: Channel,
@@ -23,7 +25,7 @@ pub struct Output {
     summary: Option<Channel>,
     stderr: Stream,
     owns_stdout: bool,
-    /// The interval whose records are coming.
+    /// The end of the interval whose records are coming.
     interval: Option<f64>,
     failed: bool,
     replaying: bool,
@@ -36,36 +38,37 @@ impl Output {
         view: View,
         console: Console,
     ) -> Result<Self> {
-        let Console {
-            stdout,
-            stdout_is_terminal: terminal,
-            screen,
-            stderr,
-        } = console;
-        let format = args.choose(offered, terminal)?;
-        let file = args
-            .file()
-            .map(|pattern| WholeFile::create(&expand(pattern)?))
-            .transpose()?;
-        let stdout = Sink::Stdout(stdout);
-        let owns_stdout = file.is_none() && !(terminal && format == Format::Text);
-        let (main, summary) = match file {
-            Some(file) => (
-                Channel::new(format, args, view, Screen::PLAIN, Sink::File(file.into())),
-                terminal.then(|| Channel::new(Format::Text, args, view, screen, stdout)),
-            ),
-            None => (
-                Channel::new(format, args, view, screen, stdout)
-                    .escaping(terminal && format != Format::Text),
-                None,
-            ),
-        };
+        let format = args.choose(offered, &console)?;
+        let is_terminal = console.stdout_is_terminal;
+        let stdout = Sink::Stdout(console.stdout);
+
+        let mut main;
+        let mut summary = None;
+        if let Some(pattern) = args.file() {
+            let file = WholeFile::create(&expand(pattern)?)?;
+            main = Channel::new(format, args, view, Screen::PLAIN, Sink::File(file.into()));
+            if is_terminal {
+                summary = Some(Channel::new(
+                    Format::Text,
+                    args,
+                    view,
+                    console.screen,
+                    stdout,
+                ));
+            }
+        } else {
+            main = Channel::new(format, args, view, console.screen, stdout);
+            if is_terminal && format != Format::Text {
+                main = main.escaping();
+            }
+        }
+
         Ok(Self {
             format,
             main,
             summary,
-            stderr,
-            owns_stdout,
+            stderr: console.stderr,
+            owns_stdout: args.file().is_none() && !(is_terminal && format == Format::Text),
             interval: None,
             failed: false,
             replaying: false,
@@ -77,23 +80,24 @@ impl Output {
         let Sink::File(file) = &self.main.sink else {
             return Ok(self);
         };
-        let Some(input) = inputs
-            .into_iter()
-            .find(|input| file.may_replace(input.as_ref()))
-        else {
-            return Ok(self);
-        };
-        let (output, input) = (file.name().display(), input.as_ref().display());
-        Err(
-            Error::usage(format!("-o {output} would overwrite the input {input}"))
-                .with_fix("write to another file"),
-        )
+
+        for input in inputs {
+            if file.may_replace(input.as_ref()) {
+                let output = file.name().display();
+                let input = input.as_ref().display();
+                let message = format!("-o {output} would overwrite the input {input}");
+                return Err(Error::usage(message).with_fix("write to another file"));
+            }
+        }
+        Ok(self)
     }
 
+    /// Whether the result will take the place of the file at `path`.
     pub fn replaces(&self, path: &Path) -> bool {
         matches!(&self.main.sink, Sink::File(file) if file.replaces(path))
     }
 
+    /// The format that the options chose.
     pub fn format(&self) -> Format {
         self.format
     }
@@ -103,16 +107,18 @@ impl Output {
         self.owns_stdout
     }
 
-    /// The records come from a file, so a failed run among them does not keep this output from its place.
+    /// Tells that the records come from a file, so that a failed run among them does not send the
+    /// result to `FILE.failed`.
     pub fn replaying(&mut self) {
         self.replaying = true;
     }
 
-    /// The result is not to replace the file of `-o`, as after a run that failed.
+    /// Sends the result to `FILE.failed` and not to the file of `-o`, as after a run that failed.
     pub fn fail(&mut self) {
         self.failed = true;
     }
 
+    /// Rounds a record's numbers, and renders it.
     pub fn write(&mut self, mut record: Record) -> Result<()> {
         record.round();
         self.observe(&record)?;
@@ -120,7 +126,8 @@ impl Output {
             .render(|renderer, out| renderer.record(&record, out))
     }
 
-    /// Passes on a record that was read.
+    /// Passes on a record that was read. As JSON, it keeps the fields that this release does not
+    /// know.
     pub fn pass(&mut self, line: Line) -> Result<()> {
         if self.format != Format::Json {
             return self.write(line.record);
@@ -145,61 +152,77 @@ impl Output {
         }
     }
 
-    /// An interval has ended: shows it.
+    /// Ends an interval, and shows it at once.
     pub fn flush(&mut self) -> Result<()> {
         self.end_interval()?;
         self.main.render(|renderer, out| renderer.snapshot(out))?;
-        self.channels().try_for_each(Channel::drain)?;
-        match &mut self.main.sink {
-            Sink::File(file) if self.format == Format::Prometheus && !file.is_direct() => {
-                mem::replace(file, WholeFile::create(file.name())?.into()).commit()
-            }
-            _ => Ok(()),
+        for channel in self.channels() {
+            channel.drain()?;
         }
+
+        // A collector reads Prometheus's file during the run, so each interval replaces it.
+        if let Sink::File(file) = &mut self.main.sink
+            && self.format == Format::Prometheus
+            && !file.is_direct()
+        {
+            let next = WholeFile::create(file.name())?;
+            mem::replace(file, next.into()).commit()?;
+        }
+        Ok(())
     }
 
-    /// Only this puts a file in place.
+    /// Writes what is left, and puts the file of `-o` in its place.
     pub fn finish(mut self) -> Result<()> {
         self.end_interval()?;
         self.main.finish()?;
+
         // The file comes first: it must not be lost to a terminal that has gone.
-        let mut said = None;
+        let mut message = None;
         if let Sink::File(mut file) = self.main.sink {
             if self.failed && !file.is_direct() {
                 let asked = file.name().display().to_string();
                 file.set_aside();
                 let kept = file.name().display();
-                said = Some(format!(
+                message = Some(format!(
                     "The run did not succeed, so its result is in {kept} and not in {asked}."
                 ));
             } else if self.summary.is_some() {
-                said = Some(format!("Wrote {}", file.name().display()));
+                message = Some(format!("Wrote {}", file.name().display()));
             }
             file.commit()?;
         }
-        self.summary.as_mut().map(Channel::finish).transpose()?;
-        said.inspect(|message| self.stderr.say(message, None));
+
+        if let Some(summary) = &mut self.summary {
+            summary.finish()?;
+        }
+        if let Some(message) = message {
+            self.stderr.say(&message, None);
+        }
         Ok(())
     }
 
     /// Does all that a record calls for, but to render it in the main format.
     fn observe(&mut self, record: &Record) -> Result<()> {
-        match record {
-            Record::Note(note) => self.show_note(note),
-            _ => {
-                let time = record.origin().and_then(|origin| origin.time_s);
-                if time != self.interval {
-                    self.end_interval()?;
-                    self.interval = time;
-                }
+        if let Record::Note(note) = record {
+            self.show_note(note);
+        } else {
+            let time = record.origin().and_then(|origin| origin.time_s);
+            if time != self.interval {
+                self.end_interval()?;
+                self.interval = time;
             }
         }
-        self.failed |= !self.replaying && matches!(record, Record::Run(run) if has_failed(run));
-        self.summary
-            .iter_mut()
-            .try_for_each(|summary| summary.render(|renderer, out| renderer.record(record, out)))
+
+        if !self.replaying && matches!(record, Record::Run(run) if has_failed(run)) {
+            self.failed = true;
+        }
+        if let Some(summary) = &mut self.summary {
+            summary.render(|renderer, out| renderer.record(record, out))?;
+        }
+        Ok(())
     }
 
+    /// Writes a note to stderr, unless the output itself shows notes.
     fn show_note(&mut self, note: &Note) {
         if self.summary.is_none()
             && !matches!(self.format, Format::Json | Format::Text | Format::Html)
@@ -213,8 +236,10 @@ impl Output {
         if self.interval.take().is_none() {
             return Ok(());
         }
-        self.channels()
-            .try_for_each(|channel| channel.render(|renderer, out| renderer.end_interval(out)))
+        for channel in self.channels() {
+            channel.render(|renderer, out| renderer.end_interval(out))?;
+        }
+        Ok(())
     }
 
     fn channels(&mut self) -> impl Iterator<Item = &mut Channel> {
@@ -222,7 +247,8 @@ impl Output {
     }
 }
 
-/// Without a workload, an interrupt is the usual way to end.
+/// Whether the workload failed or was interrupted. Without a workload, an interrupt is the usual
+/// way to end.
 fn has_failed(run: &Run) -> bool {
     run.exit_code.is_some_and(|code| code != 0) || (run.interrupted && !run.command.is_empty())
 }

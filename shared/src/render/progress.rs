@@ -1,6 +1,6 @@
 //! What stderr shows during a long job: a spinner, or the tree as it grows.
 
-use super::{footer::Footer, text::glimpse};
+use super::{footer::Footer, text::preview};
 use crate::record::Record;
 use indicatif::{ProgressBar, ProgressFinish};
 use std::{
@@ -11,15 +11,17 @@ use std::{
 const FIRST_DRAW: Duration = Duration::from_millis(500);
 const REDRAW: Duration = Duration::from_millis(200);
 
-/// Draws only when told to, so it needs no thread. Dropping it clears what it drew.
+/// The progress display on stderr. It draws only when told to, so it needs no thread. Dropping it
+/// clears what it drew.
 pub struct Progress {
-    /// None where nothing is ever drawn.
+    /// The earliest time for the next draw. A display that never draws has none.
     due: Option<Instant>,
     spinner: Option<ProgressBar>,
     footer: Option<Footer>,
 }
 
 impl Progress {
+    /// Makes a display, which draws only on a terminal that can move its cursor.
     pub fn new(stderr_is_terminal: bool) -> Self {
         let capable =
             stderr_is_terminal && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
@@ -35,13 +37,13 @@ impl Progress {
         self.due.is_some_and(|due| Instant::now() >= due)
     }
 
-    /// Shows the time, and the tree if `records` has nodes, out of the way of what a workload prints.
+    /// Shows the time, and the tree if `records` has nodes, below what a workload prints.
     pub fn show(&mut self, elapsed: Duration, records: &[Record]) {
         if self.take_turn() {
             let text = format!(
                 "measuring, {:.1} s\n{}",
                 elapsed.as_secs_f64(),
-                glimpse(records)
+                preview(records)
             );
             // A terminal that has gone is no reason to stop measuring.
             let _ = self.footer.get_or_insert_with(|| Footer).draw(&text);

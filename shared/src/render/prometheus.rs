@@ -5,11 +5,11 @@ use crate::machine::fleet::rank;
 use crate::record::{Count, Finding, Mark, Node, Origin, Record, Value, write_number};
 use std::{
     collections::BTreeMap,
-    fmt::Write as _,
     io::{self, Write},
     mem,
 };
 
+/// A metric family: the series that share a name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Family {
     name: &'static str,
@@ -51,12 +51,13 @@ const PERIOD: Family = family(
     "The length of the interval or run that the values cover.",
 );
 
-/// The series to expose. Each interval replaces the one before, so a task that has gone leaves nothing behind.
+/// The series to expose. Each interval replaces the one before, so a task that has gone leaves
+/// nothing behind.
 #[derive(Debug, Default)]
 pub struct Exposition {
-    /// Values by their labels.
+    /// The values of each family, by their labels.
     series: BTreeMap<Family, BTreeMap<String, f64>>,
-    /// `EVENT_TOTAL` as the interval before left it.
+    /// The series of `EVENT_TOTAL` as the interval before left them.
     totals: BTreeMap<String, f64>,
     /// The end of the interval that `series` holds.
     time: Option<f64>,
@@ -64,6 +65,7 @@ pub struct Exposition {
 }
 
 impl Exposition {
+    /// Makes an empty exposition, whose series will bear this process's MPI or Slurm rank.
     pub fn new() -> Self {
         Self {
             rank: rank().map(|rank| rank.to_string()),
@@ -71,10 +73,12 @@ impl Exposition {
         }
     }
 
+    /// Takes in a record. The first record of an interval drops the series of the one before.
     pub fn observe(&mut self, record: &Record) {
         if let Some(origin) = record.origin().filter(|origin| origin.time_s != self.time) {
             self.begin(origin.time_s);
         }
+
         match record {
             Record::Count(count) => self.count(count),
             Record::Node(node) if !node.marks.contains(&Mark::Impossible) => self.node(node),
@@ -87,6 +91,7 @@ impl Exposition {
         }
     }
 
+    /// Writes the series in Prometheus's text format.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         for (Family { name, help }, series) in &self.series {
             let kind = if name.ends_with("_total") {
@@ -107,15 +112,19 @@ impl Exposition {
         Ok(())
     }
 
+    /// Starts the series of the interval that ends at `time`, or those of the whole run.
     fn begin(&mut self, time: Option<f64>) {
-        let totals = mem::take(&mut self.series).remove(&EVENT_TOTAL);
-        self.totals = totals.filter(|_| time.is_some()).unwrap_or_default();
-        let start = mem::replace(&mut self.time, time).unwrap_or(0.0);
-        self.set(
-            PERIOD,
-            self.labels(None, &[]),
-            time.map(|end| ((end - start) * 1e9).round() / 1e9),
-        );
+        let mut previous = mem::take(&mut self.series);
+        let start = self.time.unwrap_or(0.0);
+        self.time = time;
+
+        // The whole run's counts already hold those of its intervals.
+        self.totals.clear();
+        if let Some(end) = time {
+            self.totals = previous.remove(&EVENT_TOTAL).unwrap_or_default();
+            let length = ((end - start) * 1e9).round() / 1e9;
+            self.set(PERIOD, self.labels(None, &[]), Some(length));
+        }
     }
 
     fn count(&mut self, count: &Count) {
@@ -123,13 +132,11 @@ impl Exposition {
             Some(&count.origin),
             &[("event", &count.event), ("unit", &count.unit)],
         );
-        let total = self
-            .totals
-            .get(&labels)
-            .copied()
-            .into_iter()
-            .chain(count.value)
-            .reduce(|sum, more| sum + more);
+        let total = match (self.totals.get(&labels), count.value) {
+            (Some(earlier), Some(value)) => Some(earlier + value),
+            (earlier, value) => earlier.copied().or(value),
+        };
+
         self.set(EVENT_TOTAL, labels.clone(), total);
         self.set(COVERAGE, labels.clone(), Some(count.coverage));
         self.set(EVENT, labels, count.value);
@@ -144,20 +151,16 @@ impl Exposition {
             ("unit", &node.unit),
         ];
         let labels = self.labels(Some(&node.origin), &own);
+
         self.set(NODE_ERROR, labels.clone(), node.error);
         self.set(NODE_AMOUNT, labels.clone(), node.amount);
         self.set(NODE, labels, node.value);
     }
 
-    fn value(&mut self, value: &Value) {
-        self.set(
-            METRIC,
-            self.labels(
-                Some(&value.origin),
-                &[("metric", &value.name), ("unit", &value.unit)],
-            ),
-            value.value,
-        );
+    fn value(&mut self, metric: &Value) {
+        let own = [("metric", metric.name.as_str()), ("unit", &metric.unit)];
+        let labels = self.labels(Some(&metric.origin), &own);
+        self.set(METRIC, labels, metric.value);
     }
 
     fn finding(&mut self, finding: &Finding) {
@@ -170,39 +173,34 @@ impl Exposition {
         }
     }
 
-    /// What was not counted has no series.
+    /// Sets a series. What was not counted has none.
     fn set(&mut self, family: Family, labels: String, value: Option<f64>) {
         if let Some(value) = value.filter(|value| value.is_finite()) {
             self.series.entry(family).or_default().insert(labels, value);
         }
     }
 
+    /// Spells the labels of a series, `{name="value",...}`, without those that are empty.
     fn labels(&self, origin: Option<&Origin>, own: &[(&str, &str)]) -> String {
-        let origin = origin
-            .into_iter()
-            .flat_map(|origin| [("pmu", origin.pmu.as_str()), ("scope", &origin.scope)]);
-        let all = own
-            .iter()
-            .copied()
-            .chain(origin)
-            .chain(self.rank.as_deref().map(|rank| ("rank", rank)));
-        let mut labels = String::new();
-        for (name, value) in all.filter(|(_, value)| !value.is_empty()) {
-            let value = value
-                .replace('\\', r"\\")
-                .replace('"', "\\\"")
-                .replace('\n', r"\n");
-            let _ = write!(
-                labels,
-                "{}{name}=\"{value}\"",
-                if labels.is_empty() { '{' } else { ',' }
-            );
+        let mut labels = own.to_vec();
+        if let Some(origin) = origin {
+            labels.extend([("pmu", origin.pmu.as_str()), ("scope", &origin.scope)]);
         }
-        if labels.is_empty() {
-            labels
-        } else {
-            labels + "}"
+        if let Some(rank) = &self.rank {
+            labels.push(("rank", rank));
         }
+
+        let mut text = String::new();
+        for (name, value) in labels {
+            if !value.is_empty() {
+                let separator = if text.is_empty() { "{" } else { "," };
+                text.extend([separator, name, "=\"", &escaped(value), "\""]);
+            }
+        }
+        if !text.is_empty() {
+            text.push('}');
+        }
+        text
     }
 }
 
@@ -219,4 +217,11 @@ impl Renderer for Exposition {
     fn finish(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
         self.write(out)
     }
+}
+
+fn escaped(label_value: &str) -> String {
+    label_value
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('\n', r"\n")
 }

@@ -1,23 +1,24 @@
 //! Records gathered into the shape that a person reads: scopes, trees and profiles.
 
-use super::outline::{Branch, outline};
+use super::outline::{Subtree, outline};
 use crate::record::{
-    Annotation, Cacheline, Change, Count, Finding, Hotspot, Mode, Node, Note, NoteCode, Profile,
-    Record, Run, Stack, Value, Verdict,
+    Annotation, Cacheline, Change, Count, Finding, Hotspot, Mark, Mode, Node, Note, NoteCode,
+    Profile, Record, Run, Stack, Value, Verdict,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Enough for any run that is worth reading; it keeps a flood of them from growing without end.
+/// The most notes that are kept, so that a flood of them cannot grow without end.
 const MAX_NOTES: usize = 200;
 /// The events of the kernel's accounts that add up to the CPU time.
 const CPU_TIMES: [&str; 2] = ["user_time", "system_time"];
 
+/// All the records of an output, sorted by what they tell.
 #[derive(Default)]
 pub(super) struct Report {
     pub runs: Vec<Run>,
-    /// Of the whole run.
+    /// The results of the whole run.
     pub results: Results,
-    /// Of the interval under way, until the renderer takes it.
+    /// The results of the interval under way, until the renderer takes them.
     pub interval: Results,
     pub changes: Vec<Change>,
     pub profiles: Vec<Sampled>,
@@ -25,7 +26,7 @@ pub(super) struct Report {
     pub notes: Vec<Note>,
     /// The notes that state a result, such as a gate's.
     pub conclusions: Vec<Note>,
-    /// Machines, PMUs, events, metrics and groups.
+    /// The records of machines, PMUs, events, metrics and groups.
     pub listing: Vec<Record>,
 }
 
@@ -34,9 +35,11 @@ pub(super) struct Report {
 pub(super) struct Results {
     pub time_s: Option<f64>,
     pub scopes: Vec<Scope>,
+    /// The position in `scopes` of each scope's name.
     index: FxHashMap<String, usize>,
 }
 
+/// The results of one part of the target, such as a CPU, or of all of it.
 #[derive(Default)]
 pub(super) struct Scope {
     pub name: String,
@@ -45,6 +48,7 @@ pub(super) struct Scope {
     pub values: Vec<Value>,
 }
 
+/// The top-down tree of one PMU in one scope.
 #[derive(Default)]
 pub(super) struct Tree {
     pub pmu: String,
@@ -52,7 +56,7 @@ pub(super) struct Tree {
     pub findings: Vec<Finding>,
 }
 
-/// One sampled event.
+/// The profile of one sampled event, with all the records that belong to it.
 #[derive(Default)]
 pub(super) struct Sampled {
     pub profile: Profile,
@@ -65,20 +69,7 @@ impl Report {
     pub fn add(&mut self, record: Record) {
         match record {
             Record::Run(run) => self.runs.push(run),
-            Record::Note(note) => {
-                let is_result = matches!(
-                    note.code,
-                    NoteCode::Explanation | NoteCode::Gate | NoteCode::Outlier
-                );
-                let notes = if is_result {
-                    &mut self.conclusions
-                } else {
-                    &mut self.notes
-                };
-                if notes.len() < MAX_NOTES && !notes.contains(&note) {
-                    notes.push(note);
-                }
-            }
+            Record::Note(note) => self.add_note(note),
             Record::Change(change) => self.changes.push(change),
             Record::Profile(profile) => {
                 self.sampled(&profile.event, &profile.pmu).profile = profile.clone()
@@ -99,10 +90,20 @@ impl Report {
         }
     }
 
+    fn add_note(&mut self, note: Note) {
+        let notes = match note.code {
+            NoteCode::Explanation | NoteCode::Gate | NoteCode::Outlier => &mut self.conclusions,
+            _ => &mut self.notes,
+        };
+        if notes.len() < MAX_NOTES && !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
     fn sampled(&mut self, event: &str, pmu: &str) -> &mut Sampled {
-        let is_it =
+        let is_wanted =
             |sampled: &Sampled| sampled.profile.event == event && sampled.profile.pmu == pmu;
-        find_or_add(&mut self.profiles, is_it, || Sampled {
+        find_or_add(&mut self.profiles, is_wanted, || Sampled {
             profile: Profile {
                 event: event.into(),
                 pmu: pmu.into(),
@@ -119,15 +120,8 @@ impl Results {
             return;
         };
         self.time_s = origin.time_s;
-        let position = self.index.get(&origin.scope).copied().unwrap_or_else(|| {
-            self.index.insert(origin.scope.clone(), self.scopes.len());
-            self.scopes.push(Scope {
-                name: origin.scope.clone(),
-                ..Scope::default()
-            });
-            self.scopes.len() - 1
-        });
-        let scope = &mut self.scopes[position];
+
+        let scope = self.scope(&origin.scope);
         match record {
             Record::Count(count) => scope.counts.push(count),
             Record::Node(node) => scope.tree(&node.origin.pmu).nodes.push(node),
@@ -135,6 +129,20 @@ impl Results {
             Record::Finding(finding) => scope.tree(&finding.origin.pmu).findings.push(finding),
             _ => {}
         }
+    }
+
+    fn scope(&mut self, name: &str) -> &mut Scope {
+        if let Some(&position) = self.index.get(name) {
+            return &mut self.scopes[position];
+        }
+
+        let position = self.scopes.len();
+        self.index.insert(name.into(), position);
+        self.scopes.push(Scope {
+            name: name.into(),
+            ..Scope::default()
+        });
+        &mut self.scopes[position]
     }
 
     pub fn trees(&self) -> impl Iterator<Item = (&Scope, &Tree)> + Clone {
@@ -150,28 +158,14 @@ impl Results {
             .any(|((_, one), (_, other))| one.pmu != other.pmu)
     }
 
-    /// The tree that did the most work, among those with a finding: an idle CPU's bottleneck matters little.
+    /// The tree that did the most work, among those with a finding. The bottleneck of an idle CPU
+    /// matters little.
     pub fn busiest(&self) -> Option<(&Scope, &Tree)> {
-        let work = |&(scope, tree): &(&Scope, &Tree)| {
-            // A tree of seconds is as large for a thread that sleeps, so the CPU time comes first.
-            let times = scope
-                .counts
-                .iter()
-                .filter(|count| CPU_TIMES.contains(&&*count.event));
-            let cpu_time: f64 = times.filter_map(|count| count.value).sum();
-            (
-                cpu_time,
-                scope.trees.iter().map(Tree::size).sum::<f64>() * tree.residency().unwrap_or(1.0),
-            )
-        };
-        let with_finding = self.trees().filter(|(_, tree)| !tree.findings.is_empty());
-        with_finding.reduce(|most, other| {
-            if work(&other) > work(&most) {
-                other
-            } else {
-                most
-            }
-        })
+        self.trees()
+            .filter(|(_, tree)| !tree.findings.is_empty())
+            .map(|(scope, tree)| (scope.work(tree), (scope, tree)))
+            .reduce(|most, other| if other.0 > most.0 { other } else { most })
+            .map(|(_, busiest)| busiest)
     }
 }
 
@@ -187,16 +181,29 @@ impl Scope {
         )
     }
 
-    /// The `cycles`, `instructions` or `slots` on a PMU, in this mode or else in the widest that any of them has.
+    /// A key that orders trees by their work. The CPU time comes first, since a tree of seconds is
+    /// as large for a thread that sleeps.
+    fn work(&self, tree: &Tree) -> (f64, f64) {
+        let cpu_time = self
+            .counts
+            .iter()
+            .filter(|count| CPU_TIMES.contains(&&*count.event))
+            .filter_map(|count| count.value)
+            .sum();
+        let size: f64 = self.trees.iter().map(Tree::size).sum();
+        (cpu_time, size * tree.residency().unwrap_or(1.0))
+    }
+
+    /// The `cycles`, `instructions` or `slots` on a PMU, in `mode` or else in the widest mode that
+    /// any of them has.
     pub fn total(&self, pmu: &str, role: &str, mode: Option<Mode>) -> Option<f64> {
-        let fits =
-            |count: &&Count| count.origin.pmu == pmu && mode.is_none_or(|mode| count.mode == mode);
-        let counts = Count::principals(self.counts.iter().filter(fits));
-        counts
-            .into_iter()
-            .find(|count| count.has_role(role))?
-            .unscaled()
-            .value
+        let candidates = self
+            .counts
+            .iter()
+            .filter(|count| count.origin.pmu == pmu && mode.is_none_or(|mode| count.mode == mode));
+        let principals = Count::principals(candidates);
+        let count = principals.iter().find(|count| count.has_role(role))?;
+        count.unscaled().value
     }
 
     pub fn ipc(&self, pmu: &str, mode: Option<Mode>) -> Option<f64> {
@@ -204,6 +211,7 @@ impl Scope {
         ipc.is_finite().then_some(ipc)
     }
 
+    /// The counts that the user asked for, and not those that only feed a formula.
     pub fn asked_counts(&self) -> impl Iterator<Item = &Count> + Clone {
         self.counts.iter().filter(|count| !count.supporting)
     }
@@ -222,11 +230,12 @@ impl Scope {
 }
 
 impl Tree {
+    /// The share of the CPU time that was spent on the tree's PMU, on a hybrid CPU.
     pub fn residency(&self) -> Option<f64> {
         self.findings.first()?.residency
     }
 
-    /// What its first node is a share of.
+    /// The absolute amount that the first node is a share of.
     pub fn size(&self) -> f64 {
         self.nodes
             .first()
@@ -244,7 +253,7 @@ impl Tree {
         self.findings.get(..tied.max(1)).unwrap_or_default()
     }
 
-    /// Whether the node is a leading bottleneck, or above one.
+    /// Whether the node at `path` is a leading bottleneck, or above one.
     pub fn leads_through(&self, path: &[String]) -> bool {
         self.leaders()
             .iter()
@@ -257,27 +266,26 @@ impl Tree {
             .any(|leader| leader.path == node.path && leader.verdict != Verdict::TooLittleData)
     }
 
-    /// Its roots are level 1, and any deeper node whose parent is missing.
-    pub fn outline(&self) -> Vec<Branch<'_, Node>> {
+    /// The nodes, nested. The roots are those of level 1, and any whose parent is missing.
+    pub fn outline(&self) -> Vec<Subtree<'_, Node>> {
         outline(&self.nodes, |node| &node.path)
     }
 
-    /// The nodes and, without values, the ancestors that they lack, so that each is drawn at its own level.
-    pub fn rooted(&self) -> Vec<Node> {
+    /// The nodes, and empty ones for their missing ancestors, so that each is drawn at its level.
+    pub fn with_ancestors(&self) -> Vec<Node> {
         let mut known: FxHashSet<_> = self.nodes.iter().map(|node| &node.path[..]).collect();
         let mut nodes = Vec::new();
+
         for node in &self.nodes {
-            for (level, name) in
-                (1..=u8::MAX).zip(node.path.split_last().map_or(&[][..], |(_, above)| above))
-            {
+            let ancestors = &node.path[..node.path.len().saturating_sub(1)];
+            for (level, name) in (1..=u8::MAX).zip(ancestors) {
                 let path = &node.path[..level.into()];
                 if known.insert(path) {
-                    let (name, unit) = (name.clone(), node.unit.clone());
                     nodes.push(Node {
-                        name,
+                        name: name.clone(),
                         path: path.to_vec(),
                         level,
-                        unit,
+                        unit: node.unit.clone(),
                         ..Node::default()
                     });
                 }
@@ -288,12 +296,23 @@ impl Tree {
     }
 }
 
+impl Node {
+    /// The length of the node's bar, in percent. An impossible value has no bar.
+    pub(super) fn drawn_value(&self) -> Option<f64> {
+        if self.marks.contains(&Mark::Impossible) {
+            None
+        } else {
+            self.value
+        }
+    }
+}
+
 fn find_or_add<T>(
     items: &mut Vec<T>,
-    is_it: impl Fn(&T) -> bool,
+    is_wanted: impl Fn(&T) -> bool,
     new: impl FnOnce() -> T,
 ) -> &mut T {
-    let position = items.iter().position(is_it).unwrap_or_else(|| {
+    let position = items.iter().position(is_wanted).unwrap_or_else(|| {
         items.push(new());
         items.len() - 1
     });
@@ -304,7 +323,8 @@ fn find_or_add<T>(
 pub(super) fn on_several_pmus<'a>(
     pairs: impl Iterator<Item = (&'a str, &'a str)>,
 ) -> FxHashSet<(&'a str, &'a str)> {
-    let (mut seen, mut shared) = (FxHashMap::default(), FxHashSet::default());
+    let mut seen = FxHashMap::default();
+    let mut shared = FxHashSet::default();
     for (name, pmu) in pairs {
         if let Some(other) = seen.insert(name, pmu).filter(|other| *other != pmu) {
             shared.extend([(name, other), (name, pmu)]);

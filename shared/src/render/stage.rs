@@ -4,12 +4,14 @@ use super::{Output, Progress};
 use crate::{Result, record::Record, run::RecordSink};
 use std::time::Duration;
 
+/// The output of a live run, with a progress display that lasts until the first result.
 pub struct LiveOutput {
     output: Output,
     progress: Progress,
 }
 
 impl LiveOutput {
+    /// Adds a progress display to `output`.
     pub fn new(output: Output, stderr_is_terminal: bool) -> Self {
         Self {
             output,
@@ -17,10 +19,12 @@ impl LiveOutput {
         }
     }
 
+    /// Marks the run as failed, as [`Output::fail`] does.
     pub fn fail(&mut self) {
         self.output.fail();
     }
 
+    /// Clears the progress display, and finishes the output.
     pub fn finish(self) -> Result<()> {
         drop(self.progress);
         self.output.finish()

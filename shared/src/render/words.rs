@@ -5,42 +5,41 @@ use super::{
     number::{grouped, human, quantity},
     report::{Results, Scope, Tree},
 };
-use crate::record::{ALL, Cacheline, Finding, Mark, Profile, Run, Verdict};
+use crate::record::{ALL, Cacheline, Finding, Mark, Model, Profile, Run, Verdict};
 
 impl Mark {
+    /// The mark as records spell it.
     pub(super) fn name(self) -> &'static str {
-        self.words().0
+        match self {
+            Self::OutOfRange => "out-of-range",
+            Self::Impossible => "impossible",
+            Self::SmtEstimate => "smt-estimate",
+            Self::DefaultLatency => "default-latency",
+            Self::Substituted => "substituted",
+            Self::Split => "split",
+        }
     }
 
-    /// Its name in records, its sign beside a number, and what it means.
-    pub(super) fn words(self) -> (&'static str, char, &'static str) {
+    /// The sign that stands beside a number with this mark.
+    pub(super) fn sign(self) -> char {
         match self {
-            Self::OutOfRange => (
-                "out-of-range",
-                '!',
-                "outside 0 to 100%, by no more than noise or the formula explains",
-            ),
-            Self::Impossible => (
-                "impossible",
-                '?',
-                "impossible, so it takes no part in the verdict",
-            ),
-            Self::SmtEstimate => (
-                "smt-estimate",
-                '~',
-                "defined for a whole core, and estimated for one thread of it",
-            ),
-            Self::DefaultLatency => (
-                "default-latency",
-                '^',
-                "uses the vendor's default latency, not a measured one",
-            ),
-            Self::Substituted => (
-                "substituted",
-                '*',
-                "uses stand-ins for events that are missing",
-            ),
-            Self::Split => ("split", '/', "its events were counted at different times"),
+            Self::OutOfRange => '!',
+            Self::Impossible => '?',
+            Self::SmtEstimate => '~',
+            Self::DefaultLatency => '^',
+            Self::Substituted => '*',
+            Self::Split => '/',
+        }
+    }
+
+    pub(super) fn meaning(self) -> &'static str {
+        match self {
+            Self::OutOfRange => "outside 0 to 100%, by no more than noise or the formula explains",
+            Self::Impossible => "impossible, so it takes no part in the verdict",
+            Self::SmtEstimate => "defined for a whole core, and estimated for one thread of it",
+            Self::DefaultLatency => "uses the vendor's default latency, not a measured one",
+            Self::Substituted => "uses stand-ins for events that are missing",
+            Self::Split => "its events were counted at different times",
         }
     }
 }
@@ -65,75 +64,107 @@ impl Run {
         }
     }
 
-    /// Where, by which formulas, and for how long.
+    /// The CPU, the model and the length of the run, for the line under the title.
     pub(super) fn facts(&self) -> Vec<String> {
-        let (name, source) = (&self.model.name, &self.model.source);
-        let model = if name == source || source.is_empty() {
-            String::new()
-        } else {
-            format!(" ({source})")
-        };
-        let facts = [
-            Some(self.cpu.clone()),
-            (!name.is_empty()).then(|| format!("{name} model{model}")),
-            self.elapsed_s.map(|elapsed| quantity(elapsed, "seconds")),
-            (self.runs > 1)
-                .then(|| format!("{} runs{}", self.runs, self.range().unwrap_or_default())),
-        ];
-        facts
-            .into_iter()
-            .flatten()
-            .filter(|fact| !fact.is_empty())
-            .collect()
-    }
-
-    fn range(&self) -> Option<String> {
-        let times = self.repeats.iter().map(|repeat| repeat.elapsed_s);
-        let (least, most) = (times.clone().reduce(f64::min)?, times.reduce(f64::max)?);
-        Some(format!(
-            ", from {} to {}",
-            quantity(least, "seconds"),
-            quantity(most, "seconds")
-        ))
-    }
-
-    pub(super) fn mishap(&self) -> Option<String> {
-        match self.exit_code {
-            _ if self.interrupted && !self.command.is_empty() => {
-                Some("Interrupted: this is the result so far.".into())
-            }
-            None | Some(0) => None,
-            Some(code) => Some(format!("The workload failed with status {code}.")),
+        let mut facts = Vec::new();
+        if !self.cpu.is_empty() {
+            facts.push(self.cpu.clone());
         }
+
+        let Model { name, source, .. } = &self.model;
+        if !name.is_empty() {
+            if name == source || source.is_empty() {
+                facts.push(format!("{name} model"));
+            } else {
+                facts.push(format!("{name} model ({source})"));
+            }
+        }
+
+        if let Some(elapsed) = self.elapsed_s {
+            facts.push(quantity(elapsed, "seconds"));
+        }
+        if self.runs > 1 {
+            let range = self.elapsed_range().unwrap_or_default();
+            facts.push(format!("{} runs{range}", self.runs));
+        }
+        facts
+    }
+
+    fn elapsed_range(&self) -> Option<String> {
+        let times = self.repeats.iter().map(|repeat| repeat.elapsed_s);
+        let shortest = quantity(times.clone().reduce(f64::min)?, "seconds");
+        let longest = quantity(times.reduce(f64::max)?, "seconds");
+        Some(format!(", from {shortest} to {longest}"))
+    }
+
+    /// A sentence that tells that the workload failed or was interrupted.
+    pub(super) fn failure(&self) -> Option<String> {
+        if self.interrupted && !self.command.is_empty() {
+            return Some("Interrupted: this is the result so far.".into());
+        }
+        let code = self.exit_code.filter(|&code| code != 0)?;
+        Some(format!("The workload failed with status {code}."))
     }
 }
 
 impl Results {
-    /// What sets a tree apart from the others; empty if it is the only one.
-    pub(super) fn label(scope: &Scope, tree: &Tree, hybrid: bool) -> String {
-        // One CPU is of one type all the time, which goes without saying.
-        let residency = tree
-            .residency()
-            .filter(|share| *share < 1.0 || scope.name == ALL || scope.trees.len() > 1);
-        let parts = [
-            (scope.name != ALL && !scope.name.is_empty()).then(|| scope.name.clone()),
-            (hybrid || tree.residency().is_some()).then(|| tree.pmu.clone()),
-            residency.map(|share| format!("{:.0}% of the CPU time", share * 100.0)),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    /// Each tree, with the label that sets it apart from the others.
+    pub(super) fn labelled_trees(&self) -> impl Iterator<Item = (String, &Scope, &Tree)> {
+        let naming = self.pmu_naming();
+        self.trees()
+            .map(move |(scope, tree)| (tree_label(scope, tree, naming), scope, tree))
     }
+
+    /// Whether the labels of these trees must name their PMUs.
+    pub(super) fn pmu_naming(&self) -> PmuNaming {
+        if self.is_hybrid() {
+            PmuNaming::Always
+        } else {
+            PmuNaming::WithResidency
+        }
+    }
+}
+
+/// When a tree's label names its PMU.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum PmuNaming {
+    Always,
+    /// Only if the tree tells how much of the CPU time was spent there.
+    WithResidency,
+}
+
+/// What sets a tree apart from the others. It is empty for the only tree.
+pub(super) fn tree_label(scope: &Scope, tree: &Tree, naming: PmuNaming) -> String {
+    let mut parts = Vec::new();
+    if scope.name != ALL && !scope.name.is_empty() {
+        parts.push(scope.name.clone());
+    }
+    if naming == PmuNaming::Always || tree.residency().is_some() {
+        parts.push(tree.pmu.clone());
+    }
+
+    // One CPU is of one type all the time, which goes without saying.
+    if let Some(share) = tree.residency()
+        && (share < 1.0 || scope.name == ALL || scope.trees.len() > 1)
+    {
+        parts.push(format!("{:.0}% of the CPU time", share * 100.0));
+    }
+    parts.join(" · ")
 }
 
 impl Scope {
     /// The absolute amounts behind a tree's shares.
     pub(super) fn totals(&self, pmu: &str) -> Vec<String> {
-        let total = |role| Some(format!("{} {role}", human(self.total(pmu, role, None)?)));
-        let totals = ["slots", "cycles", "instructions"]
-            .into_iter()
-            .filter_map(total);
+        let mut totals = Vec::new();
+        for role in ["slots", "cycles", "instructions"] {
+            if let Some(total) = self.total(pmu, role, None) {
+                totals.push(format!("{} {role}", human(total)));
+            }
+        }
+        if let Some(ipc) = self.ipc(pmu, None) {
+            totals.push(format!("IPC {ipc:.2}"));
+        }
         totals
-            .chain(self.ipc(pmu, None).map(|ipc| format!("IPC {ipc:.2}")))
-            .collect()
     }
 }
 
@@ -141,39 +172,39 @@ impl Tree {
     /// A finding in two parts: what kind of thing it says, and the rest.
     pub(super) fn headline(&self, finding: &Finding) -> (&'static str, String) {
         if finding.verdict == Verdict::TooLittleData {
-            let needs = finding.needs_s.filter(|_| finding.advice.is_empty());
-            let needs = needs
-                .map(|needs| format!("; a run of about {} would do", quantity(needs, "seconds")));
-            return (
-                "Too little data",
-                format!("no bottleneck can be named{}.", needs.unwrap_or_default()),
-            );
+            let mut text = String::from("no bottleneck can be named");
+            if let Some(needs) = finding.needs_s
+                && finding.advice.is_empty()
+            {
+                text += &format!("; a run of about {} would do", quantity(needs, "seconds"));
+            }
+            return ("Too little data", text + ".");
         }
         if finding.path.is_empty() {
             return ("No bottleneck", "no node is over its threshold.".into());
         }
-        let unit = self
-            .nodes
-            .iter()
-            .find(|node| node.path == finding.path)
-            .map(|node| share_of(&node.unit));
-        let share = finding.value.map(|value| {
-            format!(
-                ", {value:.1}%{}",
-                unit.map(|unit| format!(" of {unit}")).unwrap_or_default()
-            )
-        });
-        let kind = match finding.verdict {
-            _ if !self.leaders().contains(finding) => "Also",
-            Verdict::Tie => "Tied bottleneck",
-            _ => "Bottleneck",
+
+        let mut text = finding.path.join(" > ");
+        if let Some(value) = finding.value {
+            text += &format!(", {value:.1}%");
+            if let Some(node) = self.nodes.iter().find(|node| node.path == finding.path) {
+                text += &format!(" of {}", share_of(&node.unit));
+            }
+        }
+
+        let kind = if !self.leaders().contains(finding) {
+            "Also"
+        } else if finding.verdict == Verdict::Tie {
+            "Tied bottleneck"
+        } else {
+            "Bottleneck"
         };
-        (kind, finding.path.join(" > ") + &share.unwrap_or_default())
+        (kind, text)
     }
 }
 
 impl Finding {
-    /// For a narrow column.
+    /// The finding in a word or two, for a narrow column.
     pub(super) fn gist(&self) -> String {
         match (self.verdict, self.path.last()) {
             (Verdict::TooLittleData, _) => "(too little data)".into(),
@@ -189,34 +220,22 @@ pub(super) fn file_name(path: &str) -> &str {
 }
 
 pub(super) fn samples(count: u64) -> String {
-    format!(
-        "{} sample{}",
-        grouped(count as f64),
-        if count == 1 { "" } else { "s" }
-    )
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{} sample{plural}", grouped(count as f64))
 }
 
-/// `std::map<…>::find`
+/// Elides the generic arguments of a C++ or Rust name: `std::map<…>::find`.
 pub(super) fn without_generics(name: &str) -> String {
-    let (mut plain, mut depth) = (String::new(), 0);
-    for (at, c) in name.char_indices() {
-        // It follows a name, which may be an operator's, and is no part of one.
-        let follows_name = || match plain
-            .rsplit("::")
-            .next()
-            .and_then(|last| last.strip_prefix("operator"))
-        {
-            Some(sign) => !matches!(sign, "" | "<"),
-            None => {
-                plain.ends_with(|last: char| last.is_alphanumeric() || matches!(last, '_' | ']'))
-            }
-        };
+    let mut plain = String::new();
+    let mut depth = 0;
+    for (offset, c) in name.char_indices() {
         match c {
-            '<' if depth > 0 || follows_name() => {
-                plain += if depth == 0 { "<…>" } else { "" };
-                depth += 1;
+            '<' if depth > 0 => depth += 1,
+            '<' if ends_with_name(&plain) => {
+                plain += "<…>";
+                depth = 1;
             }
-            '>' if depth > 0 && !name[..at].ends_with('-') => depth -= 1,
+            '>' if depth > 0 && !name[..offset].ends_with('-') => depth -= 1,
             _ if depth == 0 => plain.push(c),
             _ => {}
         }
@@ -224,12 +243,21 @@ pub(super) fn without_generics(name: &str) -> String {
     plain
 }
 
-/// `name.c:12`, or nothing.
-pub(super) fn place(file: &Option<String>, line: Option<u32>) -> String {
-    file.as_ref()
-        .zip(line)
-        .map(|(file, line)| format!("{}:{line}", file_name(file)))
-        .unwrap_or_default()
+/// Whether a `<` after `text` opens generic arguments, and is no part of `operator<<`.
+fn ends_with_name(text: &str) -> bool {
+    let last_segment = text.rsplit("::").next().unwrap_or(text);
+    match last_segment.strip_prefix("operator") {
+        Some(sign) => !matches!(sign, "" | "<"),
+        None => text.ends_with(|last: char| last.is_alphanumeric() || matches!(last, '_' | ']')),
+    }
+}
+
+/// Spells a place in the source as `name.c:12`, or as nothing if it is not known.
+pub(super) fn source_location(file: &Option<String>, line: Option<u32>) -> String {
+    match (file, line) {
+        (Some(file), Some(line)) => format!("{}:{line}", file_name(file)),
+        _ => String::new(),
+    }
 }
 
 /// What a node in this unit is a share of.
@@ -249,7 +277,8 @@ pub(super) fn abbreviation(name: &str) -> &str {
     }
 }
 
-/// Which of the colours a level-1 node and all below it have. `position` is its place among its siblings.
+/// The index of the colour of a level-1 node and of all below it. A node that is not one of the
+/// usual five gets its colour by its `position` among its siblings.
 pub(super) fn hue(root: &str, position: usize) -> usize {
     let known = [
         "Frontend_Bound",
@@ -265,27 +294,35 @@ pub(super) fn hue(root: &str, position: usize) -> usize {
 }
 
 impl Profile {
+    /// The number and the quality of the samples, for the event's heading.
     pub(super) fn facts(&self) -> Vec<String> {
-        let is_precise = self.precise_ip > 0 && !self.inexact;
-        let facts = [
-            Some(samples(self.samples)),
-            is_precise.then(|| "precise".into()),
-            (self.lost > 0).then(|| format!("{} lost", self.lost)),
-            (self.throttled > 0).then(|| format!("throttled {} times", self.throttled)),
-        ];
-        facts.into_iter().flatten().collect()
+        let mut facts = vec![samples(self.samples)];
+        if self.precise_ip > 0 && !self.inexact {
+            facts.push("precise".into());
+        }
+        if self.lost > 0 {
+            facts.push(format!("{} lost", self.lost));
+        }
+        if self.throttled > 0 {
+            facts.push(format!("throttled {} times", self.throttled));
+        }
+        facts
     }
 }
 
 impl Cacheline {
+    /// How contended the line is, for its heading.
     pub(super) fn facts(&self) -> Vec<String> {
-        let facts = [
-            Some(format!("{} threads", self.threads)),
-            (self.hitm > 0).then(|| format!("{} loads from another core", self.hitm)),
-            (self.stores > 0).then(|| format!("{} stores", self.stores)),
-            self.mean_latency
-                .map(|mean| format!("{mean:.0} cycles on average")),
-        ];
-        facts.into_iter().flatten().collect()
+        let mut facts = vec![format!("{} threads", self.threads)];
+        if self.hitm > 0 {
+            facts.push(format!("{} loads from another core", self.hitm));
+        }
+        if self.stores > 0 {
+            facts.push(format!("{} stores", self.stores));
+        }
+        if let Some(mean) = self.mean_latency {
+            facts.push(format!("{mean:.0} cycles on average"));
+        }
+        facts
     }
 }

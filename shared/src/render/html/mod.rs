@@ -1,4 +1,4 @@
-//! One HTML file with no script and no link to anything else. maud escapes all text from records.
+//! One HTML file, with no script and no link to any other. maud escapes all text from records.
 
 mod flame;
 mod profile;
@@ -37,87 +37,120 @@ impl Renderer for Html {
     }
 }
 
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+/// A part of the page, to which the navigation links.
+struct Section {
+    id: &'static str,
+    heading: &'static str,
+    content: Markup,
+}
+
 impl Html {
     fn page(&self) -> Markup {
-        let report = &self.report;
-        let title = report
-            .runs
-            .first()
+        let run = self.report.runs.first();
+        let title = run
             .map(Run::title)
             .filter(|title| !title.is_empty())
             .unwrap_or("tdtools".into());
-        let sections = [
-            (
-                "comparison",
-                "Against the baseline",
-                tables::comparison(&report.changes),
-            ),
-            ("tree", "Top-down tree", tree::trees(&report.results)),
-            (
-                "counts",
-                "Counts and metrics",
-                tables::counts(&report.results),
-            ),
-            ("timeline", "Timeline", self.timeline.charts()),
-            ("hotspots", "Hotspots", profile::hotspots(&report.profiles)),
-            (
-                "cachelines",
-                "Contended cache lines",
-                profile::cachelines(&report.cachelines),
-            ),
-            ("flame", "Flame graph", flame::graphs(&report.profiles)),
-            (
-                "notes",
-                "Notes",
-                html! { @for note in &report.notes { (self::note("note", note)) } },
-            ),
-        ];
-        let sections: Vec<_> = sections
-            .iter()
-            .filter(|(.., content)| !content.0.is_empty())
-            .collect();
+        let sections = self.sections();
+
         html! {
             (DOCTYPE)
             html lang="en" {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                    meta http-equiv="Content-Security-Policy" content=(CONTENT_SECURITY_POLICY);
                     title { (title) }
                     style { (PreEscaped(include_str!("style.css"))) }
                 }
                 body {
                     header {
                         h1 { (title) }
-                        @if let Some(run) = report.runs.first() { (facts(run)) }
-                        nav { @for (id, heading, _) in &sections { a href={ "#" (id) } { (heading) } } }
+                        @if let Some(run) = run { (facts(run)) }
+                        nav {
+                            @for section in &sections {
+                                a href={ "#" (section.id) } { (section.heading) }
+                            }
+                        }
                     }
                     main {
-                        (summary(report))
-                        @for (id, heading, content) in &sections { section id=(id) { h2 { (heading) } (content) } }
+                        (summary(&self.report))
+                        @for section in &sections {
+                            section id=(section.id) { h2 { (section.heading) } (section.content) }
+                        }
                     }
                 }
             }
         }
     }
+
+    /// The sections that have something to show, in their order.
+    fn sections(&self) -> Vec<Section> {
+        let Report {
+            changes,
+            results,
+            profiles,
+            cachelines,
+            notes,
+            ..
+        } = &self.report;
+        let comparison = tables::comparison(changes);
+        let cachelines = profile::cachelines(cachelines);
+        let notes = html! { @for each in notes { (note("note", each)) } };
+
+        [
+            ("comparison", "Against the baseline", comparison),
+            ("tree", "Top-down tree", tree::trees(results)),
+            ("counts", "Counts and metrics", tables::counts(results)),
+            ("timeline", "Timeline", self.timeline.charts()),
+            ("hotspots", "Hotspots", profile::hotspots(profiles)),
+            ("cachelines", "Contended cache lines", cachelines),
+            ("flame", "Flame graph", flame::graphs(profiles)),
+            ("notes", "Notes", notes),
+        ]
+        .into_iter()
+        .map(|(id, heading, content)| Section {
+            id,
+            heading,
+            content,
+        })
+        .filter(|section| !section.content.0.is_empty())
+        .collect()
+    }
 }
 
 fn facts(run: &Run) -> Markup {
-    html! { p.muted { (run.facts().join(" · ")) @if !run.host.is_empty() { " · on " (run.host) } } }
+    html! {
+        p.muted {
+            (run.facts().join(" · "))
+            @if !run.host.is_empty() { " · on " (run.host) }
+        }
+    }
 }
 
 /// What a reader should take away, before any detail.
 fn summary(report: &Report) -> Markup {
     html! {
-        @if let Some(mishap) = report.runs.iter().find_map(Run::mishap) { div.card.alert { p { (mishap) } } }
+        @if let Some(failure) = report.runs.iter().find_map(Run::failure) {
+            div.card.alert { p { (failure) } }
+        }
         @for conclusion in &report.conclusions { (note("card", conclusion)) }
         (tree::verdicts(&report.results))
-        @for (purpose, command) in report.next_steps() { p.next { "To " (purpose) ": " code { (command) } } }
+        @for step in report.next_steps() {
+            p.next { "To " (step.purpose) ": " code { (step.command) } }
+        }
     }
 }
 
 fn note(class: &str, note: &Note) -> Markup {
-    html! { div class=(class) { p { (note.message) } @if let Some(fix) = &note.fix { p.muted { "Fix: " (fix) } } } }
+    html! {
+        div class=(class) {
+            p { (note.message) }
+            @if let Some(fix) = &note.fix { p.muted { "Fix: " (fix) } }
+        }
+    }
 }
 
 /// A style that makes an element as wide as a share of its parent.

@@ -4,35 +4,50 @@ use super::bar;
 use crate::{
     record::{Cacheline, Hotspot, Instruction, Memory, SourceLine},
     render::{
-        number::{human, percent},
+        number::{human, percent, percent_or_blank},
         report::Sampled,
-        words::{file_name, place, samples, without_generics},
+        words::{file_name, samples, source_location, without_generics},
     },
 };
 use maud::{Markup, html};
 
 const MAX_FUNCTIONS: usize = 200;
+/// The functions after this many are folded away together.
 const LISTED: usize = 12;
+/// At most this many functions start unfolded.
 const UNFOLDED: usize = 3;
-/// In percent; a function with less starts folded.
+/// A function with less than this percent starts folded.
 const NOTABLE: f64 = 5.0;
 
 pub fn hotspots(profiles: &[Sampled]) -> Markup {
     html! {
         @for sampled in profiles {
             @let profile = &sampled.profile;
-            h3 { (profile.event) " " span.muted { (profile.pmu) " · " (profile.facts().join(" · ")) } }
-            (memory(&profile.memory))
-            @if sampled.hotspots.iter().any(|hotspot| hotspot.cycles_share.is_some()) {
-                div.function.muted { span.number { "event" } span.number { "cycles" } }
+            h3 {
+                (profile.event) " "
+                span.muted { (profile.pmu) " · " (profile.facts().join(" · ")) }
             }
-            @let mut rows = sampled.hotspots.iter().take(MAX_FUNCTIONS).enumerate().map(|(rank, it)| function(sampled, it, rank));
-            @for row in rows.by_ref().take(LISTED) { (row) }
-            @if sampled.hotspots.len() > LISTED {
-                details {
-                    summary.muted { (sampled.hotspots.len() - LISTED) " more" }
-                    @for row in rows { (row) }
-                    @if sampled.hotspots.len() > MAX_FUNCTIONS { p.muted { "and " (sampled.hotspots.len() - MAX_FUNCTIONS) " smaller ones" } }
+            (memory(&profile.memory))
+            (functions(sampled))
+        }
+    }
+}
+
+fn functions(sampled: &Sampled) -> Markup {
+    let count = sampled.hotspots.len();
+    let mut ranked = sampled.hotspots.iter().take(MAX_FUNCTIONS).enumerate();
+
+    html! {
+        @if sampled.hotspots.iter().any(|hotspot| hotspot.cycles_share.is_some()) {
+            div.function.muted { span.number { "event" } span.number { "cycles" } }
+        }
+        @for (rank, hotspot) in ranked.by_ref().take(LISTED) { (function(sampled, hotspot, rank)) }
+        @if count > LISTED {
+            details {
+                summary.muted { (count - LISTED) " more" }
+                @for (rank, hotspot) in ranked { (function(sampled, hotspot, rank)) }
+                @if count > MAX_FUNCTIONS {
+                    p.muted { "and " (count - MAX_FUNCTIONS) " smaller ones" }
                 }
             }
         }
@@ -40,7 +55,7 @@ pub fn hotspots(profiles: &[Sampled]) -> Markup {
 }
 
 fn function(sampled: &Sampled, hotspot: &Hotspot, rank: usize) -> Markup {
-    // Overloads have one name.
+    // Overloads have one name, so the number of samples tells them apart.
     let own = (&hotspot.symbol, &hotspot.module, hotspot.samples);
     let code = sampled
         .annotations
@@ -51,15 +66,24 @@ fn function(sampled: &Sampled, hotspot: &Hotspot, rank: usize) -> Markup {
         details open[rank < UNFOLDED && hotspot.share >= NOTABLE] {
             summary.function {
                 span.number { (percent(Some(hotspot.share))) }
-                span.number.muted { (optional(hotspot.cycles_share)) }
+                span.number.muted { (percent_or_blank(hotspot.cycles_share)) }
                 (bar(hotspot.share))
-                span.name { code title=(hotspot.symbol) { (without_generics(&hotspot.symbol)) } " " span.muted title=(hotspot.module) { (file_name(&hotspot.module)) } }
+                span.name {
+                    code title=(hotspot.symbol) { (without_generics(&hotspot.symbol)) } " "
+                    span.muted title=(hotspot.module) { (file_name(&hotspot.module)) }
+                }
             }
             div.inside {
                 (memory(&hotspot.memory))
-                @if !hotspot.lines.is_empty() { table.code { @for line in &hotspot.lines { (source_line(line)) } } }
-                @if !instructions.is_empty() { table.code { @for each in instructions { (instruction(each)) } } }
-                @if hotspot.lines.is_empty() && instructions.is_empty() { p.muted { (samples(hotspot.samples)) ", with no source lines." } }
+                @if !hotspot.lines.is_empty() {
+                    table.code { @for line in &hotspot.lines { (source_line(line)) } }
+                }
+                @if !instructions.is_empty() {
+                    table.code { @for each in instructions { (instruction(each)) } }
+                }
+                @if hotspot.lines.is_empty() && instructions.is_empty() {
+                    p.muted { (samples(hotspot.samples)) ", with no source lines." }
+                }
             }
         }
     }
@@ -69,30 +93,39 @@ fn source_line(line: &SourceLine) -> Markup {
     html! {
         tr style=(heat(line.share)) {
             td.number { (percent(Some(line.share))) }
-            td.number.muted { (optional(line.cycles_share)) }
+            td.number.muted { (percent_or_blank(line.cycles_share)) }
             td.muted title=(line.file) { (file_name(&line.file)) ":" (line.line) }
             td.source {
                 (line.text.as_deref().unwrap_or_default().trim())
                 @if let Some(inlined) = &line.inlined {
-                    @let from = line.called_from.as_ref().map(|caller| format!(", from {}", file_name(caller)));
-                    span.muted title=(inlined) { "  (in " (without_generics(inlined)) (from.unwrap_or_default()) ")" }
+                    span.muted title=(inlined) {
+                        "  (in " (without_generics(inlined))
+                        @if let Some(caller) = &line.called_from { ", from " (file_name(caller)) }
+                        ")"
+                    }
                 }
             }
             @if let Some(memory) = &line.memory {
-                td.muted { @for level in memory.levels.iter().take(1) { (level.level) } (latency(memory.mean_latency)) }
+                td.muted {
+                    @if let Some(most_frequent) = memory.levels.first() { (most_frequent.level) }
+                    (latency(memory.mean_latency))
+                }
             }
         }
     }
 }
 
 fn instruction(instruction: &Instruction) -> Markup {
+    let cycles_share = instruction.cycles_share.filter(|share| *share > 0.0);
+    let location = source_location(&instruction.file, instruction.line);
+
     html! {
         tr style=(heat(instruction.share)) {
-            td.number { (optional((instruction.samples > 0).then_some(instruction.share))) }
-            td.number.muted { (optional(instruction.cycles_share.filter(|share| *share > 0.0))) }
+            td.number { @if instruction.samples > 0 { (percent(Some(instruction.share))) } }
+            td.number.muted { (percent_or_blank(cycles_share)) }
             td.muted { (instruction.address) }
             td.source { (instruction.text.as_deref().unwrap_or_default()) }
-            td.muted title=[&instruction.source] { (place(&instruction.file, instruction.line)) }
+            td.muted title=[&instruction.source] { (location) }
         }
     }
 }
@@ -101,8 +134,11 @@ fn memory(memory: &Option<Memory>) -> Markup {
     html! {
         @if let Some(memory) = memory {
             p.muted {
-                "Sampled accesses" (latency(memory.mean_latency)) @if memory.mean_latency.is_some() { " on average" }
-                @for level in &memory.levels { " · " (level.level) ": " (level.samples) (latency(level.mean_latency)) }
+                "Sampled accesses" (latency(memory.mean_latency))
+                @if memory.mean_latency.is_some() { " on average" }
+                @for level in &memory.levels {
+                    " · " (level.level) ": " (level.samples) (latency(level.mean_latency))
+                }
             }
         }
     }
@@ -112,14 +148,17 @@ pub fn cachelines(lines: &[Cacheline]) -> Markup {
     html! {
         @for line in lines {
             h3 {
-                code { (line.address) } " " @if line.false_sharing { b.badge { "false sharing" } " " }
+                code { (line.address) } " "
+                @if line.false_sharing { b.badge { "false sharing" } " " }
                 span.muted { (line.facts().join(" · ")) }
             }
             table.code {
                 @for access in &line.accesses {
                     tr {
-                        td { "+" (access.offset) } td.number { (samples(access.samples)) }
-                        td.source { (access.symbol) } td.muted { (place(&access.file, access.line)) }
+                        td { "+" (access.offset) }
+                        td.number { (samples(access.samples)) }
+                        td.source { (access.symbol) }
+                        td.muted { (source_location(&access.file, access.line)) }
                     }
                 }
             }
@@ -133,10 +172,7 @@ fn latency(cycles: Option<f64>) -> String {
         .unwrap_or_default()
 }
 
-fn optional(share: Option<f64>) -> String {
-    share.map(|share| percent(Some(share))).unwrap_or_default()
-}
-
+/// A style that tints a row by its share.
 fn heat(share: f64) -> String {
     format!("--heat:{:.0}%", (share / 2.0).clamp(0.0, 30.0))
 }

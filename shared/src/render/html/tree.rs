@@ -2,12 +2,12 @@
 
 use super::width;
 use crate::{
-    record::{Mark, Node},
+    record::Node,
     render::{
         number::{percent, plus_minus, quantity},
-        outline::{Branch, outline},
+        outline::{Subtree, outline},
         report::{Results, Scope, Tree},
-        words::{hue, share_of},
+        words::{hue, share_of, tree_label},
     },
 };
 use maud::{Markup, html};
@@ -15,18 +15,20 @@ use maud::{Markup, html};
 /// More trees than this are folded to a bar each.
 const FEW_TREES: usize = 2;
 
+/// The findings of each tree or, where there are many trees, those of the busiest.
 pub fn verdicts(results: &Results) -> Markup {
-    let many = results.trees().count() > FEW_TREES;
-    let shown: Vec<_> = if many {
-        results.busiest().into_iter().collect()
+    let has_many = results.trees().count() > FEW_TREES;
+    let shown: Vec<_> = if has_many {
+        Vec::from_iter(results.busiest())
     } else {
         results.trees().collect()
     };
+
     html! {
         @for (scope, tree) in shown.into_iter().filter(|(_, tree)| !tree.findings.is_empty()) {
-            @let label = Results::label(scope, tree, results.is_hybrid());
+            @let label = tree_label(scope, tree, results.pmu_naming());
             div.card {
-                @if !label.is_empty() { p.muted { @if many { "The busiest is " } (label) } }
+                @if !label.is_empty() { p.muted { @if has_many { "The busiest is " } (label) } }
                 (findings(tree))
             }
         }
@@ -49,24 +51,17 @@ fn findings(tree: &Tree) -> Markup {
 }
 
 pub fn trees(results: &Results) -> Markup {
-    let (hybrid, many) = (results.is_hybrid(), results.trees().count() > FEW_TREES);
+    let has_many = results.trees().count() > FEW_TREES;
+    let trees = results
+        .labelled_trees()
+        .filter(|(.., tree)| !tree.nodes.is_empty());
+
     html! {
-        @if let Some((_, first)) = results.trees().next().filter(|_| many) {
-            (key(outline(&first.rooted(), |node| &node.path).iter().map(|root| root.item.name.as_str())))
-        }
-        @for (scope, tree) in results.trees().filter(|(_, tree)| !tree.nodes.is_empty()) {
-            @let label = Results::label(scope, tree, hybrid);
-            @if many {
-                details.scope {
-                    summary {
-                        span.name { (label) }
-                        (stacked(tree))
-                        span.muted { @if let Some(finding) = tree.findings.first() { (finding.gist()) } }
-                    }
-                    (unfolded(scope, tree))
-                    (findings(tree))
-                }
-            } @else {
+        @if has_many {
+            @if let Some((_, first)) = results.trees().next() { (key_of(first)) }
+            @for (label, scope, tree) in trees { (folded(&label, scope, tree)) }
+        } @else {
+            @for (label, scope, tree) in trees {
                 @if !label.is_empty() { h3 { (label) } }
                 (unfolded(scope, tree))
             }
@@ -74,16 +69,47 @@ pub fn trees(results: &Results) -> Markup {
     }
 }
 
+/// A tree as one bar of its level 1, which unfolds to the whole tree.
+fn folded(label: &str, scope: &Scope, tree: &Tree) -> Markup {
+    html! {
+        details.scope {
+            summary {
+                span.name { (label) }
+                (stacked(tree))
+                span.muted { @if let Some(finding) = tree.findings.first() { (finding.gist()) } }
+            }
+            (unfolded(scope, tree))
+            (findings(tree))
+        }
+    }
+}
+
+fn key_of(tree: &Tree) -> Markup {
+    let nodes = tree.with_ancestors();
+    let roots = outline(&nodes, |node| &node.path);
+    key(roots.iter().map(|root| root.item.name.as_str()))
+}
+
 /// Says which colour is which level-1 node.
 pub fn key<'a>(names: impl Iterator<Item = &'a str>) -> Markup {
-    html! { p.key { @for (position, name) in names.enumerate() { span class={ "hue" (hue(name, position)) } { (name) } } } }
+    html! {
+        p.key {
+            @for (position, name) in names.enumerate() {
+                span class={ "hue" (hue(name, position)) } { (name) }
+            }
+        }
+    }
 }
 
 fn stacked(tree: &Tree) -> Markup {
+    let nodes = tree.with_ancestors();
+    let roots = outline(&nodes, |node| &node.path);
+
     html! {
         span.bar.stacked {
-            @for (position, Branch { item: node, .. }) in outline(&tree.rooted(), |node| &node.path).into_iter().enumerate() {
-                i class={ "hue" (hue(&node.name, position)) } style=(width(node.value.unwrap_or(0.0)))
+            @for (position, node) in roots.iter().map(|root| root.item).enumerate() {
+                i class={ "hue" (hue(&node.name, position)) }
+                    style=(width(node.value.unwrap_or(0.0)))
                     title={ (node.name) " " (percent(node.value)) } {}
             }
         }
@@ -91,57 +117,63 @@ fn stacked(tree: &Tree) -> Markup {
 }
 
 fn unfolded(scope: &Scope, tree: &Tree) -> Markup {
+    let nodes = tree.with_ancestors();
+    let roots = outline(&nodes, |node| &node.path);
+
     html! {
         div.tree {
-            @for (position, root) in outline(&tree.rooted(), |node| &node.path).iter().enumerate() {
-                div class={ "hue" (hue(root.item.path.first().unwrap_or(&root.item.name), position)) } { (branch(root, tree, 0)) }
+            @for (position, root) in roots.iter().enumerate() {
+                @let name = root.item.path.first().unwrap_or(&root.item.name);
+                div class={ "hue" (hue(name, position)) } { (subtree(root, tree, 0)) }
             }
         }
         p.muted { (scope.totals(&tree.pmu).join(" · ")) }
     }
 }
 
-fn branch(
-    Branch {
-        item: node,
-        children,
-    }: &Branch<Node>,
-    tree: &Tree,
-    depth: usize,
-) -> Markup {
+fn subtree(root: &Subtree<Node>, tree: &Tree, depth: usize) -> Markup {
+    let node = root.item;
+    let children = &root.children;
     let on_path = tree.leads_through(&node.path);
-    let (cells, quiet) = (cells(node, tree, depth), depth > 0 && !node.over_threshold);
+    let quiet = depth > 0 && !node.over_threshold;
+    let cells = cells(node, tree, depth);
+
     html! {
         @if children.is_empty() {
             div.node.path[on_path].muted[quiet] { (cells) }
         } @else {
             details open[on_path || node.over_threshold] {
                 summary.node.path[on_path].muted[quiet] { (cells) }
-                @for child in children { (branch(child, tree, depth + 1)) }
+                @for child in children { (subtree(child, tree, depth + 1)) }
             }
         }
     }
 }
 
 fn cells(node: &Node, tree: &Tree, depth: usize) -> Markup {
-    let drawn = node
-        .value
-        .filter(|_| !node.marks.contains(&Mark::Impossible));
     html! {
         span.name style={ "--depth:" (depth) } { (node.name) }
         span.number { (percent(node.value)) }
         span.muted { (plus_minus(node.error)) }
         span.bar {
-            @if let Some(value) = drawn { i style=(width(value)) {} }
-            @if let Some((value, error)) = drawn.zip(node.error).filter(|(_, error)| *error >= 0.5) {
-                @let (low, high) = ((value - error).clamp(0.0, 100.0), (value + error).min(100.0));
-                u style=(format!("left:{low:.2}%;{}", width(high - low))) {}
-            }
+            @if let Some(value) = node.drawn_value() { (bar_with_error(value, node.error)) }
         }
         span.remarks {
             @if tree.is_bottleneck(node) { b.badge { "bottleneck" } " " }
             span.muted { (amount(node)) }
-            @for (name, _, meaning) in node.marks.iter().map(|mark| mark.words()) { " " abbr title=(meaning) { (name) } }
+            @for mark in &node.marks { " " abbr title=(mark.meaning()) { (mark.name()) } }
+        }
+    }
+}
+
+/// A bar, and a line over its 95% interval if that is wide enough to see.
+fn bar_with_error(value: f64, error: Option<f64>) -> Markup {
+    html! {
+        i style=(width(value)) {}
+        @if let Some(error) = error.filter(|error| *error >= 0.5) {
+            @let low = (value - error).clamp(0.0, 100.0);
+            @let high = (value + error).min(100.0);
+            u style=(format!("left:{low:.2}%;{}", width(high - low))) {}
         }
     }
 }

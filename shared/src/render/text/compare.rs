@@ -2,7 +2,7 @@
 
 use super::{
     page::{ALERT, BOLD, DIM, GOOD, PLAIN, Page, paint},
-    tree::twigs,
+    tree::tree_rows,
 };
 use crate::{
     record::Change,
@@ -20,6 +20,7 @@ pub fn show(page: &mut Page, changes: &[Change], view: View) {
     if changes.is_empty() {
         return;
     }
+
     let headings = [
         "Against the baseline",
         "before",
@@ -30,19 +31,25 @@ pub fn show(page: &mut Page, changes: &[Change], view: View) {
     ];
     let mut rows = vec![headings.map(|heading| paint(DIM, heading)).to_vec()];
     for (label, group) in comparisons(changes) {
-        rows.extend((rows.len() > 1).then(Vec::new));
-        rows.extend((!label.is_empty()).then(|| vec![paint(BOLD, label)]));
+        if rows.len() > 1 {
+            rows.push(Vec::new());
+        }
+        if !label.is_empty() {
+            rows.push(vec![paint(BOLD, label)]);
+        }
+
         let wanted =
             |change: &Change| view.all_nodes || change.path.len() <= 2 || change.is_notable();
-        rows.extend(
-            twigs(&outline(group, |change| &change.path), &wanted)
-                .iter()
-                .map(|twig| row(&twig.guide, twig.item)),
-        );
+        for shown in tree_rows(&outline(group, |change| &change.path), &wanted) {
+            rows.push(row(&shown.guide, shown.item));
+        }
     }
-    if changes.iter().all(|change| change.path.is_empty()) {
+
+    // Only nodes have shares, which the first two columns of figures hold.
+    if !changes.iter().any(Change::is_node) {
         rows[0][1..3].fill(String::new());
     }
+
     page.gap();
     page.table(LAYOUT, &rows);
     page.line(paint(
@@ -52,30 +59,37 @@ pub fn show(page: &mut Page, changes: &[Change], view: View) {
 }
 
 fn row(guide: &str, change: &Change) -> Vec<String> {
-    let share = |value| {
-        if change.path.is_empty() {
-            String::new()
+    let mut cells = vec![paint(DIM, guide) + &paint(PLAIN, &change.name)];
+    for share in [change.before, change.after] {
+        cells.push(if change.is_node() {
+            percent(share)
         } else {
-            percent(value)
-        }
-    };
-    let amount =
-        |value: Option<f64>| value.map_or("-".into(), |value| quantity(value, &change.unit));
+            String::new()
+        });
+    }
+
     let (before, after) = change.amounts();
-    let style = match (change.significant, change.is_cost(), change.rose()) {
-        (false, ..) => DIM,
-        (true, false, _) => BOLD,
-        (true, true, true) => ALERT,
-        (true, true, false) => GOOD,
-    };
-    vec![
-        paint(DIM, guide) + &paint(PLAIN, &change.name),
-        share(change.before),
-        share(change.after),
-        amount(before),
-        amount(after),
+    for amount in [before, after] {
+        cells.push(amount.map_or("-".into(), |amount| quantity(amount, &change.unit)));
+    }
+
+    let style = style(change);
+    cells.extend([
         paint(style, change.difference()),
         paint(DIM, change.uncertainty()),
         paint(style, change.arrow()),
-    ]
+    ]);
+    cells
+}
+
+fn style(change: &Change) -> anstyle::Style {
+    if !change.significant {
+        DIM
+    } else if !change.is_cost() {
+        BOLD
+    } else if change.rose() {
+        ALERT
+    } else {
+        GOOD
+    }
 }

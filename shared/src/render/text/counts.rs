@@ -1,66 +1,78 @@
 //! The counts and metrics that were asked for, in perf's order of columns.
 
 use super::{
+    legend::Legend,
     page::{DIM, PLAIN, Page, paint},
-    tree::Legend,
 };
-use crate::render::{
-    number::{grouped, spread},
-    report::{Scope, on_several_pmus},
+use crate::{
+    record::Count,
+    render::{
+        number::{grouped, relative_error},
+        report::{Scope, on_several_pmus},
+    },
 };
+use rustc_hash::FxHashSet;
 
 const LAYOUT: &str = "  > < <  <  <  <  <";
 
 pub fn show(page: &mut Page, scope: &Scope, legend: &mut Legend) {
-    let (mut rows, shared) = (Vec::new(), on_several_pmus(scope.names()));
+    let ambiguous = on_several_pmus(scope.names());
+
+    let mut rows = Vec::new();
     for count in scope.asked_counts() {
-        let pmu = &count.origin.pmu;
-        let ambiguous = shared.contains(&(&*count.event, &**pmu));
-        let ipc = count
-            .value
-            .filter(|_| count.has_role("instructions"))
-            .and_then(|_| scope.ipc(pmu, Some(count.mode)));
-        let coverage = count
-            .value
-            .and(Some(count.coverage))
-            .filter(|share| *share < 0.9995);
+        let signs = legend.signs(&[], &count.reason);
         rows.push(vec![
             count.value.map_or("not counted".into(), grouped),
             paint(PLAIN, &count.unit),
-            format!(
-                "{} {}",
-                paint(PLAIN, &count.event),
-                legend.signs(&[], &count.reason)
-            ),
-            paint(DIM, if ambiguous { pmu } else { "" }),
-            paint(DIM, spread(count.value, count.error)),
-            paint(
-                DIM,
-                coverage
-                    .map(|share| format!("({:.1}% counted)", share * 100.0))
-                    .unwrap_or_default(),
-            ),
-            ipc.map(|ipc| format!("IPC {ipc:.2}")).unwrap_or_default(),
+            format!("{} {signs}", paint(PLAIN, &count.event)),
+            pmu_cell(&count.event, &count.origin.pmu, &ambiguous),
+            paint(DIM, relative_error(count.value, count.error)),
+            coverage_cell(count),
+            ipc_cell(count, scope),
         ]);
     }
     page.table(LAYOUT, &rows);
     page.gap();
 
-    rows.clear();
-    for value in &scope.values {
-        let pmu = &value.origin.pmu;
-        let ambiguous = shared.contains(&(&*value.name, &**pmu));
+    let mut rows = Vec::new();
+    for metric in &scope.values {
+        let signs = legend.signs(&metric.marks, &metric.reason);
         rows.push(vec![
-            value.value.map_or("-".into(), grouped),
-            paint(PLAIN, &value.unit),
-            format!(
-                "{} {}",
-                paint(PLAIN, &value.name),
-                legend.signs(&value.marks, &value.reason)
-            ),
-            paint(DIM, if ambiguous { pmu } else { "" }),
-            paint(DIM, spread(value.value, value.error)),
+            metric.value.map_or("-".into(), grouped),
+            paint(PLAIN, &metric.unit),
+            format!("{} {signs}", paint(PLAIN, &metric.name)),
+            pmu_cell(&metric.name, &metric.origin.pmu, &ambiguous),
+            paint(DIM, relative_error(metric.value, metric.error)),
         ]);
     }
     page.table(LAYOUT, &rows);
+}
+
+/// The PMU is shown only where another PMU has a result of the same name.
+fn pmu_cell(name: &str, pmu: &str, ambiguous: &FxHashSet<(&str, &str)>) -> String {
+    if ambiguous.contains(&(name, pmu)) {
+        paint(DIM, pmu)
+    } else {
+        String::new()
+    }
+}
+
+fn coverage_cell(count: &Count) -> String {
+    if count.value.is_some() && count.coverage < 0.9995 {
+        paint(DIM, format!("({:.1}% counted)", count.coverage * 100.0))
+    } else {
+        String::new()
+    }
+}
+
+/// The IPC stands beside the count of instructions.
+fn ipc_cell(count: &Count, scope: &Scope) -> String {
+    if count.value.is_some()
+        && count.has_role("instructions")
+        && let Some(ipc) = scope.ipc(&count.origin.pmu, Some(count.mode))
+    {
+        format!("IPC {ipc:.2}")
+    } else {
+        String::new()
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::page::{ACCENT, BOLD, CAUTION, DIM, GOOD, PLAIN, Page, clip, pad, paint};
 use crate::{
-    record::{Event, Group, Machine, Metric, Pmu, Record},
+    record::{Event, Group, GroupEvent, Machine, Metric, Pmu, Record},
     render::View,
 };
 use std::mem::discriminant;
@@ -11,50 +11,69 @@ use std::mem::discriminant;
 const FEW: usize = 25;
 const MAX_NAME_WIDTH: usize = 44;
 
+/// How much is shown of each event and metric.
+#[derive(Clone, Copy, PartialEq)]
+enum Detail {
+    Full,
+    OneLine,
+}
+
 pub fn show(page: &mut Page, records: &[Record], view: View) {
-    let in_full = view.all_nodes || records.len() <= FEW;
-    let same_list = |one: &Record, other: &Record| {
-        discriminant(one) == discriminant(other) && pmu_of(one) == pmu_of(other)
+    let detail = if view.all_nodes || records.len() <= FEW {
+        Detail::Full
+    } else {
+        Detail::OneLine
     };
-    for list in records.chunk_by(same_list) {
+    for list in records.chunk_by(is_same_list) {
+        show_list(page, list, detail);
+    }
+
+    if detail == Detail::OneLine && records.iter().any(|record| pmu_of(record).is_some()) {
+        let count = records.len();
+        let hint =
+            format!("{count} entries. A pattern that leaves {FEW} or fewer shows them in full.");
         page.gap();
-        pmu_of(&list[0]).inspect(|pmu| page.line(paint(BOLD, pmu)));
-        let width = list
-            .iter()
-            .map(|record| name_of(record).len())
-            .max()
-            .unwrap_or(0)
-            .min(MAX_NAME_WIDTH);
-        let mut pmus = Vec::new();
-        for record in list {
-            match record {
-                Record::Machine(found) => machine(page, found),
-                Record::Pmu(found) => pmus.push(found),
-                Record::Group(found) => group(page, found),
-                Record::Event(found) if in_full => event(page, found),
-                Record::Metric(found) if in_full => metric(page, found),
-                Record::Event(Event { description, .. })
-                | Record::Metric(Metric { description, .. }) => {
-                    let name = name_of(record);
-                    let room = page.width.saturating_sub(name.len().max(width) + 4).max(1);
-                    let name = pad(&paint(PLAIN, name), '<', width);
-                    page.line(["  ", &name, "  ", &paint(DIM, clip(description, room))].concat());
-                }
-                _ => {}
+        page.line(paint(DIM, hint));
+    }
+}
+
+fn is_same_list(one: &Record, other: &Record) -> bool {
+    discriminant(one) == discriminant(other) && pmu_of(one) == pmu_of(other)
+}
+
+/// Shows records of one type and one PMU.
+fn show_list(page: &mut Page, list: &[Record], detail: Detail) {
+    page.gap();
+    if let Some(pmu) = pmu_of(&list[0]) {
+        page.line(paint(BOLD, pmu));
+    }
+
+    let longest_name = list.iter().map(|record| name_of(record).len()).max();
+    let name_width = longest_name.unwrap_or(0).min(MAX_NAME_WIDTH);
+
+    let mut pmus = Vec::new();
+    for record in list {
+        match record {
+            Record::Machine(found) => machine(page, found),
+            Record::Pmu(found) => pmus.push(found),
+            Record::Group(found) => group(page, found),
+            Record::Event(found) if detail == Detail::Full => event(page, found),
+            Record::Metric(found) if detail == Detail::Full => metric(page, found),
+            Record::Event(Event { description, .. })
+            | Record::Metric(Metric { description, .. }) => {
+                one_line(page, &name_of(record), name_width, description);
             }
+            _ => {}
         }
-        pmu_table(page, &pmus);
     }
-    if !in_full && records.iter().any(|record| pmu_of(record).is_some()) {
-        page.gap();
-        page.line(paint(
-            DIM,
-            format!(
-                "{} entries. A pattern that leaves {FEW} or fewer shows them in full.",
-                records.len()
-            ),
-        ));
-    }
+    pmu_table(page, &pmus);
+}
+
+fn one_line(page: &mut Page, name: &str, name_width: usize, description: &str) {
+    let room = page.width.saturating_sub(name.len().max(name_width) + 4);
+    let name = pad(&paint(PLAIN, name), '<', name_width);
+    let description = paint(DIM, clip(description, room.max(1)));
+    page.line(["  ", &name, "  ", &description].concat());
 }
 
 fn pmu_of(record: &Record) -> Option<&str> {
@@ -64,7 +83,7 @@ fn pmu_of(record: &Record) -> Option<&str> {
     }
 }
 
-/// A node's name is indented by its level.
+/// The name of an event or a metric. A node's name is indented by its level.
 fn name_of(record: &Record) -> String {
     match record {
         Record::Event(event) => event.name.clone(),
@@ -76,11 +95,7 @@ fn name_of(record: &Record) -> String {
 }
 
 fn event(page: &mut Page, event: &Event) {
-    let precise = if event.precise {
-        paint(GOOD, "  precise")
-    } else {
-        String::new()
-    };
+    let precise = paint(GOOD, if event.precise { "  precise" } else { "" });
     let deprecated = paint(CAUTION, if event.deprecated { "  deprecated" } else { "" });
     page.line(format!(
         "  {}{precise}{deprecated}  {}",
@@ -91,49 +106,53 @@ fn event(page: &mut Page, event: &Event) {
 }
 
 fn metric(page: &mut Page, metric: &Metric) {
-    let place = [
-        metric.level.map(|level| format!("level {level}")),
-        metric
-            .parent
-            .as_ref()
-            .map(|parent| format!("under {parent}")),
-        (!metric.unit.is_empty()).then(|| format!("in {}", metric.unit)),
-    ];
-    let place = place.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let mut facts = Vec::new();
+    if let Some(level) = metric.level {
+        facts.push(format!("level {level}"));
+    }
+    if let Some(parent) = &metric.parent {
+        facts.push(format!("under {parent}"));
+    }
+    if !metric.unit.is_empty() {
+        facts.push(format!("in {}", metric.unit));
+    }
+
+    let facts = facts.join(", ");
     page.line(format!(
         "  {}  {}",
         paint(ACCENT, &metric.name),
-        paint(DIM, place)
+        paint(DIM, facts)
     ));
     details(page, &metric.description, &metric.formula);
 }
 
 fn details(page: &mut Page, description: &str, definition: &str) {
-    for (style, text) in [(PLAIN, description), (DIM, definition)]
-        .into_iter()
-        .filter(|(_, text)| !text.is_empty())
-    {
-        page.paragraph("      ", 6, style, text);
+    for (style, text) in [(PLAIN, description), (DIM, definition)] {
+        if !text.is_empty() {
+            page.paragraph("      ", 6, style, text);
+        }
     }
 }
 
 fn machine(page: &mut Page, machine: &Machine) {
-    let on = |flag| if flag { "on" } else { "off" };
+    let kind = if machine.guest {
+        "virtual machine"
+    } else {
+        "bare metal"
+    };
+
     page.line(paint(BOLD, &machine.cpu));
-    let facts = [
+    page.facts(&[
         machine.cpuid.clone(),
         format!("CPUs {}", machine.cpus),
-        format!("SMT {}", on(machine.smt)),
-        if machine.guest {
-            "virtual machine"
-        } else {
-            "bare metal"
-        }
-        .into(),
-        format!("NMI watchdog {}", on(machine.nmi_watchdog)),
+        format!("SMT {}", if machine.smt { "on" } else { "off" }),
+        kind.into(),
+        format!(
+            "NMI watchdog {}",
+            if machine.nmi_watchdog { "on" } else { "off" }
+        ),
         format!("perf_event_paranoid {}", machine.paranoid),
-    ];
-    page.facts(&facts);
+    ]);
 }
 
 fn pmu_table(page: &mut Page, pmus: &[&Pmu]) {
@@ -141,6 +160,7 @@ fn pmu_table(page: &mut Page, pmus: &[&Pmu]) {
     if pmus.is_empty() {
         return;
     }
+
     let mut rows = vec![
         ["PMU", "CPUs", "events"]
             .map(|heading| paint(DIM, heading))
@@ -159,6 +179,7 @@ fn pmu_table(page: &mut Page, pmus: &[&Pmu]) {
             events.to_string(),
         ]
     }));
+
     let room = page.room_beside(LAYOUT, &rows).saturating_sub(2).max(1);
     for (row, pmu) in rows.iter_mut().skip(1).zip(pmus) {
         let caps: Vec<_> = pmu
@@ -172,30 +193,29 @@ fn pmu_table(page: &mut Page, pmus: &[&Pmu]) {
 }
 
 fn group(page: &mut Page, group: &Group) {
+    let rows: Vec<_> = group.events.iter().map(group_row).collect();
+
     page.gap();
     page.line(paint(ACCENT, &group.perf));
-    let rows = group.events.iter().map(|event| {
-        let attr = &event.attr;
-        let config1 = if attr.config1.trim_start_matches(['0', 'x']).is_empty() {
-            String::new()
-        } else {
-            format!("config1={}", attr.config1)
-        };
-        let precise = if attr.precise_ip == 0 {
-            String::new()
-        } else {
-            format!("precise_ip={}", attr.precise_ip)
-        };
-        let details = [
-            event.pmu.clone(),
-            format!("config={}", attr.config),
-            config1,
-            precise,
-        ];
-        [paint(PLAIN, &event.name)]
-            .into_iter()
-            .chain(details.map(|detail| paint(DIM, detail)))
-            .collect()
-    });
-    page.table("  <  <  <  <  <", &rows.collect::<Vec<_>>());
+    page.table("  <  <  <  <  <", &rows);
+}
+
+fn group_row(event: &GroupEvent) -> Vec<String> {
+    let attr = &event.attr;
+    let mut config1 = String::new();
+    if !attr.config1.trim_start_matches(['0', 'x']).is_empty() {
+        config1 = format!("config1={}", attr.config1);
+    }
+    let mut precise = String::new();
+    if attr.precise_ip > 0 {
+        precise = format!("precise_ip={}", attr.precise_ip);
+    }
+
+    vec![
+        paint(PLAIN, &event.name),
+        paint(DIM, &event.pmu),
+        paint(DIM, format!("config={}", attr.config)),
+        paint(DIM, config1),
+        paint(DIM, precise),
+    ]
 }

@@ -1,13 +1,14 @@
 //! The view for a terminal. Intervals show as they end, and all else once the records have.
 
 mod annotation;
+mod cells;
 mod compare;
 mod counts;
 mod grid;
+mod legend;
 mod listing;
 mod page;
 mod profile;
-mod sheet;
 mod tree;
 
 pub use profile::FUNCTIONS_WITH_LINES;
@@ -15,23 +16,26 @@ pub use profile::FUNCTIONS_WITH_LINES;
 use super::{
     Renderer, View,
     report::{Report, Results},
+    words::tree_label,
 };
-use crate::record::{ALL, Note, Record};
+use crate::record::{ALL, Note, Record, Run};
 use grid::Grid;
+use legend::Legend;
 use page::{ACCENT, ALERT, BOLD, CAUTION, DIM, PLAIN, Page, paint};
 use std::{io, mem};
-use tree::Legend;
 
 /// More scopes than this get a row each, not a tree.
 const FEW_SCOPES: usize = 2;
 
+/// The renderer of text.
 pub(super) struct Text {
     view: View,
-    colour: bool,
+    screen: Screen,
     page: Page,
     report: Report,
     intervals: Grid,
     legend: Legend,
+    /// How many of the report's notes have been shown, between the intervals.
     notes_shown: usize,
 }
 
@@ -43,12 +47,13 @@ pub struct Screen {
 }
 
 impl Screen {
-    /// For a file.
+    /// The screen of a file: 80 columns, and no colour.
     pub const PLAIN: Self = Self {
         columns: 80,
         colour: false,
     };
 
+    /// The width of the terminal behind `stream`, and whether the user wants colour there.
     pub fn of(stream: &(impl std::os::fd::AsFd + anstream::stream::RawStream)) -> Self {
         let columns = rustix::termios::tcgetwinsize(stream)
             .ok()
@@ -61,27 +66,31 @@ impl Screen {
     }
 }
 
-fn finished(page: &mut Page, colour: bool) -> String {
+/// Takes the page's new lines, without their styles where the screen has no colour.
+fn take_text(page: &mut Page, screen: Screen) -> String {
     let text = page.take();
-    if colour {
+    if screen.colour {
         text
     } else {
         anstream::adapter::strip_str(&text).to_string()
     }
 }
 
-/// Level 1 and what stands out below it, for the progress display on stderr.
-pub(super) fn glimpse(records: &[Record]) -> String {
-    let Screen { columns, colour } = Screen::of(&io::stderr());
-    let (mut page, mut results) = (Page::new(columns), Results::default());
-    let is_minor = |record: &Record| matches!(record, Record::Node(node) if node.level > 1 && !node.over_threshold);
-    records
-        .iter()
-        .filter(|record| !is_minor(record))
-        .for_each(|record| results.add(record.clone()));
-    for (scope, tree) in results.trees().take(FEW_SCOPES) {
+/// Renders level 1 and what stands out below it, for the progress display on stderr.
+pub(super) fn preview(records: &[Record]) -> String {
+    let mut results = Results::default();
+    for record in records {
+        let is_minor =
+            matches!(record, Record::Node(node) if node.level > 1 && !node.over_threshold);
+        if !is_minor {
+            results.add(record.clone());
+        }
+    }
+
+    let screen = Screen::of(&io::stderr());
+    let mut page = Page::new(screen.columns);
+    for (label, _, tree) in results.labelled_trees().take(FEW_SCOPES) {
         page.gap();
-        let label = Results::label(scope, tree, results.is_hybrid());
         tree::show(
             &mut page,
             &label,
@@ -90,163 +99,177 @@ pub(super) fn glimpse(records: &[Record]) -> String {
             &mut Legend::default(),
         );
     }
-    finished(&mut page, colour)
+    take_text(&mut page, screen)
 }
 
 impl Renderer for Text {
     fn record(&mut self, record: &Record, _: &mut Vec<u8>) -> io::Result<()> {
-        let kept = self
+        // A profile may have millions of stacks, and only the first few are shown.
+        let stacks_kept = self
             .report
             .profiles
             .last()
             .map_or(0, |sampled| sampled.stacks.len());
-        if !matches!(record, Record::Stack(_)) || kept < profile::stacks_shown(self.view) {
+        if !matches!(record, Record::Stack(_)) || stacks_kept < profile::stacks_shown(self.view) {
             self.report.add(record.clone());
         }
         Ok(())
     }
 
     fn end_interval(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
-        self.notes();
-        self.intervals.show(
-            &mut self.page,
-            &mem::take(&mut self.report.interval),
-            self.view,
-            &mut self.legend,
-        );
-        out.extend(finished(&mut self.page, self.colour).as_bytes());
+        self.show_new_notes();
+        let interval = mem::take(&mut self.report.interval);
+        self.intervals
+            .show(&mut self.page, &interval, self.view, &mut self.legend);
+
+        out.extend(take_text(&mut self.page, self.screen).as_bytes());
         Ok(())
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
         listing::show(&mut self.page, &self.report.listing, self.view);
-        self.heading();
-        self.results();
+        self.show_title();
+        self.show_results();
         compare::show(&mut self.page, &self.report.changes, self.view);
         profile::show(&mut self.page, &self.report, self.view);
-        self.notes();
-        self.ending();
-        out.extend(finished(&mut self.page, self.colour).as_bytes());
+        self.show_new_notes();
+        self.show_conclusions();
+        self.show_next_steps();
+
+        out.extend(take_text(&mut self.page, self.screen).as_bytes());
         Ok(())
     }
 }
 
 impl Text {
-    pub fn new(view: View, Screen { columns, colour }: Screen) -> Self {
-        let (report, intervals, legend) = Default::default();
+    pub fn new(view: View, screen: Screen) -> Self {
         Self {
             view,
-            colour,
-            page: Page::new(columns),
-            report,
-            intervals,
-            legend,
+            screen,
+            page: Page::new(screen.columns),
+            report: Report::default(),
+            intervals: Grid::default(),
+            legend: Legend::default(),
             notes_shown: 0,
         }
     }
 
-    fn heading(&mut self) {
+    fn show_title(&mut self) {
         let Some(run) = self.report.runs.first() else {
             return;
         };
+
         self.page.gap();
-        if !run.title().is_empty() {
-            self.page
-                .line(paint(BOLD, page::clip(&run.title(), 2 * self.page.width)));
+        let title = page::clip(&run.title(), 2 * self.page.width);
+        if !title.is_empty() {
+            self.page.line(paint(BOLD, title));
         }
         self.page.facts(&run.facts());
-        if let Some(mishap) = self.report.runs.iter().find_map(|run| run.mishap()) {
-            self.page.line(paint(ALERT, mishap));
+        if let Some(failure) = self.report.runs.iter().find_map(Run::failure) {
+            self.page.line(paint(ALERT, failure));
         }
     }
 
-    fn results(&mut self) {
-        let Self {
-            page,
-            legend,
-            view,
-            report: Report { results, .. },
-            ..
-        } = self;
-        let hybrid = results.is_hybrid();
-        let has_trees = results.trees().next().is_some();
-        if results.scopes.len() > FEW_SCOPES && !(view.all_nodes && has_trees) {
-            Grid::default().show(page, results, *view, legend);
-            legend.show(page);
-            if let Some((scope, tree)) = results.busiest() {
-                page.gap();
-                let label = Results::label(scope, tree, hybrid);
-                page.line(paint(
-                    DIM,
-                    format!("The busiest is {label}; -v shows every tree."),
-                ));
-                tree::findings(page, tree);
-            }
-            return;
+    fn show_results(&mut self) {
+        let results = &self.report.results;
+        let wants_every_tree = self.view.all_nodes && results.trees().next().is_some();
+        if results.scopes.len() > FEW_SCOPES && !wants_every_tree {
+            self.show_scopes_as_rows();
+        } else {
+            self.show_scopes_in_full();
+            self.show_findings();
         }
-        for scope in &results.scopes {
-            for tree in &scope.trees {
-                page.gap();
-                tree::show(
-                    page,
-                    &Results::label(scope, tree, hybrid),
-                    tree,
-                    *view,
-                    legend,
-                );
-                page.facts(&scope.totals(&tree.pmu));
-            }
+    }
+
+    fn show_scopes_as_rows(&mut self) {
+        let page = &mut self.page;
+        let results = &self.report.results;
+        Grid::default().show(page, results, self.view, &mut self.legend);
+        self.legend.show(page);
+
+        if let Some((scope, tree)) = results.busiest() {
+            let label = tree_label(scope, tree, results.pmu_naming());
             page.gap();
-            if scope.trees.is_empty() && scope.name != ALL {
-                page.line(paint(BOLD, &scope.name));
-            }
-            counts::show(page, scope, legend);
-        }
-        legend.show(page);
-        let several = results.trees().nth(1).is_some();
-        for (scope, tree) in results
-            .trees()
-            .filter(|(_, tree)| !tree.findings.is_empty())
-        {
-            page.gap();
-            if several {
-                page.line(paint(DIM, Results::label(scope, tree, hybrid)));
-            }
+            page.line(paint(
+                DIM,
+                format!("The busiest is {label}; -v shows every tree."),
+            ));
             tree::findings(page, tree);
         }
     }
 
-    fn notes(&mut self) {
-        let fresh =
-            &self.report.notes[mem::replace(&mut self.notes_shown, self.report.notes.len())..];
-        if !fresh.is_empty() {
+    fn show_scopes_in_full(&mut self) {
+        let page = &mut self.page;
+        let naming = self.report.results.pmu_naming();
+
+        for scope in &self.report.results.scopes {
+            for tree in &scope.trees {
+                let label = tree_label(scope, tree, naming);
+                page.gap();
+                tree::show(page, &label, tree, self.view, &mut self.legend);
+                page.facts(&scope.totals(&tree.pmu));
+            }
+
+            page.gap();
+            if scope.trees.is_empty() && scope.name != ALL {
+                page.line(paint(BOLD, &scope.name));
+            }
+            counts::show(page, scope, &mut self.legend);
+        }
+        self.legend.show(page);
+    }
+
+    fn show_findings(&mut self) {
+        let results = &self.report.results;
+        let has_several_trees = results.trees().nth(1).is_some();
+
+        for (label, _, tree) in results.labelled_trees() {
+            if tree.findings.is_empty() {
+                continue;
+            }
             self.page.gap();
-            fresh
-                .iter()
-                .for_each(|note| show_note(&mut self.page, &paint(CAUTION, "note: "), PLAIN, note));
-            self.page.gap();
+            if has_several_trees {
+                self.page.line(paint(DIM, label));
+            }
+            tree::findings(&mut self.page, tree);
         }
     }
 
-    fn ending(&mut self) {
+    fn show_new_notes(&mut self) {
+        let notes = &self.report.notes[self.notes_shown..];
+        if notes.is_empty() {
+            return;
+        }
+
+        self.page.gap();
+        for note in notes {
+            show_note(&mut self.page, &paint(CAUTION, "note: "), PLAIN, note);
+        }
+        self.page.gap();
+        self.notes_shown = self.report.notes.len();
+    }
+
+    fn show_conclusions(&mut self) {
         self.page.gap();
         for note in &self.report.conclusions {
             show_note(&mut self.page, &paint(ACCENT, "▶ "), BOLD, note);
         }
+    }
+
+    fn show_next_steps(&mut self) {
         self.page.gap();
-        for (index, (purpose, command)) in self.report.next_steps().into_iter().enumerate() {
-            self.page.line(format!(
-                "{} to {purpose}:",
-                if index == 0 { "Next," } else { "Or," }
-            ));
-            self.page.line(format!("  {}", paint(ACCENT, command)));
+        for (index, step) in self.report.next_steps().iter().enumerate() {
+            let lead = if index == 0 { "Next," } else { "Or," };
+            self.page.line(format!("{lead} to {}:", step.purpose));
+            self.page
+                .line(format!("  {}", paint(ACCENT, &step.command)));
         }
     }
 }
 
 fn show_note(page: &mut Page, lead: &str, style: anstyle::Style, note: &Note) {
     page.paragraph(lead, 2, style, &note.message);
-    note.fix
-        .iter()
-        .for_each(|fix| page.paragraph(&paint(DIM, "  fix: "), 4, PLAIN, fix));
+    if let Some(fix) = &note.fix {
+        page.paragraph(&paint(DIM, "  fix: "), 4, PLAIN, fix);
+    }
 }

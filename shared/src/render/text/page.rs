@@ -18,7 +18,7 @@ pub const GLUE: char = '\u{a0}';
 /// Lines longer than this are hard to read, however wide the terminal.
 const PROSE_WIDTH: usize = 100;
 
-/// The one way for text from a record to reach a page: it is made printable here.
+/// Styles text and makes it printable. It is the one way for text from a record to reach a page.
 pub fn paint(style: Style, text: impl AsRef<str>) -> String {
     match text.as_ref() {
         "" => String::new(),
@@ -36,21 +36,26 @@ pub fn clip(text: &str, width: usize) -> String {
     if text.len() <= width || display_width(&text) <= width {
         return text.into();
     }
+
+    let mut clipped = String::new();
     let mut used = 0;
-    let fits = |c: &char| {
+    for c in text.chars() {
         used += display_width(c.encode_utf8(&mut [0; 4]));
-        used < width
-    };
-    text.chars().take_while(fits).chain(['…']).collect()
+        if used >= width {
+            break;
+        }
+        clipped.push(c);
+    }
+    clipped + "…"
 }
 
-/// `percent` of `width` columns, in eighths.
+/// Draws a bar over `percent` of `width` columns, to an eighth of a column.
 pub fn bar(percent: f64, width: usize) -> String {
     let eighths = (percent.clamp(0.0, 100.0) / 100.0 * (width * 8) as f64).round() as usize;
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
-/// Pads painted text: `align` is `<` or `>`.
+/// Pads painted text to `width` columns. `align` is `<` or `>`, as in `format!`.
 pub fn pad(text: &str, align: char, width: usize) -> String {
     let padding = " ".repeat(width.saturating_sub(display_width(text)));
     if align == '>' {
@@ -60,10 +65,11 @@ pub fn pad(text: &str, align: char, width: usize) -> String {
     }
 }
 
+/// Lines of painted text, for a screen of a given width.
 pub struct Page {
     pub width: usize,
     text: String,
-    /// A blank line is owed before the next one.
+    /// Whether a blank line is owed before the next line.
     gap: bool,
     started: bool,
 }
@@ -78,16 +84,17 @@ impl Page {
         }
     }
 
-    /// What was added since the last call.
+    /// Takes the lines that were added since the last call.
     pub fn take(&mut self) -> String {
         std::mem::take(&mut self.text)
     }
 
+    /// Asks for one blank line before the next line, unless that is the first.
     pub fn gap(&mut self) {
         self.gap = self.started;
     }
 
-    /// Adds painted text.
+    /// Adds a line of painted text.
     pub fn line(&mut self, line: impl AsRef<str>) {
         if std::mem::take(&mut self.gap) {
             self.text.push('\n');
@@ -99,26 +106,23 @@ impl Page {
 
     /// Wraps plain text after a painted `lead`, and indents its further lines by `hang`.
     pub fn paragraph(&mut self, lead: &str, hang: usize, style: Style, text: &str) {
-        let (first, further) = (" ".repeat(display_width(lead)), " ".repeat(hang));
-        let options = textwrap::Options::new(self.width.min(PROSE_WIDTH))
-            .initial_indent(&first)
-            .subsequent_indent(&further);
+        let first_indent = " ".repeat(display_width(lead));
+        let indent = " ".repeat(hang);
         // A name or a path that is broken cannot be copied.
-        let options = options
+        let options = textwrap::Options::new(self.width.min(PROSE_WIDTH))
+            .initial_indent(&first_indent)
+            .subsequent_indent(&indent)
             .break_words(false)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
+
         for (index, line) in textwrap::wrap(&printable(text), options).iter().enumerate() {
-            self.line(
-                [
-                    if index == 0 { lead } else { &further },
-                    &paint(style, line.trim_start().replace(GLUE, " ")),
-                ]
-                .concat(),
-            );
+            let start = if index == 0 { lead } else { &indent };
+            let words = paint(style, line.trim_start().replace(GLUE, " "));
+            self.line([start, &words].concat());
         }
     }
 
-    /// Short facts on as few lines as they fit.
+    /// Adds short facts, on as few lines as they fit.
     pub fn facts(&mut self, facts: &[String]) {
         let mut lines: Vec<String> = Vec::new();
         for fact in facts {
@@ -129,30 +133,35 @@ impl Page {
                 _ => lines.push(fact.clone()),
             }
         }
-        lines.iter().for_each(|line| self.line(paint(DIM, line)));
+
+        for line in lines {
+            self.line(paint(DIM, line));
+        }
     }
 
-    /// `layout` has a `<` or `>` for each column of painted cells, with the spaces to put before it.
+    /// Adds a table of painted cells. `layout` has a `<` or `>` for each column, after the spaces
+    /// to put before it: `"<  >"` is a left-aligned column, two spaces and a right-aligned one.
     /// A column with no text takes no room.
     pub fn table(&mut self, layout: &str, rows: &[Vec<String>]) {
         let columns: Vec<_> = layout
             .split_inclusive(['<', '>'])
             .zip(column_widths(rows))
             .collect();
+
         for row in rows {
-            let cells = row
-                .iter()
-                .zip(&columns)
-                .filter(|(_, (_, width))| *width > 0);
-            let cell = |(text, (spec, width)): (&String, &(&str, usize))| {
-                let align = if spec.ends_with('>') { '>' } else { '<' };
-                spec.trim_end_matches(align).to_owned() + &pad(text, align, *width)
-            };
-            self.line(cells.map(cell).collect::<String>());
+            let mut line = String::new();
+            for (cell, &(spec, width)) in row.iter().zip(&columns) {
+                if width > 0 {
+                    let align = if spec.ends_with('>') { '>' } else { '<' };
+                    line += spec.trim_end_matches(align);
+                    line += &pad(cell, align, width);
+                }
+            }
+            self.line(line);
         }
     }
 
-    /// The columns that are left beside such a table.
+    /// The width that is left beside a table of these rows.
     pub fn room_beside(&self, layout: &str, rows: &[Vec<String>]) -> usize {
         let columns = layout
             .split_inclusive(['<', '>'])

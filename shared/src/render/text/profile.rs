@@ -1,23 +1,24 @@
-//! Where the samples fell: functions and their hottest lines, stacks, memory levels and contended cache lines.
+//! Where the samples fell: functions and their hottest lines, stacks, memory levels and contended
+//! cache lines.
 
 use super::{
     annotation,
     page::{ACCENT, ALERT, BOLD, DIM, GLUE, PLAIN, Page, bar, clip, pad, paint},
 };
 use crate::{
-    record::{Cacheline, Hotspot, Memory, SourceLine, Stack},
+    record::{Cacheline, Hotspot, Memory, Profile, SourceLine, Stack},
     render::{
         View,
-        number::{grouped, percent},
+        number::{grouped, percent, percent_or_blank},
         report::{Report, Sampled},
-        words::{file_name, place, samples, without_generics},
+        words::{file_name, samples, source_location, without_generics},
     },
 };
 use textwrap::core::display_width;
 
-/// In percent of the event; what has less is left out, unless it comes first.
+/// What has less than this percent of the event is left out, unless it comes first.
 const LEAST_SHARE: f64 = 0.5;
-/// In the usual view, which is all that `tdsample` then finds lines for.
+/// How many of the hottest functions the usual text shows source lines for.
 pub const FUNCTIONS_WITH_LINES: usize = 5;
 const BAR_WIDTH: usize = 8;
 const MAX_CALLERS: usize = 14;
@@ -37,13 +38,13 @@ const USUAL: Detail = Detail {
     lines: 4,
     least_share: LEAST_SHARE,
 };
-/// For cycles that already stand beside another event.
+/// The detail for cycles, once they have been shown beside another event.
 const BRIEF: Detail = Detail {
     functions: 5,
     functions_with_lines: 0,
     ..USUAL
 };
-const ALL: Detail = Detail {
+const EVERYTHING: Detail = Detail {
     functions: usize::MAX,
     functions_with_lines: usize::MAX,
     lines: usize::MAX,
@@ -51,56 +52,56 @@ const ALL: Detail = Detail {
 };
 
 pub fn show(page: &mut Page, report: &Report, view: View) {
-    let mut is_compared = false;
+    let mut cycles_were_shown = false;
     for sampled in &report.profiles {
-        let profile = &sampled.profile;
-        let hybrid = report
-            .profiles
-            .iter()
-            .any(|it| it.profile.event == profile.event && it.profile.pmu != profile.pmu);
-        let facts: Vec<_> = hybrid
-            .then(|| profile.pmu.clone())
-            .into_iter()
-            .chain(profile.facts())
-            .collect();
-        page.gap();
-        let facts = facts.join(" · ").replace(' ', &GLUE.to_string());
-        page.paragraph(
-            &format!("{}  ", paint(BOLD, &profile.event)),
-            2,
-            DIM,
-            &facts,
-        );
-        profile
-            .memory
-            .iter()
-            .for_each(|memory| levels(page, memory));
-        let detail = match view.all_nodes {
-            true => ALL,
-            false if is_compared && !has_cycles(sampled) => BRIEF,
-            false => USUAL,
+        let detail = if view.all_nodes {
+            EVERYTHING
+        } else if cycles_were_shown && !has_cycles(sampled) {
+            BRIEF
+        } else {
+            USUAL
         };
-        is_compared |= has_cycles(sampled);
+        cycles_were_shown |= has_cycles(sampled);
+
+        heading(page, &sampled.profile, report);
+        if let Some(memory) = &sampled.profile.memory {
+            levels(page, memory);
+        }
         functions(page, sampled, detail);
-        stacks(
-            page,
-            &sampled.stacks[..sampled.stacks.len().min(detail.functions_with_lines)],
-        );
-        sampled
-            .annotations
-            .iter()
-            .for_each(|code| annotation::show(page, code, view));
+
+        let stack_count = sampled.stacks.len().min(detail.functions_with_lines);
+        stacks(page, &sampled.stacks[..stack_count]);
+        for code in &sampled.annotations {
+            annotation::show(page, code, view);
+        }
     }
-    report
-        .cachelines
-        .iter()
-        .take(stacks_shown(view))
-        .for_each(|line| cacheline(page, line));
+
+    for line in report.cachelines.iter().take(stacks_shown(view)) {
+        cacheline(page, line);
+    }
 }
 
-/// The hottest stacks come first, so a view needs no more than these.
+/// Names the event, and its PMU if the event was sampled on several.
+fn heading(page: &mut Page, profile: &Profile, report: &Report) {
+    let mut facts = profile.facts();
+    let mut profiles = report.profiles.iter().map(|sampled| &sampled.profile);
+    if profiles.any(|other| other.event == profile.event && other.pmu != profile.pmu) {
+        facts.insert(0, profile.pmu.clone());
+    }
+
+    let lead = format!("{}  ", paint(BOLD, &profile.event));
+    page.gap();
+    page.paragraph(&lead, 2, DIM, &unbreakable(&facts.join(" · ")));
+}
+
+fn unbreakable(text: &str) -> String {
+    text.replace(' ', &GLUE.to_string())
+}
+
+/// How many stacks a view shows of each event. The hottest come first, so no more need be kept.
 pub fn stacks_shown(view: View) -> usize {
-    if view.all_nodes { ALL } else { USUAL }.functions_with_lines
+    let detail = if view.all_nodes { EVERYTHING } else { USUAL };
+    detail.functions_with_lines
 }
 
 fn has_cycles(sampled: &Sampled) -> bool {
@@ -129,14 +130,12 @@ impl Columns {
     }
 
     fn figures(self, share: f64, cycles: Option<f64>, memory: Option<&Memory>) -> String {
-        let optional =
-            |share: Option<f64>| share.map(|share| percent(Some(share))).unwrap_or_default();
         let mut text = format!("{:>6}", percent(Some(share)));
         if self.cycles {
-            text += &format!(" {:>6}", optional(cycles));
+            text += &format!(" {:>6}", percent_or_blank(cycles));
         }
         if self.memory {
-            let wait = optional(memory.and_then(|it| it.latency_share));
+            let wait = percent_or_blank(memory.and_then(|it| it.latency_share));
             let latency = memory
                 .and_then(|it| it.mean_latency)
                 .map(|mean| format!("{mean:.0}"))
@@ -149,7 +148,7 @@ impl Columns {
         text
     }
 
-    /// Memory's figures take the bar's room.
+    /// Draws the bar of a share, unless the figures of memory take its room.
     fn bar(self, share: f64) -> String {
         if self.memory {
             String::new()
@@ -167,25 +166,27 @@ fn functions(page: &mut Page, sampled: &Sampled, detail: Detail) {
         .filter(|hotspot| hotspot.share >= detail.least_share)
         .count();
     let (shown, rest) = hotspots.split_at(notable.max(1).min(hotspots.len()));
+
     let columns = Columns {
         cycles: has_cycles(sampled),
         memory: sampled.profile.memory.is_some(),
     };
-    columns
-        .heading()
-        .into_iter()
-        .for_each(|heading| page.line(paint(DIM, heading)));
+    if let Some(heading) = columns.heading() {
+        page.line(paint(DIM, heading));
+    }
+
     for (rank, hotspot) in shown.iter().enumerate() {
-        function(page, hotspot, columns, rank == 0);
-        if rank < detail.functions_with_lines {
-            let lines = hotspot
-                .lines
-                .iter()
-                .take(detail.lines)
-                .filter(|line| line.share >= detail.least_share);
-            lines.for_each(|line| source_line(page, line, columns));
+        function(page, hotspot, columns, if rank == 0 { BOLD } else { PLAIN });
+        if rank >= detail.functions_with_lines {
+            continue;
+        }
+        for line in hotspot.lines.iter().take(detail.lines) {
+            if line.share >= detail.least_share {
+                source_line(page, line, columns);
+            }
         }
     }
+
     if !rest.is_empty() {
         let share = percent(Some(rest.iter().map(|hotspot| hotspot.share).sum()));
         page.line(paint(
@@ -195,18 +196,19 @@ fn functions(page: &mut Page, sampled: &Sampled, detail: Detail) {
     }
 }
 
-fn function(page: &mut Page, hotspot: &Hotspot, columns: Columns, hottest: bool) {
-    let style = if hottest { BOLD } else { PLAIN };
+fn function(page: &mut Page, hotspot: &Hotspot, columns: Columns, style: anstyle::Style) {
     let figures = columns.figures(hotspot.share, hotspot.cycles_share, hotspot.memory.as_ref());
     let lead = format!("{} {}", paint(style, figures), columns.bar(hotspot.share));
-    // A function without a name is called after its module.
-    let module = Some(file_name(&hotspot.module))
-        .filter(|name| !hotspot.symbol.starts_with(&format!("{name}+0x")));
-    let module = clip(module.unwrap_or_default(), 20);
+
+    // A function without a name is called after its module, which need not be said twice.
+    let module = file_name(&hotspot.module);
+    let is_unnamed = hotspot.symbol.starts_with(&format!("{module}+0x"));
+    let module = clip(if is_unnamed { "" } else { module }, 20);
     let room = page
         .width
         .saturating_sub(display_width(&lead) + display_width(&module) + 2)
         .max(16);
+
     page.line(format!(
         "{lead}{}  {}",
         paint(style, shorten(&hotspot.symbol, room)),
@@ -214,11 +216,13 @@ fn function(page: &mut Page, hotspot: &Hotspot, columns: Columns, hottest: bool)
     ));
 }
 
-/// The end of a long C++ or Rust name says the most, so its generic arguments go first, and then its start.
+/// Cuts a function's name to `width` columns. The end of a long C++ or Rust name says the most, so
+/// its generic arguments go first, and then its start.
 fn shorten(name: &str, width: usize) -> String {
     if display_width(name) <= width {
         return name.into();
     }
+
     let plain = without_generics(name);
     let reversed = |text: &str| text.chars().rev().collect::<String>();
     if plain.contains("::") {
@@ -228,39 +232,37 @@ fn shorten(name: &str, width: usize) -> String {
     }
 }
 
-/// An inlined line of another file, such as a library's header, also says which of the user's lines brought it in.
+/// Shows a source line. An inlined line of another file, such as a library's header, also says
+/// which of the user's lines brought it in.
 fn source_line(page: &mut Page, line: &SourceLine, columns: Columns) {
     let figures = columns.figures(line.share, line.cycles_share, line.memory.as_ref());
-    let own = format!("{}:{}", clip(file_name(&line.file), 32), line.line);
+    let location = format!("{}:{}", clip(file_name(&line.file), 32), line.line);
     let lead = format!(
         "{} {}  {}  ",
         paint(DIM, figures),
         columns.bar(0.0),
-        paint(ACCENT, own)
+        paint(ACCENT, location)
     );
-    let caller = line
-        .called_from
-        .as_deref()
-        .filter(|caller| !caller.starts_with(&format!("{}:", line.file)));
-    let caller = caller
-        .map(|caller| format!("← {}", clip(file_name(caller), 24)))
-        .unwrap_or_default();
-    let room = page.width.saturating_sub(
-        display_width(&lead) + display_width(&caller) + usize::from(!caller.is_empty()),
-    );
-    let text = line
-        .text
-        .clone()
-        .or_else(|| Some(shorten(line.inlined.as_ref()?, room)));
-    let text = text.as_deref().filter(|_| room > 1).unwrap_or_default();
-    page.line(format!(
-        "{lead}{}{}",
-        paint(
-            PLAIN,
-            clip(text, room) + if text.is_empty() { "" } else { " " }
-        ),
-        paint(DIM, caller)
-    ));
+    let mut room = page.width.saturating_sub(display_width(&lead));
+
+    let mut call_site = String::new();
+    if let Some(caller) = &line.called_from
+        && !caller.starts_with(&format!("{}:", line.file))
+    {
+        call_site = format!("← {}", clip(file_name(caller), 24));
+        room = room.saturating_sub(display_width(&call_site) + 1);
+    }
+
+    let mut text = match (&line.text, &line.inlined) {
+        (Some(text), _) if room > 1 => clip(text, room),
+        (None, Some(function)) if room > 1 => clip(&shorten(function, room), room),
+        _ => String::new(),
+    };
+    if !text.is_empty() {
+        text.push(' ');
+    }
+
+    page.line(lead + &paint(PLAIN, text) + &paint(DIM, call_site));
 }
 
 fn stacks(page: &mut Page, stacks: &[Stack]) {
@@ -270,17 +272,16 @@ fn stacks(page: &mut Page, stacks: &[Stack]) {
     page.gap();
     page.line(paint(DIM, "The hottest stacks"));
     for stack in stacks {
-        let names = stack.frames.iter().rev().take(MAX_CALLERS);
-        let names = names.map(|name| shorten(name, page.width / 2).replace(' ', &GLUE.to_string()));
-        let names: Vec<_> = names
-            .chain((stack.frames.len() > MAX_CALLERS).then(|| "…".into()))
+        let innermost = stack.frames.iter().rev().take(MAX_CALLERS);
+        let mut names: Vec<_> = innermost
+            .map(|name| unbreakable(&shorten(name, page.width / 2)))
             .collect();
-        page.paragraph(
-            &format!("{:>6} ", percent(Some(stack.share))),
-            9,
-            PLAIN,
-            &names.join(&format!(" ←{GLUE}")),
-        );
+        if stack.frames.len() > MAX_CALLERS {
+            names.push("…".into());
+        }
+
+        let lead = format!("{:>6} ", percent(Some(stack.share)));
+        page.paragraph(&lead, 9, PLAIN, &names.join(&format!(" ←{GLUE}")));
     }
 }
 
@@ -305,34 +306,28 @@ fn levels(page: &mut Page, memory: &Memory) {
 }
 
 fn cacheline(page: &mut Page, line: &Cacheline) {
+    let title = paint(BOLD, format!("Cache line {}", line.address));
+    let verdict = if line.false_sharing {
+        "false sharing"
+    } else {
+        ""
+    };
     page.gap();
-    let verdict = paint(
-        ALERT,
-        if line.false_sharing {
-            "false sharing"
-        } else {
-            ""
-        },
-    );
-    page.line(format!(
-        "{}  {verdict}",
-        paint(BOLD, format!("Cache line {}", line.address))
-    ));
+    page.line(format!("{title}  {}", paint(ALERT, verdict)));
     page.facts(&line.facts());
+
     let mut accesses: Vec<_> = line.accesses.iter().collect();
     accesses.sort_by_key(|access| std::cmp::Reverse(access.samples));
-    let rows = accesses.iter().take(USUAL.functions).map(|access| {
-        let (symbol, place) = (
-            shorten(&access.symbol, page.width / 3),
-            place(&access.file, access.line),
-        );
-        let count = samples(access.samples);
-        vec![
+
+    let mut rows = Vec::new();
+    for access in accesses.iter().take(USUAL.functions) {
+        let location = source_location(&access.file, access.line);
+        rows.push(vec![
             format!("+{}", access.offset),
-            count,
-            paint(PLAIN, symbol),
-            paint(ACCENT, clip(&place, page.width / 3)),
-        ]
-    });
-    page.table("  >  >  <  <", &rows.collect::<Vec<_>>());
+            samples(access.samples),
+            paint(PLAIN, shorten(&access.symbol, page.width / 3)),
+            paint(ACCENT, clip(&location, page.width / 3)),
+        ]);
+    }
+    page.table("  >  >  <  <", &rows);
 }

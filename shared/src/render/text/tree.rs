@@ -1,12 +1,15 @@
 //! The top-down tree, and what was found in it.
 
-use super::page::{ALERT, BOLD, CAUTION, DIM, GLUE, PLAIN, Page, bar, paint};
+use super::{
+    legend::Legend,
+    page::{ALERT, BOLD, CAUTION, DIM, GLUE, PLAIN, Page, bar, paint},
+};
 use crate::{
-    record::{Mark, Node, Verdict},
+    record::{Node, Verdict},
     render::{
         View,
         number::{percent, plus_minus},
-        outline::{Branch, outline},
+        outline::{Subtree, outline},
         report::Tree,
         words::{hue, share_of},
     },
@@ -23,83 +26,38 @@ const HUES: [AnsiColor; 5] = [
 ];
 const LAYOUT: &str = "<  > < <  <";
 const POINTER: &str = "◀ bottleneck";
-const MAX_REASONS: usize = 8;
 const MAX_LESSER_FINDINGS: usize = 3;
 
-/// What the signs on a page mean, gathered so that each is said once.
-#[derive(Default)]
-pub struct Legend {
-    marks: BTreeSet<Mark>,
-    reasons: Vec<String>,
-    hidden: usize,
-}
-
-impl Legend {
-    /// The signs to put beside a value.
-    pub fn signs(&mut self, marks: &[Mark], reason: &Option<String>) -> String {
-        self.marks.extend(marks);
-        let footnote = reason.as_ref().and_then(|reason| {
-            if self.reasons.len() < MAX_REASONS && !self.reasons.contains(reason) {
-                self.reasons.push(reason.clone());
-            }
-            Some(format!(
-                "[{}]",
-                self.reasons.iter().position(|known| known == reason)? + 1
-            ))
-        });
-        paint(
-            CAUTION,
-            marks.iter().map(|mark| mark.words().1).collect::<String>()
-                + &footnote.unwrap_or_default(),
-        )
-    }
-
-    pub fn show(&self, page: &mut Page) {
-        page.gap();
-        for (_, sign, meaning) in self.marks.iter().map(|mark| mark.words()) {
-            page.paragraph(&paint(CAUTION, format!("{sign} ")), 2, DIM, meaning);
-        }
-        for (index, reason) in self.reasons.iter().enumerate() {
-            page.paragraph(&paint(CAUTION, format!("[{}] ", index + 1)), 4, DIM, reason);
-        }
-        if self.hidden > 0 {
-            page.line(paint(
-                DIM,
-                format!("-v shows {} more of the nodes.", self.hidden),
-            ));
-        }
-    }
-}
-
-/// An item of an outline, with the lines that lead to it.
-pub struct Twig<'a, T> {
+/// An item of an outline, as one row of a drawing.
+pub struct TreeRow<'a, T> {
     pub item: &'a T,
+    /// The lines that lead to the item, such as `│  └─ `.
     pub guide: String,
-    /// The position of its root.
+    /// The position of the item's root among the roots.
     pub root: usize,
 }
 
-/// The roots, the wanted items and their ancestors, in reading order.
-pub fn twigs<'a, T>(roots: &[Branch<'a, T>], wanted: &impl Fn(&T) -> bool) -> Vec<Twig<'a, T>> {
-    fn shows<T>(branch: &Branch<T>, wanted: &impl Fn(&T) -> bool) -> bool {
-        wanted(branch.item) || branch.children.iter().any(|child| shows(child, wanted))
-    }
-    let mut twigs = Vec::new();
-    for (root, branch) in roots.iter().enumerate() {
-        let mut pending = vec![(branch, String::new(), String::new())];
-        while let Some((branch, guide, indent)) = pending.pop() {
-            twigs.push(Twig {
-                item: branch.item,
+/// The rows of the roots, the wanted items and their ancestors, in reading order.
+pub fn tree_rows<'a, T>(
+    roots: &[Subtree<'a, T>],
+    wanted: &impl Fn(&T) -> bool,
+) -> Vec<TreeRow<'a, T>> {
+    let mut rows = Vec::new();
+    for (root, subtree) in roots.iter().enumerate() {
+        let mut pending = vec![(subtree, String::new(), String::new())];
+        while let Some((subtree, guide, indent)) = pending.pop() {
+            rows.push(TreeRow {
+                item: subtree.item,
                 guide,
                 root,
             });
-            for (from_end, child) in branch
+
+            // The last child is pushed first, so that it is drawn last.
+            let children = subtree
                 .children
                 .iter()
-                .rev()
-                .filter(|child| shows(child, wanted))
-                .enumerate()
-            {
+                .filter(|child| holds_any(child, wanted));
+            for (from_end, child) in children.rev().enumerate() {
                 let (guide, below) = if from_end == 0 {
                     ("└─ ", "   ")
                 } else {
@@ -109,125 +67,134 @@ pub fn twigs<'a, T>(roots: &[Branch<'a, T>], wanted: &impl Fn(&T) -> bool) -> Ve
             }
         }
     }
-    twigs
+    rows
+}
+
+fn holds_any<T>(subtree: &Subtree<T>, wanted: &impl Fn(&T) -> bool) -> bool {
+    wanted(subtree.item)
+        || subtree
+            .children
+            .iter()
+            .any(|child| holds_any(child, wanted))
 }
 
 pub fn show(page: &mut Page, label: &str, tree: &Tree, view: View, legend: &mut Legend) {
-    let under_path = |node: &Node| {
-        node.path
-            .split_last()
-            .is_some_and(|(_, parent)| tree.leads_through(parent))
-    };
-    let (nodes, tops) = (tree.rooted(), tree.outline());
-    let tops: BTreeSet<_> = tops.iter().map(|top| &top.item.path).collect();
-    let wanted = |node: &Node| {
-        view.all_nodes
-            || node.level <= 2
-            || node.over_threshold
-            || under_path(node)
-            || tops.contains(&node.path)
-    };
-    let twigs = twigs(&outline(&nodes, |node| &node.path), &wanted);
-    let Some(unit) = twigs.first().map(|twig| &twig.item.unit) else {
+    let nodes = tree.with_ancestors();
+    let measured_roots: BTreeSet<_> = tree.outline().iter().map(|root| &root.item.path).collect();
+    let rows = tree_rows(&outline(&nodes, |node| &node.path), &|node| {
+        view.all_nodes || is_of_interest(node, tree) || measured_roots.contains(&node.path)
+    });
+    let Some(unit) = rows.first().map(|row| &row.item.unit) else {
         return;
     };
-    legend.hidden += nodes.len() - twigs.len();
+    legend.hidden_nodes += nodes.len() - rows.len();
 
-    let mut rows: Vec<_> = twigs
+    let mut table: Vec<_> = rows
         .iter()
-        .map(|twig| figures(twig, tree, unit, legend))
+        .map(|row| figures(row, tree, unit, legend))
         .collect();
-    let room = page.room_beside(LAYOUT, &rows).saturating_sub(2);
-    let bar_width = room
-        .saturating_sub(POINTER.chars().count() + 1)
-        .clamp(6, 30);
-    for (
-        row,
-        Twig {
-            item: node, root, ..
-        },
-    ) in rows.iter_mut().zip(&twigs)
-    {
-        let colour = HUES[hue(node.path.first().unwrap_or(&node.name), *root)].on_default();
-        let colour = if node.level == 1 || node.over_threshold {
-            colour
-        } else {
-            colour.dimmed()
-        };
-        let length = node
-            .value
-            .filter(|_| !node.marks.contains(&Mark::Impossible))
-            .unwrap_or(0.0);
-        let bar = bar(length, bar_width);
-        let fits = bar.chars().count() + POINTER.chars().count() < room;
-        let pointer = if !tree.is_bottleneck(node) {
-            ""
-        } else if fits {
-            POINTER
-        } else {
-            "◀"
-        };
-        row.push(format!("{} {}", paint(colour, bar), paint(ALERT, pointer)));
+    let room = page.room_beside(LAYOUT, &table).saturating_sub(2);
+    for (cells, row) in table.iter_mut().zip(&rows) {
+        cells.push(bar_and_pointer(row, tree, room));
     }
-    let lead = if label.is_empty() {
-        "Share"
+
+    page.line(caption(label, unit));
+    page.table(LAYOUT, &table);
+}
+
+/// Whether the usual view shows a node: it is of level 1 or 2, over its threshold, or a child of a
+/// node on the way to the bottleneck.
+fn is_of_interest(node: &Node, tree: &Tree) -> bool {
+    let parent = node.path.split_last().map(|(_, parent)| parent);
+    node.level <= 2 || node.over_threshold || parent.is_some_and(|path| tree.leads_through(path))
+}
+
+fn caption(label: &str, unit: &str) -> String {
+    let mut caption = paint(BOLD, label);
+    if !unit.is_empty() {
+        let lead = if label.is_empty() {
+            "Share"
+        } else {
+            " · share"
+        };
+        caption += &paint(DIM, format!("{lead} of {}", share_of(unit)));
+    }
+    caption
+}
+
+/// A node's bar, and the pointer if it is the bottleneck, for `room` columns.
+fn bar_and_pointer(row: &TreeRow<Node>, tree: &Tree, room: usize) -> String {
+    let node = row.item;
+    let root_name = node.path.first().unwrap_or(&node.name);
+    let mut colour = HUES[hue(root_name, row.root)].on_default();
+    if node.level != 1 && !node.over_threshold {
+        colour = colour.dimmed();
+    }
+
+    let pointer_width = POINTER.chars().count();
+    let full_width = room.saturating_sub(pointer_width + 1).clamp(6, 30);
+    let bar = bar(node.drawn_value().unwrap_or(0.0), full_width);
+
+    let pointer = if !tree.is_bottleneck(node) {
+        ""
+    } else if bar.chars().count() + pointer_width < room {
+        POINTER
     } else {
-        " · share"
+        "◀"
     };
-    let caption = if unit.is_empty() {
-        String::new()
-    } else {
-        format!("{lead} of {}", share_of(unit))
-    };
-    page.line(paint(BOLD, label) + &paint(DIM, caption));
-    page.table(LAYOUT, &rows);
+    format!("{} {}", paint(colour, bar), paint(ALERT, pointer))
 }
 
 /// A node's name, value, error and remarks.
-fn figures(twig: &Twig<Node>, tree: &Tree, tree_unit: &str, legend: &mut Legend) -> Vec<String> {
-    let node = twig.item;
-    let style = match node {
-        _ if tree.leads_through(&node.path) => BOLD,
-        _ if node.level == 1 || node.over_threshold => PLAIN,
-        _ => DIM,
+fn figures(row: &TreeRow<Node>, tree: &Tree, tree_unit: &str, legend: &mut Legend) -> Vec<String> {
+    let node = row.item;
+    let style = if tree.leads_through(&node.path) {
+        BOLD
+    } else if node.level == 1 || node.over_threshold {
+        PLAIN
+    } else {
+        DIM
     };
+
     let unit = if node.unit == tree_unit || node.value.is_none() {
         ""
     } else {
         share_of(&node.unit)
     };
     let remarks = [legend.signs(&node.marks, &node.reason), paint(DIM, unit)];
+
     vec![
-        paint(DIM, &twig.guide) + &paint(style, &node.name),
+        paint(DIM, &row.guide) + &paint(style, &node.name),
         paint(style, percent(node.value)),
         paint(DIM, plus_minus(node.error)),
         remarks.join(" ").trim().into(),
     ]
 }
 
+/// Shows the leading findings with their advice, and a few lesser ones without.
 pub fn findings(page: &mut Page, tree: &Tree) {
-    let leaders = tree.leaders().len();
-    for (index, finding) in tree
-        .findings
-        .iter()
-        .take(leaders + MAX_LESSER_FINDINGS)
-        .enumerate()
-    {
-        let (kind, text) = tree.headline(finding);
-        let (lead, style): (Style, _) = match finding.verdict {
-            _ if index >= leaders => (PLAIN, PLAIN),
-            Verdict::TooLittleData => (CAUTION, PLAIN),
-            _ if finding.path.is_empty() => (BOLD, PLAIN),
-            _ => (ALERT, BOLD),
+    let (leaders, lesser) = tree.findings.split_at(tree.leaders().len());
+
+    for finding in leaders {
+        let styles = if finding.verdict == Verdict::TooLittleData {
+            (CAUTION, PLAIN)
+        } else if finding.path.is_empty() {
+            (BOLD, PLAIN)
+        } else {
+            (ALERT, BOLD)
         };
-        page.paragraph(
-            &paint(lead, format!("{kind}: ")),
-            2,
-            style,
-            &text.replace("% of ", &format!("%{GLUE}of{GLUE}")),
-        );
-        if index < leaders && !finding.advice.is_empty() {
+        headline(page, tree.headline(finding), styles);
+        if !finding.advice.is_empty() {
             page.paragraph("  ", 2, PLAIN, &finding.advice);
         }
     }
+
+    for finding in lesser.iter().take(MAX_LESSER_FINDINGS) {
+        headline(page, tree.headline(finding), (PLAIN, PLAIN));
+    }
+}
+
+fn headline(page: &mut Page, (kind, text): (&str, String), (kind_style, style): (Style, Style)) {
+    let text = text.replace("% of ", &format!("%{GLUE}of{GLUE}"));
+    page.paragraph(&paint(kind_style, format!("{kind}: ")), 2, style, &text);
 }
