@@ -15,6 +15,7 @@ mod run;
 mod sampling;
 mod scope;
 mod stream;
+mod target;
 mod text;
 
 pub use change::Change;
@@ -26,6 +27,7 @@ pub use sampling::*;
 pub use scope::{ALL, Span};
 pub(crate) use stream::write_number;
 pub use stream::{Line, Reader, write_line};
+pub use target::{RunTarget, TaskId};
 pub use text::plain_text;
 
 use schemars::JsonSchema;

@@ -1,7 +1,7 @@
 //! Commands for the user to run next, as a shell needs them.
 
 use super::{printable, report::Report};
-use crate::record::{Finding, Run, Verdict};
+use crate::record::{Finding, Run, RunTarget, TaskId, Verdict};
 use rustc_hash::FxHashSet;
 use std::borrow::Cow;
 
@@ -27,7 +27,7 @@ impl Report {
             .iter()
             .filter(|finding| finding.verdict != Verdict::TooLittleData && !finding.path.is_empty())
             .collect();
-        let target = target_options(run);
+        let target = target_arguments(run);
         let mut steps = Vec::new();
 
         let events = sample_events(&bottlenecks);
@@ -61,29 +61,48 @@ fn sample_events<'a>(findings: &[&'a Finding]) -> Vec<&'a str> {
         .collect()
 }
 
-/// The options that observe what this run observed.
-fn target_options(run: &Run) -> String {
-    const OPTIONS: [(&str, &str); 4] = [
-        ("process ", "-p"),
-        ("thread ", "-t"),
-        ("CPU ", "-C"),
-        ("cgroup ", "-G"),
-    ];
-    let target = match run.target.as_deref().unwrap_or_default() {
-        "all CPUs" => Some("-a".into()),
-        target => OPTIONS.iter().find_map(|(kind, option)| {
-            let list = target
-                .strip_prefix(kind)?
-                .replace(&format!(", {kind}"), ",");
-            Some(format!("{option} {}", quoted(&[list])))
-        }),
-    };
-    match target {
-        Some(target) if run.command.is_empty() => format!("{target} --timeout 5000"),
-        Some(target) => format!("{target} -- {}", quoted(&run.command)),
-        None if run.command.is_empty() => "-- COMMAND".into(),
-        None => format!("-- {}", quoted(&run.command)),
+/// The arguments that observe what a run observed: its live target, its command, or both.
+fn target_arguments(run: &Run) -> String {
+    let mut words = run.typed_target().map(options).unwrap_or_default();
+
+    if !run.command.is_empty() {
+        words.push(format!("-- {}", quoted(&run.command)));
+    } else if words.is_empty() {
+        words.push("-- COMMAND".into());
+    } else {
+        words.push("--timeout 5000".into());
     }
+    words.join(" ")
+}
+
+/// The options that select a target. An imported file has none, since it cannot be observed again.
+fn options(target: RunTarget) -> Vec<String> {
+    match target {
+        RunTarget::Tasks(tasks) => task_options(&tasks),
+        RunTarget::AllCpus => vec!["-a".into()],
+        RunTarget::Cpus(list) => vec![format!("-C {list}")],
+        RunTarget::Cgroups(names) => vec![format!("-G {}", quote(&names.join(",")))],
+        RunTarget::Imported(_) => Vec::new(),
+    }
+}
+
+fn task_options(tasks: &[TaskId]) -> Vec<String> {
+    let mut pids = Vec::new();
+    let mut tids = Vec::new();
+    for task in tasks {
+        match task {
+            TaskId::Process(pid) => pids.push(pid.to_string()),
+            TaskId::Thread(tid) => tids.push(tid.to_string()),
+        }
+    }
+
+    let mut options = Vec::new();
+    for (option, ids) in [("-p", pids), ("-t", tids)] {
+        if !ids.is_empty() {
+            options.push(format!("{option} {}", ids.join(",")));
+        }
+    }
+    options
 }
 
 /// Joins words so that a shell splits them back into the same words.

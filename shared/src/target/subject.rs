@@ -3,7 +3,7 @@
 use super::{Cgroup, tasks::Task};
 use crate::{
     machine::{Machine, format_cpu_list},
-    record::TargetKind,
+    record::{RunTarget, TargetKind, TaskId},
 };
 
 pub enum Subject {
@@ -36,22 +36,22 @@ impl Subject {
     }
 
     pub(super) fn label(&self, tasks: &[Task], machine: &Machine) -> Option<String> {
-        let task = |task: &Task| {
-            task.tid.map_or_else(
-                || format!("process {}", task.pid),
-                |tid| format!("thread {tid}"),
-            )
-        };
-        let parts: Vec<_> = match self {
+        let target = match self {
             Self::Command { .. } => return None,
-            Self::Tasks => tasks.iter().map(task).collect(),
-            Self::Cpus(cpus) if *cpus == machine.online => vec!["all CPUs".into()],
-            Self::Cpus(cpus) => vec![format!("CPU {}", format_cpu_list(cpus))],
-            Self::Cgroups { cgroups, .. } => cgroups
-                .iter()
-                .map(|cgroup| format!("cgroup {}", cgroup.name))
-                .collect(),
+            Self::Tasks => RunTarget::Tasks(tasks.iter().map(task_id).collect()),
+            Self::Cpus(cpus) if *cpus == machine.online => RunTarget::AllCpus,
+            Self::Cpus(cpus) => RunTarget::Cpus(format_cpu_list(cpus)),
+            Self::Cgroups { cgroups, .. } => {
+                RunTarget::Cgroups(cgroups.iter().map(|cgroup| cgroup.name.clone()).collect())
+            }
         };
-        Some(parts.join(", "))
+        Some(target.to_string())
+    }
+}
+
+fn task_id(task: &Task) -> TaskId {
+    match task.tid {
+        Some(tid) => TaskId::Thread(tid),
+        None => TaskId::Process(task.pid),
     }
 }

@@ -330,3 +330,25 @@ fn the_coverage_after_a_counts_last_metric_is_that_counts() {
         }
     }
 }
+
+#[test]
+fn the_name_of_a_file_is_not_taken_for_a_live_target() {
+    let of_process = text().replace("'./app'", "process id '12'");
+    let files = [
+        ("process data.csv", csv("", &TOPDOWN)),
+        ("process 12", csv("", &TOPDOWN)),
+        ("all CPUs", csv("", &TOPDOWN)),
+        ("perf.txt", of_process),
+    ];
+
+    let shell = Shell::new();
+    for (name, content) in files {
+        shell.write(name, content);
+        shell
+            .run(&format!(
+                "tdstat --model spr --format text --import '{name}'"
+            ))
+            .ok()
+            .prints("  tddrill -- COMMAND\n");
+    }
+}

@@ -29,8 +29,40 @@ fn the_pipeline_tells_one_story() {
 
 #[test]
 fn the_next_command_observes_the_same_target() {
-    let records = STORY.replace(r#"["./app","two words"]"#, r#"[],"target":"process 12""#);
-    on_terminal(&records, &[]).prints("tdsample -e l3_miss:pp -p 12 --timeout");
+    use shared::record::{RunTarget, TaskId::*};
+
+    let tasks = RunTarget::Tasks(vec![Process(12), Process(13), Thread(40)]);
+    let cgroups = RunTarget::Cgroups(vec!["/a b".into(), "/c".into()]);
+    let cases = [
+        (
+            tasks,
+            "tasks",
+            "process 12, process 13, thread 40",
+            "-p 12,13 -t 40",
+        ),
+        (RunTarget::AllCpus, "cpus", "all CPUs", "-a"),
+        (
+            RunTarget::Cpus("0-3,8".into()),
+            "cpus",
+            "CPU 0-3,8",
+            "-C 0-3,8",
+        ),
+        (cgroups, "cgroups", "cgroup /a b, cgroup /c", "-G '/a b,/c'"),
+    ];
+
+    for (target, kind, label, options) in cases {
+        assert_eq!(target.to_string(), label);
+
+        let command = r#"["./app","two words"]"#;
+        let fields = format!(r#""target":"{label}","target_kind":"{kind}""#);
+        on_terminal(&STORY.replace(command, &format!("[],{fields}")), &[])
+            .prints(&format!("l3_miss:pp {options} --timeout 5000\n"));
+        on_terminal(
+            &STORY.replace(command, &format!(r#"["./app"],{fields}"#)),
+            &[],
+        )
+        .prints(&format!("l3_miss:pp {options} -- ./app\n"));
+    }
 }
 
 #[test]
