@@ -1,80 +1,59 @@
-//! Puts records in order, while another thread counts them. Each of the two takes about half of the time.
+//! Puts records in order, while another thread aggregates them. Each takes about half of the time.
 
-use super::{Origin, Samples, Wanted, fold::Aggregators, order::Queue};
+use super::{Origin, Samples, Wanted, aggregate::Aggregators, order::OrderingQueue};
 use crate::decode::{Decoder, Raw, SampledEvent};
 use shared::{Error, Result};
 use std::{
     mem, panic,
     path::PathBuf,
-    sync::mpsc::{Receiver, SyncSender, channel, sync_channel},
+    sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel},
     thread::{self, JoinHandle},
 };
 
+/// Records go to the aggregating thread in batches of up to this size.
 const BATCH_BYTES: usize = 64 << 10;
-const MOST_BATCHES: usize = 32;
+/// The ordering side waits when it is this many messages ahead.
+const MAX_PENDING_MESSAGES: usize = 32;
 
+/// Turns the records of live rings or of a file into [`Samples`].
+///
+/// [`push`](Self::push) each record, call [`end_round`](Self::end_round) after each pass over the
+/// rings, and take the result from [`finish`](Self::finish).
 pub struct Collector {
     decoder: Decoder,
     keeps_stacks: bool,
-    /// Room for a sample without its stack.
-    shortened: Vec<u8>,
-    queue: Queue,
-    outbox: Outbox,
-    folding: JoinHandle<Samples>,
-}
-
-enum Work {
-    Records(Vec<u8>),
-    BuildId(PathBuf, Vec<u8>),
-    Event(SampledEvent),
-}
-
-struct Outbox {
-    records: Vec<u8>,
-    /// It fails only after a panic, which `finish` passes on.
-    sender: SyncSender<Work>,
-    /// Buffers come back, since new ones would fault in page by page.
-    emptied: Receiver<Vec<u8>>,
+    /// The buffer for a sample without its copy of the stack.
+    stackless_sample: Vec<u8>,
+    queue: OrderingQueue,
+    batches: BatchSender,
+    aggregating_thread: JoinHandle<Samples>,
 }
 
 impl Collector {
-    pub fn new(
-        sources: &[SampledEvent],
-        arch: &str,
-        wanted: Wanted,
-        origin: Origin,
-    ) -> Result<Self> {
-        let (mut fold, (sender, works)) = (
-            Aggregators::new(sources, arch, wanted, origin),
-            sync_channel(MOST_BATCHES),
-        );
-        let (give_back, emptied) = channel();
-        let folding = thread::Builder::new().spawn(move || {
-            for work in works {
-                match work {
-                    Work::Records(mut records) => {
-                        Raw::all(&records).for_each(|raw| fold.record(raw));
-                        records.clear();
-                        let _ = give_back.send(records);
-                    }
-                    Work::BuildId(path, id) => fold.samples.spaces.modules.expect(path, id),
-                    Work::Event(event) => fold.add_event(&event),
-                }
-            }
-            fold.finish()
-        });
+    /// Starts a collection of the records of `events`.
+    ///
+    /// `arch` is the sampled machine's architecture as `uname -m` gives it, or empty if that is not
+    /// known. This fails only if no thread can be started.
+    pub fn new(events: &[SampledEvent], arch: &str, wanted: Wanted, origin: Origin) -> Result<Self> {
+        let aggregators = Aggregators::new(events, arch, wanted, origin);
+        let (message_sender, message_receiver) = sync_channel(MAX_PENDING_MESSAGES);
+        let (buffer_sender, buffer_receiver) = channel();
+
+        let aggregating_thread = thread::Builder::new()
+            .spawn(move || aggregate(aggregators, message_receiver, buffer_sender))
+            .map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?;
+
         Ok(Self {
-            decoder: Decoder::new(sources),
+            decoder: Decoder::new(events),
             keeps_stacks: wanted.stacks,
-            shortened: Vec::new(),
-            queue: Queue::default(),
-            outbox: Outbox {
-                records: Vec::new(),
-                sender,
-                emptied,
+            stackless_sample: Vec::new(),
+            queue: OrderingQueue::default(),
+            batches: BatchSender {
+                batch: Vec::new(),
+                messages: message_sender,
+                empty_buffers: buffer_receiver,
             },
-            folding: folding
-                .map_err(|error| Error::unmeasurable(format!("cannot start a thread: {error}")))?,
+            aggregating_thread,
         })
     }
 
@@ -84,67 +63,112 @@ impl Collector {
     /// `PERF_SAMPLE_IDENTIFIER` and list their ids, even one that began alone.
     pub fn add_event(&mut self, event: SampledEvent) {
         self.decoder.add_event(&event);
-        let _ = self.outbox.sender.send(Work::Event(event));
+        self.batches.send(Message::Event(event));
     }
 
-    /// The file at `path` had this build id.
-    pub fn expect(&mut self, path: PathBuf, build_id: Vec<u8>) {
-        let _ = self.outbox.sender.send(Work::BuildId(path, build_id));
+    /// Tells which build id the file at `path` had, for the mappings that do not say.
+    pub fn add_build_id(&mut self, path: PathBuf, build_id: Vec<u8>) {
+        self.batches.send(Message::BuildId(path, build_id));
     }
 
+    /// Takes a record of the kernel, which need not be newer than those before it.
     pub fn push(&mut self, raw: Raw) {
-        let shortened =
-            (!self.keeps_stacks).then(|| self.decoder.without_stack(raw, &mut self.shortened));
-        let raw = shortened.flatten().unwrap_or(raw);
-        self.queue.push(raw, self.decoder.time(raw), |record| {
-            self.outbox.add(record)
-        });
+        let stackless = if self.keeps_stacks {
+            None
+        } else {
+            self.decoder.without_stack(raw, &mut self.stackless_sample)
+        };
+        let raw = stackless.unwrap_or(raw);
+
+        let time = self.decoder.time(raw);
+        self.queue.push(raw, time, |record| self.batches.add(record));
     }
 
-    /// All rings have been emptied once more.
+    /// Tells that all rings have been emptied once more, which lets the older records go on.
     pub fn end_round(&mut self) {
-        self.queue.end_round(|record| self.outbox.add(record));
+        self.queue.end_round(|record| self.batches.add(record));
     }
 
-    /// Has the records counted that are in order, however few.
+    /// Has the records aggregated that are in order, without waiting for a full batch.
     pub fn flush(&mut self) {
-        self.outbox.send();
+        self.batches.flush();
     }
 
-    pub fn finish(self) -> Samples {
-        let Self {
-            queue,
-            mut outbox,
-            folding,
-            ..
-        } = self;
-        queue.finish(|record| outbox.add(record));
-        outbox.send();
-        drop(outbox);
-        folding
+    /// Aggregates the records that are left, and gives the result.
+    pub fn finish(mut self) -> Samples {
+        self.queue.finish(|record| self.batches.add(record));
+        self.batches.flush();
+
+        // The thread ends when its channel closes.
+        drop(self.batches);
+        self.aggregating_thread
             .join()
             .unwrap_or_else(|cause| panic::resume_unwind(cause))
     }
 }
 
-impl Outbox {
-    fn add(&mut self, record: &[u8]) {
-        if self.records.len() + record.len() > BATCH_BYTES {
-            self.send();
+/// What the ordering side tells the aggregating thread.
+enum Message {
+    /// Whole records, in the order of their times.
+    Records(Vec<u8>),
+    BuildId(PathBuf, Vec<u8>),
+    Event(SampledEvent),
+}
+
+/// The body of the aggregating thread.
+fn aggregate(
+    mut aggregators: Aggregators,
+    messages: Receiver<Message>,
+    empty_buffers: Sender<Vec<u8>>,
+) -> Samples {
+    for message in messages {
+        match message {
+            Message::Records(mut records) => {
+                for raw in Raw::all(&records) {
+                    aggregators.add_record(raw);
+                }
+                records.clear();
+                let _ = empty_buffers.send(records);
+            }
+            Message::BuildId(path, build_id) => aggregators.add_build_id(path, build_id),
+            Message::Event(event) => aggregators.add_event(&event),
         }
-        self.records.extend_from_slice(record);
+    }
+    aggregators.finish()
+}
+
+/// Gathers records into batches, and sends them to the aggregating thread.
+struct BatchSender {
+    batch: Vec<u8>,
+    messages: SyncSender<Message>,
+    /// Buffers come back to be used again, since new ones would fault in page by page.
+    empty_buffers: Receiver<Vec<u8>>,
+}
+
+impl BatchSender {
+    fn add(&mut self, record: &[u8]) {
+        if self.batch.len() + record.len() > BATCH_BYTES {
+            self.flush();
+        }
+        self.batch.extend_from_slice(record);
     }
 
-    fn send(&mut self) {
-        if !self.records.is_empty() {
-            let next = self
-                .emptied
-                .try_recv()
-                .unwrap_or_else(|_| Vec::with_capacity(BATCH_BYTES));
-            let _ = self
-                .sender
-                .send(Work::Records(mem::replace(&mut self.records, next)));
+    fn flush(&mut self) {
+        if self.batch.is_empty() {
+            return;
         }
+
+        let next = self
+            .empty_buffers
+            .try_recv()
+            .unwrap_or_else(|_| Vec::with_capacity(BATCH_BYTES));
+        let batch = mem::replace(&mut self.batch, next);
+        self.send(Message::Records(batch));
+    }
+
+    fn send(&self, message: Message) {
+        // This fails only after a panic of the thread, which `Collector::finish` passes on.
+        let _ = self.messages.send(message);
     }
 }
 

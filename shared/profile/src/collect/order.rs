@@ -1,61 +1,88 @@
-//! Records from many rings into the order of their times.
+//! Puts the records of many rings into the order of their times.
 
 use crate::decode::Raw;
 
-/// Past this, the older half goes on without waiting for the end of a round.
-const MOST_BYTES: usize = 128 << 20;
+/// Past this size, the older half of the queue goes on without waiting for the end of a round.
+/// That bounds the memory for a recording that marks no rounds.
+const MAX_QUEUE_BYTES: usize = 128 << 20;
 
-/// A round is one pass over all rings. No record is older than those of two rounds before it.
+/// Holds each record until no older one can come.
+///
+/// A round is one pass over all rings. A record may be older than some of the round before its
+/// own, but not older than any of the round before that.
+///
+/// The methods pass the records that are ready to `emit`, the oldest first.
 #[derive(Default)]
-pub struct Queue {
+pub struct OrderingQueue {
+    /// The waiting records, in the order in which they came.
     bytes: Vec<u8>,
-    /// The time of each record, and where it starts.
-    entries: Vec<(u64, usize)>,
-    newest: u64,
-    /// The newest time of the round before this one.
-    settled: u64,
+    entries: Vec<Entry>,
+    /// The newest time of any record so far.
+    newest_time: u64,
+    /// The newest time at the end of the last round. When this round ends, nothing older can come.
+    settled_time: u64,
 }
 
-impl Queue {
-    /// A record without a time keeps its place.
-    pub fn push(&mut self, raw: Raw, time: Option<u64>, each: impl FnMut(&[u8])) {
-        let time = time.filter(|&time| time != u64::MAX).unwrap_or(self.newest);
-        self.newest = self.newest.max(time);
-        self.entries.push((time, self.bytes.len()));
+/// A waiting record. Entries sort by time, and those of one time in the order in which they came.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    time: u64,
+    /// The offset of the record in `OrderingQueue::bytes`.
+    start: usize,
+}
+
+impl OrderingQueue {
+    /// Adds a record. One without a time stays behind all records that came before it.
+    pub fn push(&mut self, raw: Raw, time: Option<u64>, emit: impl FnMut(&[u8])) {
+        let time = match time {
+            None | Some(u64::MAX) => self.newest_time,
+            Some(time) => time,
+        };
+        self.newest_time = self.newest_time.max(time);
+        self.entries.push(Entry { time, start: self.bytes.len() });
         self.bytes.extend_from_slice(raw.whole);
-        if self.bytes.len() + size_of_val(&self.entries[..]) > MOST_BYTES {
+
+        if self.bytes.len() + size_of_val(&self.entries[..]) > MAX_QUEUE_BYTES {
             self.entries.sort();
-            self.release(self.entries.len().div_ceil(2), each);
+            self.emit_first(self.entries.len().div_ceil(2), emit);
         }
     }
 
-    pub fn end_round(&mut self, each: impl FnMut(&[u8])) {
+    /// Emits the records that are no newer than the newest of the round before this one.
+    pub fn end_round(&mut self, emit: impl FnMut(&[u8])) {
         self.entries.sort();
-        self.release(
-            self.entries
-                .partition_point(|&(time, _)| time <= self.settled),
-            each,
-        );
-        self.settled = self.newest;
+        let ready = self.entries.partition_point(|entry| entry.time <= self.settled_time);
+        self.emit_first(ready, emit);
+
+        self.settled_time = self.newest_time;
     }
 
-    pub fn finish(mut self, each: impl FnMut(&[u8])) {
-        self.settled = u64::MAX;
-        self.end_round(each);
+    /// Emits all records that are left.
+    pub fn finish(mut self, emit: impl FnMut(&[u8])) {
+        self.entries.sort();
+        self.emit_first(self.entries.len(), emit);
     }
 
-    fn release(&mut self, count: usize, mut each: impl FnMut(&[u8])) {
-        for (_, start) in self.entries.drain(..count) {
-            Raw::first(&self.bytes[start..])
-                .into_iter()
-                .for_each(|raw| each(raw.whole));
+    /// Emits and removes the records of the first `count` entries.
+    fn emit_first(&mut self, count: usize, mut emit: impl FnMut(&[u8])) {
+        for entry in self.entries.drain(..count) {
+            if let Some(raw) = Raw::first(&self.bytes[entry.start..]) {
+                emit(raw.whole);
+            }
         }
-        self.entries.sort_by_key(|&(_, start)| start);
+        self.compact();
+    }
+
+    /// Moves the waiting records to the front of the buffer, over those that have gone.
+    fn compact(&mut self) {
+        self.entries.sort_by_key(|entry| entry.start);
+
         let mut end = 0;
-        for (_, start) in &mut self.entries {
-            let size = Raw::size(&self.bytes[*start..]).unwrap_or(0);
-            self.bytes.copy_within(*start..*start + size, end);
-            (*start, end) = (end, end + size);
+        for entry in &mut self.entries {
+            let size = Raw::size(&self.bytes[entry.start..]).unwrap_or(0);
+            self.bytes.copy_within(entry.start..entry.start + size, end);
+            entry.start = end;
+            end += size;
         }
         self.bytes.truncate(end);
     }

@@ -1,6 +1,9 @@
-//! A copy of the top of a stack into its callers, by the unwinding tables of each binary.
+//! Finds a sample's callers in its copy of the user stack, by the unwinding tables of each binary.
+//!
+//! The crate framehop takes one step, from a frame to its caller. This module gives it the tables
+//! of the frame's binary, and steps over the frames of signals.
 
-use super::{AddressId, AddressSpaces, ModuleId};
+use super::{AddressId, AddressSpaces, CodeAddress, ModuleId};
 use crate::{
     decode::{Bytes, Registers, Sample},
     symbols::{Module, Segments, containing, function_ranges, section_data},
@@ -14,11 +17,15 @@ use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
-const MOST_FRAMES: usize = 1024;
-/// `mov $15, %rax; syscall`, to which a signal's handler returns on x86. On Arm, frame pointers lead past that.
+/// Unwinding stops at this depth, since damaged tables can lead in a circle.
+const MAX_FRAMES: usize = 1024;
+/// `mov $15, %rax; syscall`, to which a signal's handler returns on x86. On Arm, frame pointers
+/// lead past the frame of a signal.
 const SIGRETURN: &[u8] = &[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05];
 
-/// The general registers, as perf asks for them, so that it can unwind our files too.
+/// The `sample_regs_user` for samples that are to be unwound, if `arch` can be unwound.
+///
+/// These are all the general registers, as perf asks for them, so that it can unwind our files too.
 pub fn registers_for_unwinding(arch: &str) -> Option<u64> {
     match arch {
         "x86_64" => Some(0xff_0fff),
@@ -27,64 +34,19 @@ pub fn registers_for_unwinding(arch: &str) -> Option<u64> {
     }
 }
 
+/// Makes an unwinder for the samples of `arch`, if it can be unwound.
 pub fn unwinder_for(arch: &str) -> Option<Box<dyn Unwind + Send>> {
     match arch {
-        "x86_64" => {
-            let start = |registers: Registers| {
-                Some(x86_state(
-                    registers.get(8)?,
-                    registers.get(7)?,
-                    registers.get(6)?,
-                ))
-            };
-            // The kernel left a `ucontext_t` on the stack.
-            let interrupted: Interrupted<UnwindRegsX86_64> = |registers, stack| {
-                let mut saved =
-                    |index: u64| stack(registers.sp().wrapping_add(40 + 8 * index)).ok();
-                Some(x86_state(saved(16)?, saved(15)?, saved(10)?))
-            };
-            Some(Box::new(Walker::<UnwinderX86_64<Vec<u8>>>::new(
-                CacheX86_64::new(),
-                start,
-                interrupted,
-            )))
-        }
-        "aarch64" => {
-            let start = |registers: Registers| {
-                let (fp, lr, sp, ip) = (
-                    registers.get(29)?,
-                    registers.get(30)?,
-                    registers.get(31)?,
-                    registers.get(32)?,
-                );
-                // Return addresses may be signed in the bits above a 48-bit address.
-                let mask = PtrAuthMask::from_max_known_address(u64::MAX >> 16);
-                Some(State {
-                    ip,
-                    sp,
-                    registers: UnwindRegsAarch64::new_with_ptr_auth_mask(mask, lr, sp, fp),
-                })
-            };
-            Some(Box::new(Walker::<UnwinderAarch64<Vec<u8>>>::new(
-                CacheAarch64::new(),
-                start,
-                |_, _| None,
-            )))
-        }
+        "x86_64" => Some(Box::new(TableUnwinder::<UnwinderX86_64<_>>::new(CacheX86_64::new()))),
+        "aarch64" => Some(Box::new(TableUnwinder::<UnwinderAarch64<_>>::new(CacheAarch64::new()))),
         _ => None,
     }
 }
 
-fn x86_state(ip: u64, sp: u64, fp: u64) -> State<UnwindRegsX86_64> {
-    State {
-        ip,
-        sp,
-        registers: UnwindRegsX86_64::new(ip, sp, fp),
-    }
-}
-
+/// An unwinder of any architecture.
 pub trait Unwind {
-    /// Adds the frames of user mode, the innermost first. Gives whether the copy ended before the stack did.
+    /// Adds the sample's frames of user mode to `frames`, the innermost first. Gives whether the
+    /// copy of the stack ended before the stack did.
     fn unwind(
         &mut self,
         sample: &Sample,
@@ -93,181 +55,237 @@ pub trait Unwind {
     ) -> bool;
 }
 
-struct State<R> {
+/// The registers at a place where a thread was interrupted, by a sample or by a signal.
+struct Context<R> {
     ip: u64,
     sp: u64,
     registers: R,
 }
 
-type Start<R> = fn(Registers) -> Option<State<R>>;
-/// Where a signal came, from the registers after its handler and a reader of the stack.
-type Interrupted<R> = fn(&R, &mut dyn FnMut(u64) -> Result<u64, ()>) -> Option<State<R>>;
+/// A sample's copy of the stack.
+#[derive(Clone, Copy)]
+struct StackCopy<'a> {
+    bytes: &'a [u8],
+    /// The address of the first byte, which is the sampled stack pointer.
+    start: u64,
+}
 
-struct Walker<U: Unwinder> {
-    tables: FxHashMap<ModuleId, Tables<U>>,
-    /// For each site that was seen as a caller, whether it returns from a signal.
-    ends_signal: Vec<Option<bool>>,
+impl StackCopy<'_> {
+    fn word_at(self, address: u64) -> Option<u64> {
+        Bytes(self.bytes).u64_at(address.wrapping_sub(self.start))
+    }
+}
+
+/// What each of framehop's unwinders needs to know of Linux on its architecture.
+trait Architecture: Unwinder<Module = framehop::Module<Vec<u8>>> + Default {
+    /// The context of a sample, if it has the registers that unwinding needs.
+    fn sampled_context(registers: Registers) -> Option<Context<Self::UnwindRegs>>;
+
+    /// The context that a signal interrupted, from the registers after its handler has returned.
+    fn context_before_signal(
+        registers: &Self::UnwindRegs,
+        stack: StackCopy,
+    ) -> Option<Context<Self::UnwindRegs>>;
+}
+
+impl Architecture for UnwinderX86_64<Vec<u8>> {
+    fn sampled_context(registers: Registers) -> Option<Context<UnwindRegsX86_64>> {
+        let bp = registers.get(6)?;
+        let sp = registers.get(7)?;
+        let ip = registers.get(8)?;
+        Some(Context { ip, sp, registers: UnwindRegsX86_64::new(ip, sp, bp) })
+    }
+
+    fn context_before_signal(
+        registers: &UnwindRegsX86_64,
+        stack: StackCopy,
+    ) -> Option<Context<UnwindRegsX86_64>> {
+        // The kernel left a `ucontext_t` on the stack, whose `gregs` are at this offset.
+        const GREGS_OFFSET: u64 = 40;
+        let saved = |index: u64| stack.word_at(registers.sp().wrapping_add(GREGS_OFFSET + 8 * index));
+
+        let bp = saved(10)?;
+        let sp = saved(15)?;
+        let ip = saved(16)?;
+        Some(Context { ip, sp, registers: UnwindRegsX86_64::new(ip, sp, bp) })
+    }
+}
+
+impl Architecture for UnwinderAarch64<Vec<u8>> {
+    fn sampled_context(registers: Registers) -> Option<Context<UnwindRegsAarch64>> {
+        let fp = registers.get(29)?;
+        let lr = registers.get(30)?;
+        let sp = registers.get(31)?;
+        let ip = registers.get(32)?;
+
+        // Return addresses may be signed in the bits above a 48-bit address.
+        let mask = PtrAuthMask::from_max_known_address(u64::MAX >> 16);
+        let registers = UnwindRegsAarch64::new_with_ptr_auth_mask(mask, lr, sp, fp);
+        Some(Context { ip, sp, registers })
+    }
+
+    fn context_before_signal(
+        _: &UnwindRegsAarch64,
+        _: StackCopy,
+    ) -> Option<Context<UnwindRegsAarch64>> {
+        None
+    }
+}
+
+/// The unwinder of one architecture, with the tables of the modules that it has met.
+struct TableUnwinder<U: Architecture> {
+    tables: FxHashMap<ModuleId, UnwindTables<U>>,
+    /// For each address that was seen as a caller, whether it returns from a signal.
+    is_sigreturn: Vec<Option<bool>>,
     cache: U::Cache,
-    start: Start<U::UnwindRegs>,
-    interrupted: Interrupted<U::UnwindRegs>,
 }
 
-impl<U: Unwinder> Walker<U> {
-    fn new(
-        cache: U::Cache,
-        start: Start<U::UnwindRegs>,
-        interrupted: Interrupted<U::UnwindRegs>,
-    ) -> Self {
-        Self {
-            tables: FxHashMap::default(),
-            ends_signal: Vec::new(),
-            cache,
-            start,
-            interrupted,
-        }
+impl<U: Architecture> TableUnwinder<U> {
+    fn new(cache: U::Cache) -> Self {
+        Self { tables: FxHashMap::default(), is_sigreturn: Vec::new(), cache }
     }
 
-    fn ends_signal(&mut self, caller: AddressId, spaces: &AddressSpaces) -> bool {
-        let site = spaces.sites[caller as usize];
-        let code = || {
-            let image = spaces.modules.all[site.module as usize]
-                .binary()?
-                .image()
-                .ok()?;
-            image.get(usize::try_from(site.offset).ok()?.checked_add(1)?..)
-        };
-        self.ends_signal.resize(spaces.sites.len(), None);
-        *self.ends_signal[caller as usize]
-            .get_or_insert_with(|| code().is_some_and(|code| code.starts_with(SIGRETURN)))
+    /// Whether `caller` is no real caller, but the code that a signal's handler returns to.
+    fn returns_from_signal(&mut self, caller: AddressId, spaces: &AddressSpaces) -> bool {
+        self.is_sigreturn.resize(spaces.sites.len(), None);
+        *self.is_sigreturn[caller as usize].get_or_insert_with(|| {
+            code_after(spaces.sites[caller as usize], spaces)
+                .is_some_and(|code| code.starts_with(SIGRETURN))
+        })
     }
 }
 
-impl<U: Unwinder<Module = framehop::Module<Vec<u8>>> + Default> Unwind for Walker<U> {
+/// The machine code at a caller's return address, which is one byte after the caller's own.
+fn code_after(caller: CodeAddress, spaces: &AddressSpaces) -> Option<&[u8]> {
+    let image = spaces.modules.all[caller.module as usize].binary()?.image().ok()?;
+    image.get(usize::try_from(caller.offset).ok()?.checked_add(1)?..)
+}
+
+impl<U: Architecture> Unwind for TableUnwinder<U> {
     fn unwind(
         &mut self,
         sample: &Sample,
         spaces: &mut AddressSpaces,
         frames: &mut Vec<AddressId>,
     ) -> bool {
-        let Some(State {
-            ip,
-            sp,
-            mut registers,
-        }) = (self.start)(sample.registers)
-        else {
+        let Some(context) = U::sampled_context(sample.registers) else {
             return false;
         };
-        let mut read_stack = |address: u64| {
-            Bytes(sample.stack)
-                .u64_at(address.wrapping_sub(sp))
-                .ok_or(())
-        };
-        let (mut id, mut is_caller) = (spaces.in_process(sample.pid, ip), false);
-        for _ in 0..MOST_FRAMES {
-            if is_caller && self.ends_signal(id, spaces) {
-                let Some(state) = (self.interrupted)(&registers, &mut read_stack) else {
+        let stack = StackCopy { bytes: sample.stack, start: context.sp };
+        let mut registers = context.registers;
+        let mut frame = spaces.in_process(sample.pid, context.ip);
+        let mut is_caller = false;
+
+        for _ in 0..MAX_FRAMES {
+            if is_caller && self.returns_from_signal(frame, spaces) {
+                let Some(context) = U::context_before_signal(&registers, stack) else {
                     return sample.stack_is_cut;
                 };
-                (id, is_caller, registers) = (
-                    spaces.in_process(sample.pid, state.ip),
-                    false,
-                    state.registers,
-                );
+                registers = context.registers;
+                frame = spaces.in_process(sample.pid, context.ip);
+                is_caller = false;
             }
-            frames.push(id);
-            let site = spaces.sites[id as usize];
+            frames.push(frame);
+
+            let CodeAddress { module, offset } = spaces.sites[frame as usize];
             let tables = self
                 .tables
-                .entry(site.module)
-                .or_insert_with(|| Tables::of(&spaces.modules.all[site.module as usize]));
-            let address = tables
-                .segments
-                .address_of(site.offset)
-                .unwrap_or(site.offset);
-            let caller =
-                FrameAddress::from_return_address(address.wrapping_add(1)).filter(|_| is_caller);
-            let frame = caller.unwrap_or(FrameAddress::from_instruction_pointer(address));
-            let caller = match tables.at(address).unwind_frame(
-                frame,
+                .entry(module)
+                .or_insert_with(|| UnwindTables::of(&spaces.modules.all[module as usize]));
+            let address = tables.segments.address_of(offset).unwrap_or(offset);
+            let frame_address = match FrameAddress::from_return_address(address.wrapping_add(1)) {
+                Some(return_address) if is_caller => return_address,
+                _ => FrameAddress::from_instruction_pointer(address),
+            };
+
+            let step = tables.unwinder_at(address).unwind_frame(
+                frame_address,
                 &mut registers,
                 &mut self.cache,
-                &mut read_stack,
-            ) {
-                Ok(Some(returns_to @ 1..)) => spaces.mapped(sample.pid, returns_to - 1),
+                &mut |address| stack.word_at(address).ok_or(()),
+            );
+            let return_address = match step {
+                Ok(Some(return_address @ 1..)) => return_address,
                 Err(framehop::Error::CouldNotReadStack(_)) => return sample.stack_is_cut,
-                _ => None,
+                _ => break,
             };
-            let Some(caller) = caller else { break };
-            (id, is_caller) = (caller, true);
+
+            // A return address belongs to the line after the call, or even to the next function.
+            let Some(caller) = spaces.in_mapping(sample.pid, return_address - 1) else {
+                break;
+            };
+            frame = caller;
+            is_caller = true;
         }
         false
     }
 }
 
-/// Those of one module, in the addresses of its file, so that all processes share them.
-/// Without any, an unwinder follows frame pointers.
+/// The unwinding tables of one module, in the addresses of its file, so that all processes share
+/// them. An unwinder that has no tables follows frame pointers.
 #[derive(Default)]
-struct Tables<U> {
+struct UnwindTables<U> {
     segments: Segments,
     eh_frame: U,
-    /// It serves all but the functions that `.eh_frame` has.
-    debug_frame: Option<(U, Vec<Range<u64>>)>,
+    debug_frame: Option<DebugFrame<U>>,
 }
 
-impl<U: Unwinder<Module = framehop::Module<Vec<u8>>> + Default> Tables<U> {
-    fn of(code: &Module) -> Self {
-        let Some(elf) = code.elf() else {
+/// The table in `.debug_frame`, which serves the functions that `.eh_frame` does not have.
+struct DebugFrame<U> {
+    unwinder: U,
+    eh_frame_functions: Vec<Range<u64>>,
+}
+
+impl<U: Architecture> UnwindTables<U> {
+    fn of(module: &Module) -> Self {
+        let Some(elf) = module.elf() else {
             return Self::default();
         };
         let data = |name| section_data(&elf, name).map(|bytes| (*bytes).as_ref().to_vec());
-        let range = |name| {
-            elf.section_by_name(name)
-                .map(|it| it.address()..it.address().saturating_add(it.size()))
-        };
-        let unwinder = |tables| {
-            let sections = ExplicitModuleSectionInfo {
-                text_svma: range(".text"),
-                got_svma: range(".got"),
-                ..tables
-            };
-            let mut unwinder = U::default();
-            unwinder.add_module(framehop::Module::new(
-                String::new(),
-                0..u32::MAX.into(),
-                0,
-                sections,
-            ));
-            unwinder
-        };
-        let eh_frame = unwinder(ExplicitModuleSectionInfo {
-            eh_frame_svma: range(".eh_frame"),
-            eh_frame: data(".eh_frame"),
-            eh_frame_hdr_svma: range(".eh_frame_hdr"),
-            eh_frame_hdr: data(".eh_frame_hdr"),
+        let code_sections = || ExplicitModuleSectionInfo {
+            text_svma: section_range(&elf, ".text"),
+            got_svma: section_range(&elf, ".got"),
             ..Default::default()
+        };
+
+        let eh_frame = unwinder_of(ExplicitModuleSectionInfo {
+            eh_frame_svma: section_range(&elf, ".eh_frame"),
+            eh_frame: data(".eh_frame"),
+            eh_frame_hdr_svma: section_range(&elf, ".eh_frame_hdr"),
+            eh_frame_hdr: data(".eh_frame_hdr"),
+            ..code_sections()
         });
-        let debug_frame = data(".debug_frame").map(|bytes| {
-            (
-                unwinder(ExplicitModuleSectionInfo {
-                    debug_frame: Some(bytes),
-                    ..Default::default()
-                }),
-                function_ranges(&elf),
-            )
+        let debug_frame = data(".debug_frame").map(|bytes| DebugFrame {
+            unwinder: unwinder_of(ExplicitModuleSectionInfo {
+                debug_frame: Some(bytes),
+                ..code_sections()
+            }),
+            eh_frame_functions: function_ranges(&elf),
         });
-        Self {
-            segments: Segments::of(&elf),
-            eh_frame,
-            debug_frame,
-        }
+
+        Self { segments: Segments::of(&elf), eh_frame, debug_frame }
     }
 
-    fn at(&self, address: u64) -> &U {
-        match &self.debug_frame {
-            Some((unwinder, others)) if containing(others, address, |range| range).is_none() => {
-                unwinder
-            }
-            _ => &self.eh_frame,
+    fn unwinder_at(&self, address: u64) -> &U {
+        if let Some(debug_frame) = &self.debug_frame
+            && containing(&debug_frame.eh_frame_functions, address, |range| range).is_none()
+        {
+            return &debug_frame.unwinder;
         }
+        &self.eh_frame
     }
+}
+
+/// The addresses of a section in its file.
+fn section_range<'data>(elf: &impl Object<'data>, name: &str) -> Option<Range<u64>> {
+    let section = elf.section_by_name(name)?;
+    Some(section.address()..section.address().saturating_add(section.size()))
+}
+
+/// Makes an unwinder that knows one module, at the addresses of its file.
+fn unwinder_of<U: Architecture>(sections: ExplicitModuleSectionInfo<Vec<u8>>) -> U {
+    let addresses = 0..u32::MAX.into();
+    let mut unwinder = U::default();
+    unwinder.add_module(framehop::Module::new(String::new(), addresses, 0, sections));
+    unwinder
 }

@@ -1,154 +1,145 @@
-//! What an event's attr says about its records.
+//! What an event's `perf_event_attr` says about its records.
 
-use super::{Bytes, Words, misc};
+use super::{Bytes, Raw};
+use field::*;
 use shared::kernel::{happens_only_in_kernel, pmu_type};
 
-/// The `PERF_SAMPLE_*` bits.
+/// The fields that a sample can have: the `PERF_SAMPLE_*` bits of `sample_type`.
 pub mod field {
+    /// The address of the instruction.
     pub const IP: u64 = 1;
+    /// The process and the thread.
     pub const TID: u64 = 1 << 1;
+    /// The time in nanoseconds.
     pub const TIME: u64 = 1 << 2;
+    /// The address of the data.
     pub const ADDR: u64 = 1 << 3;
-    pub(super) const READ: u64 = 1 << 4;
+    /// The counts of the event or of its group.
+    pub const READ: u64 = 1 << 4;
+    /// The call chain that the kernel walked.
     pub const CALLCHAIN: u64 = 1 << 5;
-    pub(super) const ID: u64 = 1 << 6;
-    pub(super) const CPU: u64 = 1 << 7;
+    /// The event's id, in a place that depends on the other fields.
+    pub const ID: u64 = 1 << 6;
+    /// The number of the CPU.
+    pub const CPU: u64 = 1 << 7;
+    /// How many events the sample stands for.
     pub const PERIOD: u64 = 1 << 8;
-    pub(super) const STREAM_ID: u64 = 1 << 9;
-    pub(super) const RAW: u64 = 1 << 10;
+    /// The id of the event's inherited copy.
+    pub const STREAM_ID: u64 = 1 << 9;
+    /// The data of a tracepoint or of a PMU.
+    pub const RAW: u64 = 1 << 10;
+    /// The branches that the CPU recorded.
     pub const BRANCH_STACK: u64 = 1 << 11;
+    /// The registers of user mode.
     pub const REGS_USER: u64 = 1 << 12;
+    /// A copy of the top of the user stack.
     pub const STACK_USER: u64 = 1 << 13;
+    /// The latency of the access.
     pub const WEIGHT: u64 = 1 << 14;
+    /// The kind of access, and what served it.
     pub const DATA_SRC: u64 = 1 << 15;
+    /// The event's id, as the first word of a sample and the last of any other record.
     pub const IDENTIFIER: u64 = 1 << 16;
+    /// Several latencies, in the place of [`WEIGHT`].
     pub const WEIGHT_STRUCT: u64 = 1 << 24;
 }
-use field::*;
 
-const READ_TIMES: u64 = 0b11;
-const READ_ID: u64 = 1 << 2;
-const READ_GROUP: u64 = 1 << 3;
-const READ_LOST: u64 = 1 << 4;
+/// The `PERF_FORMAT_*` bits of `read_format`.
+pub(super) mod read_format {
+    pub const BOTH_TIMES: u64 = 0b11;
+    pub const ID: u64 = 1 << 2;
+    pub const GROUP: u64 = 1 << 3;
+    pub const LOST: u64 = 1 << 4;
+}
 
-const BRANCH_CALL_STACK: u64 = 1 << 11;
-const BRANCH_INDEX: u64 = 1 << 17;
-const BRANCH_COUNTERS: u64 = 1 << 19;
+/// The offsets of the fields of `perf_event_attr`. The bindings' struct does not serve, since a
+/// file's attr may be shorter or longer than it.
+mod offset {
+    pub const TYPE: u64 = 0;
+    pub const CONFIG: u64 = 8;
+    pub const SAMPLE_PERIOD: u64 = 16;
+    pub const SAMPLE_TYPE: u64 = 24;
+    pub const READ_FORMAT: u64 = 32;
+    pub const FLAGS: u64 = 40;
+    pub const BRANCH_SAMPLE_TYPE: u64 = 72;
+    pub const SAMPLE_REGS_USER: u64 = 80;
+    /// The word whose upper half starts with `sample_max_stack`.
+    pub const AUX_WATERMARK: u64 = 104;
+}
 
-/// The registers are those of a 64-bit process.
-const ABI_64: u64 = 2;
-/// Of `kernel.perf_event_max_stack`, which holds where an attr names no depth.
-const USUAL_CHAIN_LIMIT: u16 = 127;
+/// The bit fields of `perf_event_attr`.
+mod flag {
+    pub const INHERIT: u64 = 1 << 1;
+    pub const EXCLUDE_USER: u64 = 1 << 4;
+    pub const EXCLUDE_KERNEL: u64 = 1 << 5;
+    pub const FREQ: u64 = 1 << 10;
+    pub const PRECISE_IP_SHIFT: u32 = 15;
+    pub const SAMPLE_ID_ALL: u64 = 1 << 18;
+}
 
+/// The default of `kernel.perf_event_max_stack`, which holds where an attr names no depth.
+const DEFAULT_MAX_STACK: u16 = 127;
+
+/// The parts of an event's attr that say what was sampled, and which fields its records have.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Layout {
     type_id: u32,
+    /// The attr's `config`, which selects the event within its PMU.
     pub config: u64,
+    /// The precision that was asked for, from 0 to 3.
     pub precise_ip: u8,
+    /// Whether user mode is not sampled.
     pub leaves_out_user: bool,
+    /// Whether kernel mode is not sampled.
     pub leaves_out_kernel: bool,
     pub(super) inherit: bool,
     /// The period of samples that carry none.
-    period: u64,
+    pub(super) default_period: u64,
     sample_type: u64,
-    read_format: u64,
-    branch_type: u64,
-    user_registers: u64,
-    chain_limit: u16,
-    /// Records other than samples end with the sample's task, time and id.
+    pub(super) read_format: u64,
+    pub(super) branch_sample_type: u64,
+    /// A bit for each register that a sample has.
+    pub(super) user_registers: u64,
+    pub(super) max_stack: u16,
+    /// Whether records other than samples end with a task, a time and an id.
     has_trailer: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Sample<'a> {
-    pub event: usize,
-    /// `PERF_RECORD_MISC_CPUMODE_*`.
-    pub mode: u16,
-    pub ip: u64,
-    pub is_exact: bool,
-    pub pid: u32,
-    pub tid: u32,
-    pub time: u64,
-    pub period: u64,
-    pub counts: GroupCounts<'a>,
-    pub chain: Words<'a>,
-    /// The kernel ends a chain at this many addresses.
-    pub chain_limit: u16,
-    /// From a branch stack that records calls: source, target and flags of each, the innermost first.
-    pub calls: Words<'a>,
-    pub registers: Registers<'a>,
-    pub stack: &'a [u8],
-    /// The stack had more than fitted the sample.
-    pub stack_is_cut: bool,
-    /// How many bytes before the end of the record the fields of the stack start, and end.
-    pub stack_from_end: (usize, usize),
-    pub data_address: u64,
-    pub latency: u64,
-    pub data_source: u64,
-}
-
-/// The counts of a group whose leader samples for all.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct GroupCounts<'a> {
-    words: Words<'a>,
-    /// 0 where there are none.
-    stride: usize,
-}
-
-impl GroupCounts<'_> {
-    pub fn is_empty(self) -> bool {
-        self.stride == 0
-    }
-
-    /// Each member's id and total.
-    pub fn iter(self) -> impl Iterator<Item = (u64, u64)> {
-        let member = move |at| Some((self.words.get(at + 1)?, self.words.get(at)?));
-        (0..).step_by(self.stride.max(1)).map_while(member)
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Registers<'a> {
-    mask: u64,
-    values: Words<'a>,
-}
-
-impl Registers<'_> {
-    /// By the kernel's number for it, which is below 64.
-    pub fn get(self, register: u32) -> Option<u64> {
-        let before = self.mask & ((1 << register) - 1);
-        self.values
-            .get(before.count_ones() as usize)
-            .filter(|_| self.mask >> register & 1 == 1)
-    }
-}
-
 impl Layout {
-    /// Fields that an old, short attr lacks are 0.
+    /// Reads the bytes of a `perf_event_attr`. The fields that an old, short attr lacks are 0.
     pub fn of(attr: &[u8]) -> Self {
         let word = |offset| Bytes(attr).u64_at(offset).unwrap_or(0);
-        let flags = word(40);
-        let by_frequency = flags >> 10 & 1 == 1;
+        let flags = word(offset::FLAGS);
+
+        let default_period = if flags & flag::FREQ != 0 {
+            1
+        } else {
+            word(offset::SAMPLE_PERIOD).max(1)
+        };
+        let max_stack = match (word(offset::AUX_WATERMARK) >> 32) as u16 {
+            0 => DEFAULT_MAX_STACK,
+            depth => depth,
+        };
+
         Self {
-            type_id: word(0) as u32,
-            config: word(8),
-            period: if by_frequency { 1 } else { word(16).max(1) },
-            sample_type: word(24),
-            read_format: word(32),
-            precise_ip: (flags >> 15 & 3) as u8,
-            leaves_out_user: flags >> 4 & 1 == 1,
-            leaves_out_kernel: flags >> 5 & 1 == 1,
-            inherit: flags >> 1 & 1 == 1,
-            has_trailer: flags >> 18 & 1 == 1,
-            branch_type: word(72),
-            user_registers: word(80),
-            chain_limit: Some((word(104) >> 32) as u16)
-                .filter(|&limit| limit > 0)
-                .unwrap_or(USUAL_CHAIN_LIMIT),
+            type_id: word(offset::TYPE) as u32,
+            config: word(offset::CONFIG),
+            precise_ip: (flags >> flag::PRECISE_IP_SHIFT & 0b11) as u8,
+            leaves_out_user: flags & flag::EXCLUDE_USER != 0,
+            leaves_out_kernel: flags & flag::EXCLUDE_KERNEL != 0,
+            inherit: flags & flag::INHERIT != 0,
+            default_period,
+            sample_type: word(offset::SAMPLE_TYPE),
+            read_format: word(offset::READ_FORMAT),
+            branch_sample_type: word(offset::BRANCH_SAMPLE_TYPE),
+            user_registers: word(offset::SAMPLE_REGS_USER),
+            max_stack,
+            has_trailer: flags & flag::SAMPLE_ID_ALL != 0,
         }
     }
 
-    /// A generic event names its PMU in the upper half of its config, or else means the first core PMU.
+    /// The type number of the event's PMU. A generic event names its PMU in the upper half of its
+    /// config, or else means the first core PMU.
     pub fn pmu_type(&self) -> u32 {
         match (self.type_id, (self.config >> 32) as u32) {
             (pmu_type::HARDWARE | pmu_type::CACHE, 0) => pmu_type::RAW,
@@ -157,7 +148,7 @@ impl Layout {
         }
     }
 
-    /// The name of the common events that are the same everywhere.
+    /// The event's name, if it is one of the common events that are the same on every machine.
     pub fn generic_name(&self) -> Option<&'static str> {
         match (self.type_id, self.config as u32) {
             (pmu_type::HARDWARE, 0) => Some("cycles"),
@@ -170,143 +161,57 @@ impl Layout {
         }
     }
 
+    /// Whether the event never happens in user mode, as a context switch does not.
     pub fn happens_only_in_kernel(&self) -> bool {
         happens_only_in_kernel(self.type_id, self.config)
     }
 
-    /// The kernel keeps this event's own count of lost records, which the recorder writes down at the end.
+    /// Whether the kernel counts this event's own lost records. A recorder writes that count down
+    /// at the end.
     pub fn counts_lost(&self) -> bool {
-        self.read_format & READ_LOST != 0
+        self.read_format & read_format::LOST != 0
     }
 
+    /// Whether the event's samples have any of these bits of [`field`].
     pub fn has(&self, fields: u64) -> bool {
         self.sample_type & fields != 0
     }
 
-    fn bytes_of(&self, fields: u64) -> u64 {
+    /// The bytes that a record spends on `fields`, each of which is one word if it is there.
+    pub(super) fn size_of(&self, fields: u64) -> u64 {
         8 * u64::from((self.sample_type & fields).count_ones())
     }
 
-    pub(super) fn id(&self, body: Bytes, is_sample: bool) -> Option<u64> {
-        match (is_sample, self.has(IDENTIFIER), self.has(ID)) {
-            (true, true, _) => body.u64_at(0),
-            (true, false, true) => body.u64_at(self.bytes_of(IP | TID | TIME | ADDR)),
-            (false, true, _) => self.in_trailer(body, IDENTIFIER),
-            (false, false, true) => self.in_trailer(body, ID | STREAM_ID | CPU),
-            (_, false, false) => None,
+    /// The event id in a record, if it has one.
+    pub(super) fn id(&self, raw: Raw) -> Option<u64> {
+        if self.has(IDENTIFIER) {
+            self.find_word(raw, 0, IDENTIFIER)
+        } else if self.has(ID) {
+            self.find_word(raw, IP | TID | TIME | ADDR, ID | STREAM_ID | CPU)
+        } else {
+            None
         }
     }
 
-    pub(super) fn time(&self, body: Bytes, is_sample: bool) -> Option<u64> {
-        match (self.has(TIME), is_sample) {
-            (false, _) => None,
-            (true, true) => body.u64_at(self.bytes_of(IDENTIFIER | IP | TID)),
-            (true, false) => self.in_trailer(body, TIME | ID | STREAM_ID | CPU | IDENTIFIER),
+    /// The time in a record, if it has one.
+    pub(super) fn time(&self, raw: Raw) -> Option<u64> {
+        if !self.has(TIME) {
+            return None;
         }
+        let to_end_of_trailer = TIME | ID | STREAM_ID | CPU | IDENTIFIER;
+        self.find_word(raw, IDENTIFIER | IP | TID, to_end_of_trailer)
     }
 
-    /// The first of `fields`, which are the last of the record.
-    fn in_trailer(&self, body: Bytes, fields: u64) -> Option<u64> {
-        body.u64_at((body.0.len() as u64).checked_sub(self.bytes_of(fields))?)
-            .filter(|_| self.has_trailer)
-    }
-
-    pub(super) fn sample<'a>(
-        &self,
-        event: usize,
-        flags: u16,
-        mut body: Bytes<'a>,
-    ) -> Option<Sample<'a>> {
-        let (mode, is_exact) = (flags & misc::MODE, flags & misc::EXACT != 0);
-        let mut sample = Sample {
-            event,
-            mode,
-            is_exact,
-            chain_limit: self.chain_limit,
-            ..Sample::default()
+    /// Reads one field without decoding the record. In a sample it follows the fields
+    /// `before_in_sample`. In any other record it is the first of the fields `to_end_of_trailer`.
+    fn find_word(&self, raw: Raw, before_in_sample: u64, to_end_of_trailer: u64) -> Option<u64> {
+        let offset = if raw.is_sample() {
+            self.size_of(before_in_sample)
+        } else if self.has_trailer {
+            (raw.body.0.len() as u64).checked_sub(self.size_of(to_end_of_trailer))?
+        } else {
+            return None;
         };
-        body.take(self.bytes_of(IDENTIFIER))?;
-        sample.ip = body.u64_if(self.has(IP))?;
-        let task = body.u64_if(self.has(TID))?;
-        (sample.pid, sample.tid) = (task as u32, (task >> 32) as u32);
-        sample.time = body.u64_if(self.has(TIME))?;
-        sample.data_address = body.u64_if(self.has(ADDR))?;
-        body.take(self.bytes_of(ID | STREAM_ID | CPU))?;
-        sample.period = if self.has(PERIOD) {
-            body.u64()?
-        } else {
-            self.period
-        };
-        if self.has(READ) {
-            sample.counts = self.counts(&mut body)?;
-        }
-        let depth = body.u64_if(self.has(CALLCHAIN))?;
-        sample.chain = body.words(depth)?;
-        if self.has(RAW) {
-            let size = body.u32()?;
-            body.take(size.into())?;
-        }
-        if self.has(BRANCH_STACK) {
-            sample.calls = self.calls(&mut body)?;
-        }
-        let abi = body.u64_if(self.has(REGS_USER))?;
-        if abi != 0 {
-            let values = body.words(self.user_registers.count_ones().into())?;
-            sample.registers = Registers {
-                mask: if abi == ABI_64 {
-                    self.user_registers
-                } else {
-                    0
-                },
-                values,
-            };
-        }
-        let stack_start = body.0.len();
-        let room = body.u64_if(self.has(STACK_USER))?;
-        let (stack, used) = (body.take(room)?, body.u64_if(room != 0)?);
-        (sample.stack, sample.stack_is_cut) = (Bytes(stack).take(used)?, used == room);
-        sample.stack_from_end = (stack_start, body.0.len());
-        let weight = body.u64_if(self.has(WEIGHT | WEIGHT_STRUCT))?;
-        // The struct's upper half holds the latencies of the pipeline, not of the access.
-        sample.latency = if self.has(WEIGHT_STRUCT) {
-            weight & 0xffff_ffff
-        } else {
-            weight
-        };
-        sample.data_source = body.u64_if(self.has(DATA_SRC))?;
-        Some(sample)
-    }
-
-    fn counts<'a>(&self, body: &mut Bytes<'a>) -> Option<GroupCounts<'a>> {
-        let words = |bits: u64| u64::from((self.read_format & bits).count_ones());
-        let grouped = self.read_format & READ_GROUP != 0;
-        let members = if grouped { body.u64()? } else { 1 };
-        body.words(words(READ_TIMES))?;
-        let stride = 1 + words(READ_ID | READ_LOST);
-        let counts = GroupCounts {
-            words: body.words(members.checked_mul(stride)?)?,
-            stride: stride as usize,
-        };
-        Some(if grouped && self.read_format & READ_ID != 0 {
-            counts
-        } else {
-            GroupCounts::default()
-        })
-    }
-
-    fn calls<'a>(&self, body: &mut Bytes<'a>) -> Option<Words<'a>> {
-        let branches = body.u64()?;
-        body.u64_if(self.branch_type & BRANCH_INDEX != 0)?;
-        let entries = body.words(branches.checked_mul(3)?)?;
-        body.words(if self.branch_type & BRANCH_COUNTERS != 0 {
-            branches
-        } else {
-            0
-        })?;
-        Some(if self.branch_type & BRANCH_CALL_STACK != 0 {
-            entries
-        } else {
-            Words::default()
-        })
+        raw.body.u64_at(offset)
     }
 }

@@ -273,7 +273,7 @@ impl<'a> Import<'a> {
             }
         };
         while let Some((path, id)) = build_ids.pop_front() {
-            collector.expect(path, id);
+            collector.add_build_id(path, id);
         }
         Ok(collector)
     }

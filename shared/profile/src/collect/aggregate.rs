@@ -1,0 +1,208 @@
+//! Adds up records that come in the order of their times.
+
+use super::{
+    AddressId, EventSamples, Moment, Origin, SampleWeight, Samples, Tree, Wanted,
+    data_source::DataSource,
+    stack::{Stack, StackWalker, sampled_address},
+};
+use crate::decode::{Decoder, Layout, PerfEvent, Raw, Sample, SampledEvent, field};
+use rustc_hash::FxHashMap;
+use std::path::PathBuf;
+
+/// The fields of a sample that can tell its callers.
+const CALLER_FIELDS: u64 = field::CALLCHAIN | field::BRANCH_STACK | field::STACK_USER;
+
+/// Keeps all the sums of [`Samples`] up to date, record by record.
+pub struct Aggregators {
+    decoder: Decoder,
+    arch: String,
+    wanted: Wanted,
+    /// There is no walker for as long as no sample needs one.
+    walker: Option<StackWalker>,
+    /// The last count of each group member that its leader samples for, by id and thread.
+    last_counts: FxHashMap<(u64, u32), u64>,
+    samples: Samples,
+}
+
+impl Aggregators {
+    pub fn new(events: &[SampledEvent], arch: &str, wanted: Wanted, origin: Origin) -> Self {
+        let mut aggregators = Self {
+            decoder: Decoder::default(),
+            arch: arch.into(),
+            wanted,
+            walker: wanted.timeline.then(|| StackWalker::new(arch)),
+            last_counts: FxHashMap::default(),
+            samples: Samples::new(origin),
+        };
+        for event in events {
+            aggregators.add_event(event);
+        }
+        aggregators
+    }
+
+    pub fn add_event(&mut self, event: &SampledEvent) {
+        self.decoder.add_event(event);
+        self.samples.events.push(EventSamples::default());
+
+        if self.lacks_stacks() && Layout::of(&event.attr).has(CALLER_FIELDS) {
+            self.make_stacks_of_addresses();
+            self.walker = Some(StackWalker::new(&self.arch));
+        }
+    }
+
+    pub fn add_build_id(&mut self, path: PathBuf, build_id: Vec<u8>) {
+        self.samples.spaces.modules.add_build_id(path, build_id);
+    }
+
+    pub fn add_record(&mut self, raw: Raw) {
+        let Samples { spaces, events, thread_names, damaged, .. } = &mut self.samples;
+
+        match self.decoder.decode(raw) {
+            Some(PerfEvent::Sample(sample)) => self.add_sample(&sample),
+            Some(PerfEvent::Mmap(mmap)) => spaces.map(mmap, self.decoder.time(raw).unwrap_or(0)),
+            Some(PerfEvent::Comm { pid, tid, name, is_exec }) => {
+                if is_exec {
+                    spaces.exec(pid);
+                }
+                if self.wanted.timeline {
+                    thread_names.insert(tid, String::from_utf8_lossy(name).into());
+                }
+            }
+            Some(PerfEvent::Fork { pid, tid, parent_pid, parent_tid, is_synthesized }) => {
+                if pid != parent_pid && !is_synthesized {
+                    spaces.fork(pid, parent_pid);
+                }
+                if let Some(name) = thread_names.get(&parent_tid) {
+                    thread_names.insert(tid, name.clone());
+                }
+            }
+            Some(PerfEvent::Exit { pid, tid }) if pid == tid => spaces.exit(pid),
+            Some(PerfEvent::LostSamples { event, count }) => {
+                events[event].lost = events[event].lost.saturating_add(count);
+            }
+            Some(PerfEvent::RingFull { event, count }) => {
+                events[event].ring_lost = events[event].ring_lost.saturating_add(count);
+            }
+            Some(PerfEvent::Throttled { event }) => events[event].throttled += 1,
+            Some(PerfEvent::Exit { .. } | PerfEvent::Other) => {}
+            None => *damaged += 1,
+        }
+    }
+
+    pub fn finish(mut self) -> Samples {
+        if self.lacks_stacks() {
+            self.make_stacks_of_addresses();
+        }
+
+        let mut samples = self.samples;
+        samples.tree.seal();
+        let last_time = samples.span.map_or(0, |(_, last)| last);
+        samples.spaces.modules.end_at(last_time);
+        samples
+    }
+
+    /// Whether stacks are wanted, but the samples so far were counted without them.
+    fn lacks_stacks(&self) -> bool {
+        self.wanted.stacks && self.walker.is_none()
+    }
+
+    /// Gives the samples that were counted without a walker their stacks, of one frame each.
+    fn make_stacks_of_addresses(&mut self) {
+        let Samples { events, tree, .. } = &mut self.samples;
+        for event in events {
+            event.by_stack = event
+                .by_site
+                .iter()
+                .map(|(&address, &weight)| (tree.extend(Tree::ROOT, [address]), weight))
+                .collect();
+        }
+    }
+
+    fn add_sample(&mut self, sample: &Sample) {
+        let Samples { spaces, tree, span, .. } = &mut self.samples;
+        let address = sampled_address(sample, spaces);
+        let stack = self.walker.as_mut().map(|walker| walker.walk(sample, address, spaces, tree));
+
+        let first_time = span.map_or(sample.time, |(first, _)| first);
+        *span = Some((first_time, sample.time));
+
+        if sample.counts.is_empty() {
+            self.count(sample, address, stack);
+        } else {
+            self.count_group(sample, address, stack);
+        }
+    }
+
+    /// Counts a leader's sample once for each member of its group. The period is what the member
+    /// has counted since the leader's last sample.
+    fn count_group(&mut self, sample: &Sample, address: AddressId, stack: Option<Stack>) {
+        for (id, count) in sample.counts.iter() {
+            let Some(event) = self.decoder.event_of(id) else {
+                continue;
+            };
+
+            let thread = if self.decoder.counts_by_thread(event) { sample.tid } else { 0 };
+            let last_count = self.last_counts.insert((id, thread), count).unwrap_or(0);
+            let period = count.saturating_sub(last_count);
+            if period > 0 {
+                self.count(&Sample { event, period, ..*sample }, address, stack);
+            }
+        }
+    }
+
+    /// Adds a sample to the sums of its event.
+    fn count(&mut self, sample: &Sample, address: AddressId, stack: Option<Stack>) {
+        let source = DataSource(sample.data_source);
+        let is_access = match self.wanted.access {
+            Some(access) => source.is(access),
+            None => source.is_load_or_store(),
+        };
+
+        // Other instructions are left out, but only once an access has shown that the PMU tells
+        // them apart. Without that, a PMU that reports no data source would give no samples.
+        if self.wanted.access.is_some() {
+            let has_accesses = !self.samples.events[sample.event].accesses.by_site.is_empty();
+            if has_accesses && !is_access {
+                return;
+            }
+            if is_access && !has_accesses {
+                self.discard_samples(sample.event);
+            }
+        }
+
+        let event = &mut self.samples.events[sample.event];
+        if is_access {
+            event.accesses.add(address, sample);
+            self.samples.lines.add(address, sample);
+        }
+
+        let weight = SampleWeight { period: sample.period, samples: 1 };
+        event.total.add(weight);
+        event.has_exact |= sample.is_exact;
+        event.by_site.entry(address).or_default().add(weight);
+
+        let Some(stack) = stack else { return };
+        event.cut_stacks += u64::from(stack.is_cut);
+        event.by_stack.entry(stack.node).or_default().add(weight);
+        if self.wanted.timeline {
+            self.samples.timeline.push(Moment {
+                event: sample.event,
+                time: sample.time,
+                period: sample.period,
+                pid: sample.pid,
+                tid: sample.tid,
+                stack: stack.node,
+            });
+        }
+    }
+
+    /// Forgets the samples that the event with this index has had so far.
+    fn discard_samples(&mut self, index: usize) {
+        let event = &mut self.samples.events[index];
+        event.total = SampleWeight::default();
+        event.by_site = FxHashMap::default();
+        event.by_stack = FxHashMap::default();
+        event.cut_stacks = 0;
+        self.samples.timeline.retain(|moment| moment.event != index);
+    }
+}
