@@ -119,12 +119,18 @@ impl AddressSpaces {
 
     /// The id of an address in the kernel.
     pub(super) fn in_kernel(&mut self, address: u64) -> AddressId {
-        self.intern(CodeAddress { module: Modules::KERNEL, offset: address })
+        self.intern(CodeAddress {
+            module: Modules::KERNEL,
+            offset: address,
+        })
     }
 
     /// The id of an address that belongs to no known module.
     pub(super) fn unknown(&mut self, address: u64) -> AddressId {
-        self.intern(CodeAddress { module: Modules::UNKNOWN, offset: address })
+        self.intern(CodeAddress {
+            module: Modules::UNKNOWN,
+            offset: address,
+        })
     }
 
     /// The id of an address at which a process was sampled, whether or not it has code there.
@@ -148,13 +154,23 @@ impl AddressSpaces {
 
         let mapping = process.mappings.containing(address)?;
         let code = match mapping.module {
-            Some(module) => CodeAddress { module, offset: address.wrapping_add(mapping.bias) },
-            None => CodeAddress { module: self.modules.generated(pid), offset: address },
+            Some(module) => CodeAddress {
+                module,
+                offset: address.wrapping_add(mapping.bias),
+            },
+            None => CodeAddress {
+                module: self.modules.generated(pid),
+                offset: address,
+            },
         };
         self.modules.open_if_live(code.module);
 
         let id = self.intern(code);
-        self.processes.entry(pid).or_default().cache.insert(address, id);
+        self.processes
+            .entry(pid)
+            .or_default()
+            .cache
+            .insert(address, id);
         Some(id)
     }
 

@@ -55,12 +55,23 @@ impl Aggregators {
     }
 
     pub fn add_record(&mut self, raw: Raw) {
-        let Samples { spaces, events, thread_names, damaged, .. } = &mut self.samples;
+        let Samples {
+            spaces,
+            events,
+            thread_names,
+            damaged,
+            ..
+        } = &mut self.samples;
 
         match self.decoder.decode(raw) {
             Some(PerfEvent::Sample(sample)) => self.add_sample(&sample),
             Some(PerfEvent::Mmap(mmap)) => spaces.map(mmap, self.decoder.time(raw).unwrap_or(0)),
-            Some(PerfEvent::Comm { pid, tid, name, is_exec }) => {
+            Some(PerfEvent::Comm {
+                pid,
+                tid,
+                name,
+                is_exec,
+            }) => {
                 if is_exec {
                     spaces.exec(pid);
                 }
@@ -68,7 +79,13 @@ impl Aggregators {
                     thread_names.insert(tid, String::from_utf8_lossy(name).into());
                 }
             }
-            Some(PerfEvent::Fork { pid, tid, parent_pid, parent_tid, is_synthesized }) => {
+            Some(PerfEvent::Fork {
+                pid,
+                tid,
+                parent_pid,
+                parent_tid,
+                is_synthesized,
+            }) => {
                 if pid != parent_pid && !is_synthesized {
                     spaces.fork(pid, parent_pid);
                 }
@@ -119,9 +136,14 @@ impl Aggregators {
     }
 
     fn add_sample(&mut self, sample: &Sample) {
-        let Samples { spaces, tree, span, .. } = &mut self.samples;
+        let Samples {
+            spaces, tree, span, ..
+        } = &mut self.samples;
         let address = sampled_address(sample, spaces);
-        let stack = self.walker.as_mut().map(|walker| walker.walk(sample, address, spaces, tree));
+        let stack = self
+            .walker
+            .as_mut()
+            .map(|walker| walker.walk(sample, address, spaces, tree));
 
         let first_time = span.map_or(sample.time, |(first, _)| first);
         *span = Some((first_time, sample.time));
@@ -141,11 +163,23 @@ impl Aggregators {
                 continue;
             };
 
-            let thread = if self.decoder.counts_by_thread(event) { sample.tid } else { 0 };
+            let thread = if self.decoder.counts_by_thread(event) {
+                sample.tid
+            } else {
+                0
+            };
             let last_count = self.last_counts.insert((id, thread), count).unwrap_or(0);
             let period = count.saturating_sub(last_count);
             if period > 0 {
-                self.count(&Sample { event, period, ..*sample }, address, stack);
+                self.count(
+                    &Sample {
+                        event,
+                        period,
+                        ..*sample
+                    },
+                    address,
+                    stack,
+                );
             }
         }
     }
@@ -161,7 +195,10 @@ impl Aggregators {
         // Other instructions are left out, but only once an access has shown that the PMU tells
         // them apart. Without that, a PMU that reports no data source would give no samples.
         if self.wanted.access.is_some() {
-            let has_accesses = !self.samples.events[sample.event].accesses.by_site.is_empty();
+            let has_accesses = !self.samples.events[sample.event]
+                .accesses
+                .by_site
+                .is_empty();
             if has_accesses && !is_access {
                 return;
             }
@@ -176,7 +213,10 @@ impl Aggregators {
             self.samples.lines.add(address, sample);
         }
 
-        let weight = SampleWeight { period: sample.period, samples: 1 };
+        let weight = SampleWeight {
+            period: sample.period,
+            samples: 1,
+        };
         event.total.add(weight);
         event.has_exact |= sample.is_exact;
         event.by_site.entry(address).or_default().add(weight);

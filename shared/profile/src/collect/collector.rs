@@ -34,7 +34,12 @@ impl Collector {
     ///
     /// `arch` is the sampled machine's architecture as `uname -m` gives it, or empty if that is not
     /// known. This fails only if no thread can be started.
-    pub fn new(events: &[SampledEvent], arch: &str, wanted: Wanted, origin: Origin) -> Result<Self> {
+    pub fn new(
+        events: &[SampledEvent],
+        arch: &str,
+        wanted: Wanted,
+        origin: Origin,
+    ) -> Result<Self> {
         let aggregators = Aggregators::new(events, arch, wanted, origin);
         let (message_sender, message_receiver) = sync_channel(MAX_PENDING_MESSAGES);
         let (buffer_sender, buffer_receiver) = channel();
@@ -81,7 +86,8 @@ impl Collector {
         let raw = stackless.unwrap_or(raw);
 
         let time = self.decoder.time(raw);
-        self.queue.push(raw, time, |record| self.batches.add(record));
+        self.queue
+            .push(raw, time, |record| self.batches.add(record));
     }
 
     /// Tells that all rings have been emptied once more, which lets the older records go on.

@@ -17,8 +17,22 @@ const SNOOP_PEER: u64 = 1 << 39;
 
 /// The names of the `PERF_MEM_LVLNUM_*` numbers. The numbers 0 and 15 name no level.
 const LEVELS_BY_NUMBER: [&str; 16] = [
-    "", "L1", "L2", "L3", "L4", "L2 MHB", "Memory-side cache", "L0", "Uncached", "CXL", "I/O",
-    "Any cache", "LFB/MAB", "RAM", "PMEM", "",
+    "",
+    "L1",
+    "L2",
+    "L3",
+    "L4",
+    "L2 MHB",
+    "Memory-side cache",
+    "L0",
+    "Uncached",
+    "CXL",
+    "I/O",
+    "Any cache",
+    "LFB/MAB",
+    "RAM",
+    "PMEM",
+    "",
 ];
 
 /// The levels of the `PERF_MEM_LVL_*` bits, which are all that older kernels give.
@@ -42,7 +56,11 @@ pub struct DataSource(pub u64);
 
 impl DataSource {
     pub fn is(self, access: Access) -> bool {
-        self.has(if access == Access::Loads { OP_LOAD } else { OP_STORE })
+        self.has(if access == Access::Loads {
+            OP_LOAD
+        } else {
+            OP_STORE
+        })
     }
 
     pub fn is_load_or_store(self) -> bool {
@@ -58,7 +76,10 @@ impl DataSource {
         let numbered = LEVELS_BY_NUMBER[(self.0 >> LEVEL_NUMBER_SHIFT & 0xf) as usize];
         let (name, node) = if numbered.is_empty() {
             let lowest_bit = (self.0 >> LEVEL_BITS_SHIFT).trailing_zeros() as usize;
-            LEVELS_BY_BIT.get(lowest_bit).copied().unwrap_or(("", Node::Local))
+            LEVELS_BY_BIT
+                .get(lowest_bit)
+                .copied()
+                .unwrap_or(("", Node::Local))
         } else if self.has(REMOTE) {
             (numbered, Node::Remote)
         } else {
@@ -66,7 +87,11 @@ impl DataSource {
         };
 
         let is_miss = self.has(LEVEL_MISS) && !self.has(LEVEL_HIT);
-        Level { name, node, is_miss }
+        Level {
+            name,
+            node,
+            is_miss,
+        }
     }
 
     fn has(self, bits: u64) -> bool {
@@ -96,7 +121,11 @@ impl fmt::Display for Level {
             return f.write_str("unknown");
         }
 
-        let node = if self.node == Node::Remote { "Remote " } else { "" };
+        let node = if self.node == Node::Remote {
+            "Remote "
+        } else {
+            ""
+        };
         let outcome = if self.is_miss { "miss" } else { "hit" };
         write!(f, "{node}{} {outcome}", self.name)
     }

@@ -67,7 +67,10 @@ impl Accesses {
         by_level.entry(level).or_default().add(Cost::of(sample));
 
         if sample.latency > 0 {
-            *self.latencies.entry(round_latency(sample.latency)).or_default() += 1;
+            *self
+                .latencies
+                .entry(round_latency(sample.latency))
+                .or_default() += 1;
         }
     }
 }
@@ -119,7 +122,9 @@ impl Line {
     }
 
     fn has_several_threads(&self) -> bool {
-        self.touches.windows(2).any(|pair| pair[0].tid != pair[1].tid)
+        self.touches
+            .windows(2)
+            .any(|pair| pair[0].tid != pair[1].tid)
     }
 
     fn add(&mut self, offset: u8, instruction: AddressId, sample: &Sample) {
@@ -134,7 +139,12 @@ impl Line {
         if let Some(touch) = known {
             touch.samples += 1;
         } else if self.touches.len() < MAX_TOUCHES {
-            self.touches.push(Touch { offset, site: instruction, tid: sample.tid, samples: 1 });
+            self.touches.push(Touch {
+                offset,
+                site: instruction,
+                tid: sample.tid,
+                samples: 1,
+            });
         }
     }
 }

@@ -13,7 +13,14 @@ use std::{
 
 /// The beginnings of the names that the kernel gives to memory that no file backs.
 const ANONYMOUS_PREFIXES: [&str; 8] = [
-    "//anon", "[anon", "[heap]", "[stack", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV",
+    "//anon",
+    "[anon",
+    "[heap]",
+    "[stack",
+    "/memfd:",
+    "/dev/zero",
+    "/anon_hugepage",
+    "/SYSV",
 ];
 
 /// The index of a module in [`Modules::all`].
@@ -47,7 +54,10 @@ impl Modules {
 
     /// Makes a set that has only [`Self::UNKNOWN`] and [`Self::KERNEL`].
     pub fn new(origin: Origin) -> Self {
-        let kernel = KernelCode { here: origin.is_here(), ..KernelCode::default() };
+        let kernel = KernelCode {
+            here: origin.is_here(),
+            ..KernelCode::default()
+        };
         Self {
             all: vec![Module::Unknown, Module::Kernel(kernel)],
             origin,
@@ -124,7 +134,8 @@ impl Modules {
         let live_pid = self.live_pid(pid);
         *self.generated.entry(pid).or_insert_with(|| {
             let root = live_pid.and_then(Root::of);
-            self.all.push(Module::generated(pid, root, self.origin.is_here()));
+            self.all
+                .push(Module::generated(pid, root, self.origin.is_here()));
             (self.all.len() - 1) as ModuleId
         })
     }
@@ -165,14 +176,22 @@ impl Modules {
     fn identity_of(&self, mmap: Mmap) -> FileIdentity {
         // A 32-bit process has another vDSO than ours.
         let is_32_bit_vdso = mmap.path.as_os_str() == "[vdso]" && mmap.start >> 32 == 0;
-        let path = if is_32_bit_vdso { Path::new("[vdso32]") } else { mmap.path };
+        let path = if is_32_bit_vdso {
+            Path::new("[vdso32]")
+        } else {
+            mmap.path
+        };
 
         let build_id = if mmap.build_id.is_empty() {
             self.listed_build_ids.get(path).cloned().unwrap_or_default()
         } else {
             mmap.build_id.into()
         };
-        FileIdentity { path: path.into(), build_id, inode: mmap.inode }
+        FileIdentity {
+            path: path.into(),
+            build_id,
+            inode: mmap.inode,
+        }
     }
 
     fn kernel(&mut self) -> Option<&mut KernelCode> {
@@ -190,5 +209,7 @@ impl Modules {
 
 fn is_anonymous(path: &Path) -> bool {
     let name = path.as_os_str().as_bytes();
-    ANONYMOUS_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+    ANONYMOUS_PREFIXES
+        .iter()
+        .any(|prefix| name.starts_with(prefix.as_bytes()))
 }

@@ -39,7 +39,10 @@ impl OrderingQueue {
             Some(time) => time,
         };
         self.newest_time = self.newest_time.max(time);
-        self.entries.push(Entry { time, start: self.bytes.len() });
+        self.entries.push(Entry {
+            time,
+            start: self.bytes.len(),
+        });
         self.bytes.extend_from_slice(raw.whole);
 
         if self.bytes.len() + size_of_val(&self.entries[..]) > MAX_QUEUE_BYTES {
@@ -51,7 +54,9 @@ impl OrderingQueue {
     /// Emits the records that are no newer than the newest of the round before this one.
     pub fn end_round(&mut self, emit: impl FnMut(&[u8])) {
         self.entries.sort();
-        let ready = self.entries.partition_point(|entry| entry.time <= self.settled_time);
+        let ready = self
+            .entries
+            .partition_point(|entry| entry.time <= self.settled_time);
         self.emit_first(ready, emit);
 
         self.settled_time = self.newest_time;

@@ -33,7 +33,10 @@ pub enum Origin {
 impl Origin {
     /// The origin of a run that begins on this machine at this moment.
     pub fn live() -> Self {
-        Self::Live { boot: boot_time(), started: SystemTime::now() }
+        Self::Live {
+            boot: boot_time(),
+            started: SystemTime::now(),
+        }
     }
 
     /// The origin of a recording. `hostname` and `os_release` are empty if it does not say them.
@@ -68,7 +71,13 @@ impl Origin {
     /// A copy or a stream is newer than its recording, so this may date it better than its file
     /// does. After another boot, the result is only later than the true time.
     pub(super) fn end(self, last_sample: u64) -> Option<SystemTime> {
-        let has_clock = matches!(self, Self::File { has_clock: true, .. });
+        let has_clock = matches!(
+            self,
+            Self::File {
+                has_clock: true,
+                ..
+            }
+        );
         if !has_clock || last_sample == 0 {
             return None;
         }

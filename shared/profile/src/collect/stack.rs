@@ -44,7 +44,11 @@ pub struct StackWalker {
 impl StackWalker {
     /// An empty `arch`, as a file has that was cut off, is taken for this machine's.
     pub fn new(arch: &str) -> Self {
-        let arch = if arch.is_empty() { std::env::consts::ARCH } else { arch };
+        let arch = if arch.is_empty() {
+            std::env::consts::ARCH
+        } else {
+            arch
+        };
         Self {
             unwinder: unwinder_for(arch),
             frames: Vec::new(),
@@ -79,12 +83,19 @@ impl StackWalker {
             }
         }
 
-        Stack { node: self.add_to_tree(tree), is_cut }
+        Stack {
+            node: self.add_to_tree(tree),
+            is_cut,
+        }
     }
 
     /// Adds the frames of the kernel's call chain. Gives whether it ended at the kernel's limit.
     fn follow_chain(&mut self, sample: &Sample, spaces: &mut AddressSpaces) -> bool {
-        let sampled_context = if sample.mode == misc::KERNEL { CONTEXT_KERNEL } else { CONTEXT_USER };
+        let sampled_context = if sample.mode == misc::KERNEL {
+            CONTEXT_KERNEL
+        } else {
+            CONTEXT_USER
+        };
         let has_better_user_frames = !sample.stack.is_empty() || !sample.calls.is_empty();
 
         let mut context = sampled_context;
@@ -102,7 +113,11 @@ impl StackWalker {
             // addresses, which belong to the line after the call, or even to the next function.
             let is_interrupted = is_context_new;
             is_context_new = false;
-            let address = if is_interrupted { entry } else { entry.wrapping_sub(1) };
+            let address = if is_interrupted {
+                entry
+            } else {
+                entry.wrapping_sub(1)
+            };
 
             let frame = match context {
                 // The leaf stands for this frame.

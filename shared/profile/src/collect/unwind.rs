@@ -37,8 +37,12 @@ pub fn registers_for_unwinding(arch: &str) -> Option<u64> {
 /// Makes an unwinder for the samples of `arch`, if it can be unwound.
 pub fn unwinder_for(arch: &str) -> Option<Box<dyn Unwind + Send>> {
     match arch {
-        "x86_64" => Some(Box::new(TableUnwinder::<UnwinderX86_64<_>>::new(CacheX86_64::new()))),
-        "aarch64" => Some(Box::new(TableUnwinder::<UnwinderAarch64<_>>::new(CacheAarch64::new()))),
+        "x86_64" => Some(Box::new(TableUnwinder::<UnwinderX86_64<_>>::new(
+            CacheX86_64::new(),
+        ))),
+        "aarch64" => Some(Box::new(TableUnwinder::<UnwinderAarch64<_>>::new(
+            CacheAarch64::new(),
+        ))),
         _ => None,
     }
 }
@@ -93,7 +97,11 @@ impl Architecture for UnwinderX86_64<Vec<u8>> {
         let bp = registers.get(6)?;
         let sp = registers.get(7)?;
         let ip = registers.get(8)?;
-        Some(Context { ip, sp, registers: UnwindRegsX86_64::new(ip, sp, bp) })
+        Some(Context {
+            ip,
+            sp,
+            registers: UnwindRegsX86_64::new(ip, sp, bp),
+        })
     }
 
     fn context_before_signal(
@@ -102,12 +110,17 @@ impl Architecture for UnwinderX86_64<Vec<u8>> {
     ) -> Option<Context<UnwindRegsX86_64>> {
         // The kernel left a `ucontext_t` on the stack, whose `gregs` are at this offset.
         const GREGS_OFFSET: u64 = 40;
-        let saved = |index: u64| stack.word_at(registers.sp().wrapping_add(GREGS_OFFSET + 8 * index));
+        let saved =
+            |index: u64| stack.word_at(registers.sp().wrapping_add(GREGS_OFFSET + 8 * index));
 
         let bp = saved(10)?;
         let sp = saved(15)?;
         let ip = saved(16)?;
-        Some(Context { ip, sp, registers: UnwindRegsX86_64::new(ip, sp, bp) })
+        Some(Context {
+            ip,
+            sp,
+            registers: UnwindRegsX86_64::new(ip, sp, bp),
+        })
     }
 }
 
@@ -142,7 +155,11 @@ struct TableUnwinder<U: Architecture> {
 
 impl<U: Architecture> TableUnwinder<U> {
     fn new(cache: U::Cache) -> Self {
-        Self { tables: FxHashMap::default(), is_sigreturn: Vec::new(), cache }
+        Self {
+            tables: FxHashMap::default(),
+            is_sigreturn: Vec::new(),
+            cache,
+        }
     }
 
     /// Whether `caller` is no real caller, but the code that a signal's handler returns to.
@@ -157,7 +174,10 @@ impl<U: Architecture> TableUnwinder<U> {
 
 /// The machine code at a caller's return address, which is one byte after the caller's own.
 fn code_after(caller: CodeAddress, spaces: &AddressSpaces) -> Option<&[u8]> {
-    let image = spaces.modules.all[caller.module as usize].binary()?.image().ok()?;
+    let image = spaces.modules.all[caller.module as usize]
+        .binary()?
+        .image()
+        .ok()?;
     image.get(usize::try_from(caller.offset).ok()?.checked_add(1)?..)
 }
 
@@ -171,7 +191,10 @@ impl<U: Architecture> Unwind for TableUnwinder<U> {
         let Some(context) = U::sampled_context(sample.registers) else {
             return false;
         };
-        let stack = StackCopy { bytes: sample.stack, start: context.sp };
+        let stack = StackCopy {
+            bytes: sample.stack,
+            start: context.sp,
+        };
         let mut registers = context.registers;
         let mut frame = spaces.in_process(sample.pid, context.ip);
         let mut is_caller = false;
@@ -263,7 +286,11 @@ impl<U: Architecture> UnwindTables<U> {
             eh_frame_functions: function_ranges(&elf),
         });
 
-        Self { segments: Segments::of(&elf), eh_frame, debug_frame }
+        Self {
+            segments: Segments::of(&elf),
+            eh_frame,
+            debug_frame,
+        }
     }
 
     fn unwinder_at(&self, address: u64) -> &U {

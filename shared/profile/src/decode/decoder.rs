@@ -24,7 +24,8 @@ impl Decoder {
     pub fn add_event(&mut self, event: &SampledEvent) {
         let index = self.layouts.len();
         self.layouts.push(Layout::of(&event.attr));
-        self.events_by_id.extend(event.ids.iter().map(|&id| (id, index)));
+        self.events_by_id
+            .extend(event.ids.iter().map(|&id| (id, index)));
     }
 
     /// The index of the event that has this id.
@@ -58,9 +59,10 @@ impl Decoder {
                 event: self.event_of(body.u64()?).unwrap_or(event),
                 count: body.u64()?,
             },
-            kind::LOST_SAMPLES if !raw.has(misc::LOST_SAMPLES_BPF) => {
-                PerfEvent::LostSamples { event, count: body.u64()? }
-            }
+            kind::LOST_SAMPLES if !raw.has(misc::LOST_SAMPLES_BPF) => PerfEvent::LostSamples {
+                event,
+                count: body.u64()?,
+            },
             kind::THROTTLE => {
                 let _time = body.u64()?;
                 let event = self.event_of(body.u64()?).unwrap_or(event);

@@ -74,7 +74,9 @@ impl<'a> Raw<'a> {
 
     /// The size that the header at the start of `bytes` claims, if that header is whole.
     pub fn size(bytes: &[u8]) -> Option<usize> {
-        Bytes(bytes.get(Self::SIZE_OFFSET..)?).u16().map(usize::from)
+        Bytes(bytes.get(Self::SIZE_OFFSET..)?)
+            .u16()
+            .map(usize::from)
     }
 
     /// The record at the start of `bytes`, if it is whole.
@@ -85,7 +87,12 @@ impl<'a> Raw<'a> {
         let kind = body.u32()?;
         let misc = body.u16()?;
         let _size = body.u16()?;
-        Some(Self { kind, misc, body, whole })
+        Some(Self {
+            kind,
+            misc,
+            body,
+            whole,
+        })
     }
 
     /// The records in `bytes`, up to the first one that is not whole.

@@ -82,11 +82,13 @@ impl GroupCounts<'_> {
 
     /// Each member's id, and its count since it was opened.
     pub fn iter(self) -> impl Iterator<Item = (u64, u64)> {
-        (0..).step_by(self.words_per_member.max(1)).map_while(move |start| {
-            let count = self.words.get(start)?;
-            let id = self.words.get(start + 1)?;
-            Some((id, count))
-        })
+        (0..)
+            .step_by(self.words_per_member.max(1))
+            .map_while(move |start| {
+                let count = self.words.get(start)?;
+                let id = self.words.get(start + 1)?;
+                Some((id, count))
+            })
     }
 }
 
@@ -192,7 +194,10 @@ impl Layout {
         if !is_group || !has_ids {
             return Some(GroupCounts::default());
         }
-        Some(GroupCounts { words, words_per_member: words_per_member as usize })
+        Some(GroupCounts {
+            words,
+            words_per_member: words_per_member as usize,
+        })
     }
 
     /// Takes the field `BRANCH_STACK`. Its entries are kept only if they form a call stack.
@@ -223,6 +228,9 @@ impl Layout {
         if abi != REGS_ABI_64 {
             return Some(Registers::default());
         }
-        Some(Registers { mask: self.user_registers, values })
+        Some(Registers {
+            mask: self.user_registers,
+            values,
+        })
     }
 }

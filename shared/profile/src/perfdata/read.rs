@@ -1,9 +1,9 @@
-//! A perf.data, in its file, pipe or compressed form, into a collector.
+//! Reads a perf.data, in its file, pipe or compressed form, into a collector.
 
 use super::{
-    FILE_HEADER_BYTES, Header, MAGIC, PIPE_HEADER_BYTES, feature, kind, limits,
-    sections::Sections,
-    stream::{Buffered, Decompressor, Mapped, Records, Supply},
+    BIG_ENDIAN_MAGIC, Header, MAGIC, PIPE_HEADER_BYTES, feature, kind, limits,
+    sections::SectionReader,
+    stream::{BufferedWindow, Decompressor, MappedWindow, RecordReader, Window},
 };
 use crate::{
     collect::{Collector, Origin, Samples, Wanted},
@@ -21,95 +21,110 @@ use std::{
     time::SystemTime,
 };
 
+/// All that was read from a recording.
 pub struct Imported {
+    /// The recording's events and machine.
     pub header: Header,
+    /// The recording's samples, added up.
     pub samples: Samples,
+    /// What the user should know about the parts that could not be read.
     pub notes: Vec<Note>,
 }
 
+/// Reads the recording at `path`, which may be a file or a FIFO. An error names the path.
 pub fn import(path: &Path, wanted: Wanted, progress: &mut Progress) -> Result<Imported> {
-    let mut read = || {
-        let mut file = File::open(path).map_err(unreadable)?;
-        let about = file.metadata().map_err(unreadable)?;
-        if about.is_dir() {
-            return Err(threaded());
-        }
-        if !about.is_file() {
-            return import_stream(&mut file, wanted, progress);
-        }
-        let import = Import::new(wanted, about.modified().map_err(unreadable)?, progress);
-        let imported = match read_start(&mut file)? {
-            PIPE_HEADER_BYTES => {
-                import.pipe(Mapped::new(&file, PIPE_HEADER_BYTES..about.len()).map_err(unreadable)?)
-            }
-            _ => import.file(&file),
-        };
-        // Its last page reads as zeroes then, and others may hold a new recording.
-        if file.metadata().map_err(unreadable)?.len() < about.len() {
-            return Err(Error::usage("it shrank while it was read")
-                .with_fix("try again when nothing writes to it"));
-        }
-        imported
-    };
-    read().map_err(|error| error.at(path.display()))
+    open_and_import(path, wanted, progress).map_err(|error| error.at(path.display()))
 }
 
+/// Reads a recording from an input that cannot seek, such as stdin.
 pub fn import_stream(
     input: &mut dyn Read,
     wanted: Wanted,
     progress: &mut Progress,
 ) -> Result<Imported> {
-    let import = Import::new(wanted, SystemTime::now(), progress);
-    let size = read_start(input)?;
-    if size == PIPE_HEADER_BYTES {
-        return import.pipe(Buffered::new(input));
+    let importer = Importer::new(wanted, SystemTime::now(), progress);
+    let header_size = read_header_size(input)?;
+    if header_size == PIPE_HEADER_BYTES {
+        return importer.read_pipe_form(BufferedWindow::new(input));
     }
-    // The file form keeps its events' names at its end.
-    let mut spool = || {
-        let mut file = tempfile::tempfile()?;
-        file.write_all(&[*MAGIC, size.to_le_bytes()].concat())?;
-        io::copy(input, &mut file).map(|_| file)
-    };
-    import.file(
-        &spool().map_err(|error| {
-            Error::system_io("cannot keep the input in a temporary file", error)
-        })?,
-    )
+
+    // The file form keeps its features at its end, and they are needed first.
+    let file = copy_to_temporary_file(header_size, input)
+        .map_err(|error| Error::system_io("cannot keep the input in a temporary file", error))?;
+    importer.read_file_form(&file)
 }
 
-/// Checks the magic number, and gives the size of the header.
-fn read_start(input: &mut dyn Read) -> Result<u64> {
+fn open_and_import(path: &Path, wanted: Wanted, progress: &mut Progress) -> Result<Imported> {
+    let mut file = File::open(path).map_err(unreadable)?;
+    let metadata = file.metadata().map_err(unreadable)?;
+    if metadata.is_dir() {
+        return Err(directory_form());
+    }
+    if !metadata.is_file() {
+        return import_stream(&mut file, wanted, progress);
+    }
+
+    let importer = Importer::new(wanted, metadata.modified().map_err(unreadable)?, progress);
+    let imported = if read_header_size(&mut file)? == PIPE_HEADER_BYTES {
+        let records = PIPE_HEADER_BYTES..metadata.len();
+        importer.read_pipe_form(MappedWindow::new(&file, records).map_err(unreadable)?)
+    } else {
+        importer.read_file_form(&file)
+    };
+
+    // The last page of a file that shrank reads as zeroes, and others may hold a new recording.
+    if file.metadata().map_err(unreadable)?.len() < metadata.len() {
+        return Err(Error::usage("it shrank while it was read")
+            .with_fix("try again when nothing writes to it"));
+    }
+    imported
+}
+
+/// Reads what both forms begin with: the magic number, and the size of the header.
+fn read_header_size(input: &mut dyn Read) -> Result<u64> {
     let mut start = Vec::new();
     input
         .take(PIPE_HEADER_BYTES)
         .read_to_end(&mut start)
         .map_err(unreadable)?;
-    match Bytes(&start).u64_at(8) {
+
+    match Bytes(&start).u64_at(MAGIC.len() as u64) {
         Some(size) if start.starts_with(MAGIC) => Ok(size),
-        Some(_) if start.starts_with(b"2ELIFREP") => {
+        Some(_) if start.starts_with(BIG_ENDIAN_MAGIC) => {
             Err(Error::usage("big-endian recordings are not supported"))
         }
-        _ if start.is_empty() => Err(Error::usage("it is empty")),
+        None if start.is_empty() => Err(Error::usage("it is empty")),
         None if start.starts_with(MAGIC) => Err(damaged("its header is cut off")),
         _ => Err(Error::usage("not a perf.data file")
             .with_fix("`tdstat --import` reads counts and saved records")),
     }
 }
 
-struct Import<'a> {
+/// Makes a file of a stream whose start `read_header_size` has taken.
+fn copy_to_temporary_file(header_size: u64, rest: &mut dyn Read) -> io::Result<File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(&[*MAGIC, header_size.to_le_bytes()].concat())?;
+    io::copy(rest, &mut file)?;
+    Ok(file)
+}
+
+/// The state of one import.
+struct Importer<'a> {
     header: Header,
     wanted: Wanted,
+    /// When the recording was last written.
     written: SystemTime,
     progress: &'a mut Progress,
-    /// Made at the first of the kernel's records, when all events are known.
+    /// The collector starts at the first of the kernel's records, when all events are known.
     collector: Option<Collector>,
-    has_trace: bool,
-    has_counts: bool,
-    /// Of the records that describe the recording.
+    is_cut_off: bool,
+    has_hardware_trace: bool,
+    is_from_perf_stat: bool,
+    /// The size of all the records so far that describe the recording.
     header_bytes: u64,
 }
 
-impl<'a> Import<'a> {
+impl<'a> Importer<'a> {
     fn new(wanted: Wanted, written: SystemTime, progress: &'a mut Progress) -> Self {
         Self {
             header: Header::default(),
@@ -117,194 +132,236 @@ impl<'a> Import<'a> {
             written,
             progress,
             collector: None,
-            has_trace: false,
-            has_counts: false,
+            is_cut_off: false,
+            has_hardware_trace: false,
+            is_from_perf_stat: false,
             header_bytes: 0,
         }
     }
 
-    fn pipe(mut self, input: impl Supply) -> Result<Imported> {
-        let whole = self.records(input, PIPE_HEADER_BYTES, None)?;
-        self.finish(whole)
+    /// Reads the pipe form, from a window that starts after its header.
+    fn read_pipe_form(mut self, window: impl Window) -> Result<Imported> {
+        self.read_records(window, PIPE_HEADER_BYTES, None)?;
+        self.finish()
     }
 
-    fn file(mut self, file: &File) -> Result<Imported> {
+    fn read_file_form(mut self, file: &File) -> Result<Imported> {
         let length = file.metadata().map_err(unreadable)?.len();
-        let mut sections = Sections::new(file, length);
-        let head = sections
-            .read(0, FILE_HEADER_BYTES)
+        let mut sections = SectionReader::new(file, length);
+        let file_header = sections
+            .read_file_header()
             .ok_or_else(|| damaged("its header is cut off"))?;
-        let word = |index: u64| Bytes(&head).u64_at(8 * index).unwrap_or(0);
-        let (start, size, features) = (word(5), word(6), word(9));
-        if features >> feature::DIRECTORY & 1 == 1 {
-            return Err(threaded());
+        if file_header.has_feature(feature::DIRECTORY) {
+            return Err(directory_form());
         }
-        limits::EVENTS.check(word(4).checked_div(word(2)).unwrap_or(0))?;
-        let sources = sections.sources(word(2), word(3), word(4));
-        limits::HEADER_BYTES.check(sections.bytes_asked)?;
-        self.header.sources = sources.ok_or_else(|| damaged("its list of events is cut off"))?;
-        // A recorder that was killed leaves the size at 0.
-        let end = start
-            .checked_add(size)
-            .filter(|&end| size > 0 && end <= length);
-        let described = end
-            .and_then(|end| sections.describe(end, features, &mut self.header))
-            .is_some();
-        self.header.check(sections.bytes_asked)?;
-        let size = end
-            .unwrap_or(length)
-            .checked_sub(start)
-            .ok_or_else(|| damaged("it ends before its data"))?;
-        let whole = self.records(
-            Mapped::new(file, start..start + size).map_err(unreadable)?,
-            start,
-            Some(size),
-        )?;
-        self.finish(whole && described)
+
+        // A limit is checked first, since a section that is past it reads like one that is cut off.
+        limits::EVENTS.check(file_header.event_count())?;
+        let events = sections.read_events(&file_header);
+        limits::HEADER_BYTES.check(sections.bytes_requested)?;
+        self.header.sources = events.ok_or_else(|| damaged("its list of events is cut off"))?;
+
+        self.is_cut_off = sections
+            .read_features(&file_header, &mut self.header)
+            .is_none();
+        self.header.check_limits(sections.bytes_requested)?;
+
+        let start = file_header.data.offset;
+        let end = file_header.data_end(length).unwrap_or(length);
+        if end < start {
+            return Err(damaged("it ends before its data"));
+        }
+        let window = MappedWindow::new(file, start..end).map_err(unreadable)?;
+        self.read_records(window, start, Some(end - start))?;
+        self.finish()
     }
 
-    /// Gives whether the last record was whole.
-    fn records(&mut self, input: impl Supply, start: u64, size: Option<u64>) -> Result<bool> {
-        let (mut records, mut unpacker, mut shown) = (Records::new(input), None, 0);
+    /// Reads all records. `start` is their offset in the file, and `size` is theirs if it is known.
+    fn read_records(&mut self, window: impl Window, start: u64, size: Option<u64>) -> Result<()> {
+        let mut records = RecordReader::new(window);
+        let mut decompressor = None;
+        let mut shown_mib = 0;
+
         loop {
             let position = records.position;
-            if !self.step(&mut records, &mut unpacker, start + position)? {
-                return Ok(!records.has_remains());
-            }
-            if position >> 20 > shown {
-                shown = position >> 20;
-                let total = size
-                    .map(|size| format!(" of {}", size >> 20))
-                    .unwrap_or_default();
-                self.progress.say(format!("read {shown}{total} MiB"));
-            }
-        }
-    }
+            let at = RecordOffset(start + position);
+            let Some(raw) = records.next().map_err(|error| at.unreadable(error))? else {
+                break;
+            };
 
-    /// Takes the record at byte `at`. Gives whether there was one.
-    fn step(
-        &mut self,
-        records: &mut Records<impl Supply>,
-        zstd: &mut Option<Decompressor>,
-        at: u64,
-    ) -> Result<bool> {
-        let wrong = |how: &str| damaged(&format!("the record at byte {at} {how}"));
-        let senseless = || wrong("makes no sense");
-        let failed = |error: io::Error| match error.kind() {
-            io::ErrorKind::InvalidData => wrong(&error.to_string()),
-            _ => unreadable(error),
-        };
-        let Some(raw) = records.next().map_err(failed)? else {
-            return Ok(false);
-        };
-        let mut body = raw.body;
-        match raw.kind {
-            kind::COMPRESSED | kind::COMPRESSED2 => {
-                let size = if raw.kind == kind::COMPRESSED {
-                    Some(body.0.len() as u64)
-                } else {
-                    body.u64()
-                };
-                let packed = size
-                    .and_then(|size| body.take(size))
-                    .ok_or_else(senseless)?;
-                let unpacker = match zstd {
-                    Some(unpacker) => unpacker,
-                    None => zstd.insert(Decompressor::new().map_err(unreadable)?),
-                };
-                let inner = unpacker.unpack(packed);
-                while let Some(raw) = inner.next().map_err(failed)? {
-                    if matches!(raw.kind, kind::COMPRESSED | kind::COMPRESSED2) {
-                        return Err(wrong("is past the limit of one level of compression"));
-                    }
-                    self.record(raw)?;
+            match raw.kind {
+                kind::COMPRESSED | kind::COMPRESSED2 => {
+                    self.read_compressed(raw, &mut decompressor, at)?;
                 }
+                kind::AUXTRACE | kind::TRACING_DATA => {
+                    self.has_hardware_trace |= raw.kind == kind::AUXTRACE;
+                    let size = payload_size(raw).ok_or_else(|| at.malformed())?;
+                    records.skip(size).map_err(|error| at.unreadable(error))?;
+                }
+                _ => self.add_record(raw)?,
             }
-            kind::AUXTRACE => {
-                self.has_trace = true;
-                let size = body.u64().ok_or_else(senseless)?;
-                records.skip(size).map_err(failed)?;
+
+            if position >> 20 > shown_mib {
+                shown_mib = position >> 20;
+                self.progress.say(match size {
+                    Some(size) => format!("read {shown_mib} of {} MiB", size >> 20),
+                    None => format!("read {shown_mib} MiB"),
+                });
             }
-            kind::TRACING_DATA => {
-                let size = body.u32().ok_or_else(senseless)?;
-                records.skip(size.into()).map_err(failed)?;
-            }
-            _ => self.record(raw)?,
         }
-        Ok(true)
+
+        self.is_cut_off |= records.has_partial_record();
+        Ok(())
     }
 
-    fn record(&mut self, raw: Raw) -> Result<()> {
+    /// Adds the records that a compressed record completes. The first one starts the decompressor.
+    fn read_compressed(
+        &mut self,
+        raw: Raw,
+        decompressor: &mut Option<Decompressor>,
+        at: RecordOffset,
+    ) -> Result<()> {
+        let compressed = compressed_bytes(raw).ok_or_else(|| at.malformed())?;
+        let decompressor = match decompressor {
+            Some(decompressor) => decompressor,
+            None => decompressor.insert(Decompressor::new().map_err(unreadable)?),
+        };
+
+        decompressor.feed(compressed);
+        while let Some(inner) = decompressor.next().map_err(|error| at.unreadable(error))? {
+            if matches!(inner.kind, kind::COMPRESSED | kind::COMPRESSED2) {
+                return Err(at.damaged("is past the limit of one level of compression"));
+            }
+            self.add_record(inner)?;
+        }
+        Ok(())
+    }
+
+    fn add_record(&mut self, raw: Raw) -> Result<()> {
         match raw.kind {
             ..kind::ATTR => self.collector()?.push(raw),
-            kind::FINISHED_ROUND => self.collector.iter_mut().for_each(Collector::end_round),
-            kind::STAT_CONFIG => self.has_counts = true,
+            kind::FINISHED_ROUND => {
+                if let Some(collector) = &mut self.collector {
+                    collector.end_round();
+                }
+            }
+            kind::STAT_CONFIG => self.is_from_perf_stat = true,
+            // The events of a recording are those that it names before the kernel's first record.
             kind::ATTR if self.collector.is_some() => {}
             kind::ATTR | kind::FEATURE | kind::BUILD_ID | kind::EVENT_UPDATE => {
                 // A damaged description costs only a name.
                 _ = self.header.read_record(raw);
                 self.header_bytes += raw.whole.len() as u64;
-                self.header.check(self.header_bytes)?;
+                self.header.check_limits(self.header_bytes)?;
             }
             _ => {}
         }
         Ok(())
     }
 
+    /// The collector, which has been started and has been given all build ids so far.
     fn collector(&mut self) -> Result<&mut Collector> {
-        let Header {
-            sources,
-            arch,
-            hostname,
-            os_release,
-            build_ids,
-            ..
-        } = &mut self.header;
         let collector = match &mut self.collector {
             Some(collector) => collector,
-            none => {
-                limits::IDS.check(sources.iter().map(|source| source.ids.len() as u64).sum())?;
-                none.insert(Collector::new(
-                    sources,
-                    arch,
-                    self.wanted,
-                    Origin::file(hostname, os_release, self.written),
-                )?)
-            }
+            none => none.insert(start_collector(&self.header, self.wanted, self.written)?),
         };
-        while let Some((path, id)) = build_ids.pop_front() {
-            collector.add_build_id(path, id);
+        while let Some((path, build_id)) = self.header.pending_build_ids.pop_front() {
+            collector.add_build_id(path, build_id);
         }
         Ok(collector)
     }
 
-    fn finish(mut self, whole: bool) -> Result<Imported> {
+    fn finish(mut self) -> Result<Imported> {
+        // A recording without any of the kernel's records has not started the collector yet.
         self.collector()?;
-        let (Some(collector), false) = (self.collector, self.header.sources.is_empty()) else {
-            return Err(damaged("it names no event"));
+        let samples = match self.collector.take() {
+            Some(collector) if !self.header.sources.is_empty() => collector.finish(),
+            _ => return Err(damaged("it names no event")),
         };
-        let samples = collector.finish();
-        if self.has_counts && samples.span.is_none() {
+        if self.is_from_perf_stat && samples.span.is_none() {
             return Err(
                 Error::usage("it holds the counts of `perf stat record`, and no samples")
                     .with_fix("record samples with `perf record` or `tdsample -o FILE.data`"),
             );
         }
-        self.header.complete();
-        let cut = "The recording is cut off. This is the part that is whole.";
-        let trace = "The recording holds a hardware trace (Intel PT, Arm SPE or CoreSight), which was not decoded.";
-        let notes = [
-            (!whole).then(|| Note::new(NoteCode::CutOff, cut)),
-            self.has_trace.then(|| {
-                Note::new(NoteCode::TraceSkipped, trace)
-                    .with_fix("`perf inject --itrace` makes samples of it")
-            }),
-        ];
+
+        self.header.name_events();
         Ok(Imported {
+            notes: self.notes(),
             header: self.header,
             samples,
-            notes: notes.into_iter().flatten().collect(),
         })
+    }
+
+    fn notes(&self) -> Vec<Note> {
+        let mut notes = Vec::new();
+        if self.is_cut_off {
+            let message = "The recording is cut off. This is the part that is whole.";
+            notes.push(Note::new(NoteCode::CutOff, message));
+        }
+        if self.has_hardware_trace {
+            let message = "The recording holds a hardware trace (Intel PT, Arm SPE or CoreSight), \
+                           which was not decoded.";
+            let fix = "`perf inject --itrace` makes samples of it";
+            notes.push(Note::new(NoteCode::TraceSkipped, message).with_fix(fix));
+        }
+        notes
+    }
+}
+
+fn start_collector(header: &Header, wanted: Wanted, written: SystemTime) -> Result<Collector> {
+    let id_count = header
+        .sources
+        .iter()
+        .map(|event| event.ids.len() as u64)
+        .sum();
+    limits::IDS.check(id_count)?;
+
+    let origin = Origin::file(&header.hostname, &header.os_release, written);
+    Collector::new(&header.sources, &header.arch, wanted, origin)
+}
+
+/// The part of the zstd stream that a compressed record holds.
+fn compressed_bytes(raw: Raw<'_>) -> Option<&[u8]> {
+    let mut body = raw.body;
+    if raw.kind == kind::COMPRESSED {
+        return Some(body.0);
+    }
+
+    // The second version is padded, so it says how much of it is data.
+    let size = body.u64()?;
+    body.take(size)
+}
+
+/// The size of the data that follows `AUXTRACE` or `TRACING_DATA`, outside the record's own size.
+fn payload_size(raw: Raw) -> Option<u64> {
+    let mut body = raw.body;
+    if raw.kind == kind::AUXTRACE {
+        body.u64()
+    } else {
+        body.u32().map(u64::from)
+    }
+}
+
+/// The offset of a record in the file, which makes the errors about that record.
+#[derive(Clone, Copy)]
+struct RecordOffset(u64);
+
+impl RecordOffset {
+    fn damaged(self, how: &str) -> Error {
+        damaged(&format!("the record at byte {} {how}", self.0))
+    }
+
+    fn malformed(self) -> Error {
+        self.damaged("makes no sense")
+    }
+
+    fn unreadable(self, error: io::Error) -> Error {
+        if error.kind() == io::ErrorKind::InvalidData {
+            self.damaged(&error.to_string())
+        } else {
+            unreadable(error)
+        }
     }
 }
 
@@ -316,9 +373,10 @@ fn damaged(how: &str) -> Error {
     Error::usage(format!("the recording is damaged: {how}"))
 }
 
-fn threaded() -> Error {
+fn directory_form() -> Error {
     Error::usage(
-        "this is a folder or a part of one, as `perf record --threads` or `--kcore` writes, and not a whole perf.data",
+        "this is a folder or a part of one, as `perf record --threads` or `--kcore` writes, \
+         and not a whole perf.data",
     )
     .with_fix("record without --threads; after --kcore, import the file `data` in the folder")
 }

@@ -1,223 +1,263 @@
-//! Bytes into whole records, through a window of fixed size.
+//! Splits a file, a pipe or a zstd stream into whole records, through a window of fixed size.
 
 use crate::{decode::Raw, files::map};
 use memmap2::{Advice, Mmap, MmapOptions};
 use std::{
     fs::File,
     io::{self, Read},
+    mem,
     ops::Range,
     sync::mpsc::{Receiver, sync_channel},
     thread,
 };
 use zstd::stream::raw::{Decoder, Operation};
 
-/// Each is several times the largest record, whose size has 16 bits.
-const BUFFERED_BYTES: usize = 256 << 10;
-const MAPPED_BYTES: usize = 8 << 20;
-/// Windows overlap, so that each record is whole in one of them.
-const STRIDE_BYTES: usize = MAPPED_BYTES - (1 << 16);
+/// No record is this large, since its size has 16 bits. Each window is several times as large.
+const RECORD_SIZE_BOUND: usize = 1 << 16;
+const BUFFERED_WINDOW_BYTES: usize = 256 << 10;
+const MAPPED_WINDOW_BYTES: usize = 8 << 20;
+/// Mapped windows overlap, so that each record is whole in one of them.
+const MAPPED_STRIDE_BYTES: usize = MAPPED_WINDOW_BYTES - RECORD_SIZE_BOUND;
 
-/// A window on a file or a stream.
-pub trait Supply {
+/// The part of a file or a stream that is in memory.
+pub trait Window {
+    /// The bytes that are in the window.
     fn bytes(&self) -> &[u8];
 
-    /// Drops the bytes that were used. Gives whether there may be new ones.
-    fn slide(&mut self, used: usize) -> io::Result<bool>;
+    /// Drops the first `consumed` bytes, and moves on. Gives whether there may be new bytes.
+    fn slide(&mut self, consumed: usize) -> io::Result<bool>;
 }
 
-pub struct Records<S> {
-    supply: S,
-    used: usize,
-    /// How much has been handed out or skipped.
+/// Reads one record after another from a window.
+pub struct RecordReader<W> {
+    window: W,
+    /// How many of the window's bytes have been read or skipped.
+    consumed: usize,
+    /// How many bytes have been read or skipped since the start.
     pub position: u64,
 }
 
-impl<S: Supply> Records<S> {
-    pub fn new(supply: S) -> Self {
+impl<W: Window> RecordReader<W> {
+    pub fn new(window: W) -> Self {
         Self {
-            supply,
-            used: 0,
+            window,
+            consumed: 0,
             position: 0,
         }
     }
 
-    /// None once there is no whole record. Fails with `InvalidData` at a record of impossible size.
+    /// The next record, or `None` if no whole one is left. A record of impossible size is an error
+    /// of the kind `InvalidData`.
     pub fn next(&mut self) -> io::Result<Option<Raw<'_>>> {
         loop {
-            match Raw::size(self.held()) {
-                Some(size) if size < Raw::HEADER => {
-                    return Err(invalid("is smaller than its header of 8 bytes".into()));
+            if let Some(size) = Raw::size(self.unread()) {
+                if size < Raw::HEADER {
+                    return Err(invalid_record("is smaller than its header of 8 bytes"));
                 }
-                Some(size) if size <= self.held().len() => {
-                    self.advance(size);
-                    return Ok(Raw::first(&self.supply.bytes()[self.used - size..]));
+                if size <= self.unread().len() {
+                    let start = self.consumed;
+                    self.consume(size);
+                    return Ok(Raw::first(&self.window.bytes()[start..]));
                 }
-                _ if self.slide()? => {}
-                _ => return Ok(None),
+            }
+            if !self.slide()? {
+                return Ok(None);
             }
         }
     }
 
-    /// Passes over the payload that follows some records.
-    pub fn skip(&mut self, mut count: u64) -> io::Result<()> {
+    /// Passes over the `size` bytes of payload that follow some kinds of record.
+    pub fn skip(&mut self, size: u64) -> io::Result<()> {
+        let mut left = size;
         loop {
-            let step = count.min(self.held().len() as u64);
-            self.advance(step as usize);
-            count -= step;
-            if count == 0 || !self.slide()? {
+            let step = left.min(self.unread().len() as u64);
+            self.consume(step as usize);
+            left -= step;
+            if left == 0 || !self.slide()? {
                 return Ok(());
             }
         }
     }
 
-    /// Whether the input ended in the middle of a record.
-    pub fn has_remains(&self) -> bool {
-        !self.held().is_empty()
+    /// Whether the input, once it has no more records, ended in the middle of one.
+    pub fn has_partial_record(&self) -> bool {
+        !self.unread().is_empty()
     }
 
-    fn held(&self) -> &[u8] {
-        &self.supply.bytes()[self.used..]
+    fn unread(&self) -> &[u8] {
+        &self.window.bytes()[self.consumed..]
     }
 
-    fn advance(&mut self, count: usize) {
-        self.used += count;
+    fn consume(&mut self, count: usize) {
+        self.consumed += count;
         self.position += count as u64;
     }
 
     fn slide(&mut self) -> io::Result<bool> {
-        self.supply.slide(std::mem::take(&mut self.used))
+        self.window.slide(mem::take(&mut self.consumed))
     }
 }
 
-/// `how` goes on from "the record".
-fn invalid(how: String) -> io::Error {
+/// An error whose text, `how`, goes on from "the record at byte N".
+fn invalid_record(how: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, how)
 }
 
-/// A part of a file. Reading it would copy the stacks, which are most of it and which a flat report never looks at.
-/// A read for each record, to leave them out, takes longer still.
-pub struct Mapped {
-    /// Mapping the pages takes as long as decoding them, so another thread is one window ahead.
-    coming: Receiver<io::Result<Mmap>>,
-    window: Option<Mmap>,
-    used: usize,
+/// A window on a part of a file, which is mapped.
+///
+/// Reading the file would copy the samples' stacks, which are most of it and which a flat report
+/// never looks at. A read for each record, to leave them out, takes longer still.
+pub struct MappedWindow {
+    /// Mapping the pages takes as long as decoding them, so another thread is one mapping ahead.
+    next_mappings: Receiver<io::Result<Mmap>>,
+    mapping: Option<Mmap>,
+    /// The offset in `mapping` at which the window starts.
+    start: usize,
 }
 
-impl Mapped {
+impl MappedWindow {
+    /// Makes a window that slides over the bytes `part` of `file`.
     pub fn new(file: &File, part: Range<u64>) -> io::Result<Self> {
-        let (file, (sender, coming)) = (file.try_clone()?, sync_channel(0));
-        let window = move |start: u64| {
-            let length = (part.end - start).min(MAPPED_BYTES as u64) as usize;
-            let window = map(&file, MmapOptions::new().offset(start).len(length))?;
-            // Without these it is only slower. Huge pages make the kernel read far ahead, whatever the disk is set to.
-            let _ = [Advice::Sequential, Advice::HugePage, Advice::PopulateRead]
-                .map(|advice| window.advise(advice));
-            Ok(window)
-        };
-        let mut windows = part.step_by(STRIDE_BYTES).map(window);
-        thread::Builder::new().spawn(move || windows.try_for_each(|window| sender.send(window)))?;
+        let file = file.try_clone()?;
+        let (sender, next_mappings) = sync_channel(0);
+
+        thread::Builder::new().spawn(move || {
+            for start in part.clone().step_by(MAPPED_STRIDE_BYTES) {
+                if sender.send(map_front(&file, start..part.end)).is_err() {
+                    break;
+                }
+            }
+        })?;
         Ok(Self {
-            coming,
-            window: None,
-            used: 0,
+            next_mappings,
+            mapping: None,
+            start: 0,
         })
     }
 }
 
-impl Supply for Mapped {
+/// Maps as much of the front of `part` as fits a window, and brings its pages in.
+fn map_front(file: &File, part: Range<u64>) -> io::Result<Mmap> {
+    let length = (part.end - part.start).min(MAPPED_WINDOW_BYTES as u64) as usize;
+    let mapping = map(file, MmapOptions::new().offset(part.start).len(length))?;
+
+    // Huge pages make the kernel read far ahead, whatever the disk is set to. Where advice is
+    // refused, reading is only slower.
+    for advice in [Advice::Sequential, Advice::HugePage, Advice::PopulateRead] {
+        let _ = mapping.advise(advice);
+    }
+    Ok(mapping)
+}
+
+impl Window for MappedWindow {
     fn bytes(&self) -> &[u8] {
-        &self.window.as_deref().unwrap_or_default()[self.used..]
+        &self.mapping.as_deref().unwrap_or_default()[self.start..]
     }
 
-    fn slide(&mut self, used: usize) -> io::Result<bool> {
-        self.used += used;
-        // A shorter window is the last.
-        if self
-            .window
-            .take_if(|window| window.len() == MAPPED_BYTES)
-            .is_some()
-        {
-            self.used -= STRIDE_BYTES;
-        } else if self.window.is_some() {
-            return Ok(false);
+    fn slide(&mut self, consumed: usize) -> io::Result<bool> {
+        self.start += consumed;
+        if let Some(mapping) = &self.mapping {
+            let is_last = mapping.len() < MAPPED_WINDOW_BYTES;
+            if is_last {
+                return Ok(false);
+            }
+            // This mapping goes before the next is taken, so that no more than two exist at once.
+            self.mapping = None;
+            self.start -= MAPPED_STRIDE_BYTES;
         }
-        self.window = self.coming.recv().ok().transpose()?;
-        Ok(self.window.is_some())
+
+        self.mapping = self.next_mappings.recv().ok().transpose()?;
+        Ok(self.mapping.is_some())
     }
 }
 
-pub struct Buffered<R> {
+/// A window on a stream, which is read into a buffer.
+pub struct BufferedWindow<R> {
     input: R,
     buffer: Box<[u8]>,
     filled: usize,
 }
 
-impl<R> Buffered<R> {
+impl<R> BufferedWindow<R> {
     pub fn new(input: R) -> Self {
         Self {
             input,
-            buffer: vec![0; BUFFERED_BYTES].into(),
+            buffer: vec![0; BUFFERED_WINDOW_BYTES].into(),
             filled: 0,
         }
     }
 }
 
-impl<R: Read> Supply for Buffered<R> {
+impl<R: Read> Window for BufferedWindow<R> {
     fn bytes(&self) -> &[u8] {
         &self.buffer[..self.filled]
     }
 
-    fn slide(&mut self, used: usize) -> io::Result<bool> {
-        self.buffer.copy_within(used..self.filled, 0);
-        self.filled -= used;
+    fn slide(&mut self, consumed: usize) -> io::Result<bool> {
+        self.buffer.copy_within(consumed..self.filled, 0);
+        self.filled -= consumed;
+
         loop {
             match self.input.read(&mut self.buffer[self.filled..]) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                read => {
-                    return read
-                        .inspect(|count| self.filled += count)
-                        .map(|count| count > 0);
+                Ok(count) => {
+                    self.filled += count;
+                    return Ok(count > 0);
                 }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
             }
         }
     }
 }
 
-/// The one zstd stream that runs through all compressed records. A record inside may span several of them.
-pub struct Decompressor(Records<Buffered<Unpacking>>);
+/// Reads the records in the one zstd stream that runs through all compressed records. A record
+/// inside the stream may span several of those.
+pub struct Decompressor {
+    records: RecordReader<BufferedWindow<ZstdInput>>,
+}
 
 impl Decompressor {
     pub fn new() -> io::Result<Self> {
-        Ok(Self(Records::new(Buffered::new(Unpacking {
-            zstd: Decoder::new()?,
-            packed: Vec::new(),
-            used: 0,
-        }))))
+        let input = ZstdInput {
+            decoder: Decoder::new()?,
+            compressed: Vec::new(),
+            consumed: 0,
+        };
+        Ok(Self {
+            records: RecordReader::new(BufferedWindow::new(input)),
+        })
     }
 
-    /// The records that are whole with these further bytes.
-    pub fn unpack(&mut self, packed: &[u8]) -> &mut Records<impl Supply + use<>> {
-        let input = &mut self.0.supply.input;
-        (input.packed, input.used) = (packed.into(), 0);
-        &mut self.0
+    /// Takes the next part of the stream, once [`Self::next`] has used up the part before.
+    pub fn feed(&mut self, compressed: &[u8]) {
+        let input = &mut self.records.window.input;
+        input.compressed = compressed.into();
+        input.consumed = 0;
+    }
+
+    /// The next record, or `None` if it needs more of the stream.
+    pub fn next(&mut self) -> io::Result<Option<Raw<'_>>> {
+        self.records.next()
     }
 }
 
-/// Ends where one record's bytes do, which is not the end of a frame.
-struct Unpacking {
-    zstd: Decoder<'static>,
-    packed: Vec<u8>,
-    used: usize,
+/// Decompresses one part of a zstd stream. It ends where that part does, even inside a frame.
+struct ZstdInput {
+    decoder: Decoder<'static>,
+    compressed: Vec<u8>,
+    consumed: usize,
 }
 
-impl Read for Unpacking {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+impl Read for ZstdInput {
+    fn read(&mut self, output: &mut [u8]) -> io::Result<usize> {
         loop {
-            let step = self.zstd.run_on_buffers(&self.packed[self.used..], into);
-            let step = step.map_err(|error| invalid(format!("cannot be unpacked ({error})")))?;
-            self.used += step.bytes_read;
-            if step.bytes_written > 0 || step.bytes_read == 0 {
-                return Ok(step.bytes_written);
+            let status = self
+                .decoder
+                .run_on_buffers(&self.compressed[self.consumed..], output)
+                .map_err(|error| invalid_record(&format!("cannot be unpacked ({error})")))?;
+            self.consumed += status.bytes_read;
+            if status.bytes_written > 0 || status.bytes_read == 0 {
+                return Ok(status.bytes_written);
             }
         }
     }

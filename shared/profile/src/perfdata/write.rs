@@ -1,6 +1,9 @@
-//! Live records into a file that perf reads.
+//! Writes live records into a file that perf reads.
 
-use super::{FILE_HEADER_BYTES, Header, MAGIC, feature, kind};
+use super::{
+    FILE_HEADER_BYTES, Header, feature, kind,
+    sections::{FileHeader, Section},
+};
 use crate::decode::{Layout, Raw, SampledEvent, bytes_of};
 use std::{
     collections::BTreeMap,
@@ -9,43 +12,60 @@ use std::{
     os::unix::fs::FileExt,
 };
 
-/// What the perf of Linux 4.1 to 5.4 knows of an attr.
-const LEAST_ATTR_BYTES: usize = 112;
+/// The size of an attr for the perf of Linux 4.1 to 5.4.
+const MIN_ATTR_BYTES: usize = 112;
+/// perf pads its strings to a multiple of this.
+const STRING_ALIGNMENT: usize = 64;
 
-/// The file is a header, the ids, the attrs, the records, and the features.
+/// Writes a perf.data in its file form: a header, the ids, the attrs, the records and the features.
+///
+/// A file that is never finished can still be imported, as a recording that is cut off.
 pub struct Writer<'a> {
     file: &'a File,
     header: &'a Header,
     attr_size: usize,
-    attrs_start: u64,
-    data_start: u64,
+    file_header: FileHeader,
 }
 
 impl<'a> Writer<'a> {
+    /// Writes all that comes before the records into `file`, which must be empty.
     pub fn new(mut file: &'a File, header: &'a Header) -> io::Result<Self> {
         let attr_size = attr_size(&header.sources);
-        let (mut ids, mut attrs) = (Vec::new(), Vec::new());
-        for source in &header.sources {
-            attrs.extend(shortened(&source.attr, attr_size));
-            attrs.extend(bytes_of(&[
-                FILE_HEADER_BYTES + ids.len() as u64,
-                8 * source.ids.len() as u64,
-            ]));
-            ids.extend(bytes_of(&source.ids));
+        let mut ids = Vec::new();
+        let mut attrs = Vec::new();
+        for event in &header.sources {
+            let id_section = Section {
+                offset: FILE_HEADER_BYTES + ids.len() as u64,
+                size: size_of_val(&event.ids[..]) as u64,
+            };
+            attrs.extend(resized_attr(&event.attr, attr_size));
+            attrs.extend(id_section.to_bytes());
+            ids.extend(bytes_of(&event.ids));
         }
-        let attrs_start = FILE_HEADER_BYTES + ids.len() as u64;
-        let writer = Self {
+
+        let attrs_offset = FILE_HEADER_BYTES + ids.len() as u64;
+        let file_header = FileHeader {
+            attr_entry_size: attr_size as u64 + Section::BYTES,
+            attrs: Section {
+                offset: attrs_offset,
+                size: attrs.len() as u64,
+            },
+            data: Section {
+                offset: attrs_offset + attrs.len() as u64,
+                size: 0,
+            },
+            features: 0,
+        };
+        file.write_all(&[file_header.to_bytes(), ids, attrs].concat())?;
+        Ok(Self {
             file,
             header,
             attr_size,
-            attrs_start,
-            data_start: attrs_start + attrs.len() as u64,
-        };
-        file.write_all(&[writer.file_header(0, 0), ids, attrs].concat())?;
-        Ok(writer)
+            file_header,
+        })
     }
 
-    /// The records of one pass over all rings.
+    /// Writes the records of one pass over all rings, and marks the end of that round.
     pub fn round(&mut self, records: &[u8]) -> io::Result<()> {
         if records.is_empty() {
             return Ok(());
@@ -55,113 +75,104 @@ impl<'a> Writer<'a> {
             .write_all(&Raw::header(kind::FINISHED_ROUND, 0, Raw::HEADER as u16))
     }
 
+    /// Writes the features, and completes the header at the start of the file.
     pub fn finish(mut self) -> io::Result<()> {
         let data_end = self.file.stream_position()?;
         let features = self.features();
-        let (mut table, mut bodies) = (Vec::new(), Vec::<u8>::new());
-        for (_, body) in &features {
-            table.extend(bytes_of(&[
-                data_end + (16 * features.len() + bodies.len()) as u64,
-                body.len() as u64,
-            ]));
+        let table_end = data_end + Section::BYTES * features.len() as u64;
+
+        let mut table = Vec::new();
+        let mut bodies = Vec::new();
+        for (feature, body) in features {
+            let section = Section {
+                offset: table_end + bodies.len() as u64,
+                size: body.len() as u64,
+            };
+            table.extend(section.to_bytes());
             bodies.extend(body);
+            self.file_header.features |= 1 << feature;
         }
         self.file.write_all(&[table, bodies].concat())?;
-        let present = features.iter().map(|(feature, _)| 1 << feature).sum();
-        self.file
-            .write_all_at(&self.file_header(data_end - self.data_start, present), 0)
+
+        self.file_header.data.size = data_end - self.file_header.data.offset;
+        self.file.write_all_at(&self.file_header.to_bytes(), 0)
     }
 
-    fn file_header(&self, data_size: u64, features: u64) -> Vec<u8> {
-        let Self {
-            attrs_start,
-            data_start,
-            ..
-        } = *self;
-        let sizes = [
-            u64::from_le_bytes(*MAGIC),
-            FILE_HEADER_BYTES,
-            self.attr_size as u64 + 16,
-        ];
-        let sections = [
-            attrs_start,
-            data_start - attrs_start,
-            data_start,
-            data_size,
-            0,
-            0,
-        ];
-        bytes_of(&[&sizes[..], &sections, &[features, 0, 0, 0]].concat())
-    }
-
-    /// In the order of their numbers.
+    /// The number and the body of each feature, in the order of the numbers.
     fn features(&self) -> [(u64, Vec<u8>); 7] {
-        let Header {
-            sources,
-            hostname,
-            os_release,
-            arch,
-            cpu_name,
-            cpus,
-            ..
-        } = self.header;
-        let mut events = [count(sources.len()), count(self.attr_size)].concat();
-        for source in sources {
-            events.extend(
-                [
-                    &shortened(&source.attr, self.attr_size)[..],
-                    &count(source.ids.len()),
-                    &string(&source.name),
-                    &bytes_of(&source.ids),
-                ]
-                .concat(),
-            );
-        }
-        let pmus: BTreeMap<_, _> = sources
-            .iter()
-            .map(|it| (Layout::of(&it.attr).pmu_type(), &it.pmu))
-            .collect();
-        let pmu_names = pmus
-            .iter()
-            .flat_map(|(type_id, name)| [&type_id.to_le_bytes()[..], &string(name)].concat());
+        let header = self.header;
+        let cpu_counts = [
+            u32_bytes(header.available_cpus),
+            u32_bytes(header.online_cpus),
+        ];
         [
-            (feature::HOSTNAME, string(hostname)),
-            (feature::OS_RELEASE, string(os_release)),
-            (feature::ARCH, string(arch)),
-            (feature::CPU_COUNT, cpus.map(count).concat()),
-            (feature::CPU_NAME, string(cpu_name)),
-            (feature::EVENT_NAMES, events),
+            (feature::HOSTNAME, string_bytes(&header.hostname)),
+            (feature::OS_RELEASE, string_bytes(&header.os_release)),
+            (feature::ARCH, string_bytes(&header.arch)),
+            (feature::CPU_COUNT, cpu_counts.concat()),
+            (feature::CPU_NAME, string_bytes(&header.cpu_name)),
             (
-                feature::PMU_NAMES,
-                count(pmus.len()).into_iter().chain(pmu_names).collect(),
+                feature::EVENT_NAMES,
+                event_names(&header.sources, self.attr_size),
             ),
+            (feature::PMU_NAMES, pmu_names(&header.sources)),
         ]
     }
 }
 
-/// perf refuses attrs that are longer than those it was built with, even if the rest is 0.
-fn attr_size(sources: &[SampledEvent]) -> usize {
-    let used = sources
-        .iter()
-        .filter_map(|source| source.attr.iter().rposition(|&byte| byte != 0));
-    used.map(|last| (last + 1).next_multiple_of(8))
-        .fold(LEAST_ATTR_BYTES, usize::max)
+/// The body of the feature that has each event's attr, name and ids.
+fn event_names(events: &[SampledEvent], attr_size: usize) -> Vec<u8> {
+    let mut body = [u32_bytes(events.len()), u32_bytes(attr_size)].concat();
+    for event in events {
+        body.extend(resized_attr(&event.attr, attr_size));
+        body.extend(u32_bytes(event.ids.len()));
+        body.extend(string_bytes(&event.name));
+        body.extend(bytes_of(&event.ids));
+    }
+    body
 }
 
-fn shortened(attr: &[u8], size: usize) -> Vec<u8> {
+/// The body of the feature that has the type number and the name of each PMU.
+fn pmu_names(events: &[SampledEvent]) -> Vec<u8> {
+    let pmus: BTreeMap<_, _> = events
+        .iter()
+        .map(|event| (Layout::of(&event.attr).pmu_type(), &event.pmu))
+        .collect();
+
+    let mut body = u32_bytes(pmus.len()).to_vec();
+    for (type_id, name) in pmus {
+        body.extend(type_id.to_le_bytes());
+        body.extend(string_bytes(name));
+    }
+    body
+}
+
+/// The least size that holds all that the attrs use. perf refuses attrs that are longer than those
+/// it was built with, even if the rest is 0.
+fn attr_size(events: &[SampledEvent]) -> usize {
+    events
+        .iter()
+        .filter_map(|event| event.attr.iter().rposition(|&byte| byte != 0))
+        .map(|last_used| (last_used + 1).next_multiple_of(8))
+        .fold(MIN_ATTR_BYTES, usize::max)
+}
+
+/// A copy of `attr` that has `size` bytes, and says so in its own field for that.
+fn resized_attr(attr: &[u8], size: usize) -> Vec<u8> {
     let mut attr = attr.to_vec();
     attr.resize(size, 0);
-    attr[4..8].copy_from_slice(&count(size));
+    attr[4..8].copy_from_slice(&u32_bytes(size));
     attr
 }
 
-fn count(count: usize) -> [u8; 4] {
-    (count as u32).to_le_bytes()
+fn u32_bytes(number: usize) -> [u8; 4] {
+    (number as u32).to_le_bytes()
 }
 
-fn string(text: &str) -> Vec<u8> {
-    let padded = (text.len() + 1).next_multiple_of(64);
-    let mut bytes = [&count(padded), text.as_bytes()].concat();
-    bytes.resize(4 + padded, 0);
-    bytes
+/// Encodes a string as its padded length, its bytes, and at least one NUL.
+fn string_bytes(text: &str) -> Vec<u8> {
+    let padded_length = (text.len() + 1).next_multiple_of(STRING_ALIGNMENT);
+    let mut padded = text.as_bytes().to_vec();
+    padded.resize(padded_length, 0);
+    [&u32_bytes(padded_length), &padded[..]].concat()
 }
