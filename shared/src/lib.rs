@@ -1,6 +1,7 @@
 //! The library under the five tools. Each step, from `kernel` to `render`, knows only the steps before it;
 //! `error`, `glob` and `record` are the vocabulary of all of them.
 
+pub mod cache;
 pub mod error;
 pub mod glob;
 pub mod record;

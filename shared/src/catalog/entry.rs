@@ -1,6 +1,7 @@
 //! The one form that every source of events and metrics is brought into.
 
 use crate::record;
+use std::cmp::Ordering;
 
 /// The PMU of the kernel's software events, and of the model for machines with no usable PMU.
 pub const SOFTWARE: &str = "software";
@@ -173,6 +174,13 @@ pub fn is_same_name(a: &str, b: &str) -> bool {
             .map_or(name, |(_, rest)| rest)
     }
     plain(a).eq_ignore_ascii_case(plain(b))
+}
+
+/// The order of events: that of their names in lower case.
+pub(super) fn compare_names(a: &str, b: &str) -> Ordering {
+    let a = a.bytes().map(|byte| byte.to_ascii_lowercase());
+    let b = b.bytes().map(|byte| byte.to_ascii_lowercase());
+    a.cmp(b)
 }
 
 /// A formula that stands in for an event that cannot be counted.

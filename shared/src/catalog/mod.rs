@@ -194,10 +194,7 @@ impl Catalog {
             .map(|vendor| vendor.events(&family.name, self.unit(family)))
             .unwrap_or_default();
         let place = |events: &[EventDef], name: &str| {
-            let lower = |byte: u8| byte.to_ascii_lowercase();
-            events.binary_search_by(|event| {
-                event.name.bytes().map(lower).cmp(name.bytes().map(lower))
-            })
+            events.binary_search_by(|event| compare_names(&event.name, name))
         };
         for own in builtin::events(block, &family.name) {
             match place(&events, &own.name) {
