@@ -1,7 +1,8 @@
 //! The format of the data files: named blocks of `keyword key value` lines, which build on one another.
 
 use rustc_hash::FxHashMap;
-use std::borrow::Cow;
+use std::{borrow::Cow, iter};
+use unicase::Ascii;
 
 /// The value that withdraws an inherited line.
 const NOTHING: &str = "-";
@@ -64,60 +65,84 @@ impl Library {
 
     /// A block with all that it uses; empty if there is none of this name.
     pub fn block(&self, name: &str) -> Block {
+        let mut lines = Vec::new();
+        self.include(name, &mut lines, &mut Vec::new());
+
+        // A key may use a `let` that comes after it.
+        let mut definitions = Block::default();
+        for &(keyword, key, value) in &lines {
+            if keyword == "let" {
+                definitions.push(keyword, key.into(), value.into());
+            }
+        }
+
         let mut block = Block::default();
-        self.include(name, &mut block, &mut Vec::new());
-        for at in 0..block.lines.len() {
-            if block.lines[at].key.contains('$') {
-                let key = block.text(&block.lines[at].key);
-                (block.tags[at], block.lines[at].key) = (tag(&key), key.into());
+        block.latest.reserve(lines.len());
+        for (keyword, key, value) in lines {
+            if key.contains('$') {
+                block.push(keyword, definitions.text(key).into(), value.into());
+            } else {
+                block.push(keyword, key.into(), value.into());
             }
         }
         block
     }
 
-    fn include(&self, name: &str, block: &mut Block, seen: &mut Vec<&'static str>) {
-        let Some(source) = self
-            .source(name)
-            .filter(|source| !seen.contains(&source.name()))
-        else {
+    /// Adds the lines of a block, with those of each block that it uses and that is not yet `seen`.
+    fn include(&self, name: &str, lines: &mut Vec<WrittenLine>, seen: &mut Vec<&'static str>) {
+        let Some(source) = self.source(name) else {
             return;
         };
+        if seen.contains(&source.name()) {
+            return;
+        }
         seen.push(source.name());
+
         for (keyword, rest) in source.body.lines().map(first_word) {
             if keyword == "use" {
-                rest.split(' ')
-                    .for_each(|base| self.include(base, block, seen));
+                for base in rest.split(' ') {
+                    self.include(base, lines, seen);
+                }
             } else {
                 let (key, value) = first_word(rest);
-                block.push(keyword, key, value.into());
+                lines.push((keyword, key, value));
             }
         }
     }
 }
+
+/// The keyword, key and value of a line in a file.
+type WrittenLine = (&'static str, &'static str, &'static str);
 
 #[derive(Debug, Clone)]
 struct Line {
     keyword: &'static str,
     key: Cow<'static, str>,
     value: Cow<'static, str>,
+    /// The index of the line that this one replaces.
+    replaces: Option<usize>,
 }
 
 /// A later line replaces an earlier one with the same keyword and key.
 #[derive(Debug, Clone, Default)]
 pub struct Block {
     lines: Vec<Line>,
-    /// One for each line. A start asks for a thousand keys, and these are quick to search.
-    tags: Vec<u8>,
+    /// The index of the latest line for each keyword and key.
+    latest: FxHashMap<(&'static str, Ascii<Cow<'static, str>>), usize>,
 }
 
 impl Block {
-    fn push(&mut self, keyword: &'static str, key: &'static str, value: Cow<'static, str>) {
+    fn push(&mut self, keyword: &'static str, key: Cow<'static, str>, value: Cow<'static, str>) {
+        let index = self.lines.len();
+        let replaces = self
+            .latest
+            .insert((keyword, Ascii::new(key.clone())), index);
         self.lines.push(Line {
             keyword,
-            key: key.into(),
+            key,
             value,
+            replaces,
         });
-        self.tags.push(tag(key));
     }
 
     pub fn get(&self, keyword: &str, key: &str) -> Option<&str> {
@@ -137,8 +162,9 @@ impl Block {
     }
 
     fn lines_of(&self, keyword: &str, key: &str) -> impl Iterator<Item = &Line> {
-        let alike = memchr::memrchr_iter(tag(key), &self.tags).map(|at| &self.lines[at]);
-        alike.filter(move |line| line.key.eq_ignore_ascii_case(key) && line.keyword == keyword)
+        let latest = self.latest.get(&(keyword, Ascii::new(key.into()))).copied();
+        iter::successors(latest, |&index| self.lines[index].replaces)
+            .map(|index| &self.lines[index])
     }
 
     /// The keys and values of a keyword, in the order in which the keys first appear.
@@ -167,7 +193,7 @@ impl Block {
     }
 
     pub fn define(&mut self, name: &'static str, value: String) {
-        self.push("let", name, value.into());
+        self.push("let", name.into(), value.into());
     }
 
     /// Replaces each `$name` by its `let`.
@@ -202,12 +228,6 @@ impl Block {
         }
         expanded
     }
-}
-
-/// The same for a key in any case.
-fn tag(key: &str) -> u8 {
-    key.bytes()
-        .fold(0, |sum, byte| sum.wrapping_add(byte | 0x20))
 }
 
 pub fn first_word(text: &str) -> (&str, &str) {
