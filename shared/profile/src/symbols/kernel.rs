@@ -3,9 +3,9 @@
 use super::{
     Function, Named,
     build_id::{perf_cache, running_build_id},
-    cache::{Kept, kept},
 };
 use crate::files::open_regular;
+use shared::cache::{Section, load_or_make};
 use std::{
     cell::LazyCell,
     fs::File,
@@ -31,7 +31,7 @@ pub struct KernelCode {
 }
 
 /// Lines of kallsyms, in the order of their addresses.
-struct List(Kept);
+struct List(Section);
 
 /// A line of kallsyms.
 struct Entry<'a> {
@@ -60,7 +60,7 @@ impl KernelCode {
             .filter(|_| !id.is_empty())
             .map(|cache| cache.join("kallsyms"));
         let own = match is_running {
-            true => List(kept(copy.as_deref(), &id, || running().0)),
+            true => List(load_or_make(copy.as_deref(), &id, || running().0)),
             false => {
                 List::of(read(perf_cache(&self.build_id).map(|folder| folder.join("kallsyms"))).0)
             }
@@ -97,7 +97,7 @@ impl KernelCode {
 
 impl List {
     fn of(text: Vec<u8>) -> Self {
-        Self(Kept::Made(text))
+        Self(text.into())
     }
 
     /// The last symbol at or before the address, and how far before.

@@ -2,7 +2,6 @@
 
 mod binary;
 mod build_id;
-mod cache;
 mod debug;
 mod disassemble;
 mod dwarf;
