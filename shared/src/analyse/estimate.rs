@@ -1,7 +1,54 @@
-//! Folds one lane's slices into totals with errors, in bounded memory. `docs/method.md` gives the reasoning.
+//! Estimates the totals of multiplexed events, and their errors, in bounded memory.
 //!
-//! An event's rate is taken within each phase, and scaled by the work done in that phase. Its error comes from the
-//! differences between successive visits to its group, so slow drift, which every round follows, does not count.
+//! An event that takes turns is seen in only some slices of the run. To scale it by time, as perf
+//! does, goes wrong when the program changes its behaviour, since the event's slices may fall
+//! mostly in one kind of code. But the reference group is counted in every slice. It tells how
+//! much *work* (slots or cycles) each slice did, and its rates sort the slices into *phases*. So
+//! an event's rate is taken within each phase, and multiplied by all the work of that phase:
+//!
+//! ```text
+//!           all work   work while counted   count   rate   estimate
+//! phase A        900                  100      20    0.2        180
+//! phase B        100                  100      80    0.8         80
+//! total         1000                  200     100               260   (one rate would give 500)
+//! ```
+//!
+//! A phase in which the event was never counted borrows the rate of the most similar phase.
+//!
+//! # The error, from paired visits
+//!
+//! A *visit* is a stay of a group on the counters. Successive visits within a phase are paired,
+//! and one is subtracted from the other, which cancels slow drift and leaves the noise. Say that
+//! phase A had four visits of 25 work each, which counted 4, 6, 7 and 3. The pairs differ by 2 and
+//! by 4. The phase has 9 times the work that was seen, so its 180 has a standard error of
+//! 9 * sqrt(2^2 + 4^2) = 40, before [`WIDENING`].
+//!
+//! The differences are not kept. Each is added, with a random sign, to the next of 16 sums, the
+//! *deviations*. Because of the signs the cross terms cancel on average, so the squares of the
+//! deviations still add up to the variance. All events of a group get the same sign and the same
+//! deviation. A formula that is evaluated with the nth deviation of all its events at once thus
+//! sees their correlation: the ratio of two events that rise and fall together has a small error.
+//!
+//! # The assumed error, and Walsh signs
+//!
+//! A rate that was borrowed or seldom seen has too few pairs, so an error `e` is assumed as well.
+//! It is spread as `e / 4` or `-e / 4` over all 16 deviations, whose squares then add up to `e^2`.
+//! With the same signs for all events, these errors would cancel in a ratio and pile up in a sum.
+//! So each gets the pattern of signs number `k = event + phase`, which is negative in deviation
+//! `n` if `k & n` has an odd number of bits set:
+//!
+//! ```text
+//! n        0 1 2 3 4 5 6 7 ...
+//! k = 1    + - + - + - + -
+//! k = 2    + + - - + + - -
+//! k = 3    + - - + + - - +
+//! ```
+//!
+//! The product of patterns `j` and `k` is pattern `j ^ k`. That has as many minuses as pluses,
+//! since to flip in `n` a bit that `j ^ k` has flips the sign. So the cross terms of two errors
+//! sum to exactly 0, as if the errors were independent. There are only 16 patterns: they differ
+//! among the at most 12 phases of one event, and among 16 successive events in one phase, but two
+//! errors whose `k` are equal modulo 16 move together.
 
 use super::{Total, phases::Signature};
 use crate::{
@@ -10,132 +57,183 @@ use crate::{
 };
 use rustc_hash::FxHashMap;
 
-const MOST_PHASES: usize = 12;
+/// How many deviations an estimated [`Total`] has. Walsh signs need a power of two.
 pub const DEVIATIONS: usize = 16;
+
+/// Beyond this many phases, the smallest is merged into the one most like it.
+const MOST_PHASES: usize = 12;
+
 /// Slices closer than this share their noise, so they count as one visit.
 const VISIT_NS: f64 = 12e6;
+
 /// The kernel's rotation gives a group the counters for about this long at a time.
 const KERNEL_TURN_NS: f64 = 4e6;
-/// The relative error of a rate that was seen once in a phase, and of one borrowed from another phase.
-const SEEN_ONCE: f64 = 0.2;
-const BORROWED: f64 = 0.7;
-/// Differences do not show the bias of slices that straddle two phases. In simulation, this much covers it.
+
+/// The relative error that is assumed of a rate that was seen once in a phase.
+const SEEN_ONCE_ERROR: f64 = 0.2;
+
+/// The relative error that is assumed of a rate that was borrowed from another phase.
+const BORROWED_ERROR: f64 = 0.7;
+
+/// Differences do not show the bias of slices that straddle two phases. In simulation, this factor
+/// covers it.
 const WIDENING: f64 = 1.12;
 
+/// Estimates the totals of the events of one PMU in one scope, from the slices of a run.
 #[derive(Debug, Clone)]
 pub struct Estimator {
     phases: Vec<Phase>,
-    plain: FxHashMap<EventId, Plain>,
+    raw_counts: FxHashMap<EventId, RawCount>,
+    /// The time on the PMU, over all slices.
     present_ns: f64,
+    /// The signature of the latest slice. It is kept so that a slice needs no allocation.
     latest: Signature,
-    /// The signs that make the differences of separate pairs, and of separate lanes, independent.
-    coin: fastrand::Rng,
+    /// Draws the signs that make separate pairs of visits, and separate scopes, independent.
+    random: fastrand::Rng,
 }
 
-/// What needs no estimate.
+/// What the kernel counted of one event, unscaled.
 #[derive(Debug, Clone, Copy, Default)]
-struct Plain {
+struct RawCount {
     count: f64,
     running_ns: f64,
 }
 
+/// The slices that the reference group cannot tell apart, summed.
 #[derive(Debug, Clone, Default)]
 struct Phase {
     signature: Signature,
+    /// The time on the PMU in this phase, which is the clock of its visits.
     present_ns: f64,
-    /// By group.
+    /// The latest visit of each group.
     visits: Vec<Visit>,
-    cells: FxHashMap<EventId, Cell>,
+    events: FxHashMap<EventId, EventSums>,
 }
 
+/// A stay of one group on the counters, within one phase.
 #[derive(Debug, Clone, Copy, Default)]
 struct Visit {
+    /// How many visits the group has had, with this one.
     number: usize,
-    /// The phase's time at which it ends.
+    /// The phase's time at which the visit ends.
     until_ns: f64,
-    /// Visits are paired; a pair's two have opposite signs, and go to the same deviation.
+    /// 1 or -1. The two visits of a pair have opposite signs.
     sign: f64,
+    /// The deviation that both visits of the pair are added to.
     deviation: usize,
 }
 
-/// One event in one phase.
+/// What was seen of one event in one phase.
 #[derive(Debug, Clone, Default)]
-struct Cell {
-    sum: Sample,
+struct EventSums {
+    observed: Observation,
     visits: usize,
-    /// How often the kernel's rotation came to it within those visits.
+    /// How often the kernel's rotation came to the event within those visits.
     kernel_turns: f64,
-    differences: [Sample; DEVIATIONS],
+    /// For each deviation, the sum of its visits, each with its sign.
+    differences: [Observation; DEVIATIONS],
 }
 
-impl Cell {
-    /// Relative. It stands in for the differences while they are too few to go by.
-    fn assumed_error(&self) -> f64 {
-        SEEN_ONCE / (self.visits.max(1) as f64).powf(1.5) / self.kernel_turns.max(1.0).sqrt()
-    }
-}
-
+/// A count, and the work that was done while it was counted.
 #[derive(Debug, Clone, Copy, Default)]
-struct Sample {
+struct Observation {
     count: f64,
     work: f64,
 }
 
-impl Sample {
-    fn add(&mut self, other: Self, weight: f64) {
-        self.count += other.count * weight;
-        self.work += other.work * weight;
-    }
+/// One event's estimate, summed over the phases.
+#[derive(Default)]
+struct PhasedEstimate {
+    value: f64,
+    visits: usize,
+    deviations: [f64; DEVIATIONS],
 }
 
 impl Estimator {
+    /// Makes an estimator that has seen nothing. Estimators whose totals are to be added need
+    /// different seeds, or their errors are not independent.
     pub fn new(seed: u64) -> Self {
-        let (coin, latest) = (fastrand::Rng::with_seed(seed), Signature::default());
         Self {
             phases: Vec::new(),
-            plain: FxHashMap::default(),
+            raw_counts: FxHashMap::default(),
             present_ns: 0.0,
-            latest,
-            coin,
+            latest: Signature::default(),
+            random: fastrand::Rng::with_seed(seed),
         }
     }
 
+    /// Adds the next slice of the run. A slice with no time on the PMU is ignored.
     pub fn observe(&mut self, slice: &Slice) {
         if slice.present_ns <= 0.0 {
             return;
         }
         self.present_ns += slice.present_ns;
+
         self.latest.set(slice.work, slice.phase_counts);
-        let at = self.place_latest();
-        let phase = &mut self.phases[at];
-        for part in slice.parts.iter().filter(|part| part.running_ns > 0.0) {
-            phase.observe(part, slice, &mut self.coin);
-            for (&id, count) in part.events.iter().zip(&part.counts) {
-                let plain = self.plain.entry(id).or_default();
-                plain.count += count;
-                plain.running_ns += part.running_ns;
+        let phase_index = self.classify_latest();
+        let phase = &mut self.phases[phase_index];
+
+        for delta in slice.parts.iter().filter(|delta| delta.running_ns > 0.0) {
+            phase.observe(delta, slice, &mut self.random);
+            for (&id, count) in delta.events.iter().zip(&delta.counts) {
+                let raw = self.raw_counts.entry(id).or_default();
+                raw.count += count;
+                raw.running_ns += delta.running_ns;
             }
         }
         phase.present_ns += slice.present_ns;
     }
 
-    /// Adds the latest slice to the phase that it is like, or to a new one.
-    fn place_latest(&mut self) -> usize {
-        let like = nearest(self.phases.iter().enumerate(), &self.latest);
-        if let Some(at) = like.filter(|&at| {
-            self.phases[at].signature.is_like(&self.latest) || self.latest.work == 0.0
-        }) {
-            self.phases[at].signature.absorb(&self.latest);
-            return at;
-        }
-        if self.phases.len() == MOST_PHASES {
-            self.phases
-                .sort_by(|a, b| b.signature.work.total_cmp(&a.signature.work));
-            if let Some(least) = self.phases.pop()
-                && let Some(at) = nearest(self.phases.iter().enumerate(), &least.signature)
-            {
-                self.phases[at].absorb(least);
+    /// Estimates an event's total over all slices so far. It has no value if the event was never
+    /// on a counter.
+    pub fn total(&self, id: EventId) -> Total {
+        let mut total = Total {
+            sources: Some(1),
+            present_s: Some(self.present_ns / 1e9),
+            ..Total::default()
+        };
+        let Some(raw) = self.raw_counts.get(&id) else {
+            return total;
+        };
+
+        // Groups are read one after another, so their times differ a little even when all are on.
+        let was_always_on = raw.running_ns > self.present_ns * 0.999;
+        total.coverage = if was_always_on {
+            1.0
+        } else {
+            raw.running_ns / self.present_ns
+        };
+
+        let estimate = self.sum_over_phases(id, total.coverage);
+        let has_rate = self.phases.iter().any(|phase| phase.sums(id).is_some());
+        total.value = Some(if was_always_on || !has_rate {
+            self.scaled_by_time(raw)
+        } else {
+            estimate.value
+        });
+
+        // One visit has no other to differ from, and the rounding of its rate is no error.
+        total.deviations = if was_always_on && estimate.visits <= 1 {
+            vec![0.0; DEVIATIONS]
+        } else {
+            estimate.deviations.into()
+        };
+        total
+    }
+
+    /// Adds the latest slice's signature to the phase that it is like, or to a new one, and
+    /// returns the index of that phase.
+    fn classify_latest(&mut self) -> usize {
+        if let Some(index) = nearest(self.phases.iter().enumerate(), &self.latest) {
+            let signature = &mut self.phases[index].signature;
+            if signature.is_like(&self.latest) || self.latest.work == 0.0 {
+                signature.merge(&self.latest);
+                return index;
             }
+        }
+
+        if self.phases.len() == MOST_PHASES {
+            self.merge_smallest_phase();
         }
         self.phases.push(Phase {
             signature: self.latest.clone(),
@@ -144,155 +242,180 @@ impl Estimator {
         self.phases.len() - 1
     }
 
-    pub fn total(&self, id: EventId) -> Total {
-        let mut total = Total {
-            sources: Some(1),
-            present_s: Some(self.present_ns / 1e9),
-            ..Total::default()
-        };
-        let Some(plain) = self.plain.get(&id) else {
-            return total;
-        };
-        // Groups are read one after another, so their times differ by a little even when all are on.
-        let is_whole = plain.running_ns > self.present_ns * 0.999;
-        total.coverage = if is_whole {
-            1.0
-        } else {
-            plain.running_ns / self.present_ns
-        };
-
-        let seen = || {
-            self.phases
-                .iter()
-                .enumerate()
-                .filter(|(_, phase)| phase.cell(id).is_some())
-        };
-        let (mut value, mut visits, mut deviations) = (0.0, 0, [0.0; DEVIATIONS]);
-        for (at, phase) in self.phases.iter().enumerate() {
-            let own = phase.cell(id);
-            let Some(cell) =
-                own.or_else(|| self.phases[nearest(seen(), &phase.signature)?].cell(id))
-            else {
-                continue;
-            };
-            let (rate, scale) = (
-                cell.sum.count / cell.sum.work,
-                phase.signature.work / cell.sum.work,
-            );
-            let amount = rate * phase.signature.work;
-            value += amount;
-            visits += own.map_or(0, |cell| cell.visits);
-            for (deviation, difference) in deviations
-                .iter_mut()
-                .zip(own.iter().flat_map(|cell| &cell.differences))
-            {
-                *deviation += WIDENING * scale * (difference.count - rate * difference.work);
-            }
-            let guess = own.map_or(BORROWED, Cell::assumed_error) * amount * (1.0 - total.coverage);
-            // Walsh's patterns of signs keep the guesses of different events and phases independent.
-            for (nth, deviation) in deviations.iter_mut().enumerate() {
-                let sign = if ((id + at) & nth).count_ones().is_multiple_of(2) {
-                    1.0
-                } else {
-                    -1.0
-                };
-                *deviation += sign * guess / (DEVIATIONS as f64).sqrt();
-            }
+    fn merge_smallest_phase(&mut self) {
+        self.phases
+            .sort_by(|a, b| b.signature.work.total_cmp(&a.signature.work));
+        if let Some(smallest) = self.phases.pop()
+            && let Some(index) = nearest(self.phases.iter().enumerate(), &smallest.signature)
+        {
+            self.phases[index].merge(smallest);
         }
-        let is_plain = is_whole || seen().next().is_none();
-        total.value = Some(if is_plain {
-            plain.count * self.plain_scale(plain)
-        } else {
-            value
-        });
-        // One visit has no other to differ from, and the rounding of its rate is no error.
-        total.deviations = if visits > 1 || !is_whole {
-            deviations
-        } else {
-            [0.0; DEVIATIONS]
-        }
-        .into();
-        total
     }
 
-    /// 1 for an event that one group had on all the time; less where several had it at once.
-    fn plain_scale(&self, plain: &Plain) -> f64 {
-        let scale = self.present_ns / plain.running_ns;
+    fn sum_over_phases(&self, id: EventId, coverage: f64) -> PhasedEstimate {
+        let mut estimate = PhasedEstimate::default();
+        for (phase_index, phase) in self.phases.iter().enumerate() {
+            let own = phase.sums(id);
+            let Some(sums) = own.or_else(|| self.borrowed_sums(id, phase)) else {
+                continue;
+            };
+            let amount = sums.rate() * phase.signature.work;
+            estimate.value += amount;
+
+            if let Some(own) = own {
+                estimate.add_differences(own, phase.signature.work);
+            }
+
+            // Only the part of the time in which the event was not counted is in doubt.
+            let relative_error = own.map_or(BORROWED_ERROR, EventSums::assumed_error);
+            let assumed_error = relative_error * amount * (1.0 - coverage);
+            estimate.add_assumed_error(assumed_error, id + phase_index);
+        }
+        estimate
+    }
+
+    /// Returns an event's sums in the phase most like `phase`, among those that counted it.
+    fn borrowed_sums(&self, id: EventId, phase: &Phase) -> Option<&EventSums> {
+        let phases = self.phases.iter().enumerate();
+        let lenders = phases.filter(|(_, lender)| lender.sums(id).is_some());
+        self.phases[nearest(lenders, &phase.signature)?].sums(id)
+    }
+
+    /// Scales a count to the whole time. That leaves it exact if one group had the event on all
+    /// the time, and divides it where several groups had it on at once.
+    fn scaled_by_time(&self, raw: &RawCount) -> f64 {
+        let scale = self.present_ns / raw.running_ns;
         if (scale - 1.0).abs() < 0.002 {
-            1.0
+            raw.count
         } else {
-            scale
+            raw.count * scale
         }
     }
 }
 
+/// Returns the index of the phase whose signature is nearest to `to`.
 fn nearest<'a>(phases: impl Iterator<Item = (usize, &'a Phase)>, to: &Signature) -> Option<usize> {
-    let distances = phases.map(|(at, phase)| (at, phase.signature.distance(to)));
-    distances
+    phases
+        .map(|(index, phase)| (index, phase.signature.distance(to)))
         .min_by(|a, b| a.1.total_cmp(&b.1))
-        .map(|(at, _)| at)
+        .map(|(index, _)| index)
+}
+
+impl PhasedEstimate {
+    /// Adds the noise that the paired visits show, scaled to all the work of their phase.
+    fn add_differences(&mut self, sums: &EventSums, phase_work: f64) {
+        let rate = sums.rate();
+        let scale = phase_work / sums.observed.work;
+        for (deviation, difference) in self.deviations.iter_mut().zip(&sums.differences) {
+            // The part of a difference that comes from unequal work is no noise.
+            *deviation += WIDENING * scale * (difference.count - rate * difference.work);
+        }
+        self.visits += sums.visits;
+    }
+
+    /// Spreads an error over all deviations, with the Walsh signs of `pattern`.
+    fn add_assumed_error(&mut self, error: f64, pattern: usize) {
+        for (nth, deviation) in self.deviations.iter_mut().enumerate() {
+            *deviation += walsh_sign(pattern, nth) * error / (DEVIATIONS as f64).sqrt();
+        }
+    }
+}
+
+/// Returns the nth sign of a Walsh pattern, which the module's comment derives.
+fn walsh_sign(pattern: usize, nth: usize) -> f64 {
+    if (pattern & nth).count_ones().is_multiple_of(2) {
+        1.0
+    } else {
+        -1.0
+    }
 }
 
 impl Phase {
-    fn cell(&self, id: EventId) -> Option<&Cell> {
-        self.cells.get(&id).filter(|cell| cell.sum.work > 0.0)
+    /// Returns an event's sums, if it was counted during some work of this phase.
+    fn sums(&self, id: EventId) -> Option<&EventSums> {
+        self.events.get(&id).filter(|sums| sums.observed.work > 0.0)
     }
 
-    fn observe(&mut self, part: &GroupDelta, slice: &Slice, coin: &mut fastrand::Rng) {
-        let share = part.running_ns / slice.present_ns;
-        let (work, kernel_turns) = (
-            slice.work * share,
-            share * (1.0 - share) * slice.elapsed_ns / KERNEL_TURN_NS,
-        );
-        if self.visits.len() <= part.group {
-            self.visits.resize(part.group + 1, Visit::default());
+    fn observe(&mut self, delta: &GroupDelta, slice: &Slice, random: &mut fastrand::Rng) {
+        // The share is below 1 where the kernel rotates the group within the slice.
+        let share = delta.running_ns / slice.present_ns;
+        let work = slice.work * share;
+        let kernel_turns = share * (1.0 - share) * slice.elapsed_ns / KERNEL_TURN_NS;
+
+        if self.visits.len() <= delta.group {
+            self.visits.resize(delta.group + 1, Visit::default());
         }
-        let visit = &mut self.visits[part.group];
-        let is_new = self.present_ns >= visit.until_ns;
-        if is_new {
-            visit.begin(self.present_ns, coin);
+        let visit = &mut self.visits[delta.group];
+        let is_new_visit = self.present_ns >= visit.until_ns;
+        if is_new_visit {
+            visit.begin(self.present_ns, random);
         }
-        for (&id, &count) in part.events.iter().zip(&part.counts) {
-            let (cell, weight) = (
-                self.cells.entry(id).or_default(),
-                slice.weights.get(id).copied().unwrap_or(1.0),
-            );
-            cell.sum.add(Sample { count, work }, weight);
-            cell.differences[visit.deviation].add(Sample { count, work }, weight * visit.sign);
-            cell.visits += usize::from(is_new);
-            cell.kernel_turns += kernel_turns;
+
+        for (&id, &count) in delta.events.iter().zip(&delta.counts) {
+            let observation = Observation { count, work };
+            let weight = slice.weights.get(id).copied().unwrap_or(1.0);
+            let sums = self.events.entry(id).or_default();
+            sums.observed.add(observation, weight);
+            sums.differences[visit.deviation].add(observation, weight * visit.sign);
+            sums.visits += usize::from(is_new_visit);
+            sums.kernel_turns += kernel_turns;
         }
     }
 
-    fn absorb(&mut self, other: Self) {
-        self.signature.absorb(&other.signature);
+    fn merge(&mut self, other: Self) {
+        self.signature.merge(&other.signature);
         self.present_ns += other.present_ns;
-        for (id, cell) in other.cells {
-            let own = self.cells.entry(id).or_default();
-            own.sum.add(cell.sum, 1.0);
-            own.visits += cell.visits;
-            own.kernel_turns += cell.kernel_turns;
-            own.differences
-                .iter_mut()
-                .zip(cell.differences)
-                .for_each(|(own, other)| own.add(other, 1.0));
+        for (id, sums) in other.events {
+            self.events.entry(id).or_default().merge(sums);
         }
     }
 }
 
 impl Visit {
-    fn begin(&mut self, now_ns: f64, coin: &mut fastrand::Rng) {
+    /// Begins the group's next visit, which opens a pair or closes the open one.
+    fn begin(&mut self, now_ns: f64, random: &mut fastrand::Rng) {
         if self.number == 0 {
-            self.deviation = coin.usize(..DEVIATIONS);
+            self.deviation = random.usize(..DEVIATIONS);
         }
-        if self.number.is_multiple_of(2) {
-            self.sign = if coin.bool() { 1.0 } else { -1.0 };
+
+        let opens_pair = self.number.is_multiple_of(2);
+        if opens_pair {
+            self.sign = if random.bool() { 1.0 } else { -1.0 };
             self.deviation = (self.deviation + 1) % DEVIATIONS;
         } else {
             self.sign = -self.sign;
         }
+
         self.number += 1;
         self.until_ns = now_ns + VISIT_NS;
+    }
+}
+
+impl EventSums {
+    fn rate(&self) -> f64 {
+        self.observed.count / self.observed.work
+    }
+
+    /// Returns the relative error that stands in for the differences while they are too few.
+    fn assumed_error(&self) -> f64 {
+        let visits = self.visits.max(1) as f64;
+        SEEN_ONCE_ERROR / visits.powf(1.5) / self.kernel_turns.max(1.0).sqrt()
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.observed.add(other.observed, 1.0);
+        self.visits += other.visits;
+        self.kernel_turns += other.kernel_turns;
+        for (own, other) in self.differences.iter_mut().zip(other.differences) {
+            own.add(other, 1.0);
+        }
+    }
+}
+
+impl Observation {
+    fn add(&mut self, other: Self, weight: f64) {
+        self.count += other.count * weight;
+        self.work += other.work * weight;
     }
 }
 
@@ -302,61 +425,75 @@ mod tests {
     use crate::analyse::statistics::half_width;
 
     const GROUPS: usize = 20;
+    const SEEDS: u32 = 100;
 
-    /// 2000 slices with 10% noise, in bursts of two phases that `shows` tells apart or not. Gives the true total of
-    /// event 0, which is counted in one slice of each round, and the estimate.
-    fn run(seed: u64, shows: f64) -> (f64, Total) {
-        let (mut random, mut estimator) = (fastrand::Rng::with_seed(seed), Estimator::new(seed));
-        let (mut is_high, mut truth, mut round) = (false, 0.0, Vec::from_iter(0..GROUPS));
+    /// Adds a slice of 1 ms, in which a group counted its one event, of the group's number.
+    fn observe(estimator: &mut Estimator, group: usize, count: f64, work: f64, phase_count: f64) {
+        let delta = GroupDelta {
+            group,
+            events: vec![group],
+            enabled_ns: 1e6,
+            running_ns: 1e6,
+            counts: vec![count],
+        };
+        estimator.observe(&Slice {
+            elapsed_ns: 1e6,
+            present_ns: 1e6,
+            work,
+            phase_counts: &[phase_count],
+            parts: &[&delta],
+            weights: &[],
+        });
+    }
+
+    /// Simulates 2000 slices with 10% noise, in bursts of two phases whose reference counts differ
+    /// by `contrast`. Returns the true total of event 0, which is counted in one slice of each
+    /// round, and its estimate.
+    fn simulate(seed: u64, contrast: f64) -> (f64, Total) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut estimator = Estimator::new(seed);
+        let mut round = Vec::from_iter(0..GROUPS);
+        let mut is_high = false;
+        let mut truth = 0.0;
+
         for slice in 0..2000 {
             if slice % GROUPS == 0 {
                 random.shuffle(&mut round);
             }
             is_high ^= random.f64() < 0.02;
-            let (rate, sign) = if is_high {
-                (5e5, 1e6 * (1.0 + shows))
-            } else {
-                (1e5, 1e6)
-            };
-            let (group, noise) = (round[slice % GROUPS], 1.0 + 0.35 * (random.f64() - 0.5));
-            let part = GroupDelta {
-                group,
-                events: vec![group],
-                enabled_ns: 1e6,
-                running_ns: 1e6,
-                counts: vec![rate * noise],
-            };
-            estimator.observe(&Slice {
-                elapsed_ns: 1e6,
-                present_ns: 1e6,
-                work: 3e6,
-                phase_counts: &[sign],
-                parts: &[&part],
-                weights: &[],
-            });
+            let rate = if is_high { 5e5 } else { 1e5 };
+            let phase_count = if is_high { 1e6 * (1.0 + contrast) } else { 1e6 };
+            let noise = 1.0 + 0.35 * (random.f64() - 0.5);
+
+            observe(
+                &mut estimator,
+                round[slice % GROUPS],
+                rate * noise,
+                3e6,
+                phase_count,
+            );
             truth += rate;
         }
         (truth, estimator.total(0))
     }
 
-    /// The mean relative error, and the share of intervals that hold the truth.
-    fn over_seeds(shows: f64) -> (f64, f64) {
-        let runs = (0..100).map(|seed| run(seed, shows)).map(|(truth, total)| {
+    /// Returns the mean relative error, and the share of intervals that hold the truth.
+    fn over_seeds(contrast: f64) -> (f64, f64) {
+        let mut errors = 0.0;
+        let mut held = 0.0;
+        for seed in 0..SEEDS {
+            let (truth, total) = simulate(seed.into(), contrast);
             let error = (total.value.unwrap() - truth).abs();
-            (
-                error / truth,
-                f64::from(error <= half_width(total.deviations.into_iter(), None).unwrap()),
-            )
-        });
-        runs.fold((0.0, 0.0), |sum, run| {
-            (sum.0 + run.0 / 100.0, sum.1 + run.1 / 100.0)
-        })
+            errors += error / truth;
+            held += f64::from(error <= half_width(total.deviations.into_iter(), None).unwrap());
+        }
+        (errors / f64::from(SEEDS), held / f64::from(SEEDS))
     }
 
     #[test]
     fn phases_that_show_are_taken_out_and_hidden_ones_widen_the_interval() {
-        let ((shown_error, shown_held), (hidden_error, hidden_held)) =
-            (over_seeds(2.0), over_seeds(0.0));
+        let (shown_error, shown_held) = over_seeds(2.0);
+        let (hidden_error, hidden_held) = over_seeds(0.0);
         assert!(
             shown_error < 0.012 && hidden_error > 1.5 * shown_error,
             "{shown_error} {hidden_error}"
@@ -368,29 +505,21 @@ mod tests {
     }
 
     #[test]
+    fn the_worked_example_gives_260() {
+        let mut estimator = Estimator::new(1);
+        observe(&mut estimator, 0, 20.0, 100.0, 100.0);
+        observe(&mut estimator, 1, 0.0, 800.0, 800.0);
+        observe(&mut estimator, 0, 80.0, 100.0, 10.0);
+        assert_eq!(estimator.total(0).value, Some(260.0));
+    }
+
+    #[test]
     fn memory_stays_bounded_when_no_two_slices_are_alike() {
         let mut estimator = Estimator::new(1);
         for slice in 0..5000 {
-            let part = GroupDelta {
-                group: 0,
-                events: vec![0],
-                enabled_ns: 1e6,
-                running_ns: 1e6,
-                counts: vec![7.0],
-            };
-            let signs = [1.5f64.powi(slice % 50)];
-            estimator.observe(&Slice {
-                elapsed_ns: 1e6,
-                present_ns: 1e6,
-                work: 1e6,
-                phase_counts: &signs,
-                parts: &[&part],
-                weights: &[],
-            });
+            observe(&mut estimator, 0, 7.0, 1e6, 1.5f64.powi(slice % 50));
         }
-        assert_eq!(
-            (estimator.phases.len(), estimator.total(0).value),
-            (MOST_PHASES, Some(35_000.0))
-        );
+        assert_eq!(estimator.phases.len(), MOST_PHASES);
+        assert_eq!(estimator.total(0).value, Some(35_000.0));
     }
 }

@@ -1,7 +1,17 @@
-//! Counts, live or imported, into nodes, error bars and a verdict.
+//! Turns counts, live or imported, into metrics, error bars and a verdict.
+//!
+//! 1. An [`Estimator`] turns the slices of a live run into a [`Total`] for each event. An import
+//!    makes its totals directly. Those of one scope make up its [`Totals`].
+//! 2. An [`Evaluation`] applies the formulas to the totals, which gives each metric an
+//!    [`Estimate`].
+//! 3. [`bottleneck_paths`] follows the largest nodes down the tree.
+//! 4. An [`Analysis`] does steps 2 and 3, and writes the results as records.
 
+mod counts;
 mod estimate;
 mod evaluate;
+mod findings;
+mod metrics;
 mod phases;
 mod report;
 mod statistics;

@@ -2,18 +2,21 @@
 
 /// Signatures in which no two rates differ by this share of their sum are one phase.
 const SAME_PHASE: f64 = 0.17;
+
 /// A rate below this share of all the rates is mostly noise and rounding, and counts for less.
 const SMALL_RATE: f64 = 0.03;
 
-/// The rates of those events in a phase.
+/// What the reference group saw in a slice or a phase.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Signature {
-    pub rates: Vec<f64>,
-    /// The work that was done in it: slots, cycles, or else nanoseconds.
+    /// The count of each of its events, divided by the work.
+    rates: Vec<f64>,
+    /// The work that was done: slots, cycles, or else nanoseconds.
     pub work: f64,
 }
 
 impl Signature {
+    /// Makes this the signature of a slice with these counts.
     pub fn set(&mut self, work: f64, counts: &[f64]) {
         self.work = work;
         self.rates.clear();
@@ -21,10 +24,10 @@ impl Signature {
             .extend(counts.iter().map(|count| count / work.max(1.0)));
     }
 
-    /// The greatest relative difference of a rate, from 0 to 1.
+    /// Returns the greatest relative difference of a rate, from 0 to 1.
     pub fn distance(&self, other: &Self) -> f64 {
-        let floor =
-            SMALL_RATE * self.rates.iter().chain(&other.rates).sum::<f64>() + f64::MIN_POSITIVE;
+        let all_rates: f64 = self.rates.iter().chain(&other.rates).sum();
+        let floor = SMALL_RATE * all_rates + f64::MIN_POSITIVE;
         self.rates
             .iter()
             .zip(&other.rates)
@@ -32,20 +35,21 @@ impl Signature {
             .fold(0.0, f64::max)
     }
 
+    /// Tells whether both signatures belong to one phase.
     pub fn is_like(&self, other: &Self) -> bool {
         self.distance(other) < SAME_PHASE
     }
 
-    pub fn absorb(&mut self, other: &Self) {
+    /// Adds the other's work, and averages the rates by work.
+    pub fn merge(&mut self, other: &Self) {
         self.work += other.work;
         let share = if self.work > 0.0 {
             other.work / self.work
         } else {
             0.0
         };
-        self.rates
-            .iter_mut()
-            .zip(&other.rates)
-            .for_each(|(own, other)| *own += (other - *own) * share);
+        for (own, other) in self.rates.iter_mut().zip(&other.rates) {
+            *own += (other - *own) * share;
+        }
     }
 }

@@ -1,84 +1,143 @@
 //! What is known of the events in one scope, which is all that the formulas see.
 
-use crate::plan::metric_set::{MetricSet, Term};
+use crate::plan::metric_set::{EventId, MetricSet, Term};
 
 /// What is known of one event in one scope.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Total {
-    /// In the event's unit, scaled to the whole time on its PMU; None if it was not counted.
+    /// The count in the event's unit, scaled to the whole time on its PMU, if it was counted.
     pub value: Option<f64>,
+    /// The share of that time in which the event was on a counter, from 0 to 1.
     pub coverage: f64,
-    /// Independent errors whose squares sum to the variance; empty where that is unknown. Events that were counted
-    /// together err together, so a formula is evaluated with the nth deviation of all its events at once.
+    /// Independent errors whose squares sum to the variance; empty where that is unknown. Events
+    /// that were counted together err together, so a formula is evaluated with the nth deviation
+    /// of all its events at once.
     pub deviations: Vec<f64>,
-    /// The number of boxes that it is the sum of, where that is known.
+    /// The number of boxes that the value is the sum of, where that is known.
     pub sources: Option<u32>,
-    /// How long its PMU was in use in this scope, where that is known.
+    /// How long the event's PMU was in use in this scope, where that is known.
     pub present_s: Option<f64>,
 }
 
-/// One scope over one stretch of time.
+/// The totals of all events in one scope, over one stretch of time.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Totals {
+    /// The scope's label, as the records give it.
     pub scope: String,
+    /// The end of the interval, in seconds from the start. The totals of a whole run have none.
     pub time_s: Option<f64>,
+    /// The length of the interval or run, where that is known.
     pub duration_s: Option<f64>,
-    /// By `EventId`. None for an event that has no place in this scope.
+    /// Each event's total, by [`EventId`]. An event that has no place in this scope has none.
     pub events: Vec<Option<Total>>,
 }
 
 impl Total {
     /// Adds another box or CPU. One that was in use and not counted leaves the sum unknown.
     pub fn add(&mut self, other: &Self) {
-        let (own_s, other_s) = (
-            self.present_s.unwrap_or(0.0),
-            other.present_s.unwrap_or(0.0),
-        );
+        let own_s = self.present_s.unwrap_or(0.0);
+        let other_s = other.present_s.unwrap_or(0.0);
+        let sources = self.sources.zip(other.sources).map(|(a, b)| a + b);
+
         if own_s == 0.0 {
-            *self = Self {
-                sources: self.sources,
-                ..other.clone()
-            };
+            *self = other.clone();
         } else if other_s > 0.0 {
             self.value = self.value.zip(other.value).map(|(a, b)| a + b);
             self.coverage = (self.coverage * own_s + other.coverage * other_s) / (own_s + other_s);
             self.present_s = Some(own_s + other_s);
-            self.deviations
-                .resize(self.deviations.len().max(other.deviations.len()), 0.0);
-            self.deviations
-                .iter_mut()
-                .zip(&other.deviations)
-                .for_each(|(own, other)| *own += other);
+
+            let length = self.deviations.len().max(other.deviations.len());
+            self.deviations.resize(length, 0.0);
+            for (own, other) in self.deviations.iter_mut().zip(&other.deviations) {
+                *own += other;
+            }
         }
-        self.sources = self.sources.zip(other.sources).map(|(a, b)| a + b);
+        self.sources = sources;
     }
 
+    /// Multiplies the value and its errors, as for a change of unit.
     pub fn scale(&mut self, factor: f64) {
+        if let Some(value) = &mut self.value {
+            *value *= factor;
+        }
+        for deviation in &mut self.deviations {
+            *deviation *= factor;
+        }
+    }
+
+    /// Returns the mean of one event's totals in repeated runs, if there are any.
+    fn mean(runs: &[&Self]) -> Option<Self> {
+        let sources = runs.first()?.sources;
+        let values: Vec<_> = runs.iter().map(|run| run.value_or_idle()).collect();
+        let value = if runs.iter().any(|run| run.value.is_some()) {
+            mean(values.iter().flatten().copied())
+        } else {
+            None
+        };
+
+        // The squares of these deviations sum to the variance of the mean.
+        let mut deviations = Vec::new();
+        let count = values.iter().flatten().count() as f64;
+        if count > 1.0 {
+            for own in values {
+                let difference = own.zip(value).map_or(0.0, |(own, mean)| own - mean);
+                deviations.push(difference / (count * (count - 1.0)).sqrt());
+            }
+        }
+
+        Some(Self {
+            value,
+            coverage: mean(runs.iter().map(|run| run.coverage))?,
+            deviations,
+            sources,
+            present_s: mean(runs.iter().filter_map(|run| run.present_s)),
+        })
+    }
+
+    /// Returns the value, or 0 for a run that never came to this PMU of a hybrid CPU.
+    fn value_or_idle(&self) -> Option<f64> {
         self.value
-            .iter_mut()
-            .chain(&mut self.deviations)
-            .for_each(|number| *number *= factor);
+            .or(self.present_s.filter(|&seconds| seconds == 0.0))
     }
 }
 
 impl Totals {
-    pub fn event(&self, id: usize) -> Option<&Total> {
+    /// Returns an event's total, if the event has a place in this scope.
+    pub fn event(&self, id: EventId) -> Option<&Total> {
         self.events.get(id)?.as_ref()
     }
 
-    /// The time that the scope spent on a PMU, where that is known.
+    /// Returns the time that the scope spent on a PMU, where that is known.
     pub fn present_s(&self, metric_set: &MetricSet, pmu: &str) -> Option<f64> {
-        let on_pmu = metric_set
+        metric_set
             .events
             .iter()
             .zip(&self.events)
-            .filter(|(event, _)| event.pmu == pmu);
-        on_pmu
+            .filter(|(event, _)| event.pmu == pmu)
             .filter_map(|(_, total)| total.as_ref()?.present_s)
             .reduce(f64::max)
     }
 
-    /// NaN if it is unknown.
+    /// Returns the mean of repeated runs. Its errors come from their spread, so they cover what
+    /// varies from run to run.
+    pub fn mean(runs: &[Self]) -> Self {
+        let [first, _, ..] = runs else {
+            return runs.first().cloned().unwrap_or_default();
+        };
+
+        let events = (0..first.events.len()).map(|id| {
+            let totals: Vec<_> = runs.iter().filter_map(|run| run.event(id)).collect();
+            Total::mean(&totals)
+        });
+        Self {
+            scope: first.scope.clone(),
+            time_s: None,
+            duration_s: mean(runs.iter().filter_map(|run| run.duration_s)),
+            events: events.collect(),
+        }
+    }
+
+    /// Returns the value of a formula's term, or NaN if it is unknown.
     pub(super) fn term(&self, term: Term) -> f64 {
         let value = match term {
             Term::Event(id) => self.event(id).and_then(|total| total.value),
@@ -91,79 +150,22 @@ impl Totals {
         value.unwrap_or(f64::NAN)
     }
 
-    /// A term, moved by each of its deviations from the `first` on.
-    pub(super) fn moved<const K: usize>(&self, term: Term, first: usize) -> [f64; K] {
+    /// Returns `K` values of a term, each moved by one of its deviations from the `first` on.
+    pub(super) fn deviated<const K: usize>(&self, term: Term, first: usize) -> [f64; K] {
         let mut values = [self.term(term); K];
         if let Term::Event(id) = term
-            && let Some(deviations) = self
-                .event(id)
-                .and_then(|total| total.deviations.get(first..))
+            && let Some(total) = self.event(id)
+            && let Some(deviations) = total.deviations.get(first..)
         {
-            values
-                .iter_mut()
-                .zip(deviations)
-                .for_each(|(value, deviation)| *value += deviation);
+            for (value, deviation) in values.iter_mut().zip(deviations) {
+                *value += deviation;
+            }
         }
         values
     }
+}
 
-    /// The mean of repeated runs. Its errors come from their spread, so they cover what varies from run to run.
-    pub fn mean(runs: &[Self]) -> Self {
-        let [first, _, ..] = runs else {
-            return runs.first().cloned().unwrap_or_default();
-        };
-        let mean = |values: &[f64]| {
-            (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
-        };
-        let events = (0..first.events.len()).map(|id| {
-            let totals: Vec<_> = runs.iter().filter_map(|run| run.event(id)).collect();
-            let mean_of = |part: fn(&Total) -> Option<f64>| {
-                mean(
-                    &totals
-                        .iter()
-                        .filter_map(|total| part(total))
-                        .collect::<Vec<_>>(),
-                )
-            };
-            // A run that never came to a hybrid CPU's PMU did nothing there.
-            let value_in = |total: &Total| {
-                total
-                    .value
-                    .or(total.present_s.filter(|&seconds| seconds == 0.0))
-            };
-            let value = mean_of(|total| total.value).and(mean_of(value_in));
-            let count = totals.iter().filter_map(|total| value_in(total)).count() as f64;
-            let deviation = |total: &&Total| {
-                value_in(total)
-                    .zip(value)
-                    .map_or(0.0, |(own, mean)| own - mean)
-            };
-            let spread = totals
-                .iter()
-                .map(|total| deviation(total) / (count * (count - 1.0)).sqrt());
-            Some(Total {
-                value,
-                coverage: mean_of(|total| Some(total.coverage))?,
-                deviations: if count > 1.0 {
-                    spread.collect()
-                } else {
-                    Vec::new()
-                },
-                sources: totals.first()?.sources,
-                present_s: mean_of(|total| total.present_s),
-            })
-        });
-        let duration_s = mean(
-            &runs
-                .iter()
-                .filter_map(|run| run.duration_s)
-                .collect::<Vec<_>>(),
-        );
-        Self {
-            scope: first.scope.clone(),
-            time_s: None,
-            duration_s,
-            events: events.collect(),
-        }
-    }
+fn mean(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
+    let count = values.clone().count();
+    (count > 0).then(|| values.sum::<f64>() / count as f64)
 }

@@ -1,200 +1,240 @@
 //! The search for the bottleneck, from the top of one PMU's tree.
+//!
+//! At each level, the children that are over their thresholds are *suspects*. The largest leads,
+//! and so does any whose interval overlaps its own, as a tie. Every suspect is followed down, and
+//! a path ends where there are no suspects, or where the data is too vague to rank them.
 
 use super::Evaluation;
 use crate::record::{Mark, Verdict};
 
 /// Less than about 10 ms of work is start-up and little else.
 const LEAST_CYCLES: f64 = 3e7;
+
 /// The kernel accounts time in ticks of up to 10 ms.
 const LEAST_SECONDS: f64 = 0.03;
-/// Siblings that are closer than this, in points, are not told apart: the hardware rounds level 1 to 0.4.
+
+/// Siblings closer than this, in points, are not told apart: the hardware rounds level 1 to 0.4.
 const RESOLUTION: f64 = 0.5;
+
 /// The relative error that is assumed of a multiplexed value that came without one.
 const UNKNOWN_ERROR: f64 = 0.05;
+
 /// Overlapping intervals that are wider than this, in points, show a lack of data and not a tie.
 const WIDEST_TIE: f64 = 10.0;
-const MOST_LESSER: usize = 3;
+
+/// How many paths are kept beside those that lead.
+const MOST_LESSER_PATHS: usize = 3;
 
 /// A way down the tree, through nodes that are over their thresholds.
 #[derive(Debug, Clone, PartialEq)]
 pub struct BottleneckPath {
-    /// Its last node. None if no node is over its threshold, or there is too little data to name one.
+    /// The path's last node. There is none if no node is over its threshold, or if there is too
+    /// little data to name one.
     pub row: Option<usize>,
+    /// How sure the path is.
     pub verdict: Verdict,
-    /// It is the strongest, or tied with it.
+    /// Whether the path takes the largest suspect at each level, or one that is tied with it.
     pub leads: bool,
-    /// How many times longer a run would have to be, to go further.
+    /// How many times longer a run would have to be, if a lack of data ended the path.
     pub shortfall: Option<f64>,
     /// The least value on the way.
     strength: f64,
 }
 
-/// What is right below a node, or at the top.
+/// What is right below a node, or at the top of the tree.
 pub struct Children {
-    /// Those over their thresholds, and not impossible.
+    /// The children that are over their thresholds, and whose values are not impossible.
     pub suspects: Vec<Suspect>,
-    /// One was never counted, and might be the largest.
+    /// Whether a child was never counted, and so might be the largest.
     pub has_gap: bool,
 }
 
+/// A node that may be on the way to the bottleneck.
 pub struct Suspect {
+    /// The node's index among those of its tree.
     pub row: usize,
+    /// The node's value, in percent.
     pub value: f64,
+    /// Half the width of the value's 95% interval, where that is known.
     pub error: Option<f64>,
+    /// The least coverage among the node's events.
     pub coverage: f64,
 }
 
-/// The strongest first.
-pub fn bottleneck_paths(evaluation: &Evaluation, pmu: &str) -> Vec<BottleneckPath> {
-    if children(evaluation, pmu, None).next().is_none() || may_lack_largest(evaluation, pmu) {
-        return Vec::new();
+impl Suspect {
+    fn error_or_assumed(&self) -> f64 {
+        match self.error {
+            Some(error) => error,
+            None if self.coverage < 0.99 => UNKNOWN_ERROR * self.value,
+            None => 0.0,
+        }
     }
-    let is_timed = children(evaluation, pmu, None)
-        .any(|row| evaluation.metric_set.rows[row].unit == "seconds");
-    let suspect = |row: usize| {
-        let estimate = evaluation.rows[row];
-        let is_suspect =
-            evaluation.is_over_threshold(row) && estimate.range_mark() != Some(Mark::Impossible);
-        let value = estimate.value.filter(|_| is_suspect)?;
-        Some(Suspect {
-            row,
-            value,
-            error: estimate.error,
-            coverage: evaluation.coverage(row),
-        })
-    };
-    search(
-        evaluation.whole(pmu, "cycles"),
-        evaluation.whole(pmu, "seconds").filter(|_| is_timed),
-        &|parent| Children {
-            suspects: children(evaluation, pmu, parent)
-                .filter_map(suspect)
-                .collect(),
-            has_gap: children(evaluation, pmu, parent)
-                .any(|row| evaluation.uncounted(row).is_some()),
-        },
-    )
+
+    fn is_tied_with(&self, largest: &Self) -> bool {
+        let errors = largest.error_or_assumed() + self.error_or_assumed();
+        largest.value - self.value <= errors.max(RESOLUTION)
+    }
 }
 
-/// The bottleneck paths of any tree of so many `cycles`, or else `seconds`.
+/// Returns the bottleneck paths of one PMU's tree, the strongest first. There are none if too
+/// little of level 1 was asked for.
+pub fn bottleneck_paths(evaluation: &Evaluation, pmu: &str) -> Vec<BottleneckPath> {
+    let top: Vec<_> = child_rows(evaluation, pmu, None).collect();
+    if top.is_empty() || may_lack_largest(evaluation, &top) {
+        return Vec::new();
+    }
+
+    let metrics = &evaluation.metric_set.rows;
+    let seconds = if top.iter().any(|&row| metrics[row].unit == "seconds") {
+        evaluation.whole(pmu, "seconds")
+    } else {
+        None
+    };
+    search(evaluation.whole(pmu, "cycles"), seconds, &|parent| {
+        children(evaluation, pmu, parent)
+    })
+}
+
+/// Returns the bottleneck paths of any tree that covers so many `cycles`, or else `seconds`, the
+/// strongest first. `below` gives the children of a node, or with `None` those of level 1.
 pub fn search(
     cycles: Option<f64>,
     seconds: Option<f64>,
     below: &dyn Fn(Option<usize>) -> Children,
 ) -> Vec<BottleneckPath> {
-    let start = BottleneckPath {
+    let root = BottleneckPath {
         row: None,
         verdict: Verdict::Clear,
         leads: true,
-        shortfall: None,
+        shortfall: shortfall_of_work(cycles, seconds),
         strength: f64::INFINITY,
     };
-    let cycles = cycles.map(|cycles| LEAST_CYCLES / cycles.max(1.0));
-    let seconds = seconds.map(|seconds| LEAST_SECONDS / seconds.max(1e-9));
-    let mut bottleneck_paths = Vec::new();
-    match cycles.or(seconds).filter(|&shortfall| shortfall > 1.0) {
-        Some(shortfall) => bottleneck_paths.push(BottleneckPath {
-            shortfall: Some(shortfall),
-            ..start
-        }),
-        None => follow(below, start, &mut bottleneck_paths),
+    let mut paths = Vec::new();
+    if root.shortfall.is_some() {
+        paths.push(root);
+    } else {
+        follow(below, root, &mut paths);
     }
-    let leaders = bottleneck_paths.iter().filter(|trail| trail.leads).count();
-    bottleneck_paths.sort_by(|a, b| {
-        b.leads.cmp(&a.leads).then(if a.leads {
-            std::cmp::Ordering::Equal
-        } else {
-            b.strength.total_cmp(&a.strength)
-        })
-    });
-    bottleneck_paths.truncate(leaders + MOST_LESSER);
-    for trail in &mut bottleneck_paths {
-        if trail.row.is_none() && trail.shortfall.is_some() {
-            trail.verdict = Verdict::TooLittleData;
+
+    let (mut paths, mut lesser): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| path.leads);
+    lesser.sort_by(|a, b| b.strength.total_cmp(&a.strength));
+    paths.extend(lesser.into_iter().take(MOST_LESSER_PATHS));
+
+    for path in &mut paths {
+        if path.row.is_none() && path.shortfall.is_some() {
+            path.verdict = Verdict::TooLittleData;
         }
     }
-    bottleneck_paths
+    paths
 }
 
-/// With the events of only some level 1 nodes, the slots that they leave may be more than any of them has.
-fn may_lack_largest(evaluation: &Evaluation, pmu: &str) -> bool {
-    let share = |row: usize| {
-        evaluation.rows[row]
-            .value
-            .filter(|_| evaluation.metric_set.rows[row].unit == "slots")
+/// Returns how many times more work a verdict needs, if there was too little.
+fn shortfall_of_work(cycles: Option<f64>, seconds: Option<f64>) -> Option<f64> {
+    let shortfall = match cycles {
+        Some(cycles) => LEAST_CYCLES / cycles.max(1.0),
+        None => LEAST_SECONDS / seconds?.max(1e-9),
     };
-    let shares: Option<Vec<_>> = children(evaluation, pmu, None).map(share).collect();
-    shares.is_some_and(|shares| {
-        shares.len() < 4
-            && shares
-                .iter()
-                .all(|share| *share < 100.0 - shares.iter().sum::<f64>())
-    })
+    (shortfall > 1.0).then_some(shortfall)
 }
 
-fn children<'a>(
+/// Tells whether only some of the four nodes of level 1 are in `top`, and the slots that they
+/// leave are more than any of them has.
+fn may_lack_largest(evaluation: &Evaluation, top: &[usize]) -> bool {
+    let mut shares = Vec::new();
+    for &row in top {
+        match evaluation.rows[row].value {
+            Some(share) if evaluation.metric_set.rows[row].unit == "slots" => shares.push(share),
+            _ => return false,
+        }
+    }
+
+    let rest = 100.0 - shares.iter().sum::<f64>();
+    shares.len() < 4 && shares.iter().all(|&share| share < rest)
+}
+
+fn children(evaluation: &Evaluation, pmu: &str, parent: Option<usize>) -> Children {
+    let mut suspects = Vec::new();
+    let mut has_gap = false;
+    for row in child_rows(evaluation, pmu, parent) {
+        has_gap |= evaluation.uncounted(row).is_some();
+
+        let estimate = evaluation.rows[row];
+        if let Some(value) = estimate.value
+            && evaluation.is_over_threshold(row)
+            && estimate.range_mark() != Some(Mark::Impossible)
+        {
+            suspects.push(Suspect {
+                row,
+                value,
+                error: estimate.error,
+                coverage: evaluation.coverage(row),
+            });
+        }
+    }
+    Children { suspects, has_gap }
+}
+
+/// Returns the nodes right below `parent` that are shown and can have a value.
+fn child_rows<'a>(
     evaluation: &'a Evaluation,
     pmu: &'a str,
     parent: Option<usize>,
 ) -> impl Iterator<Item = usize> {
-    let rows = &evaluation.metric_set.rows;
-    let level = parent.map_or(0, |parent| rows[parent].path.len()) + 1;
-    (0..rows.len()).filter(move |&at| {
-        let row = &rows[at];
-        row.shown
-            && row.parent == parent
-            && row.path.len() == level
-            && row.pmu == pmu
-            && row.formula.is_ok()
+    let metrics = &evaluation.metric_set.rows;
+    let level = parent.map_or(0, |parent| metrics[parent].path.len()) + 1;
+    (0..metrics.len()).filter(move |&row| {
+        let metric = &metrics[row];
+        metric.shown
+            && metric.parent == parent
+            && metric.path.len() == level
+            && metric.pmu == pmu
+            && metric.formula.is_ok()
     })
 }
 
+/// Extends `path` through each suspect below it, and adds the paths that end to `ended`.
 fn follow(
     below: &dyn Fn(Option<usize>) -> Children,
-    trail: BottleneckPath,
-    bottleneck_paths: &mut Vec<BottleneckPath>,
+    path: BottleneckPath,
+    ended: &mut Vec<BottleneckPath>,
 ) {
     let Children {
         mut suspects,
         has_gap,
-    } = below(trail.row);
+    } = below(path.row);
     suspects.sort_by(|a, b| b.value.total_cmp(&a.value));
-    let error = |one: &Suspect| {
-        one.error.unwrap_or(if one.coverage < 0.99 {
-            UNKNOWN_ERROR * one.value
-        } else {
-            0.0
-        })
-    };
-    let is_level_with = |first: &Suspect, other: &Suspect| {
-        first.value - other.value <= (error(first) + error(other)).max(RESOLUTION)
-    };
-    let level = suspects
+    let leaders = suspects
         .iter()
-        .take_while(|suspect| is_level_with(&suspects[0], suspect))
+        .take_while(|suspect| suspect.is_tied_with(&suspects[0]))
         .count();
 
-    let widest = suspects[..level].iter().map(error).fold(0.0, f64::max);
-    let is_vague = widest > WIDEST_TIE && (level > 1 || widest > suspects[0].value / 2.0);
-    let shortfall = (has_gap || is_vague).then(|| (2.0 * widest / WIDEST_TIE).powi(2).max(4.0));
-    if shortfall.is_some() || suspects.is_empty() {
-        return bottleneck_paths.push(BottleneckPath { shortfall, ..trail });
+    let widest_error = suspects[..leaders]
+        .iter()
+        .map(Suspect::error_or_assumed)
+        .fold(0.0, f64::max);
+    let is_vague =
+        widest_error > WIDEST_TIE && (leaders > 1 || widest_error > suspects[0].value / 2.0);
+    if has_gap || is_vague {
+        // An error falls with the square root of the time, and the aim is half the widest tie.
+        let shortfall = Some((2.0 * widest_error / WIDEST_TIE).powi(2).max(4.0));
+        ended.push(BottleneckPath { shortfall, ..path });
+        return;
     }
-    for (rank, &Suspect { row, value, .. }) in suspects.iter().enumerate() {
-        let leads = trail.leads && rank < level;
-        let is_tie = leads && (level > 1 || trail.verdict == Verdict::Tie);
-        let verdict = if is_tie { Verdict::Tie } else { Verdict::Clear };
-        let strength = trail.strength.min(value);
-        follow(
-            below,
-            BottleneckPath {
-                row: Some(row),
-                verdict,
-                leads,
-                shortfall: None,
-                strength,
-            },
-            bottleneck_paths,
-        );
+    if suspects.is_empty() {
+        ended.push(path);
+        return;
+    }
+
+    for (rank, suspect) in suspects.iter().enumerate() {
+        let leads = path.leads && rank < leaders;
+        let is_tie = leads && (leaders > 1 || path.verdict == Verdict::Tie);
+        let longer = BottleneckPath {
+            row: Some(suspect.row),
+            verdict: if is_tie { Verdict::Tie } else { Verdict::Clear },
+            leads,
+            shortfall: None,
+            strength: path.strength.min(suspect.value),
+        };
+        follow(below, longer, ended);
     }
 }

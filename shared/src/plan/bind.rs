@@ -1,11 +1,15 @@
-//! The names in one PMU's formulas, into events and numbers.
+//! Binds the names in one PMU's formulas to events and numbers.
+//!
+//! A name is another metric, which is written out in place, a constant of the machine, or an event.
+//! For an event that is not at hand, the model may have a substitute formula.
 
 use super::metric_set::{Conditions, Supply};
 use crate::{
     catalog::{Catalog, Metric, Model, Substitute, constant},
     event::{Event, Purpose, Resolver},
     formula::{Expr, Op},
-    record::Mark,
+    machine::Machine,
+    record::{CpuPlace, Mark},
 };
 use rustc_hash::FxHashMap;
 use std::{cell::OnceCell, collections::BTreeSet, rc::Rc};
@@ -13,16 +17,19 @@ use std::{cell::OnceCell, collections::BTreeSet, rc::Rc};
 /// The vendors' metrics refer to one another about 8 deep.
 const NESTING_LIMIT: usize = 32;
 
-/// Of a formula with the metrics that it names written out. The vendors' largest has a few thousand.
+/// The most terms of a formula, with the metrics that it names written out. The vendors' largest
+/// has a few thousand.
 const TERM_LIMIT: usize = 100_000;
 
-const EXTENTS: [&str; 4] = [
+/// The constants that grow with the machine.
+const MACHINE_SIZES: [&str; 4] = [
     constant::SOCKETS,
     constant::DIES,
     constant::CORES,
     constant::CPUS,
 ];
 
+/// A quantity that a formula reads, before its event has an id.
 #[derive(Debug, Clone)]
 pub(super) enum Input {
     Event(Rc<Event>),
@@ -31,41 +38,76 @@ pub(super) enum Input {
     Duration,
 }
 
+/// A formula whose names are all bound.
 #[derive(Debug, Clone)]
 pub(super) struct Bound {
     pub formula: Expr<Input>,
     pub marks: BTreeSet<Mark>,
-    /// The power by which its value depends on the size of the machine.
-    pub extent: i32,
+    /// The power by which the value depends on the size of the machine.
+    pub size_degree: i32,
+}
+
+impl Bound {
+    /// Wraps a formula that has no caveats, and holds for any part of the machine.
+    fn plain(formula: Expr<Input>) -> Self {
+        Self {
+            formula,
+            marks: BTreeSet::new(),
+            size_degree: 0,
+        }
+    }
+}
+
+/// Whether a core runs two threads, which changes many formulas.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Smt {
+    Off,
+    On,
+}
+
+impl Smt {
+    pub fn of(machine: &Machine) -> Self {
+        if machine.smt { Self::On } else { Self::Off }
+    }
+
+    pub fn opposite(self) -> Self {
+        match self {
+            Self::Off => Self::On,
+            Self::On => Self::Off,
+        }
+    }
 }
 
 /// A formula, or the reason why it can have no value.
 pub(super) type Binding = Result<Bound, String>;
 
+/// Binds the formulas of one PMU's model, and each name only once.
 pub(super) struct Binder<'a> {
     resolver: Resolver<'a>,
     pmu: &'a str,
     model: &'a Model,
     conditions: Conditions<'a>,
-    smt: bool,
+    smt: Smt,
     /// The events of the requests.
-    given: &'a [Event],
+    requested: &'a [Event],
     metrics: FxHashMap<&'a str, &'a Metric>,
-    plain: OnceCell<Model>,
-    bound: FxHashMap<String, Binding>,
+    /// The model that needs only the topdown events.
+    plain_model: OnceCell<Model>,
+    bindings: FxHashMap<String, Binding>,
     /// The names that are being bound, outermost first.
-    open: Vec<String>,
+    in_progress: Vec<String>,
     /// The substitutes that stood in for missing events.
-    pub stand_ins: Vec<&'a Substitute>,
+    pub used_substitutes: Vec<&'a Substitute>,
 }
 
 impl<'a> Binder<'a> {
     pub fn new(
         catalog: &'a Catalog,
-        (pmu, model): (&'a str, &'a Model),
+        pmu: &'a str,
+        model: &'a Model,
         conditions: Conditions<'a>,
-        smt: bool,
-        given: &'a [Event],
+        smt: Smt,
+        requested: &'a [Event],
     ) -> Self {
         Self {
             resolver: Resolver {
@@ -77,130 +119,135 @@ impl<'a> Binder<'a> {
             model,
             conditions,
             smt,
-            given,
+            requested,
             metrics: model
                 .metrics
                 .iter()
                 .map(|metric| (metric.name.as_str(), metric))
                 .collect(),
-            plain: OnceCell::new(),
-            bound: FxHashMap::default(),
-            open: Vec::new(),
-            stand_ins: Vec::new(),
+            plain_model: OnceCell::new(),
+            bindings: FxHashMap::default(),
+            in_progress: Vec::new(),
+            used_substitutes: Vec::new(),
         }
     }
 
-    pub fn formula(&mut self, text: &str) -> Binding {
-        let (mut marks, mut terms, mut has_extent) = (BTreeSet::new(), 0, false);
+    /// Parses a formula, and binds each name in it.
+    pub fn bind_formula(&mut self, text: &str) -> Binding {
         let parsed = text.parse::<Expr>().map_err(|error| error.message)?;
+
+        let mut marks = BTreeSet::new();
+        let mut terms = 0;
+        let mut uses_size = false;
         let formula = parsed.substitute(&mut |name| {
-            let bound = self.name(name)?;
+            let bound = self.bind_name(name)?;
             marks.extend(bound.marks);
-            has_extent |= bound.extent != 0;
+            uses_size |= bound.size_degree != 0;
             bound.formula.for_each_name(&mut |_| terms += 1);
             if terms > TERM_LIMIT {
-                Err(format!("it has more than {TERM_LIMIT} terms"))
-            } else {
-                Ok(bound.formula)
+                return Err(format!("it has more than {TERM_LIMIT} terms"));
             }
+            Ok(bound.formula)
         })?;
-        let extent_of = |name: &String| {
-            self.bound
-                .get(name)
-                .and_then(|it| it.as_ref().ok())
-                .map_or(0, |it| it.extent)
-        };
-        let extent = if has_extent {
-            parsed.degree(&extent_of).unwrap_or(1)
+
+        // The size may cancel out, as in a ratio of two rates for each socket.
+        let size_degree = if uses_size {
+            parsed
+                .degree(&|name| self.size_degree_of(name))
+                .unwrap_or(1)
         } else {
             0
         };
         Ok(Bound {
             formula,
             marks,
-            extent,
+            size_degree,
         })
     }
 
-    pub fn name(&mut self, name: &str) -> Binding {
-        if let Some(binding) = self.bound.get(name) {
+    /// Binds the name of a metric, a constant or an event.
+    pub fn bind_name(&mut self, name: &str) -> Binding {
+        if let Some(binding) = self.bindings.get(name) {
             return binding.clone();
         }
-        if self.open.iter().any(|open| open == name) || self.open.len() == NESTING_LIMIT {
+        let is_recursive = self.in_progress.iter().any(|outer| outer == name);
+        if is_recursive || self.in_progress.len() == NESTING_LIMIT {
             // A substitute may use the event that it stands in for.
-            return self.event(name).map(plain);
+            return self.event(name).map(Bound::plain);
         }
-        self.open.push(name.into());
-        let binding = match self.metrics.get(name) {
-            Some(metric) => self.metric(metric),
-            None if name.starts_with('#') || name.ends_with(')') => {
-                self.constant(name).map(|value| Bound {
-                    extent: EXTENTS.contains(&name).into(),
-                    ..plain(value)
-                })
-            }
-            None => self.event_or_substitute(name),
+
+        self.in_progress.push(name.into());
+        let binding = if let Some(metric) = self.metrics.get(name) {
+            self.metric(metric)
+        } else if name.starts_with('#') || name.ends_with(')') {
+            self.constant(name).map(|value| Bound {
+                size_degree: MACHINE_SIZES.contains(&name).into(),
+                ..Bound::plain(value)
+            })
+        } else {
+            self.event_or_substitute(name)
         };
-        self.open.pop();
-        self.bound.insert(name.into(), binding.clone());
+        self.in_progress.pop();
+
+        self.bindings.insert(name.into(), binding.clone());
         binding
+    }
+
+    fn size_degree_of(&self, name: &str) -> i32 {
+        match self.bindings.get(name) {
+            Some(Ok(bound)) => bound.size_degree,
+            _ => 0,
+        }
     }
 
     fn metric(&mut self, metric: &Metric) -> Binding {
         let mut bound = self
-            .formula(&metric.formula)
+            .bind_formula(&metric.formula)
             .or_else(|reason| self.uncorrected(metric).ok_or(reason))?;
-        bound
-            .marks
-            .extend((metric.core_wide && self.is_one_sibling()).then_some(Mark::SmtEstimate));
-        bound
-            .marks
-            .extend(metric.default_latency.then_some(Mark::DefaultLatency));
+
+        if metric.core_wide && self.counts_one_sibling() {
+            bound.marks.insert(Mark::SmtEstimate);
+        }
+        if metric.default_latency {
+            bound.marks.insert(Mark::DefaultLatency);
+        }
         Ok(bound)
     }
 
-    /// perf's own listings have the topdown events, but not those that correct them by a fraction of a point.
+    /// Binds a node of level 1 or 2 to the topdown events alone. perf's own listings have those,
+    /// but not the events that correct them by a fraction of a point.
     fn uncorrected(&mut self, metric: &Metric) -> Option<Bound> {
         if !(1..=2).contains(&metric.level) || self.available("topdown-retiring").is_err() {
             return None;
         }
-        let plain = self
-            .plain
-            .get_or_init(|| self.resolver.catalog.plain_model())
-            .metric(&metric.name)?;
-        let mut bound = self.formula(&plain.formula.clone()).ok()?;
+        let model = self
+            .plain_model
+            .get_or_init(|| self.resolver.catalog.plain_model());
+        let formula = model.metric(&metric.name)?.formula.clone();
+
+        let mut bound = self.bind_formula(&formula).ok()?;
         bound.marks.insert(Mark::Substituted);
         Some(bound)
     }
 
-    fn is_one_sibling(&self) -> bool {
-        self.smt && !self.conditions.core_wide
+    /// Tells whether the counts are those of one thread of a core that has two.
+    fn counts_one_sibling(&self) -> bool {
+        self.smt == Smt::On && !self.conditions.core_wide
     }
 
-    fn constant(&mut self, name: &str) -> Result<Expr<Input>, String> {
-        let machine = &self.resolver.catalog.machine;
-        let distinct = |key: fn(&crate::record::CpuPlace) -> [u32; 3]| {
-            let count = machine
-                .topology()
-                .iter()
-                .map(key)
-                .collect::<BTreeSet<_>>()
-                .len();
-            (count > 0).then_some(count as f64)
-        };
-        let argument = |function| {
-            name.strip_prefix(function)?
-                .strip_prefix('(')?
-                .strip_suffix(')')
-        };
-        if let Some(event) = argument("source_count") {
-            return self
-                .available(event)
-                .map(|event| Expr::Name(Input::Sources(event.into())));
+    /// Binds a `#` constant, or a call of `source_count` or `has_event`.
+    fn constant(&self, name: &str) -> Result<Expr<Input>, String> {
+        if let Some(event) = argument_of("source_count", name) {
+            return Ok(Expr::Name(Input::Sources(self.available(event)?.into())));
         }
+        if let Some(event) = argument_of("has_event", name) {
+            return Ok(Expr::Number(self.available(event).is_ok().into()));
+        }
+
+        let machine = &self.resolver.catalog.machine;
         let number = match name {
             constant::DURATION_S => return Ok(Expr::Name(Input::Duration)),
-            constant::SMT_ON => Some(self.smt.into()),
+            constant::SMT_ON => Some((self.smt == Smt::On).into()),
             constant::CORE_WIDE => Some(self.conditions.core_wide.into()),
             // A plan for another machine needs the events, and not the value.
             constant::TSC_HZ
@@ -210,11 +257,11 @@ impl<'a> Binder<'a> {
                 machine.tsc_hz.or(Some(f64::NAN))
             }
             constant::TSC_HZ => machine.tsc_hz,
-            constant::SOCKETS => distinct(|cpu| [cpu.socket, 0, 0]),
-            constant::DIES => distinct(|cpu| [cpu.socket, cpu.die, 0]),
-            constant::CORES => distinct(|cpu| [cpu.socket, cpu.die, cpu.core]),
+            constant::SOCKETS => count_distinct(machine, |cpu| [cpu.socket, 0, 0]),
+            constant::DIES => count_distinct(machine, |cpu| [cpu.socket, cpu.die, 0]),
+            constant::CORES => count_distinct(machine, |cpu| [cpu.socket, cpu.die, cpu.core]),
             constant::CPUS => Some(machine.online.len() as f64),
-            _ => argument("has_event").map(|event| self.available(event).is_ok().into()),
+            _ => None,
         };
         number
             .map(Expr::Number)
@@ -222,36 +269,28 @@ impl<'a> Binder<'a> {
     }
 
     fn event_or_substitute(&mut self, name: &str) -> Binding {
-        let (model, one_sibling) = (self.model, self.is_one_sibling());
-        let substitutes = || {
-            model
-                .substitutes
-                .iter()
-                .filter(|substitute| substitute.event.eq_ignore_ascii_case(name))
-        };
         let event = self.event(name);
-        // A file that holds a core-wide event was measured for whole cores.
-        let is_estimated = |substitute: &Substitute| {
-            substitute.per_thread
-                && one_sibling
-                && (event.is_err() || !matches!(self.conditions.supply, Supply::Requests))
-        };
-        let usable: Vec<_> = substitutes()
-            .filter(|substitute| event.is_err() || is_estimated(substitute))
-            .collect();
-        for substitute in usable {
-            if let Ok(mut bound) = self.formula(&substitute.formula) {
+        // One thread's share of a core-wide event is estimated. But a file that holds such an
+        // event was measured for whole cores.
+        let prefers_per_thread =
+            self.counts_one_sibling() && !matches!(self.conditions.supply, Supply::Requests);
+
+        for substitute in &self.model.substitutes {
+            let applies = substitute.event.eq_ignore_ascii_case(name)
+                && (event.is_err() || (substitute.per_thread && prefers_per_thread));
+            if applies && let Ok(mut bound) = self.bind_formula(&substitute.formula) {
                 if substitute.per_thread {
                     bound.marks.insert(Mark::SmtEstimate);
                 } else {
                     bound.marks.insert(Mark::Substituted);
-                    self.stand_ins.push(substitute);
+                    self.used_substitutes.push(substitute);
                 }
                 return Ok(bound);
             }
         }
+
         event
-            .map(plain)
+            .map(Bound::plain)
             .map_err(|reason| self.resolver.why_absent(name).unwrap_or(reason))
     }
 
@@ -261,6 +300,7 @@ impl<'a> Binder<'a> {
                 "it needs the retire latency of {event}, for which the vendor gives no default"
             ));
         }
+
         let event = Rc::new(self.available(name)?);
         let count = Expr::Name(Input::Event(event.clone()));
         Ok(if event.box_mean {
@@ -270,31 +310,41 @@ impl<'a> Binder<'a> {
         })
     }
 
+    /// Resolves an event that the formulas may use, or tells why they may not.
     fn available(&self, name: &str) -> Result<Event, String> {
         let event = self
             .resolver
             .one(self.pmu, name, &mut Vec::new())
             .map_err(|error| error.message)?;
         let identity = event.identity();
+
         if let Supply::Machine { refused } | Supply::Asked { refused } = self.conditions.supply
             && let Some((_, reason)) = refused.iter().find(|(other, _)| *other == identity)
         {
             return Err(reason.clone());
         }
-        let is_there = matches!(self.conditions.supply, Supply::Machine { .. })
-            || self.given.iter().any(|given| given.identity() == identity);
-        if is_there {
-            Ok(event)
-        } else {
-            Err(format!("{name} was not counted"))
+
+        let is_supplied = matches!(self.conditions.supply, Supply::Machine { .. })
+            || self
+                .requested
+                .iter()
+                .any(|other| other.identity() == identity);
+        if !is_supplied {
+            return Err(format!("{name} was not counted"));
         }
+        Ok(event)
     }
 }
 
-fn plain(formula: Expr<Input>) -> Bound {
-    Bound {
-        formula,
-        marks: BTreeSet::new(),
-        extent: 0,
-    }
+/// Returns the argument, if `call` is `function(argument)`.
+fn argument_of<'a>(function: &str, call: &'a str) -> Option<&'a str> {
+    call.strip_prefix(function)?
+        .strip_prefix('(')?
+        .strip_suffix(')')
+}
+
+/// Returns how many different keys the CPUs have, if the topology is known.
+fn count_distinct(machine: &Machine, key: fn(&CpuPlace) -> [u32; 3]) -> Option<f64> {
+    let keys: BTreeSet<_> = machine.topology().iter().map(key).collect();
+    (!keys.is_empty()).then_some(keys.len() as f64)
 }

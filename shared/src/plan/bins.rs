@@ -1,15 +1,34 @@
-//! Sets of events into few groups: bin packing, where sets that share events also share their counters.
+//! Packs sets of events into few groups.
+//!
+//! This is bin packing in which items overlap: a *set* holds the events of one formula, and sets
+//! that share an event also share its counter if they are in one *bin*. The method is greedy:
+//!
+//! 1. A set that lies within another is dropped, and so is one that no bin could hold.
+//! 2. Each set goes into the bin to which it adds the fewest events, or else starts a new one.
+//! 3. The events that are in no bin yet fill the gaps, those with the fewest counters first.
+//! 4. A bin is dissolved if the others can take all that it holds.
+//!
+//! ```text
+//! four counters   {a b c}   starts bin 1            1: a b c
+//!                 {a b}     lies within {a b c}
+//!                 {d e f}   has no room in bin 1    2: d e f
+//!                 {c g}     adds only g to bin 1    1: a b c g
+//!                 h         fills the gap           2: d e f h
+//! ```
+//!
+//! The outcome depends on the order of the sets, so two orders are tried.
 
 use super::{fit::CounterConstraints, metric_set::EventId};
 use std::{cmp::Reverse, collections::BTreeSet};
 
-/// Only so many of the latest bins are tried, which keeps the time linear. All of a vendor's metrics need fewer.
+/// Only so many of the latest bins are tried, which keeps the time linear. All of a vendor's
+/// metrics need fewer.
 const OPEN_BINS: usize = 128;
 
 /// The events of one group, the leader first.
 pub(super) type Bin = Vec<EventId>;
 
-/// `first`, and then what `second` adds to it.
+/// Returns the events of `first`, and then those that `second` adds to it.
 pub(super) fn union(first: &[EventId], second: &[EventId]) -> Bin {
     let mut all = first.to_vec();
     for id in second {
@@ -20,111 +39,148 @@ pub(super) fn union(first: &[EventId], second: &[EventId]) -> Bin {
     all
 }
 
+/// Tells whether a bin has every event of a set.
 pub(super) fn holds(bin: &[EventId], set: &[EventId]) -> bool {
     set.iter().all(|id| bin.contains(id))
 }
 
-/// The first groups beside `always`: those that `slots` leads, and the user's, which share one where they fit.
+/// Tells whether an event is in any of the bins.
+pub(super) fn any_has(bins: &[Bin], id: EventId) -> bool {
+    bins.iter().any(|bin| bin.contains(&id))
+}
+
+fn without(bin: &[EventId], left_out: &[EventId]) -> Bin {
+    bin.iter()
+        .copied()
+        .filter(|id| !left_out.contains(id))
+        .collect()
+}
+
+/// Returns the first bins beside `always_on`: one for each slots group, and then the user's
+/// groups, which share a bin where they fit.
 pub(super) fn seeds(
-    board: &CounterConstraints,
-    always: &[EventId],
-    led: &[Bin],
-    whole: &[Bin],
+    constraints: &CounterConstraints,
+    always_on: &[EventId],
+    slots_groups: &[Bin],
+    user_groups: &[Bin],
 ) -> Vec<Bin> {
-    let rotating =
-        |group: &Bin| Vec::from_iter(group.iter().copied().filter(|id| !always.contains(id)));
-    let mut packing = Packing {
-        board,
-        always,
-        bins: Vec::new(),
-        fixed: 0,
-    };
-    packing
-        .bins
-        .extend(led.iter().map(rotating).filter(|bin| !bin.is_empty()));
-    for group in whole.iter().map(rotating).filter(|group| !group.is_empty()) {
-        if !packing.join(&group) {
-            packing.bins.push(group);
-        }
+    let bins = slots_groups
+        .iter()
+        .map(|group| without(group, always_on))
+        .filter(|bin| !bin.is_empty());
+
+    let mut packing = Packing::new(constraints, always_on, bins.collect());
+    for group in user_groups {
+        packing.place(&without(group, always_on));
     }
     packing.bins
 }
 
-/// Groups that each fit beside `always`, and that hold `seeds`, each of `sets` that fits one group, and `loose`.
+/// Returns bins that each fit beside `always_on`. They hold the `seeds`, each of `sets` that one
+/// bin can hold, and all of `singles`.
 pub(super) fn fill(
-    board: &CounterConstraints,
-    always: &[EventId],
+    constraints: &CounterConstraints,
+    always_on: &[EventId],
     seeds: Vec<Bin>,
     sets: &[Bin],
-    loose: &[EventId],
+    singles: &[EventId],
 ) -> Vec<Bin> {
-    let start = Packing {
-        board,
-        always,
-        fixed: seeds.len(),
-        bins: seeds,
-    };
-    let is_inside = |at: usize, set: &Bin, among: &[&Bin]| {
-        let mut others = among.iter().enumerate();
-        others.any(|(other, bigger)| (bigger.len(), at) > (set.len(), other) && holds(bigger, set))
-    };
-    let possible = Vec::from_iter(
-        sets.iter()
-            .filter(|set| board.fits(always.iter().chain(*set))),
-    );
-    let widest = possible
+    let start = Packing::new(constraints, always_on, seeds);
+
+    let possible: Vec<_> = sets
         .iter()
-        .enumerate()
-        .filter(|(at, set)| !is_inside(*at, set, &possible));
-    let in_tree_order = Vec::from_iter(widest.map(|(_, set)| *set));
+        .filter(|set| constraints.fits(always_on.iter().chain(*set)))
+        .collect();
+    let in_tree_order = maximal_sets(&possible);
     let mut hardest_first = in_tree_order.clone();
     hardest_first
-        .sort_by_cached_key(|set| Reverse(set.iter().map(|&id| start.weight(id)).sum::<u32>()));
-    let mut loose = loose.to_vec();
-    loose.sort_by_key(|&id| board.choices(id));
+        .sort_by_cached_key(|set| Reverse(set.iter().map(|&id| start.cost(id)).sum::<u32>()));
+
+    let mut singles = singles.to_vec();
+    singles.sort_by_key(|&id| constraints.choices(id));
+
     // The tree's order keeps a branch together, so it wins a tie.
-    let packings = [in_tree_order, hardest_first].map(|order| start.clone().filled(&order, &loose));
-    packings
-        .into_iter()
-        .min_by_key(Vec::len)
-        .unwrap_or_default()
+    let by_tree = start.clone().filled(&in_tree_order, &singles);
+    let by_cost = start.filled(&hardest_first, &singles);
+    if by_cost.len() < by_tree.len() {
+        by_cost
+    } else {
+        by_tree
+    }
 }
 
+/// Returns the sets that lie within no other. Of equal sets, the first stays.
+fn maximal_sets<'a>(sets: &[&'a Bin]) -> Vec<&'a Bin> {
+    let mut maximal = Vec::new();
+    for (index, &set) in sets.iter().enumerate() {
+        let is_within_another = sets.iter().enumerate().any(|(other_index, other)| {
+            let goes_first =
+                other.len() > set.len() || (other.len() == set.len() && other_index < index);
+            goes_first && holds(other, set)
+        });
+        if !is_within_another {
+            maximal.push(set);
+        }
+    }
+    maximal
+}
+
+/// Bins that are being filled.
 #[derive(Clone)]
 struct Packing<'a> {
-    board: &'a CounterConstraints<'a>,
-    always: &'a [EventId],
+    constraints: &'a CounterConstraints<'a>,
+    /// The events that every bin must fit beside.
+    always_on: &'a [EventId],
     bins: Vec<Bin>,
-    /// So many bins at the start hold seeds, and stay.
-    fixed: usize,
+    /// How many of the first bins were given, and are never dissolved.
+    seed_count: usize,
 }
 
-impl Packing<'_> {
-    /// How much of a group an event takes, in arbitrary units.
-    fn weight(&self, id: EventId) -> u32 {
-        match self.board.spare([&id]) == self.board.spare([]) {
-            true => 0,
-            false => 120 / self.board.choices(id).max(1),
+impl<'a> Packing<'a> {
+    fn new(
+        constraints: &'a CounterConstraints<'a>,
+        always_on: &'a [EventId],
+        seeds: Vec<Bin>,
+    ) -> Self {
+        Self {
+            constraints,
+            always_on,
+            seed_count: seeds.len(),
+            bins: seeds,
         }
     }
 
-    fn filled(mut self, sets: &[&Bin], loose: &[EventId]) -> Vec<Bin> {
-        let mut placed = Vec::new();
+    /// Returns how much of a bin an event takes, in arbitrary units. The fewer counters can take
+    /// it, the more it costs.
+    fn cost(&self, id: EventId) -> u32 {
+        let takes_general_counter = self.constraints.spare([&id]) != self.constraints.spare([]);
+        if takes_general_counter {
+            120 / self.constraints.choices(id).max(1)
+        } else {
+            0
+        }
+    }
+
+    fn filled(mut self, sets: &[&Bin], singles: &[EventId]) -> Vec<Bin> {
+        let mut placed_sets = Vec::new();
         for &set in sets {
             let mut set = set.clone();
             if !self.join(&set) {
                 // What is tied to a seed stays there, and the rest stays together.
-                set.retain(|&id| !self.board.is_tied(id));
+                set.retain(|&id| !self.constraints.is_tied(id));
                 self.place(&set);
             }
-            placed.push(set);
+            placed_sets.push(set);
         }
-        let held = BTreeSet::from_iter(self.bins.concat());
-        loose
-            .iter()
-            .filter(|id| !held.contains(id))
-            .for_each(|&id| self.place(&[id]));
-        self.dissolve(&placed, loose);
+
+        let placed_events = BTreeSet::from_iter(self.bins.concat());
+        for &id in singles {
+            if !placed_events.contains(&id) {
+                self.place(&[id]);
+            }
+        }
+
+        self.dissolve(&placed_sets, singles);
         self.bins
     }
 
@@ -132,45 +188,66 @@ impl Packing<'_> {
         self.bins.len().saturating_sub(OPEN_BINS)
     }
 
+    /// Puts a set into a bin that has room, or else into a new one.
     fn place(&mut self, set: &[EventId]) {
         if !set.is_empty() && !self.join(set) {
             self.bins.push(set.to_vec());
         }
     }
 
-    /// Puts a set into the bin to which it adds the least. False if none has room.
+    /// Puts a set into the bin to which it adds the least, and tells whether any had room.
     fn join(&mut self, set: &[EventId]) -> bool {
-        let mut best: Option<(usize, usize)> = None;
-        for (at, bin) in self.bins.iter().enumerate().skip(self.first_open()) {
+        let mut best = None;
+        let mut fewest_added = usize::MAX;
+        for (index, bin) in self.bins.iter().enumerate().skip(self.first_open()) {
             let added = set.iter().filter(|id| !bin.contains(id));
-            let count = added.clone().count();
-            if count == 0 {
+            let added_count = added.clone().count();
+            if added_count == 0 {
                 return true;
             }
-            if best.is_none_or(|(_, least)| count < least)
-                && !added.clone().any(|&id| self.board.is_tied(id))
-                && self.board.fits(self.always.iter().chain(bin).chain(added))
+            if added_count < fewest_added
+                && !added.clone().any(|&id| self.constraints.is_tied(id))
+                && self
+                    .constraints
+                    .fits(self.always_on.iter().chain(bin).chain(added))
             {
-                best = Some((at, count));
+                best = Some(index);
+                fewest_added = added_count;
             }
         }
-        best.map(|(at, _)| self.bins[at] = union(&self.bins[at], set))
-            .is_some()
+
+        let Some(index) = best else {
+            return false;
+        };
+        self.bins[index] = union(&self.bins[index], set);
+        true
     }
 
     /// Removes each bin whose contents the others can take.
-    fn dissolve(&mut self, sets: &[Bin], loose: &[EventId]) {
-        for at in (self.fixed.max(self.first_open())..self.bins.len()).rev() {
-            let mut rest = self.clone();
-            let bin = rest.bins.remove(at);
-            let mut inside = sets.iter().filter(|set| holds(&bin, set));
-            if inside.all(|set| rest.join(set))
-                && bin
-                    .iter()
-                    .all(|id| !loose.contains(id) || rest.join(&[*id]))
-            {
-                *self = rest;
+    fn dissolve(&mut self, sets: &[Bin], singles: &[EventId]) {
+        let first = self.seed_count.max(self.first_open());
+        for index in (first..self.bins.len()).rev() {
+            let mut others = self.clone();
+            let bin = others.bins.remove(index);
+            if others.take_over(&bin, sets, singles) {
+                *self = others;
             }
         }
+    }
+
+    /// Moves the sets and singles of a removed bin into the other bins, and tells whether all
+    /// found room.
+    fn take_over(&mut self, bin: &[EventId], sets: &[Bin], singles: &[EventId]) -> bool {
+        for set in sets {
+            if holds(bin, set) && !self.join(set) {
+                return false;
+            }
+        }
+        for &id in bin {
+            if singles.contains(&id) && !self.join(&[id]) {
+                return false;
+            }
+        }
+        true
     }
 }

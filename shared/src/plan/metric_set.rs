@@ -3,7 +3,7 @@
 pub use super::select::Selection;
 
 use super::{
-    bind::{Binder, Binding, Input},
+    bind::{Binder, Binding, Input, Smt},
     select::{parent_of, position},
 };
 use crate::{
@@ -11,166 +11,190 @@ use crate::{
     catalog::{Catalog, Model, SOFTWARE},
     event::{Event, Identity, Privilege, Request},
     formula::{Expr, Op},
-    machine::Pmu,
     record::{self, Mark, Note, NoteCode},
 };
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeSet, convert::Infallible};
 
-/// Three times what the largest catalog has for one CPU.
+/// The most events that may be asked for: three times what the largest catalog has for one CPU.
 const EVENT_LIMIT: usize = 20_000;
 
-/// An index into `MetricSet::events`.
+/// An index into [`MetricSet::events`].
 pub type EventId = usize;
 
-/// Which events the formulas may use. `refused` are those that the kernel would not open, each with its reason.
+/// Which events the formulas may use.
 #[derive(Clone, Copy)]
 pub enum Supply<'a> {
-    /// All that the machine has.
-    Machine { refused: &'a [(Identity, String)] },
-    /// Only those of the requests. An empty selection then means every node that they allow.
-    Asked { refused: &'a [(Identity, String)] },
-    /// The same for an imported file, whose events also tell whether SMT was on.
+    /// Formulas may use all that the machine has.
+    Machine {
+        /// The events that the kernel would not open, each with its reason.
+        refused: &'a [(Identity, String)],
+    },
+    /// Formulas may use only the events of the requests. An empty selection then means every node
+    /// that those allow.
+    Asked {
+        /// The events that the kernel would not open, each with its reason.
+        refused: &'a [(Identity, String)],
+    },
+    /// Formulas may use only the events of an imported file, which also tell whether SMT was on. An
+    /// empty selection means every node that they allow.
     Requests,
 }
 
+/// The circumstances of a measurement that decide how formulas are bound.
 #[derive(Clone, Copy)]
 pub struct Conditions<'a> {
+    /// Which events the formulas may use.
     pub supply: Supply<'a>,
+    /// The modes that the formulas' events count in.
     pub privilege: Privilege,
-    /// Both threads of each core are counted and summed.
+    /// Whether both threads of each core are counted and summed.
     pub core_wide: bool,
-    /// Use the software model, not the core PMUs'.
+    /// Whether the software model is used, and not the core PMUs'.
     pub software: bool,
 }
 
+/// A quantity that a bound formula reads from the totals.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Term {
+    /// An event's count.
     Event(EventId),
-    /// The number of boxes that the event is summed over.
+    /// The number of boxes that an event is summed over.
     Sources(EventId),
+    /// The length of the run or interval, in seconds.
     Duration,
 }
 
 /// An event that the user asked for by name.
 #[derive(Debug, Clone)]
 pub struct Asked {
+    /// The event's name, as the user wrote it.
     pub name: String,
+    /// The event that is counted for it.
     pub id: EventId,
+    /// The unit of its value; empty for a plain count.
     pub unit: String,
-    /// Its value, from those of `MetricSet::events`: another spelling of an event can have another scale.
+    /// Its value, from those of [`MetricSet::events`]. Another spelling of the same event can have
+    /// another scale.
     pub formula: Expr<Term>,
 }
 
+/// A metric of one PMU, with its formula over the events of a [`MetricSet`].
 #[derive(Debug, Clone)]
 pub struct BoundMetric {
+    /// The metric's name in its model.
     pub name: String,
+    /// The PMU whose model has the metric.
     pub pmu: String,
-    /// From level 1 down to this node; empty outside the tree.
+    /// The names from level 1 down to this node; empty for a metric outside the tree.
     pub path: Vec<String>,
-    /// An earlier row.
+    /// The node's parent, as an earlier index into [`MetricSet::rows`].
     pub parent: Option<usize>,
+    /// The unit of the value or, for a node, the quantity that it is a percentage of.
     pub unit: String,
-    /// False for a row that only a threshold needs.
+    /// Whether the metric is reported. One that only a threshold needs is not.
     pub shown: bool,
     /// The events that its value needs, sorted.
     pub events: Vec<EventId>,
     /// The formula, or why there can be no value.
     pub formula: Result<Expr<Term>, String>,
-    /// Over the values of rows.
+    /// The condition under which a node matters, over indexes into [`MetricSet::rows`].
     pub threshold: Option<Expr<usize>>,
+    /// The caveats that hold for every value of the metric.
     pub marks: BTreeSet<Mark>,
-    /// Its formula divides or multiplies by the number of sockets or CPUs, so it does not hold for a part of them.
+    /// Whether the formula divides or multiplies by the number of sockets or CPUs, so that it does
+    /// not hold for a part of them.
     pub of_whole_machine: bool,
 }
 
 /// The absolute quantities of one PMU, which its nodes are shares of.
 #[derive(Debug, Clone)]
 pub struct Whole {
+    /// The core PMU, or the software PMU.
     pub pmu: String,
+    /// The formula for the slots, if their events are at hand.
     pub slots: Option<Expr<Term>>,
+    /// The event that counts cycles, if it is at hand.
     pub cycles: Option<EventId>,
+    /// The event that counts instructions, if it is at hand.
     pub instructions: Option<EventId>,
 }
 
+/// All that a run is to count and compute.
 #[derive(Debug, Clone, Default)]
 pub struct MetricSet {
-    /// Each identity once.
+    /// The events to count, with each [`Identity`] once.
     pub events: Vec<Event>,
-    /// One for each event of the requests, in their order.
+    /// The events of the requests, in their order.
     pub asked: Vec<Asked>,
     /// The user's own groups, which stay whole.
     pub groups: Vec<Vec<EventId>>,
+    /// The metrics, with those of one PMU together. A *row* is an index into this list.
     pub rows: Vec<BoundMetric>,
+    /// The absolute quantities of each PMU whose tree is wanted.
     pub wholes: Vec<Whole>,
+    /// Where the formulas came from.
     pub model: record::Model,
+    /// What the user should know of how the metrics were bound and packed.
     pub notes: Vec<Note>,
     ids: FxHashMap<Identity, EventId>,
 }
 
+impl Whole {
+    /// Returns the event that counts the slots, unless the model computes them from others.
+    pub(crate) fn slots_event(&self) -> Option<EventId> {
+        match self.slots {
+            Some(Expr::Name(Term::Event(id))) => Some(id),
+            _ => None,
+        }
+    }
+}
+
 impl MetricSet {
+    /// Gathers the events of `requests`, and the metrics of `selection` with the events that they
+    /// need. Fails on a name that no model has, or on too many events.
     pub fn build(
         catalog: &Catalog,
         requests: &[Request],
         selection: &Selection,
         conditions: Conditions,
     ) -> Result<Self> {
-        let mut metric_set = Self::default();
-        requests.iter().for_each(|request| metric_set.ask(request));
-        if metric_set.events.len() > EVENT_LIMIT {
-            return Err(Error::usage(format!(
-                "{} events are more than the limit of {EVENT_LIMIT}",
-                metric_set.events.len()
-            )));
+        let mut requested = Self::default();
+        for request in requests {
+            requested.add_request(request);
         }
-        let cores = catalog.machine.cores();
-        let has_ratio = |core: &&Pmu| {
-            metric_set
-                .events
-                .iter()
-                .filter(|event| event.pmu == core.name)
-                .count()
-                > 1
-        };
-        if selection.is_empty()
-            && (!cores.iter().any(has_ratio) || matches!(conditions.supply, Supply::Machine { .. }))
-        {
-            return Ok(metric_set);
+        let count = requested.events.len();
+        if count > EVENT_LIMIT {
+            let message = format!("{count} events are more than the limit of {EVENT_LIMIT}");
+            return Err(Error::usage(message));
         }
-        let pmus = if conditions.software {
-            vec![SOFTWARE]
-        } else {
-            cores.iter().map(|core| &*core.name).collect()
-        };
-        let models: Vec<_> = pmus
-            .into_iter()
-            .filter_map(|pmu| Some((pmu, catalog.model(pmu)?)))
-            .collect();
+
+        let may_imply_nodes = !matches!(conditions.supply, Supply::Machine { .. })
+            && requested.has_two_events_on_a_core(catalog);
+        if selection.is_empty() && !may_imply_nodes {
+            return Ok(requested);
+        }
+
+        let models = models_for(catalog, conditions);
         selection.check(
             catalog,
-            &models.iter().map(|(_, model)| *model).collect::<Vec<_>>(),
+            &Vec::from_iter(models.iter().map(|(_, model)| *model)),
         )?;
 
-        let fill = |smt| {
-            let mut filled = metric_set.clone();
-            for &model in &models {
-                filled.fill(
-                    model,
-                    selection,
-                    Binder::new(catalog, model, conditions, smt, &metric_set.events),
-                );
+        let smt = Smt::of(&catalog.machine);
+        let metric_set = requested.with_metrics(catalog, &models, selection, conditions, smt);
+        if matches!(conditions.supply, Supply::Requests) {
+            // A file does not say whether SMT was on. The setting that uses more of it wins.
+            let other =
+                requested.with_metrics(catalog, &models, selection, conditions, smt.opposite());
+            if other.events_in_use() > metric_set.events_in_use() {
+                return Ok(other);
             }
-            filled
-        };
-        let as_machine = fill(catalog.machine.smt);
-        let otherwise =
-            matches!(conditions.supply, Supply::Requests).then(|| fill(!catalog.machine.smt));
-        Ok(otherwise
-            .filter(|other| other.events_in_use() > as_machine.events_in_use())
-            .unwrap_or(as_machine))
+        }
+        Ok(metric_set)
     }
 
-    /// The id of an event, which is added if it is new.
+    /// Returns the id of an event, which is added if it is new.
     pub fn add(&mut self, event: Event) -> EventId {
         *self.ids.entry(event.identity()).or_insert_with(|| {
             self.events.push(event);
@@ -178,30 +202,45 @@ impl MetricSet {
         })
     }
 
-    /// Whether any node can have a value.
+    /// Tells whether any node can have a value.
     pub fn has_tree(&self) -> bool {
         self.rows
             .iter()
             .any(|row| !row.path.is_empty() && row.formula.is_ok())
     }
 
-    /// How to get the levels that were asked for and that the built-in model does not have.
+    /// Returns a note on how to get the levels that were asked for, if the built-in model does not
+    /// have them.
     pub fn lacks_depth(&self, catalog: &Catalog, selection: &Selection) -> Option<Note> {
-        let ends_early = |core: &&Pmu| {
-            catalog
-                .model(&core.name)
-                .is_some_and(|model| model.ends_above(selection.depth()))
-        };
-        let is_cut =
-            self.model.source == "built-in" && catalog.machine.cores().iter().any(ends_early);
-        let fix = is_cut.then(|| catalog.fetch_hint())??;
-        Some(
-            Note::new(
-                NoteCode::NoCatalog,
-                "The built-in model has only the top of the tree.",
-            )
-            .with_fix(fix),
-        )
+        if self.model.source != "built-in" {
+            return None;
+        }
+        let ends_early = catalog.machine.cores().iter().any(|core| {
+            let model = catalog.model(&core.name);
+            model.is_some_and(|model| model.ends_above(selection.depth()))
+        });
+        if !ends_early {
+            return None;
+        }
+
+        let message = "The built-in model has only the top of the tree.";
+        Some(Note::new(NoteCode::NoCatalog, message).with_fix(catalog.fetch_hint()?))
+    }
+
+    /// Returns the absolute quantities of a PMU, if its tree is wanted.
+    pub(crate) fn whole(&self, pmu: &str) -> Option<&Whole> {
+        self.wholes.iter().find(|whole| whole.pmu == pmu)
+    }
+
+    /// Tells whether any node could be computed, since each is a ratio of events.
+    fn has_two_events_on_a_core(&self, catalog: &Catalog) -> bool {
+        catalog.machine.cores().iter().any(|core| {
+            self.events
+                .iter()
+                .filter(|event| event.pmu == core.name)
+                .count()
+                > 1
+        })
     }
 
     fn events_in_use(&self) -> usize {
@@ -212,7 +251,7 @@ impl MetricSet {
             .len()
     }
 
-    fn ask(&mut self, request: &Request) {
+    fn add_request(&mut self, request: &Request) {
         let mut group = Vec::new();
         for event in &request.events {
             let id = self.add(event.clone());
@@ -226,125 +265,46 @@ impl MetricSet {
                 unit: event.unit.clone(),
                 formula,
             });
-            group.extend((!group.contains(&id)).then_some(id));
+            if !group.contains(&id) {
+                group.push(id);
+            }
         }
-        self.groups.extend(request.grouped.then_some(group));
+
+        if request.grouped {
+            self.groups.push(group);
+        }
     }
 
-    /// Adds the rows of one PMU.
-    fn fill(&mut self, (pmu, model): (&str, &Model), selection: &Selection, mut binder: Binder) {
-        let wanted = if selection.is_empty() {
-            model
-                .metrics
-                .iter()
-                .map(|metric| metric.level > 0 && binder.name(&metric.name).is_ok())
-                .collect()
-        } else {
-            selection.wanted(model)
-        };
-        let mut rows = Rows {
-            pmu,
-            model,
-            index: vec![None; wanted.len()],
-        };
-        let shown: Vec<_> = (0..wanted.len()).filter(|&at| wanted[at]).collect();
-        let Some(&first) = shown.first() else { return };
-        for &at in &shown {
-            let row = self.row(&mut rows, at, &mut binder);
-            self.rows[row].shown = true;
+    /// Returns a copy of this set with the selected metrics of each PMU's model.
+    fn with_metrics(
+        &self,
+        catalog: &Catalog,
+        models: &[(&str, &Model)],
+        selection: &Selection,
+        conditions: Conditions,
+        smt: Smt,
+    ) -> Self {
+        let mut metric_set = self.clone();
+        for &(pmu, model) in models {
+            let builder = RowBuilder {
+                metric_set: &mut metric_set,
+                binder: Binder::new(catalog, pmu, model, conditions, smt, &self.events),
+                pmu,
+                model,
+                row_of_metric: vec![None; model.metrics.len()],
+            };
+            builder.add_selected(selection);
         }
-        for &at in shown.iter().filter(|&&at| model.metrics[at].level > 0) {
-            let row = self.row(&mut rows, at, &mut binder);
-            self.rows[row].threshold = self.threshold(&mut rows, at, &mut binder);
-        }
-        if model.metrics[first].level > 0 {
-            self.add_whole(pmu, model, &mut binder);
-            self.notes.extend(model.notes.iter().cloned());
-        }
-        if self.model.source.is_empty() {
-            self.model = model.about.clone();
-        }
-        self.notes.extend(stand_in_note(pmu, &binder));
+        metric_set
     }
 
-    fn row(&mut self, rows: &mut Rows, at: usize, binder: &mut Binder) -> usize {
-        if let Some(row) = rows.index[at] {
-            return row;
-        }
-        let (model, metric) = (rows.model, &rows.model.metrics[at]);
-        let binding = binder.name(&metric.name);
-        let marks = binding
-            .as_ref()
-            .map(|bound| bound.marks.clone())
-            .unwrap_or_default();
-        let of_whole_machine = binding.as_ref().is_ok_and(|bound| bound.extent != 0);
-        let formula = self.adopt(binding);
-        let mut events = BTreeSet::new();
-        if let Ok(formula) = &formula {
-            formula.for_each_name(&mut |term| {
-                if let Term::Event(id) | Term::Sources(id) = term {
-                    events.insert(*id);
-                }
-            });
-        }
-        self.rows.push(BoundMetric {
-            name: metric.name.clone(),
-            pmu: rows.pmu.into(),
-            path: model.path(metric),
-            parent: parent_of(model, at).and_then(|parent| rows.index[parent]),
-            unit: metric.unit.clone(),
-            shown: false,
-            events: events.into_iter().collect(),
-            formula,
-            threshold: None,
-            marks,
-            of_whole_machine,
-        });
-        *rows.index[at].insert(self.rows.len() - 1)
-    }
-
-    /// Adds the rows that a threshold needs, but for deeper nodes: those would cost a shallow run its counters.
-    fn threshold(
-        &mut self,
-        rows: &mut Rows,
-        at: usize,
-        binder: &mut Binder,
-    ) -> Option<Expr<usize>> {
-        let (model, metric) = (rows.model, &rows.model.metrics[at]);
-        let threshold = metric.threshold.parse::<Expr>().ok()?;
-        let Ok(threshold) = threshold.substitute(&mut |name| {
-            let other = position(model, name);
-            let other = other.filter(|&other| {
-                rows.index[other].is_some() || model.metrics[other].level <= metric.level
-            });
-            Ok::<_, Infallible>(other.map_or(Expr::Number(f64::NAN), |other| {
-                Expr::Name(self.row(rows, other, binder))
-            }))
-        });
-        Some(threshold)
-    }
-
-    fn add_whole(&mut self, pmu: &str, model: &Model, binder: &mut Binder) {
-        let slots = self.adopt(binder.formula(&model.slots)).ok();
-        let [cycles, instructions] =
-            [&model.cycles, &model.instructions].map(|name| match self.adopt(binder.name(name)) {
-                Ok(Expr::Name(Term::Event(id))) => Some(id),
-                _ => None,
-            });
-        self.wholes.push(Whole {
-            pmu: pmu.into(),
-            slots,
-            cycles,
-            instructions,
-        });
-    }
-
-    /// Takes a formula's events onto the metric set.
-    fn adopt(&mut self, binding: Binding) -> Result<Expr<Term>, String> {
+    /// Adds the events of a bound formula, and returns the formula over their ids.
+    fn add_formula(&mut self, binding: Binding) -> Result<Expr<Term>, String> {
         let formula = binding?.formula;
         // The time cancels out of a frequency, and an imported file may not tell it.
         let is_timeless =
             formula.degree(&|input| matches!(input, Input::Duration).into()) == Some(0);
+
         formula.substitute(&mut |input| {
             Ok(match input {
                 Input::Event(event) => self.count_of(event),
@@ -355,14 +315,16 @@ impl MetricSet {
         })
     }
 
+    /// Returns the formula for an event's count, and adds the event if it is new. Its scale may
+    /// differ from that of the spelling that was added first.
     fn count_of(&mut self, event: &Event) -> Expr<Term> {
-        let id = self
-            .ids
-            .get(&event.identity())
-            .copied()
-            .unwrap_or_else(|| self.add(event.clone()));
-        let factor = event.scale.unwrap_or(1.0) / self.events[id].scale.unwrap_or(1.0);
+        let id = match self.ids.get(&event.identity()) {
+            Some(&id) => id,
+            None => self.add(event.clone()),
+        };
+
         let count = Expr::Name(Term::Event(id));
+        let factor = event.scale.unwrap_or(1.0) / self.events[id].scale.unwrap_or(1.0);
         if factor == 1.0 {
             count
         } else {
@@ -371,23 +333,167 @@ impl MetricSet {
     }
 }
 
-/// Where each metric of a model is on the metric set.
-struct Rows<'a> {
-    pmu: &'a str,
-    model: &'a Model,
-    index: Vec<Option<usize>>,
+/// Returns each PMU that has a model to use, with that model.
+fn models_for<'a>(catalog: &'a Catalog, conditions: Conditions) -> Vec<(&'a str, &'a Model)> {
+    let pmus = if conditions.software {
+        vec![SOFTWARE]
+    } else {
+        let cores = catalog.machine.cores();
+        cores.into_iter().map(|core| core.name.as_str()).collect()
+    };
+    pmus.into_iter()
+        .filter_map(|pmu| Some((pmu, catalog.model(pmu)?)))
+        .collect()
 }
 
-fn stand_in_note(pmu: &str, binder: &Binder) -> Option<Note> {
-    let reason = &binder.stand_ins.first()?.reason;
-    let events: BTreeSet<_> = binder
-        .stand_ins
-        .iter()
-        .map(|substitute| &*substitute.event)
-        .collect();
-    let events = events.into_iter().collect::<Vec<_>>().join(", ");
-    Some(Note::new(
-        NoteCode::Substituted,
-        format!("On {pmu}, other events stand in for {events}: {reason}"),
-    ))
+/// Adds the metrics of one PMU's model to a metric set. An `index` is a position in the model's
+/// metrics, and a `row` is one in the set's.
+struct RowBuilder<'a> {
+    metric_set: &'a mut MetricSet,
+    binder: Binder<'a>,
+    pmu: &'a str,
+    model: &'a Model,
+    /// The row of each metric that has been added.
+    row_of_metric: Vec<Option<usize>>,
+}
+
+impl RowBuilder<'_> {
+    fn add_selected(mut self, selection: &Selection) {
+        let model = self.model;
+        let shown = self.selected(selection);
+        let Some(&first) = shown.first() else {
+            return;
+        };
+
+        for &index in &shown {
+            let row = self.row(index);
+            self.metric_set.rows[row].shown = true;
+        }
+        // Thresholds come second, as they depend on which deeper nodes have rows.
+        for &index in &shown {
+            if model.metrics[index].level > 0 {
+                let row = self.row(index);
+                self.metric_set.rows[row].threshold = self.threshold(index);
+            }
+        }
+
+        if model.metrics[first].level > 0 {
+            self.add_whole();
+            self.metric_set.notes.extend(model.notes.iter().cloned());
+        }
+        if self.metric_set.model.source.is_empty() {
+            self.metric_set.model = model.about.clone();
+        }
+        let note = self.substitution_note();
+        self.metric_set.notes.extend(note);
+    }
+
+    /// Returns the indexes of the metrics to show. With no selection, those are the nodes whose
+    /// events are all at hand.
+    fn selected(&mut self, selection: &Selection) -> Vec<usize> {
+        let wanted = if selection.is_empty() {
+            let metrics = self.model.metrics.iter();
+            metrics
+                .map(|metric| metric.level > 0 && self.binder.bind_name(&metric.name).is_ok())
+                .collect()
+        } else {
+            selection.wanted(self.model)
+        };
+        (0..wanted.len()).filter(|&index| wanted[index]).collect()
+    }
+
+    /// Returns a metric's row, which is added, not shown, if it is new.
+    fn row(&mut self, index: usize) -> usize {
+        if let Some(row) = self.row_of_metric[index] {
+            return row;
+        }
+
+        let metric = &self.model.metrics[index];
+        let binding = self.binder.bind_name(&metric.name);
+        let marks = binding
+            .as_ref()
+            .map(|bound| bound.marks.clone())
+            .unwrap_or_default();
+        let of_whole_machine = binding.as_ref().is_ok_and(|bound| bound.size_degree != 0);
+        let formula = self.metric_set.add_formula(binding);
+
+        let row = self.metric_set.rows.len();
+        self.metric_set.rows.push(BoundMetric {
+            name: metric.name.clone(),
+            pmu: self.pmu.into(),
+            path: self.model.path(metric),
+            parent: parent_of(self.model, index).and_then(|parent| self.row_of_metric[parent]),
+            unit: metric.unit.clone(),
+            shown: false,
+            events: formula.as_ref().map(sorted_events).unwrap_or_default(),
+            formula,
+            threshold: None,
+            marks,
+            of_whole_machine,
+        });
+        self.row_of_metric[index] = Some(row);
+        row
+    }
+
+    /// Returns a node's threshold over rows. It adds the rows that the threshold needs, but for
+    /// deeper nodes: those would cost a shallow run its counters.
+    fn threshold(&mut self, index: usize) -> Option<Expr<usize>> {
+        let model = self.model;
+        let metric = &model.metrics[index];
+        let threshold = metric.threshold.parse::<Expr>().ok()?;
+
+        let Ok(threshold) = threshold.substitute(&mut |name| {
+            let usable = position(model, name).filter(|&other| {
+                self.row_of_metric[other].is_some() || model.metrics[other].level <= metric.level
+            });
+            Ok::<_, Infallible>(match usable {
+                Some(other) => Expr::Name(self.row(other)),
+                None => Expr::Number(f64::NAN),
+            })
+        });
+        Some(threshold)
+    }
+
+    fn add_whole(&mut self) {
+        let model = self.model;
+        let slots = self.binder.bind_formula(&model.slots);
+        let whole = Whole {
+            pmu: self.pmu.into(),
+            slots: self.metric_set.add_formula(slots).ok(),
+            cycles: self.single_event(&model.cycles),
+            instructions: self.single_event(&model.instructions),
+        };
+        self.metric_set.wholes.push(whole);
+    }
+
+    /// Adds what a name stands for, and returns its id if that is just one event.
+    fn single_event(&mut self, name: &str) -> Option<EventId> {
+        match self.metric_set.add_formula(self.binder.bind_name(name)) {
+            Ok(Expr::Name(Term::Event(id))) => Some(id),
+            _ => None,
+        }
+    }
+
+    fn substitution_note(&self) -> Option<Note> {
+        let substitutes = &self.binder.used_substitutes;
+        let reason = &substitutes.first()?.reason;
+        let events: BTreeSet<_> = substitutes.iter().map(|used| used.event.as_str()).collect();
+        let events = Vec::from_iter(events).join(", ");
+
+        let message = format!(
+            "On {}, other events stand in for {events}: {reason}",
+            self.pmu
+        );
+        Some(Note::new(NoteCode::Substituted, message))
+    }
+}
+
+fn sorted_events(formula: &Expr<Term>) -> Vec<EventId> {
+    let mut events = BTreeSet::new();
+    formula.for_each_name(&mut |term| {
+        if let Term::Event(id) | Term::Sources(id) = term {
+            events.insert(*id);
+        }
+    });
+    events.into_iter().collect()
 }

@@ -1,160 +1,205 @@
-//! The group that stays on beside every turn, so that the turns can be compared.
+//! Chooses the reference group, which stays on beside every turn.
+//!
+//! The estimator learns from it how much work each slice did, and which phase the program was in.
+//! More events tell phases apart better, but each general counter that they take is lost to every
+//! turn. So the group is built in order of worth:
+//!
+//! 1. A measure of work: `slots` with its topdown events, or else the cheapest clock.
+//! 2. Instructions, and the clocks that have a fixed counter free.
+//! 3. The cycles that the tree is made of.
+//! 4. Without topdown events, the main events of level 1: one if 4 to 6 general counters are
+//!    spare, and two if 7 to 9 are.
+//! 5. The events that the user pinned.
+//!
+//! If that leaves no room for some event or for a group of the user's, it is cut from the end. The
+//! pinned events are given up last.
 
 use super::{
     bins::{Bin, union},
     fit::CounterConstraints,
     metric_set::{EventId, Term},
-    pack::Packer,
+    packer::Packer,
 };
+use crate::formula::Expr;
 
-/// The fullest reference that leaves room for each of the `whole` groups; empty if none does.
-pub(super) fn choose(packer: &mut Packer, led: &[Bin], whole: &[Bin]) -> Bin {
-    let own = packer.own();
-    let modes = |id: EventId| packer.metric_set.events[id].attr.exclude;
-    let popularity = |id: &EventId| {
-        own.iter()
-            .filter(|&&other| modes(other) == modes(*id))
-            .count()
-    };
-    // Any of a few events tells the usual modes, and to try them all would take quadratic time.
-    let Some(like) = own.iter().copied().take(16).max_by_key(popularity) else {
+/// Any of a few events tells the usual modes, and to try them all would take quadratic time.
+const MODE_CANDIDATES: usize = 16;
+
+/// Returns the fullest reference group that leaves room for each given group and each event. It
+/// is empty if none does.
+pub(super) fn choose(packer: &mut Packer, slots_groups: &[Bin], user_groups: &[Bin]) -> Bin {
+    let own = packer.own_events();
+    let Some(like) = event_in_usual_modes(packer, &own) else {
         return Bin::new();
     };
-    let pinned = Vec::from_iter(
-        own.iter()
-            .copied()
-            .filter(|&id| packer.metric_set.events[id].pinned),
-    );
-    let slots = match led {
-        [] => packer
-            .board
-            .has_slots()
-            .then(|| packer.add("slots", like))
-            .flatten()
-            .into_iter()
-            .collect(),
-        [group, ..] => group.clone(),
-    };
-    let pinned = Vec::from_iter(
-        pinned
-            .into_iter()
-            .filter(|&id| !packer.board.needs_slots(id)),
-    );
-    let with_slots = cheapest(packer, slots, like);
-    let with_slots = with_signs(packer, with_slots, &own, led.is_empty());
-    let has_room = |packer: &Packer, reference: &Bin| {
-        let beside = |group: &[EventId]| packer.board.fits(&union(reference, group));
-        led.iter().chain(whole).all(|group| beside(group)) && own.iter().all(|&id| beside(&[id]))
-    };
-    let fullest = union(&with_slots, &pinned);
-    if has_room(packer, &fullest) {
+    let mut pinned = own.clone();
+    pinned.retain(|&id| packer.metric_set.events[id].pinned && !packer.constraints.needs_slots(id));
+
+    let mut start = slots_groups.first().cloned().unwrap_or_default();
+    if start.is_empty() && packer.constraints.has_slots() {
+        start.extend(packer.add("slots", like));
+    }
+    let mut preferred = with_clocks(packer, start, like);
+    if let Some(cycles) = cycles_of_tree(packer, &own) {
+        if !preferred.is_empty() {
+            preferred = union(&preferred, &[cycles]);
+        }
+        if slots_groups.is_empty() {
+            add_level_1_events(packer, &mut preferred, &own);
+        }
+    }
+
+    let groups = [slots_groups, user_groups].concat();
+    let fullest = union(&preferred, &pinned);
+    if leaves_room(&packer.constraints, &fullest, &groups, &own) {
         return fullest;
     }
+
     // `slots` cannot be in the reference without the events that it leads.
-    let plain = cheapest(packer, Bin::new(), like);
-    let shorter = |reference: &Bin, least: usize| {
-        Vec::from_iter(
-            (least.max(1)..=reference.len())
-                .rev()
-                .map(|length| reference[..length].to_vec()),
-        )
-    };
-    let shrunk = [
-        shorter(&with_slots, led.first().map_or(0, Vec::len)),
-        shorter(&plain, 1),
-    ]
-    .concat();
-    let with_pinned = shrunk.iter().map(|reference| union(reference, &pinned));
+    let mut shorter = prefixes(&preferred, slots_groups.first().map_or(1, Vec::len));
+    shorter.extend(prefixes(&with_clocks(packer, Bin::new(), like), 1));
+    let with_pinned: Vec<_> = shorter
+        .iter()
+        .map(|reference| union(reference, &pinned))
+        .collect();
     with_pinned
-        .chain(shrunk.clone())
-        .find(|reference| has_room(packer, reference))
+        .into_iter()
+        .chain(shorter)
+        .find(|reference| leaves_room(&packer.constraints, reference, &groups, &own))
         .unwrap_or_default()
 }
 
-/// `start`, or else the cheapest clock; then instructions, and the clocks that cost no general counter.
-fn cheapest(packer: &mut Packer, start: Bin, like: EventId) -> Bin {
-    let mut reference = start;
+/// Returns an event that counts in the modes that most events count in.
+fn event_in_usual_modes(packer: &Packer, own: &[EventId]) -> Option<EventId> {
+    own.iter().copied().take(MODE_CANDIDATES).max_by_key(|&id| {
+        own.iter()
+            .filter(|&&other| packer.exclude(other) == packer.exclude(id))
+            .count()
+    })
+}
+
+/// Tells whether each of the groups, and each of the events, fits beside a reference group.
+fn leaves_room(
+    constraints: &CounterConstraints,
+    reference: &[EventId],
+    groups: &[Bin],
+    events: &[EventId],
+) -> bool {
+    groups
+        .iter()
+        .all(|group| constraints.fits(&union(reference, group)))
+        && events
+            .iter()
+            .all(|&id| constraints.fits(&union(reference, &[id])))
+}
+
+/// Returns the beginnings of a group that have at least `shortest` events, the longest first.
+fn prefixes(group: &[EventId], shortest: usize) -> Vec<Bin> {
+    (shortest..=group.len())
+        .rev()
+        .map(|length| group[..length].to_vec())
+        .collect()
+}
+
+/// Returns `reference`, or the cheapest clock if that is empty, with instructions and the clocks
+/// that cost no general counter.
+fn with_clocks(packer: &mut Packer, mut reference: Bin, like: EventId) -> Bin {
     if reference.is_empty() {
-        let clock = ["cycles", "ref-cycles"]
+        let free_clock = ["cycles", "ref-cycles"]
             .into_iter()
-            .find(|clock| packer.is_free(clock, &[]));
-        reference.extend(packer.add(clock.unwrap_or("cycles"), like));
+            .find(|clock| packer.has_fixed_counter_for(clock, &[]));
+        let Some(clock) = packer.add(free_clock.unwrap_or("cycles"), like) else {
+            return reference;
+        };
+        reference.push(clock);
     }
-    if reference.is_empty() {
-        return reference;
-    }
+
     for name in ["instructions", "cycles", "ref-cycles"] {
-        if reference.len() == 1 || packer.is_free(name, &reference) {
-            reference = union(&reference, packer.add(name, like).as_slice());
+        // One event gives no rate, so a second is worth a general counter.
+        let is_worth_it = reference.len() == 1 || packer.has_fixed_counter_for(name, &reference);
+        if is_worth_it && let Some(id) = packer.add(name, like) {
+            reference = union(&reference, &[id]);
         }
     }
     reference
 }
 
-/// Adds the cycles that a tree is made of. Where no topdown events tell phases apart, also adds the main event of
-/// each level 1 node, as far as that leaves most of the general counters to the turns.
-fn with_signs(packer: &Packer, mut reference: Bin, own: &[EventId], lacks_topdown: bool) -> Bin {
-    let cycles = packer
-        .metric_set
-        .wholes
-        .iter()
+/// Returns the cycles event of this PMU's tree, if a tree is wanted.
+fn cycles_of_tree(packer: &Packer, own: &[EventId]) -> Option<EventId> {
+    let wholes = packer.metric_set.wholes.iter();
+    wholes
         .filter_map(|whole| whole.cycles)
-        .find(|id| own.contains(id));
-    reference = union(
-        &reference,
-        cycles.filter(|_| !reference.is_empty()).as_slice(),
-    );
-    let spare = packer
-        .board
-        .spare(&reference)
-        .filter(|_| lacks_topdown && cycles.is_some())
-        .unwrap_or(0);
-    let top = packer
+        .find(|id| own.contains(id))
+}
+
+/// Adds the main event of each level 1 node, which tells phases apart, as far as that leaves most
+/// of the general counters to the turns.
+fn add_level_1_events(packer: &Packer, reference: &mut Bin, own: &[EventId]) {
+    let spare = packer.constraints.spare(&*reference).unwrap_or(0);
+    let affordable = spare.saturating_sub(1) as usize / 3;
+
+    let formulas = packer
         .metric_set
         .rows
         .iter()
-        .filter(|row| row.path.len() == 1 && row.events.iter().any(|id| own.contains(id)));
-    for formula in top
-        .filter_map(|row| row.formula.as_ref().ok())
-        .take(spare.saturating_sub(1) as usize / 3)
-    {
-        let mut terms = Vec::new();
-        formula.for_each_name(&mut |term| terms.push(*term));
-        let new = terms.into_iter().find_map(|term| match term {
-            Term::Event(id) if own.contains(&id) && !reference.contains(&id) => Some(id),
-            _ => None,
-        });
-        reference.extend(new);
+        .filter(|metric| metric.path.len() == 1 && metric.events.iter().any(|id| own.contains(id)))
+        .filter_map(|metric| metric.formula.as_ref().ok());
+    for formula in formulas.take(affordable) {
+        let mut events = events_as_written(formula).into_iter();
+        if let Some(main) = events.find(|id| own.contains(id) && !reference.contains(id)) {
+            reference.push(main);
+        }
     }
-    reference
 }
 
-/// Moves into the reference each event that most turns count and all have room for, such as cycles.
-pub(super) fn absorb(board: &CounterConstraints, reference: &mut Bin, turns: &mut [Bin]) {
+fn events_as_written(formula: &Expr<Term>) -> Vec<EventId> {
+    let mut events = Vec::new();
+    formula.for_each_name(&mut |term| {
+        if let Term::Event(id) = term {
+            events.push(*id);
+        }
+    });
+    events
+}
+
+/// Moves into the reference group each event that most turns count and all have room for, such as
+/// cycles.
+pub(super) fn hoist_common_events(
+    constraints: &CounterConstraints,
+    reference: &mut Bin,
+    turns: &mut [Bin],
+) {
     if reference.is_empty() || turns.len() < 2 {
         return;
     }
-    for id in turns.iter().fold(Bin::new(), |all, turn| union(&all, turn)) {
+
+    for id in union(&[], &turns.concat()) {
         let is_common = turns.iter().filter(|turn| turn.contains(&id)).count() * 2 > turns.len();
-        let fits = |turn: &Bin| {
-            board.fits(
-                reference
-                    .iter()
-                    .chain([&id])
-                    .chain(turn.iter().filter(|own| **own != id)),
-            )
-        };
-        let leads = || {
-            turns
-                .iter()
-                .flatten()
-                .any(|&member| board.needs_slots(member))
-        };
-        if is_common && turns.iter().all(fits) && !leads() {
+        if is_common && can_hoist(constraints, reference, turns, id) {
             reference.push(id);
-            turns
-                .iter_mut()
-                .for_each(|turn| turn.retain(|own| *own != id));
+            for turn in turns.iter_mut() {
+                turn.retain(|&member| member != id);
+            }
         }
     }
+}
+
+fn can_hoist(
+    constraints: &CounterConstraints,
+    reference: &[EventId],
+    turns: &[Bin],
+    id: EventId,
+) -> bool {
+    // A turn with topdown events must not lose its leader.
+    if turns
+        .iter()
+        .flatten()
+        .any(|&member| constraints.needs_slots(member))
+    {
+        return false;
+    }
+    turns.iter().all(|turn| {
+        let others = turn.iter().filter(|&&member| member != id);
+        constraints.fits(reference.iter().chain([&id]).chain(others))
+    })
 }

@@ -2,9 +2,10 @@
 
 use crate::{
     Result,
-    catalog::{Catalog, Metric, Model},
+    catalog::{Catalog, Model},
 };
 
+/// The options that select metrics.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Selection {
     /// The top-down tree, down to this level
@@ -24,11 +25,13 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Tells whether no option selects a metric.
     pub fn is_empty(&self) -> bool {
         self.level.is_none() && self.nodes.is_empty() && self.metrics.is_empty()
     }
 
-    /// The deepest level that is wanted whole, by `-l` or by a group such as perf's `TopdownL2`.
+    /// Returns the deepest level that is wanted whole, by `-l` or by a group such as perf's
+    /// `TopdownL2`.
     pub fn depth(&self) -> u8 {
         self.metrics
             .iter()
@@ -38,7 +41,8 @@ impl Selection {
             .unwrap_or(0)
     }
 
-    /// Whether each of the model's metrics is wanted. A node brings its ancestors, which give it its meaning.
+    /// Tells, for each of the model's metrics, whether it is wanted. A node brings its ancestors,
+    /// which give it its meaning.
     pub fn wanted(&self, model: &Model) -> Vec<bool> {
         let depth = self.depth();
         let mut wanted: Vec<_> = model
@@ -46,11 +50,21 @@ impl Selection {
             .iter()
             .map(|metric| (1..=depth).contains(&metric.level))
             .collect();
-        for (name, add) in self.names() {
-            for at in matching(model, name, !add) {
-                wanted[at] = add;
-                if add {
-                    ancestors(model, at).for_each(|ancestor| wanted[ancestor] = true);
+
+        for (name, action) in self.names() {
+            match action {
+                Action::Add => {
+                    for index in matching(model, name, Reach::Node) {
+                        wanted[index] = true;
+                        for ancestor in ancestors(model, index) {
+                            wanted[ancestor] = true;
+                        }
+                    }
+                }
+                Action::LeaveOut => {
+                    for index in matching(model, name, Reach::Subtree) {
+                        wanted[index] = false;
+                    }
                 }
             }
         }
@@ -67,17 +81,17 @@ impl Selection {
         Err(catalog.no_such_metric(name, known.map(String::as_str)))
     }
 
-    /// The names that none of the models has.
+    /// Returns the names that none of the models has.
     pub fn unknown(&self, models: &[&Model]) -> impl Iterator<Item = &str> {
         self.names().map(|(name, _)| name).filter(|name| {
             models
                 .iter()
-                .all(|model| matching(model, name, false).is_empty())
+                .all(|model| matching(model, name, Reach::Node).is_empty())
         })
     }
 
-    /// Each name, and whether it is added or left out. toplev's `+` and `!` are taken too.
-    fn names(&self) -> impl Iterator<Item = (&str, bool)> {
+    /// Returns each name, with what is done with it. toplev's `+` and `!` are taken too.
+    fn names(&self) -> impl Iterator<Item = (&str, Action)> {
         let names = self
             .metrics
             .iter()
@@ -86,13 +100,27 @@ impl Selection {
         names
             .map(|name| name.trim().trim_start_matches(['+', '!']))
             .filter(|name| !name.is_empty())
-            .map(|name| {
-                name.strip_prefix(['-', '^'])
-                    .map_or((name, true), |name| (name, false))
+            .map(|name| match name.strip_prefix(['-', '^']) {
+                Some(name) => (name, Action::LeaveOut),
+                None => (name, Action::Add),
             })
     }
 }
 
+/// What a name on the command line does to the selection.
+enum Action {
+    Add,
+    LeaveOut,
+}
+
+/// How much the name of a node stands for.
+#[derive(PartialEq)]
+enum Reach {
+    Node,
+    Subtree,
+}
+
+/// Returns the level that a group such as `TopdownL2` stands for.
 fn level_group(name: &str) -> Option<u8> {
     let name = name.trim().to_ascii_lowercase();
     let level = ["topdownl", "pipelinel", "tmal"]
@@ -101,34 +129,45 @@ fn level_group(name: &str) -> Option<u8> {
     level.parse().ok().filter(|level| (1..=6).contains(level))
 }
 
-/// The metric of this name or path, or the members of this group, or the children for perf's `NODE_group`.
-fn matching(model: &Model, name: &str, with_subtree: bool) -> Vec<usize> {
-    let (name, with_subtree) = name
-        .strip_suffix('*')
-        .map_or((name, with_subtree), |name| (name, true));
-    let all = || 0..model.metrics.len();
-    if let Some(found) = position(model, name).or_else(|| position(model, name.rsplit_once('.')?.1))
-    {
-        let is_below =
-            |at: usize| with_subtree && ancestors(model, at).any(|ancestor| ancestor == found);
-        return all().filter(|&at| at == found || is_below(at)).collect();
-    }
-    let parent = name
-        .strip_suffix("_group")
-        .and_then(|parent| position(model, parent));
-    let in_group = |metric: &Metric| {
-        metric
-            .groups
-            .iter()
-            .any(|group| group.eq_ignore_ascii_case(name))
+/// Returns the indexes of the metrics that a name stands for: a metric or a path, or else a group.
+fn matching(model: &Model, name: &str, reach: Reach) -> Vec<usize> {
+    let (name, reach) = match name.strip_suffix('*') {
+        Some(name) => (name, Reach::Subtree),
+        None => (name, reach),
     };
-    all()
-        .filter(|&at| {
-            in_group(&model.metrics[at]) || (parent.is_some() && parent_of(model, at) == parent)
-        })
+    let found = position(model, name).or_else(|| position(model, name.rsplit_once('.')?.1));
+    let Some(found) = found else {
+        return group_members(model, name);
+    };
+
+    if reach == Reach::Node {
+        return vec![found];
+    }
+    (0..model.metrics.len())
+        .filter(|&index| index == found || ancestors(model, index).any(|above| above == found))
         .collect()
 }
 
+/// Returns the indexes of a group's metrics. perf's `NODE_group` holds the children of a node.
+fn group_members(model: &Model, name: &str) -> Vec<usize> {
+    let parent = name
+        .strip_suffix("_group")
+        .and_then(|parent| position(model, parent));
+
+    let mut members = Vec::new();
+    for (index, metric) in model.metrics.iter().enumerate() {
+        let is_listed = metric
+            .groups
+            .iter()
+            .any(|group| group.eq_ignore_ascii_case(name));
+        if is_listed || (parent.is_some() && parent_of(model, index) == parent) {
+            members.push(index);
+        }
+    }
+    members
+}
+
+/// Returns the index of the model's metric of this name.
 pub(super) fn position(model: &Model, name: &str) -> Option<usize> {
     let found = model.metric(name)?;
     model
@@ -137,14 +176,15 @@ pub(super) fn position(model: &Model, name: &str) -> Option<usize> {
         .position(|metric| std::ptr::eq(metric, found))
 }
 
-pub(super) fn parent_of(model: &Model, at: usize) -> Option<usize> {
-    let parent = model.metrics[at].parent.as_ref()?;
-    model.metrics[..at]
+/// Returns the index of a node's parent.
+pub(super) fn parent_of(model: &Model, index: usize) -> Option<usize> {
+    let parent = model.metrics[index].parent.as_ref()?;
+    model.metrics[..index]
         .iter()
         .rposition(|metric| metric.name == *parent)
 }
 
-/// From the parent upward.
-fn ancestors(model: &Model, at: usize) -> impl Iterator<Item = usize> {
-    std::iter::successors(parent_of(model, at), |&at| parent_of(model, at))
+/// Returns the indexes of a node's ancestors, from its parent upward.
+fn ancestors(model: &Model, index: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(parent_of(model, index), |&index| parent_of(model, index))
 }

@@ -1,8 +1,9 @@
-//! A plan, tried on the live kernel: no file tells of the counters that a hypervisor or another user holds.
+//! Tries a plan on the live kernel, since no file tells of the counters that a hypervisor or
+//! another user holds.
 
 use super::{
     fit::CounterConstraints,
-    metric_set::{EventId, MetricSet},
+    metric_set::MetricSet,
     pack::{Group, PmuPlan, Style, pack},
 };
 use crate::{
@@ -15,37 +16,56 @@ use crate::{
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::{collections::BTreeMap, io};
 
-/// Packs, and packs again with a counter less for as long as the fullest turn of a core PMU does not run.
-/// The metric set gets a note if that was needed.
+/// Packs, and packs again with a counter less for as long as the fullest turn of a core PMU does
+/// not run. The metric set gets a note if that was needed. A plan for another machine is not tried.
 pub fn pack_tried(
     kernel: &dyn Kernel,
     catalog: &Catalog,
     metric_set: &mut MetricSet,
     style: Style,
 ) -> Result<Vec<PmuPlan>> {
-    let mut lost: BTreeMap<String, u8> = BTreeMap::new();
-    loop {
-        let lost_on = |pmu: &str| lost.get(pmu).copied().unwrap_or(0);
-        let plans = pack(catalog, metric_set, style, &lost_on)?;
-        let is_short =
-            |plan: &&PmuPlan| lacks_counters(kernel, catalog, metric_set, plan, lost_on(&plan.pmu));
-        let Some(plan) = plans
+    let mut lost = LostCounters::default();
+    let mut plans = pack(catalog, metric_set, style, &|_| 0)?;
+
+    if catalog.machine.root().is_some() {
+        while let Some(plan) = plans
             .iter()
-            .filter(|_| catalog.machine.root().is_some())
-            .find(is_short)
-        else {
-            metric_set.notes.extend(lost.iter().map(|(pmu, count)| {
-                let message = format!(
-                    "something else holds {count} of the counters of {pmu}, so groups are smaller"
-                );
-                Note::new(NoteCode::CountersInUse, message)
-            }));
-            return Ok(plans);
-        };
-        *lost.entry(plan.pmu.clone()).or_default() += 1;
+            .find(|plan| lacks_counters(kernel, catalog, metric_set, plan, lost.on(&plan.pmu)))
+        {
+            lost.add_one(&plan.pmu);
+            plans = pack(catalog, metric_set, style, &|pmu| lost.on(pmu))?;
+        }
+    }
+
+    metric_set.notes.extend(lost.notes());
+    Ok(plans)
+}
+
+/// How many general counters of each PMU others were found to hold.
+#[derive(Default)]
+struct LostCounters(BTreeMap<String, u8>);
+
+impl LostCounters {
+    fn on(&self, pmu: &str) -> u8 {
+        self.0.get(pmu).copied().unwrap_or(0)
+    }
+
+    fn add_one(&mut self, pmu: &str) {
+        *self.0.entry(pmu.into()).or_default() += 1;
+    }
+
+    fn notes(&self) -> impl Iterator<Item = Note> {
+        self.0.iter().map(|(pmu, count)| {
+            let message = format!(
+                "something else holds {count} of the counters of {pmu}, so groups are smaller"
+            );
+            Note::new(NoteCode::CountersInUse, message)
+        })
     }
 }
 
+/// Tells whether a core PMU has no room for its fullest turn, which was packed without `lost`
+/// counters.
 fn lacks_counters(
     kernel: &dyn Kernel,
     catalog: &Catalog,
@@ -56,59 +76,75 @@ fn lacks_counters(
     let Some(pmu) = catalog.machine.pmu(&plan.pmu).filter(|pmu| pmu.core) else {
         return false;
     };
-    let mut board = CounterConstraints::new(catalog, &plan.pmu, lost);
-    board.learn(&metric_set.events);
-    let turns = plan
+    let mut constraints = CounterConstraints::new(catalog, &plan.pmu, lost);
+    constraints.learn(&metric_set.events);
+
+    let fullest = plan
         .turns
         .iter()
-        .map(|turn| Vec::from_iter(plan.reference.iter().chain(turn)));
-    let spare = |groups: &Vec<&Group>| {
-        board
-            .spare(groups.iter().flat_map(|group| &group.events))
-            .unwrap_or(0)
-    };
-    let (Some(fullest), Some(all)) = (turns.min_by_key(spare), board.spare([])) else {
+        .map(|turn| Vec::from_iter(plan.reference.iter().chain(turn)))
+        .min_by_key(|groups| spare_beside(&constraints, groups));
+    let (Some(fullest), Some(available)) = (fullest, constraints.spare([])) else {
         return false;
     };
-    let needs_few =
-        all.saturating_sub(spare(&fullest)) <= 1 || (lost == 0 && spare(&fullest) * 2 >= all);
+
+    // A turn of one counter cannot shrink, and one that leaves half of them is not worth a trial.
+    let spare = spare_beside(&constraints, &fullest);
+    let needed = available.saturating_sub(spare);
+    if needed <= 1 || (lost == 0 && spare * 2 >= available) {
+        return false;
+    }
+
+    let groups: Vec<_> = fullest
+        .iter()
+        .map(|group| trial_attrs(&constraints, metric_set, group))
+        .collect();
+    on_cpus_of(pmu, catalog, || is_crowded_out(kernel, &groups)).unwrap_or(false)
+}
+
+fn spare_beside(constraints: &CounterConstraints, groups: &[&Group]) -> u32 {
+    let events = groups.iter().flat_map(|group| &group.events);
+    constraints.spare(events).unwrap_or(0)
+}
+
+/// Returns the attrs of a group's events that take a counter, which topdown events do not. They
+/// are for user mode, which needs the least permission.
+fn trial_attrs(
+    constraints: &CounterConstraints,
+    metric_set: &MetricSet,
+    group: &Group,
+) -> Vec<Attr> {
     let exclude = Exclude {
         kernel: true,
         hypervisor: true,
         ..Exclude::default()
     };
-    // Topdown events take no counter.
-    let on_counter =
-        |id: &&EventId| metric_set.events[**id].pmu == plan.pmu && !board.needs_slots(**id);
-    let attrs = |group: &&Group| {
-        group
-            .events
-            .iter()
-            .filter(on_counter)
-            .map(|&id| Attr {
-                exclude,
-                ..metric_set.events[id].attr
-            })
-            .collect()
-    };
-    !needs_few
-        && on_cpus_of(pmu, catalog, || {
-            is_crowded_out(kernel, fullest.iter().map(attrs))
+    group
+        .events
+        .iter()
+        .filter(|&&id| metric_set.events[id].pmu == group.pmu && !constraints.needs_slots(id))
+        .map(|&id| Attr {
+            exclude,
+            ..metric_set.events[id].attr
         })
-        .unwrap_or(false)
+        .collect()
 }
 
-/// Pinned, the groups go before all that would merely take turns with them, and tell at once if they have no room.
-fn is_crowded_out(kernel: &dyn Kernel, groups: impl Iterator<Item = Vec<Attr>>) -> bool {
+/// Tells whether the kernel has no room for these groups at once.
+fn is_crowded_out(kernel: &dyn Kernel, groups: &[Vec<Attr>]) -> bool {
+    // Pinned groups go before all that would merely take turns with them, and a read of one that
+    // found no room gives the end of the file.
     let options = Options {
         pinned: true,
         ..Options::default()
     };
+
     let mut opened = Vec::new();
     for attrs in groups {
-        match kernel.open(&attrs, PerfTarget::THIS_THREAD, &options) {
+        match kernel.open(attrs, PerfTarget::THIS_THREAD, &options) {
             Ok(group) => opened.push(group),
             Err(refusal) => {
+                // A member that is invalid in the group, and opens alone, was one too many.
                 let is_invalid =
                     refusal.member > 0 && refusal.error.raw_os_error() == Some(libc::EINVAL);
                 let alone = attrs
@@ -121,23 +157,35 @@ fn is_crowded_out(kernel: &dyn Kernel, groups: impl Iterator<Item = Vec<Attr>>) 
             }
         }
     }
-    let has_no_room = |error: io::Error| error.kind() == io::ErrorKind::UnexpectedEof;
-    opened.iter_mut().all(|group| group.enable().is_ok())
-        && opened
-            .iter_mut()
-            .any(|group| group.read(&mut Reading::default()).is_err_and(has_no_room))
+
+    for group in &mut opened {
+        if group.enable().is_err() {
+            return false;
+        }
+    }
+    opened.iter_mut().any(|group| {
+        let read = group.read(&mut Reading::default());
+        read.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
+    })
 }
 
-/// Does `work` with this thread on the PMU's own cores. None if it may not run there.
+/// Does `work` with this thread on the PMU's own cores, if it may run there.
 fn on_cpus_of<T>(pmu: &Pmu, catalog: &Catalog, work: impl FnOnce() -> T) -> Option<T> {
     if !catalog.machine.is_hybrid() {
         return Some(work());
     }
-    let (before, mut own) = (sched_getaffinity(None).ok()?, CpuSet::new());
-    let cpus = pmu.cpus().iter().map(|&cpu| cpu as usize);
-    cpus.filter(|&cpu| cpu < CpuSet::MAX_CPU && before.is_set(cpu))
-        .for_each(|cpu| own.set(cpu));
+
+    let allowed = sched_getaffinity(None).ok()?;
+    let mut own = CpuSet::new();
+    for &cpu in pmu.cpus().iter() {
+        let cpu = cpu as usize;
+        if cpu < CpuSet::MAX_CPU && allowed.is_set(cpu) {
+            own.set(cpu);
+        }
+    }
+
     sched_setaffinity(None, &own).ok()?;
     let result = work();
-    sched_setaffinity(None, &before).ok().map(|()| result)
+    sched_setaffinity(None, &allowed).ok()?;
+    Some(result)
 }
