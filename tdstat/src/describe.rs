@@ -9,6 +9,7 @@ use shared::{
     tool::Host,
 };
 
+/// Writes the definition of `name` in each model of the machine that has it.
 pub fn run(name: &str, cli: &Cli, host: &mut Host) -> Result<u8> {
     let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
     let pmus = catalog
@@ -20,6 +21,7 @@ pub fn run(name: &str, cli: &Cli, host: &mut Host) -> Result<u8> {
     let models: Vec<_> = pmus
         .filter_map(|pmu| Some((pmu, catalog.model(pmu)?)))
         .collect();
+
     let found: Vec<_> = models
         .iter()
         .filter_map(|(pmu, model)| Some((*pmu, model.metric(name)?)))
@@ -34,6 +36,7 @@ pub fn run(name: &str, cli: &Cli, host: &mut Host) -> Result<u8> {
             ..catalog.no_such_metric(name, known)
         });
     }
+
     let mut output = host
         .output(Format::COUNTING, &cli.output, View::default())?
         .sparing(&cli.machine.machine)?;
@@ -44,9 +47,11 @@ pub fn run(name: &str, cli: &Cli, host: &mut Host) -> Result<u8> {
             .collect();
         output.write_raw(|out| out.write_all(pages.join("\n").as_bytes()))?;
     } else {
-        found
-            .iter()
-            .try_for_each(|(pmu, metric)| output.write(metric.record(pmu).into()))?;
+        for (pmu, metric) in &found {
+            output.write(metric.record(pmu).into())?;
+        }
     }
-    output.finish().map(|()| 0)
+
+    output.finish()?;
+    Ok(0)
 }

@@ -6,8 +6,8 @@ pub mod import;
 mod judge;
 pub mod listen;
 mod live;
+mod mean_estimate;
 mod pool;
-mod sample;
 
 pub use cli::Cli;
 

@@ -1,4 +1,6 @@
-//! `--listen`: serves the latest interval to Prometheus, from a thread that the counting never waits for.
+//! `--listen`: serves the latest interval to Prometheus.
+//!
+//! The server has a thread of its own, which the counting never waits for.
 
 use http_body_util::Full;
 use hyper::{
@@ -21,11 +23,13 @@ use tokio::{
     time,
 };
 
-/// One more drops the oldest, so that stuck scrapers neither lock others out nor pile up.
+/// The most open connections. One more drops the oldest, so that stuck scrapers neither lock
+/// others out nor pile up.
 const MAX_CONNECTIONS: usize = 32;
-const PATIENCE: Duration = Duration::from_secs(30);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REQUEST_BYTES: usize = 32 << 10;
 
+/// Collects the records of an interval, and hands them to the server as one page.
 pub struct Listener {
     address: SocketAddr,
     exposition: Exposition,
@@ -33,7 +37,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// `addr` is `HOST:PORT`, or a bare port on loopback.
+    /// Starts the server. `addr` is `HOST:PORT`, or a bare port on loopback.
     pub fn bind(addr: &str) -> Result<Self> {
         Self::start(addr).map_err(|error| {
             Error::io(format_args!("cannot listen on {addr}"), error).with_fix(
@@ -49,14 +53,17 @@ impl Listener {
         }?;
         socket.set_nonblocking(true)?;
         let address = socket.local_addr()?;
+
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
         let socket = runtime.block_on(async { TcpListener::from_std(socket) })?;
+
         let (page, reader) = watch::channel(Bytes::new());
         thread::Builder::new()
             .name("listen".into())
             .spawn(move || runtime.block_on(accept(socket, reader)))?;
+
         Ok(Self {
             address,
             exposition: Exposition::new(),
@@ -64,19 +71,20 @@ impl Listener {
         })
     }
 
-    /// With the port that the kernel chose, if 0 was asked for.
+    /// The server's address, with the port that the kernel chose, if 0 was asked for.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
+    /// Adds a record to the next page.
     pub fn observe(&mut self, record: &Record) {
-        // Rounded as the output is, so that a query gives the very numbers that were printed.
+        // It is rounded as the output is, so that a query gives the numbers that were printed.
         let mut record = record.clone();
         record.round();
         self.exposition.observe(&record);
     }
 
-    /// An interval has ended: scrapers get it from now on.
+    /// Serves the interval that has just ended, in place of the one before.
     pub fn publish(&mut self) {
         let mut page = Vec::new();
         if self.exposition.write(&mut page).is_ok() {
@@ -89,19 +97,23 @@ async fn accept(socket: TcpListener, page: watch::Receiver<Bytes>) {
     let mut connections: VecDeque<JoinHandle<_>> = VecDeque::new();
     loop {
         let Ok((stream, _)) = socket.accept().await else {
-            // Out of descriptors, most likely; retrying at once would spin.
+            // We are most likely out of descriptors, so retrying at once would spin.
             time::sleep(Duration::from_millis(100)).await;
             continue;
         };
+
         connections.retain(|connection| !connection.is_finished());
-        if connections.len() == MAX_CONNECTIONS {
-            connections.pop_front().inspect(JoinHandle::abort);
+        if connections.len() == MAX_CONNECTIONS
+            && let Some(oldest) = connections.pop_front()
+        {
+            oldest.abort();
         }
+
         connections.push_back(tokio::spawn(time::timeout(
-            PATIENCE,
+            CONNECTION_TIMEOUT,
             serve(stream, page.clone()),
         )));
-        // Lets it be answered before a burst of others can push it out.
+        // This lets the connection be answered before a burst of others can push it out.
         tokio::task::yield_now().await;
     }
 }
@@ -125,6 +137,7 @@ fn respond<B>(request: &Request<B>, page: Bytes) -> hyper::http::Result<Response
         ),
         _ => (StatusCode::METHOD_NOT_ALLOWED, Bytes::new()),
     };
+
     Response::builder()
         .status(status)
         .header(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")

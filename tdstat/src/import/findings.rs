@@ -1,84 +1,100 @@
-//! The bottlenecks of a tree that was merged or cut, found from its records alone.
+//! The bottlenecks of a tree that was merged or filtered, found from its records alone.
 
 use super::Job;
 use shared::{
     analyse::{BottleneckPath, Children, Suspect, search},
-    catalog::{Catalog, MachineArgs},
+    catalog::MachineArgs,
     record::{Count, Finding, Mark, Node, Verdict},
 };
 
-/// Of one scope, the strongest first. The `saved` ones lend their advice and events.
+/// The findings of one scope, the strongest first. The `saved` ones lend their advice and events.
 pub fn findings(nodes: &[Node], counts: &[Count], saved: &[Finding], job: &Job) -> Vec<Finding> {
     let mut trees: Vec<_> = nodes
         .chunk_by(|a, b| a.origin.pmu == b.origin.pmu)
         .collect();
-    trees.sort_by(|a, b| size(b).total_cmp(&size(a)));
-    let mut findings = Vec::new();
-    for tree in trees
-        .into_iter()
-        .filter(|tree| tree.iter().any(|node| node.value.is_some()))
-    {
-        findings.extend(
-            bottleneck_paths(tree, counts)
-                .into_iter()
-                .map(|trail| (!trail.leads, finding(tree, &trail, saved, job))),
-        );
+    trees.retain(|tree| tree.iter().any(|node| node.value.is_some()));
+    trees.sort_by(|a, b| total_amount(b).total_cmp(&total_amount(a)));
+
+    let mut leading = Vec::new();
+    let mut lesser = Vec::new();
+    for tree in trees {
+        for bottleneck in bottleneck_paths(tree, counts) {
+            let finding = finding(tree, &bottleneck, saved, job);
+            if bottleneck.leads {
+                leading.push(finding);
+            } else {
+                lesser.push(finding);
+            }
+        }
     }
-    findings.sort_by_key(|(is_lesser, _)| *is_lesser);
-    findings.into_iter().map(|(_, finding)| finding).collect()
+
+    leading.extend(lesser);
+    leading
 }
 
-pub fn saved_at<'a>(saved: &'a [Finding], pmu: &str, path: &[String]) -> Option<&'a Finding> {
-    saved
+/// The finding for the node at `path` in the tree of `pmu`.
+pub fn finding_at<'a>(findings: &'a [Finding], pmu: &str, path: &[String]) -> Option<&'a Finding> {
+    findings
         .iter()
         .find(|finding| finding.origin.pmu == pmu && finding.path == path)
 }
 
-fn finding(tree: &[Node], trail: &BottleneckPath, saved: &[Finding], job: &Job) -> Finding {
-    let (origin, node) = (&tree[0].origin, trail.row.map(|row| &tree[row]));
+fn finding(tree: &[Node], bottleneck: &BottleneckPath, saved: &[Finding], job: &Job) -> Finding {
+    let origin = &tree[0].origin;
+    let node = bottleneck.row.map(|index| &tree[index]);
     let path = node.map(|node| node.path.clone()).unwrap_or_default();
-    let is_vague = |verdict| verdict == Verdict::TooLittleData;
-    let same = saved_at(saved, &origin.pmu, &path)
-        .filter(|finding| is_vague(finding.verdict) == is_vague(trail.verdict));
-    let own_advice = || {
-        Some(
-            Catalog::open(&job.root, &job.folders, &MachineArgs::default())
-                .ok()?
-                .advice(&path),
-        )
+
+    // Advice on too little data is about the measurement, and so fits no other verdict.
+    let lacks_data = bottleneck.verdict == Verdict::TooLittleData;
+    let same = finding_at(saved, &origin.pmu, &path)
+        .filter(|finding| (finding.verdict == Verdict::TooLittleData) == lacks_data);
+
+    let advice = match same {
+        Some(finding) => finding.advice.clone(),
+        None => job
+            .catalog(&MachineArgs::default())
+            .map(|catalog| catalog.advice(&path))
+            .unwrap_or_default(),
     };
-    let above = || {
-        (1..path.len())
-            .rev()
-            .find_map(|level| saved_at(saved, &origin.pmu, &path[..level]))
-    };
-    let of_pmu = || {
-        saved
-            .iter()
-            .filter(|finding| finding.origin.pmu == origin.pmu)
-    };
-    let below = || of_pmu().find(|finding| !path.is_empty() && finding.path.starts_with(&path));
+    let sample_events = same
+        .or_else(|| nearest_relative(saved, &origin.pmu, &path))
+        .map(|finding| finding.sample_events.clone())
+        .unwrap_or_default();
+    let residency = saved
+        .iter()
+        .filter(|finding| finding.origin.pmu == origin.pmu)
+        .find_map(|finding| finding.residency);
+
     Finding {
         origin: origin.clone(),
-        verdict: trail.verdict,
+        verdict: bottleneck.verdict,
         value: node.and_then(|node| node.value),
         error: node.and_then(|node| node.error),
-        advice: same
-            .map(|finding| finding.advice.clone())
-            .or_else(own_advice)
-            .unwrap_or_default(),
-        sample_events: same
-            .or_else(above)
-            .or_else(below)
-            .map(|finding| finding.sample_events.clone())
-            .unwrap_or_default(),
-        residency: of_pmu().find_map(|finding| finding.residency),
+        advice,
+        sample_events,
+        residency,
         needs_s: same.and_then(|finding| finding.needs_s),
         path,
     }
 }
 
-fn size(tree: &[Node]) -> f64 {
+/// The saved finding at the nearest ancestor of a node, or else the first at or below the node.
+fn nearest_relative<'a>(saved: &'a [Finding], pmu: &str, path: &[String]) -> Option<&'a Finding> {
+    if path.is_empty() {
+        return None;
+    }
+
+    let mut levels_above = (1..path.len()).rev();
+    let ancestor = levels_above.find_map(|level| finding_at(saved, pmu, &path[..level]));
+    ancestor.or_else(|| {
+        saved
+            .iter()
+            .find(|finding| finding.origin.pmu == pmu && finding.path.starts_with(path))
+    })
+}
+
+/// The slots, cycles or seconds that a tree divides up.
+fn total_amount(tree: &[Node]) -> f64 {
     tree.iter()
         .filter(|node| node.level == 1)
         .filter_map(|node| node.amount)
@@ -86,34 +102,43 @@ fn size(tree: &[Node]) -> f64 {
 }
 
 fn bottleneck_paths(tree: &[Node], counts: &[Count]) -> Vec<BottleneckPath> {
-    let is_cycles =
-        |count: &&Count| count.origin.pmu == tree[0].origin.pmu && count.has_role("cycles");
-    let cycles = Count::principals(counts.iter().filter(is_cycles))
+    let cycle_counts = counts
+        .iter()
+        .filter(|count| count.origin.pmu == tree[0].origin.pmu && count.has_role("cycles"));
+    let cycles = Count::principals(cycle_counts)
         .pop()
         .and_then(|count| count.unscaled().value);
-    search(
-        cycles,
-        (tree[0].unit == "seconds").then(|| size(tree)),
-        &|parent| {
-            let path = parent.map_or(&[][..], |row| &tree[row].path);
-            let suspect = |(row, node): (usize, &Node)| {
-                let is_child = node
-                    .path
-                    .split_last()
-                    .is_some_and(|(_, above)| above == path);
-                let is_suspect =
-                    is_child && node.over_threshold && !node.marks.contains(&Mark::Impossible);
-                Some(Suspect {
-                    row,
-                    value: node.value.filter(|_| is_suspect)?,
-                    error: node.error,
-                    coverage: node.coverage,
-                })
-            };
-            Children {
-                suspects: tree.iter().enumerate().filter_map(suspect).collect(),
-                has_gap: false,
-            }
-        },
-    )
+    let seconds = (tree[0].unit == "seconds").then(|| total_amount(tree));
+
+    search(cycles, seconds, &|parent| children(tree, parent))
+}
+
+/// The children of a node, or the nodes of level 1, that could be the bottleneck.
+fn children(tree: &[Node], parent: Option<usize>) -> Children {
+    let parent_path = parent.map_or(&[][..], |index| &tree[index].path);
+
+    let mut suspects = Vec::new();
+    for (index, node) in tree.iter().enumerate() {
+        let is_child = node
+            .path
+            .split_last()
+            .is_some_and(|(_, above)| above == parent_path);
+        if is_child
+            && node.over_threshold
+            && !node.marks.contains(&Mark::Impossible)
+            && let Some(value) = node.value
+        {
+            suspects.push(Suspect {
+                row: index,
+                value,
+                error: node.error,
+                coverage: node.coverage,
+            });
+        }
+    }
+
+    Children {
+        suspects,
+        has_gap: false,
+    }
 }

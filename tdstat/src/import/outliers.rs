@@ -1,98 +1,114 @@
-//! The runs that are unlike the rest, found in memory that does not grow with their number.
+//! Finds the runs that are unlike the rest, in memory that does not grow with their number.
 
 use crate::pool::Pool;
 use shared::record::{ALL, Note, NoteCode, Run};
 
 /// The median and the spread come from a random sample of this many runs.
 const SAMPLE_SIZE: usize = 1024;
-/// The most runs that are named at each end of a measure.
+/// The most runs that are named at each end of a distribution.
 const MOST_NAMED: usize = 5;
-/// In median absolute deviations: 3.5 standard deviations, where the values are normal.
-const FAR: f64 = 3.5 * 1.4826;
-/// Runs that agree closely would make an outlier of any difference; less than these is none.
+/// The distance of an outlier from the median, in median absolute deviations. It is 3.5 standard
+/// deviations where the values are normal.
+const OUTLIER_DEVIATIONS: f64 = 3.5 * 1.4826;
+/// The least distance of an outlier, as a share of the median. Runs that agree closely would
+/// otherwise make an outlier of any difference.
 const LEAST_RATIO: f64 = 0.1;
+/// The least distance of an outlier among percentages, in points.
 const LEAST_POINTS: f64 = 5.0;
 
+/// The distributions of the runs' time, cycles and shares of level 1.
 #[derive(Default)]
-pub struct Outliers(Vec<Measure>);
+pub struct Outliers {
+    distributions: Vec<Distribution>,
+}
 
-struct Measure {
+/// One measure over all runs.
+struct Distribution {
     name: String,
     unit: &'static str,
     runs: usize,
+    /// A uniform sample of the values, which is kept by reservoir sampling.
     sample: Vec<f64>,
-    /// The lowest and the highest values with their runs, in order.
-    ends: Vec<(f64, String)>,
+    /// The lowest and the highest values, in order, each with the label of its run.
+    extremes: Vec<(f64, String)>,
     random: fastrand::Rng,
 }
 
 impl Outliers {
+    /// Adds a run, whose results are in `pool`.
     pub fn add(&mut self, run: &Run, file: &str, pool: &Pool) {
         let label = match (run.rank, &*run.host) {
             (None, "") => file.into(),
             (None, host) => format!("{file} on {host}"),
             (Some(rank), host) => format!("rank {rank} on {host} ({file})"),
         };
+
+        if let Some(elapsed_s) = run.elapsed_s {
+            self.distribution("time", " s").add(elapsed_s, &label);
+        }
+        if let Some(cycles) = pool.role("cycles").and_then(|cycles| cycles.value) {
+            self.distribution("cycles", " G").add(cycles / 1e9, &label);
+        }
+
         let nodes = pool.nodes(ALL);
         let is_hybrid = nodes
             .iter()
             .any(|node| node.origin.pmu != nodes[0].origin.pmu);
-        let shares = nodes.iter().filter(|node| node.level == 1).map(|node| {
+        for node in nodes.iter().filter(|node| node.level == 1) {
+            let Some(share) = node.value else { continue };
             let name = if is_hybrid {
                 format!("{} on {}", node.name, node.origin.pmu)
             } else {
                 node.name.clone()
             };
-            (name, "%", node.value)
-        });
-        let cycles = pool.role("cycles").and_then(|cycles| cycles.value);
-        let absolutes = [
-            ("time".into(), " s", run.elapsed_s),
-            ("cycles".into(), " G", cycles.map(|cycles| cycles / 1e9)),
-        ];
-        for (name, unit, value) in absolutes.into_iter().chain(shares) {
-            let Some(value) = value else { continue };
-            let at = self
-                .0
-                .iter()
-                .position(|measure| measure.name == name)
-                .unwrap_or_else(|| {
-                    let random = fastrand::Rng::with_seed(0);
-                    self.0.push(Measure {
-                        name,
-                        unit,
-                        runs: 0,
-                        sample: Vec::new(),
-                        ends: Vec::new(),
-                        random,
-                    });
-                    self.0.len() - 1
-                });
-            self.0[at].add(value, &label);
+            self.distribution(&name, "%").add(share, &label);
         }
     }
 
-    /// One for each run that stands out.
+    /// The distribution with this name, which is added if it is new.
+    fn distribution(&mut self, name: &str, unit: &'static str) -> &mut Distribution {
+        let known = self
+            .distributions
+            .iter()
+            .position(|known| known.name == name);
+        let index = known.unwrap_or(self.distributions.len());
+        if known.is_none() {
+            self.distributions.push(Distribution::new(name, unit));
+        }
+        &mut self.distributions[index]
+    }
+
+    /// A note for each run that stands out.
     pub fn notes(&self) -> Vec<Note> {
-        let mut runs: Vec<(&str, Vec<String>)> = Vec::new();
-        for (label, how) in self.0.iter().flat_map(Measure::outliers) {
-            match runs.iter_mut().find(|(other, _)| *other == label) {
-                Some((_, ways)) => ways.push(how),
-                None => runs.push((label, vec![how])),
+        let mut reasons_by_run: Vec<(&str, Vec<String>)> = Vec::new();
+        for (label, reason) in self.distributions.iter().flat_map(Distribution::outliers) {
+            match reasons_by_run.iter_mut().find(|(other, _)| *other == label) {
+                Some((_, reasons)) => reasons.push(reason),
+                None => reasons_by_run.push((label, vec![reason])),
             }
         }
-        runs.into_iter()
-            .map(|(label, ways)| {
-                Note::new(
-                    NoteCode::Outlier,
-                    format!("{label} stands out: {}", ways.join("; ")),
-                )
-            })
+
+        reasons_by_run
+            .into_iter()
+            .map(|(label, reasons)| format!("{label} stands out: {}", reasons.join("; ")))
+            .map(|message| Note::new(NoteCode::Outlier, message))
             .collect()
     }
 }
 
-impl Measure {
+impl Distribution {
+    fn new(name: &str, unit: &'static str) -> Self {
+        Self {
+            name: name.into(),
+            unit,
+            runs: 0,
+            sample: Vec::new(),
+            extremes: Vec::new(),
+            // The same files must give the same notes.
+            random: fastrand::Rng::with_seed(0),
+        }
+    }
+
     fn add(&mut self, value: f64, label: &str) {
         self.runs += 1;
         if self.sample.len() < SAMPLE_SIZE {
@@ -100,46 +116,46 @@ impl Measure {
         } else if let Some(slot) = self.sample.get_mut(self.random.usize(..self.runs)) {
             *slot = value;
         }
-        self.ends.insert(
-            self.ends.partition_point(|(other, _)| *other < value),
-            (value, label.into()),
-        );
-        if self.ends.len() > 2 * MOST_NAMED {
-            self.ends.remove(MOST_NAMED);
+
+        let index = self.extremes.partition_point(|(other, _)| *other < value);
+        self.extremes.insert(index, (value, label.into()));
+        if self.extremes.len() > 2 * MOST_NAMED {
+            self.extremes.remove(MOST_NAMED);
         }
     }
 
-    fn outliers(&self) -> impl Iterator<Item = (&str, String)> {
+    /// The label of each run that is far from the median, with words that say how far.
+    fn outliers(&self) -> Vec<(&str, String)> {
+        // Of two runs, neither is the odd one.
+        if self.runs <= 2 {
+            return Vec::new();
+        }
+
+        let Self { name, unit, .. } = self;
         let middle = median(self.sample.clone());
-        let least = if self.unit == "%" {
+        let deviations = self
+            .sample
+            .iter()
+            .map(|value| (value - middle).abs())
+            .collect();
+        let least_distance = if *unit == "%" {
             LEAST_POINTS
         } else {
             LEAST_RATIO * middle
         };
-        let limit = (FAR
-            * median(
-                self.sample
-                    .iter()
-                    .map(|value| (value - middle).abs())
-                    .collect(),
-            ))
-        .max(least);
-        let Self { name, unit, .. } = self;
+        let limit = (OUTLIER_DEVIATIONS * median(deviations)).max(least_distance);
+
         let digits = if *unit == "%" { 1 } else { 3 };
-        // Of two runs, neither is the odd one.
-        let far = self
-            .ends
-            .iter()
-            .rev()
-            .filter(move |(value, _)| self.runs > 2 && (value - middle).abs() > limit);
-        far.map(move |(value, label)| {
-            (
-                &**label,
-                format!(
+        let mut outliers = Vec::new();
+        for (value, label) in self.extremes.iter().rev() {
+            if (value - middle).abs() > limit {
+                let reason = format!(
                     "{name} {value:.digits$}{unit} against a median of {middle:.digits$}{unit}"
-                ),
-            )
-        })
+                );
+                outliers.push((label.as_str(), reason));
+            }
+        }
+        outliers
     }
 }
 

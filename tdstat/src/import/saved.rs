@@ -1,4 +1,4 @@
-//! Our own JSON Lines, which need no catalog: the nodes are in them.
+//! Reads our own JSON Lines, which need no catalog: the nodes are in them.
 
 use super::input::Input;
 use shared::{
@@ -7,46 +7,56 @@ use shared::{
     run::RecordSink,
 };
 
+/// Gives the records of a saved run to `sink`, and tells it where each interval ends.
 pub fn import(input: Input, sink: &mut dyn RecordSink) -> Result<()> {
     let mut reader = Reader::new(input.bytes, &input.name).among_other_lines();
-    let (mut is_open, mut is_empty) = (false, true);
-    let mut interval = None;
+    let mut has_records = false;
+    let mut lacks_run_record = false;
+    let mut open_interval_s = None;
+
     while let Some(line) = reader.next() {
         let record = match line {
             Ok(line) => line.record,
-            Err(_) if reader.is_cut_off() && !is_empty => {
-                is_open = true;
+            Err(_) if reader.is_cut_off() && has_records => {
+                lacks_run_record = true;
                 break;
             }
             Err(error) => return Err(error),
         };
-        is_empty = false;
-        is_open = !matches!(record, Record::Run(_)) && (is_open || record.is_measurement());
-        if let Some(origin) = record.origin()
-            && std::mem::replace(&mut interval, origin.time_s)
-                .is_some_and(|open| Some(open) != origin.time_s)
-        {
-            sink.end_interval()?;
+
+        has_records = true;
+        if matches!(record, Record::Run(_)) {
+            lacks_run_record = false;
+        } else if record.is_measurement() {
+            lacks_run_record = true;
+        }
+
+        if let Some(origin) = record.origin() {
+            if open_interval_s.is_some() && open_interval_s != origin.time_s {
+                sink.end_interval()?;
+            }
+            open_interval_s = origin.time_s;
         }
         if !matches!(record, Record::Unknown) {
             sink.record(record)?;
         }
     }
-    if is_open {
-        let message = format!(
-            "{} is cut off or filtered: it ends without its `run` record",
-            input.name
-        );
-        sink.record(Note::new(NoteCode::CutOff, message).into())?;
-        sink.record(
-            Run {
-                tool: "tdstat".into(),
-                target: Some(input.name),
-                runs: 1,
-                ..Run::default()
-            }
-            .into(),
-        )?;
+
+    if lacks_run_record {
+        end_cut_off_run(input.name, sink)?;
     }
     Ok(())
+}
+
+/// Writes a note, and a `run` record in place of the one that the file lacks.
+fn end_cut_off_run(file: String, sink: &mut dyn RecordSink) -> Result<()> {
+    let message = format!("{file} is cut off or filtered: it ends without its `run` record");
+    sink.record(Note::new(NoteCode::CutOff, message).into())?;
+
+    sink.record(Record::from(Run {
+        tool: "tdstat".into(),
+        target: Some(file),
+        runs: 1,
+        ..Run::default()
+    }))
 }

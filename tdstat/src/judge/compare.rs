@@ -1,46 +1,55 @@
-//! Two runs into `change` records. Each side's scopes are added up, since threads and CPUs differ from run to run.
+//! Compares two runs, and gives `change` records.
+//!
+//! The scopes of each run are added up, since threads and CPUs differ from run to run.
 
 use super::{
+    compared_run::{ASSUMED_NOISE, ASSUMED_NOISE_S, ComparedRun},
     explain::explain,
-    side::{ASSUMED_NOISE, ASSUMED_NOISE_S, Side},
 };
-use crate::{pool::Pool, sample::MeanEstimate};
+use crate::{mean_estimate::MeanEstimate, pool::Pool};
 use rustc_hash::FxHashMap;
 use shared::record::{
     ALL, Change, Count, Node, Note, NoteCode, Origin, Record, Run, TargetKind, Value,
 };
 
-/// Counters repeat so exactly that any difference is beyond their noise; less than this share is not called a change.
+/// The least share that is called a change. Counters repeat so exactly that any difference is
+/// beyond their noise.
 const LEAST_CHANGE: f64 = 0.005;
 
-struct Pair<'a> {
-    sides: [&'a Side; 2],
-    pools: [Pool; 2],
-    /// Both have one model of CPU, mode and kind of target, so that their slots and nodes mean the same.
+/// The baseline and the current run, each with its scopes added up.
+struct Comparison<'a> {
+    before: &'a ComparedRun,
+    after: &'a ComparedRun,
+    pool_before: Pool,
+    pool_after: Pool,
+    /// Whether both have one model of CPU, mode and kind of target, so that their slots and nodes
+    /// mean the same.
     is_alike: bool,
 }
 
-pub fn compare(before: &Side, after: &Side) -> Vec<Record> {
-    let sides = [before, after];
-    let pair = Pair {
-        sides,
-        pools: sides.map(|side| Pool::of(&side.records)),
+/// The changes from `before` to `after`, and then the notes on them.
+pub fn compare(before: &ComparedRun, after: &ComparedRun) -> Vec<Record> {
+    let comparison = Comparison {
+        before,
+        after,
+        pool_before: Pool::of(&before.records),
+        pool_after: Pool::of(&after.records),
         is_alike: before.run.is_like(&after.run),
     };
-    let mut changes = pair.times();
-    let unlike_views = view_note(&before.run, &after.run);
-    if unlike_views.is_none() {
-        changes.extend(
-            ["cycles", "instructions", "slots"]
-                .into_iter()
-                .filter_map(|role| pair.role(role)),
-        );
-        changes.extend(pair.counts());
-        changes.extend(pair.values());
+
+    let mut changes = comparison.times();
+    if before.run.has_view_of(&after.run) {
+        for role in ["cycles", "instructions", "slots"] {
+            changes.extend(comparison.role(role));
+        }
+        changes.extend(comparison.counts());
+        changes.extend(comparison.values());
     }
-    changes.extend(pair.nodes());
-    let mut notes = Vec::from_iter(unlike_views.or_else(|| likeness_note(&before.run, &after.run)));
-    if sides.iter().any(|side| side.runs() < 2) {
+    changes.extend(comparison.nodes());
+
+    let mut notes = Vec::new();
+    notes.extend(difference_note(&before.run, &after.run));
+    if before.repeat_count() < 2 || after.repeat_count() < 2 {
         let message = format!(
             "A single run shows no noise, so it is assumed to vary by {}% from run to run",
             100.0 * ASSUMED_NOISE
@@ -48,71 +57,83 @@ pub fn compare(before: &Side, after: &Side) -> Vec<Record> {
         notes.push(Note::new(NoteCode::SingleRun, message).with_fix("measure both sides with -r5"));
     }
     notes.push(Note::new(NoteCode::Explanation, explain(&changes)));
-    changes
-        .into_iter()
-        .map(Record::from)
-        .chain(notes.into_iter().map(Record::from))
-        .collect()
+
+    let mut records: Vec<_> = changes.into_iter().map(Record::from).collect();
+    records.extend(notes.into_iter().map(Record::from));
+    records
 }
 
-fn view_note(before: &Run, after: &Run) -> Option<Note> {
-    let [old, new] = [before, after].map(|run| {
-        let target = run.target_kind.map_or("its target", TargetKind::words);
-        run.mode.map_or(target.into(), |mode| {
-            format!("{target} in {}", mode.words())
-        })
-    });
-    let message = format!(
-        "The baseline counts {old} and this run {new}: only times and the shares of level 1 are compared"
-    );
-    let fix = "measure both with the same options and privileges";
-    (!before.has_view_of(after)).then(|| Note::new(NoteCode::DifferentViews, message).with_fix(fix))
-}
-
-fn likeness_note(before: &Run, after: &Run) -> Option<Note> {
-    let describe = |run: &Run| match (&*run.cpu, &*run.model.name) {
-        ("", "") => "an unnamed CPU".into(),
-        (only, "") | ("", only) => only.into(),
-        (cpu, model) => format!("{cpu} ({model})"),
-    };
-    if !before.has_cpu_of(after) {
-        let limit = "only times, counts and the shares of level 1 that both have are compared";
+/// A note on the gravest way in which two runs were measured differently.
+fn difference_note(before: &Run, after: &Run) -> Option<Note> {
+    if !before.has_view_of(after) {
+        let [old, new] = [before, after].map(describe_view);
         let message = format!(
-            "The baseline is from {} and this run from {}: {limit}",
-            describe(before),
-            describe(after)
+            "The baseline counts {old} and this run {new}: \
+             only times and the shares of level 1 are compared"
+        );
+        let fix = "measure both with the same options and privileges";
+        return Some(Note::new(NoteCode::DifferentViews, message).with_fix(fix));
+    }
+
+    if !before.has_cpu_of(after) {
+        let [old, new] = [before, after].map(describe_cpu);
+        let message = format!(
+            "The baseline is from {old} and this run from {new}: \
+             only times, counts and the shares of level 1 that both have are compared"
         );
         return Some(Note::new(NoteCode::DifferentCpus, message));
     }
-    let [old, new] = [before, after].map(|run| {
-        format!("{} {}", run.model.source, run.model.version)
-            .trim()
-            .to_owned()
-    });
-    let message = format!(
-        "The baseline's formulas are from {old} and this run's from {new}, so a node can differ for that alone"
-    );
-    (old != new && !old.is_empty() && !new.is_empty())
-        .then(|| Note::new(NoteCode::DifferentModels, message))
+
+    let [old, new] = [before, after].map(describe_formulas);
+    if old != new && !old.is_empty() && !new.is_empty() {
+        let message = format!(
+            "The baseline's formulas are from {old} and this run's from {new}, \
+             so a node can differ for that alone"
+        );
+        return Some(Note::new(NoteCode::DifferentModels, message));
+    }
+    None
 }
 
+fn describe_view(run: &Run) -> String {
+    let target = run.target_kind.map_or("its target", TargetKind::words);
+    match run.mode {
+        Some(mode) => format!("{target} in {}", mode.words()),
+        None => target.into(),
+    }
+}
+
+fn describe_cpu(run: &Run) -> String {
+    match (&*run.cpu, &*run.model.name) {
+        ("", "") => "an unnamed CPU".into(),
+        (only, "") | ("", only) => only.into(),
+        (cpu, model) => format!("{cpu} ({model})"),
+    }
+}
+
+fn describe_formulas(run: &Run) -> String {
+    format!("{} {}", run.model.source, run.model.version)
+        .trim()
+        .to_owned()
+}
+
+/// The change of one measure, if both runs have it.
 fn change(
     name: &str,
     pmu: &str,
     unit: &str,
-    [before, after]: [Option<MeanEstimate>; 2],
+    before: Option<MeanEstimate>,
+    after: Option<MeanEstimate>,
 ) -> Option<Change> {
     let (before, after) = before.zip(after)?;
     let size = before.mean.abs().max(after.mean.abs());
-    let margin = before.margin(
-        after,
-        ASSUMED_NOISE * size
-            + if unit == "seconds" {
-                ASSUMED_NOISE_S
-            } else {
-                0.0
-            },
-    );
+
+    let mut assumed_noise = ASSUMED_NOISE * size;
+    if unit == "seconds" {
+        assumed_noise += ASSUMED_NOISE_S;
+    }
+    let margin = before.margin(after, assumed_noise);
+
     Some(Change {
         name: name.into(),
         origin: Origin {
@@ -129,159 +150,227 @@ fn change(
     })
 }
 
-impl Pair<'_> {
-    fn both<T>(&self, of: impl Fn(&Side, &Pool) -> T) -> [T; 2] {
-        [0, 1].map(|at| of(self.sides[at], &self.pools[at]))
-    }
-
+impl Comparison<'_> {
+    /// The changes of the elapsed time and the CPU time.
     fn times(&self) -> Vec<Change> {
-        let time = change("time", "", "seconds", self.both(|side, _| side.time()));
-        let cpu_time = change("cpu_time", "", "seconds", self.both(Side::cpu_time));
-        time.into_iter()
-            .chain(cpu_time.filter(|_| self.sides[0].run.has_target_of(&self.sides[1].run)))
-            .collect()
+        let mut changes = Vec::new();
+        let [before, after] = [self.before, self.after].map(ComparedRun::elapsed_time);
+        changes.extend(change("time", "", "seconds", before, after));
+
+        if self.before.run.has_target_of(&self.after.run) {
+            let before = self.before.cpu_time(&self.pool_before);
+            let after = self.after.cpu_time(&self.pool_after);
+            changes.extend(change("cpu_time", "", "seconds", before, after));
+        }
+        changes
     }
 
+    /// The change of the cycles, the instructions or the slots, over all PMUs.
     fn role(&self, role: &str) -> Option<Change> {
-        let [before, after] = &self.pools;
-        let (old, new) = (
-            before.role_beside(role, after)?,
-            after.role_beside(role, before)?,
-        );
+        if role == "slots" && !self.is_alike {
+            return None;
+        }
+        let old = self
+            .pool_before
+            .role_comparable_with(role, &self.pool_after)?;
+        let new = self
+            .pool_after
+            .role_comparable_with(role, &self.pool_before)?;
+
         // Older saved runs do not tell their modes.
-        let is_one_mode =
-            old.mode == new.mode || self.sides.iter().any(|side| side.run.mode.is_none());
+        let are_modes_known = self.before.run.mode.is_some() && self.after.run.mode.is_some();
+        if are_modes_known && old.mode != new.mode {
+            return None;
+        }
+
         change(
             role,
             &new.origin.pmu,
             role,
-            [self.sides[0].sample(&old), self.sides[1].sample(&new)],
+            self.before.estimate(&old),
+            self.after.estimate(&new),
         )
-        .filter(|_| is_one_mode && (self.is_alike || role != "slots"))
     }
 
-    /// Those that were asked for by name, or are in an imported file.
+    /// The changes of the counts that were asked for by name, or are in an imported file.
     fn counts(&self) -> Vec<Change> {
-        let [before, after] = self.both(|_, pool| pool.counts(ALL));
-        let before: FxHashMap<_, _> = before
-            .iter()
-            .map(|count| ((&count.origin.pmu, count.event.to_ascii_lowercase()), count))
-            .collect();
-        let is_whole = |count: &Count| {
-            count.role.as_ref().is_some_and(|role| {
-                self.pools[1]
-                    .role(role)
-                    .is_none_or(|all| all.mode == count.mode)
-            })
-        };
-        let asked = after
-            .iter()
-            .filter(|count| !count.supporting && !is_whole(count));
-        let changes = asked.filter_map(|new| {
-            let old = before
-                .get(&(&new.origin.pmu, new.event.to_ascii_lowercase()))
-                .filter(|old| old.unit == new.unit)?;
-            let mut change = change(
-                &new.event,
-                &new.origin.pmu,
-                &new.unit,
-                [self.sides[0].sample(old), self.sides[1].sample(new)],
-            )?;
-            // A few events more or less, such as context switches, are chance.
-            change.significant &= !new.unit.is_empty()
-                || (new.value? - old.value?).abs() > 2.0 * (new.value? + old.value?).sqrt();
-            Some(change)
-        });
-        changes.collect()
+        let old_counts = self.pool_before.counts(ALL);
+        let old_by_key: FxHashMap<_, _> =
+            old_counts.iter().map(|old| (count_key(old), old)).collect();
+
+        let mut changes = Vec::new();
+        for new in &self.pool_after.counts(ALL) {
+            if !new.supporting
+                && !self.is_compared_as_role(new)
+                && let Some(old) = old_by_key.get(&count_key(new))
+                && old.unit == new.unit
+            {
+                changes.extend(self.count(old, new));
+            }
+        }
+        changes
     }
 
-    /// Ratios do not add up, so these are compared scope by scope.
+    fn is_compared_as_role(&self, count: &Count) -> bool {
+        let Some(role) = &count.role else {
+            return false;
+        };
+        self.pool_after
+            .role(role)
+            .is_none_or(|total| total.mode == count.mode)
+    }
+
+    fn count(&self, old: &Count, new: &Count) -> Option<Change> {
+        let before = self.before.estimate(old);
+        let after = self.after.estimate(new);
+        let mut change = change(&new.event, &new.origin.pmu, &new.unit, before, after)?;
+
+        // A few events more or less, such as context switches, are chance.
+        if new.unit.is_empty() {
+            let (old, new) = old.value.zip(new.value)?;
+            change.significant &= (new - old).abs() > 2.0 * (new + old).sqrt();
+        }
+        Some(change)
+    }
+
+    /// The changes of the metrics outside the tree. Ratios do not add up, so these are compared
+    /// scope by scope.
     fn values(&self) -> Vec<Change> {
-        let [before, after] = self.sides.map(|side| {
-            let values = side.records.iter().filter_map(|record| {
-                if let Record::Value(value) = record {
-                    Some(value)
-                } else {
-                    None
-                }
-            });
-            values.map(|value: &Value| {
-                (
-                    value,
-                    value
-                        .value
-                        .map(|mean| MeanEstimate::recorded(mean, &[], value.error, side.runs())),
-                )
-            })
-        });
-        let before: FxHashMap<_, _> = before
-            .map(|(old, sample)| ((&old.name, &old.origin.pmu, &old.origin.scope), sample))
+        let old_by_key: FxHashMap<_, _> = values(self.before)
+            .map(|old| (value_key(old), old))
             .collect();
-        let changes = after.filter_map(|(new, sample)| {
-            let old = *before.get(&(&new.name, &new.origin.pmu, &new.origin.scope))?;
-            Some(Change {
-                origin: new.origin.clone(),
-                ..change(&new.name, "", &new.unit, [old, sample])?
-            })
-        });
-        changes.collect()
-    }
 
-    fn nodes(&self) -> Vec<Change> {
-        let [before, after] = self.both(|_, pool| pool.nodes(ALL));
-        // Different CPUs name their PMUs differently; a hybrid's first tree then stands for it.
-        let has_pmu = |pmu: &String| before.iter().any(|old| old.origin.pmu == *pmu);
-        let any_pmu = !after.iter().any(|new| has_pmu(&new.origin.pmu));
-        let partner = |new: &Node| {
-            before
-                .iter()
-                .find(|old| old.path == new.path && (any_pmu || old.origin.pmu == new.origin.pmu))
-        };
-        let comparable = after.iter().filter(|node| self.is_alike || node.level == 1);
-        comparable
-            .filter_map(|new| self.node([partner(new)?, new], [&before, &after]))
-            .collect()
-    }
-
-    fn node(&self, nodes: [&Node; 2], trees: [&[Node]; 2]) -> Option<Change> {
-        let [old, new] = nodes;
-        let wholes = [0, 1].map(|at| nodes[at].whole(trees[at]));
-        let by_amount = wholes[0]
-            .zip(wholes[1])
-            .filter(|_| self.is_alike && old.unit == new.unit);
-        let sample = |at: usize| {
-            let (node, scale) = (
-                nodes[at],
-                by_amount.and(wholes[at]).map_or(1.0, |whole| whole / 100.0),
-            );
-            let repeats = if by_amount.is_some() {
-                &node.repeats[..]
-            } else {
-                &[]
+        let mut changes = Vec::new();
+        for new in values(self.after) {
+            let Some(old) = old_by_key.get(&value_key(new)) else {
+                continue;
             };
-            Some(MeanEstimate::recorded(
-                node.value? * scale,
-                repeats,
-                node.error.map(|error| error * scale),
-                self.sides[at].runs(),
-            ))
-        };
+
+            let before = value_estimate(old, self.before);
+            let after = value_estimate(new, self.after);
+            if let Some(mut change) = change(&new.name, "", &new.unit, before, after) {
+                change.origin = new.origin.clone();
+                changes.push(change);
+            }
+        }
+        changes
+    }
+
+    /// The changes of the nodes that both runs have, but only of level 1 if the runs are unlike.
+    fn nodes(&self) -> Vec<Change> {
+        let old_tree = self.pool_before.nodes(ALL);
+        let new_tree = self.pool_after.nodes(ALL);
+        // Different CPUs name their PMUs differently; a hybrid's first tree then stands for it.
+        let have_common_pmu = new_tree
+            .iter()
+            .any(|new| old_tree.iter().any(|old| old.origin.pmu == new.origin.pmu));
+
+        let mut changes = Vec::new();
+        for new in new_tree
+            .iter()
+            .filter(|node| self.is_alike || node.level == 1)
+        {
+            let old = old_tree.iter().find(|old| {
+                old.path == new.path && (!have_common_pmu || old.origin.pmu == new.origin.pmu)
+            });
+            let Some(old) = old else { continue };
+
+            if self.is_alike
+                && old.unit == new.unit
+                && let Some(old_whole) = old.whole(&old_tree)
+                && let Some(new_whole) = new.whole(&new_tree)
+            {
+                changes.extend(self.node_by_amount(old, old_whole, new, new_whole));
+            } else {
+                changes.extend(self.node_by_share(old, new));
+            }
+        }
+        changes
+    }
+
+    /// The change of a node, judged by its slots, cycles or seconds. Each whole is the amount that
+    /// makes 100% in its run.
+    fn node_by_amount(
+        &self,
+        old: &Node,
+        old_whole: f64,
+        new: &Node,
+        new_whole: f64,
+    ) -> Option<Change> {
+        let before = amount_estimate(old, old_whole, self.before)?;
+        let after = amount_estimate(new, new_whole, self.after)?;
         let change = change(
             &new.name,
             &new.origin.pmu,
             &new.unit,
-            [sample(0), sample(1)],
+            Some(before),
+            Some(after),
         )?;
-        let least = LEAST_CHANGE * by_amount.map_or(100.0, |(a, b)| a.max(b));
+        let least = LEAST_CHANGE * old_whole.max(new_whole);
+
         Some(Change {
             path: new.path.clone(),
             before: old.value,
             after: new.value,
-            amount_before: by_amount.and(change.before),
-            amount_after: by_amount.and(change.after),
-            error: by_amount.and(change.error),
-            significant: change.significant && (change.after? - change.before?).abs() > least,
+            amount_before: Some(before.mean),
+            amount_after: Some(after.mean),
+            significant: change.significant && (after.mean - before.mean).abs() > least,
             ..change
         })
     }
+
+    /// The change of a node whose amounts cannot be compared, judged by its percentage.
+    fn node_by_share(&self, old: &Node, new: &Node) -> Option<Change> {
+        let before = MeanEstimate::recorded(old.value?, &[], old.error, self.before.repeat_count());
+        let after = MeanEstimate::recorded(new.value?, &[], new.error, self.after.repeat_count());
+        let change = change(
+            &new.name,
+            &new.origin.pmu,
+            &new.unit,
+            Some(before),
+            Some(after),
+        )?;
+        let least = LEAST_CHANGE * 100.0;
+
+        Some(Change {
+            path: new.path.clone(),
+            error: None,
+            significant: change.significant && (after.mean - before.mean).abs() > least,
+            ..change
+        })
+    }
+}
+
+fn count_key(count: &Count) -> (&str, String) {
+    (&count.origin.pmu, count.event.to_ascii_lowercase())
+}
+
+fn value_key(value: &Value) -> (&str, &str, &str) {
+    (&value.name, &value.origin.pmu, &value.origin.scope)
+}
+
+fn values(run: &ComparedRun) -> impl Iterator<Item = &Value> {
+    run.records.iter().filter_map(|record| match record {
+        Record::Value(value) => Some(value),
+        _ => None,
+    })
+}
+
+fn value_estimate(value: &Value, run: &ComparedRun) -> Option<MeanEstimate> {
+    Some(MeanEstimate::recorded(
+        value.value?,
+        &[],
+        value.error,
+        run.repeat_count(),
+    ))
+}
+
+fn amount_estimate(node: &Node, whole: f64, run: &ComparedRun) -> Option<MeanEstimate> {
+    let per_point = whole / 100.0;
+    Some(MeanEstimate::recorded(
+        node.value? * per_point,
+        &node.repeats,
+        node.error.map(|error| error * per_point),
+        run.repeat_count(),
+    ))
 }

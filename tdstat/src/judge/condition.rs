@@ -1,224 +1,276 @@
 //! `--fail-if`: a comparison of nodes and metrics, tried in each scope and on each PMU.
 
-use super::{Ruling, side::Side};
+use super::{GateOutcome, compared_run::ComparedRun};
 use crate::import::Job;
 use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{
     Error, Result,
-    catalog::{Catalog, MachineArgs, is_same_name},
+    catalog::is_same_name,
     formula::{Expr, Op, is_true},
-    record::{ALL, Mark, Origin, Record},
+    record::{ALL, Mark, Node, Origin, Record, Value},
 };
 
+/// The expression of one `--fail-if`.
 pub struct Condition {
     text: String,
     formula: Expr,
 }
 
-/// A node or a metric.
-struct Metric<'a> {
+/// The value of a node or a metric, in one scope on one PMU.
+struct MetricValue<'a> {
     name: &'a str,
     origin: &'a Origin,
-    /// Or why there is none to trust.
+    /// The value, or why there is none to trust.
     value: Result<f64, &'a str>,
+    /// Whether its record has a value, even an impossible one.
     is_counted: bool,
 }
 
 impl Condition {
+    /// Parses a condition, which must be made of comparisons.
     pub fn parse(text: &str) -> Result<Self> {
-        let example =
-            "compare nodes, in percent, or metrics: --fail-if 'Memory_Bound > 30 | IPC < 1'";
-        let refuse = |error: Error| {
-            error
-                .at(format_args!("--fail-if '{text:.200}'"))
-                .with_fix(example)
-        };
-        let condition = Self {
+        let formula = parse_comparison(text).map_err(|error| {
+            error.at(format_args!("--fail-if '{text:.200}'")).with_fix(
+                "compare nodes, in percent, or metrics: --fail-if 'Memory_Bound > 30 | IPC < 1'",
+            )
+        })?;
+
+        Ok(Self {
             text: text.into(),
-            formula: text
-                .trim_end()
-                .trim_end_matches('%')
-                .parse()
-                .map_err(refuse)?,
-        };
-        if !is_comparison(&condition.formula) {
-            return Err(refuse(Error::usage(
-                "it does not compare a node or metric with anything",
-            )));
-        }
-        Ok(condition)
+            formula,
+        })
     }
 
+    /// The nodes and metrics that the condition names, each once.
     pub fn names(&self) -> Vec<&String> {
         let mut names = Vec::new();
-        self.formula
-            .for_each_name(&mut |name| names.extend((!names.contains(&name)).then_some(name)));
+        self.formula.for_each_name(&mut |name| {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        });
         names
     }
 
-    pub(super) fn rule(&self, side: &Side, job: &Job) -> Result<Ruling> {
-        let metrics: Vec<_> = side.records.iter().filter_map(Metric::of).collect();
-        let names = self.names();
-        let spellings: Vec<_> = names
-            .iter()
-            .map(|name| spellings(name, &metrics, side, job))
-            .collect();
-        let mut places: FxHashMap<_, Vec<&Metric>> = FxHashMap::default();
-        metrics.iter().for_each(|metric| {
-            places
-                .entry((&metric.origin.scope, &metric.origin.pmu))
-                .or_default()
-                .push(metric)
-        });
+    /// Decides the gate, which fails if the condition holds in any scope on any PMU.
+    ///
+    /// If it holds nowhere, it must be known not to hold wherever there was work. Anything less
+    /// is an error, so that a gate never passes for lack of numbers.
+    pub(super) fn decide(&self, run: &ComparedRun, job: &Job) -> Result<GateOutcome> {
+        let metrics: Vec<_> = run.records.iter().filter_map(MetricValue::of).collect();
         let is_hybrid = metrics
             .iter()
             .any(|metric| metric.origin.pmu != metrics[0].origin.pmu);
-
-        let (mut passes, mut lack) = (Vec::new(), None);
-        // In the order of the records, and without the threads and CPUs that did nothing.
-        let places = metrics
+        let names = self.names();
+        let spellings: Vec<_> = names
             .iter()
-            .filter_map(|metric| places.remove(&(&metric.origin.scope, &metric.origin.pmu)));
-        let busy = FxHashSet::from_iter(side.records.iter().filter_map(|record| match record {
-            Record::Count(count) if count.value > Some(0.0) => {
-                Some((&count.origin.scope, &count.origin.pmu))
-            }
-            _ => None,
-        }));
-        let is_idle = |place: &[&Metric]| {
-            !place.iter().any(|metric| {
-                metric.is_counted || busy.contains(&(&metric.origin.scope, &metric.origin.pmu))
-            })
-        };
-        let has_work = metrics.iter().any(|metric| metric.is_counted);
-        for place in places.filter(|place| !(has_work && is_idle(place))) {
-            let find = |known: &Vec<String>| {
-                place
-                    .iter()
-                    .copied()
-                    .find(|metric| known.iter().any(|name| is_same_name(name, metric.name)))
-            };
-            let Some(found) = spellings.iter().map(find).collect::<Option<Vec<_>>>() else {
+            .map(|name| spellings(name, &metrics, run, job))
+            .collect();
+
+        let mut passes = Vec::new();
+        let mut first_undecided = None;
+        for group in busy_groups(&metrics, run) {
+            let Some(operands) = find_operands(&spellings, &group) else {
                 continue;
             };
-            let value_of = |name: &String| {
-                names
-                    .iter()
-                    .zip(&found)
-                    .find(|(known, _)| **known == name)
-                    .and_then(|(_, metric)| metric.value.ok())
-            };
-            let state = state(&found, is_hybrid);
-            match decide(&self.formula, &|name| value_of(name).unwrap_or(f64::NAN)) {
-                Some(true) => {
-                    return Ok(Ruling {
-                        passed: false,
-                        message: format!("'{}' holds: {state}", self.text),
-                    });
-                }
+
+            let mut state = describe(&operands);
+            if is_hybrid && let Some(metric) = operands.first() {
+                state += &format!(" on {}", metric.origin.pmu);
+            }
+
+            match self.holds(&names, &operands) {
+                Some(true) => return Ok(self.failure(&state)),
                 Some(false) => passes.push(state),
-                None => lack = lack.or(Some(state)),
+                None => first_undecided = first_undecided.or(Some(state)),
             }
         }
-        let message = match (lack, &passes[..]) {
-            (None, [state]) => state.clone(),
-            (None, [state, rest @ ..]) => {
-                format!("{state}, and nor in {} other scopes or PMUs", rest.len())
+
+        match (first_undecided, passes.split_first()) {
+            (Some(state), _) => Err(self.lacks_numbers(&state)),
+            (None, Some((state, others))) => Ok(self.pass(state, others.len())),
+            (None, None) => {
+                let names: Vec<_> = names.iter().map(|name| name.as_str()).collect();
+                Err(self.lacks_numbers(&format!("this run has no {}", names.join(" with "))))
             }
-            (lack, _) => {
-                let missing = || {
-                    format!(
-                        "this run has no {}",
-                        names
-                            .iter()
-                            .map(|name| name.as_str())
-                            .collect::<Vec<_>>()
-                            .join(" with ")
-                    )
-                };
-                return Err(Error::unmeasurable(format!(
-                    "'{}' lacks its numbers: {}",
-                    self.text,
-                    lack.unwrap_or_else(missing)
-                )));
-            }
-        };
-        Ok(Ruling {
-            passed: true,
-            message: format!("'{}' does not hold: {message}", self.text),
+        }
+    }
+
+    /// Whether the condition holds with one of the `operands` for each of its `names`.
+    fn holds(&self, names: &[&String], operands: &[&MetricValue]) -> Option<bool> {
+        evaluate(&self.formula, &|name| {
+            let index = names.iter().position(|known| *known == name);
+            index
+                .and_then(|index| operands[index].value.ok())
+                .unwrap_or(f64::NAN)
         })
+    }
+
+    fn failure(&self, state: &str) -> GateOutcome {
+        GateOutcome {
+            passed: false,
+            message: format!("'{}' holds: {state}", self.text),
+        }
+    }
+
+    fn pass(&self, state: &str, others: usize) -> GateOutcome {
+        let mut message = format!("'{}' does not hold: {state}", self.text);
+        if others > 0 {
+            message += &format!(", and nor in {others} other scopes or PMUs");
+        }
+        GateOutcome {
+            passed: true,
+            message,
+        }
+    }
+
+    fn lacks_numbers(&self, reason: &str) -> Error {
+        Error::unmeasurable(format!("'{}' lacks its numbers: {reason}", self.text))
     }
 }
 
-impl<'a> Metric<'a> {
+impl<'a> MetricValue<'a> {
     fn of(record: &'a Record) -> Option<Self> {
-        let (name, origin, value, reason, marks) = match record {
-            Record::Node(node) => (
-                &node.name,
-                &node.origin,
-                node.value,
-                &node.reason,
-                &node.marks,
-            ),
-            Record::Value(value) => (
-                &value.name,
-                &value.origin,
-                value.value,
-                &value.reason,
-                &value.marks,
-            ),
-            _ => return None,
+        let (Record::Node(Node {
+            name,
+            origin,
+            value,
+            reason,
+            marks,
+            ..
+        })
+        | Record::Value(Value {
+            name,
+            origin,
+            value,
+            reason,
+            marks,
+            ..
+        })) = record
+        else {
+            return None;
         };
-        let value = value.ok_or(reason.as_deref().unwrap_or("it was not measured"));
+
+        let trusted = if marks.contains(&Mark::Impossible) {
+            Err("its value is impossible")
+        } else {
+            value.ok_or(reason.as_deref().unwrap_or("it was not measured"))
+        };
         Some(Self {
             name,
             origin,
-            is_counted: value.is_ok(),
-            value: if marks.contains(&Mark::Impossible) {
-                Err("its value is impossible")
-            } else {
-                value
-            },
+            value: trusted,
+            is_counted: value.is_some(),
         })
     }
 }
 
-/// The name, and those that the run's models have for the same metric. A saved run needs no catalog for its own names.
-fn spellings(name: &str, metrics: &[Metric], side: &Side, job: &Job) -> Vec<String> {
-    let mut known = vec![name.to_owned()];
-    if !metrics.iter().any(|metric| is_same_name(metric.name, name)) {
-        let of_run = MachineArgs {
-            model: Some(side.run.cpuid.clone()),
-            machine: None,
-        };
-        for catalog in [&job.machine, &of_run]
-            .into_iter()
-            .filter_map(|args| Catalog::open(&job.root, &job.folders, args).ok())
-        {
-            let found = catalog
-                .machine
-                .cores()
-                .into_iter()
-                .filter_map(|core| catalog.model(&core.name)?.metric(name));
-            known.extend(
-                found
-                    .flat_map(|metric| metric.aliases.iter().chain([&metric.name]))
-                    .cloned(),
-            );
-        }
+fn parse_comparison(text: &str) -> Result<Expr> {
+    let formula = text.trim_end().trim_end_matches('%').parse()?;
+    if !is_comparison(&formula) {
+        return Err(Error::usage(
+            "it does not compare a node or metric with anything",
+        ));
     }
-    known
+    Ok(formula)
 }
 
-fn state(metrics: &[&Metric], is_hybrid: bool) -> String {
-    let each = metrics.iter().map(|metric| match metric.value {
-        Ok(value) => format!("{} is {value:.2}", metric.name),
-        Err(reason) => format!("{} is unknown ({reason})", metric.name),
-    });
-    let mut state = each.collect::<Vec<_>>().join(", ");
-    if let Some(Metric { origin, .. }) = metrics.first() {
-        state.extend((origin.scope != ALL).then(|| format!(" in {}", origin.scope)));
-        state.extend(is_hybrid.then(|| format!(" on {}", origin.pmu)));
+/// The name, and those that the run's models have for the same metric.
+fn spellings(name: &str, metrics: &[MetricValue], run: &ComparedRun, job: &Job) -> Vec<String> {
+    let mut spellings = vec![name.to_owned()];
+    // A saved run needs no catalog for its own names.
+    if metrics.iter().any(|metric| is_same_name(metric.name, name)) {
+        return spellings;
+    }
+
+    let catalogs = [
+        job.catalog(&job.machine),
+        job.catalog_of_model(&run.run.cpuid),
+    ];
+    for catalog in catalogs.iter().flatten() {
+        for core in catalog.machine.cores() {
+            if let Some(model) = catalog.model(&core.name)
+                && let Some(metric) = model.metric(name)
+            {
+                spellings.extend_from_slice(&metric.aliases);
+                spellings.push(metric.name.clone());
+            }
+        }
+    }
+    spellings
+}
+
+/// Groups the metrics by scope and PMU, in the order of the records. The threads and CPUs that did
+/// nothing are left out, unless all did nothing.
+fn busy_groups<'a>(
+    metrics: &'a [MetricValue<'a>],
+    run: &ComparedRun,
+) -> Vec<Vec<&'a MetricValue<'a>>> {
+    let mut groups: Vec<Vec<_>> = Vec::new();
+    let mut indexes = FxHashMap::default();
+    for metric in metrics {
+        let index = *indexes
+            .entry(group_key(metric.origin))
+            .or_insert(groups.len());
+        match groups.get_mut(index) {
+            Some(group) => group.push(metric),
+            None => groups.push(vec![metric]),
+        }
+    }
+
+    let mut busy = FxHashSet::default();
+    for record in &run.records {
+        if let Record::Count(count) = record
+            && count.value > Some(0.0)
+        {
+            busy.insert(group_key(&count.origin));
+        }
+    }
+
+    if metrics.iter().any(|metric| metric.is_counted) {
+        groups.retain(|group| {
+            group
+                .iter()
+                .any(|metric| metric.is_counted || busy.contains(&group_key(metric.origin)))
+        });
+    }
+    groups
+}
+
+fn group_key(origin: &Origin) -> (&str, &str) {
+    (&origin.scope, &origin.pmu)
+}
+
+/// The metric of a group for each name, under any of its `spellings`, unless the group lacks one.
+fn find_operands<'a>(
+    spellings: &[Vec<String>],
+    group: &[&'a MetricValue<'a>],
+) -> Option<Vec<&'a MetricValue<'a>>> {
+    let mut operands = Vec::new();
+    for names in spellings {
+        let operand = group
+            .iter()
+            .find(|metric| names.iter().any(|name| is_same_name(name, metric.name)))?;
+        operands.push(*operand);
+    }
+    Some(operands)
+}
+
+/// Words such as `IPC is 0.52 in CPU3`.
+fn describe(operands: &[&MetricValue]) -> String {
+    let values: Vec<_> = operands
+        .iter()
+        .map(|metric| match metric.value {
+            Ok(value) => format!("{} is {value:.2}", metric.name),
+            Err(reason) => format!("{} is unknown ({reason})", metric.name),
+        })
+        .collect();
+
+    let mut state = values.join(", ");
+    if let Some(metric) = operands.first()
+        && metric.origin.scope != ALL
+    {
+        state += &format!(" in {}", metric.origin.scope);
     }
     state
 }
@@ -233,17 +285,24 @@ fn is_comparison(formula: &Expr) -> bool {
     }
 }
 
-/// None where the answer depends on an unknown value, which a formula alone would take to be false.
-fn decide(formula: &Expr, value_of: &impl Fn(&String) -> f64) -> Option<bool> {
+/// The truth of a comparison, or `None` if it depends on an unknown value, which a formula alone
+/// would take to be false.
+fn evaluate(formula: &Expr, value_of: &impl Fn(&String) -> f64) -> Option<bool> {
     let Expr::Binary(op, parts) = formula else {
         return None;
     };
+
     if matches!(op, Op::Or | Op::Xor | Op::And) {
-        return match (op, decide(&parts[0], value_of), decide(&parts[1], value_of)) {
+        return match (
+            op,
+            evaluate(&parts[0], value_of),
+            evaluate(&parts[1], value_of),
+        ) {
             (Op::Or, Some(true), _) | (Op::Or, _, Some(true)) => Some(true),
             (_, a, b) => Some(is_true(op.apply(a?.into(), b?.into()))),
         };
     }
+
     let [a, b] = parts.each_ref().map(|part| part.evaluate(value_of));
     (!a.is_nan() && !b.is_nan()).then(|| is_true(op.apply(a, b)))
 }

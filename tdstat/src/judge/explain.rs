@@ -1,4 +1,4 @@
-//! The changes, into a sentence that says which node accounts for them.
+//! Sums the changes up in a sentence that says which node accounts for them.
 
 use shared::record::Change;
 
@@ -9,119 +9,180 @@ const SAME_SHARES: f64 = 1.0;
 /// A change in work accounts for one in time if neither is more than this many times the other.
 const ROUGHLY: f64 = 2.0;
 
+/// A sentence on how the time changed, and why.
 pub fn explain(changes: &[Change]) -> String {
-    let whole = |name: &str| {
-        changes
-            .iter()
-            .find(|change| change.name == name && change.path.is_empty())
-    };
-    let times: Vec<_> = ["time", "cpu_time", "cycles"]
-        .into_iter()
-        .filter_map(whole)
-        .collect();
-    let lead = times
-        .iter()
-        .find(|change| change.significant)
-        .or(times.first());
-    let opening = match lead {
-        Some(change) => format!(
+    let time = leading_time(changes);
+    let opening = match time {
+        Some(time) => format!(
             "The {} {}",
-            change.name.replace("cpu_", "CPU "),
-            movement(change)
+            time.name.replace("cpu_", "CPU "),
+            movement(time)
         ),
         None => "The runs have no time in common".into(),
     };
-    let tops: Vec<_> = changes
+
+    let top_nodes: Vec<_> = changes
         .iter()
         .filter(|change| change.path.len() == 1)
         .collect();
-    let moved = || tops.iter().copied().filter(|change| change.significant);
-    let total: f64 = tops.iter().map(|change| difference(change)).sum();
-    let aside = lead.and_then(|time| other_cause(time, whole("cpu_time"), &tops));
-    let Some(largest) = moved().max_by(|a, b| difference(a).abs().total_cmp(&difference(b).abs()))
-    else {
-        let why = if tops.is_empty() {
-            "the runs have no node in common"
-        } else {
-            "no node moved beyond its noise"
-        };
-        return aside.map_or(format!("{opening}; {why}."), |aside| {
-            format!("{opening}, but {aside}.")
-        });
-    };
-    let is_net =
-        total.abs() > NOTABLE * difference(largest).abs() && largest.amount_before.is_some();
-    let sign = if is_net { total.signum() } else { 1.0 };
-    let furthest = |sign: f64| {
-        let found =
-            moved().max_by(|a, b| (sign * difference(a)).total_cmp(&(sign * difference(b))));
-        found.filter(|change| sign * difference(change) > NOTABLE * difference(largest).abs())
-    };
-    let main = furthest(sign).unwrap_or(largest);
-    let name = |change| describe(deepest(change, changes), changes);
-    let against = furthest(-difference(main).signum());
-    let mut story = match against {
-        Some(against) if !is_net => format!(
-            "the {} moved from {} to {}",
-            main.unit,
-            name(against),
-            name(main)
-        ),
-        None if main.amount_before.is_none() => format!("the share of {} moved most", name(main)),
-        Some(against) => format!(
-            "{} accounts for the difference, against {}",
-            name(main),
-            name(against)
-        ),
-        None if is_net && difference(main).abs() < total.abs() / 2.0 => {
+    let cpu_time = outside_tree(changes, "cpu_time");
+    let other_cause = time.and_then(|time| other_cause(time, cpu_time, &top_nodes));
+
+    match (TreeMovement::of(&top_nodes), other_cause) {
+        (Some(tree), None) => format!("{opening}: {}.", tree.describe(changes)),
+        (Some(tree), Some(cause)) if tree.is_exchange() => {
             format!(
-                "{} accounts for the largest part of the difference",
-                name(main)
+                "{opening}, but {cause}. Besides, {}.",
+                tree.describe(changes)
             )
         }
-        None => format!("{} accounts for most of the difference", name(main)),
-    };
-    if is_net && tops.iter().all(|change| shift(change).abs() < SAME_SHARES) {
-        story += &format!(
-            "; the shares are the same, so this is {} of the same work",
-            if total < 0.0 { "less" } else { "more" }
-        );
-    }
-    match aside {
-        None => format!("{opening}: {story}."),
-        Some(aside) if is_net || against.is_none() => format!("{opening}, but {aside}."),
-        Some(aside) => format!("{opening}, but {aside}. Besides, {story}."),
+        (_, Some(cause)) => format!("{opening}, but {cause}."),
+        (None, None) if top_nodes.is_empty() => {
+            format!("{opening}; the runs have no node in common.")
+        }
+        (None, None) => format!("{opening}; no node moved beyond its noise."),
     }
 }
 
-/// Where a change in time came from, if the work of the trees does not match it in sign and rough size.
-fn other_cause(time: &Change, cpu_time: Option<&Change>, tops: &[&Change]) -> Option<String> {
+fn outside_tree<'a>(changes: &'a [Change], name: &str) -> Option<&'a Change> {
+    changes
+        .iter()
+        .find(|change| change.name == name && change.path.is_empty())
+}
+
+/// The best measure of time that changed significantly, or else the best that both runs have.
+fn leading_time(changes: &[Change]) -> Option<&Change> {
+    let times: Vec<_> = ["time", "cpu_time", "cycles"]
+        .into_iter()
+        .filter_map(|name| outside_tree(changes, name))
+        .collect();
+    let significant = times.iter().find(|change| change.significant);
+    significant.or(times.first()).copied()
+}
+
+/// How the nodes of level 1 moved.
+struct TreeMovement<'a> {
+    /// The node that moved furthest the way of the total, or that rose most if the total stayed.
+    main: &'a Change,
+    /// The node that moved furthest the other way, if it moved notably.
+    opposite: Option<&'a Change>,
+    /// The sum of all the nodes' differences.
+    total: f64,
+    /// Whether the total moved notably, so that work was added or saved.
+    has_net_change: bool,
+    has_same_shares: bool,
+}
+
+impl<'a> TreeMovement<'a> {
+    /// The movement, if any node moved beyond its noise.
+    fn of(top_nodes: &[&'a Change]) -> Option<Self> {
+        let moved: Vec<_> = top_nodes
+            .iter()
+            .copied()
+            .filter(|node| node.significant)
+            .collect();
+        let largest = *moved
+            .iter()
+            .max_by(|a, b| difference(a).abs().total_cmp(&difference(b).abs()))?;
+        let notable = NOTABLE * difference(largest).abs();
+
+        let total: f64 = top_nodes.iter().map(|node| difference(node)).sum();
+        let has_net_change = total.abs() > notable && largest.amount_before.is_some();
+        let direction = if has_net_change { total.signum() } else { 1.0 };
+        let main = furthest(&moved, direction, notable).unwrap_or(largest);
+
+        Some(Self {
+            main,
+            opposite: furthest(&moved, -difference(main).signum(), notable),
+            total,
+            has_net_change,
+            has_same_shares: top_nodes
+                .iter()
+                .all(|node| share_difference(node).abs() < SAME_SHARES),
+        })
+    }
+
+    /// Whether one node gained what another lost.
+    fn is_exchange(&self) -> bool {
+        !self.has_net_change && self.opposite.is_some()
+    }
+
+    fn describe(&self, all: &[Change]) -> String {
+        let main = describe_node(deepest(self.main, all), all);
+        let opposite = self
+            .opposite
+            .map(|node| describe_node(deepest(node, all), all));
+
+        let mut words = match opposite {
+            Some(opposite) if self.is_exchange() => {
+                format!("the {} moved from {opposite} to {main}", self.main.unit)
+            }
+            Some(opposite) => format!("{main} accounts for the difference, against {opposite}"),
+            None if self.main.amount_before.is_none() => format!("the share of {main} moved most"),
+            None if self.has_net_change && difference(self.main).abs() < self.total.abs() / 2.0 => {
+                format!("{main} accounts for the largest part of the difference")
+            }
+            None => format!("{main} accounts for most of the difference"),
+        };
+
+        if self.has_net_change && self.has_same_shares {
+            let amount = if self.total < 0.0 { "less" } else { "more" };
+            words += &format!("; the shares are the same, so this is {amount} of the same work");
+        }
+        words
+    }
+}
+
+/// The node that moved furthest in a `direction` of 1 or -1, if it moved by more than `least`.
+fn furthest<'a>(nodes: &[&'a Change], direction: f64, least: f64) -> Option<&'a Change> {
+    let distance = |node: &Change| direction * difference(node);
+    let furthest = *nodes
+        .iter()
+        .max_by(|a, b| distance(a).total_cmp(&distance(b)))?;
+    (distance(furthest) > least).then_some(furthest)
+}
+
+/// Where a change in time came from, if the trees' work does not match it in sign and rough size.
+fn other_cause(time: &Change, cpu_time: Option<&Change>, top_nodes: &[&Change]) -> Option<String> {
     // The software model's nodes are the time itself, sleep included.
-    let unit = &tops
-        .first()
-        .filter(|top| top.unit != "seconds" && time.unit == "seconds" && time.significant)?
-        .unit;
-    let total = |amount: fn(&Change) -> Option<f64>| tops.iter().copied().map(amount).sum();
+    let unit = &top_nodes.first()?.unit;
+    if unit == "seconds" || time.unit != "seconds" || !time.significant {
+        return None;
+    }
+
     let work = Change {
-        before: total(|top| top.amount_before),
-        after: total(|top| top.amount_after),
+        before: top_nodes.iter().map(|node| node.amount_before).sum(),
+        after: top_nodes.iter().map(|node| node.amount_after).sum(),
         ..Change::default()
     };
-    let (work, change) = (work.percent()?, time.percent()?);
+    let work_percent = work.percent()?;
+    let time_percent = time.percent()?;
+
     // The work of a program that mostly sleeps is only a part of its time.
-    let busy = cpu_time
+    let busy_share = cpu_time
         .and_then(|cpu_time| Some(cpu_time.before? / time.before?))
-        .map_or(1.0, |busy| busy.min(1.0));
-    let fits =
-        |percent: f64| percent / change >= 1.0 / ROUGHLY && busy * percent / change <= ROUGHLY;
-    let cause = if cpu_time.and_then(Change::percent).is_some_and(fits) {
-        "the CPU time moved without them, as with another clock speed or with time in a mode that is not counted"
-    } else if change > work {
+        .map_or(1.0, |share| share.min(1.0));
+    let explains_time = |percent: f64| {
+        percent / time_percent >= 1.0 / ROUGHLY && busy_share * percent / time_percent <= ROUGHLY
+    };
+    if explains_time(work_percent) {
+        return None;
+    }
+
+    let cause = if cpu_time
+        .and_then(Change::percent)
+        .is_some_and(explains_time)
+    {
+        "the CPU time moved without them, \
+         as with another clock speed or with time in a mode that is not counted"
+    } else if time_percent > work_percent {
         "the time went off the CPU or into lost parallelism"
     } else {
         "less time was spent off the CPU, or the work was more parallel"
     };
-    (!fits(work)).then(|| format!("the {unit} changed by {work:+.1}%: {cause}"))
+    Some(format!(
+        "the {unit} changed by {work_percent:+.1}%: {cause}"
+    ))
 }
 
 fn movement(change: &Change) -> String {
@@ -138,21 +199,22 @@ fn movement(change: &Change) -> String {
     }
 }
 
-/// Of the share, in points.
-fn shift(change: &Change) -> f64 {
+/// The difference of a node's share, in points.
+fn share_difference(change: &Change) -> f64 {
     change.after.unwrap_or(0.0) - change.before.unwrap_or(0.0)
 }
 
-/// Of the amount, or else of the share.
+/// The difference of a node's amount, or else of its share.
 fn difference(change: &Change) -> f64 {
     change
         .amount_after
         .zip(change.amount_before)
-        .map_or(shift(change), |(after, before)| after - before)
+        .map_or(share_difference(change), |(after, before)| after - before)
 }
 
-/// The difference as a share of the baseline's whole, so that a node in cycles compares with its parent in slots.
-fn weight(change: &Change, all: &[Change]) -> f64 {
+/// The difference as a share of the baseline's whole, so that a node in cycles compares with its
+/// parent in slots.
+fn relative_difference(change: &Change, all: &[Change]) -> f64 {
     let mut alike = all
         .iter()
         .filter(|other| other.origin == change.origin && other.unit == change.unit);
@@ -161,26 +223,30 @@ fn weight(change: &Change, all: &[Change]) -> f64 {
     difference(change) / whole.unwrap_or(1.0)
 }
 
-/// Goes down as long as one child has most of its parent's difference.
-fn deepest<'a>(change: &'a Change, all: &'a [Change]) -> &'a Change {
-    let is_child = |other: &&Change| {
-        other.origin == change.origin
-            && other
-                .path
-                .split_last()
-                .is_some_and(|(_, parent)| parent == change.path)
-    };
-    let part = |child: &Change| weight(child, all) / weight(change, all);
-    let main = all
+/// The node that is reached by going down as long as one child has most of its parent's difference.
+fn deepest<'a>(node: &'a Change, all: &'a [Change]) -> &'a Change {
+    let share_of_parent =
+        |child: &Change| relative_difference(child, all) / relative_difference(node, all);
+    let main_child = all
         .iter()
-        .filter(is_child)
-        .filter(|child| child.significant)
-        .max_by(|a, b| part(a).total_cmp(&part(b)));
-    main.filter(|child| part(child) > 0.5)
-        .map_or(change, |child| deepest(child, all))
+        .filter(|other| other.significant && is_child(other, node))
+        .max_by(|a, b| share_of_parent(a).total_cmp(&share_of_parent(b)));
+
+    match main_child {
+        Some(child) if share_of_parent(child) > 0.5 => deepest(child, all),
+        _ => node,
+    }
 }
 
-fn describe(change: &Change, all: &[Change]) -> String {
+fn is_child(node: &Change, parent: &Change) -> bool {
+    node.origin == parent.origin
+        && node
+            .path
+            .split_last()
+            .is_some_and(|(_, above)| above == parent.path)
+}
+
+fn describe_node(change: &Change, all: &[Change]) -> String {
     let is_hybrid = all
         .iter()
         .any(|other| !other.path.is_empty() && other.origin.pmu != change.origin.pmu);
@@ -189,12 +255,15 @@ fn describe(change: &Change, all: &[Change]) -> String {
     } else {
         String::new()
     };
+
     let amount = match (change.factor(), change.percent()) {
         (Some(factor), _) => format!("{factor:.0} times the {}, ", change.unit),
         (_, Some(percent)) => format!("{percent:+.0}% {}, ", change.unit),
         _ => String::new(),
     };
-    let (before, after) = (change.before.unwrap_or(0.0), change.after.unwrap_or(0.0));
+    let before = change.before.unwrap_or(0.0);
+    let after = change.after.unwrap_or(0.0);
+
     format!(
         "{}{pmu} ({amount}share {before:.1}% to {after:.1}%)",
         change.path.join(" > ")

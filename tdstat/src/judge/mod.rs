@@ -1,19 +1,19 @@
-//! A run against a baseline and against limits.
+//! Compares a run with a baseline, and decides its gates: `--fail-if-slower` and `--fail-if`.
 
 mod compare;
+mod compared_run;
 mod condition;
 mod explain;
-mod side;
 mod slower;
 
 use crate::import::{Job, is_judgement};
+use compared_run::ComparedRun;
 use condition::Condition;
 use shared::{
     Error, Result,
     error::Kind,
     record::{Note, NoteCode, Record},
 };
-use side::Side;
 use std::path::PathBuf;
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -37,17 +37,19 @@ fn percent(text: &str) -> Result<f64, &'static str> {
 }
 
 /// What a gate decided, and why.
-struct Ruling {
+struct GateOutcome {
     passed: bool,
     message: String,
 }
 
+/// Keeps what it needs of a run's records, and judges the run at its end.
 pub struct Judge {
     job: Job,
-    baseline: Option<Side>,
-    limit: Option<f64>,
+    baseline: Option<ComparedRun>,
+    /// The percentage of `--fail-if-slower`.
+    slowdown_limit: Option<f64>,
     conditions: Vec<Condition>,
-    current: Side,
+    current: ComparedRun,
 }
 
 impl Judge {
@@ -61,17 +63,21 @@ impl Judge {
         let baseline = args
             .baseline
             .as_deref()
-            .map(|path| Side::read(path, job))
+            .map(|path| ComparedRun::read(path, job))
             .transpose()?;
-        if let Some(baseline) = baseline.as_ref().filter(|_| args.fail_if_slower.is_some()) {
+
+        if let Some(baseline) = &baseline
+            && args.fail_if_slower.is_some()
+        {
             baseline.check_complete("the baseline")?;
         }
+
         Ok(Self {
             job: job.clone(),
             baseline,
-            limit: args.fail_if_slower,
+            slowdown_limit: args.fail_if_slower,
             conditions,
-            current: Side::default(),
+            current: ComparedRun::default(),
         })
     }
 
@@ -84,7 +90,8 @@ impl Judge {
             .collect()
     }
 
-    /// A name that this CPU does not have is a gate's lack of numbers, if it is a gate that needs it.
+    /// Turns an error about a name that this CPU does not have into a gate's lack of numbers, if
+    /// it is a gate that needs the name.
     pub fn blame(&self, error: Error) -> Error {
         let is_gated = error
             .missing
@@ -100,11 +107,13 @@ impl Judge {
         }
     }
 
-    /// False for a saved run's old judgement, which the new one replaces.
+    /// Takes a record, and returns whether it is to be written. A saved run's old judgement is
+    /// not, since the new one replaces it.
     pub fn observe(&mut self, record: &Record) -> bool {
         if self.baseline.is_none() && self.conditions.is_empty() {
             return true;
         }
+
         self.current.observe(record);
         match record {
             Record::Change(_) => false,
@@ -113,41 +122,49 @@ impl Judge {
         }
     }
 
-    /// The `change` and `note` records, and whether the gates passed. A gate that failed outweighs one without numbers.
+    /// Returns the `change` and `note` records, and whether the gates passed.
+    ///
+    /// A gate without numbers is an error, unless another gate has failed.
     pub fn conclude(self) -> (Vec<Record>, Result<bool>) {
-        let mut records = self
-            .baseline
-            .as_ref()
-            .map(|baseline| compare::compare(baseline, &self.current))
-            .unwrap_or_default();
-        let slower = self
-            .baseline
-            .as_ref()
-            .zip(self.limit)
-            .map(|(baseline, limit)| slower::rule(baseline, &self.current, limit));
-        let conditions = self
-            .conditions
-            .iter()
-            .map(|condition| condition.rule(&self.current, &self.job));
-        let (mut passed, mut lack): (bool, Option<Error>) = (true, None);
-        for ruling in slower.into_iter().chain(conditions) {
-            let message = match ruling {
-                Ok(ruling) => {
-                    passed &= ruling.passed;
-                    format!(
-                        "{}: {}",
-                        if ruling.passed {
-                            "Gate passed"
-                        } else {
-                            "Gate failed"
-                        },
-                        ruling.message
-                    )
+        let mut records = match &self.baseline {
+            Some(baseline) => compare::compare(baseline, &self.current),
+            None => Vec::new(),
+        };
+
+        let mut passed = true;
+        let mut undecided = None;
+        for outcome in self.decide_gates() {
+            let message = match outcome {
+                Ok(outcome) if outcome.passed => format!("Gate passed: {}", outcome.message),
+                Ok(outcome) => {
+                    passed = false;
+                    format!("Gate failed: {}", outcome.message)
                 }
-                Err(error) => format!("Gate undecided: {}", lack.insert(error).message),
+                Err(error) => {
+                    let message = format!("Gate undecided: {}", error.message);
+                    undecided = Some(error);
+                    message
+                }
             };
             records.push(Note::new(NoteCode::Gate, message).into());
         }
-        (records, lack.filter(|_| passed).map_or(Ok(passed), Err))
+
+        match undecided {
+            Some(error) if passed => (records, Err(error)),
+            _ => (records, Ok(passed)),
+        }
+    }
+
+    fn decide_gates(&self) -> Vec<Result<GateOutcome>> {
+        let mut outcomes = Vec::new();
+        if let Some(baseline) = &self.baseline
+            && let Some(limit) = self.slowdown_limit
+        {
+            outcomes.push(slower::decide(baseline, &self.current, limit));
+        }
+        for condition in &self.conditions {
+            outcomes.push(condition.decide(&self.current, &self.job));
+        }
+        outcomes
     }
 }

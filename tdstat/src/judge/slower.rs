@@ -1,131 +1,157 @@
-//! `--fail-if-slower`: the least noisy measure of time that both runs have, and whether it rose.
+//! `--fail-if-slower`: finds the least noisy time that both runs have, and whether it rose.
 
 use super::{
-    Ruling,
-    side::{ASSUMED_NOISE, ASSUMED_NOISE_S, Side, cpu_s},
+    GateOutcome,
+    compared_run::{ASSUMED_NOISE, ASSUMED_NOISE_S, ComparedRun, cpu_s},
 };
-use crate::{pool::Pool, sample::MeanEstimate};
+use crate::{mean_estimate::MeanEstimate, pool::Pool};
 use shared::{Error, Result, record::Repeat};
 
 /// CPU time over elapsed time may be this much higher, and the program still no more parallel.
 const SAME_PARALLELISM: f64 = 1.05;
 
-/// The most that a machine's speed is taken to have drifted between the two sides, as a share.
+/// The most that a machine's speed is taken to have drifted between the two runs, as a share.
 const MOST_DRIFT: f64 = 0.03;
 
-struct Test {
+/// One measure of time, in the baseline and in the current run.
+struct SlowdownTest {
     measure: &'static str,
-    /// Its means are seconds, and not cycles.
+    /// Whether the means are seconds, and not cycles.
     is_time: bool,
-    /// Which repeats the means are of, if not all.
-    over: &'static str,
+    /// Words that say which repeats the means are of, if not all.
+    which_repeats: &'static str,
     before: MeanEstimate,
     after: MeanEstimate,
 }
 
-pub fn rule(before: &Side, after: &Side, limit: f64) -> Result<Ruling> {
+/// Decides the gate, which fails if any test shows a slowdown of more than `limit` percent.
+pub fn decide(before: &ComparedRun, after: &ComparedRun, limit: f64) -> Result<GateOutcome> {
     after.check_complete("the run")?;
-    let sides = [before, after];
-    let has_one_target = before.run.has_target_of(&after.run);
-    let mut tests = elapsed(sides, "elapsed time less waits for a CPU", own_s)
-        .filter(|_| has_one_target)
-        .or_else(|| elapsed(sides, "elapsed time", |repeat| Some(repeat.elapsed_s)))
-        .or_else(|| Some(vec![fallback(sides)?]))
-        .ok_or_else(|| {
-            let error =
-                Error::unmeasurable("the run and the baseline have no time or cycles in common");
-            error.with_fix("add duration_time to the events of perf stat")
-        })?;
-    tests.extend(cpu_time(sides, &tests[0], limit).filter(|_| has_one_target));
+
+    let Some(mut tests) = main_tests(before, after) else {
+        let error =
+            Error::unmeasurable("the run and the baseline have no time or cycles in common");
+        return Err(error.with_fix("add duration_time to the events of perf stat"));
+    };
+    if before.run.has_target_of(&after.run) {
+        tests.extend(cpu_time_test(before, after, &tests[0], limit));
+    }
+
     let failed = tests.iter().find(|test| test.fails(limit));
-    Ok(Ruling {
+    Ok(GateOutcome {
         passed: failed.is_none(),
         message: failed.unwrap_or(&tests[0]).describe(limit),
     })
 }
 
-/// The time that the run would have taken with a CPU to itself. Threads that share one CPU still take the sum of
-/// their times, so lost parallelism shows, as does sleep.
-fn own_s(repeat: &Repeat) -> Option<f64> {
+/// The tests of the best measure that both runs have. There is at least one.
+fn main_tests(before: &ComparedRun, after: &ComparedRun) -> Option<Vec<SlowdownTest>> {
+    if before.run.has_target_of(&after.run)
+        && let Some(tests) = repeat_tests(
+            before,
+            after,
+            "elapsed time less waits for a CPU",
+            undisturbed_s,
+        )
+    {
+        return Some(tests);
+    }
+
+    repeat_tests(before, after, "elapsed time", |repeat| {
+        Some(repeat.elapsed_s)
+    })
+    .or_else(|| Some(vec![test_without_repeats(before, after)?]))
+}
+
+/// The time that a repeat would have taken with a CPU to itself. Threads that share one CPU still
+/// take the sum of their times, so lost parallelism shows, as does sleep.
+fn undisturbed_s(repeat: &Repeat) -> Option<f64> {
     Some((repeat.blocked_s? + cpu_s(repeat)?).min(repeat.elapsed_s))
 }
 
-/// The fastest repeats are robust against a noisy machine. All of them show a program that is slow only at times.
-fn elapsed(
-    sides: [&Side; 2],
+/// Tests the fastest repeats, which are robust against a noisy machine, and all of them, which
+/// show a program that is slow only at times.
+fn repeat_tests(
+    before: &ComparedRun,
+    after: &ComparedRun,
     measure: &'static str,
-    of: fn(&Repeat) -> Option<f64>,
-) -> Option<Vec<Test>> {
-    let (before, after) = (sides[0].times(of)?, sides[1].times(of)?);
-    let all = Test::new(
-        measure,
-        [MeanEstimate::of(&before), MeanEstimate::of(&after)],
-    )?;
-    let fastest = Test::new(
-        measure,
-        [
-            MeanEstimate::of_fastest(&before),
-            MeanEstimate::of_fastest(&after),
-        ],
-    )?;
+    time_of: fn(&Repeat) -> Option<f64>,
+) -> Option<Vec<SlowdownTest>> {
+    let before = before.times(time_of)?;
+    let after = after.times(time_of)?;
+    let times = [&before[..], &after[..]];
+
+    let all = SlowdownTest::new(measure, times.map(MeanEstimate::of))?;
+    let fastest = SlowdownTest {
+        which_repeats: ", in the fastest repeats",
+        ..SlowdownTest::new(measure, times.map(MeanEstimate::of_fastest))?
+    };
+
     // Against a single run, the fastest of several would be unfair.
-    Some(if before.len().min(after.len()) < 3 {
-        vec![all]
+    if before.len().min(after.len()) < 3 {
+        Some(vec![all])
     } else {
-        vec![
-            Test {
-                over: ", in the fastest repeats",
-                ..fastest
-            },
-            all,
-        ]
+        Some(vec![fastest, all])
+    }
+}
+
+/// The test for perf's files, which have no time of each repeat, and as CSV perhaps no time at all.
+fn test_without_repeats(before: &ComparedRun, after: &ComparedRun) -> Option<SlowdownTest> {
+    let runs = [before, after];
+    if let Some(test) = SlowdownTest::new("elapsed time", runs.map(ComparedRun::elapsed_time)) {
+        return Some(test);
+    }
+
+    if before.run.has_target_of(&after.run) {
+        let cpu_times = runs.map(|run| run.cpu_time(&Pool::of(&run.records)));
+        if let Some(test) = SlowdownTest::new("CPU time (there is no elapsed time)", cpu_times) {
+            return Some(test);
+        }
+    }
+
+    if !before.run.has_view_of(&after.run) {
+        return None;
+    }
+    let cycles = runs.map(|run| run.estimate(&Pool::of(&run.records).role("cycles")?));
+    Some(SlowdownTest {
+        is_time: false,
+        ..SlowdownTest::new("cycles (there is no time)", cycles)?
     })
 }
 
-/// For perf's files, which have no time of each repeat, and as CSV perhaps no time at all.
-fn fallback(sides: [&Side; 2]) -> Option<Test> {
-    let has_one_view = sides[0].run.has_view_of(&sides[1].run);
-    let cycles = |side: &Side| {
-        side.sample(
-            &Pool::of(&side.records)
-                .role("cycles")
-                .filter(|_| has_one_view)?,
-        )
-    };
-    let has_one_target = sides[0].run.has_target_of(&sides[1].run);
-    let cpu_time = |side: &Side| {
-        side.cpu_time(&Pool::of(&side.records))
-            .filter(|_| has_one_target)
-    };
-    Test::new("elapsed time", sides.map(Side::time))
-        .or_else(|| Test::new("CPU time (there is no elapsed time)", sides.map(cpu_time)))
-        .or_else(|| {
-            Some(Test {
-                is_time: false,
-                ..Test::new("cycles (there is no time)", sides.map(cycles))?
-            })
-        })
+/// A test that decides where elapsed time is too noisy to, if the CPU time that was added would
+/// alone be over the limit.
+fn cpu_time_test(
+    before: &ComparedRun,
+    after: &ComparedRun,
+    elapsed: &SlowdownTest,
+    limit: f64,
+) -> Option<SlowdownTest> {
+    let cpu_times = [before, after].map(|run| MeanEstimate::of(&run.times(cpu_s)?));
+    let test = SlowdownTest::new("CPU time (elapsed time is too noisy)", cpu_times)?;
+    let old_parallelism = parallelism(before)?;
+    let new_parallelism = parallelism(after)?;
+
+    let allowed_s = limit / 100.0 * elapsed.before.mean;
+    let may_be_slower = elapsed.difference() + elapsed.margin() > allowed_s;
+    let is_no_more_parallel = new_parallelism <= old_parallelism * SAME_PARALLELISM;
+    let added_s = test.difference() / new_parallelism;
+
+    (may_be_slower && is_no_more_parallel && added_s > allowed_s).then_some(test)
 }
 
-/// Decides where elapsed time is too noisy to, if the CPU time that was added would alone be over the limit.
-fn cpu_time(sides: [&Side; 2], elapsed: &Test, limit: f64) -> Option<Test> {
-    let [before, after] = sides.map(|side| MeanEstimate::of(&side.times(cpu_s)?));
-    let test = Test::new("CPU time (elapsed time is too noisy)", [before, after])?;
-    let [was, is] = sides.map(|side| {
-        side.times(|repeat| Some(cpu_s(repeat)? / repeat.elapsed_s))
-            .map(|ratios| ratios.into_iter().fold(1.0, f64::max))
-    });
-    let allowed = limit / 100.0 * elapsed.before.mean;
-    let is_open = elapsed.difference() + elapsed.margin() > allowed;
-    (is_open && is? <= was? * SAME_PARALLELISM && test.difference() / is? > allowed).then_some(test)
+/// The most CPUs that any repeat kept busy on average, and at least 1.
+fn parallelism(run: &ComparedRun) -> Option<f64> {
+    let ratios = run.times(|repeat| Some(cpu_s(repeat)? / repeat.elapsed_s))?;
+    Some(ratios.into_iter().fold(1.0, f64::max))
 }
 
-impl Test {
+impl SlowdownTest {
     fn new(measure: &'static str, [before, after]: [Option<MeanEstimate>; 2]) -> Option<Self> {
         Some(Self {
             measure,
             is_time: true,
-            over: "",
+            which_repeats: "",
             before: before.filter(|before| before.mean > 0.0)?,
             after: after?,
         })
@@ -135,18 +161,17 @@ impl Test {
         self.after.mean - self.before.mean
     }
 
-    /// A machine on which repeats vary also drifts between the sides, which no number of repeats averages out.
+    /// The largest difference that could be noise. A machine on which repeats vary also drifts
+    /// between the two runs, which no number of repeats averages out.
     fn margin(&self) -> f64 {
         let drift = self
             .before
             .spread()
             .hypot(self.after.spread())
             .min(MOST_DRIFT * self.before.mean);
-        drift
-            + self.before.margin(
-                self.after,
-                ASSUMED_NOISE * self.before.mean + ASSUMED_NOISE_S,
-            )
+        let assumed_noise = ASSUMED_NOISE * self.before.mean + ASSUMED_NOISE_S;
+
+        drift + self.before.margin(self.after, assumed_noise)
     }
 
     fn percent(&self, amount: f64) -> f64 {
@@ -158,30 +183,40 @@ impl Test {
     }
 
     fn describe(&self, limit: f64) -> String {
-        let show = |sample: MeanEstimate| {
-            if self.is_time {
-                format!("{:.4} s", sample.mean)
-            } else {
-                format!("{:.0}", sample.mean)
-            }
-        };
-        let (change, margin) = (self.percent(self.difference()), self.percent(self.margin()));
-        let outcome = match (self.fails(limit), change > limit) {
-            (true, _) => format!("slower by more than the limit of {limit}%"),
-            (false, true) => {
-                format!("over the limit of {limit}% but not significant; more repeats would tell")
-            }
-            (false, false) => format!("within the limit of {limit}%"),
+        let Self {
+            measure,
+            which_repeats,
+            ..
+        } = self;
+        let before = self.format_mean(self.before);
+        let after = self.format_mean(self.after);
+        let change = self.percent(self.difference());
+        let margin = self.percent(self.margin());
+
+        let outcome = if self.fails(limit) {
+            format!("slower by more than the limit of {limit}%")
+        } else if change > limit {
+            format!("over the limit of {limit}% but not significant; more repeats would tell")
+        } else {
+            format!("within the limit of {limit}%")
         };
         let assumed = if self.before.runs.min(self.after.runs) < 2 {
             ", with the noise of a single run assumed"
         } else {
             ""
         };
-        let (Self { measure, over, .. }, before, after) =
-            (self, show(self.before), show(self.after));
+
         format!(
-            "{measure} went from {before} to {after}{over} ({change:+.1}% ± {margin:.1}{assumed}), {outcome}"
+            "{measure} went from {before} to {after}{which_repeats} \
+             ({change:+.1}% ± {margin:.1}{assumed}), {outcome}"
         )
+    }
+
+    fn format_mean(&self, estimate: MeanEstimate) -> String {
+        if self.is_time {
+            format!("{:.4} s", estimate.mean)
+        } else {
+            format!("{:.0}", estimate.mean)
+        }
     }
 }

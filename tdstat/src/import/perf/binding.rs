@@ -1,145 +1,148 @@
-//! A file's names, as events of one CPU, and its tallies as the totals that formulas take.
+//! Finds a file's event names in one CPU's catalog, and turns their counts into the totals that
+//! formulas take.
 
-use super::{name::Name, tally::ImportedCount};
+use super::{event_name::EventName, imported_count::ImportedCount};
 use shared::{
     Error,
     analyse::Total,
-    catalog::Catalog,
+    catalog::{Catalog, SOFTWARE, TOOL},
     event::{Event, Privilege, Purpose, Request, Resolver},
     plan::metric_set::{Conditions, EventId, MetricSet, Selection, Supply},
     record::Note,
 };
 use std::collections::BTreeSet;
 
-/// Coverages that are rounded can add up to a little more than 1.
-const ALL_THE_TIME: f64 = 1.02;
+/// The most that coverages of one stretch of time add up to, since they are rounded.
+const MOST_TOTAL_COVERAGE: f64 = 1.02;
 
+/// What a file's counts cover, which decides the formulas that hold with SMT.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CountExtent {
+    /// Tasks or single hardware threads.
+    Threads,
+    /// All the hardware threads of each core.
+    WholeCores,
+}
+
+/// A file's events as those of one CPU, with the metrics that they allow.
 pub struct Binding {
     pub catalog: Catalog,
     pub metric_set: MetricSet,
-    /// By name.
-    pub meanings: Vec<Meaning>,
+    /// What each of the file's names stands for, in their order.
+    pub events: Vec<BoundEvent>,
     pub privilege: Privilege,
     /// How many types of core the CPU or the file has.
     pub core_types: usize,
-    /// What the nodes rest on.
+    /// The note that says which CPU was assumed, unless the user named it.
     pub assumption: Option<Note>,
-    /// The catalog's CPU stands for a line of CPUs.
+    /// Whether the catalog's CPU only stands for a family of CPUs.
     pub is_guess: bool,
     /// Why the selection cannot be met on this CPU.
-    pub refusal: Option<Error>,
+    pub selection_error: Option<Error>,
 }
 
-pub struct Meaning {
+/// What one of a file's names stands for.
+pub struct BoundEvent {
     pub pmu: String,
+    /// Whether it counts `cycles`, `instructions` or `slots`.
     pub role: Option<&'static str>,
-    /// With what turns the file's value into that event's unit.
-    pub event: Option<(EventId, f64)>,
+    /// The event in the metric set, and the factor that turns the file's values into its unit.
+    id_and_factor: Option<(EventId, f64)>,
     /// The position of its PMU among the core PMUs.
-    core: Option<usize>,
+    core_type: Option<usize>,
     is_one_box: bool,
 }
 
+impl BoundEvent {
+    /// Whether the catalog knows the event, so that formulas can use it.
+    pub fn is_known(&self) -> bool {
+        self.id_and_factor.is_some()
+    }
+
+    /// The event's PMU, unless that is only a guess or no real PMU.
+    fn known_pmu(&self) -> Option<&str> {
+        let is_identified = self.is_known() || self.role.is_some();
+        (is_identified && self.pmu != TOOL).then_some(&self.pmu)
+    }
+}
+
 impl Binding {
+    /// Binds the software events among `names`, and those others that `is_usable` accepts.
     pub fn new(
         catalog: Catalog,
-        names: &[Name],
-        is_usable: &dyn Fn(&Name) -> bool,
+        names: &[EventName],
+        is_usable: &dyn Fn(&EventName) -> bool,
         selection: &Selection,
-        core_wide: bool,
+        extent: CountExtent,
     ) -> Self {
         let resolver = Resolver {
             catalog: &catalog,
             purpose: Purpose::Count,
             privilege: Privilege::default(),
         };
-        let cores: Vec<_> = catalog
-            .machine
-            .cores()
-            .into_iter()
-            .map(|core| core.name.as_str())
-            .collect();
-        let is_core = |event: &Event| cores.contains(&&*event.pmu);
-        // Only what the cores count depends on the model.
-        let resolve = |name: &Name| {
-            resolve(&resolver, name).filter(|event| is_usable(name) || is_software(event))
-        };
-        let events: Vec<_> = names.iter().map(resolve).collect();
-        let on_cores: Vec<_> = events
-            .iter()
-            .flatten()
-            .filter(|event| is_core(event))
-            .collect();
-        let privilege = common_privilege(&on_cores);
+        let cores = catalog.machine.cores().into_iter();
+        let core_pmus: Vec<_> = cores.map(|core| core.name.as_str()).collect();
 
-        let requests: Vec<_> = events
+        let resolved: Vec<_> = names
             .iter()
-            .flatten()
-            .map(|event| Request {
-                events: vec![event.clone()],
-                grouped: false,
+            .map(|name| {
+                resolve(&resolver, name).filter(|event| is_usable(name) || is_software(event))
             })
             .collect();
+        let privilege = common_privilege(&resolved, &core_pmus);
+
         let conditions = Conditions {
             supply: Supply::Requests,
             privilege,
-            core_wide,
+            core_wide: extent == CountExtent::WholeCores,
             software: false,
         };
-        let built = if cores.is_empty() {
+        let built = if core_pmus.is_empty() {
             Ok(MetricSet::default())
         } else {
-            MetricSet::build(&catalog, &requests, selection, conditions)
+            MetricSet::build(&catalog, &requests(&resolved), selection, conditions)
         };
-        let refusal = built.as_ref().err().cloned();
+        let selection_error = built.as_ref().err().cloned();
         let mut metric_set = built.unwrap_or_default();
 
-        // A file shows that it is from a hybrid CPU, even if the catalog is not that CPU's.
-        let counting_cycles = names
-            .iter()
-            .filter(|name| name.role().is_some())
-            .filter_map(|name| name.pmu.as_deref());
-        let named = Vec::from_iter(BTreeSet::from_iter(counting_cycles));
-        let types = if named.len() > cores.len().max(1) {
-            &named
-        } else {
-            &cores
-        };
-        let core_types = types.len();
-        let meaning = |(name, event): (&Name, Option<Event>)| {
-            let known_pmu = event
-                .as_ref()
-                .filter(|_| name.pmu.is_none())
-                .map(|event| event.pmu.as_str());
-            let pmu = known_pmu.unwrap_or(name.likely_pmu()).to_owned();
-            Meaning {
-                core: types.iter().position(|core| *core == pmu),
-                pmu,
-                role: name.role().or_else(|| {
-                    role(
-                        &resolver,
-                        event
-                            .as_ref()
-                            .filter(|event| is_core(event) && (core_wide || !name.is_per_core()))?,
-                    )
-                }),
-                event: event.map(|event| adopt(&mut metric_set, event, &name.unit)),
-                is_one_box: name.is_one_box(),
+        let core_types = core_types(names, &core_pmus);
+        let mut events = Vec::new();
+        for (name, event) in names.iter().zip(resolved) {
+            let pmu = match &event {
+                Some(event) if name.pmu.is_none() => event.pmu.clone(),
+                _ => name.likely_pmu().to_owned(),
+            };
+
+            let mut role = name.role();
+            if let Some(event) = &event
+                && core_pmus.contains(&&*event.pmu)
+                && (extent == CountExtent::WholeCores || !name.is_per_core())
+            {
+                role = role.or_else(|| role_by_encoding(&resolver, event));
             }
-        };
-        let meanings = names.iter().zip(events).map(meaning).collect();
+
+            events.push(BoundEvent {
+                core_type: core_types.iter().position(|core| *core == pmu),
+                pmu,
+                role,
+                id_and_factor: event.map(|event| add_event(&mut metric_set, event, &name.unit)),
+                is_one_box: name.is_one_box(),
+            });
+        }
+
         Self {
+            core_types: core_types.len(),
             catalog,
             metric_set,
-            meanings,
+            events,
             privilege,
-            core_types,
             assumption: None,
             is_guess: false,
-            refusal,
+            selection_error,
         }
     }
 
+    /// Adds the note that says which CPU was assumed.
     pub fn assuming(self, note: Note) -> Self {
         Self {
             assumption: Some(note),
@@ -147,78 +150,86 @@ impl Binding {
         }
     }
 
-    /// For each name, the PMU that counts it, if the catalog knows the event.
-    pub fn sure_pmus(&self) -> Vec<Option<&str>> {
-        let is_sure = |it: &Meaning| {
-            (it.event.is_some() || it.role.is_some()) && it.pmu != shared::catalog::TOOL
-        };
-        self.meanings
-            .iter()
-            .map(|meaning| is_sure(meaning).then_some(&*meaning.pmu))
-            .collect()
+    /// The PMU that counts each event, where the catalog knows it.
+    pub fn known_pmus(&self) -> Vec<Option<&str>> {
+        self.events.iter().map(BoundEvent::known_pmu).collect()
     }
 
+    /// Whether any node or metric can be computed from the file's events.
     pub fn has_metrics(&self) -> bool {
         self.metric_set
             .rows
             .iter()
-            .any(|row| row.shown && row.formula.is_ok() && !row.events.is_empty())
+            .any(|metric| metric.shown && metric.formula.is_ok() && !metric.events.is_empty())
     }
 
-    /// perf scales a task's count on a hybrid CPU as if it had always run on that PMU. The best coverage on each PMU
-    /// tells how the time was really shared.
-    pub fn weigh_by_residency(&self, tallies: &mut [Option<ImportedCount>]) {
+    /// Shares a task's counts out between the types of core of a hybrid CPU.
+    ///
+    /// perf scales each count as if the task had always run on that PMU. The best coverage on each
+    /// PMU tells how the time was really shared.
+    pub fn weigh_by_residency(&self, counts: &mut [Option<ImportedCount>]) {
         if self.core_types < 2 {
             return;
         }
-        let mut best = vec![None; self.core_types];
-        for (meaning, tally) in self.meanings.iter().zip(&*tallies) {
-            if let Some((core, tally)) = meaning.core.zip(*tally) {
-                best[core] = Some(tally.coverage.max(best[core].unwrap_or(0.0)));
+
+        let mut best_coverages = vec![None; self.core_types];
+        for (event, count) in self.events.iter().zip(&*counts) {
+            if let Some(core_type) = event.core_type
+                && let Some(count) = count
+            {
+                let best = &mut best_coverages[core_type];
+                *best = Some(count.coverage.max(best.unwrap_or(0.0)));
             }
         }
-        let all = best.iter().copied().sum::<Option<f64>>();
-        let Some(all) = all.filter(|&all| all > 0.0 && all <= ALL_THE_TIME) else {
+
+        let total: Option<f64> = best_coverages.iter().copied().sum();
+        let Some(total) = total.filter(|&total| total > 0.0 && total <= MOST_TOTAL_COVERAGE) else {
             return;
         };
-        for (meaning, tally) in self.meanings.iter().zip(tallies) {
-            if let Some((share, tally)) =
-                meaning.core.and_then(|core| best[core]).zip(tally.as_mut())
+
+        for (event, count) in self.events.iter().zip(counts) {
+            if let Some(core_type) = event.core_type
+                && let Some(share) = best_coverages[core_type]
+                && let Some(count) = count
             {
-                tally.residency = Some(share / all);
-                tally.estimate = tally.estimate.map(|estimate| estimate * share / all);
+                count.residency = Some(share / total);
+                count.estimate = count.estimate.map(|estimate| estimate * share / total);
             }
         }
     }
 
-    /// By `EventId`. Boxes add up, and the spellings of one event are pooled as its groups are.
+    /// The totals for formulas, by `EventId`.
+    ///
+    /// Boxes add up, and the spellings of one event are averaged as its groups are.
     pub fn totals(
         &self,
-        tallies: &[Option<ImportedCount>],
+        counts: &[Option<ImportedCount>],
         duration_s: Option<f64>,
     ) -> Vec<Option<Total>> {
         let mut totals: Vec<Option<Total>> = vec![None; self.metric_set.events.len()];
-        for (meaning, tally) in self.meanings.iter().zip(tallies) {
-            let Some(((id, factor), tally)) = meaning.event.zip(*tally) else {
+
+        for (event, count) in self.events.iter().zip(counts) {
+            let (Some((id, factor)), Some(count)) = (event.id_and_factor, count) else {
                 continue;
             };
+
+            let residency = count.residency.filter(|&share| share > 0.0).unwrap_or(1.0);
             let total = Total {
-                value: tally.estimate.map(|estimate| estimate * factor),
-                coverage: (tally.coverage
-                    / tally.residency.filter(|&share| share > 0.0).unwrap_or(1.0))
-                .min(1.0),
-                sources: (meaning.is_one_box || tally.boxes > 1).then_some(tally.boxes),
-                present_s: tally
+                value: count.estimate.map(|estimate| estimate * factor),
+                coverage: (count.coverage / residency).min(1.0),
+                sources: (event.is_one_box || count.boxes > 1).then_some(count.boxes),
+                present_s: count
                     .residency
                     .map(|share| share * duration_s.unwrap_or(1.0)),
                 ..Total::default()
             };
+
             match &mut totals[id] {
-                Some(earlier) if meaning.is_one_box => {
+                Some(earlier) if event.is_one_box => {
                     earlier.value = earlier.value.zip(total.value).map(|(a, b)| a + b);
                     earlier.sources = earlier.sources.map(|boxes| boxes + 1);
                 }
-                Some(earlier) if earlier.value.is_some() => pool(earlier, &total),
+                Some(earlier) if earlier.value.is_some() => average_into(earlier, &total),
                 empty => *empty = Some(total),
             }
         }
@@ -226,19 +237,23 @@ impl Binding {
     }
 }
 
-fn pool(earlier: &mut Total, other: &Total) {
+/// Averages two estimates of one event, each weighted by its coverage.
+fn average_into(earlier: &mut Total, other: &Total) {
     let coverage = earlier.coverage + other.coverage;
-    if let Some((a, b)) = earlier.value.zip(other.value).filter(|_| coverage > 0.0) {
+    if let Some((a, b)) = earlier.value.zip(other.value)
+        && coverage > 0.0
+    {
         earlier.value = Some((a * earlier.coverage + b * other.coverage) / coverage);
         earlier.coverage = coverage.min(1.0);
     }
 }
 
-/// None also for a name that could be on several PMUs.
-fn resolve(resolver: &Resolver, name: &Name) -> Option<Event> {
+/// The catalog's event for a name, unless it is unknown or could be on several PMUs.
+fn resolve(resolver: &Resolver, name: &EventName) -> Option<Event> {
     let request = name.request();
-    // Of an unknown name, `list` would look for the nearest ones, which takes milliseconds.
+    // For an unknown name, `list` would look for the nearest ones, which takes milliseconds.
     resolver.one("", &request, &mut Vec::new()).ok()?;
+
     let requests = resolver.list(&request, &mut Vec::new()).ok()?;
     let mut events: Vec<_> = requests
         .into_iter()
@@ -250,44 +265,82 @@ fn resolve(resolver: &Resolver, name: &Name) -> Option<Event> {
     events.pop()
 }
 
-fn is_software(event: &Event) -> bool {
-    [shared::catalog::SOFTWARE, shared::catalog::TOOL].contains(&&*event.pmu)
+/// A request for each event that was found, as if the user had named it with `-e`.
+fn requests(resolved: &[Option<Event>]) -> Vec<Request> {
+    resolved
+        .iter()
+        .flatten()
+        .map(|event| Request {
+            events: vec![event.clone()],
+            grouped: false,
+        })
+        .collect()
 }
 
-fn role(resolver: &Resolver, event: &Event) -> Option<&'static str> {
-    let is = |role: &&str| {
-        resolver
-            .one(&event.pmu, role, &mut Vec::new())
-            .is_ok_and(|other| other.identity().config == event.identity().config)
-    };
-    ["cycles", "instructions", "slots"].into_iter().find(is)
-}
+/// The PMU of each type of core. A file can show that it is from a hybrid CPU even if the catalog
+/// is not that CPU's.
+fn core_types<'a>(names: &'a [EventName], core_pmus: &[&'a str]) -> Vec<&'a str> {
+    let named_in_file: BTreeSet<_> = names
+        .iter()
+        .filter(|name| name.role().is_some())
+        .filter_map(|name| name.pmu.as_deref())
+        .collect();
 
-/// That of most events: perf adds `:u` to all of them for a user who may not count the kernel.
-fn common_privilege(events: &[&Event]) -> Privilege {
-    let most = |modes: (bool, bool)| {
-        let identities = events.iter().map(|event| event.identity());
-        2 * identities
-            .filter(|identity| (identity.user, identity.kernel) == modes)
-            .count()
-            > events.len()
-    };
-    Privilege {
-        user: most((true, false)),
-        kernel: most((false, true)),
+    if named_in_file.len() > core_pmus.len().max(1) {
+        named_in_file.into_iter().collect()
+    } else {
+        core_pmus.to_vec()
     }
 }
 
-fn adopt(metric_set: &mut MetricSet, event: Event, unit: &str) -> (EventId, f64) {
+/// Whether an event means the same on every CPU.
+fn is_software(event: &Event) -> bool {
+    [SOFTWARE, TOOL].contains(&&*event.pmu)
+}
+
+/// The role of an event that is encoded as the cycles, the instructions or the slots are.
+fn role_by_encoding(resolver: &Resolver, event: &Event) -> Option<&'static str> {
+    ["cycles", "instructions", "slots"]
+        .into_iter()
+        .find(|role| {
+            resolver
+                .one(&event.pmu, role, &mut Vec::new())
+                .is_ok_and(|other| other.identity().config == event.identity().config)
+        })
+}
+
+/// The privilege that most events of the cores have. perf adds `:u` to all of them for a user who
+/// may not count the kernel.
+fn common_privilege(resolved: &[Option<Event>], core_pmus: &[&str]) -> Privilege {
+    let identities: Vec<_> = resolved
+        .iter()
+        .flatten()
+        .filter(|event| core_pmus.contains(&&*event.pmu))
+        .map(Event::identity)
+        .collect();
+    let user_only = identities
+        .iter()
+        .filter(|event| event.user && !event.kernel);
+    let kernel_only = identities
+        .iter()
+        .filter(|event| event.kernel && !event.user);
+
+    Privilege {
+        user: 2 * user_only.count() > identities.len(),
+        kernel: 2 * kernel_only.count() > identities.len(),
+    }
+}
+
+/// Adds an event to the metric set. Returns its id, and the factor for values printed in `unit`.
+fn add_event(metric_set: &mut MetricSet, event: Event, unit: &str) -> (EventId, f64) {
     // perf applies a scale only where it prints the unit, which a raw code has not.
     let printed_scale = if unit == event.unit {
         event.scale.unwrap_or(1.0)
     } else {
         1.0
     };
+
     let id = metric_set.add(event);
-    (
-        id,
-        metric_set.events[id].scale.unwrap_or(1.0) / printed_scale,
-    )
+    let wanted_scale = metric_set.events[id].scale.unwrap_or(1.0);
+    (id, wanted_scale / printed_scale)
 }

@@ -1,21 +1,25 @@
 //! Which CPU a file is from. perf does not say, and a wrong model gives wrong numbers.
 
-use super::{binding::Binding, name::Name};
+use super::{
+    binding::{Binding, BoundEvent, CountExtent},
+    event_name::EventName,
+};
 use crate::import::Job;
 use shared::{
     Result,
-    catalog::{Catalog, MachineArgs},
+    machine::Machine,
     record::{Note, NoteCode},
 };
 
-/// Names that mean the same on a whole line of CPUs, and give nodes that do not depend on which one it is.
-struct Lineage {
+/// A line of CPUs on which some names mean the same, and give nodes that hold for all of them.
+struct CpuFamily {
+    /// The model that stands for the family.
     model: &'static str,
-    about: &'static str,
-    /// The file has an event that holds each of these.
-    signs: &'static [&'static str],
+    description: &'static str,
+    /// Parts of names, each of which a file from the family has. The last is the most telling.
+    markers: &'static [&'static str],
     /// How the names of the events that may be used start.
-    events: &'static [&'static str],
+    prefixes: &'static [&'static str],
 }
 
 const METRIC_EVENTS: &[&str] = &[
@@ -29,42 +33,42 @@ const METRIC_EVENTS: &[&str] = &[
 
 const ZEN_EVENTS: &[&str] = &["de_", "ex_", "resyncs_", "bp_redirects."];
 
-const LINEAGES: [Lineage; 6] = [
-    Lineage {
+const FAMILIES: [CpuFamily; 6] = [
+    CpuFamily {
         model: "zen4",
-        about: "an AMD Zen 4 CPU",
-        signs: &["resyncs_or_nc_redirects"],
-        events: ZEN_EVENTS,
+        description: "an AMD Zen 4 CPU",
+        markers: &["resyncs_or_nc_redirects"],
+        prefixes: ZEN_EVENTS,
     },
-    Lineage {
+    CpuFamily {
         model: "zen5",
-        about: "an AMD Zen 5 CPU",
-        signs: &["bp_redirects.resync"],
-        events: ZEN_EVENTS,
+        description: "an AMD Zen 5 CPU",
+        markers: &["bp_redirects.resync"],
+        prefixes: ZEN_EVENTS,
     },
-    Lineage {
+    CpuFamily {
         model: "adl",
-        about: "a hybrid Intel CPU",
-        signs: &["cpu_core", "topdown-retiring"],
-        events: METRIC_EVENTS,
+        description: "a hybrid Intel CPU",
+        markers: &["cpu_core", "topdown-retiring"],
+        prefixes: METRIC_EVENTS,
     },
-    Lineage {
+    CpuFamily {
         model: "spr",
-        about: "an Intel CPU since Golden Cove",
-        signs: &["topdown-mem-bound"],
-        events: METRIC_EVENTS,
+        description: "an Intel CPU since Golden Cove",
+        markers: &["topdown-mem-bound"],
+        prefixes: METRIC_EVENTS,
     },
-    Lineage {
+    CpuFamily {
         model: "icx",
-        about: "an Intel CPU since Ice Lake",
-        signs: &["topdown-retiring"],
-        events: METRIC_EVENTS,
+        description: "an Intel CPU since Ice Lake",
+        markers: &["topdown-retiring"],
+        prefixes: METRIC_EVENTS,
     },
-    Lineage {
+    CpuFamily {
         model: "skx",
-        about: "a four-wide Intel CPU",
-        signs: &["uops_retired.retire_slots"],
-        events: &[
+        description: "a four-wide Intel CPU",
+        markers: &["uops_retired.retire_slots"],
+        prefixes: &[
             "uops_retired.retire_slots",
             "uops_issued.any",
             "idq_uops_not_delivered.core",
@@ -74,111 +78,141 @@ const LINEAGES: [Lineage; 6] = [
     },
 ];
 
-const WAY_OUT: &str = "name the CPU that it was recorded on: --model NAME or CPUID";
+const NAME_THE_CPU: &str = "name the CPU that it was recorded on: --model NAME or CPUID";
 
-/// Binds the names to the CPU of `--model`, or else the one that the file has `named`, or this one, or what they suggest.
-pub fn bind(names: &[Name], named: Option<&str>, job: &Job, core_wide: bool) -> Result<Binding> {
-    let open = |args: &MachineArgs| Catalog::open(&job.root, &job.folders, args);
-    let open_model = |model: &str| {
-        open(&MachineArgs {
-            model: Some(model.into()),
-            machine: None,
-        })
-    };
-    let bind = |catalog, is_usable: &dyn Fn(&Name) -> bool| {
-        Binding::new(catalog, names, is_usable, &job.wanted(), core_wide)
-    };
-    if job.machine.model.is_some() || job.machine.machine.is_some() {
-        return Ok(bind(open(&job.machine)?, &|_| true));
-    }
-    if let Some(catalog) = named.and_then(|model| open_model(model).ok()) {
-        let message = format!(
-            "The file says that it is from {}, and is read so",
-            named.unwrap_or_default()
-        );
-        return Ok(bind(catalog, &|_| true).assuming(Note::new(NoteCode::FileCpu, message)));
-    }
-
-    let is_sign = |name: &Name, sign: &str| name.event.to_ascii_lowercase().contains(sign);
-    let lineage = LINEAGES.iter().find(|lineage| {
-        lineage
-            .signs
+impl CpuFamily {
+    /// The first family whose markers are all among the names.
+    fn of(names: &[EventName]) -> Option<&'static Self> {
+        let is_present = |marker: &&str| names.iter().any(|name| has_marker(name, marker));
+        FAMILIES
             .iter()
-            .all(|sign| names.iter().any(|name| is_sign(name, sign)))
-    });
-    let is_telling = |name: &Name| {
-        lineage.is_some_and(|lineage| lineage.signs.last().is_some_and(|sign| is_sign(name, sign)))
-    };
-    // A CPU that the file names and we do not know is not this one.
-    let here = bind(open(&job.machine)?, &|name| {
-        named.is_none() || !name.is_raw()
-    });
-    let is_foreign = names
-        .iter()
-        .zip(&here.meanings)
-        .any(|(name, meaning)| is_telling(name) && meaning.event.is_none());
-    let Some(lineage) = lineage.filter(|_| is_foreign || !here.has_metrics()) else {
-        let machine = &here.catalog.machine;
-        let cpu = if machine.cpu_name.is_empty() {
-            &machine.cpuid
-        } else {
-            &machine.cpu_name
-        };
-        let raw = if names.iter().any(Name::is_raw) {
-            "; its raw codes mean other events on other CPUs"
-        } else {
-            ""
-        };
-        let message =
-            format!("The file does not name its CPU, and is read as from this one, {cpu}{raw}");
-        return Ok(here.assuming(
-            Note::new(NoteCode::AssumedCpu, message).with_fix(format!("if it is not, {WAY_OUT}")),
-        ));
-    };
+            .find(|family| family.markers.iter().all(is_present))
+    }
 
-    // The small cores of hybrid CPUs differ in their width.
-    let is_usable = |name: &Name| {
+    /// Whether a binding lacks an event by which the family was recognised.
+    fn is_unknown_to(&self, binding: &Binding, names: &[EventName]) -> bool {
+        let Some(marker) = self.markers.last() else {
+            return false;
+        };
+        let mut events = names.iter().zip(&binding.events);
+        events.any(|(name, event)| has_marker(name, marker) && !event.is_known())
+    }
+
+    /// Whether a name means the same on all CPUs of the family.
+    fn has_in_common(&self, name: &EventName) -> bool {
+        // The small cores of hybrid CPUs differ in their width.
+        if name.event.contains("cpu_atom") {
+            return false;
+        }
+
         let bare = name.bare.trim_start_matches("cpu_core.");
-        !name.event.contains("cpu_atom")
-            && (name.role().is_some() || lineage.events.iter().any(|start| bare.starts_with(start)))
-    };
-    let message = format!(
-        "The file is from {}; only the nodes that are the same on all of those are given",
-        lineage.about
-    );
-    let mut binding = bind(open_model(lineage.model)?, &is_usable);
-    binding.is_guess = true;
-    Ok(binding.assuming(
+        name.role().is_some() || self.prefixes.iter().any(|prefix| bare.starts_with(prefix))
+    }
+
+    fn note(&self) -> Note {
+        let message = format!(
+            "The file is from {}; only the nodes that are the same on all of those are given",
+            self.description
+        );
         Note::new(NoteCode::AssumedCpu, message)
-            .with_fix(format!("for all that its events allow, {WAY_OUT}")),
-    ))
+            .with_fix(format!("for all that its events allow, {NAME_THE_CPU}"))
+    }
 }
 
+fn has_marker(name: &EventName, marker: &str) -> bool {
+    name.event.to_ascii_lowercase().contains(marker)
+}
+
+/// Binds the names to the CPU that the user gives, or else to the one that the file names, to this
+/// machine's, or to the family that the names suggest.
+pub fn bind(
+    names: &[EventName],
+    named_cpu: Option<&str>,
+    job: &Job,
+    extent: CountExtent,
+) -> Result<Binding> {
+    let selection = job.wanted();
+
+    if job.names_cpu() {
+        let catalog = job.catalog(&job.machine)?;
+        return Ok(Binding::new(catalog, names, &|_| true, &selection, extent));
+    }
+
+    if let Some(model) = named_cpu
+        && let Ok(catalog) = job.catalog_of_model(model)
+    {
+        let message = format!("The file says that it is from {model}, and is read so");
+        let binding = Binding::new(catalog, names, &|_| true, &selection, extent);
+        return Ok(binding.assuming(Note::new(NoteCode::FileCpu, message)));
+    }
+
+    // A CPU that the file names and we do not know is not this one, so its codes mean nothing here.
+    let is_usable = |name: &EventName| named_cpu.is_none() || !name.is_raw();
+    let catalog = job.catalog(&job.machine)?;
+    let local = Binding::new(catalog, names, &is_usable, &selection, extent);
+
+    if let Some(family) = CpuFamily::of(names)
+        && (family.is_unknown_to(&local, names) || !local.has_metrics())
+    {
+        let catalog = job.catalog_of_model(family.model)?;
+        let is_usable = |name: &EventName| family.has_in_common(name);
+        let mut binding = Binding::new(catalog, names, &is_usable, &selection, extent);
+        binding.is_guess = true;
+        return Ok(binding.assuming(family.note()));
+    }
+
+    let note = local_cpu_note(&local.catalog.machine, names);
+    Ok(local.assuming(note))
+}
+
+fn local_cpu_note(machine: &Machine, names: &[EventName]) -> Note {
+    let cpu = if machine.cpu_name.is_empty() {
+        &machine.cpuid
+    } else {
+        &machine.cpu_name
+    };
+
+    let mut message =
+        format!("The file does not name its CPU, and is read as from this one, {cpu}");
+    if names.iter().any(EventName::is_raw) {
+        message += "; its raw codes mean other events on other CPUs";
+    }
+    Note::new(NoteCode::AssumedCpu, message).with_fix(format!("if it is not, {NAME_THE_CPU}"))
+}
+
+/// The note for a file from whose counts no node or metric can be computed.
 pub fn counts_only_note(binding: &Binding, job: &Job) -> Note {
-    let unknown = binding
-        .meanings
-        .iter()
-        .any(|meaning| meaning.event.is_none());
-    let is_named = job.machine.model.is_some() || job.machine.machine.is_some();
     let metrics = job.wanted().metrics;
-    let (what, options) = match &metrics[..] {
-        [] => ("no node can".into(), "-l2".into()),
-        _ => (
-            format!("{} cannot", metrics.join(", ")),
-            format!("-M {}", metrics.join(",")),
-        ),
+    let subject = if metrics.is_empty() {
+        "no node can".into()
+    } else {
+        format!("{} cannot", metrics.join(", "))
     };
-    let fix = match binding.catalog.fetch_hint() {
-        _ if unknown && !is_named => WAY_OUT.into(),
-        Some(hint) if unknown => hint,
-        _ if binding.catalog.machine.cores().is_empty() => {
-            "perf has no events for a tree on a machine without counters; measure there with: tdstat -- COMMAND".into()
+
+    let message = format!("The file gives counts, but {subject} be computed from them");
+    Note::new(NoteCode::CountsOnly, message).with_fix(counts_only_fix(binding, job, &metrics))
+}
+
+fn counts_only_fix(binding: &Binding, job: &Job, metrics: &[String]) -> String {
+    if !binding.events.iter().all(BoundEvent::is_known) {
+        if !job.names_cpu() {
+            return NAME_THE_CPU.into();
         }
-        _ => format!("record the events that it takes: perf stat -e \"$(evgen {options} --perf)\""),
+        if let Some(hint) = binding.catalog.fetch_hint() {
+            return hint;
+        }
+    }
+
+    if binding.catalog.machine.cores().is_empty() {
+        return "perf has no events for a tree on a machine without counters; \
+                measure there with: tdstat -- COMMAND"
+            .into();
+    }
+
+    let options = if metrics.is_empty() {
+        "-l2".into()
+    } else {
+        format!("-M {}", metrics.join(","))
     };
-    Note::new(
-        NoteCode::CountsOnly,
-        format!("The file gives counts, but {what} be computed from them"),
-    )
-    .with_fix(fix)
+    format!("record the events that it takes: perf stat -e \"$(evgen {options} --perf)\"")
 }

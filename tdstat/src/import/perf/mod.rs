@@ -1,316 +1,118 @@
-//! The output of `perf stat`: tells its runs, intervals and counts from whatever else is in the file.
+//! Turns the output of `perf stat` into the records that a run of our own would have given.
+//!
+//! perf's output is made for people, and leaves much unsaid. It does not name the CPU. It has no
+//! mark between intervals, and in CSV and JSON none between runs. It repeats an event for each
+//! group that has it, writes numbers in the user's locale, and may be mixed with the program's own
+//! output. A file may also be gigabytes long, or a pipe from a running perf. So it is read in one
+//! pass, which keeps only the counts of the open interval and the sums of those before it:
+//!
+//! 1. `line_reader` gives clean lines, and `syntax::Parser` tells what each says by itself.
+//! 2. `run_reader` adds the context: which counts are really perf's, and where an interval or a
+//!    run ends. `notation` settles numbers such as `1.234` by the other numbers of their run.
+//! 3. `table` has a cell for each scope and event, which takes the lines of the open interval.
+//! 4. When the interval ends, `importer` closes each cell into an `ImportedCount`, adds CPUs into
+//!    cores or sockets (`regrouper`) and short intervals into long ones (`window`) if that was
+//!    asked for, and adds the counts to the sums of the run.
+//! 5. `cpu` decides which CPU the file is from, `binding` finds each name in that CPU's catalog,
+//!    and `report` evaluates the formulas, for each interval and at last for the sums.
+//!
+//! For example, this is from `perf stat -x, -I1000`, with `slots` in two groups that took turns:
+//!
+//! ```text
+//! 1.000000000,4000,,slots,750000000,75.00,,
+//! 1.000000000,1100,,topdown-retiring,750000000,75.00,,
+//! 1.000000000,5600,,slots,250000000,25.00,,
+//! 2.000000000,6000,,slots,1000000000,100.00,,
+//! ```
+//!
+//! The first and third lines go to one cell. perf has scaled each up to the whole second, so they
+//! are two estimates of one number, and are weighted by their coverage: 0.75 * 4000 + 0.25 * 5600
+//! makes 4400 slots, with a coverage of 100%. The later time on the fourth line is the only sign
+//! that the first interval has ended, so its records are written then. The end of the file ends
+//! the second interval, and the run has 10400 slots. That interval has fewer lines than the one
+//! before, so a note says that the file seems to be cut off, and the run's ratios leave it out.
 
 mod binding;
 mod cpu;
-mod ledger;
-mod lines;
-mod name;
+mod event_name;
+mod imported_count;
+mod importer;
+mod line_reader;
 mod notation;
-mod regroup;
+mod regrouper;
 mod report;
+mod run_reader;
 mod table;
-mod tally;
+mod window;
 
 use super::{
     Job,
     input::Input,
-    syntax::{Format, Line, Parser, Reading, Value, is_event},
+    syntax::{Format, Line, Parser},
 };
-use ledger::PerfStatImporter;
-use lines::Lines;
-use notation::Notation;
-use shared::{Error, Result, run::RecordSink};
+use importer::PerfStatImporter;
+use line_reader::LineReader;
+use run_reader::RunReader;
+use shared::{Result, run::RecordSink};
 use std::collections::VecDeque;
-use tally::Absence;
 
-/// So many counts in text without a header are no stray output of a program.
-const MOST_LOOSE: usize = 10_000;
-/// So many lines before the first count are read again, once that has shown the separator.
-const MOST_REREAD: usize = 16;
+/// The most lines before the first count that are read again once it has shown the separator.
+const MOST_REREAD_LINES: usize = 16;
 
+/// Reads a file of `perf stat`, and gives its records to `sink`.
 pub fn import(input: Input, job: &Job, sink: &mut dyn RecordSink) -> Result<()> {
-    let mut reader = Reader {
-        file: &input.name,
-        ledger: PerfStatImporter::new(job, sink),
-        notation: Notation::default(),
-        place: Place::Outside,
-        loose: Vec::new(),
-        cut: None,
-        first: None,
-        has_coverage: false,
-        continues: false,
-    };
-    let (mut lines, mut parser) = (Lines::new(input.bytes), Parser::default());
-    let (mut text, mut unread) = (String::new(), VecDeque::new());
+    let mut reader = RunReader::new(&input.name, PerfStatImporter::new(job, sink));
+    let mut lines = LineReader::new(input.bytes);
+    let mut parser = Parser::default();
+    let mut buffer = String::new();
+    let mut unparsed_lines = VecDeque::new();
+
     while lines
-        .read(&mut text)
+        .read(&mut buffer)
         .map_err(|error| reader.locate(error, lines.number))?
     {
-        // `jq -sc` puts all objects on one line.
-        let mut text = &text[..];
-        if text.starts_with("[{\"") {
-            while let Some(end) = text.find("},{\"") {
-                reader.take(parser.parse(&text[..=end]), &text[..=end], lines.number)?;
-                text = &text[end + 2..];
-            }
-        }
-        let line = parser.parse(text);
+        let text = take_leading_objects(&buffer, lines.number, &mut parser, &mut reader)?;
+        let mut line = parser.parse(text);
+
+        // A damaged line of CSV is told from other text only once the separator is known.
         match &line {
-            Line::Other if reader.ledger.is_empty() => {
-                unread.push_back((lines.number, text.to_owned()));
-                unread.drain(..unread.len().saturating_sub(MOST_REREAD));
+            Line::Other if reader.has_no_counts() => {
+                if unparsed_lines.len() == MOST_REREAD_LINES {
+                    unparsed_lines.pop_front();
+                }
+                unparsed_lines.push_back((lines.number, text.to_owned()));
             }
             Line::Count(reading) if reading.format == Format::Csv => {
-                while let Some((number, text)) = unread.pop_front() {
+                while let Some((number, text)) = unparsed_lines.pop_front() {
                     reader.take(parser.parse(&text), &text, number)?;
                 }
             }
             _ => {}
         }
-        let is_whole = lines.ended || reader.is_whole(&line, text);
-        reader.take(if is_whole { line } else { Line::Cut }, text, lines.number)?;
+
+        if !lines.has_newline && !reader.is_complete(&line, text) {
+            line = Line::Cut;
+        }
+        reader.take(line, text, lines.number)?;
     }
+
     reader.finish()
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
-    Outside,
-    /// Between a header and its elapsed time.
-    Listing,
-    /// After the elapsed time, so that the next count is another run's.
-    Footer,
-}
-
-struct Reader<'a> {
-    file: &'a str,
-    ledger: PerfStatImporter<'a>,
-    notation: Notation,
-    place: Place,
-    /// Numbered lines that look like counts, but may be a program's output as they have no header.
-    loose: Vec<(usize, String)>,
-    /// What shows that the file was cut off.
-    cut: Option<String>,
-    has_coverage: bool,
-    /// The line before was a count, or a further metric of one.
-    continues: bool,
-    /// The time, event and scope of the first count of an interval.
-    first: Option<(f64, String, String)>,
-}
-
-impl Reader<'_> {
-    fn locate(&self, error: Error, line: usize) -> Error {
-        error.at(format_args!("{}, line {line}", self.file))
-    }
-
-    fn take(&mut self, line: Line, text: &str, number: usize) -> Result<()> {
-        let continues = self.continues;
-        self.continues = matches!(line, Line::Count(_))
-            || (continues && (matches!(line, Line::Continued { .. }) || text.trim().is_empty()));
-        match line {
-            Line::Continued { .. } if !continues => {}
-            Line::Continued { coverage, spread } if self.loose.is_empty() => {
-                self.amend(coverage, spread)
-            }
-            Line::Count(reading)
-                if reading.format != Format::Text
-                    || reading.time_s.is_some()
-                    || self.place == Place::Listing =>
-            {
-                self.loose.clear();
-                self.count(&reading, number)?;
-            }
-            Line::Count(_) | Line::Continued { .. } => {
-                self.loose.push((number, text.into()));
-                if self.loose.len() > MOST_LOOSE {
-                    self.accept_loose()?;
-                }
-            }
-            // Among text, only what is within a listing is sure to be perf's.
-            Line::Damaged { part, is_loose } if !is_loose || self.place == Place::Listing => {
-                let error = Error::usage(format!(
-                    "`{part:.80}` is damaged, or can be read in more than one way"
-                ));
-                return Err(self.locate(error, number));
-            }
-            Line::Cut => self.cut = Some(format!("line {number} is not whole, and was left out")),
-            Line::Start => self.end_run()?,
-            Line::Header { target, runs } => {
-                // `--summary` puts a header between the intervals and their sums.
-                if self.place == Place::Footer || !self.ledger.has_intervals() {
-                    self.end_run()?;
-                }
-                self.ledger.name_run(target, runs);
-                self.place = Place::Listing;
-            }
-            Line::Elapsed { seconds, error } => {
-                self.accept_loose()?;
-                self.notation.learn_decimal(seconds.decimal);
-                (self.ledger.run.elapsed_s, self.ledger.run.error_s) = (Some(seconds.value), error);
-                self.place = Place::Footer;
-            }
-            Line::User(seconds) => self.ledger.run.user_s = Some(seconds),
-            Line::System(seconds) => self.ledger.run.system_s = Some(seconds),
-            Line::Cpu(model) => self.ledger.name_cpu(model),
-            Line::Damaged { .. } | Line::Other => {}
-        }
-        Ok(())
-    }
-
-    fn count(&mut self, reading: &Reading, number: usize) -> Result<()> {
-        let open_s = self.ledger.run.time_s;
-        if self.is_reordered(reading) {
-            let error = Error::usage(
-                "this count belongs to an earlier interval: the lines are not in perf's order",
-            );
-            return Err(self.locate(
-                error.with_fix("sort them by their time: sort -s -n FILE"),
-                number,
-            ));
-        }
-        if self.place == Place::Footer
-            || reading
-                .time_s
-                .zip(open_s)
-                .is_some_and(|(time, open)| time < open)
-        {
-            self.end_run()?;
-        }
-        match (reading.time_s, self.ledger.run.time_s) {
-            // The sums of `--summary`, which we make ourselves.
-            (None, Some(_)) => {
-                self.ledger.table.last = None;
-                return Ok(());
-            }
-            (Some(time), Some(open)) if time > open => {
-                self.notation.check(self.file)?;
-                self.ledger.end_interval(true, false)?;
-            }
-            (Some(_), None) if self.ledger.has_open_run() => self.end_run()?,
-            _ => {}
-        }
-        self.has_coverage |= reading.coverage.is_some();
-        let coverage = reading.coverage.unwrap_or(1.0).min(1.0);
-        let value = match reading.value {
-            Value::Counted(value, spelling) => {
-                Ok(self.notation.value(value, spelling, reading, number))
-            }
-            Value::NotCounted => Err(if coverage < 1.0 {
-                Absence::Starved
-            } else {
-                Absence::Idle
-            }),
-            Value::NotSupported => Err(Absence::Unsupported),
-        };
-        self.ledger
-            .add(reading, value, coverage)
-            .map_err(|error| self.locate(error, number))
-    }
-
-    fn amend(&mut self, coverage: Option<f64>, spread: Option<f64>) {
-        self.has_coverage |= coverage.is_some();
-        if let Some(cell) = self.ledger.table.last_cell() {
-            cell.amend(coverage.map(|coverage| coverage.min(1.0)), spread);
+/// Takes all but the last object of a line that `jq -sc` made of a whole file, and returns the
+/// rest. Any other line is returned as it is.
+fn take_leading_objects<'a>(
+    mut text: &'a str,
+    line_number: usize,
+    parser: &mut Parser,
+    reader: &mut RunReader,
+) -> Result<&'a str> {
+    if text.starts_with("[{\"") {
+        while let Some(end) = text.find("},{\"") {
+            let object = &text[..=end];
+            reader.take(parser.parse(object), object, line_number)?;
+            text = &text[end + 2..];
         }
     }
-
-    /// Time goes back where another run starts, but no two runs have the same time to the nanosecond.
-    fn is_reordered(&mut self, reading: &Reading) -> bool {
-        let Some(time) = reading.time_s else {
-            return false;
-        };
-        let (first, event, scope) = self
-            .first
-            .get_or_insert_with(|| (time, reading.event.to_string(), reading.scope.to_string()));
-        time == *first
-            && self.ledger.run.time_s.is_some_and(|open| time < open)
-            && (*event != reading.event || *scope != reading.scope)
-    }
-
-    /// The loose lines turn out to be a listing that lacks its header.
-    fn accept_loose(&mut self) -> Result<()> {
-        let loose = std::mem::take(&mut self.loose);
-        if loose.is_empty() || (self.place != Place::Footer && self.ledger.has_open_run()) {
-            return Ok(());
-        }
-        if self.place == Place::Footer {
-            self.end_run()?;
-        }
-        let mut parser = Parser::default();
-        for (number, text) in loose {
-            match parser.parse(&text) {
-                Line::Count(reading) => self.count(&reading, number)?,
-                Line::Continued { coverage, spread } => self.amend(coverage, spread),
-                _ => {}
-            }
-        }
-        self.place = Place::Listing;
-        Ok(())
-    }
-
-    fn end_run(&mut self) -> Result<()> {
-        self.loose.clear();
-        self.place = Place::Outside;
-        std::mem::take(&mut self.notation).check(self.file)?;
-        self.ledger.end_run(true)
-    }
-
-    /// Whether a last line that has no end still says all that it should.
-    fn is_whole(&self, line: &Line, text: &str) -> bool {
-        let Line::Count(reading) = line else {
-            let is_started = self.ledger.has_open_run() && self.place != Place::Footer;
-            let is_like_count = text
-                .trim_start()
-                .starts_with(|sign: char| sign.is_ascii_digit() || "<{CS".contains(sign));
-            let is_unread = matches!(line, Line::Other | Line::Damaged { .. });
-            let is_in_remark = matches!(line, Line::Damaged { part, .. } if part.starts_with('(') && !part.ends_with(')'));
-            return !is_in_remark
-                && (!(is_unread && is_started && is_like_count) || text.contains(['#', '}']));
-        };
-        let ends_in = |part: &str| !part.is_empty() && text.ends_with(part);
-        match reading.format {
-            Format::Json => true,
-            // The coverage has two decimals, unless a spreadsheet has dropped them.
-            Format::Csv => {
-                let digits = text.bytes().rev().take_while(u8::is_ascii_digit).count();
-                digits == 0 || reading.coverage == Some(1.0) || reading.decimal.is_some()
-            }
-            Format::Text if reading.coverage.is_some() => true,
-            Format::Text if text.contains('(') || ends_in(&reading.cgroup) || self.has_coverage => {
-                false
-            }
-            Format::Text => {
-                let is_plain =
-                    is_event(&reading.event) && reading.event.chars().all(char::is_alphabetic);
-                let is_closed = reading.event.matches('/').count() == 2;
-                !ends_in(&reading.event)
-                    || is_plain
-                    || is_closed
-                    || self.ledger.knows(&reading.event)
-            }
-        }
-    }
-
-    fn finish(mut self) -> Result<()> {
-        if self.place == Place::Listing && !self.ledger.has_intervals() {
-            self.cut
-                .get_or_insert("it ends before perf's elapsed time".into());
-        }
-        if self.ledger.is_empty() {
-            self.accept_loose()?;
-        }
-        if self.ledger.is_empty() {
-            let fix = "give it the output of perf stat (text, -x or -j, without --metric-only), \
-                       the file of toplev --perf-output, or a run saved as JSON";
-            return Err(Error::usage(format!("{} holds no counts", self.file)).with_fix(fix));
-        }
-        let is_short = self.ledger.is_interval_short();
-        if is_short {
-            self.cut
-                .get_or_insert("its last interval lacks some counts".into());
-        }
-        self.notation.check(self.file)?;
-        self.ledger.end_run(!is_short)?;
-        self.ledger.finish(self.file, self.cut)
-    }
+    Ok(text)
 }

@@ -1,236 +1,271 @@
 //! The records of an interval, and of the whole file.
 
 use super::{
-    binding::{Binding, Meaning},
+    binding::{Binding, BoundEvent},
     cpu,
-    ledger::{PerfStatImporter, Workload},
-    name::Name,
-    table::Scope,
-    tally::{Absence, ImportedCount, Sum},
+    event_name::EventName,
+    imported_count::{Absence, ImportedCount, Sum},
+    importer::{Need, PerfStatImporter, Workload},
+    table::{ScopeCounts, Table},
 };
-use crate::sample::MeanEstimate;
+use crate::mean_estimate::MeanEstimate;
 use shared::{
     Result,
     analyse::{Analysis, Totals, student_t95},
     record::{ALL, Count, Mode, Note, NoteCode, Origin, Record, Run, Span, TargetKind},
+    run::RecordSink,
 };
 
-/// CSV and JSON do not say how many runs `-r` made. Few give the wider, and so the safer, interval.
+/// The number of runs that perf's `-r` is taken to have made, which CSV and JSON do not say. Few
+/// runs give the wider, and so the safer, interval.
 const ASSUMED_RUNS: u32 = 3;
 
-pub struct Interval<'a> {
-    pub scope: &'a str,
-    pub time_s: f64,
-    pub duration_s: Option<f64>,
+/// Writes the counts and metrics of one interval, scope by scope.
+pub struct IntervalWriter<'a> {
+    binding: &'a Binding,
+    analysis: Analysis<'a>,
+    /// The end of the interval. A run without `-I` has none, and nothing is written for it.
+    time_s: Option<f64>,
+    /// Room for the records of one scope.
+    records: Vec<Record>,
 }
 
-impl Interval<'_> {
-    pub fn report(
-        &self,
-        names: &[Name],
-        tallies: &[Option<ImportedCount>],
-        binding: &Binding,
-        analysis: &Analysis,
-        out: &mut Vec<Record>,
-    ) {
-        let Self {
-            scope, duration_s, ..
-        } = *self;
-        let time_s = Some(self.time_s);
-        for ((name, meaning), tally) in names.iter().zip(&binding.meanings).zip(tallies) {
-            out.extend(tally.map(|tally| count(name, meaning, &tally, scope, time_s).into()));
+impl<'a> IntervalWriter<'a> {
+    pub fn new(binding: &'a Binding, time_s: Option<f64>) -> Self {
+        Self {
+            binding,
+            analysis: Analysis::new(&binding.catalog, &binding.metric_set),
+            time_s,
+            records: Vec::new(),
         }
-        if binding.has_metrics() {
-            let events = binding.totals(tallies, duration_s);
-            analysis.metrics(
-                &Totals {
-                    scope: scope.into(),
-                    time_s,
-                    duration_s,
-                    events,
-                },
-                out,
-            );
+    }
+
+    /// Writes the records of one scope, whose `counts` are by event.
+    pub fn write(
+        &mut self,
+        table: &Table,
+        scope: usize,
+        counts: &[Option<ImportedCount>],
+        duration_s: Option<f64>,
+        sink: &mut dyn RecordSink,
+    ) -> Result<()> {
+        if self.time_s.is_none() {
+            return Ok(());
         }
+        let label = &table.scopes[scope].label;
+
+        for ((name, event), count) in table.names.iter().zip(&self.binding.events).zip(counts) {
+            if let Some(count) = count {
+                let record = count_record(name, event, count, label, self.time_s);
+                self.records.push(record.into());
+            }
+        }
+
+        if self.binding.has_metrics() {
+            let totals = Totals {
+                scope: label.as_str().into(),
+                time_s: self.time_s,
+                duration_s,
+                events: self.binding.totals(counts, duration_s),
+            };
+            self.analysis.metrics(&totals, &mut self.records);
+        }
+
+        for record in self.records.drain(..) {
+            sink.record(record)?;
+        }
+        Ok(())
     }
 }
 
-fn count(
-    name: &Name,
-    meaning: &Meaning,
-    tally: &ImportedCount,
+fn count_record(
+    name: &EventName,
+    event: &BoundEvent,
+    count: &ImportedCount,
     scope: &str,
     time_s: Option<f64>,
 ) -> Count {
-    let reason = if tally.absence == Absence::Unsupported {
-        "not supported"
+    let value = if name.unit.is_empty() && count.is_mean {
+        count.value.map(f64::round)
     } else {
-        "not counted"
+        count.value
     };
+    let reason = match (value, count.absence) {
+        (Some(_), _) => None,
+        (None, Absence::Unsupported) => Some("not supported".into()),
+        (None, _) => Some("not counted".into()),
+    };
+    let mode = match event.role {
+        Some(_) => name.mode,
+        None => Mode::All,
+    };
+
     Count {
         event: name.event.clone(),
         origin: Origin {
-            pmu: meaning.pmu.clone(),
+            pmu: event.pmu.clone(),
             scope: scope.into(),
             time_s,
         },
-        value: tally.value.map(|value| {
-            if name.unit.is_empty() && tally.is_pooled {
-                value.round()
-            } else {
-                value
-            }
-        }),
+        value,
         unit: name.unit.clone(),
-        coverage: tally.coverage,
-        reason: tally.value.is_none().then(|| reason.into()),
-        residency: tally
-            .residency
-            .filter(|&share| share < 1.0 && tally.value.is_some()),
-        role: meaning.role.map(Into::into),
-        mode: meaning.role.map_or(Mode::All, |_| name.mode),
+        coverage: count.coverage,
+        reason,
+        residency: value.and(count.residency).filter(|&share| share < 1.0),
+        role: event.role.map(Into::into),
+        mode,
         ..Count::default()
     }
 }
 
 impl PerfStatImporter<'_> {
-    /// `cut` is what shows that the file was cut off.
-    pub fn finish(mut self, file: &str, cut: Option<String>) -> Result<()> {
-        let binding = self.bind(true)?;
+    /// Writes the records of the whole file: each scope's results, the notes and the `run` record.
+    pub fn finish(mut self, file: &str, cut_off_reason: Option<String>) -> Result<()> {
+        let binding = self.take_binding(Need::Metrics)?;
         let mut analysis = Analysis::new(&binding.catalog, &binding.metric_set);
         analysis.privilege = binding.privilege;
-        let mut records = Vec::new();
-        for scope in self.table.shown() {
-            self.report(scope, &binding, &analysis, &mut records);
-            records
-                .drain(..)
-                .try_for_each(|record| self.sink.record(record))?;
-        }
-        let cut = cut.map(|sign| {
-            Note::new(
-                NoteCode::CutOff,
-                format!("{file} seems to be cut off: {sign}"),
-            )
-        });
-        records.extend(
-            cut.into_iter()
-                .chain(self.notes(&binding))
-                .map(Record::from),
-        );
-        records.push(self.run_record(file, &binding).into());
-        records
-            .into_iter()
-            .try_for_each(|record| self.sink.record(record))
-    }
 
-    fn report(&self, scope: &Scope, binding: &Binding, analysis: &Analysis, out: &mut Vec<Record>) {
-        let workload = &self.workloads[scope.workload];
-        let label = match (self.workloads.len(), &*scope.label) {
-            (1, label) => label.into(),
-            (_, ALL) => workload.target.replace('\'', ""),
-            (_, label) => format!("{} {label}", workload.target.replace('\'', "")),
-        };
-        for (at, (name, meaning)) in self.table.names.iter().zip(&binding.meanings).enumerate() {
-            let sums: Vec<_> = scope.sums.iter().filter_map(|sums| sums.get(at)).collect();
-            if let Some((tally, error, repeats)) = mean(&sums, workload) {
-                out.push(
-                    Count {
-                        error,
-                        repeats,
-                        ..count(name, meaning, &tally, &label, None)
-                    }
-                    .into(),
-                );
+        for scope in self.table.shown_scopes() {
+            let mut records = self.count_records(scope, &binding);
+            if binding.has_metrics() {
+                records.extend(self.metric_records(scope, &binding, &analysis));
+            }
+            for record in records {
+                self.sink.record(record)?;
             }
         }
-        if binding.has_metrics() {
-            let duration_s = workload.elapsed_s();
-            let totals = |sums: &Vec<Sum>| {
-                let events =
-                    binding.totals(&sums.iter().map(Sum::tally).collect::<Vec<_>>(), duration_s);
-                Totals {
-                    scope: label.clone(),
-                    time_s: None,
-                    duration_s,
-                    events,
-                }
-            };
-            let mut derived = Vec::new();
-            analysis.report(
-                &scope
-                    .sums
-                    .iter()
-                    .filter(|sums| !sums.is_empty())
-                    .map(totals)
-                    .collect::<Vec<_>>(),
-                &mut derived,
-            );
-            out.extend(
-                derived
-                    .into_iter()
-                    .filter(|record| !matches!(record, Record::Count(_))),
-            );
+
+        if let Some(reason) = cut_off_reason {
+            let message = format!("{file} seems to be cut off: {reason}");
+            self.sink
+                .record(Note::new(NoteCode::CutOff, message).into())?;
         }
+        for note in self.notes(&binding) {
+            self.sink.record(note.into())?;
+        }
+
+        let run = self.run_record(file, &binding);
+        self.sink.record(run.into())
+    }
+
+    /// The label of a scope, with its workload if the file has several.
+    fn full_label(&self, scope: &ScopeCounts) -> String {
+        if self.workloads.len() == 1 {
+            return scope.label.clone();
+        }
+
+        let target = self.workloads[scope.workload].target.replace('\'', "");
+        if scope.label == ALL {
+            target
+        } else {
+            format!("{target} {}", scope.label)
+        }
+    }
+
+    fn count_records(&self, scope: &ScopeCounts, binding: &Binding) -> Vec<Record> {
+        let workload = &self.workloads[scope.workload];
+        let label = self.full_label(scope);
+
+        let mut records = Vec::new();
+        for (id, (name, event)) in self.table.names.iter().zip(&binding.events).enumerate() {
+            let sums: Vec<_> = scope.sums.iter().filter_map(|sums| sums.get(id)).collect();
+            if let Some(mean) = MeanCount::of(&sums, workload) {
+                records.push(Record::from(Count {
+                    error: mean.error,
+                    repeats: mean.repeats,
+                    ..count_record(name, event, &mean.count, &label, None)
+                }));
+            }
+        }
+        records
+    }
+
+    fn metric_records(
+        &self,
+        scope: &ScopeCounts,
+        binding: &Binding,
+        analysis: &Analysis,
+    ) -> Vec<Record> {
+        let duration_s = self.workloads[scope.workload].elapsed_s();
+        let label = self.full_label(scope);
+
+        let mut repeats = Vec::new();
+        for sums in scope.sums.iter().filter(|sums| !sums.is_empty()) {
+            let counts: Vec<_> = sums.iter().map(Sum::count).collect();
+            repeats.push(Totals {
+                scope: label.clone(),
+                time_s: None,
+                duration_s,
+                events: binding.totals(&counts, duration_s),
+            });
+        }
+
+        let mut records = Vec::new();
+        analysis.report(&repeats, &mut records);
+        // The counts are given as the file spells them, and not as the catalog does.
+        records.retain(|record| !matches!(record, Record::Count(_)));
+        records
     }
 
     fn notes(&self, binding: &Binding) -> Vec<Note> {
-        let mut notes = Vec::from_iter(self.layout.assumption());
-        let sums = || {
-            self.table
-                .scopes
-                .iter()
-                .flat_map(|scope| scope.sums.iter().flatten())
-        };
-        if let Some(boxes) = sums()
-            .filter_map(Sum::tally)
-            .map(|tally| tally.boxes)
-            .max()
-            .filter(|&boxes| boxes > 1)
-        {
-            let message = format!(
-                "Up to {boxes} lines of one uncore event were taken to be its boxes, and added up"
-            );
-            notes.push(Note::new(NoteCode::BoxesMerged, message));
-        }
-        match &self.workloads[..] {
-            [Workload { runs: 0 | 1, .. }] => {}
-            [Workload { runs, .. }] => notes.push(Note::new(
-                NoteCode::SeveralRuns,
-                format!("The file's {runs} runs are taken as repeats"),
-            )),
-            all => notes.push(Note::new(
-                NoteCode::SeveralRuns,
-                format!("The file has {} workloads; each is a scope", all.len()),
-            )),
-        }
-        if !binding.has_metrics() {
+        let mut notes = Vec::new();
+        notes.extend(self.regrouper.assumption());
+        notes.extend(self.boxes_note());
+        notes.extend(self.several_runs_note());
+
+        if binding.has_metrics() {
+            notes.extend(binding.assumption.clone());
+            notes.extend(binding.catalog.all_notes());
+            notes.extend_from_slice(&binding.metric_set.notes);
+            notes.extend(self.unknown_events_note(binding));
+        } else {
             notes.push(cpu::counts_only_note(binding, self.job));
-            return notes;
-        }
-        notes.extend(
-            binding
-                .assumption
-                .iter()
-                .chain(&binding.catalog.all_notes())
-                .chain(&binding.metric_set.notes)
-                .cloned(),
-        );
-        let names = self.table.names.iter().zip(&binding.meanings);
-        let unknown: Vec<_> = names
-            .filter(|(_, meaning)| meaning.event.is_none())
-            .map(|(name, _)| &name.event)
-            .collect();
-        if let Some(first) = unknown.first().filter(|_| !binding.is_guess) {
-            let message = format!(
-                "{} of the file's events, such as {first}, are unknown on this CPU and feed no node",
-                unknown.len()
-            );
-            notes.push(Note {
-                fix: binding.catalog.fetch_hint(),
-                ..Note::new(NoteCode::UnknownEvents, message)
-            });
         }
         notes
+    }
+
+    fn boxes_note(&self) -> Option<Note> {
+        let scopes = self.table.scopes.iter();
+        let sums = scopes.flat_map(|scope| scope.sums.iter().flatten());
+        let boxes = sums.filter_map(Sum::count).map(|count| count.boxes).max()?;
+        if boxes <= 1 {
+            return None;
+        }
+
+        let message = format!(
+            "Up to {boxes} lines of one uncore event were taken to be its boxes, and added up"
+        );
+        Some(Note::new(NoteCode::BoxesMerged, message))
+    }
+
+    fn several_runs_note(&self) -> Option<Note> {
+        let message = match &self.workloads[..] {
+            [Workload { runs: 0 | 1, .. }] => return None,
+            [Workload { runs, .. }] => format!("The file's {runs} runs are taken as repeats"),
+            all => format!("The file has {} workloads; each is a scope", all.len()),
+        };
+        Some(Note::new(NoteCode::SeveralRuns, message))
+    }
+
+    fn unknown_events_note(&self, binding: &Binding) -> Option<Note> {
+        if binding.is_guess {
+            return None;
+        }
+
+        let events = self.table.names.iter().zip(&binding.events);
+        let unknown: Vec<_> = events
+            .filter(|(_, event)| !event.is_known())
+            .map(|(name, _)| &name.event)
+            .collect();
+        let message = format!(
+            "{} of the file's events, such as {}, are unknown on this CPU and feed no node",
+            unknown.len(),
+            unknown.first()?
+        );
+        Some(Note {
+            fix: binding.catalog.fetch_hint(),
+            ..Note::new(NoteCode::UnknownEvents, message)
+        })
     }
 
     fn run_record(&self, file: &str, binding: &Binding) -> Run {
@@ -238,8 +273,10 @@ impl PerfStatImporter<'_> {
             tool: "tdstat".into(),
             target: Some(file.into()),
             runs: 1,
+            mode: self.mode(binding),
             ..Run::default()
         };
+
         if let [workload] = &self.workloads[..] {
             if !workload.target.is_empty() {
                 run.target = Some(format!("{} in {file}", workload.target));
@@ -251,96 +288,113 @@ impl PerfStatImporter<'_> {
                 workload.perf_runs.max(1)
             };
             run.elapsed_s = workload.elapsed_s();
-            run.elapsed_error_s = workload
-                .error_s
-                .filter(|_| workload.runs == 1)
-                .map(|error| error * quantile(workload));
+            if workload.runs == 1 {
+                run.elapsed_error_s = workload.error_s.map(|error| error * t_quantile(workload));
+            }
             run.repeats = workload.repeats.clone();
         }
-        let names = || self.table.names.iter().zip(&binding.meanings);
-        let widest = names()
-            .filter(|(_, meaning)| meaning.role.is_some())
-            .map(|(name, _)| name.mode)
-            .min();
-        run.mode = widest.or_else(|| names().map(|(name, _)| name.mode).max());
+
         if binding.has_metrics() {
             run.model = binding.metric_set.model.clone();
             if !binding.is_guess {
-                (run.cpu, run.cpuid) = (
-                    binding.catalog.machine.cpu_name.clone(),
-                    binding.catalog.machine.cpuid.clone(),
-                );
+                run.cpu = binding.catalog.machine.cpu_name.clone();
+                run.cpuid = binding.catalog.machine.cpuid.clone();
             }
         }
         run
     }
 
-    /// CSV and JSON do not say it, and a header does not tell of cgroups.
+    /// The widest mode of the cycles, instructions and slots, or else the narrowest of any event.
+    fn mode(&self, binding: &Binding) -> Option<Mode> {
+        let events = self.table.names.iter().zip(&binding.events);
+        let with_role = events.clone().filter(|(_, event)| event.role.is_some());
+        let widest = with_role.map(|(name, _)| name.mode).min();
+
+        widest.or_else(|| events.map(|(name, _)| name.mode).max())
+    }
+
+    /// The kind of target, if the file shows it. CSV and JSON have no header, and a header does
+    /// not tell of cgroups.
     fn target_kind(&self, workload: &Workload) -> Option<TargetKind> {
-        let is_cpus = |scope: &Scope| scope.label == ALL || Span::of(&scope.label).is_hardware();
-        match workload.target.as_str() {
-            "" => None,
-            _ if workload.is_system_wide() => self
-                .table
-                .scopes
-                .iter()
-                .all(is_cpus)
-                .then_some(TargetKind::Cpus),
-            target if target.starts_with('\'') => Some(TargetKind::Command),
-            _ => Some(TargetKind::Tasks),
+        if workload.target.is_empty() {
+            None
+        } else if workload.is_system_wide() {
+            let mut labels = self.table.scopes.iter().map(|scope| &scope.label);
+            let has_only_cpus = labels.all(|label| label == ALL || Span::of(label).is_hardware());
+            has_only_cpus.then_some(TargetKind::Cpus)
+        } else if workload.target.starts_with('\'') {
+            Some(TargetKind::Command)
+        } else {
+            Some(TargetKind::Tasks)
         }
     }
 }
 
-fn quantile(workload: &Workload) -> f64 {
-    student_t95(
-        f64::from(if workload.perf_runs > 1 {
-            workload.perf_runs
-        } else {
-            ASSUMED_RUNS
-        }) - 1.0,
-    )
+/// The factor that turns a standard error of perf's `-r` into half a 95% interval.
+fn t_quantile(workload: &Workload) -> f64 {
+    let runs = if workload.perf_runs > 1 {
+        workload.perf_runs
+    } else {
+        ASSUMED_RUNS
+    };
+    student_t95(f64::from(runs) - 1.0)
 }
 
-/// One event over the repeats, with its error and its value in each.
-fn mean(sums: &[&Sum], workload: &Workload) -> Option<(ImportedCount, Option<f64>, Vec<f64>)> {
-    let counted: Vec<_> = sums
-        .iter()
-        .filter_map(|sum| Some((sum.tally()?, sum.tally()?.value?, f64::from(sum.runs))))
-        .collect();
-    let [(first, ..), _, ..] = counted[..] else {
-        let only = counted
-            .first()
-            .map(|(tally, ..)| *tally)
-            .or_else(|| sums.iter().find_map(|sum| sum.tally()))?;
-        return Some((
-            only,
-            only.value
-                .zip(only.spread)
-                .map(|(value, spread)| value * spread * quantile(workload)),
-            Vec::new(),
-        ));
-    };
-    let runs: f64 = counted.iter().map(|(.., runs)| runs).sum();
-    let value = counted
-        .iter()
-        .map(|(_, value, runs)| value * runs)
-        .sum::<f64>()
-        / runs;
-    let coverage = counted
-        .iter()
-        .map(|(tally, _, runs)| tally.coverage * runs)
-        .sum::<f64>()
-        / runs;
-    let repeats: Vec<_> = counted.iter().map(|(_, value, _)| *value).collect();
-    Some((
-        ImportedCount {
-            value: Some(value),
-            coverage,
-            is_pooled: true,
-            ..first
-        },
-        MeanEstimate::of(&repeats)?.error(),
-        repeats,
-    ))
+/// One event in one scope, over all the repeats.
+struct MeanCount {
+    count: ImportedCount,
+    /// Half the 95% interval of the value.
+    error: Option<f64>,
+    /// The value in each repeat, if there are several.
+    repeats: Vec<f64>,
+}
+
+impl MeanCount {
+    /// Averages `sums`, which has one sum for each repeat.
+    fn of(sums: &[&Sum], workload: &Workload) -> Option<Self> {
+        let mut first_counted = None;
+        let mut repeats = Vec::new();
+        let mut total_runs = 0.0;
+        let mut total_value = 0.0;
+        let mut total_coverage = 0.0;
+
+        for sum in sums {
+            if let Some(count) = sum.count()
+                && let Some(value) = count.value
+            {
+                let runs = f64::from(sum.runs);
+                first_counted.get_or_insert(count);
+                repeats.push(value);
+                total_runs += runs;
+                total_value += value * runs;
+                total_coverage += count.coverage * runs;
+            }
+        }
+
+        let first = first_counted.or_else(|| sums.iter().find_map(|sum| sum.count()))?;
+        if repeats.len() < 2 {
+            return Some(Self::single(first, workload));
+        }
+
+        Some(Self {
+            count: ImportedCount {
+                value: Some(total_value / total_runs),
+                coverage: total_coverage / total_runs,
+                is_mean: true,
+                ..first
+            },
+            error: MeanEstimate::of(&repeats)?.error(),
+            repeats,
+        })
+    }
+
+    /// The count of the only repeat, whose error is known only if perf itself repeated the run.
+    fn single(count: ImportedCount, workload: &Workload) -> Self {
+        let value_and_spread = count.value.zip(count.spread);
+        Self {
+            count,
+            error: value_and_spread.map(|(value, spread)| value * spread * t_quantile(workload)),
+            repeats: Vec::new(),
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! One line of `perf stat`, in any of its three formats, into what it says.
+//! Parses one line of `perf stat`, in any of its three formats.
 
 mod csv;
 mod json;
@@ -14,45 +14,48 @@ use std::borrow::Cow;
 /// The kernel's two times are read apart, so a coverage can be a little over 100%.
 const MOST_PERCENT: f64 = 101.0;
 
+/// What a line says.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Line<'a> {
+    /// The count of one event in one scope.
     Count(Reading<'a>),
-    /// In text, a further metric of the count above. The last one has that count's coverage and spread.
+    /// A further metric of the count above, in text. The last one has that count's coverage and
+    /// spread.
     Continued {
         coverage: Option<f64>,
         spread: Option<f64>,
     },
-    /// Laid out as a count, but this part of it cannot be read.
+    /// A line that is laid out as a count, but of which `part` cannot be read.
     Damaged {
         part: &'a str,
-        /// Text without a time, which could as well be a program's own output.
-        is_loose: bool,
+        /// Whether it is text without a time, which could as well be a program's own output.
+        may_be_stray: bool,
     },
     /// A count that ends before its coverage.
     Cut,
     /// What perf puts above each run in a file, or toplev's column names.
     Start,
-    Header {
-        target: &'a str,
-        runs: u32,
-    },
-    /// With the standard error of the mean, after `-r`.
-    Elapsed {
-        seconds: Number,
-        error: Option<f64>,
-    },
+    /// The head of a run in text, with the number of runs of perf's `-r`.
+    Header { target: &'a str, runs: u32 },
+    /// The elapsed time, with the standard error of its mean after `-r`.
+    Elapsed { seconds: Number, error: Option<f64> },
+    /// The seconds that the run spent in user mode.
     User(f64),
+    /// The seconds that the run spent in the kernel.
     System(f64),
     /// The CPU, as `--model` takes it.
     Cpu(&'a str),
+    /// A blank line, a program's own output, or anything else.
     Other,
 }
 
+/// The fields of a line that has a count.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Reading<'a> {
     pub format: Format,
+    /// The end of the interval, after `-I`.
     pub time_s: Option<f64>,
-    /// Empty where the counts are not broken down.
+    /// The CPU, core, socket or thread, which is empty where the counts are not broken down.
     pub scope: Cow<'a, str>,
     /// How many CPUs a core's or socket's line adds up, in CSV and JSON.
     pub cpus: Option<u32>,
@@ -60,7 +63,7 @@ pub struct Reading<'a> {
     pub value: Value<'a>,
     pub unit: &'a str,
     pub event: Cow<'a, str>,
-    /// Text leaves it out where it is 1.
+    /// The share of the time that the event had a counter. Text leaves it out where it is 1.
     pub coverage: Option<f64>,
     /// The time on a counter, which text leaves out.
     pub running_ns: Option<f64>,
@@ -70,6 +73,7 @@ pub struct Reading<'a> {
     pub decimal: Option<Mark>,
 }
 
+/// One of perf's formats: the default, `-x` or `-j`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Format {
     #[default]
@@ -78,9 +82,10 @@ pub enum Format {
     Json,
 }
 
+/// What stands in the column of the counts.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Value<'a> {
-    /// With its spelling.
+    /// A number, with its spelling.
     Counted(Number, &'a str),
     #[default]
     NotCounted,
@@ -91,7 +96,7 @@ impl<'a> Line<'a> {
     fn damaged(part: &'a str) -> Self {
         Self::Damaged {
             part,
-            is_loose: false,
+            may_be_stray: false,
         }
     }
 }
@@ -101,9 +106,8 @@ impl<'a> Value<'a> {
         match Number::parse(text) {
             Some(number) => Some(Self::Counted(number, text)),
             None if text.eq_ignore_ascii_case("<not counted>") => Some(Self::NotCounted),
-            None => text
-                .eq_ignore_ascii_case("<not supported>")
-                .then_some(Self::NotSupported),
+            None if text.eq_ignore_ascii_case("<not supported>") => Some(Self::NotSupported),
+            None => None,
         }
     }
 }
@@ -114,7 +118,7 @@ fn coverage(percent: &str) -> Option<f64> {
         .map(|percent| percent / 100.0)
 }
 
-/// Remembers what the lines so far were like, to try that first.
+/// A parser that remembers the format of the last count, to try that first.
 #[derive(Default)]
 pub struct Parser {
     csv: csv::Parser,
@@ -122,32 +126,30 @@ pub struct Parser {
 }
 
 impl Parser {
+    /// Tells what a line says. The line must lack its newline.
     pub fn parse<'a>(&mut self, line: &'a str) -> Line<'a> {
         // A mail's quote marks may come first.
         let line = line.trim_start_matches([' ', '\t', '>', '\u{feff}']);
-        // A thread's name may start with a bracket too.
-        if line
-            .trim_start_matches('[')
-            .trim_start()
-            .strip_prefix('{')
-            .is_some_and(|rest| rest.trim_start().starts_with('"'))
-        {
+        if is_json(line) {
             return json::parse(line);
         }
-        if let Some(known) = if self.was_text {
+
+        let in_last_format = if self.was_text {
             text::count(line)
         } else {
             self.csv.count(line)
-        } && matches!(known, Line::Count(_))
-        {
-            return known;
+        };
+        if let Some(count @ Line::Count(_)) = in_last_format {
+            return count;
         }
-        if let Some(frame) = text::frame(line) {
-            return frame;
+
+        if let Some(parsed) = text::header_or_footer(line) {
+            return parsed;
         }
         if let Some(continued) = text::continued(line) {
             return continued;
         }
+
         let parsed = self
             .csv
             .detect(line)
@@ -158,4 +160,12 @@ impl Parser {
         }
         parsed.unwrap_or(Line::Other)
     }
+}
+
+/// Whether a line opens an object and its first key. A thread's name may start with a bracket too.
+fn is_json(line: &str) -> bool {
+    line.trim_start_matches('[')
+        .trim_start()
+        .strip_prefix('{')
+        .is_some_and(|rest| rest.trim_start().starts_with('"'))
 }

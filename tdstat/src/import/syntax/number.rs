@@ -3,7 +3,7 @@
 /// More digits than a 64-bit count with perf's six decimals has.
 const MOST_DIGITS: usize = 48;
 
-/// The two signs that end the whole part in one locale and group its digits in another.
+/// The two characters that end the whole part in one locale and group its digits in another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mark {
     Dot,
@@ -11,6 +11,7 @@ pub enum Mark {
 }
 
 impl Mark {
+    /// The comma for the dot, and the dot for the comma.
     pub fn other(self) -> Self {
         if self == Self::Dot {
             Self::Comma
@@ -19,8 +20,8 @@ impl Mark {
         }
     }
 
-    fn of(sign: char) -> Option<Self> {
-        match sign {
+    fn of(c: char) -> Option<Self> {
+        match c {
             '.' => Some(Self::Dot),
             ',' => Some(Self::Comma),
             _ => None,
@@ -33,29 +34,35 @@ impl Mark {
     }
 }
 
+/// A number, with what its spelling shows of the locale.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Number {
-    /// Where it is `doubtful`, with its mark taken to group thousands.
+    /// The value. The mark of an ambiguous number is taken to group thousands.
     pub value: f64,
+    /// The mark before its fraction.
     pub decimal: Option<Mark>,
+    /// The mark between its thousands.
     pub grouping: Option<Mark>,
-    /// Like 1.234, which is a thousand times more in one locale than in another.
-    pub doubtful: bool,
+    /// Whether it is like 1.234, which is a thousand times more in one locale than in another.
+    pub is_ambiguous: bool,
 }
 
-/// The replacement character is Latin-1's no-break space, read as UTF-8.
-pub(super) fn is_separator(sign: char) -> bool {
+/// Whether some locale puts this character between digits. The replacement character is Latin-1's
+/// no-break space, read as UTF-8.
+pub(super) fn is_separator(c: char) -> bool {
     matches!(
-        sign,
+        c,
         '.' | ',' | ' ' | '\'' | '’' | '\u{a0}' | '\u{202f}' | '\u{2009}' | '\u{fffd}' | '٬' | '٫'
     )
 }
 
 impl Number {
+    /// Reads a number that has no sign.
     pub fn parse(text: &str) -> Option<Self> {
-        if !text.starts_with(|sign: char| sign.is_ascii_digit()) {
+        if !text.starts_with(|c: char| c.is_ascii_digit()) {
             return None;
         }
+
         if let Ok(whole) = text.parse::<u64>() {
             return Some(Self {
                 value: whole as f64,
@@ -69,55 +76,66 @@ impl Number {
                 ..Self::default()
             });
         }
+
+        Self::parse_with_marks(text)
+    }
+
+    /// Reads a number with grouped digits or a fraction. Only its last mark can be a decimal mark.
+    fn parse_with_marks(text: &str) -> Option<Self> {
         let (at, last) = text
             .char_indices()
-            .rfind(|(_, sign)| !sign.is_ascii_digit())
+            .rfind(|(_, c)| !c.is_ascii_digit())
             .unwrap_or((text.len(), '\0'));
-        let (before, after) = (
-            &text[..at],
-            text.get(at + last.len_utf8()..).unwrap_or_default(),
-        );
+        let before = &text[..at];
+        let after = text.get(at + last.len_utf8()..).unwrap_or_default();
+
         let may_be_decimal =
             matches!(last, '.' | ',' | '٫') && !before.contains(last) && !after.is_empty();
-        let doubtful =
+        let is_ambiguous =
             may_be_decimal && after.len() == 3 && before.len() <= 3 && !before.starts_with('0');
-        let (whole, fraction) = if may_be_decimal && !doubtful {
+        let (whole, fraction) = if may_be_decimal && !is_ambiguous {
             (before, after)
         } else {
             (text, "")
         };
-        let separator = whole.chars().find(|sign| !sign.is_ascii_digit());
-        separator
-            .is_none_or(|separator| is_grouped(whole, separator))
-            .then_some(())?;
+
+        let separator = whole.chars().find(|c| !c.is_ascii_digit());
+        if separator.is_some_and(|separator| !is_grouped(whole, separator)) {
+            return None;
+        }
+
         Some(Self {
             value: decimal_value(whole, fraction)?,
-            decimal: Mark::of(last).filter(|_| !fraction.is_empty()),
+            decimal: if fraction.is_empty() {
+                None
+            } else {
+                Mark::of(last)
+            },
             grouping: separator.and_then(Mark::of),
-            doubtful,
+            is_ambiguous,
         })
     }
 }
 
-/// In threes, or in India's twos before the last three.
+/// Whether digits are grouped in threes, or in India's twos before the last three.
 fn is_grouped(whole: &str, separator: char) -> bool {
-    let fits = |width: usize| {
-        let mut groups = whole.split(separator);
-        let (first, last) = (
-            groups.next().unwrap_or_default(),
-            groups.next_back().unwrap_or_default(),
-        );
-        (1..=width).contains(&first.len())
-            && last.len() == 3
-            && groups.all(|group| group.len() == width)
-    };
     is_separator(separator)
-        && whole
-            .chars()
-            .all(|sign| sign == separator || sign.is_ascii_digit())
-        && (fits(3) || (separator == ',' && fits(2)))
+        && whole.chars().all(|c| c == separator || c.is_ascii_digit())
+        && (has_groups_of(3, whole, separator)
+            || (separator == ',' && has_groups_of(2, whole, separator)))
 }
 
+fn has_groups_of(width: usize, whole: &str, separator: char) -> bool {
+    let mut groups = whole.split(separator);
+    let first = groups.next().unwrap_or_default();
+    let last = groups.next_back().unwrap_or_default();
+
+    (1..=width).contains(&first.len())
+        && last.len() == 3
+        && groups.all(|group| group.len() == width)
+}
+
+/// The value of the digits before and after the decimal mark, found without an allocation.
 fn decimal_value(whole: &str, fraction: &str) -> Option<f64> {
     let mut digits = [0; MOST_DIGITS];
     let mut length = 0;
@@ -135,12 +153,15 @@ fn decimal_value(whole: &str, fraction: &str) -> Option<f64> {
 
 /// A number that is never grouped, such as a percentage or a time, with either decimal mark.
 pub(super) fn ungrouped(text: &str) -> Option<f64> {
-    text.starts_with(|sign: char| sign.is_ascii_digit())
-        .then_some(())?;
-    let value: f64 = text.parse().ok().or_else(|| {
-        text.contains([',', '٫'])
-            .then(|| text.replace([',', '٫'], ".").parse().ok())?
-    })?;
+    if !text.starts_with(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
+
+    let value: f64 = match text.parse() {
+        Ok(value) => value,
+        Err(_) if text.contains([',', '٫']) => text.replace([',', '٫'], ".").parse().ok()?,
+        Err(_) => return None,
+    };
     // Twice the 64 bits of a counter is room enough, and no sum of such numbers overflows.
     (value < 1e40).then_some(value)
 }

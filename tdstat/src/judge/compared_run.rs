@@ -2,8 +2,8 @@
 
 use crate::{
     import::{self, Job},
+    mean_estimate::MeanEstimate,
     pool::Pool,
-    sample::MeanEstimate,
 };
 use shared::{
     Error, Result,
@@ -13,51 +13,55 @@ use shared::{
 };
 use std::{io, path::Path};
 
-/// How much a single run is assumed to vary: a share of each measure, and for times a little more, for start-up.
+/// How much a single run is assumed to vary, as a share of each measure.
 pub const ASSUMED_NOISE: f64 = 0.01;
+/// How much more the times of a single run are assumed to vary, for the program's start-up.
 pub const ASSUMED_NOISE_S: f64 = 0.0005;
 
+/// The baseline or the current run, without its intervals.
 #[derive(Default)]
-pub struct Side {
+pub struct ComparedRun {
     pub run: Run,
     /// The counts, nodes and values of the whole run.
     pub records: Vec<Record>,
     /// What shows that its file was cut off.
-    cut: Option<String>,
+    cut_off_reason: Option<String>,
 }
 
-impl Side {
+impl ComparedRun {
+    /// Imports a baseline, which must be a whole run.
     pub fn read(path: &Path, job: &Job) -> Result<Self> {
         if path == "-" {
             return Err(Error::usage("the baseline must be a file, not stdin"));
         }
-        let mut side = Self::default();
+
         // A perf file gives every node that it can, and the metrics that this run is asked for.
         let job = Job {
             selection: Selection::default(),
             needed: job.selection.metrics.clone(),
             ..job.clone()
         };
-        let fix = "save one with: tdstat -r5 -o FILE -- COMMAND";
-        let with_context = |error: Error| Error {
-            fix: error.fix.clone().or(Some(fix.into())),
-            ..error.at("baseline")
-        };
-        import::import(&[path.into()], &job, &mut io::empty(), &mut side).map_err(with_context)?;
-        let fault = side.cut.take().or_else(|| {
-            side.records
-                .is_empty()
-                .then(|| format!("{} holds no counts", path.display()))
-        });
-        fault.map_or(Ok(side), |fault| Err(with_context(Error::usage(fault))))
+        let mut baseline = Self::default();
+        import::import(&[path.into()], &job, &mut io::empty(), &mut baseline)
+            .map_err(in_baseline)?;
+
+        if let Some(reason) = baseline.cut_off_reason {
+            return Err(in_baseline(Error::usage(reason)));
+        }
+        if baseline.records.is_empty() {
+            let message = format!("{} holds no counts", path.display());
+            return Err(in_baseline(Error::usage(message)));
+        }
+        Ok(baseline)
     }
 
+    /// Keeps a record, if it is needed for a comparison.
     pub fn observe(&mut self, record: &Record) {
         match record {
             // A pipeline's file ends with the run of tdsample.
             Record::Run(run) if self.run.tool.is_empty() => self.run = run.clone(),
             Record::Note(note) if note.code == NoteCode::CutOff => {
-                self.cut = Some(note.message.clone())
+                self.cut_off_reason = Some(note.message.clone())
             }
             _ if record.is_measurement()
                 && record
@@ -70,21 +74,21 @@ impl Side {
         }
     }
 
-    /// A run that ended early would look fast.
+    /// Fails if the run ended early, since it would then look fast.
     pub fn check_complete(&self, name: &str) -> Result<()> {
-        let fault = match self.run.exit_code {
-            _ if self.cut.is_some() => "is cut off".into(),
+        let problem = match self.run.exit_code {
+            _ if self.cut_off_reason.is_some() => "is cut off".into(),
             _ if self.run.interrupted => "was interrupted".into(),
             _ if self.run.timed_out => "was stopped before it had finished".into(),
             Some(code @ 1..) => format!("failed with status {code}"),
             _ => return Ok(()),
         };
         Err(Error::unmeasurable(format!(
-            "{name} {fault}, so its time means nothing"
+            "{name} {problem}, so its time means nothing"
         )))
     }
 
-    /// None unless each repeat has it.
+    /// One kind of time for each repeat, unless some repeat lacks it.
     pub fn times(&self, of: impl Fn(&Repeat) -> Option<f64>) -> Option<Vec<f64>> {
         self.run
             .repeats
@@ -94,7 +98,8 @@ impl Side {
             .filter(|times| !times.is_empty())
     }
 
-    pub fn time(&self) -> Option<MeanEstimate> {
+    /// The mean elapsed time.
+    pub fn elapsed_time(&self) -> Option<MeanEstimate> {
         let repeats = self
             .times(|repeat| Some(repeat.elapsed_s))
             .unwrap_or_default();
@@ -106,40 +111,47 @@ impl Side {
         ))
     }
 
+    /// The mean CPU time, from the repeats or else from the `task-clock` in the run's `pool`.
     pub fn cpu_time(&self, pool: &Pool) -> Option<MeanEstimate> {
-        self.times(cpu_s)
-            .and_then(|times| MeanEstimate::of(&times))
-            .or_else(|| {
-                let counts = pool.counts("");
-                let clock = counts.iter().find(|count| {
-                    count
-                        .event
-                        .trim_start_matches("software/")
-                        .starts_with("task-clock")
-                })?;
-                // Some releases of perf give nanoseconds, without a unit.
-                let seconds = |value: f64| value / if clock.unit == "msec" { 1e3 } else { 1e9 };
-                let repeats = clock.repeats.iter().copied().map(seconds).collect();
-                self.sample(&Count {
-                    value: clock.value.map(seconds),
-                    error: clock.error.map(seconds),
-                    repeats,
-                    ..Count::default()
-                })
-            })
+        if let Some(times) = self.times(cpu_s) {
+            return MeanEstimate::of(&times);
+        }
+
+        let counts = pool.counts("");
+        let clock = counts.iter().find(|count| {
+            count
+                .event
+                .trim_start_matches("software/")
+                .starts_with("task-clock")
+        })?;
+
+        // Some releases of perf give nanoseconds, without a unit.
+        let per_second = if clock.unit == "msec" { 1e3 } else { 1e9 };
+        self.estimate(&Count {
+            value: clock.value.map(|value| value / per_second),
+            error: clock.error.map(|error| error / per_second),
+            repeats: clock
+                .repeats
+                .iter()
+                .map(|value| value / per_second)
+                .collect(),
+            ..Count::default()
+        })
     }
 
-    pub fn sample(&self, count: &Count) -> Option<MeanEstimate> {
+    /// The mean of one of the run's counts, with its noise.
+    pub fn estimate(&self, count: &Count) -> Option<MeanEstimate> {
         Some(MeanEstimate::recorded(
             count.value?,
             &count.repeats,
             count.error,
-            self.runs(),
+            self.repeat_count(),
         ))
     }
 
-    /// The runs that the records' errors are over. Merged runs are parts of one run, and not its repeats.
-    pub fn runs(&self) -> usize {
+    /// The number of runs that the records' errors are over. Merged runs are parts of one run, and
+    /// not its repeats.
+    pub fn repeat_count(&self) -> usize {
         if self.run.elapsed_error_s.is_some() {
             self.run.runs as usize
         } else {
@@ -148,7 +160,7 @@ impl Side {
     }
 }
 
-impl RecordSink for Side {
+impl RecordSink for ComparedRun {
     fn record(&mut self, record: Record) -> Result<()> {
         self.observe(&record);
         Ok(())
@@ -159,6 +171,16 @@ impl RecordSink for Side {
     }
 }
 
+/// Says that an error is about the baseline, and how to get a good one.
+fn in_baseline(error: Error) -> Error {
+    let mut error = error.at("baseline");
+    error
+        .fix
+        .get_or_insert("save one with: tdstat -r5 -o FILE -- COMMAND".into());
+    error
+}
+
+/// The CPU time of a repeat, in user mode and in the kernel.
 pub fn cpu_s(repeat: &Repeat) -> Option<f64> {
     Some(repeat.user_s? + repeat.system_s?)
 }
