@@ -2,7 +2,7 @@
 //!
 //! Each type of record is a struct, and a line of the `records!` list below gives its `type` tag.
 //! The doc comments of these structs are the descriptions in `docs/records.schema.json`, which
-//! `UPDATE_SCHEMA=1 cargo test -p tests schema` writes again. A new field needs
+//! `UPDATE_SCHEMA=1 cargo test -p tests committed` writes again. A new field needs
 //! `#[serde(default)]`, so that the files of earlier releases still open.
 
 mod amounts;

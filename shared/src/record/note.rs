@@ -1,4 +1,5 @@
-//! Notes, and the list of their codes. `docs/notes.md` is made from this list.
+//! Notes, and the list of their codes. `docs/notes.md` is made from this list, by
+//! `UPDATE_SCHEMA=1 cargo test -p tests committed`.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -128,7 +128,48 @@ fn the_committed_schema_is_current() {
     let committed: Value = serde_json::from_str(&fs::read_to_string(path).unwrap()).unwrap();
     assert!(
         committed == record::schema(),
-        "to update it: UPDATE_SCHEMA=1 cargo test -p tests schema"
+        "to update it: UPDATE_SCHEMA=1 cargo test -p tests committed"
+    );
+}
+
+const NOTES_INTRODUCTION: &str = "\
+# Note codes
+
+A note tells what the reader of a result should know, such as a step down in precision. Its
+[record](records.md) has a `code` for programs, a `message` for a person, and often a `fix`.
+A code keeps its spelling and its meaning, but a message may change. A later release may add codes.
+
+```sh
+tdstat --json -- ./app | jq -r 'select(.type == \"note\") | .code'
+```
+
+<!-- Made from shared/src/record/note.rs by: UPDATE_SCHEMA=1 cargo test -p tests committed -->
+
+| `code` | Meaning |
+|---|---|
+";
+
+#[test]
+fn the_committed_page_of_note_codes_is_current() {
+    let mut meanings = record::NoteCode::MEANINGS.to_vec();
+    meanings.sort_unstable();
+    assert!(
+        meanings.is_sorted_by(|a, b| a.0 < b.0),
+        "two codes have one spelling"
+    );
+
+    let mut page = NOTES_INTRODUCTION.to_owned();
+    for (code, meaning) in meanings {
+        page += &format!("| `{code}` | {} |\n", meaning.replace('|', r"\|"));
+    }
+
+    let path = tests::checkout().join("docs/notes.md");
+    if env::var_os("UPDATE_SCHEMA").is_some() {
+        fs::write(&path, &page).unwrap();
+    }
+    assert!(
+        fs::read_to_string(path).unwrap() == page,
+        "to update it: UPDATE_SCHEMA=1 cargo test -p tests committed"
     );
 }
 
