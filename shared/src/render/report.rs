@@ -90,6 +90,29 @@ impl Report {
         }
     }
 
+    /// The name of the bottleneck that a profile's event locates, if it is a finding's own event.
+    pub fn bottleneck_located_by(&self, profile: &Profile) -> Option<&str> {
+        // On a hybrid CPU, each core type has its own bottleneck. An event of another PMU, such as
+        // AMD's IBS or the CPU clock, may serve any tree.
+        let has_own_tree = self
+            .results
+            .trees()
+            .any(|(_, tree)| tree.pmu == profile.pmu);
+        let event = without_modifiers(&profile.event);
+
+        let finding = self
+            .results
+            .trees()
+            .filter(|(_, tree)| !has_own_tree || tree.pmu == profile.pmu)
+            .flat_map(|(_, tree)| tree.leaders())
+            .filter(|finding| finding.verdict != Verdict::TooLittleData)
+            .find(|finding| {
+                let mut events = finding.sample_events.iter();
+                events.any(|advised| without_modifiers(advised) == event)
+            })?;
+        finding.path.last().map(String::as_str)
+    }
+
     fn add_note(&mut self, note: Note) {
         let notes = match note.code {
             NoteCode::Explanation | NoteCode::Gate | NoteCode::Outlier => &mut self.conclusions,
@@ -304,6 +327,15 @@ impl Node {
         } else {
             self.value
         }
+    }
+}
+
+/// An event without modifiers such as `:pp` or the `u` of `cpu/event=1/u`. Sampling changes those
+/// when it steps down in precision or to user mode.
+fn without_modifiers(event: &str) -> &str {
+    match event.rsplit_once([':', '/']) {
+        Some((name, modifiers)) if modifiers.chars().all(|c| "ukhpPIGH".contains(c)) => name,
+        _ => event,
     }
 }
 

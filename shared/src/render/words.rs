@@ -3,7 +3,7 @@
 use super::{
     command::quoted,
     number::{grouped, human, quantity},
-    report::{Results, Scope, Tree},
+    report::{Report, Results, Scope, Tree},
 };
 use crate::record::{ALL, Cacheline, Finding, Mark, Model, Profile, Run, Verdict};
 
@@ -293,9 +293,20 @@ pub(super) fn hue(root: &str, position: usize) -> usize {
         .unwrap_or([3, 2, 1, 0, 4][position % 5])
 }
 
+impl Report {
+    /// The facts of a profile, led by the bottleneck that it was sampled for.
+    pub(super) fn profile_facts(&self, profile: &Profile) -> Vec<String> {
+        let mut facts = profile.facts();
+        if let Some(bottleneck) = self.bottleneck_located_by(profile) {
+            facts.insert(0, format!("for {bottleneck}"));
+        }
+        facts
+    }
+}
+
 impl Profile {
     /// The number and the quality of the samples, for the event's heading.
-    pub(super) fn facts(&self) -> Vec<String> {
+    fn facts(&self) -> Vec<String> {
         let mut facts = vec![samples(self.samples)];
         if self.precise_ip > 0 && !self.inexact {
             facts.push("precise".into());

@@ -103,11 +103,11 @@ impl Html {
         [
             ("comparison", "Against the baseline", comparison),
             ("tree", "Top-down tree", tree::trees(results)),
-            ("counts", "Counts and metrics", tables::counts(results)),
-            ("timeline", "Timeline", self.timeline.charts()),
-            ("hotspots", "Hotspots", profile::hotspots(profiles)),
+            ("hotspots", "Hotspots", profile::hotspots(&self.report)),
             ("cachelines", "Contended cache lines", cachelines),
             ("flame", "Flame graph", flame::graphs(profiles)),
+            ("counts", "Counts and metrics", tables::counts(results)),
+            ("timeline", "Timeline", self.timeline.charts()),
             ("notes", "Notes", notes),
         ]
         .into_iter()
@@ -138,6 +138,7 @@ fn summary(report: &Report) -> Markup {
         }
         @for conclusion in &report.conclusions { (note("card", conclusion)) }
         (tree::verdicts(&report.results))
+        (profile::hottest(report))
         @for step in report.next_steps() {
             p.next { "To " (step.purpose) ": " code { (step.command) } }
         }

@@ -5,7 +5,7 @@ use crate::{
     record::{Cacheline, Hotspot, Instruction, Memory, SourceLine},
     render::{
         number::{human, percent, percent_or_blank},
-        report::Sampled,
+        report::{Report, Sampled},
         words::{file_name, samples, source_location, without_generics},
     },
 };
@@ -19,13 +19,32 @@ const UNFOLDED: usize = 3;
 /// A function with less than this percent starts folded.
 const NOTABLE: f64 = 5.0;
 
-pub fn hotspots(profiles: &[Sampled]) -> Markup {
+/// A sentence for each profile of a bottleneck's event, which names its hottest function and line.
+pub fn hottest(report: &Report) -> Markup {
     html! {
-        @for sampled in profiles {
+        @for sampled in &report.profiles {
+            @let bottleneck = report.bottleneck_located_by(&sampled.profile);
+            @if let Some((bottleneck, hotspot)) = bottleneck.zip(sampled.hotspots.first()) {
+                p.next {
+                    "The hottest function for " (bottleneck) " is "
+                    a href="#hotspots" { code { (without_generics(&hotspot.symbol)) } }
+                    ", with " (percent(Some(hotspot.share))) " of " (sampled.profile.event) "."
+                    @if let Some(line) = hotspot.lines.first() {
+                        " Its hottest line is " code { (file_name(&line.file)) ":" (line.line) } "."
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn hotspots(report: &Report) -> Markup {
+    html! {
+        @for sampled in &report.profiles {
             @let profile = &sampled.profile;
             h3 {
                 (profile.event) " "
-                span.muted { (profile.pmu) " · " (profile.facts().join(" · ")) }
+                span.muted { (profile.pmu) " · " (report.profile_facts(profile).join(" · ")) }
             }
             (memory(&profile.memory))
             (functions(sampled))

@@ -52,6 +52,18 @@ const EVERYTHING: Detail = Detail {
 };
 
 pub fn show(page: &mut Page, report: &Report, view: View) {
+    // Below a tree and its advice, an event's name alone does not tell what follows.
+    let has_tree = report.results.trees().next().is_some();
+    if has_tree
+        && report
+            .profiles
+            .iter()
+            .any(|sampled| !sampled.hotspots.is_empty())
+    {
+        page.gap();
+        page.line(paint(BOLD, "Hot functions and lines"));
+    }
+
     let mut cycles_were_shown = false;
     for sampled in &report.profiles {
         let detail = if view.all_nodes {
@@ -83,15 +95,16 @@ pub fn show(page: &mut Page, report: &Report, view: View) {
 
 /// Names the event, and its PMU if the event was sampled on several.
 fn heading(page: &mut Page, profile: &Profile, report: &Report) {
-    let mut facts = profile.facts();
+    let mut facts = report.profile_facts(profile);
     let mut profiles = report.profiles.iter().map(|sampled| &sampled.profile);
     if profiles.any(|other| other.event == profile.event && other.pmu != profile.pmu) {
         facts.insert(0, profile.pmu.clone());
     }
 
+    let facts: Vec<_> = facts.iter().map(|fact| unbreakable(fact)).collect();
     let lead = format!("{}  ", paint(BOLD, &profile.event));
     page.gap();
-    page.paragraph(&lead, 2, DIM, &unbreakable(&facts.join(" · ")));
+    page.paragraph(&lead, 2, DIM, &facts.join(&format!("{GLUE}· ")));
 }
 
 fn unbreakable(text: &str) -> String {

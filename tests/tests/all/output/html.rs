@@ -1,6 +1,6 @@
 //! The HTML file, also in a browser.
 
-use super::{SAMPLES, STORY, lines, orphan, render, small_tree};
+use super::{SAMPLES, STORY, lines, orphan, render, small_tree, tree_and_profile};
 use serde_json::{Value, json};
 use std::{
     io::{BufRead, BufReader, Write},
@@ -16,6 +16,24 @@ fn intervals(count: u32) -> String {
             if second <= count / 2 { 20.0 } else { 60.0 },
         )
     }))
+}
+
+#[test]
+fn one_run_names_the_hottest_line_under_the_advice() {
+    let output = render(&tree_and_profile(), &["--format", "html"]).ok();
+    let places = [
+        "<h1>./app",
+        "Loads wait",
+        "The hottest function for Memory_Bound is <a href=\"#hotspots\"><code>walk_list",
+        "<code>app.c:41</code>",
+        "<h2>Top-down tree",
+        "<h2>Hotspots",
+        "<h2>Counts and metrics",
+    ]
+    .map(|text| output.stdout.find(text));
+
+    assert!(places.is_sorted() && places[0].is_some(), "{output}");
+    assert!(!output.stdout.contains("find the lines"), "{output}");
 }
 
 #[test]

@@ -55,6 +55,13 @@ fn on_terminal(records: &str, arguments: &[&str]) -> Output {
     .run(echo, arguments)
 }
 
+/// The records of one run that both counted and sampled: the tree, the profile, and one `run`.
+fn tree_and_profile() -> String {
+    let (tree, run) = STORY.trim_end().rsplit_once('\n').unwrap();
+    let (profile, _) = SAMPLES.trim_end().rsplit_once('\n').unwrap();
+    format!("{tree}\n{profile}\n{run}\n")
+}
+
 fn lines(records: impl IntoIterator<Item = Value>) -> String {
     records
         .into_iter()

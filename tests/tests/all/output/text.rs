@@ -1,6 +1,6 @@
 //! The view for a terminal.
 
-use super::{SAMPLES, STORY, count, lines, on_terminal, orphan, small_tree};
+use super::{SAMPLES, STORY, count, lines, on_terminal, orphan, small_tree, tree_and_profile};
 use serde_json::json;
 
 #[test]
@@ -25,6 +25,43 @@ fn the_pipeline_tells_one_story() {
     .map(|text| output.stdout.find(text));
     assert!(places.is_sorted() && places[0].is_some(), "{output}");
     assert!(!output.stdout.contains("Next,"), "{output}");
+}
+
+#[test]
+fn one_run_goes_from_the_tree_to_the_advice_to_the_lines() {
+    let output = on_terminal(&tree_and_profile(), &[]).ok();
+    let places = [
+        "./app",
+        "◀ bottleneck",
+        "Loads wait",
+        "Hot functions and lines",
+        "l3_miss:pp  for Memory_Bound · 1,000 samples · precise\n",
+        "walk_list",
+        "app.c:41",
+    ]
+    .map(|text| output.stdout.find(text));
+
+    assert!(places.is_sorted() && places[0].is_some(), "{output}");
+    assert_eq!(output.stdout.matches("./app").count(), 1, "{output}");
+    assert!(!output.stdout.contains("Next,"), "{output}");
+}
+
+#[test]
+fn only_the_bottlenecks_own_event_is_headed_with_its_name() {
+    for (event, locates) in [
+        ("l3_miss", true),
+        ("l3_miss:pu", true),
+        ("cycles:pp", false),
+    ] {
+        let field = format!(r#""event":"{event}""#);
+        let records = tree_and_profile().replace(r#""event":"l3_miss:pp""#, &field);
+        let output = on_terminal(&records, &[]).ok();
+        assert_eq!(
+            output.stdout.contains("for Memory_Bound"),
+            locates,
+            "{output}"
+        );
+    }
 }
 
 #[test]
