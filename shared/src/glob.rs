@@ -3,19 +3,22 @@
 use crate::{Error, Result};
 use glob::{MatchOptions, Pattern};
 
+/// A pattern with `*`, `?` and `[...]`, as in a shell.
 pub struct Glob(Pattern);
 
 impl Glob {
+    /// Compiles a pattern. A malformed one is an error of usage.
     pub fn new(text: &str) -> Result<Self> {
-        // To the library, two stars are about folders.
-        let mut letters: Vec<_> = text.chars().collect();
-        letters.dedup_by(|a, b| *a == '*' && *b == '*');
-        let pattern = Pattern::new(&String::from_iter(letters));
-        pattern
+        // The `glob` crate would take two stars for any number of folders.
+        let mut chars: Vec<_> = text.chars().collect();
+        chars.dedup_by(|a, b| *a == '*' && *b == '*');
+
+        Pattern::new(&String::from_iter(chars))
             .map(Self)
             .map_err(|error| Error::usage(format!("`{text}` is not a glob: {}", error.msg)))
     }
 
+    /// Whether the pattern matches the whole of `text`, in any case.
     pub fn matches(&self, text: &str) -> bool {
         self.0.matches_with(
             text,
@@ -26,7 +29,7 @@ impl Glob {
         )
     }
 
-    /// As in perf, `uncore_` may be left out.
+    /// Whether the pattern matches a PMU's name. As in perf, `uncore_` may be left out.
     pub fn matches_pmu(&self, name: &str) -> bool {
         self.matches(name)
             || name
@@ -35,6 +38,7 @@ impl Glob {
     }
 }
 
+/// Whether `pattern` has a wildcard, and so is more than a plain name.
 pub fn is_glob(pattern: &str) -> bool {
     pattern.contains(['*', '?', '['])
 }

@@ -1,7 +1,17 @@
-//! The one formula language, which covers Intel's formulas and thresholds, Linux's metrics and our own.
+//! The one formula language, which covers Intel's formulas and thresholds, Linux's metrics and our
+//! own.
 //!
-//! From loosest to tightest: `x if c else y`, `|`, `^`, `&`, comparisons, `+ -`, `* / %`. Any name may be written
-//! in backquotes. What cannot be computed is NaN.
+//! From loosest to tightest: `x if c else y`, `|`, `^`, `&`, comparisons, `+ -`, `* / %`. Any name
+//! may be written in backquotes. What cannot be computed is NaN.
+//!
+//! ```
+//! use shared::formula::Expr;
+//!
+//! let formula: Expr = "100 * min(stalls / cycles, 1)".parse()?;
+//! let count = |name: &String| if name == "stalls" { 250.0 } else { 1000.0 };
+//! assert_eq!(formula.evaluate(&count), 25.0);
+//! # shared::Result::Ok(())
+//! ```
 
 mod parse;
 #[cfg(test)]
@@ -17,34 +27,52 @@ use std::{
 /// Copies share their parts, since metrics are written out in one another.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Expr<N = String> {
+    /// A constant.
     Number(f64),
+    /// An event, a metric or a named constant.
     Name(N),
+    /// An operation, and its left and right operands.
     Binary(Op, Arc<[Expr<N>; 2]>),
     /// The condition, the value if it holds, and the value otherwise.
     If(Arc<[Expr<N>; 3]>),
 }
 
+/// An operation on two values. The logical ones and the comparisons give 1 or 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Op {
+    /// `a | b`: either is true.
     Or,
+    /// `a ^ b`: exactly one is true.
     Xor,
+    /// `a & b`: both are true.
     And,
+    /// `a < b`.
     Less,
+    /// `a > b`.
     Greater,
+    /// `a <= b`.
     AtMost,
+    /// `a >= b`.
     AtLeast,
+    /// `a + b`.
     Add,
+    /// `a - b`.
     Subtract,
+    /// `a * b`.
     Multiply,
+    /// `a / b`, which is NaN for a divisor of 0.
     Divide,
+    /// `a % b`.
     Remainder,
+    /// `min(a, b)`, which is NaN if either is.
     Min,
+    /// `max(a, b)`, which is NaN if either is.
     Max,
     /// Linux's `d_ratio`: a division that gives 0 for a divisor of 0.
     Ratio,
 }
 
-/// Each operator's spelling and how tightly it binds; 0 marks a function.
+/// Each operator's spelling and precedence, in the order of `Op`. Precedence 0 marks a function.
 const OPERATORS: [(Op, &str, u8); 15] = [
     (Op::Or, "|", 1),
     (Op::Xor, "^", 2),
@@ -63,12 +91,14 @@ const OPERATORS: [(Op, &str, u8); 15] = [
     (Op::Ratio, "d_ratio", 0),
 ];
 
-/// NaN is false, so a threshold that cannot be computed is not crossed.
+/// Whether a value counts as true. NaN is false, so a threshold that cannot be computed is not
+/// crossed.
 pub fn is_true(value: f64) -> bool {
     value.abs() > 0.0
 }
 
 impl Op {
+    /// The result of the operation on `a` and `b`.
     #[inline]
     pub fn apply(self, a: f64, b: f64) -> f64 {
         match self {
@@ -94,7 +124,7 @@ impl Op {
 }
 
 impl<N> Expr<N> {
-    /// Computes at once what needs no names.
+    /// The formula `a op b`, which is computed at once if both are numbers.
     pub fn binary(op: Op, a: Self, b: Self) -> Self {
         match (a, b) {
             (Self::Number(a), Self::Number(b)) => Self::Number(op.apply(a, b)),
@@ -102,20 +132,20 @@ impl<N> Expr<N> {
         }
     }
 
+    /// Computes the formula, with `value_of` for its names.
     pub fn evaluate(&self, value_of: &impl Fn(&N) -> f64) -> f64 {
         self.evaluate_many(&|name| [value_of(name)])[0]
     }
 
-    /// For several values of each name, in one walk.
+    /// Computes the formula for `K` values of each name, in one walk.
     pub fn evaluate_many<const K: usize>(&self, values_of: &impl Fn(&N) -> [f64; K]) -> [f64; K] {
         match self {
             Self::Number(number) => [*number; K],
             Self::Name(name) => values_of(name),
             Self::Binary(op, parts) => {
-                let (a, b) = (
-                    parts[0].evaluate_many(values_of),
-                    parts[1].evaluate_many(values_of),
-                );
+                let a = parts[0].evaluate_many(values_of);
+                let b = parts[1].evaluate_many(values_of);
+
                 // With a constant operator, the loop becomes a few vector instructions.
                 match op {
                     Op::Add => array::from_fn(|at| Op::Add.apply(a[at], b[at])),
@@ -139,7 +169,8 @@ impl<N> Expr<N> {
         }
     }
 
-    /// Replaces each name by a formula. A branch that a constant condition rules out is not visited.
+    /// Replaces each name by a formula. A branch that a constant condition rules out is not
+    /// visited.
     pub fn substitute<M, E>(
         &self,
         replace: &mut impl FnMut(&N) -> Result<Expr<M>, E>,
@@ -165,7 +196,8 @@ impl<N> Expr<N> {
         })
     }
 
-    /// The power of x by which the value changes when each name changes by its power of x; None if it is no power.
+    /// The power of x by which the value changes when each name changes by its own power of x, if
+    /// there is such a power. With counts of degree 1, a sum has degree 1 and a ratio degree 0.
     pub fn degree(&self, degree_of: &impl Fn(&N) -> i32) -> Option<i32> {
         match self {
             Self::Number(_) => Some(0),
@@ -183,27 +215,32 @@ impl<N> Expr<N> {
             Self::If(parts) => {
                 let [condition, then, otherwise] =
                     parts.each_ref().map(|part| part.degree(degree_of));
-                condition.and(then).filter(|_| then == otherwise)
+                if condition.is_some() && then == otherwise {
+                    then
+                } else {
+                    None
+                }
             }
         }
     }
 
+    /// Visits every use of a name.
     pub fn for_each_name<'a>(&'a self, visit: &mut impl FnMut(&'a N)) {
-        match self {
-            Self::Number(_) => {}
-            Self::Name(name) => visit(name),
-            Self::Binary(_, parts) => parts.iter().for_each(|part| part.for_each_name(visit)),
-            Self::If(parts) => parts.iter().for_each(|part| part.for_each_name(visit)),
+        let parts: &[Self] = match self {
+            Self::Number(_) => return,
+            Self::Name(name) => return visit(name),
+            Self::Binary(_, parts) => &parts[..],
+            Self::If(parts) => &parts[..],
+        };
+        for part in parts {
+            part.for_each_name(visit);
         }
     }
 }
 
 impl Expr {
-    /// Writes the formula, in parentheses if it binds more loosely than `context`.
+    /// Writes the formula, in parentheses if its precedence is lower than that of its `context`.
     fn write(&self, out: &mut fmt::Formatter, context: u8) -> fmt::Result {
-        let parenthesis = |out: &mut fmt::Formatter, own: u8, text| {
-            out.write_str(if own < context { text } else { "" })
-        };
         match self {
             Self::Number(number) if number.is_finite() => write!(out, "{number}"),
             Self::Number(_) => out.write_str("(0 / 0)"),
@@ -211,21 +248,20 @@ impl Expr {
             Self::Name(name) => write!(out, "`{name}`"),
             Self::Binary(op, parts) => match OPERATORS[*op as usize] {
                 (_, function, 0) => write!(out, "{function}({}, {})", parts[0], parts[1]),
-                (_, symbol, own) => {
-                    parenthesis(out, own, "(")?;
-                    parts[0].write(out, own)?;
+                (_, _, precedence) if precedence < context => write!(out, "({self})"),
+                (_, symbol, precedence) => {
+                    parts[0].write(out, precedence)?;
                     write!(out, " {symbol} ")?;
-                    parts[1].write(out, own + 1)?;
-                    parenthesis(out, own, ")")
+                    parts[1].write(out, precedence + 1)
                 }
             },
+            Self::If(_) if context > 0 => write!(out, "({self})"),
             Self::If(parts) => {
-                parenthesis(out, 0, "(")?;
-                parts[1].write(out, 1)?;
+                let [condition, then, otherwise] = &**parts;
+                then.write(out, 1)?;
                 out.write_str(" if ")?;
-                parts[0].write(out, 1)?;
-                write!(out, " else {}", parts[2])?;
-                parenthesis(out, 0, ")")
+                condition.write(out, 1)?;
+                write!(out, " else {otherwise}")
             }
         }
     }

@@ -32,12 +32,14 @@ fn starts_name(c: char) -> bool {
     c.is_ascii_alphabetic() || matches!(c, '_' | '#')
 }
 
+/// Whether a name can be written without backquotes.
 pub(super) fn is_plain_name(name: &str) -> bool {
     name.starts_with(starts_name)
         && name[1..].chars().all(is_name_char)
         && !matches!(name, "if" | "else")
 }
 
+/// A parser by precedence climbing. `rest` is the part of `text` that is still to be read.
 struct Parser<'a> {
     text: &'a str,
     rest: &'a str,
@@ -46,7 +48,7 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn conditional(&mut self) -> Result<Expr> {
-        let outer = self.descend()?;
+        let outer_depth = self.descend()?;
         let mut value = self.binary(1)?;
         if self.accept_word("if") {
             let condition = self.binary(1)?;
@@ -55,23 +57,25 @@ impl<'a> Parser<'a> {
             }
             value = Expr::If([condition, value, self.conditional()?].into());
         }
-        self.depth = outer;
+        self.depth = outer_depth;
         Ok(value)
     }
 
-    fn binary(&mut self, loosest: u8) -> Result<Expr> {
-        let outer = self.depth;
+    fn binary(&mut self, lowest_precedence: u8) -> Result<Expr> {
+        let outer_depth = self.depth;
         let mut left = self.operand()?;
-        while let Some((op, own, rest)) = self.operator().filter(|&(_, own, _)| own >= loosest) {
+        while let Some((op, precedence, rest)) = self.operator()
+            && precedence >= lowest_precedence
+        {
             self.rest = rest;
             self.descend()?;
-            left = Expr::binary(op, left, self.binary(own + 1)?);
+            left = Expr::binary(op, left, self.binary(precedence + 1)?);
         }
-        self.depth = outer;
+        self.depth = outer_depth;
         Ok(left)
     }
 
-    /// The next operator, how tightly it binds, and the text after it.
+    /// The next operator, its precedence, and the text after it.
     fn operator(&self) -> Option<(Op, u8, &'a str)> {
         let (symbol, rest) = self.rest.trim_start().split_at_checked(1)?;
         // Intel writes `> =` and `&&` too.
@@ -84,7 +88,7 @@ impl<'a> Parser<'a> {
         OPERATORS
             .iter()
             .find(|(_, spelling, _)| *spelling == symbol)
-            .map(|&(op, _, own)| (op, own, rest))
+            .map(|&(op, _, precedence)| (op, precedence, rest))
     }
 
     fn operand(&mut self) -> Result<Expr> {
@@ -98,7 +102,8 @@ impl<'a> Parser<'a> {
         }
         if self.accept("(") {
             let inner = self.conditional()?;
-            return self.expect(")").map(|()| inner);
+            self.expect(")")?;
+            return Ok(inner);
         }
         if self.accept("`") {
             return Ok(Expr::Name(self.until("`")?.into()));
@@ -106,26 +111,34 @@ impl<'a> Parser<'a> {
         if !self.rest.starts_with(starts_name) {
             return self.number();
         }
+
         let name = self.name()?;
         if !self.accept("(") {
             return Ok(Expr::Name(name));
         }
+        self.call(&name)
+    }
+
+    /// Reads the arguments of a function, after its opening parenthesis.
+    fn call(&mut self, name: &str) -> Result<Expr> {
         let Some(&(op, ..)) = OPERATORS.iter().find(|(_, spelling, _)| *spelling == name) else {
-            // A question about the machine, such as `has_event(X)`, is a name that the catalog answers.
+            // A question about the machine, such as `has_event(X)`, is a name for the catalog.
             return Ok(Expr::Name(format!(
                 "{name}({})",
                 self.until(")")?.trim().replace('\\', "")
             )));
         };
+
         let mut value = self.conditional()?;
         while self.accept(",") {
             self.descend()?;
             value = Expr::binary(op, value, self.conditional()?);
         }
-        self.expect(")").map(|()| value)
+        self.expect(")")?;
+        Ok(value)
     }
 
-    /// Also takes Linux's `cpu@EVENT\,cmask\=1@u`, and Intel's `a[0]` and `metric_X(%)`.
+    /// Reads a name, also Linux's `cpu@EVENT\,cmask\=1@u`, and Intel's `a[0]` and `metric_X(%)`.
     fn name(&mut self) -> Result<String> {
         let mut name = self.take(1).to_owned();
         loop {
@@ -156,6 +169,7 @@ impl<'a> Parser<'a> {
             byte => byte.is_ascii_alphanumeric() || byte == b'.',
         };
         let text = &self.rest[..(0..bytes.len()).take_while(|&at| is_part(at)).count()];
+
         let number = if hex {
             u64::from_str_radix(&text[2..], 16).ok().map(|n| n as f64)
         } else {
@@ -178,26 +192,29 @@ impl<'a> Parser<'a> {
     }
 
     fn take(&mut self, length: usize) -> &'a str {
-        let taken;
-        (taken, self.rest) = self.rest.split_at(length);
+        let (taken, rest) = self.rest.split_at(length);
+        self.rest = rest;
         taken
     }
 
+    /// Takes the text before `end`, and skips `end`.
     fn until(&mut self, end: &str) -> Result<&'a str> {
-        let taken;
-        (taken, self.rest) = self
+        let (taken, rest) = self
             .rest
             .split_once(end)
             .ok_or_else(|| self.expected(&format!("a closing `{end}`")))?;
+        self.rest = rest;
         Ok(taken)
     }
 
+    /// Skips `symbol` if it comes next, and tells whether it did.
     fn accept(&mut self, symbol: &str) -> bool {
         self.rest = self.rest.trim_start();
-        self.rest
-            .strip_prefix(symbol)
-            .map(|rest| self.rest = rest)
-            .is_some()
+        let Some(rest) = self.rest.strip_prefix(symbol) else {
+            return false;
+        };
+        self.rest = rest;
+        true
     }
 
     fn accept_word(&mut self, word: &str) -> bool {

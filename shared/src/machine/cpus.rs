@@ -6,33 +6,40 @@ use std::fmt::Write;
 /// Eight times the most that Linux can be built for.
 const CPU_LIMIT: u32 = 65_536;
 
-/// Sorted, and each CPU once.
+/// Reads a list such as `0-3,8` into its CPUs, sorted and each once.
 pub fn parse_cpu_list(text: &str) -> Result<Vec<u32>> {
     let mut ranges = Vec::new();
-    for part in text
-        .split(',')
-        .map(str::trim)
-        .filter(|part| !part.is_empty())
-    {
-        let range = parse_range(part).filter(|&(_, last)| last < CPU_LIMIT);
-        ranges.push(range.ok_or_else(|| {
-            Error::usage(format!("`{part}` is not a CPU or a range such as 0-3"))
-        })?);
+    for part in text.split(',').map(str::trim) {
+        if part.is_empty() {
+            continue;
+        }
+        match parse_range(part) {
+            Some((first, last)) if last < CPU_LIMIT => ranges.push((first, last)),
+            _ => {
+                let message = format!("`{part}` is not a CPU or a range such as 0-3");
+                return Err(Error::usage(message));
+            }
+        }
     }
     ranges.sort_unstable();
+
     let mut cpus: Vec<u32> = Vec::new();
     for (first, last) in ranges {
-        cpus.extend(first.max(cpus.last().map_or(0, |cpu| cpu + 1))..=last);
+        let first_unlisted = cpus.last().map_or(0, |cpu| cpu + 1);
+        cpus.extend(first.max(first_unlisted)..=last);
     }
     Ok(cpus)
 }
 
+/// Reads `2-5` or `2` into the first and the last number.
 pub(super) fn parse_range(text: &str) -> Option<(u32, u32)> {
     let (first, last) = text.split_once(['-']).unwrap_or((text, text));
-    Some((first.trim().parse().ok()?, last.trim().parse().ok()?))
-        .filter(|(first, last)| first <= last)
+    let first = first.trim().parse().ok()?;
+    let last = last.trim().parse().ok()?;
+    (first <= last).then_some((first, last))
 }
 
+/// Writes sorted CPUs as the kernel does: `0-3,8`.
 pub fn format_cpu_list(cpus: &[u32]) -> String {
     let mut text = String::new();
     for run in cpus.chunk_by(|a, b| a.checked_add(1) == Some(*b)) {

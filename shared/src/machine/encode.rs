@@ -3,7 +3,8 @@
 use super::{CONFIG_WORDS, Format, Pmu};
 use crate::{Error, Result};
 
-/// What a term is called on the boxes that lack it under its usual name. An Arm core's `threshold` is something else.
+/// What a term is called on the boxes that lack it under its usual name. These do not hold for
+/// cores: an Arm core's `threshold` is something else.
 const SYNONYMS: [(&str, &str); 3] = [
     ("cmask", "thresh"),
     ("cmask", "threshold"),
@@ -16,7 +17,7 @@ const FILTER1: Format = Format {
     mask: u64::MAX << 32,
 };
 
-/// Decimal, or hex after `0x`.
+/// Reads a decimal number, or a hex one after `0x`.
 pub(crate) fn parse_number(text: &str) -> Option<u64> {
     let text = text.trim_ascii();
     match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
@@ -25,7 +26,8 @@ pub(crate) fn parse_number(text: &str) -> Option<u64> {
     }
 }
 
-/// The terms of a catalog's `event=0xc5,edge`. None stands for a value that the user must give.
+/// The terms and values of a catalog's `event=0xc5,edge`. A value that the user must give is
+/// `None`.
 pub(crate) fn terms(text: &str) -> impl Iterator<Item = (&str, Option<u64>)> {
     let terms = text
         .split([','])
@@ -39,28 +41,31 @@ pub(crate) fn terms(text: &str) -> impl Iterator<Item = (&str, Option<u64>)> {
 
 /// The name that `pmu` has for a term, and where its bits go.
 pub(crate) fn field<'a>(pmu: &Pmu, term: &'a str) -> Option<(&'a str, Format)> {
-    let synonyms = SYNONYMS
-        .iter()
-        .filter(|(usual, _)| *usual == term && !pmu.core)
-        .map(|(_, other)| *other);
-    let own = [term]
-        .into_iter()
-        .chain(synonyms)
-        .find_map(|name| Some((name, pmu.format(name)?)));
-    let word = || {
-        CONFIG_WORDS
-            .iter()
-            .position(|word| *word == term)
-            .map(|word| Format {
-                word,
-                mask: u64::MAX,
-            })
-    };
-    own.or_else(|| {
-        word()
-            .or((term == "filter1" && !pmu.core).then_some(FILTER1))
-            .map(|format| (term, format))
-    })
+    if let Some(format) = pmu.format(term) {
+        return Some((term, format));
+    }
+
+    if !pmu.core {
+        for (usual, synonym) in SYNONYMS {
+            if usual == term
+                && let Some(format) = pmu.format(synonym)
+            {
+                return Some((synonym, format));
+            }
+        }
+        if term == "filter1" {
+            return Some((term, FILTER1));
+        }
+    }
+
+    let word = CONFIG_WORDS.iter().position(|word| *word == term)?;
+    Some((
+        term,
+        Format {
+            word,
+            mask: u64::MAX,
+        },
+    ))
 }
 
 /// Replaces a field, and gives the name that the PMU has for it.
@@ -70,25 +75,28 @@ pub(crate) fn set<'a>(
     term: &'a str,
     value: u64,
 ) -> Result<&'a str> {
-    let Some((name, format)) = field(pmu, term) else {
-        let own: Vec<_> = pmu.formats().names().collect();
-        let error = Error::usage(format!("the PMU {} has no term `{term}`", pmu.family()));
-        return Err(if own.is_empty() {
-            error
-        } else {
-            error.with_fix(format!("its terms are {}", own.join(", ")))
-        });
-    };
-    format.set(config, value).map(|()| name).ok_or_else(|| {
+    let (name, format) = field(pmu, term).ok_or_else(|| no_such_term(pmu, term))?;
+    if format.set(config, value).is_none() {
         let bits = format.mask.count_ones();
-        Error::usage(format!(
+        return Err(Error::usage(format!(
             "{value:#x} is too wide for `{name}`, which has {bits} bits on {}",
             pmu.family()
-        ))
-    })
+        )));
+    }
+    Ok(name)
 }
 
-/// The config of a catalog's terms.
+fn no_such_term(pmu: &Pmu, term: &str) -> Error {
+    let error = Error::usage(format!("the PMU {} has no term `{term}`", pmu.family()));
+    let known: Vec<_> = pmu.formats().names().collect();
+    if known.is_empty() {
+        error
+    } else {
+        error.with_fix(format!("its terms are {}", known.join(", ")))
+    }
+}
+
+/// The config words for a catalog's terms, if the PMU can encode them all.
 pub(crate) fn config_of(pmu: &Pmu, text: &str) -> Option<[u64; 4]> {
     let mut config = [0; 4];
     for (term, value) in terms(text).filter(|&(term, value)| term != "period" && value != Some(0)) {
@@ -97,7 +105,8 @@ pub(crate) fn config_of(pmu: &Pmu, text: &str) -> Option<[u64; 4]> {
     Some(config)
 }
 
-/// The kernel drops the bits that no field of a core PMU covers, and then counts another event.
+/// Refuses bits that no field of a core PMU covers. The kernel would drop them, and count another
+/// event.
 pub(crate) fn check_bits(pmu: &Pmu, config: u64) -> Result<()> {
     let fields = pmu
         .formats()
@@ -105,11 +114,13 @@ pub(crate) fn check_bits(pmu: &Pmu, config: u64) -> Result<()> {
         .filter_map(|term| pmu.format(term))
         .filter(|format| format.word == 0);
     let known = fields.fold(0, |known, format| known | format.mask);
-    match config & !known {
-        stray if stray != 0 && known != 0 => Err(Error::usage(format!(
+
+    let stray = config & !known;
+    if stray != 0 && known != 0 {
+        return Err(Error::usage(format!(
             "no field of the PMU {} has the config bits {stray:#x}",
             pmu.name
-        ))),
-        _ => Ok(()),
+        )));
     }
+    Ok(())
 }

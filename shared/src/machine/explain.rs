@@ -7,16 +7,20 @@ use crate::{
 };
 use std::io;
 
-/// The caller adds the event's name with `Error::at`.
-pub fn explain(error: &io::Error, attr: &Attr, place: PerfTarget, machine: &Machine) -> Error {
+/// Turns the errno of `perf_event_open` into a cause and a fix. The caller adds the event's name
+/// with [`Error::at`].
+pub fn explain(error: &io::Error, attr: &Attr, target: PerfTarget, machine: &Machine) -> Error {
     let (cause, fix) = match error.raw_os_error() {
-        Some(libc::EACCES | libc::EPERM) => return forbidden(error, attr, place, machine.paranoid),
+        Some(libc::EACCES | libc::EPERM) => {
+            return forbidden(error, attr, target, machine.paranoid);
+        }
         Some(libc::ENOENT) if attr.precise_ip > 0 => (
             "no PMU here samples this event precisely",
             Some(LESS_PRECISE),
         ),
         Some(libc::ENOENT)
-            if attr.type_id == pmu_type::SOFTWARE && matches!(place, PerfTarget::Cgroup { .. }) =>
+            if attr.type_id == pmu_type::SOFTWARE
+                && matches!(target, PerfTarget::Cgroup { .. }) =>
         {
             (
                 "the cgroup has no perf_event controller, or this kernel does not have the event",
@@ -88,26 +92,28 @@ fn invalid(attr: &Attr) -> &'static str {
     match attr.period {
         None if attr.precise_ip > 0 => "the kernel refuses a precise event that only counts",
         None if attr.exclude.user || attr.exclude.kernel => {
-            "the kernel calls the event invalid: its group does not fit the PMU, a term is out of range, \
-             or its PMU cannot follow a task or tell user from kernel mode"
+            "the kernel calls the event invalid: its group does not fit the PMU, a term is out of \
+             range, or its PMU cannot follow a task or tell user from kernel mode"
         }
         None => {
-            "the kernel calls the event invalid: its group does not fit the PMU, a term is out of range, \
-             or its PMU cannot follow a task"
+            "the kernel calls the event invalid: its group does not fit the PMU, a term is out of \
+             range, or its PMU cannot follow a task"
         }
         Some(Period::Hertz(_)) => {
-            "the kernel calls the event invalid: it cannot be sampled, its group does not fit the PMU, \
-             or its rate is over kernel.perf_event_max_sample_rate"
+            "the kernel calls the event invalid: it cannot be sampled, its group does not fit \
+             the PMU, or its rate is over kernel.perf_event_max_sample_rate"
         }
         Some(Period::Events(_)) => {
-            "the kernel calls the event invalid: it cannot be sampled with this period, or its group does not fit the PMU"
+            "the kernel calls the event invalid: it cannot be sampled with this period, or its \
+             group does not fit the PMU"
         }
     }
 }
 
-fn forbidden(error: &io::Error, attr: &Attr, place: PerfTarget, paranoid: i32) -> Error {
+fn forbidden(error: &io::Error, attr: &Attr, target: PerfTarget, paranoid: i32) -> Error {
     const ANY_THREAD: u64 = 1 << 21;
-    let (what, needed) = match place {
+
+    let (what, needed) = match target {
         PerfTarget::Cpu(_) => ("observing whole CPUs", 0),
         PerfTarget::Cgroup { .. } => ("observing a cgroup", 0),
         _ if attr.type_id == pmu_type::RAW && attr.config[0] & ANY_THREAD != 0 => {
@@ -116,27 +122,36 @@ fn forbidden(error: &io::Error, attr: &Attr, place: PerfTarget, paranoid: i32) -
         _ if !attr.exclude.kernel => ("observing kernel mode", 1),
         _ => ("observing a program", 2),
     };
-    // The setting gives EACCES. EPERM comes from a filter in front of the call, whatever the setting is.
+
+    // The setting gives EACCES. EPERM comes from a filter in front of the call, at any setting.
     if error.raw_os_error() == Some(libc::EPERM) {
         return Error::unmeasurable(format!(
             "perf_event_open is not permitted, most likely by a container's seccomp filter \
              (kernel.perf_event_paranoid is {paranoid})"
         ))
-        .with_fix("start the container with --cap-add PERFMON, or allow perf_event_open in its seccomp profile");
+        .with_fix(
+            "start the container with --cap-add PERFMON, or allow perf_event_open in its \
+             seccomp profile",
+        );
     }
+
     if paranoid > needed {
         return Error::unmeasurable(format!(
             "kernel.perf_event_paranoid is {paranoid}, and {what} needs {needed} or less"
         ))
         .with_fix(format!("sudo sysctl kernel.perf_event_paranoid={needed}"));
     }
+
     let allowed = format!("although kernel.perf_event_paranoid is {paranoid}");
-    match place {
+    match target {
         PerfTarget::Task { tid, .. } if tid != 0 => Error::unmeasurable(format!(
-            "task {tid} may not be observed, {allowed}: it is another user's, or a security module forbids it"
+            "task {tid} may not be observed, {allowed}: it is another user's, or a \
+             security module forbids it"
         ))
         .with_fix("run as the task's owner, or with CAP_PERFMON"),
-        _ => Error::unmeasurable(format!("a security module such as SELinux forbids the event, {allowed}"))
-            .with_fix("run with CAP_PERFMON, or allow perf_event in the module's policy"),
+        _ => Error::unmeasurable(format!(
+            "a security module such as SELinux forbids the event, {allowed}"
+        ))
+        .with_fix("run with CAP_PERFMON, or allow perf_event in the module's policy"),
     }
 }

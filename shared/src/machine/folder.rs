@@ -14,7 +14,8 @@ const SIZE_LIMIT: u64 = 1 << 20;
 /// Enough for nearly any attribute to come in one read.
 const USUAL_SIZE: usize = 64;
 
-/// A folder of attributes. Each is read when it is first needed, since a PMU may have hundreds.
+/// A folder of sysfs attributes. Each is read when it is first needed, since a PMU may have
+/// hundreds.
 #[derive(Debug, Default)]
 pub struct Folder {
     path: PathBuf,
@@ -22,7 +23,7 @@ pub struct Folder {
 }
 
 impl Folder {
-    /// Empty if it is missing.
+    /// Lists the folder at `path`. A missing folder has no files.
     pub(super) fn list(path: PathBuf) -> Self {
         let entries = fs::read_dir(&path).into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
@@ -32,14 +33,17 @@ impl Folder {
         }
     }
 
+    /// Whether the folder has a file of this name.
     pub fn has(&self, name: &str) -> bool {
         self.files.contains_key(name)
     }
 
+    /// The names of the files, sorted.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.files.keys().map(String::as_str)
     }
 
+    /// The trimmed text of a file, if it can be read.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.files
             .get(name)?
@@ -47,6 +51,7 @@ impl Folder {
             .as_deref()
     }
 
+    /// The name and text of every file that can be read.
     pub fn read_all(&self) -> BTreeMap<String, String> {
         self.names()
             .filter_map(|name| Some((name.into(), self.get(name)?.into())))
@@ -66,7 +71,8 @@ impl From<BTreeMap<String, String>> for Folder {
     }
 }
 
-/// `fs::read_to_string` would first ask for the size, which these files do not know.
+/// The trimmed text of a small file. `fs::read_to_string` would first ask for the size, which these
+/// files do not know.
 pub(super) fn read_text(path: &Path) -> Option<String> {
     let mut text = String::with_capacity(USUAL_SIZE);
     File::open(path)

@@ -1,5 +1,9 @@
 //! The machine, from /proc and sysfs or from a snapshot. Each file is read when it is first needed.
+//!
+//! An uncore has many PMUs of one kind, such as `uncore_cha_0` to `uncore_cha_59`. Each is a *box*,
+//! and together they are a *family*, which goes by the name without the number.
 
+mod cpuinfo;
 mod cpus;
 pub(crate) mod encode;
 mod explain;
@@ -17,68 +21,68 @@ pub use format::Format;
 pub use pmu::{Pmu, family_of};
 
 use crate::record::{self, CpuPlace};
+use cpuinfo::CpuInfo;
 use folder::read_text;
 use std::{
     collections::BTreeMap,
-    fs,
-    io::{BufRead, BufReader},
     path::{Path, PathBuf},
     sync::OnceLock,
 };
 
 const CPU_FOLDER: &str = "sys/devices/system/cpu";
 
+/// A machine's CPUs and PMUs, and the kernel's settings that bear on them.
 #[derive(Debug)]
 pub struct Machine {
-    /// As perf spells it: `GenuineIntel-6-8F-8`, or an Arm MIDR.
+    /// The CPU's id as perf spells it: `GenuineIntel-6-8F-8`, or an Arm MIDR.
     pub cpuid: String,
+    /// The CPU's name for people; empty if the kernel gives none.
     pub cpu_name: String,
+    /// The online CPUs, in ascending order.
     pub online: Vec<u32>,
+    /// Whether cores run more than one thread.
     pub smt: bool,
+    /// Whether the machine is a virtual one.
     pub guest: bool,
+    /// Whether the NMI watchdog is on, which holds one counter.
     pub nmi_watchdog: bool,
+    /// The value of `kernel.perf_event_paranoid`.
     pub paranoid: i32,
+    /// The frequency of x86's time stamp counter.
     pub tsc_hz: Option<f64>,
-    /// Sorted by family and box number.
+    /// Every PMU, sorted by family and box number.
     pub pmus: Vec<Pmu>,
-    /// It stands for any machine with its CPU, and each of its PMUs for any box of that kind.
+    /// Whether this stands for any machine with its CPU, and each PMU for any box of its family.
     pub typical: bool,
-    /// None for a machine that is not the one we run on.
+    /// The folder that holds `proc` and `sys`, for the machine that we run on.
     root: Option<PathBuf>,
     topology: OnceLock<Vec<CpuPlace>>,
     smt_control: OnceLock<String>,
-    /// By core PMU, where it is not `cpuid`.
+    /// The id of each core PMU's cores, where it differs from `cpuid`.
     other_cpuids: BTreeMap<String, String>,
 }
 
 impl Machine {
-    /// What cannot be read is left empty: a container may hide any of these files.
+    /// Reads the machine whose `proc` and `sys` are under `root`. What cannot be read is left
+    /// empty, since a container may hide any of these files.
     pub fn read(root: &Path) -> Self {
-        let cpuinfo = first_processor(&root.join("proc/cpuinfo"));
-        let field = |name: &str| {
-            cpuinfo
-                .iter()
-                .find(|(key, _)| key == name)
-                .map(|(_, value)| value.as_str())
-        };
-        let file = |path: &str| read_text(&root.join(path));
-        let online =
-            file(&format!("{CPU_FOLDER}/online")).and_then(|text| parse_cpu_list(&text).ok());
+        let cpuinfo = CpuInfo::read(&root.join("proc/cpuinfo"));
+        let cpu_folder = root.join(CPU_FOLDER);
+        let sysctls = root.join("proc/sys/kernel");
+
         let mut machine = Self {
             cpuid: String::new(),
-            cpu_name: field("model name").unwrap_or_default().into(),
-            online: online.unwrap_or_else(|| vec![0]),
-            smt: file(&format!("{CPU_FOLDER}/smt/active")).is_some_and(|text| text == "1"),
-            guest: field("flags")
-                .is_some_and(|flags| flags.split(' ').any(|flag| flag == "hypervisor")),
-            nmi_watchdog: file("proc/sys/kernel/nmi_watchdog").is_some_and(|text| text != "0"),
-            paranoid: file("proc/sys/kernel/perf_event_paranoid")
+            cpu_name: cpuinfo.field("model name").unwrap_or_default().into(),
+            online: read_text(&cpu_folder.join("online"))
+                .and_then(|text| parse_cpu_list(&text).ok())
+                .unwrap_or_else(|| vec![0]),
+            smt: read_text(&cpu_folder.join("smt/active")).is_some_and(|text| text == "1"),
+            guest: cpuinfo.has_flag("hypervisor"),
+            nmi_watchdog: read_text(&sysctls.join("nmi_watchdog")).is_some_and(|text| text != "0"),
+            paranoid: read_text(&sysctls.join("perf_event_paranoid"))
                 .and_then(|text| text.parse().ok())
                 .unwrap_or(2),
-            // x86 derives `bogomips` from its calibration of the TSC; Arm spells it `BogoMIPS`.
-            tsc_hz: field("bogomips")
-                .and_then(|text| text.parse::<f64>().ok())
-                .map(|bogomips| bogomips * 0.5e6),
+            tsc_hz: cpuinfo.tsc_hz(),
             pmus: pmu::list(&root.join("sys/bus/event_source/devices")),
             typical: false,
             root: Some(root.into()),
@@ -86,38 +90,25 @@ impl Machine {
             smt_control: OnceLock::new(),
             other_cpuids: BTreeMap::new(),
         };
-        let x86_id = || {
-            let number = |name| field(name)?.parse::<u32>().ok();
-            let stepping = number("stepping").unwrap_or(0);
-            Some(format!(
-                "{}-{}-{:X}-{stepping:X}",
-                field("vendor_id")?,
-                number("cpu family")?,
-                number("model")?
-            ))
-        };
-        machine.cpuid = x86_id()
+
+        machine.cpuid = cpuinfo
+            .x86_cpuid()
             .or_else(|| machine.midr(*machine.online.first()?))
             .unwrap_or_default();
         if machine.cpuid.starts_with("0x") {
-            let own_id = |pmu: &Pmu| {
-                Some((
-                    pmu.name.clone(),
-                    pmu.cpus().iter().find_map(|&cpu| machine.midr(cpu))?,
-                ))
-            };
-            let ids = machine.cores().into_iter().filter_map(own_id);
-            machine.other_cpuids = ids.filter(|(_, id)| *id != machine.cpuid).collect();
+            machine.other_cpuids = machine.other_midrs();
         }
         machine
     }
 
+    /// Rebuilds a machine from the records that `pmu-list --pmus` saved.
     pub fn from_snapshot(machine: record::Machine, pmus: Vec<record::Pmu>) -> crate::Result<Self> {
         let mut pmus = pmus
             .into_iter()
             .map(Pmu::from_record)
             .collect::<crate::Result<Vec<_>>>()?;
         pmu::sort(&mut pmus);
+
         Ok(Self {
             online: parse_cpu_list(&machine.cpus)?,
             cpuid: machine.cpuid,
@@ -136,7 +127,7 @@ impl Machine {
         })
     }
 
-    /// With each PMU's record, a snapshot.
+    /// The machine's record. With the record of each PMU, it makes a snapshot.
     pub fn record(&self) -> record::Machine {
         record::Machine {
             cpuid: self.cpuid.clone(),
@@ -153,21 +144,29 @@ impl Machine {
         }
     }
 
-    /// The folder that holds this machine's `proc` and `sys`; None if it is not the one we run on.
+    /// The folder that holds this machine's `proc` and `sys`, if it is the one that we run on.
     pub fn root(&self) -> Option<&Path> {
         self.root.as_deref()
     }
 
+    /// The PMU of this name. A typical machine answers for any box of a family that it has.
     pub fn pmu(&self, name: &str) -> Option<&Pmu> {
-        let named = |name| self.pmus.iter().find(|pmu| pmu.name == name);
-        named(name).or_else(|| {
-            self.typical
-                .then(|| named(family_of(name)))?
-                .filter(|pmu| !pmu.core && pmu.formats().names().next().is_some())
-        })
+        if let Some(pmu) = self.pmus.iter().find(|pmu| pmu.name == name) {
+            return Some(pmu);
+        }
+        if !self.typical {
+            return None;
+        }
+
+        let family = family_of(name);
+        self.pmus
+            .iter()
+            .find(|pmu| pmu.name == family)
+            .filter(|pmu| !pmu.core && pmu.formats().names().next().is_some())
     }
 
-    /// The core PMUs, in the order of their CPUs. One whose CPUs are all offline refuses every event, and is left out.
+    /// The core PMUs, in the order of their CPUs. One whose CPUs are all offline refuses every
+    /// event, and is left out.
     pub fn cores(&self) -> Vec<&Pmu> {
         let mut cores: Vec<_> = self.pmus.iter().filter(|pmu| pmu.core).collect();
         if cores.iter().any(|pmu| !pmu.cpus().is_empty()) {
@@ -177,21 +176,21 @@ impl Machine {
         cores
     }
 
+    /// Whether the machine has more than one kind of core.
     pub fn is_hybrid(&self) -> bool {
         self.pmus.iter().filter(|pmu| pmu.core).count() > 1
     }
 
     /// The one PMU of this name, or else all the numbered boxes of this family.
     pub fn boxes(&self, name: &str) -> Vec<&Pmu> {
-        self.pmu(name).map_or_else(
-            || {
-                self.pmus
-                    .iter()
-                    .filter(|pmu| pmu.family() == name)
-                    .collect()
-            },
-            |pmu| vec![pmu],
-        )
+        match self.pmu(name) {
+            Some(pmu) => vec![pmu],
+            None => self
+                .pmus
+                .iter()
+                .filter(|pmu| pmu.family() == name)
+                .collect(),
+        }
     }
 
     /// The online CPUs on which a PMU's events are opened.
@@ -217,26 +216,38 @@ impl Machine {
         self.smt_control.get_or_init(|| read().unwrap_or_default())
     }
 
+    /// The socket, die and core of each online CPU.
     pub fn topology(&self) -> &[CpuPlace] {
         self.topology
             .get_or_init(|| self.online.iter().map(|&cpu| self.place_of(cpu)).collect())
     }
 
     fn place_of(&self, cpu: u32) -> CpuPlace {
-        let id = |name| {
-            self.cpu_file(cpu, &format!("topology/{name}"))
-                .and_then(|text| text.parse().ok())
-        };
-        let (socket, die) = (
-            id("physical_package_id").unwrap_or(0),
-            id("die_id").unwrap_or(0),
-        );
         CpuPlace {
             cpu,
-            socket,
-            die,
-            core: id("core_id").unwrap_or(cpu),
+            socket: self.topology_id(cpu, "physical_package_id").unwrap_or(0),
+            die: self.topology_id(cpu, "die_id").unwrap_or(0),
+            core: self.topology_id(cpu, "core_id").unwrap_or(cpu),
         }
+    }
+
+    fn topology_id(&self, cpu: u32, name: &str) -> Option<u32> {
+        self.cpu_file(cpu, &format!("topology/{name}"))?
+            .parse()
+            .ok()
+    }
+
+    /// The MIDR of each core PMU whose cores are of another kind than the first CPU.
+    fn other_midrs(&self) -> BTreeMap<String, String> {
+        let mut midrs = BTreeMap::new();
+        for pmu in self.cores() {
+            if let Some(midr) = pmu.cpus().iter().find_map(|&cpu| self.midr(cpu))
+                && midr != self.cpuid
+            {
+                midrs.insert(pmu.name.clone(), midr);
+            }
+        }
+        midrs
     }
 
     fn midr(&self, cpu: u32) -> Option<String> {
@@ -246,18 +257,4 @@ impl Machine {
     fn cpu_file(&self, cpu: u32, name: &str) -> Option<String> {
         read_text(&self.root()?.join(format!("{CPU_FOLDER}/cpu{cpu}/{name}")))
     }
-}
-
-/// The kernel makes /proc/cpuinfo as it is read, so stopping early saves time on a large machine.
-fn first_processor(path: &Path) -> Vec<(String, String)> {
-    let lines = fs::File::open(path)
-        .into_iter()
-        .flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
-    lines
-        .take_while(|line| !line.is_empty())
-        .filter_map(|line| {
-            line.split_once(':')
-                .map(|(key, value)| (key.trim().into(), value.trim().into()))
-        })
-        .collect()
 }

@@ -8,10 +8,12 @@ use std::{
     sync::OnceLock,
 };
 
+/// A PMU that the kernel offers. Each of its files is read when it is first needed.
 #[derive(Debug, Default)]
 pub struct Pmu {
+    /// The name of its folder in sysfs.
     pub name: String,
-    /// It counts what the cores do: `cpu`, `cpu_core`, `armv8_pmuv3_0`.
+    /// Whether it counts what the cores do, as `cpu`, `cpu_core` and `armv8_pmuv3_0` do.
     pub core: bool,
     folder: PathBuf,
     type_id: OnceLock<u32>,
@@ -21,42 +23,47 @@ pub struct Pmu {
     events: OnceLock<Folder>,
 }
 
+/// The PMUs in sysfs's `devices` folder, sorted.
 pub(super) fn list(devices: &Path) -> Vec<Pmu> {
     let entries = fs::read_dir(devices).into_iter().flatten().flatten();
-    let mut pmus: Vec<_> = entries
-        .filter_map(|entry| {
-            let (name, folder) = (entry.file_name().into_string().ok()?, entry.path());
-            let core =
-                name == "cpu" || (!name.starts_with("uncore_") && folder.join("cpus").exists());
-            Some(Pmu {
-                name,
-                core,
-                folder,
-                ..Pmu::default()
-            })
-        })
-        .collect();
+
+    let mut pmus = Vec::new();
+    for entry in entries {
+        let Ok(name) = entry.file_name().into_string() else {
+            continue;
+        };
+        let folder = entry.path();
+        let core = name == "cpu" || (!name.starts_with("uncore_") && folder.join("cpus").exists());
+        pmus.push(Pmu {
+            name,
+            core,
+            folder,
+            ..Pmu::default()
+        });
+    }
+
     sort(&mut pmus);
     pmus
 }
 
+/// Sorts by family, and within a family by box number.
 pub(super) fn sort(pmus: &mut [Pmu]) {
     pmus.sort_by_cached_key(|pmu| (pmu.family().to_owned(), pmu.name.len(), pmu.name.clone()));
 }
 
-/// `uncore_cha_12` gives `uncore_cha`. A suffix of more than two digits may be a hex address.
+/// A box's name without its number: `uncore_cha_12` gives `uncore_cha`.
 pub fn family_of(name: &str) -> &str {
-    let is_number = |suffix: &str| {
-        let radix = if suffix.len() > 2 && suffix.contains(|c: char| c.is_ascii_digit()) {
-            16
-        } else {
-            10
-        };
-        u64::from_str_radix(suffix, radix).is_ok()
-    };
-    name.rsplit_once(['_'])
-        .filter(|(_, suffix)| is_number(suffix))
-        .map_or(name, |(family, _)| family)
+    match name.rsplit_once(['_']) {
+        Some((family, suffix)) if is_box_number(suffix) => family,
+        _ => name,
+    }
+}
+
+/// A suffix of more than two characters may be a hex address.
+fn is_box_number(suffix: &str) -> bool {
+    let may_be_hex = suffix.len() > 2 && suffix.contains(|c: char| c.is_ascii_digit());
+    let radix = if may_be_hex { 16 } else { 10 };
+    u64::from_str_radix(suffix, radix).is_ok()
 }
 
 impl Pmu {
@@ -69,6 +76,7 @@ impl Pmu {
         }
     }
 
+    /// The `type` of its events' `perf_event_attr`, or `u32::MAX` if sysfs does not tell.
     pub fn type_id(&self) -> u32 {
         let read = || read_text(&self.folder.join("type"))?.parse().ok();
         *self.type_id.get_or_init(|| read().unwrap_or(u32::MAX))
@@ -79,29 +87,27 @@ impl Pmu {
         self.cpu_list().unwrap_or_default()
     }
 
+    /// Whether its events are opened on this CPU. A PMU that lists no CPUs serves them all.
     pub fn serves(&self, cpu: u32) -> bool {
         self.cpu_list()
             .is_none_or(|cpus| cpus.binary_search(&cpu).is_ok())
     }
 
-    /// It counts for a whole package or die, on the CPUs of its cpumask, and never for a task.
+    /// Whether it counts for a whole package or die, on the CPUs of its cpumask, and never for a
+    /// task.
     pub fn is_uncore(&self) -> bool {
         // Arm's SPE follows tasks. Its cpumask has the CPUs that can trace.
         !self.core && self.cpu_list().is_some() && !self.caps().has("min_interval")
     }
 
     fn cpu_list(&self) -> Option<&[u32]> {
-        let read = || {
-            parse_cpu_list(&read_text(&self.folder.join(if self.core {
-                "cpus"
-            } else {
-                "cpumask"
-            }))?)
-            .ok()
-        };
-        self.cpus.get_or_init(read).as_deref()
+        let file = if self.core { "cpus" } else { "cpumask" };
+        self.cpus
+            .get_or_init(|| parse_cpu_list(&read_text(&self.folder.join(file))?).ok())
+            .as_deref()
     }
 
+    /// The files of the `caps` folder, which tell its capabilities.
     pub fn caps(&self) -> &Folder {
         self.caps
             .get_or_init(|| Folder::list(self.folder.join("caps")))
@@ -112,11 +118,13 @@ impl Pmu {
         parse_number(self.caps().get(name)?)
     }
 
+    /// The files of the `format` folder, one for each term.
     pub fn formats(&self) -> &Folder {
         self.formats
             .get_or_init(|| Folder::list(self.folder.join("format")))
     }
 
+    /// Where a term's bits go, if the PMU has the term.
     pub fn format(&self, term: &str) -> Option<Format> {
         Format::parse(self.formats().get(term)?)
     }
@@ -127,6 +135,7 @@ impl Pmu {
             .get_or_init(|| Folder::list(self.folder.join("events")))
     }
 
+    /// The PMU's record in a snapshot, with the content of all its files.
     pub fn record(&self) -> record::Pmu {
         record::Pmu {
             name: self.name.clone(),
