@@ -22,9 +22,11 @@ Examples:
 
 /// List the events, metrics and PMUs of a CPU
 #[derive(Debug, clap::Parser)]
-#[command(version, after_help = EXAMPLES, mut_arg("format", |arg| arg.value_parser(Format::parser(Format::LISTING))))]
+#[command(version, after_help = EXAMPLES)]
+#[command(mut_arg("format", |arg| arg.value_parser(Format::parser(Format::LISTING))))]
 pub struct Cli {
-    /// Names or globs, of which any may match, and words, which must all be in the name or description
+    /// Names or globs, of which any may match, and words, which must all be in the name or
+    /// description
     #[arg(value_name = "PATTERN")]
     patterns: Vec<String>,
     /// Only these PMUs, by name or glob; `uncore_` may be left out
@@ -57,26 +59,33 @@ pub struct Cli {
     output: OutputArgs,
 }
 
+/// Runs the tool, and gives its exit status.
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let mut output = host
         .output(Format::LISTING, &cli.output, View::default())?
         .sparing(&cli.machine.machine)?;
     let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
+
     if cli.fetch {
-        let machine = (!cli.all).then_some(&catalog.machine);
-        write_notes(
-            &mut output,
-            fetch::fetch(machine, cli.from.as_deref(), host)?,
-        )?;
+        let machine = if cli.all {
+            None
+        } else {
+            Some(&catalog.machine)
+        };
+        let notes = fetch::fetch(machine, cli.from.as_deref(), host)?;
+        write_notes(&mut output, notes)?;
         catalog.warm_cache();
     } else {
         list::list(&cli, &catalog, &*host.kernel, &mut output)?;
     }
-    output.finish().map(|()| 0)
+
+    output.finish()?;
+    Ok(0)
 }
 
 fn write_notes(output: &mut Output, notes: impl IntoIterator<Item = Note>) -> Result<()> {
-    notes
-        .into_iter()
-        .try_for_each(|note| output.write(note.into()))
+    for note in notes {
+        output.write(note.into())?;
+    }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     Cli,
-    query::{Item, looks_like_name, select},
+    query::{Item, PlainWord, looks_like_name, select},
     write_notes,
 };
 use shared::{
@@ -18,9 +18,10 @@ use shared::{
 };
 use std::iter;
 
-/// A metric, and the PMU whose it is.
+/// The name of a PMU, and one of its metrics.
 type PmuMetric<'a> = (&'a str, &'a Metric);
 
+/// Writes what the command line asks for, and then the notes about the catalog.
 pub fn list(cli: &Cli, catalog: &Catalog, kernel: &dyn Kernel, output: &mut Output) -> Result<()> {
     let listed = families(catalog, &cli.pmu).and_then(|families| {
         Listing {
@@ -31,14 +32,28 @@ pub fn list(cli: &Cli, catalog: &Catalog, kernel: &dyn Kernel, output: &mut Outp
         }
         .write(output)
     });
+
     // On a terminal, an error gives the hint itself.
     let wants_hint = !cli.pmus && (listed.is_ok() || output.format() == Format::Json);
-    let hint = wants_hint.then(|| catalog.fetch_hint()).flatten();
-    let message = "only the kernel's and the built-in entries are known: the vendors' catalog is not installed";
-    let missing = hint.map(|hint| Note::new(NoteCode::NoCatalog, message).with_fix(hint));
-    write_notes(output, catalog.all_notes().into_iter().chain(missing))?;
+    let hint = if wants_hint {
+        catalog.fetch_hint()
+    } else {
+        None
+    };
+
+    let mut notes = catalog.all_notes();
+    if let Some(hint) = hint {
+        let message = "only the kernel's and the built-in entries are known: \
+                       the vendors' catalog is not installed";
+        notes.push(Note::new(NoteCode::NoCatalog, message).with_fix(hint));
+    }
+    write_notes(output, notes)?;
+
     // The notes may say why nothing matched.
-    listed.or_else(|error| output.flush().and(Err(error)))
+    if listed.is_err() {
+        output.flush()?;
+    }
+    listed
 }
 
 /// The PMU families that `--pmu` selects, the cores first. On a hybrid CPU, `cpu` is all of those.
@@ -55,26 +70,30 @@ fn families<'a>(catalog: &'a Catalog, wanted: &[String]) -> Result<Vec<&'a str>>
             all.push(family);
         }
     }
+    if wanted.is_empty() {
+        return Ok(all);
+    }
+
     let mut chosen = Vec::new();
     for name in wanted {
         let glob = Glob::new(name)?;
-        let is_box = |pmu: &&Pmu| {
+        let is_selected = |pmu: &&Pmu| {
             glob.matches_pmu(&pmu.name) || (pmu.core && name.eq_ignore_ascii_case("cpu"))
         };
-        let before = chosen.len();
-        chosen.extend(
-            all.iter()
-                .filter(|family| {
-                    glob.matches_pmu(family) || machine.boxes(family).iter().any(is_box)
-                })
-                .copied(),
-        );
-        if chosen.len() == before {
+
+        let chosen_before = chosen.len();
+        for &family in &all {
+            if glob.matches_pmu(family) || machine.boxes(family).iter().any(is_selected) {
+                chosen.push(family);
+            }
+        }
+        if chosen.len() == chosen_before {
             let error = Error::new(Kind::NoMatch, format!("no PMU matches `{name}`"));
             return Err(error.with_fix(format!("there are: {}", all.join(", "))));
         }
     }
-    all.retain(|family| wanted.is_empty() || chosen.contains(family));
+
+    all.retain(|family| chosen.contains(family));
     Ok(all)
 }
 
@@ -90,31 +109,40 @@ impl<'a> Listing<'a> {
         if self.cli.pmus {
             return self.write_pmus(output);
         }
-        let patterns = &self.cli.patterns;
-        let events = if self.cli.metrics {
-            Vec::new()
-        } else {
-            self.events()?
-        };
-        // A node's name finds it without `--metrics`, unless that hides what a search for a word found.
-        let may_be_node = |pattern: &String| {
-            !is_glob(pattern)
-                && (events.is_empty() || looks_like_name(pattern))
-                && !events.iter().any(|event| event.is_named(pattern))
-        };
-        if self.cli.metrics
-            || (!self.cli.precise && !patterns.is_empty() && patterns.iter().all(may_be_node))
-        {
+        if self.cli.metrics {
             let metrics = self.metrics()?;
-            if !metrics.is_empty() && (self.cli.metrics || self.are_asked_by_name(&metrics)) {
+            if metrics.is_empty() {
+                return Err(self.no_match());
+            }
+            return self.write_metrics(metrics, output);
+        }
+
+        let events = self.events()?;
+        if self.may_name_metric(&events) {
+            let metrics = self.metrics()?;
+            if !metrics.is_empty() && self.are_asked_by_name(&metrics) {
                 return self.write_metrics(metrics, output);
             }
         }
         if events.is_empty() {
-            Err(self.no_match())
-        } else {
-            self.write_events(events, output)
+            return Err(self.no_match());
         }
+        self.write_events(events, output)
+    }
+
+    /// A metric's name finds it without `--metrics`, unless that would hide the `events` that a
+    /// search for a word found.
+    fn may_name_metric(&self, events: &[EventDef]) -> bool {
+        let patterns = &self.cli.patterns;
+        if self.cli.precise || patterns.is_empty() {
+            return false;
+        }
+
+        patterns.iter().all(|pattern| {
+            !is_glob(pattern)
+                && (events.is_empty() || looks_like_name(pattern))
+                && !events.iter().any(|event| event.is_named(pattern))
+        })
     }
 
     fn all_events(&self) -> impl Iterator<Item = EventDef> {
@@ -147,38 +175,36 @@ impl<'a> Listing<'a> {
     }
 
     fn events(&self) -> Result<Vec<EventDef>> {
-        let look_up = |name: &String| {
-            self.families
-                .iter()
-                .filter_map(|pmu| self.catalog.event(pmu, name))
-                .collect()
-        };
-        let found: Vec<_> = match &self.cli.patterns[..] {
-            [name] if looks_like_name(name) => look_up(name),
-            _ => Vec::new(),
-        };
-        let mut events = if found.is_empty() {
-            select(self.all_events().collect(), &self.cli.patterns, false)?
-        } else {
-            found
-        };
-        events.retain(|event| !self.cli.precise || event.precision != Precision::Never);
+        // A lookup by name is much quicker than a search of every event.
+        let mut events = Vec::new();
+        if let [name] = &self.cli.patterns[..]
+            && looks_like_name(name)
+        {
+            events.extend(
+                self.families
+                    .iter()
+                    .filter_map(|pmu| self.catalog.event(pmu, name)),
+            );
+        }
+        if events.is_empty() {
+            events = select(
+                self.all_events().collect(),
+                &self.cli.patterns,
+                PlainWord::Search,
+            )?;
+        }
+
+        if self.cli.precise {
+            events.retain(|event| event.precision != Precision::Never);
+        }
         events.retain(|event| !is_unmapped(self.kernel, self.catalog, event));
         Ok(events)
     }
 
     fn metrics(&self) -> Result<Vec<PmuMetric<'a>>> {
-        let bare = |pattern: &String| {
-            pattern
-                .to_ascii_lowercase()
-                .trim_start_matches("tma_")
-                .to_owned()
-        };
-        select(
-            self.all_metrics().collect(),
-            &self.cli.patterns.iter().map(bare).collect::<Vec<_>>(),
-            true,
-        )
+        let patterns = self.cli.patterns.iter();
+        let patterns: Vec<_> = patterns.map(|pattern| without_tma(pattern)).collect();
+        select(self.all_metrics().collect(), &patterns, PlainWord::Name)
     }
 
     /// Whether there is one pattern, and all that it found has that name.
@@ -186,9 +212,8 @@ impl<'a> Listing<'a> {
         let [name] = &self.cli.patterns[..] else {
             return false;
         };
-        items
-            .iter()
-            .all(|item| item.is_named(name.to_ascii_lowercase().trim_start_matches("tma_")))
+        let name = without_tma(name);
+        items.iter().all(|item| item.is_named(&name))
     }
 
     fn is_long(&self, items: &[impl Item], output: &Output) -> bool {
@@ -202,9 +227,11 @@ impl<'a> Listing<'a> {
                 events.iter().map(|event| page::event(event, self.catalog)),
             );
         }
-        events
-            .into_iter()
-            .try_for_each(|event| output.write(event_record(event).into()))
+
+        for event in events {
+            output.write(event_record(event).into())?;
+        }
+        Ok(())
     }
 
     fn write_metrics(&self, metrics: Vec<PmuMetric>, output: &mut Output) -> Result<()> {
@@ -216,9 +243,11 @@ impl<'a> Listing<'a> {
                     .map(|(pmu, metric)| page::metric(metric, pmu, self.catalog)),
             );
         }
-        metrics
-            .into_iter()
-            .try_for_each(|(pmu, metric)| output.write(metric.record(pmu).into()))
+
+        for (pmu, metric) in metrics {
+            output.write(metric.record(pmu).into())?;
+        }
+        Ok(())
     }
 
     fn write_pmus(&self, output: &mut Output) -> Result<()> {
@@ -227,84 +256,85 @@ impl<'a> Listing<'a> {
             .pmus
             .iter()
             .filter(|pmu| self.families.contains(&pmu.family()));
-        let pmus = select(pmus.collect(), &self.cli.patterns, false)?;
+        let pmus = select(pmus.collect(), &self.cli.patterns, PlainWord::Search)?;
         if pmus.is_empty() && !self.cli.patterns.is_empty() {
             return Err(self.no_match());
         }
         if self.cli.long && output.format() == Format::Text {
             return write_long(output, pmus.into_iter().map(page::pmu));
         }
+
         output.write(machine.record().into())?;
+
         // A snapshot needs every box, and a reader only one of each family.
         let is_text = output.format() == Format::Text;
-        pmus.chunk_by(|a, b| is_text && a.family() == b.family() && a.cpus() == b.cpus())
-            .try_for_each(|boxes| {
-                let name = match boxes {
-                    [only] => only.name.clone(),
-                    _ => format!("{} ({} boxes)", boxes[0].family(), boxes.len()),
-                };
-                output.write(
-                    record::Pmu {
-                        name,
-                        ..boxes[0].record()
-                    }
-                    .into(),
-                )
-            })
+        let share_a_line =
+            |a: &&Pmu, b: &&Pmu| is_text && a.family() == b.family() && a.cpus() == b.cpus();
+        for boxes in pmus.chunk_by(share_a_line) {
+            let mut record = boxes[0].record();
+            if boxes.len() > 1 {
+                record.name = format!("{} ({} boxes)", boxes[0].family(), boxes.len());
+            }
+            output.write(record.into())?;
+        }
+        Ok(())
     }
 
     fn no_match(&self) -> Error {
-        let (kind, names): (_, Vec<String>) = match self.cli {
-            Cli { pmus: true, .. } => (
-                "PMU",
-                self.families.iter().map(|&family| family.into()).collect(),
-            ),
-            Cli { metrics: true, .. } => (
-                "metric",
-                self.all_metrics()
-                    .map(|(_, metric)| metric.name.clone())
-                    .collect(),
-            ),
-            Cli { precise: true, .. } => (
-                "precise event",
-                self.all_events()
-                    .filter(|event| event.precision != Precision::Never)
-                    .map(|event| event.name)
-                    .collect(),
-            ),
-            _ => ("event", self.all_events().map(|event| event.name).collect()),
-        };
-        // A name that there is cannot be at fault beside one that there is not.
-        let mut patterns = self.cli.patterns.clone();
+        let (kind, names) = self.known_names();
+
+        // A name that exists cannot be at fault beside one that does not.
         let is_known =
             |pattern: &String| names.iter().any(|name| name.eq_ignore_ascii_case(pattern));
+        let mut patterns = self.cli.patterns.clone();
         if patterns
             .iter()
             .any(|pattern| pattern.contains('.') && !is_known(pattern))
         {
             patterns.retain(|pattern| !is_known(pattern));
         }
-        let message = match &*patterns.join(" ") {
-            "" => {
-                format!(
-                    "there is no {kind} on {}",
-                    if self.cli.pmu.is_empty() {
-                        "this machine"
-                    } else {
-                        "that PMU"
-                    }
-                )
-            }
-            asked => format!(
-                "no {kind} matches `{asked}`{}",
-                nearest(asked.trim_matches('*'), names.iter().map(String::as_str))
-            ),
+
+        let asked = patterns.join(" ");
+        let message = if !asked.is_empty() {
+            let hint = nearest(asked.trim_matches('*'), names.iter().map(String::as_str));
+            format!("no {kind} matches `{asked}`{hint}")
+        } else if self.cli.pmu.is_empty() {
+            format!("there is no {kind} on this machine")
+        } else {
+            format!("there is no {kind} on that PMU")
         };
-        Error {
-            fix: self.catalog.fetch_hint().filter(|_| !self.cli.pmus),
-            ..Error::new(Kind::NoMatch, message)
+
+        let mut error = Error::new(Kind::NoMatch, message);
+        if !self.cli.pmus {
+            error.fix = self.catalog.fetch_hint();
+        }
+        error
+    }
+
+    /// The word for the kind of item that is listed, and the names of all such items.
+    fn known_names(&self) -> (&'static str, Vec<String>) {
+        if self.cli.pmus {
+            let names = self.families.iter().map(|&family| family.into());
+            ("PMU", names.collect())
+        } else if self.cli.metrics {
+            let names = self.all_metrics().map(|(_, metric)| metric.name.clone());
+            ("metric", names.collect())
+        } else if self.cli.precise {
+            let events = self.all_events();
+            let precise = events.filter(|event| event.precision != Precision::Never);
+            ("precise event", precise.map(|event| event.name).collect())
+        } else {
+            ("event", self.all_events().map(|event| event.name).collect())
         }
     }
+}
+
+/// A pattern in lower case, without the prefix that perf gives to the nodes of the tree.
+fn without_tma(pattern: &str) -> String {
+    pattern
+        .to_ascii_lowercase()
+        .trim_start_matches("tma_")
+        .into()
 }
 
 fn write_long(output: &mut Output, pages: impl Iterator<Item = String>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! `--fetch`: downloads the pinned files that a CPU needs, and installs them all at once or not at all.
+//! `--fetch`: downloads the pinned files that a CPU needs, and installs all of them or none.
 
 mod install;
 mod origin;
@@ -20,79 +20,86 @@ use shared::{
 
 const CONNECTIONS: usize = 6;
 
-/// With no machine, for every CPU. Gives what to tell the user.
+/// Installs the files of a machine's CPU, or with no machine those of every CPU. The notes tell
+/// what was done.
 pub fn fetch(machine: Option<&Machine>, from: Option<&str>, host: &Host) -> Result<Vec<Note>> {
-    let no_home = || {
-        Error::usage("there is no folder to install the catalog in")
-            .with_fix("set HOME or XDG_DATA_HOME")
+    let origin = Origin::new(from)?;
+    let Some(data_folder) = &host.folders.data else {
+        let error = Error::usage("there is no folder to install the catalog in");
+        return Err(error.with_fix("set HOME or XDG_DATA_HOME"));
     };
-    let (origin, pins) = (Origin::new(from)?, pins::all());
-    let staging = Staging::new(host.folders.data.as_deref().ok_or_else(no_home)?)?;
+    let staging = Staging::new(data_folder)?;
+
+    // The mapfiles come first, since they tell which of the other files a CPU needs.
+    let pins = pins::all();
     let (mapfiles, mut files): (Vec<_>, Vec<_>) = pins
         .iter()
         .partition(|pin| MAPFILES.contains(&pin.path.as_str()));
-    download(&mapfiles, &origin, &staging, false)?;
+    download(&mapfiles, &origin, &staging, &ProgressBar::hidden())?;
     if let Some(machine) = machine {
-        let needs = vendor::needs(machine, staging.root());
-        if needs.is_empty() {
-            let error = Error::new(
-                Kind::NoMatch,
-                format!(
-                    "the vendors' catalog has no files for this CPU ({})",
-                    machine.cpuid
-                ),
-            );
-            return Err(
-                error.with_fix("fetch for another with --model, or for every CPU with --all")
-            );
-        }
-        let has_intel = needs.iter().any(|path| path.starts_with(INTEL));
-        files.retain(|pin| {
-            needs.iter().any(|path| pin.is_in(path))
-                || (has_intel && pin.path.ends_with("/LICENSE"))
-        });
+        retain_needed(&mut files, machine, &staging)?;
     }
-    download(&files, &origin, &staging, host.stderr_is_terminal)?;
+
+    let bytes = files.iter().map(|pin| pin.size).sum();
+    download(&files, &origin, &staging, &progress_bar(bytes, host))?;
     let folder = staging.install(&pins)?;
-    let megabytes = files.iter().map(|pin| pin.size).sum::<u64>() as f64 / 1e6;
-    let (count, cpu) = (
-        files.len() + mapfiles.len(),
-        machine.map_or("every CPU", |machine| &machine.cpuid),
-    );
+
     let message = format!(
-        "installed {count} files ({megabytes:.1} MB) for {cpu} in {}",
+        "installed {} files ({:.1} MB) for {} in {}",
+        files.len() + mapfiles.len(),
+        bytes as f64 / 1e6,
+        machine.map_or("every CPU", |machine| &machine.cpuid),
         folder.display()
     );
-    let overridden = Note::new(
-        NoteCode::CatalogOverridden,
-        "TDTOOLS_CATALOG is set, and is used instead",
-    )
-    .with_fix("unset TDTOOLS_CATALOG");
-    Ok([Note::new(NoteCode::CatalogInstalled, message)]
-        .into_iter()
-        .chain(host.folders.catalog.as_ref().map(|_| overridden))
-        .collect())
+    let mut notes = vec![Note::new(NoteCode::CatalogInstalled, message)];
+    if host.folders.catalog.is_some() {
+        let message = "TDTOOLS_CATALOG is set, and is used instead";
+        let note = Note::new(NoteCode::CatalogOverridden, message);
+        notes.push(note.with_fix("unset TDTOOLS_CATALOG"));
+    }
+    Ok(notes)
 }
 
-fn download(pins: &[&Pin], origin: &Origin, staging: &Staging, show_progress: bool) -> Result<()> {
-    let bar = if show_progress {
-        ProgressBar::new(pins.iter().map(|pin| pin.size).sum())
-    } else {
-        ProgressBar::hidden()
-    };
-    if let Ok(style) =
-        ProgressStyle::with_template("fetching {wide_bar} {bytes}/{total_bytes}, {eta} left")
-    {
+/// Keeps the files that the staged mapfiles name for a machine, and the licence of Intel's.
+fn retain_needed(files: &mut Vec<&Pin>, machine: &Machine, staging: &Staging) -> Result<()> {
+    let needed = vendor::needs(machine, staging.root());
+    if needed.is_empty() {
+        let cpuid = &machine.cpuid;
+        let message = format!("the vendors' catalog has no files for this CPU ({cpuid})");
+        return Err(Error::new(Kind::NoMatch, message)
+            .with_fix("fetch for another with --model, or for every CPU with --all"));
+    }
+
+    let has_intel = needed.iter().any(|path| path.starts_with(INTEL));
+    files.retain(|pin| {
+        needed.iter().any(|path| pin.is_in(path)) || (has_intel && pin.path.ends_with("/LICENSE"))
+    });
+    Ok(())
+}
+
+fn progress_bar(bytes: u64, host: &Host) -> ProgressBar {
+    const TEMPLATE: &str = "fetching {wide_bar} {bytes}/{total_bytes}, {eta} left";
+
+    if !host.stderr_is_terminal {
+        return ProgressBar::hidden();
+    }
+    let bar = ProgressBar::new(bytes);
+    if let Ok(style) = ProgressStyle::with_template(TEMPLATE) {
         bar.set_style(style);
     }
+    bar
+}
+
+/// Downloads files into the staging folder, several at a time.
+fn download(pins: &[&Pin], origin: &Origin, staging: &Staging, bar: &ProgressBar) -> Result<()> {
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(CONNECTIONS)
-        .build();
-    let pool =
-        pool.map_err(|error| Error::new(Kind::Io, format!("cannot start the download: {error}")))?;
+        .build()
+        .map_err(|error| Error::new(Kind::Io, format!("cannot start the download: {error}")))?;
+
     let result = pool.install(|| {
         pins.par_iter()
-            .try_for_each(|pin| staging.add(&pin.path, &origin.get(pin, &bar)?))
+            .try_for_each(|pin| staging.add(&pin.path, &origin.get(pin, bar)?))
     });
     bar.finish_and_clear();
     result

@@ -21,13 +21,18 @@ const LINUX_TAG: &str = "v7.3.8";
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const FILE_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// The source of the files.
 pub enum Origin {
+    /// The vendors' own repositories.
     Upstream(Agent),
+    /// A mirror at this URL.
     Server(Agent, String),
+    /// A mirror on this machine.
     Folder(PathBuf),
 }
 
 impl Origin {
+    /// The origin that `--from` names, or else the vendors.
     pub fn new(from: Option<&str>) -> Result<Self> {
         let Some(from) = from else {
             return Ok(Self::Upstream(agent()));
@@ -98,7 +103,8 @@ impl Origin {
                 format!("https://raw.githubusercontent.com/intel/perfmon/{INTEL_COMMIT}/{path}")
             }
             (_, (_, path)) => format!(
-                "https://git.kernel.org/pub/scm/linux/kernel/git/stable/linux.git/plain/tools/perf/pmu-events/arch/{path}?h={LINUX_TAG}"
+                "https://git.kernel.org/pub/scm/linux/kernel/git/stable/linux.git/plain/\
+                 tools/perf/pmu-events/arch/{path}?h={LINUX_TAG}"
             ),
         }
     }
@@ -118,11 +124,12 @@ impl Origin {
     }
 }
 
-/// It takes its proxy from the environment, and its certificates from the system.
+/// An HTTP client that takes its proxy from the environment, and its certificates from the system.
 fn agent() -> Agent {
     #[allow(
         deprecated,
-        reason = "it lacks post-quantum key exchange, which public files with pinned checksums do not need"
+        reason = "it lacks post-quantum key exchange, which \
+                  public files with pinned checksums do not need"
     )]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder()
@@ -138,13 +145,12 @@ fn agent() -> Agent {
         .into()
 }
 
-/// Messages end up in logs.
+/// An address without its user and password, since messages end up in logs.
 fn without_password(address: &str) -> String {
-    let parts = address
-        .split_once("://")
-        .and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)));
-    parts.map_or_else(
-        || address.into(),
-        |(scheme, rest)| format!("{scheme}://{rest}"),
-    )
+    if let Some((scheme, rest)) = address.split_once("://")
+        && let Some((_, rest)) = rest.rsplit_once('@')
+    {
+        return format!("{scheme}://{rest}");
+    }
+    address.into()
 }

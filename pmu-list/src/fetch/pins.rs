@@ -2,32 +2,35 @@
 
 use ring::digest::{SHA256, digest};
 
+/// A file of the vendors, at the revision that the tools are tested with.
 pub struct Pin {
-    /// In the catalog.
+    /// The file's path in the catalog.
     pub path: String,
+    /// The file's size in bytes.
     pub size: u64,
     sha256: &'static str,
 }
 
-/// The list has a line for each folder, and under it a line for each of its files.
+/// Every pinned file. `pins.txt` has a line for each folder, and under it one for each of its
+/// files.
 pub fn all() -> Vec<Pin> {
     let mut folder = "";
-    let pin = |line: &'static str| match line.split(' ').collect::<Vec<_>>()[..] {
-        [name, size, sha256] => Some(Pin {
-            path: format!("{folder}{name}"),
-            size: size.parse().ok()?,
-            sha256,
-        }),
-        _ => {
+    let mut pins = Vec::new();
+    for line in include_str!("pins.txt").lines() {
+        let [name, size, sha256] = line.split(' ').collect::<Vec<_>>()[..] else {
             folder = line;
-            None
+            continue;
+        };
+        if let Ok(size) = size.parse() {
+            let path = format!("{folder}{name}");
+            pins.push(Pin { path, size, sha256 });
         }
-    };
-    include_str!("pins.txt").lines().filter_map(pin).collect()
+    }
+    pins
 }
 
 impl Pin {
-    /// Whether it is this file, or in this folder.
+    /// Whether `path` is this file or a folder above it.
     pub fn is_in(&self, path: &str) -> bool {
         std::path::Path::new(&self.path).starts_with(path)
     }
@@ -39,16 +42,18 @@ impl Pin {
             .iter()
             .map(|byte| format!("{byte:02x}"))
             .collect();
-        match bytes.len() as u64 {
-            _ if sha256 == self.sha256 => Ok(()),
-            size if size < self.size => Err(format!(
+        if sha256 == self.sha256 {
+            return Ok(());
+        }
+
+        let size = bytes.len() as u64;
+        Err(if size < self.size {
+            format!(
                 "it is cut off or another revision: {size} of {} bytes came",
                 self.size
-            )),
-            _ => Err(
-                "its SHA-256 checksum is not the pinned one: it is corrupt or another revision"
-                    .into(),
-            ),
-        }
+            )
+        } else {
+            "its SHA-256 checksum is not the pinned one: it is corrupt or another revision".into()
+        })
     }
 }
