@@ -127,7 +127,8 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Starts a cache. `key` says what its content is made from, and [`Cache::open`] must repeat it.
+    /// Starts a cache. `key` says what its content is made from, and [`Cache::open`] must repeat
+    /// it.
     pub fn new(key: &[u8]) -> Self {
         Self {
             bytes: Vec::new(),

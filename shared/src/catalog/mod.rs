@@ -1,4 +1,24 @@
-//! One set of events and metrics for each PMU, from sysfs, the built-in models and the vendors' files.
+//! One set of events and metrics for each PMU, from sysfs, the built-in models and the vendors'
+//! files.
+//!
+//! A [`Catalog`] answers by PMU *family*: a core PMU, all the boxes of one kind of uncore PMU, or
+//! the kernel's own [`SOFTWARE`] and [`TOOL`]. It draws on three sources:
+//!
+//! - **sysfs** names a few events. The running kernel knows best, so these go before all others.
+//! - The **built-in models** (`builtin`) have, for each CPU, the top of the tree, its events, and
+//!   the rules for its counters. They are all that a fresh installation has.
+//! - The **vendors' files** ([`vendor`]) have every event and the whole tree, once `pmu-list
+//!   --fetch` has installed them. They replace the built-in entries of the same names (`merge`).
+//!
+//! On Sapphire Rapids, for example:
+//!
+//! ```text
+//! event("cpu", "slots")                 from sysfs
+//! event("cpu", "int_misc.uop_dropping") from the vendor's files, or else the built-in model
+//! event("uncore_cha_7", "unc_cha_...")  from the vendor's files, for the family uncore_cha
+//! ```
+//!
+//! Start-up is most of a short run, so nothing is read until it is asked for.
 
 mod builtin;
 mod entry;
@@ -29,28 +49,35 @@ use vendor::Vendor;
 pub struct Folders {
     /// `TDTOOLS_CATALOG`: a catalog that is used in place.
     pub catalog: Option<PathBuf>,
+    /// The folder that `pmu-list --fetch` installs into.
     pub data: Option<PathBuf>,
+    /// The folder of the files that can be made again.
     pub cache: Option<PathBuf>,
 }
 
 impl Folders {
+    /// The folders that `TDTOOLS_CATALOG`, the XDG variables and `HOME` give.
     pub fn from_env() -> Self {
-        let var = |name| {
-            env::var_os(name)
-                .filter(|value| !value.is_empty())
-                .map(PathBuf::from)
-        };
-        let xdg = |name, default| {
-            var(name)
-                .or_else(|| Some(var("HOME")?.join(default)))
-                .map(|dir| dir.join("tdtools"))
-        };
         Self {
-            catalog: var("TDTOOLS_CATALOG"),
-            data: xdg("XDG_DATA_HOME", ".local/share"),
-            cache: xdg("XDG_CACHE_HOME", ".cache"),
+            catalog: path_from_env("TDTOOLS_CATALOG"),
+            data: xdg_folder("XDG_DATA_HOME", ".local/share"),
+            cache: xdg_folder("XDG_CACHE_HOME", ".cache"),
         }
     }
+}
+
+fn path_from_env(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
+}
+
+fn xdg_folder(variable: &str, default_in_home: &str) -> Option<PathBuf> {
+    let base = match path_from_env(variable) {
+        Some(base) => base,
+        None => path_from_env("HOME")?.join(default_in_home),
+    };
+    Some(base.join("tdtools"))
 }
 
 /// A CPU that is not this one.
@@ -64,15 +91,16 @@ pub struct MachineArgs {
     pub machine: Option<PathBuf>,
 }
 
-/// Nothing is read until it is asked for.
+/// The events, metrics and counters of one machine's PMUs.
 pub struct Catalog {
+    /// The machine that the catalog describes.
     pub machine: Machine,
-    /// What was assumed in opening it.
+    /// What was assumed in opening the catalog.
     notes: Vec<Note>,
     folders: Folders,
     library: Library,
     families: Vec<Family>,
-    /// With what went wrong in loading it.
+    /// The vendors' files, and what went wrong in loading them.
     vendor: OnceLock<(Option<Vendor>, Vec<Note>)>,
     typical: OnceLock<Option<Box<Self>>>,
 }
@@ -81,15 +109,37 @@ pub struct Catalog {
 #[derive(Default)]
 struct Family {
     name: String,
-    /// The place of its first box among the machine's PMUs; None for the kernel's own events.
-    first: Option<usize>,
+    /// The index of its first box among the machine's PMUs. `SOFTWARE` and `TOOL` have none.
+    first_box: Option<usize>,
     block: OnceLock<Block>,
     model: OnceLock<Model>,
     counters: OnceLock<Counters>,
 }
 
+impl Family {
+    /// The kernel's own two families, and then those of the machine's PMUs.
+    fn all(machine: &Machine) -> Vec<Self> {
+        let mut families = vec![Self::new(SOFTWARE, None), Self::new(TOOL, None)];
+        for (index, pmu) in machine.pmus.iter().enumerate() {
+            let name = pmu.family();
+            if families.iter().all(|family| family.name != name) {
+                families.push(Self::new(name, Some(index)));
+            }
+        }
+        families
+    }
+
+    fn new(name: &str, first_box: Option<usize>) -> Self {
+        Self {
+            name: name.into(),
+            first_box,
+            ..Self::default()
+        }
+    }
+}
+
 impl Catalog {
-    /// For the machine under `root`, or the one that `args` name.
+    /// Opens the catalog of the machine under `root`, or of the one that `args` name.
     pub fn open(root: &Path, folders: &Folders, args: &MachineArgs) -> Result<Self> {
         Self::with_library(builtin::library(), root, folders, args)
     }
@@ -106,34 +156,20 @@ impl Catalog {
             (_, Some(path)) => snapshot::read(path)?,
             _ => Machine::read(root),
         };
-        let boxes = machine
-            .pmus
-            .iter()
-            .enumerate()
-            .map(|(at, pmu)| (pmu.family(), Some(at)));
-        let mut families: Vec<Family> = Vec::new();
-        for (name, first) in [(SOFTWARE, None), (TOOL, None)].into_iter().chain(boxes) {
-            if families.iter().all(|family| family.name != name) {
-                families.push(Family {
-                    name: name.into(),
-                    first,
-                    ..Family::default()
-                });
-            }
-        }
-        let (vendor, typical) = Default::default();
+
         Ok(Self {
+            families: Family::all(&machine),
             machine,
             notes,
             folders: folders.clone(),
             library,
-            families,
-            vendor,
-            typical,
+            vendor: OnceLock::new(),
+            typical: OnceLock::new(),
         })
     }
 
-    /// For a machine with this CPU and all its usual PMUs, which a guest or an older kernel may lack.
+    /// The catalog of a machine with this CPU and all its usual PMUs, which a guest or an older
+    /// kernel may lack.
     pub fn typical(&self) -> Option<&Self> {
         let args = MachineArgs {
             model: Some(self.machine.cpuid.clone()),
@@ -148,13 +184,14 @@ impl Catalog {
             .as_deref()
     }
 
-    /// What was assumed in opening it, and what went wrong in the vendors' files if they have been needed so far.
+    /// What was assumed in opening the catalog, and what went wrong in the vendors' files if they
+    /// have been needed so far.
     pub fn all_notes(&self) -> Vec<Note> {
-        self.notes
-            .iter()
-            .chain(self.vendor.get().into_iter().flat_map(|(_, notes)| notes))
-            .cloned()
-            .collect()
+        let mut notes = self.notes.clone();
+        if let Some((_, vendor_notes)) = self.vendor.get() {
+            notes.extend_from_slice(vendor_notes);
+        }
+        notes
     }
 
     /// The event of this name, in any case, on a PMU family.
@@ -169,6 +206,7 @@ impl Catalog {
         if let Some(event) = self.kernel_event(name) {
             return vec![event];
         }
+
         let native: Vec<_> = self
             .families
             .iter()
@@ -177,67 +215,55 @@ impl Catalog {
         if !native.is_empty() {
             return native;
         }
+
         self.families
             .iter()
             .filter_map(|family| self.listed_event(family, name))
             .collect()
     }
 
-    /// Every event of a PMU family, by name.
+    /// Every event of a PMU family, sorted by name.
     pub fn events(&self, pmu: &str) -> Vec<EventDef> {
         let Some(family) = self.family(pmu) else {
             return Vec::new();
         };
-        let (block, pmu) = (self.block(family), self.first_box(family));
-        let vendor = pmu.and_then(|_| self.vendor());
-        let mut events = vendor
-            .map(|vendor| vendor.events(&family.name, self.unit(family)))
-            .unwrap_or_default();
-        let place = |events: &[EventDef], name: &str| {
-            events.binary_search_by(|event| compare_names(&event.name, name))
-        };
-        for own in builtin::events(block, &family.name) {
-            match place(&events, &own.name) {
-                Ok(at) => merge::event(&mut events[at], &own),
-                Err(at) => events.insert(at, own),
-            }
+        let block = self.block(family);
+        let first_box = self.first_box(family);
+
+        let mut events = Vec::new();
+        if first_box.is_some()
+            && let Some(vendor) = self.vendor()
+        {
+            events = vendor.events(&family.name, self.vendor_unit(family));
         }
-        let sysfs = pmu.map(|pmu| {
-            pmu.event_files()
-                .names()
-                .filter_map(|name| builtin::sysfs_event(block, pmu, name))
-        });
-        for event in sysfs.into_iter().flatten() {
-            match place(&events, &event.name) {
-                Ok(at) => {
-                    events[at] = EventDef {
-                        description: events[at].description.clone(),
-                        ..event
-                    }
+        for built_in in builtin::events(block, &family.name) {
+            merge::add_built_in(&mut events, built_in);
+        }
+        if let Some(pmu) = first_box {
+            for name in pmu.event_files().names() {
+                if let Some(event) = builtin::sysfs_event(block, pmu, name) {
+                    merge::add_from_sysfs(&mut events, event);
                 }
-                Err(at) => events.insert(at, event),
             }
         }
         events
     }
 
-    /// The metrics of a core PMU, or of `SOFTWARE`.
+    /// The metrics of a core PMU, or of [`SOFTWARE`].
     pub fn model(&self, pmu: &str) -> Option<&Model> {
         let family = self.family(pmu)?;
-        match self.first_box(family) {
-            Some(pmu) if pmu.core => {
-                Some(family.model.get_or_init(|| self.core_model(family, pmu)))
-            }
-            _ if pmu == SOFTWARE => Some(
-                family
-                    .model
-                    .get_or_init(|| builtin::model(self.block(family), pmu, pmu)),
-            ),
-            _ => None,
-        }
+        let model = match self.first_box(family) {
+            Some(pmu) if pmu.core => family.model.get_or_init(|| self.core_model(family, pmu)),
+            _ if pmu == SOFTWARE => family
+                .model
+                .get_or_init(|| builtin::model(self.block(family), pmu, pmu)),
+            _ => return None,
+        };
+        Some(model)
     }
 
-    /// The top of the tree from the kernel's `topdown-*` events alone, without any CPU's corrections.
+    /// The top of the tree from the kernel's `topdown-*` events alone, without any CPU's
+    /// corrections.
     pub fn plain_model(&self) -> Model {
         builtin::model(&self.library.block("plain-topdown"), "", "built-in")
     }
@@ -245,15 +271,16 @@ impl Catalog {
     /// The counters of a PMU family, and the kernel's rules for them.
     pub fn counters(&self, pmu: &str) -> &Counters {
         static NONE: LazyLock<Counters> = LazyLock::new(Counters::default);
-        let Some((family, pmu)) = self
-            .family(pmu)
-            .and_then(|family| Some((family, self.first_box(family)?)))
-        else {
-            return &NONE;
-        };
-        family
-            .counters
-            .get_or_init(|| builtin::counters(self.block(family), &self.machine, pmu))
+
+        if let Some(family) = self.family(pmu)
+            && let Some(pmu) = self.first_box(family)
+        {
+            family
+                .counters
+                .get_or_init(|| builtin::counters(self.block(family), &self.machine, pmu))
+        } else {
+            &NONE
+        }
     }
 
     /// How a PMU family samples memory accesses, if it can.
@@ -267,21 +294,25 @@ impl Catalog {
         builtin::advice(&self.library, path)
     }
 
-    /// Compiles the vendors' files now, if the cache lacks them, so that no measurement waits for that.
+    /// Compiles the vendors' files if the cache lacks them, so that no measurement waits for that.
     pub fn warm_cache(&self) {
         self.vendor();
     }
 
     /// How to install the vendors' files, unless they are installed or have nothing for this CPU.
     pub fn fetch_hint(&self) -> Option<String> {
-        let other = if self.machine.root().is_some() {
-            String::new()
-        } else {
-            format!(" --model {}", self.machine.cpuid)
+        if self.vendor().is_some() || !vendor::covers(&self.machine) {
+            return None;
+        }
+
+        let option = match self.machine.root() {
+            Some(_) => String::new(),
+            None => format!(" --model {}", self.machine.cpuid),
         };
-        (self.vendor().is_none() && vendor::covers(&self.machine)).then(|| {
-            format!("`pmu-list --fetch{other}` installs the events and metrics that the vendor publishes for this CPU")
-        })
+        Some(format!(
+            "`pmu-list --fetch{option}` installs the events and metrics that the vendor publishes \
+             for this CPU"
+        ))
     }
 
     /// The error for a name that none of the `known` nodes, metrics or groups has.
@@ -301,31 +332,36 @@ impl Catalog {
     }
 
     fn core_model(&self, family: &Family, pmu: &Pmu) -> Model {
-        let (block, cpuid) = (self.block(family), self.machine.cpuid_of(pmu));
-        let mut own = builtin::model(block, &block.text("$cpu"), "built-in");
+        let block = self.block(family);
+        let mut built_in = builtin::model(block, &block.text("$cpu"), "built-in");
         if block.setting("guessed").is_some() {
+            let cpuid = self.machine.cpuid_of(pmu);
             let message = format!(
                 "there is no model for the CPU {cpuid}: its tree comes from the events in sysfs"
             );
-            own.notes.push(Note::new(NoteCode::UnknownCpu, message));
+            built_in
+                .notes
+                .push(Note::new(NoteCode::UnknownCpu, message));
         }
+
         let Some((about, metrics)) = self.vendor().and_then(|vendor| vendor.metrics(&pmu.name))
         else {
-            return own;
+            return built_in;
         };
         let is_precise = |name: &str| {
             self.event(&pmu.name, name)
                 .is_some_and(|def| def.precision != Precision::Never)
         };
-        merge::model(own, about, metrics, is_precise)
+        merge::model(built_in, about, metrics, is_precise)
     }
 
+    /// An event of `SOFTWARE` or `TOOL`.
     fn kernel_event(&self, name: &str) -> Option<EventDef> {
-        let mut own = self
+        let mut kernel_families = self
             .families
             .iter()
-            .take_while(|family| family.first.is_none());
-        own.find_map(|family| self.native_event(family, name))
+            .take_while(|family| family.first_box.is_none());
+        kernel_families.find_map(|family| self.native_event(family, name))
     }
 
     /// An event that the kernel itself names.
@@ -338,31 +374,38 @@ impl Catalog {
 
     /// An event of the vendor's files or of a built-in model.
     fn listed_event(&self, family: &Family, name: &str) -> Option<EventDef> {
-        family.first.filter(|_| self.kernel_event(name).is_none())?;
-        let own = builtin::event(self.block(family), &family.name, name);
-        let vendor = self
+        if family.first_box.is_none() || self.kernel_event(name).is_some() {
+            return None;
+        }
+
+        let built_in = builtin::event(self.block(family), &family.name, name);
+        let published = self
             .vendor()
-            .and_then(|vendor| vendor.event(&family.name, self.unit(family), name));
-        let Some(mut event) = vendor else { return own };
-        own.inspect(|own| merge::event(&mut event, own));
+            .and_then(|vendor| vendor.event(&family.name, self.vendor_unit(family), name));
+        let Some(mut event) = published else {
+            return built_in;
+        };
+        if let Some(built_in) = &built_in {
+            merge::event(&mut event, built_in);
+        }
         Some(event)
     }
 
     /// What the vendors' files call a family.
-    fn unit<'a>(&self, family: &'a Family) -> &'a str {
+    fn vendor_unit<'a>(&self, family: &'a Family) -> &'a str {
         self.block(family)
             .setting("listed-as")
             .unwrap_or(&family.name)
     }
 
-    /// By its name, or by that of one of its boxes.
+    /// The family that has this name, or that has a box of this name.
     fn family(&self, pmu: &str) -> Option<&Family> {
         let named = |name| self.families.iter().find(|family| family.name == name);
         named(pmu).or_else(|| named(self.machine.pmu(pmu)?.family()))
     }
 
     fn first_box(&self, family: &Family) -> Option<&Pmu> {
-        self.machine.pmus.get(family.first?)
+        self.machine.pmus.get(family.first_box?)
     }
 
     fn block<'a>(&self, family: &'a Family) -> &'a Block {
@@ -372,13 +415,11 @@ impl Catalog {
     }
 
     fn vendor(&self) -> Option<&Vendor> {
-        let open = || {
+        let (vendor, _) = self.vendor.get_or_init(|| {
             let mut notes = Vec::new();
-            (
-                Vendor::open(&self.machine, &self.folders, &mut notes),
-                notes,
-            )
-        };
-        self.vendor.get_or_init(open).0.as_ref()
+            let vendor = Vendor::open(&self.machine, &self.folders, &mut notes);
+            (vendor, notes)
+        });
+        vendor.as_ref()
     }
 }

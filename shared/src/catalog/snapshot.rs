@@ -7,9 +7,12 @@ use crate::{
 };
 use std::{fs::File, path::Path};
 
+/// Reads a file that `pmu-list --pmus --json` wrote.
 pub fn read(path: &Path) -> Result<Machine> {
     let file = File::open(path).map_err(|error| Error::io(path.display(), error))?;
-    let (mut machines, mut pmus) = (Vec::new(), Vec::new());
+
+    let mut machines = Vec::new();
+    let mut pmus = Vec::new();
     for line in Reader::new(file, path.display().to_string()).among_other_lines() {
         match line?.record {
             Record::Machine(machine) => machines.push(machine),
@@ -17,6 +20,7 @@ pub fn read(path: &Path) -> Result<Machine> {
             _ => {}
         }
     }
+
     let [machine] = <[_; 1]>::try_from(machines).map_err(|machines| {
         Error::usage(format!(
             "{} has {} `machine` records, not one",

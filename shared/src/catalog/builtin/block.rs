@@ -1,28 +1,58 @@
-//! The format of the data files: named blocks of `keyword key value` lines, which build on one another.
+//! The format of the data files: named blocks of `keyword key value` lines, which build on one
+//! another.
+//!
+//! ```text
+//! [base]
+//! let width 4
+//! set slots $width * cycles
+//! set counters 4
+//!
+//! [wide]
+//! use base
+//! let width 6
+//! set counters -
+//! ```
+//!
+//! `use` brings in the lines of another block. A later line replaces an earlier one with the same
+//! keyword and key, and the value `-` withdraws it. A `$name` takes the latest `let`, even in an
+//! inherited line. So the block `wide` has no `counters`, and its `slots` is `6 * cycles`.
 
 use rustc_hash::FxHashMap;
 use std::{borrow::Cow, iter};
 use unicase::Ascii;
 
 /// The value that withdraws an inherited line.
-const NOTHING: &str = "-";
+const WITHDRAWN: &str = "-";
 
 /// Stops a `let` that is defined through itself.
 const NESTING_LIMIT: u8 = 8;
 
-/// A block as it is written.
+/// A block as it is written, without the blocks that it uses.
 #[derive(Debug, Clone, Copy)]
-pub struct Source {
+pub struct BlockText {
     header: &'static str,
     body: &'static str,
     first_line: &'static str,
 }
 
-impl Source {
+impl BlockText {
+    /// Reads the text of one block, from after the `[` of its header.
+    fn parse(text: &'static str) -> Option<Self> {
+        let (header, body) = text.split_once([']'])?;
+        let body = body.trim_ascii_start();
+        Some(Self {
+            header,
+            body,
+            first_line: body.lines().next().unwrap_or_default(),
+        })
+    }
+
+    /// The first of the block's names.
     pub fn name(self) -> &'static str {
         self.names().next().unwrap_or_default()
     }
 
+    /// The names in the block's header.
     pub fn names(self) -> impl Iterator<Item = &'static str> {
         self.header.split([' '])
     }
@@ -35,23 +65,15 @@ impl Source {
 
 /// All blocks. Only those that a machine needs are read past their first line.
 pub struct Library {
-    pub sources: Vec<Source>,
-    by_name: FxHashMap<&'static str, Source>,
+    /// The blocks, in the order of the files.
+    pub sources: Vec<BlockText>,
+    by_name: FxHashMap<&'static str, BlockText>,
 }
 
 impl Library {
+    /// Finds the blocks in a text that has no comments, and one space between words.
     pub fn new(text: &'static str) -> Self {
-        let source = |block: &'static str| {
-            let (header, body) = block
-                .split_once([']'])
-                .map(|(header, body)| (header, body.trim_ascii_start()))?;
-            Some(Source {
-                header,
-                body,
-                first_line: body.lines().next().unwrap_or_default(),
-            })
-        };
-        let sources: Vec<_> = text.split('[').filter_map(source).collect();
+        let sources: Vec<_> = text.split('[').filter_map(BlockText::parse).collect();
         let by_name = sources
             .iter()
             .flat_map(|&source| source.names().map(move |name| (name, source)))
@@ -59,7 +81,8 @@ impl Library {
         Self { sources, by_name }
     }
 
-    pub fn source(&self, name: &str) -> Option<Source> {
+    /// The block that has this among its names.
+    pub fn source(&self, name: &str) -> Option<BlockText> {
         self.by_name.get(name).copied()
     }
 
@@ -123,7 +146,7 @@ struct Line {
     replaces: Option<usize>,
 }
 
-/// A later line replaces an earlier one with the same keyword and key.
+/// The lines of a block and of all that it uses. The case of a key does not matter.
 #[derive(Debug, Clone, Default)]
 pub struct Block {
     lines: Vec<Line>,
@@ -145,10 +168,11 @@ impl Block {
         });
     }
 
+    /// The latest value of a key, unless that withdraws it.
     pub fn get(&self, keyword: &str, key: &str) -> Option<&str> {
         self.history(keyword, key)
             .next()
-            .filter(|&value| value != NOTHING)
+            .filter(|&value| value != WITHDRAWN)
     }
 
     /// Every value that a key was given, the latest first.
@@ -156,7 +180,7 @@ impl Block {
         self.lines_of(keyword, key).map(|line| &*line.value)
     }
 
-    /// A key as it is written.
+    /// A key in the case in which it is written.
     pub fn spelling(&self, keyword: &str, key: &str) -> Option<&str> {
         self.lines_of(keyword, key).next().map(|line| &*line.key)
     }
@@ -176,11 +200,11 @@ impl Block {
                 None => all.push((key, value)),
             }
         }
-        all.retain(|&(_, value)| value != NOTHING);
+        all.retain(|&(_, value)| value != WITHDRAWN);
         all
     }
 
-    /// The same, with those that later lines replace.
+    /// The key and value of every line of a keyword, also of those that later lines replace.
     pub fn as_written(&self, keyword: &str) -> impl Iterator<Item = (&str, &str)> {
         self.lines
             .iter()
@@ -188,25 +212,27 @@ impl Block {
             .map(|line| (&*line.key, &*line.value))
     }
 
+    /// The value of a `set` line.
     pub fn setting(&self, name: &str) -> Option<&str> {
         self.get("set", name)
     }
 
+    /// Adds a `let` line.
     pub fn define(&mut self, name: &'static str, value: String) {
         self.push("let", name.into(), value.into());
     }
 
     /// Replaces each `$name` by its `let`.
     pub fn text(&self, text: &str) -> String {
-        self.expand(text, false, NESTING_LIMIT)
+        self.expand(text, Syntax::Text, NESTING_LIMIT)
     }
 
-    /// The same, with parentheses around each replacement that is more than a word.
+    /// Replaces each `$name` by its `let`, in parentheses if that is more than a word.
     pub fn formula(&self, text: &str) -> String {
-        self.expand(text, true, NESTING_LIMIT)
+        self.expand(text, Syntax::Formula, NESTING_LIMIT)
     }
 
-    fn expand(&self, text: &str, parenthesize: bool, depth: u8) -> String {
+    fn expand(&self, text: &str, syntax: Syntax, depth_left: u8) -> String {
         let mut parts = text.split('$');
         let mut expanded = parts.next().unwrap_or_default().to_owned();
         for part in parts {
@@ -214,22 +240,29 @@ impl Block {
                 .find(|c: char| !c.is_ascii_alphanumeric() && c != '-')
                 .unwrap_or(part.len());
             let (name, rest) = part.split_at(end);
-            let value = self.get("let", name).filter(|_| depth > 0);
-            let value = value.map_or_else(
-                || format!("${name}"),
-                |value| self.expand(value, parenthesize, depth - 1),
-            );
-            let (open, close) = if parenthesize && value.contains(' ') {
-                ("(", ")")
-            } else {
-                ("", "")
+            let value = match self.get("let", name) {
+                Some(value) if depth_left > 0 => self.expand(value, syntax, depth_left - 1),
+                _ => format!("${name}"),
             };
-            expanded.extend([open, &value, close, rest]);
+
+            if syntax == Syntax::Formula && value.contains(' ') {
+                expanded.extend(["(", &value, ")", rest]);
+            } else {
+                expanded.extend([&value, rest]);
+            }
         }
         expanded
     }
 }
 
+/// What a `$name` is replaced in. In a formula, its value must stay one operand.
+#[derive(Clone, Copy, PartialEq)]
+enum Syntax {
+    Text,
+    Formula,
+}
+
+/// Splits a text into its first word and the rest.
 pub fn first_word(text: &str) -> (&str, &str) {
     text.split_once([' ']).unwrap_or((text, ""))
 }
@@ -242,6 +275,7 @@ pub fn hex_ranges(text: &str) -> impl Iterator<Item = (u64, u64)> {
     })
 }
 
+/// Reads a hex number. The `0x` is optional.
 pub fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
 }

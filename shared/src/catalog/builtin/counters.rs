@@ -6,57 +6,40 @@ use crate::{
     machine::{Machine, Pmu, encode::config_of, parse_cpu_list},
 };
 
-/// The code and umask, and the bits that keep an event off a fixed counter: edge, inv, cmask and TSX's.
+/// The code and umask, and the bits that keep an event off a fixed counter: edge, inv, cmask and
+/// those of TSX.
 const FIXED_MASK: u64 = 0x3_ff84_ffff;
 
 /// Fixed counter 0 in a mask.
 const FIRST_FIXED: u64 = 1 << 32;
 
-/// What most uncore boxes have.
+/// The number of counters that most uncore boxes have.
 const BOX_COUNTERS: u8 = 4;
 
+/// The counters of a PMU, from its block and from what this kernel shows in sysfs.
 pub fn counters(block: &Block, machine: &Machine, pmu: &Pmu) -> Counters {
     let general = general_counters(block, machine, pmu);
-    let own_slots = block.setting("slots-config").and_then(hex);
-    let slots = own_slots.filter(|_| pmu.event_files().has("slots"));
-    let fixed = block
-        .all("fixed")
-        .into_iter()
-        .filter_map(|(config, value)| fixed_rule(config, value, general));
-    let config = |event| config_of(pmu, pmu.event_files().get(event)?).map(|words| words[0]);
-    let twins = block.all("twin").into_iter().filter_map(|(from, value)| {
-        let (from, (to, event)) = (hex(from)?, first_word(value));
-        Some(((from, hex(to)?), config(event) == Some(from)))
-    });
-    // A kernel that gives an event the fixed counter's own config does not know that the twin may run there.
-    let (unknown, twins): (Vec<_>, Vec<_>) = twins.partition(|&(_, is_unknown)| is_unknown);
-    let is_known = |config| unknown.iter().all(|((_, twin), _)| *twin != config);
-    let fixed = fixed
-        .filter(|rule| is_known(rule.first) && (slots.is_some() || Some(rule.first) != own_slots));
-    let term_rules = block
-        .all("term-rule")
-        .into_iter()
-        .filter_map(|(term, counters)| {
-            let mask = pmu.format(term)?.mask;
-            Some(CounterRule {
-                mask,
-                first: 1,
-                last: mask,
-                counters: counter_mask(counters),
-                pair: false,
-            })
-        });
-    let metrics = block
-        .all("alias")
-        .into_iter()
-        .filter(|&(name, _)| slots.is_some() && name.starts_with("topdown-"));
+    let (twins, mut not_fixed) = twins(block, pmu);
+
+    let mut slots = block.setting("slots-config").and_then(hex);
+    if !pmu.event_files().has("slots") {
+        not_fixed.extend(slots.take());
+    }
+
+    let mut all_rules = term_rules(block, pmu);
+    for (config, value) in block.all("fixed") {
+        if let Some(rule) = fixed_rule(config, value, general)
+            && !not_fixed.contains(&rule.first)
+        {
+            all_rules.push(rule);
+        }
+    }
+    all_rules.extend(rules(block, "rule"));
+
     let (forward_to, forwarded) = block.all("forward").first().copied().unwrap_or_default();
     Counters {
         general,
-        rules: term_rules
-            .chain(fixed)
-            .chain(rules(block, "rule"))
-            .collect(),
+        rules: all_rules,
         precise_rules: rules(block, "precise-rule"),
         most_precise: block.setting("most-precise").map_or(0, counter_mask),
         generic: block
@@ -72,9 +55,14 @@ pub fn counters(block: &Block, machine: &Machine, pmu: &Pmu) -> Counters {
             .and_then(hex)
             .unwrap_or_default(),
         slots,
-        slot_metrics: metrics.filter_map(|(name, _)| config(name)).collect(),
-        twins: twins.into_iter().map(|(twin, _)| twin).collect(),
-        precise_twins: (block.all("precise-twin").into_iter())
+        slot_metrics: match slots {
+            Some(_) => slot_metrics(block, pmu),
+            None => Vec::new(),
+        },
+        twins,
+        precise_twins: block
+            .all("precise-twin")
+            .into_iter()
             .filter_map(|(config, event)| Some((hex(config)?, event.into())))
             .collect(),
         forwarded: hex_ranges(forwarded).map(|(config, _)| config).collect(),
@@ -82,31 +70,88 @@ pub fn counters(block: &Block, machine: &Machine, pmu: &Pmu) -> Counters {
     }
 }
 
-fn general_counters(block: &Block, machine: &Machine, pmu: &Pmu) -> u8 {
-    let unshared = block
-        .setting("counters-without-smt")
-        .filter(|_| lacks_smt(machine));
-    let usual = || if pmu.is_uncore() { BOX_COUNTERS } else { 0 };
-    unshared
-        .or(block.setting("counters"))
-        .and_then(|text| text.parse().ok())
-        .unwrap_or_else(usual)
+/// The config that sysfs gives for an event.
+fn sysfs_config(pmu: &Pmu, event: &str) -> Option<u64> {
+    let [config, ..] = config_of(pmu, pmu.event_files().get(event)?)?;
+    Some(config)
 }
 
-/// A thread gets its sibling's counters only if the firmware turned SMT off, not the kernel or a hypervisor.
+/// Reads `FIXED_CONFIG GENERAL_CONFIG EVENT`. Gives the twins that this kernel knows, and the
+/// general configs of the others, which it does not put on a fixed counter.
+fn twins(block: &Block, pmu: &Pmu) -> (Vec<(u64, u64)>, Vec<u64>) {
+    let mut known = Vec::new();
+    let mut not_fixed = Vec::new();
+    for (fixed, value) in block.all("twin") {
+        let (general, event) = first_word(value);
+        let (Some(fixed), Some(general)) = (hex(fixed), hex(general)) else {
+            continue;
+        };
+
+        // A kernel that gives the event the fixed counter's own config does not know that the twin
+        // may run there.
+        if sysfs_config(pmu, event) == Some(fixed) {
+            not_fixed.push(general);
+        } else {
+            known.push((fixed, general));
+        }
+    }
+    (known, not_fixed)
+}
+
+/// The configs of the `topdown-*` events.
+fn slot_metrics(block: &Block, pmu: &Pmu) -> Vec<u64> {
+    block
+        .all("alias")
+        .into_iter()
+        .filter(|(name, _)| name.starts_with("topdown-"))
+        .filter_map(|(name, _)| sysfs_config(pmu, name))
+        .collect()
+}
+
+/// Reads `TERM COUNTERS`, which restricts every event that sets the term.
+fn term_rules(block: &Block, pmu: &Pmu) -> Vec<CounterRule> {
+    let mut rules = Vec::new();
+    for (term, counters) in block.all("term-rule") {
+        if let Some(format) = pmu.format(term) {
+            rules.push(CounterRule {
+                mask: format.mask,
+                first: 1,
+                last: format.mask,
+                counters: counter_mask(counters),
+                pair: false,
+            });
+        }
+    }
+    rules
+}
+
+fn general_counters(block: &Block, machine: &Machine, pmu: &Pmu) -> u8 {
+    let setting = match block.setting("counters-without-smt") {
+        Some(count) if lacks_smt(machine) => Some(count),
+        _ => block.setting("counters"),
+    };
+    match setting.and_then(|count| count.parse().ok()) {
+        Some(count) => count,
+        None if pmu.is_uncore() => BOX_COUNTERS,
+        None => 0,
+    }
+}
+
+/// Whether a thread gets its sibling's counters. It does only if the firmware turned SMT off, and
+/// not the kernel or a hypervisor.
 fn lacks_smt(machine: &Machine) -> bool {
     !machine.smt && !machine.guest && !machine.smt_control().contains("off")
 }
 
 /// Reads `NUMBER [or-general]`.
 fn fixed_rule(config: &str, value: &str, general: u8) -> Option<CounterRule> {
-    let (config, (number, spills)) = (hex(config)?, first_word(value));
-    let general = if spills.is_empty() {
-        0
-    } else {
-        (1 << general) - 1
-    };
-    let counters = FIRST_FIXED.checked_shl(number.parse().ok()?)? | general;
+    let config = hex(config)?;
+    let (number, or_general) = first_word(value);
+
+    let mut counters = FIRST_FIXED.checked_shl(number.parse().ok()?)?;
+    if !or_general.is_empty() {
+        counters |= (1 << general) - 1;
+    }
     Some(CounterRule {
         mask: FIXED_MASK,
         first: config,
@@ -119,16 +164,16 @@ fn fixed_rule(config: &str, value: &str, general: u8) -> Option<CounterRule> {
 /// Reads `CODES COUNTERS [pair]`. A code of four digits includes the umask.
 fn rules(block: &Block, keyword: &str) -> Vec<CounterRule> {
     let event_mask = block.setting("event-mask").and_then(hex).unwrap_or(0xff);
+
     let mut rules = Vec::new();
     for (codes, value) in block.all(keyword) {
         let (counters, pair) = first_word(value);
-        let (counters, pair) = (counter_mask(counters), !pair.is_empty());
+        let counters = counter_mask(counters);
+        let pair = !pair.is_empty();
+
         for code in codes.split(',') {
-            let mask = if code.len() == "0x01cd".len() {
-                0xffff
-            } else {
-                event_mask
-            };
+            let has_umask = code.len() == "0x01cd".len();
+            let mask = if has_umask { 0xffff } else { event_mask };
             rules.extend(hex_ranges(code).map(|(first, last)| CounterRule {
                 mask,
                 first,
@@ -141,6 +186,7 @@ fn rules(block: &Block, keyword: &str) -> Vec<CounterRule> {
     rules
 }
 
+/// The mask for a list such as `0-3,6`.
 fn counter_mask(list: &str) -> u64 {
     parse_cpu_list(list)
         .unwrap_or_default()
@@ -157,6 +203,7 @@ fn register(value: &str) -> Option<Register> {
     })
 }
 
+/// How a PMU samples memory accesses, if this kernel has the events for it.
 pub fn memory_recipe(block: &Block, pmu: &Pmu) -> Option<MemoryRecipe> {
     let available = |key| {
         let text = block.get("memory", key)?;

@@ -6,17 +6,15 @@ use crate::{
     machine::Pmu,
 };
 
-/// By any of its names, in any case.
+/// The block's event that has this among its names, in any case.
 pub fn event(block: &Block, family: &str, name: &str) -> Option<EventDef> {
-    let usual = || block.get("same", name);
-    read(
-        block,
-        "event",
-        block.spelling("event", name).or_else(usual)?,
-        family,
-    )
+    let key = block
+        .spelling("event", name)
+        .or_else(|| block.get("same", name))?;
+    read(block, "event", key, family)
 }
 
+/// Every event of a block.
 pub fn events(block: &Block, family: &str) -> Vec<EventDef> {
     block
         .all("event")
@@ -25,12 +23,8 @@ pub fn events(block: &Block, family: &str) -> Vec<EventDef> {
         .collect()
 }
 
+/// The event of this name in a PMU's sysfs folder, with the block's description and precision.
 pub fn sysfs_event(block: &Block, pmu: &Pmu, name: &str) -> Option<EventDef> {
-    let is_attribute = |file: &str| {
-        [".scale", ".unit", ".per-pkg", ".snapshot"]
-            .iter()
-            .any(|end| file.ends_with(end))
-    };
     let files = pmu.event_files();
     let name = files
         .names()
@@ -38,6 +32,7 @@ pub fn sysfs_event(block: &Block, pmu: &Pmu, name: &str) -> Option<EventDef> {
     let attribute = |end: &str| files.get(&[name, ".", end].concat());
     let known =
         read(block, "alias", name, pmu.family()).or_else(|| event(block, pmu.family(), name));
+
     Some(EventDef {
         name: name.into(),
         pmu: pmu.family().into(),
@@ -51,11 +46,19 @@ pub fn sysfs_event(block: &Block, pmu: &Pmu, name: &str) -> Option<EventDef> {
     })
 }
 
+/// Whether a file in the `events` folder only tells more of another event.
+fn is_attribute(file: &str) -> bool {
+    [".scale", ".unit", ".per-pkg", ".snapshot"]
+        .iter()
+        .any(|suffix| file.ends_with(suffix))
+}
+
 /// Reads `TERMS PRECISION PERIOD DESCRIPTION`. A line without a description keeps the one before.
 pub fn read(block: &Block, keyword: &str, name: &str, family: &str) -> Option<EventDef> {
     let mut fields = block.get(keyword, name)?.splitn(4, [' ']);
     let unit = block.text(block.get("unit", name).unwrap_or_default());
     let (unit, scale) = first_word(&unit);
+
     Some(EventDef {
         name: name.into(),
         pmu: family.into(),

@@ -1,6 +1,7 @@
 //! The built-in models: the files under `models/`, whose format `docs/cpus.md` describes.
 //!
-//! `block` reads the format, `cpus` finds the block for a PMU, and the other modules turn a block into entries.
+//! `block` reads the format, `cpus` finds the block for a PMU, and the other modules turn a block
+//! into entries.
 
 mod block;
 mod counters;
@@ -18,8 +19,10 @@ pub(super) use events::{event, events, sysfs_event};
 pub(super) use named::machine_named;
 pub(super) use tree::{advice, model};
 
+/// The text of all the files, which `build.rs` joins.
 pub(super) const EMBEDDED: &str = include_str!(concat!(env!("OUT_DIR"), "/models.txt"));
 
+/// The blocks of the embedded files.
 pub(super) fn library() -> Library {
     Library::new(EMBEDDED)
 }

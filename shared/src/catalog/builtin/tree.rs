@@ -6,6 +6,7 @@ use crate::{
     record,
 };
 
+/// The tree and the other metrics of a block, as a model with this name and source.
 pub fn model(block: &Block, name: &str, source: &str) -> Model {
     let setting = |name| block.formula(block.setting(name).unwrap_or_default());
     let mut metrics = Vec::new();
@@ -14,8 +15,9 @@ pub fn model(block: &Block, name: &str, source: &str) -> Model {
         block
             .all("metric")
             .into_iter()
-            .filter_map(|(name, description)| other(block, name, description)),
+            .filter_map(|(name, description)| other_metric(block, name, description)),
     );
+
     Model {
         about: record::Model {
             name: name.into(),
@@ -26,15 +28,14 @@ pub fn model(block: &Block, name: &str, source: &str) -> Model {
         cycles: setting("cycles"),
         instructions: setting("instructions"),
         slots: setting("slots"),
-        substitutes: substitutes(block, "estimate", true)
-            .chain(substitutes(block, "substitute", false))
-            .collect(),
+        substitutes: substitutes(block),
         whole_tree: block.setting("whole-tree").is_some(),
         notes: Vec::new(),
     }
 }
 
-/// `parent` is a node's name in the block, and its place in `metrics`.
+/// Adds the nodes under `parent`, depth first. `parent` is a node's name in the block, and its
+/// index in `metrics`.
 fn add_children(
     block: &Block,
     nodes: &[(&str, &str)],
@@ -42,10 +43,10 @@ fn add_children(
     metrics: &mut Vec<Metric>,
 ) {
     for (path, value) in nodes {
-        let (above, key) = path
+        let (parent_key, key) = path
             .split_once(['/'])
-            .map_or((None, *path), |(above, key)| (Some(above), key));
-        if above == parent.map(|(key, _)| key)
+            .map_or((None, *path), |(parent_key, key)| (Some(parent_key), key));
+        if parent_key == parent.map(|(key, _)| key)
             && let Some(metric) = node(block, key, value, parent.map(|(_, at)| &metrics[at]))
         {
             metrics.push(metric);
@@ -58,50 +59,51 @@ fn add_children(
 fn node(block: &Block, key: &str, value: &str, parent: Option<&Metric>) -> Option<Metric> {
     let formula = block.formula(block.get("formula", key)?);
     let mut fields = value.splitn(3, ' ');
-    let (unit, over, description) = (fields.next()?, fields.next()?, fields.next()?);
+    let unit = fields.next()?;
+    let usual_limit = fields.next()?;
+    let description = fields.next()?;
+
     let name = block.get("rename", key).unwrap_or(key);
-    let over = format!("{name} > {}", block.get("over", key).unwrap_or(over));
-    let with_parent = || {
-        parent.map_or_else(
-            || over.clone(),
-            |parent| format!("{over} & {}", parent.threshold),
-        )
+    let level = parent.map_or(1, |parent| parent.level + 1);
+    let limit = block.get("over", key).unwrap_or(usual_limit);
+    let threshold = match (block.get("threshold", key), parent) {
+        (Some(threshold), _) => threshold.into(),
+        (None, Some(parent)) => format!("{name} > {limit} & {}", parent.threshold),
+        (None, None) => format!("{name} > {limit}"),
     };
-    let aliases = block
-        .get("aka", key)
-        .into_iter()
-        .flat_map(|names| names.split(' '))
-        .chain([key]);
-    let samples = block
-        .get("sample", key)
-        .into_iter()
-        .flat_map(|names| names.split(' '));
+
     Some(Metric {
         name: name.into(),
-        aliases: aliases
+        aliases: words(block, "aka", key)
+            .chain([key])
             .filter(|alias| !alias.eq_ignore_ascii_case(name))
             .map(String::from)
             .collect(),
-        level: parent.map_or(1, |parent| parent.level + 1),
+        level,
         parent: parent.map(|parent| parent.name.clone()),
         unit: unit.into(),
         formula,
-        threshold: block
-            .get("threshold", key)
-            .map_or_else(with_parent, String::from),
+        threshold,
         description: description.into(),
-        groups: vec![format!(
-            "TopdownL{}",
-            parent.map_or(1, |parent| parent.level + 1)
-        )],
-        sample_events: samples.map(|name| block.text(name)).collect(),
+        groups: vec![format!("TopdownL{level}")],
+        sample_events: words(block, "sample", key)
+            .map(|name| block.text(name))
+            .collect(),
         core_wide: unit == "slots" && block.setting("core-wide").is_some(),
         default_latency: false,
     })
 }
 
+/// The words of a line's value, of which a missing line has none.
+fn words<'a>(block: &'a Block, keyword: &str, key: &str) -> impl Iterator<Item = &'a str> {
+    block
+        .get(keyword, key)
+        .unwrap_or_default()
+        .split_ascii_whitespace()
+}
+
 /// A metric outside the tree.
-fn other(block: &Block, name: &str, description: &str) -> Option<Metric> {
+fn other_metric(block: &Block, name: &str, description: &str) -> Option<Metric> {
     let formula = block.formula(block.get("formula", name)?);
     Some(Metric {
         name: name.into(),
@@ -111,33 +113,40 @@ fn other(block: &Block, name: &str, description: &str) -> Option<Metric> {
     })
 }
 
-/// Reads `FORMULA ; REASON`.
-fn substitutes(block: &Block, keyword: &str, per_thread: bool) -> impl Iterator<Item = Substitute> {
-    block
-        .all(keyword)
-        .into_iter()
-        .filter_map(move |(event, value)| {
-            let (formula, reason) = value.split_once(" ; ")?;
-            Some(Substitute {
-                event: event.into(),
-                formula: block.formula(formula),
-                per_thread,
-                reason: block.text(reason),
-            })
-        })
+/// Reads `FORMULA ; REASON`, from the `estimate` lines and then the `substitute` lines.
+fn substitutes(block: &Block) -> Vec<Substitute> {
+    let mut substitutes = Vec::new();
+    for keyword in ["estimate", "substitute"] {
+        for (event, value) in block.all(keyword) {
+            if let Some((formula, reason)) = value.split_once(" ; ") {
+                substitutes.push(Substitute {
+                    event: event.into(),
+                    formula: block.formula(formula),
+                    per_thread: keyword == "estimate",
+                    reason: block.text(reason),
+                });
+            }
+        }
+    }
+    substitutes
 }
 
-/// That of the last node of `path` that has any. `Parent/Name` goes before `Name`.
+/// The advice for the last node of `path` that has any. `Parent/Name` goes before `Name`.
 pub fn advice(library: &Library, path: &[String]) -> String {
     let block = library.block("advice");
-    let about = |key: &str| {
-        block
-            .as_written("for")
-            .find(|(names, _)| names.split('|').any(|name| name.eq_ignore_ascii_case(key)))
-    };
-    let line = (0..path.len()).rev().find_map(|at| {
-        about(&path[at.saturating_sub(1)..=at].join("/")).or_else(|| about(&path[at]))
-    });
-    line.map(|(_, advice)| advice.to_string())
-        .unwrap_or_default()
+    for (index, name) in path.iter().enumerate().rev() {
+        let with_parent = path[index.saturating_sub(1)..=index].join("/");
+        if let Some(advice) = advice_for(&block, &with_parent).or_else(|| advice_for(&block, name))
+        {
+            return advice.into();
+        }
+    }
+    String::new()
+}
+
+fn advice_for<'a>(block: &'a Block, node: &str) -> Option<&'a str> {
+    let (_, advice) = block
+        .as_written("for")
+        .find(|(names, _)| names.split('|').any(|name| name.eq_ignore_ascii_case(node)))?;
+    Some(advice)
 }

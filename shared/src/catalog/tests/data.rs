@@ -1,13 +1,16 @@
-//! The format, and the checks that the embedded files get here and not each time that they are read.
+//! The format, and the checks that the embedded files get here and not each time that they are
+//! read.
 
 use super::*;
 use crate::machine::Format;
 use std::collections::BTreeSet;
 
-const KEYWORDS: &str = "cpu core pmu let set event alias period unit format cap node metric same formula over threshold sample aka \
-    rename substitute estimate fixed rule term-rule precise-rule register twin precise-twin forward memory for";
-const SETTINGS: &str = "smt listed-as per-task guessed core-wide counters counters-without-smt most-precise event-mask cycles \
-    whole-tree generic-counters instructions slots cycles-config slots-config";
+const KEYWORDS: &str = "cpu core pmu let set event alias period unit format cap node metric same formula \
+    over threshold sample aka rename substitute estimate fixed rule term-rule precise-rule \
+    register twin precise-twin forward memory for";
+const SETTINGS: &str = "smt listed-as per-task guessed core-wide counters counters-without-smt \
+    most-precise event-mask cycles whole-tree generic-counters instructions slots cycles-config \
+    slots-config";
 
 #[test]
 fn a_later_line_replaces_or_withdraws_an_inherited_one_and_keeps_its_place() {
@@ -191,7 +194,8 @@ fn a_new_cpu_takes_data_alone() {
     assert_eq!(catalog.counters("cpu").general, 12);
 }
 
-/// A thread that runs for 1000 cycles and retires 2000 operations, alone on its core for a part of the time.
+/// A thread that runs for 1000 cycles and retires 2000 operations, alone on its core for a part of
+/// the time.
 #[test]
 fn a_skylake_thread_gets_the_slots_that_its_sibling_leaves() {
     let catalog = named("skx");
