@@ -110,6 +110,29 @@ fn every_event_of_every_cpu_encodes() {
     }
 }
 
+const CONSTANTS: [&str; 8] = [
+    constant::SMT_ON,
+    constant::CORE_WIDE,
+    constant::DURATION_S,
+    constant::TSC_HZ,
+    constant::SOCKETS,
+    constant::DIES,
+    constant::CORES,
+    constant::CPUS,
+];
+
+/// Asserts that a name in the model of `pmu` is an event that serves this purpose.
+fn assert_is_event(catalog: &Catalog, pmu: &str, name: &str, purpose: Purpose) {
+    let resolver = Resolver {
+        catalog,
+        purpose,
+        privilege: Privilege::default(),
+    };
+    let error = resolver.one(pmu, name, &mut Vec::new()).err();
+    let cpu = &catalog.machine.cpu_name;
+    assert!(error.is_none(), "{cpu} {pmu}: {name}: {error:?}");
+}
+
 #[test]
 fn every_name_in_every_model_is_known() {
     for catalog in cpu_names().into_iter().map(named) {
@@ -121,13 +144,6 @@ fn every_name_in_every_model_is_known() {
             .chain([SOFTWARE])
         {
             let model = catalog.model(pmu).unwrap();
-            let count = |name: &str| {
-                if name.starts_with('#') {
-                    1.0
-                } else {
-                    resolve(&catalog, pmu, name).name.len() as f64
-                }
-            };
             let wholes = [&model.cycles, &model.instructions, &model.slots]
                 .into_iter()
                 .filter(|text| !text.is_empty());
@@ -144,12 +160,18 @@ fn every_name_in_every_model_is_known() {
                 .chain(nodes)
                 .chain(substitutes.map(|one| &one.formula))
             {
-                assert!(evaluate(model, formula, &count).is_finite(), "{formula}");
+                let formula: Expr = formula.parse().unwrap();
+                formula.for_each_name(&mut |name| {
+                    let is_metric = model.metrics.iter().any(|metric| metric.name == *name);
+                    if !is_metric && !CONSTANTS.contains(&name.as_str()) {
+                        assert_is_event(&catalog, pmu, name, Purpose::Count);
+                    }
+                });
             }
             for node in &model.metrics {
-                node.sample_events
-                    .iter()
-                    .for_each(|event| assert!(count(event) > 0.0));
+                for event in &node.sample_events {
+                    assert_is_event(&catalog, pmu, event, Purpose::Sample(None));
+                }
                 assert!(
                     node.level != 1 || !node.sample_events.is_empty(),
                     "{node:?}"
