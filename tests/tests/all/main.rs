@@ -13,6 +13,7 @@ mod limits;
 mod live_counts;
 mod models;
 mod output;
+mod released;
 mod sampling;
 mod simulated_counts;
 mod software_model;
