@@ -9,7 +9,7 @@ use crate::{
 /// An event with a config that the kernel fixes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Generic {
-    /// The usual name first.
+    /// The event's names, the usual one first.
     pub names: &'static [&'static str],
     config: u64,
     /// What a core PMU's `events` folder may call it.
@@ -32,18 +32,18 @@ const fn generic(
 }
 
 impl Generic {
-    /// Its code on a core PMU. The vendor's lists do not tell: they have events that a core lacks, and that count 0.
+    /// Returns the event's code on a core PMU, if sysfs tells it. The vendor's lists do not: they
+    /// have events that a core lacks, and that count 0.
     pub(super) fn coded(&self, catalog: &Catalog, pmu: &str) -> Option<EventDef> {
-        let is_offered = |alias: &&&str| {
-            catalog.machine.typical
-                || catalog
-                    .machine
-                    .pmu(pmu)
-                    .is_some_and(|pmu| pmu.event_files().has(alias))
-        };
+        let machine = &catalog.machine;
         self.sysfs
             .iter()
-            .filter(is_offered)
+            .filter(|alias| {
+                machine.typical
+                    || machine
+                        .pmu(pmu)
+                        .is_some_and(|pmu| pmu.event_files().has(alias))
+            })
             .find_map(|alias| catalog.event(pmu, alias))
     }
 }
@@ -129,78 +129,92 @@ const OPERATIONS: [[&str; 2]; 3] = [
     ["prefetches", "prefetch-misses"],
 ];
 
-/// The names and configs of the generic cache events, such as `LLC-load-misses`.
+/// Returns the names and configs of the generic cache events, such as `LLC-load-misses`.
 pub(super) fn cache_events() -> impl Iterator<Item = (String, u64)> {
     CACHES
         .iter()
         .zip(0..)
         .flat_map(|(&(cache, operations), id)| {
-            let event = move |operation: usize, miss: usize| {
-                (
-                    [cache, "-", OPERATIONS[operation][miss]].concat(),
-                    id | (operation as u64) << 8 | (miss as u64) << 16,
-                )
-            };
-            operations
-                .iter()
-                .flat_map(move |&operation| [event(operation, 0), event(operation, 1)])
+            operations.iter().flat_map(move |&operation| {
+                // The config has a byte each for the cache, the operation, and accesses or misses.
+                OPERATIONS[operation]
+                    .iter()
+                    .zip(0..)
+                    .map(move |(&ending, result): (_, u64)| {
+                        let config = id | (operation as u64) << 8 | result << 16;
+                        ([cache, "-", ending].concat(), config)
+                    })
+            })
         })
 }
 
+/// Returns the generic hardware event of this name.
 pub(super) fn find(name: &str) -> Option<&'static Generic> {
     HARDWARE_EVENTS
         .iter()
         .find(|event| event.names.iter().any(|own| own.eq_ignore_ascii_case(name)))
 }
 
-/// The attr type, the usual name and the config of a generic hardware or cache event.
+/// Returns the attr type, the usual name and the config of a generic hardware or cache event.
 pub(super) fn find_hardware(name: &str) -> Option<(u32, String, u64)> {
     if let Some(event) = find(name) {
         return Some((pmu_type::HARDWARE, event.names[0].into(), event.config));
     }
-    let start = |cache: &str| {
+
+    // Most names are of no cache, and need not be compared with each cache event's.
+    let names_cache = CACHES.iter().any(|(cache, _)| {
         name.get(..cache.len())
             .is_some_and(|head| head.eq_ignore_ascii_case(cache))
-    };
-    CACHES.iter().find(|(cache, _)| start(cache))?;
+    });
+    if !names_cache {
+        return None;
+    }
     let (name, config) = cache_events().find(|(own, _)| own.eq_ignore_ascii_case(name))?;
     Some((pmu_type::CACHE, name, config))
 }
 
-/// The generic events of a core PMU that its `events` folder does not list under their usual names.
+/// Returns the generic events of a core PMU that its `events` folder does not list under their
+/// usual names.
 pub fn generic_events(catalog: &Catalog, pmu: &str) -> Vec<EventDef> {
     let Some(core) = catalog.machine.pmu(pmu).filter(|pmu| pmu.core) else {
         return Vec::new();
     };
-    let hardware = HARDWARE_EVENTS
-        .iter()
-        .filter(|event| !core.event_files().has(event.names[0]));
-    let hardware = hardware.filter_map(|event| {
-        let coded = event.coded(catalog, pmu)?;
-        Some(EventDef {
-            name: event.names[0].into(),
-            description: event.description.into(),
-            ..coded
-        })
-    });
+
+    let mut events = Vec::new();
+    for event in &HARDWARE_EVENTS {
+        let name = event.names[0];
+        if !core.event_files().has(name)
+            && let Some(coded) = event.coded(catalog, pmu)
+        {
+            events.push(EventDef {
+                name: name.into(),
+                description: event.description.into(),
+                ..coded
+            });
+        }
+    }
+
     let description = "A generic cache event, whose code the kernel picks if this CPU has one";
-    let caches = cache_events().map(|(name, _)| EventDef {
+    events.extend(cache_events().map(|(name, _)| EventDef {
         name,
         description: description.into(),
-        ..Default::default()
-    });
-    hardware
-        .chain(caches)
-        .map(|event| EventDef {
-            pmu: pmu.into(),
-            source: "kernel".into(),
-            ..event
-        })
-        .collect()
+        ..EventDef::default()
+    }));
+
+    for event in &mut events {
+        event.pmu = pmu.into();
+        event.source = "kernel".into();
+    }
+    events
 }
 
-/// Whether this is a generic event for which the running kernel has no code. No file tells: it must be tried.
+/// Tells whether `def` is a generic event for which the running kernel has no code. No file says
+/// so, and the event is opened to find out.
 pub fn is_unmapped(kernel: &dyn Kernel, catalog: &Catalog, def: &EventDef) -> bool {
+    if !def.terms.is_empty() || catalog.machine.root().is_none() {
+        return false;
+    }
+
     let resolver = Resolver {
         catalog,
         purpose: Purpose::Count,
@@ -209,18 +223,16 @@ pub fn is_unmapped(kernel: &dyn Kernel, catalog: &Catalog, def: &EventDef) -> bo
             kernel: false,
         },
     };
-    let refusal = || {
-        let event = resolver
-            .one(&def.pmu, &def.name, &mut Vec::new())
-            .ok()
-            .filter(super::Event::is_generic)?;
-        kernel
-            .open(&[event.attr], PerfTarget::THIS_THREAD, &Options::default())
-            .err()?
-            .error
-            .raw_os_error()
+    let attr = match resolver.one(&def.pmu, &def.name, &mut Vec::new()) {
+        Ok(event) if event.is_generic() => event.attr,
+        _ => return false,
     };
-    def.terms.is_empty()
-        && catalog.machine.root().is_some()
-        && matches!(refusal(), Some(libc::ENOENT | libc::EINVAL))
+
+    let opened = kernel.open(&[attr], PerfTarget::THIS_THREAD, &Options::default());
+    opened.is_err_and(|refusal| {
+        matches!(
+            refusal.error.raw_os_error(),
+            Some(libc::ENOENT | libc::EINVAL)
+        )
+    })
 }

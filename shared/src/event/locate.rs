@@ -8,11 +8,12 @@ use crate::{
     record::{Note, NoteCode},
 };
 
-/// More would take turns on the counters of most CPUs.
+/// The most events that locate one node. More would take turns on the counters of most CPUs.
 const MOST_LOCATORS: usize = 4;
 
 impl Resolver<'_> {
-    /// What samples memory accesses on each PMU that can.
+    /// Returns the requests that sample memory accesses, on each PMU that can. `ldlat` is the least
+    /// latency of a load, in cycles. Fails if no PMU can.
     pub fn memory(
         &self,
         access: Access,
@@ -22,18 +23,19 @@ impl Resolver<'_> {
         if access == Access::Stores && ldlat.is_some() {
             return Err(Error::usage("a least latency applies to loads only"));
         }
-        let mut pmus: Vec<_> = self.catalog.machine.cores();
+
+        let mut pmus = self.catalog.machine.cores();
         pmus.extend(self.catalog.machine.pmus.iter().filter(|pmu| !pmu.core));
         pmus.dedup_by(|a, b| a.family() == b.family());
+
+        let sampling = self.sampling();
         let mut requests = Vec::new();
         for pmu in pmus {
             if let Some(recipe) = &self.catalog.memory_recipe(pmu.family()) {
-                requests.extend(
-                    self.sampling()
-                        .accesses(pmu, recipe, access, ldlat, notes)?,
-                );
+                requests.extend(sampling.accesses(pmu, recipe, access, ldlat, notes)?);
             }
         }
+
         if requests.is_empty() {
             let hint = if self.catalog.machine.guest {
                 ", as is usual in a virtual machine"
@@ -47,6 +49,7 @@ impl Resolver<'_> {
         Ok(requests)
     }
 
+    /// Returns the request that samples one kind of access on one PMU, if it has the event.
     fn accesses(
         &self,
         pmu: &Pmu,
@@ -60,6 +63,7 @@ impl Resolver<'_> {
             Access::Stores => ("mem-stores", &recipe.stores),
         };
         let Some(terms) = terms else { return Ok(None) };
+
         let mut spec = syntax::Spec {
             text: name,
             prefix: Some(pmu.family()),
@@ -68,45 +72,47 @@ impl Resolver<'_> {
         for term in terms.split(',') {
             spec.add_term(term)?;
         }
-        spec.label = spec.words.is_empty().then_some(name);
-        let usual =
-            Some(recipe.default_latency).filter(|&usual| usual > 0 && access == Access::Loads);
-        let latency = ldlat
-            .or(usual)
-            .map(|cycles| latency_term(pmu, recipe, cycles))
-            .transpose()?;
+        if spec.words.is_empty() {
+            spec.label = Some(name);
+        }
+
+        let latency = match ldlat {
+            Some(cycles) => Some(latency_term(pmu, recipe, cycles)?),
+            None if access == Access::Loads && recipe.default_latency > 0 => {
+                Some(latency_term(pmu, recipe, recipe.default_latency)?)
+            }
+            None => None,
+        };
         spec.terms.extend(latency);
-        let Some(base) = self.scope().bases(&spec)?.pop() else {
+
+        let Some(base) = self.lookup().bases(&spec)?.pop() else {
             return Ok(None);
         };
         let mut event = self.event(&spec, base, notes)?;
-        let reason = |(term, cycles)| {
-            format!("`{term}={cycles}`: only loads that take at least so many cycles")
-        };
-        event.reasons.extend(latency.map(reason));
+        if let Some((term, cycles)) = latency {
+            let reason = format!("`{term}={cycles}`: only loads that take at least so many cycles");
+            event.reasons.push(reason);
+        }
+
         if recipe.loads == recipe.stores {
             notes.push(Note::new(
                 NoteCode::AllOperations,
                 format!("{} samples loads, stores and all else alike", pmu.name),
             ));
         }
-        self.alone(event, notes).map(Some)
+        self.ungrouped_request(event, notes).map(Some)
     }
 
-    /// An event that is in no group of the user's. Some CPUs tell where sampled loads came from only under a leader.
-    pub(super) fn alone(&self, event: Event, notes: &mut Vec<Note>) -> Result<Request> {
-        let leader = || {
-            let recipe = self.catalog.memory_recipe(&event.pmu)?;
-            let loads = self.catalog.event(&event.pmu, &recipe.loads?)?;
-            let config = encode::config_of(self.catalog.machine.pmu(&event.pmu)?, &loads.terms)?;
-            recipe.leader.filter(|_| config[0] == event.attr.config[0])
-        };
-        let Some(name) = event.attr.period.and_then(|_| leader()) else {
+    /// Makes the request for an event that is in no group of the user's. It gets a leader if it
+    /// needs one.
+    pub(super) fn ungrouped_request(&self, event: Event, notes: &mut Vec<Note>) -> Result<Request> {
+        let Some(name) = self.required_leader(&event) else {
             return Ok(Request {
                 events: vec![event],
                 grouped: false,
             });
         };
+
         let mut leader = self.one(&event.pmu, &name, notes)?;
         leader.attr.exclude = event.attr.exclude;
         Ok(Request {
@@ -115,63 +121,79 @@ impl Resolver<'_> {
         })
     }
 
-    /// Event strings that locate a node in the code, from the nearest ancestor that has any.
+    /// Returns the name of the leader without which some CPUs do not tell where sampled loads
+    /// came from, if `event` samples such loads.
+    fn required_leader(&self, event: &Event) -> Option<String> {
+        // An event without a period is only counted.
+        event.attr.period?;
+
+        let recipe = self.catalog.memory_recipe(&event.pmu)?;
+        let loads = self.catalog.event(&event.pmu, &recipe.loads?)?;
+        let config = encode::config_of(self.catalog.machine.pmu(&event.pmu)?, &loads.terms)?;
+        if config[0] == event.attr.config[0] {
+            recipe.leader
+        } else {
+            None
+        }
+    }
+
+    /// Returns the event strings whose samples locate a node in the code. They are the node's own,
+    /// or those of the nearest ancestor that has any, or else a clock.
     pub fn locators(&self, core: &str, node: &str) -> Vec<String> {
         let model = self.catalog.model(core);
-        let named = |name: &str| model?.metric(name);
-        let ancestors = std::iter::successors(named(node), |metric| named(metric.parent.as_ref()?));
-        let last_resort = [if core == SOFTWARE {
+        let start = model.and_then(|model| model.metric(node));
+        let upward = std::iter::successors(start, |metric| model?.metric(metric.parent.as_ref()?));
+
+        // The limit ends the walk in a model whose parents form a cycle.
+        let found = upward
+            .take(u8::MAX.into())
+            .map(|metric| self.sampleable(core, &metric.sample_events))
+            .find(|events| !events.is_empty());
+        let clock = if core == SOFTWARE {
             "cpu-clock"
         } else {
             "cycles"
-        }
-        .to_owned()];
-        let lists = ancestors
-            .take(u8::MAX.into())
-            .map(|metric| &metric.sample_events[..])
-            .chain([&last_resort[..]]);
-        let events = lists
-            .map(|names| self.sampleable(core, names))
-            .find(|events| !events.is_empty());
+        };
+        let events = found.unwrap_or_else(|| self.sampleable(core, &[clock.into()]));
+
         events
-            .unwrap_or_default()
             .iter()
             .map(|event| event.short(self.catalog))
             .collect()
     }
 
-    /// Those of `names` that this machine can sample, each once, the precise ones first.
+    /// Resolves those of `names` that this machine can sample, each once, the precise ones first.
     fn sampleable(&self, core: &str, names: &[String]) -> Vec<Event> {
         let mut events: Vec<Event> = Vec::new();
-        for event in names
-            .iter()
-            .filter_map(|name| self.sampling().one(core, name, &mut Vec::new()).ok())
-        {
-            if events
-                .iter()
-                .all(|earlier| earlier.identity() != event.identity())
+        for name in names {
+            if let Ok(event) = self.sampling().one(core, name, &mut Vec::new())
+                && events
+                    .iter()
+                    .all(|earlier| earlier.identity() != event.identity())
             {
                 events.push(event);
             }
         }
+
         events.sort_by_key(|event| event.attr.precise_ip == 0);
         events.truncate(MOST_LOCATORS);
         events
     }
 
+    /// Returns this resolver, made to resolve for sampling.
     fn sampling(&self) -> Self {
-        Self {
-            purpose: if self.purpose == Purpose::Count {
-                Purpose::Sample(None)
-            } else {
-                self.purpose
+        match self.purpose {
+            Purpose::Sample(_) => *self,
+            Purpose::Count => Self {
+                purpose: Purpose::Sample(None),
+                ..*self
             },
-            ..*self
         }
     }
 }
 
-/// A PMU that announces its filter in `caps` takes steps of 128 cycles only.
+/// Returns the term that selects loads of at least so many cycles. A PMU that announces its filter
+/// in `caps` takes steps of 128 cycles only.
 fn latency_term<'a>(pmu: &Pmu, recipe: &'a MemoryRecipe, cycles: u32) -> Result<(&'a str, u64)> {
     let cause = match &recipe.latency_term {
         None => "cannot select loads by their latency",

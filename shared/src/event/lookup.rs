@@ -1,4 +1,4 @@
-//! Which PMUs an event is on, and what its name stands for there.
+//! Finds which PMUs an event is on, and what its name stands for there.
 
 use super::{
     encode, generic,
@@ -13,24 +13,44 @@ use crate::{
 };
 use std::fs;
 
-pub(super) const TRACEPOINT: &str = "tracepoint";
+const TRACEPOINT: &str = "tracepoint";
 
 /// The core PMU's usual name. Generic events get it on a machine that has none.
 const CPU: &str = "cpu";
 
 /// What a name stands for, before terms and modifiers.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Base<'a> {
+pub(super) struct BaseEvent<'a> {
     /// A PMU or a family.
     pub family: &'a str,
-    /// The first box; None for the kernel's own events, which take no terms.
+    /// The family's first box. The kernel's own events have none, and take no terms.
     pub pmu: Option<&'a Pmu>,
     pub type_id: u32,
     pub config: u64,
-    /// With no name where the event was given by its terms alone.
+    /// The catalog's entry, which has no name where the event was given by its terms alone.
     pub def: EventDef,
     /// The words of the spec that are flags, such as `edge`.
     pub flags: Vec<&'a str>,
+}
+
+impl<'a> BaseEvent<'a> {
+    /// Makes the event of a PMU that has no name and no field set.
+    fn blank(family: &'a str, pmu: &'a Pmu) -> Self {
+        Self {
+            family,
+            pmu: Some(pmu),
+            type_id: pmu.type_id(),
+            ..Self::default()
+        }
+    }
+
+    /// Tells whether the event needs no counter, so that a group of any PMU can hold it.
+    pub fn joins_any_group(&self) -> bool {
+        match self.pmu {
+            Some(pmu) => !pmu.core && !pmu.is_uncore(),
+            None => [SOFTWARE, TRACEPOINT].contains(&self.family),
+        }
+    }
 }
 
 /// Where a name is looked for.
@@ -42,8 +62,8 @@ pub(super) struct NameLookup<'a> {
 }
 
 impl<'a> NameLookup<'a> {
-    /// A base for each PMU that has the event; none if its name is unknown.
-    pub fn bases(self, spec: &Spec<'a>) -> Result<Vec<Base<'a>>> {
+    /// Returns what a spec names on each PMU that has it, or nothing if the name is unknown.
+    pub fn bases(self, spec: &Spec<'a>) -> Result<Vec<BaseEvent<'a>>> {
         let Some(prefix) = spec.prefix else {
             return Ok(spec
                 .words
@@ -51,6 +71,7 @@ impl<'a> NameLookup<'a> {
                 .map(|name| self.named(name))
                 .unwrap_or_default());
         };
+
         if let Some(family) = self.family(prefix) {
             return Ok(self.within(family, &spec.words)?.into_iter().collect());
         }
@@ -60,49 +81,47 @@ impl<'a> NameLookup<'a> {
                 .filter_map(|family| self.within(family, &spec.words).transpose())
                 .collect();
         }
+
+        // The prefix is then an event that takes terms, as in `cycles/period=1000/`.
         let mut bases = self.named(prefix);
-        bases
-            .iter_mut()
-            .for_each(|base| base.flags.clone_from(&spec.words));
         if bases.is_empty() {
-            Err(self.no_such_pmu(prefix))
-        } else {
-            Ok(bases)
+            return Err(self.no_such_pmu(prefix));
         }
+        for base in &mut bases {
+            base.flags.clone_from(&spec.words);
+        }
+        Ok(bases)
     }
 
-    /// The machine's name for a PMU or family that a user names.
+    /// Returns the machine's name for a PMU or family that a user names.
     pub fn family(self, name: &'a str) -> Option<&'a str> {
         let machine = &self.catalog.machine;
-        let is = |own: &&str| {
-            own.eq_ignore_ascii_case(name)
-                || own
-                    .strip_prefix("uncore_")
-                    .is_some_and(|s| s.eq_ignore_ascii_case(name))
-        };
-        let pmus = || machine.pmus.iter();
-        let only_core = || {
-            self.core
-                .or_else(|| self.cores().next().filter(|_| !machine.is_hybrid()))
-        };
-        ([SOFTWARE, TOOL]
+        let mut known = [SOFTWARE, TOOL]
             .into_iter()
-            .chain(pmus().map(|pmu| pmu.name.as_str()))
-            .find(is))
-        .or_else(|| pmus().map(Pmu::family).find(is))
-        .or_else(|| machine.pmu(name).map(|_| name))
-        .or_else(|| only_core().filter(|_| name.eq_ignore_ascii_case(CPU)))
+            .chain(machine.pmus.iter().map(|pmu| pmu.name.as_str()))
+            .chain(machine.pmus.iter().map(Pmu::family));
+        if let Some(found) = known.find(|known| is_name_for(name, known)) {
+            return Some(found);
+        }
+        if machine.pmu(name).is_some() {
+            return Some(name);
+        }
+
+        // `cpu` stands for the core PMU of any name, if just one can be meant.
+        if name.eq_ignore_ascii_case(CPU) && (self.core.is_some() || !machine.is_hybrid()) {
+            return self.cores().next();
+        }
+        None
     }
 
-    /// The families of which a glob matches every box, and the boxes that it matches of the others.
+    /// Returns the families of which a glob matches every box, and the boxes that it matches of
+    /// the others.
     fn matching(self, pattern: &str) -> Result<Vec<&'a str>> {
-        let (glob, mut found) = (Glob::new(pattern)?, Vec::new());
-        for boxes in self
-            .catalog
-            .machine
-            .pmus
-            .chunk_by(|a, b| a.family() == b.family())
-        {
+        let glob = Glob::new(pattern)?;
+        let pmus = &self.catalog.machine.pmus;
+
+        let mut found = Vec::new();
+        for boxes in pmus.chunk_by(|a, b| a.family() == b.family()) {
             let family = boxes[0].family();
             let names: Vec<_> = boxes
                 .iter()
@@ -112,97 +131,105 @@ impl<'a> NameLookup<'a> {
             // `uncore_imc_*` also means a family's only box, which has no number.
             let is_whole = names.len() == boxes.len()
                 || (!boxes[0].core && glob.matches_pmu(&format!("{family}_")));
-            found.extend(if is_whole { vec![family] } else { names });
+            if is_whole {
+                found.push(family);
+            } else {
+                found.extend(names);
+            }
         }
+
         if found.is_empty() {
-            Err(self.no_such_pmu(pattern))
-        } else {
-            Ok(found)
+            return Err(self.no_such_pmu(pattern));
+        }
+        Ok(found)
+    }
+
+    /// Returns the names of the core PMUs that are meant.
+    fn cores(self) -> impl Iterator<Item = &'a str> {
+        let all = match self.core {
+            Some(_) => Vec::new(),
+            None => self.catalog.machine.cores(),
+        };
+        let all = all.into_iter().map(|pmu| pmu.name.as_str());
+        self.core.into_iter().chain(all)
+    }
+
+    /// Looks up a name that has no PMU before it. The first kind of event that has it wins.
+    fn named(self, name: &'a str) -> Vec<BaseEvent<'a>> {
+        if let Some(software) = self.on(SOFTWARE, name) {
+            return vec![software];
+        }
+
+        let on_cores: Vec<_> = self
+            .cores()
+            .filter_map(|core| self.on(core, name))
+            .collect();
+        if !on_cores.is_empty() {
+            return on_cores;
+        }
+
+        let single = self
+            .on(TOOL, name)
+            .or_else(|| self.generic_or_raw(name))
+            .or_else(|| self.qualified(name));
+        if let Some(single) = single {
+            return vec![single];
+        }
+
+        let on_other_pmus = self.on_other_pmus(name);
+        if !on_other_pmus.is_empty() {
+            return on_other_pmus;
+        }
+        Vec::from_iter(self.tracepoint(name))
+    }
+
+    /// Looks up a raw code, which as in perf belongs to the first kind of core. With no core PMU,
+    /// it looks up a generic event instead.
+    fn generic_or_raw(self, name: &str) -> Option<BaseEvent<'a>> {
+        match self.cores().next() {
+            Some(core) => self.raw(core, name),
+            None => self.generic(CPU, None, name),
         }
     }
 
-    fn cores(self) -> impl Iterator<Item = &'a str> {
-        let cores = if self.core.is_none() {
-            self.catalog.machine.cores()
-        } else {
-            Vec::new()
-        };
-        self.core
-            .into_iter()
-            .chain(cores.into_iter().map(|pmu| pmu.name.as_str()))
+    /// Looks up `PMU.NAME`. A name in perf's output cannot hold a `/`, so ours have a dot.
+    fn qualified(self, name: &'a str) -> Option<BaseEvent<'a>> {
+        let (pmu, name) = name.split_once('.')?;
+        self.on(self.family(pmu)?, name)
     }
 
-    fn named(self, name: &'a str) -> Vec<Base<'a>> {
-        let on_cores = || {
-            self.cores()
-                .filter_map(|core| self.on(core, name))
-                .collect()
-        };
-        let without_core = || {
-            self.cores()
-                .next()
-                .is_none()
-                .then(|| self.generic(CPU, None, name))
-                .flatten()
-        };
-        let elsewhere = || {
-            let base = |def: EventDef| {
-                self.listed(
-                    self.first_box(&def.pmu).filter(|pmu| !pmu.core)?.family(),
-                    def,
-                )
-            };
-            self.catalog
-                .find(name)
-                .into_iter()
-                .filter_map(base)
-                .collect()
-        };
-        // A name cannot hold a `/` in perf's output, so ours put the PMU before a dot.
-        let qualified = || {
-            name.split_once('.')
-                .and_then(|(pmu, name)| self.on(self.family(pmu)?, name))
-        };
-        // As in perf, a raw code belongs to the first kind of core.
-        let raw = || self.raw(self.cores().next()?, name);
-        let searches: [&dyn Fn() -> Vec<Base<'a>>; 4] = [
-            &|| Vec::from_iter(self.on(SOFTWARE, name)),
-            &on_cores,
-            &|| {
-                Vec::from_iter(
-                    self.on(TOOL, name)
-                        .or_else(without_core)
-                        .or_else(raw)
-                        .or_else(qualified),
-                )
-            },
-            &elsewhere,
-        ];
-        let found = searches
-            .iter()
-            .map(|search| search())
-            .find(|bases| !bases.is_empty());
-        found.unwrap_or_else(|| Vec::from_iter(self.tracepoint(name)))
+    /// Looks up a name on the PMUs that are not a core's.
+    fn on_other_pmus(self, name: &str) -> Vec<BaseEvent<'a>> {
+        let mut bases = Vec::new();
+        for def in self.catalog.find(name) {
+            if let Some(pmu) = self.first_box(&def.pmu)
+                && !pmu.core
+            {
+                bases.extend(self.listed(pmu.family(), def));
+            }
+        }
+        bases
     }
 
-    /// The event that `words` name between the slashes of `family`.
-    fn within(self, family: &'a str, words: &[&'a str]) -> Result<Option<Base<'a>>> {
+    /// Looks up the event that `words` name between the slashes of `family`.
+    fn within(self, family: &'a str, words: &[&'a str]) -> Result<Option<BaseEvent<'a>>> {
         let pmu = self.first_box(family);
-        let is_flag = |word: &&str| {
-            *word == "percore" || pmu.is_some_and(|pmu| encode::field(pmu, word).is_some())
-        };
-        let (flags, names): (Vec<_>, Vec<_>) = words.iter().copied().partition(is_flag);
+        let (flags, names): (Vec<_>, Vec<_>) = words.iter().copied().partition(|&word| {
+            word == "percore" || pmu.is_some_and(|pmu| encode::field(pmu, word).is_some())
+        });
+
         let base = match names[..] {
-            [] => pmu.map(|pmu| plain(family, pmu)),
+            [] => pmu.map(|pmu| BaseEvent::blank(family, pmu)),
             [name] => self.on(family, name).or_else(|| self.raw(family, name)),
             [first, second, ..] => {
-                let (first, second) = (excerpt(first), excerpt(second));
+                let first = excerpt(first);
+                let second = excerpt(second);
                 return Err(Error::usage(format!(
                     "`{first}` and `{second}` are not both terms of the PMU {family}"
                 )));
             }
         };
-        Ok(base.map(|base| Base { flags, ..base }))
+        Ok(base.map(|base| BaseEvent { flags, ..base }))
     }
 
     fn first_box(self, family: &str) -> Option<&'a Pmu> {
@@ -212,124 +239,113 @@ impl<'a> NameLookup<'a> {
             .or_else(|| machine.pmus.iter().find(|pmu| pmu.family() == family))
     }
 
-    /// The event of this name on one PMU or family.
-    pub fn on(self, family: &'a str, name: &str) -> Option<Base<'a>> {
+    /// Looks up a name on one PMU or family.
+    pub fn on(self, family: &'a str, name: &str) -> Option<BaseEvent<'a>> {
         match family {
-            SOFTWARE | TOOL => {
-                let def = self.catalog.event(family, name)?;
-                let config = encode::terms(&def.terms)
-                    .find_map(|(_, value)| value)
-                    .unwrap_or(0);
-                let type_id = if family == TOOL {
-                    u32::MAX
-                } else {
-                    pmu_type::SOFTWARE
-                };
-                Some(Base {
-                    family,
-                    type_id,
-                    config,
-                    def,
-                    ..Base::default()
-                })
-            }
+            SOFTWARE => self.on_pseudo_pmu(family, pmu_type::SOFTWARE, name),
+            TOOL => self.on_pseudo_pmu(family, u32::MAX, name),
             _ => {
                 let pmu = self.first_box(family)?;
-                let listed = || self.listed(family, self.catalog.event(pmu.family(), name)?);
-                pmu.core
-                    .then(|| self.generic(family, Some(pmu), name))
-                    .flatten()
-                    .or_else(listed)
+                if pmu.core
+                    && let Some(generic) = self.generic(family, Some(pmu), name)
+                {
+                    return Some(generic);
+                }
+                self.listed(family, self.catalog.event(pmu.family(), name)?)
             }
         }
     }
 
-    /// An event that belongs to one box, such as a memory channel's own counter, is on no other of its family.
-    fn listed(self, family: &'a str, def: EventDef) -> Option<Base<'a>> {
-        let pmu = self.first_box(family)?;
-        if def.pmu == pmu.family() || def.pmu == family {
-            return Some(Base {
-                def,
-                ..plain(family, pmu)
-            });
-        }
-        let own = self
-            .catalog
-            .machine
-            .pmu(&def.pmu)
-            .filter(|_| family == pmu.family())?;
-        Some(Base {
+    /// Looks up a software or tool event, whose config is just a number.
+    fn on_pseudo_pmu(self, family: &'a str, type_id: u32, name: &str) -> Option<BaseEvent<'a>> {
+        let def = self.catalog.event(family, name)?;
+        let config = encode::terms(&def.terms).find_map(|(_, value)| value);
+        Some(BaseEvent {
+            family,
+            type_id,
+            config: config.unwrap_or(0),
             def,
-            ..plain(&own.name, own)
+            ..BaseEvent::default()
         })
     }
 
-    /// Where sysfs tells a generic event's code, that is used: it means the same to every version of perf.
-    fn generic(self, family: &'a str, pmu: Option<&'a Pmu>, name: &str) -> Option<Base<'a>> {
-        let (type_id, name, config) = generic::find_hardware(name)?;
-        let coded =
-            pmu.zip(generic::find(&name).and_then(|event| event.coded(self.catalog, family)));
-        if let Some((pmu, def)) = coded {
-            return Some(Base {
-                def: EventDef { name, ..def },
-                ..plain(family, pmu)
-            });
+    /// Places a catalog's event on `family`. One that belongs to a single box, such as a memory
+    /// channel's own counter, is on no other box.
+    fn listed(self, family: &'a str, def: EventDef) -> Option<BaseEvent<'a>> {
+        let pmu = self.first_box(family)?;
+        let blank = if def.pmu == pmu.family() || def.pmu == family {
+            BaseEvent::blank(family, pmu)
+        } else if family == pmu.family() {
+            let own_box = self.catalog.machine.pmu(&def.pmu)?;
+            BaseEvent::blank(&own_box.name, own_box)
+        } else {
+            return None;
+        };
+        Some(BaseEvent { def, ..blank })
+    }
+
+    /// Looks up a generic event. Where sysfs tells its code, that is used, since it means the same
+    /// to every version of perf.
+    fn generic(self, family: &'a str, pmu: Option<&'a Pmu>, name: &str) -> Option<BaseEvent<'a>> {
+        let (type_id, name, mut config) = generic::find_hardware(name)?;
+
+        if let Some(pmu) = pmu {
+            let coded = generic::find(&name).and_then(|event| event.coded(self.catalog, family));
+            if let Some(def) = coded {
+                return Some(BaseEvent {
+                    def: EventDef { name, ..def },
+                    ..BaseEvent::blank(family, pmu)
+                });
+            }
+            if self.catalog.machine.is_hybrid() {
+                // The upper half of the config tells the kernel which kind of core is meant.
+                config |= u64::from(pmu.type_id()) << 32;
+            }
         }
-        let extended_type = pmu
-            .filter(|_| self.catalog.machine.is_hybrid())
-            .map_or(0, Pmu::type_id);
-        let (config, def) = (
-            config | u64::from(extended_type) << 32,
-            EventDef {
-                name,
-                ..EventDef::default()
-            },
-        );
-        Some(Base {
+
+        Some(BaseEvent {
             family,
             type_id,
             config,
-            def,
-            ..Base::default()
+            def: EventDef {
+                name,
+                ..EventDef::default()
+            },
+            ..BaseEvent::default()
         })
     }
 
-    fn raw(self, family: &'a str, word: &str) -> Option<Base<'a>> {
-        Some(Base {
+    fn raw(self, family: &'a str, word: &str) -> Option<BaseEvent<'a>> {
+        Some(BaseEvent {
             config: raw_config(word)?,
-            ..plain(family, self.first_box(family)?)
+            ..BaseEvent::blank(family, self.first_box(family)?)
         })
     }
 
-    fn tracepoint(self, name: &str) -> Option<Base<'a>> {
-        let is_plain = |part: &str| {
-            part.bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-        };
-        let (system, event) = name
-            .split_once(':')
-            .filter(|(system, event)| is_plain(system) && is_plain(event))?;
+    fn tracepoint(self, name: &str) -> Option<BaseEvent<'a>> {
+        let (system, event) = name.split_once(':')?;
+        if !is_tracepoint_word(system) || !is_tracepoint_word(event) {
+            return None;
+        }
+
         let root = self.catalog.machine.root()?;
-        let id = |mount| {
-            fs::read_to_string(root.join(format!("sys/kernel/{mount}/events/{system}/{event}/id")))
-                .ok()
-        };
-        let config = id("tracing")
-            .or_else(|| id("debug/tracing"))?
-            .trim()
-            .parse()
-            .ok()?;
+        let id = ["tracing", "debug/tracing"].into_iter().find_map(|mount| {
+            let path = format!("sys/kernel/{mount}/events/{system}/{event}/id");
+            fs::read_to_string(root.join(path)).ok()
+        })?;
+        let config = id.trim().parse().ok()?;
+
         let def = EventDef {
             name: name.into(),
             period: 1,
             ..EventDef::default()
         };
-        Some(Base {
+        Some(BaseEvent {
             family: TRACEPOINT,
             type_id: pmu_type::TRACEPOINT,
             config,
             def,
-            ..Base::default()
+            ..BaseEvent::default()
         })
     }
 
@@ -343,17 +359,21 @@ impl<'a> NameLookup<'a> {
                 cores.join(" or ")
             ));
         }
+
         let mut families: Vec<_> = machine.pmus.iter().map(Pmu::family).collect();
         families.dedup();
         error.with_fix(format!("its PMUs are {}", families.join(", ")))
     }
 }
 
-fn plain<'a>(family: &'a str, pmu: &'a Pmu) -> Base<'a> {
-    Base {
-        family,
-        pmu: Some(pmu),
-        type_id: pmu.type_id(),
-        ..Base::default()
-    }
+/// Tells whether a user's `name` means the PMU or family `known`, whose `uncore_` may be left out.
+fn is_name_for(name: &str, known: &str) -> bool {
+    let short = known.strip_prefix("uncore_").unwrap_or(known);
+    known.eq_ignore_ascii_case(name) || short.eq_ignore_ascii_case(name)
+}
+
+/// Tells whether a part of a tracepoint's name is safe to put into a path.
+fn is_tracepoint_word(word: &str) -> bool {
+    word.bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }

@@ -1,181 +1,144 @@
-//! Event strings into events.
+//! Resolves event strings into events.
 
 use super::{
     Event, Purpose, Request, Resolver, encode,
-    lookup::{Base, NameLookup, TRACEPOINT},
+    lookup::{BaseEvent, NameLookup},
     spell::{Spelling, is_label},
     suggest,
     syntax::{self, Item, Modifiers, Spec, excerpt},
 };
 use crate::{
     Error, Result,
-    catalog::{Precision, SOFTWARE, TOOL},
+    catalog::{Precision, TOOL},
     kernel::{Attr, Exclude, Period},
     machine::{Pmu, family_of},
     record::{Note, NoteCode},
 };
 
-/// The event number and umask of a core PMU that has fixed counters.
+/// The bits of the event number and umask, on a core PMU that has fixed counters.
 const CODE: u64 = 0xffff;
 
 impl Resolver<'_> {
-    /// A list as `perf -e` takes it. A name that several core PMUs have gives a request for each.
+    /// Resolves a list as `perf -e` takes it. A name that several core PMUs have gives a request
+    /// for each.
     pub fn list(&self, text: &str, notes: &mut Vec<Note>) -> Result<Vec<Request>> {
         let mut requests = Vec::new();
         for item in syntax::parse(text)? {
-            requests.extend(self.item(&item, notes)?);
+            requests.extend(self.requests_for(&item, notes)?);
         }
         Ok(requests)
     }
 
-    /// One event, on the core PMU `core` unless it belongs to another kind of PMU.
+    /// Resolves one event, on the core PMU `core` unless it belongs to another kind of PMU.
     pub fn one(&self, core: &str, text: &str, notes: &mut Vec<Note>) -> Result<Event> {
         let spec = syntax::parse_event(text.trim())?;
-        let core = self
-            .catalog
-            .machine
-            .pmu(core)
-            .filter(|pmu| pmu.core)
-            .map(|pmu| pmu.name.as_str());
-        let bases = NameLookup {
+        let core = self.catalog.machine.pmu(core).filter(|pmu| pmu.core);
+        let lookup = NameLookup {
             catalog: self.catalog,
-            core,
-        }
-        .bases(&spec)?;
-        self.event(
-            &spec,
-            bases
-                .into_iter()
-                .next()
-                .ok_or_else(|| suggest::unknown(&spec))?,
-            notes,
-        )
+            core: core.map(|pmu| pmu.name.as_str()),
+        };
+
+        let Some(base) = lookup.bases(&spec)?.into_iter().next() else {
+            return Err(suggest::unknown(&spec));
+        };
+        self.event(&spec, base, notes)
     }
 
-    pub(super) fn scope(&self) -> NameLookup<'_> {
+    /// Returns the lookup of names on all PMUs.
+    pub(super) fn lookup(&self) -> NameLookup<'_> {
         NameLookup {
             catalog: self.catalog,
             core: None,
         }
     }
 
-    pub(super) fn item(&self, item: &Item, notes: &mut Vec<Note>) -> Result<Vec<Request>> {
-        let mut members = Vec::new();
+    /// Resolves one entry of a list.
+    pub(super) fn requests_for(&self, item: &Item, notes: &mut Vec<Note>) -> Result<Vec<Request>> {
+        let stays_whole = item.grouped && !item.events.iter().any(|spec| spec.modifiers.weak);
+
+        let mut together = Vec::new();
+        let mut apart = Vec::new();
         for spec in &item.events {
-            let bases = self
-                .scope()
-                .bases(spec)
-                .map_err(|error| self.absence(spec).unwrap_or(error))?;
-            if bases.is_empty() {
-                return Err(self
-                    .absence(spec)
-                    .unwrap_or_else(|| suggest::with_offers(self.scope(), spec)));
+            let member = self.member(spec)?;
+            // A tool event is no counter, so no group can hold it.
+            if stays_whole && member.bases[0].family != TOOL {
+                together.push(member);
+            } else {
+                apart.push(member);
             }
-            members.push((spec, bases));
         }
-        let whole = item.grouped && !item.events.iter().any(|spec| spec.modifiers.weak);
-        // A tool event is no counter, so no group can hold it.
-        let (together, apart): (Vec<_>, Vec<_>) = members
-            .into_iter()
-            .partition(|(_, bases)| whole && bases[0].family != TOOL);
+
         let mut requests = self.groups(&together, notes)?;
-        for (spec, bases) in apart {
+        for Member { spec, bases } in apart {
             for base in bases {
-                requests.push(self.alone(self.event(spec, base, notes)?, notes)?);
+                let event = self.event(spec, base, notes)?;
+                requests.push(self.ungrouped_request(event, notes)?);
             }
         }
         Ok(requests)
     }
 
-    /// A group for each PMU that has all the members that need a counter.
-    fn groups(
-        &self,
-        members: &[(&Spec, Vec<Base>)],
-        notes: &mut Vec<Note>,
-    ) -> Result<Vec<Request>> {
-        let rides = |base: &Base| match base.pmu {
-            Some(pmu) => !pmu.core && !pmu.is_uncore(),
-            None => [SOFTWARE, TRACEPOINT].contains(&base.family),
-        };
-        let Some((_, first)) = members
+    /// Looks an event up, and fails with the most helpful error if no PMU has it.
+    fn member<'a>(&'a self, spec: &'a Spec<'a>) -> Result<Member<'a>> {
+        match self.lookup().bases(spec) {
+            Ok(bases) if !bases.is_empty() => Ok(Member { spec, bases }),
+            Ok(_) => Err(self
+                .absence_error(spec)
+                .unwrap_or_else(|| suggest::with_suggestions(self.lookup(), spec))),
+            Err(error) => Err(self.absence_error(spec).unwrap_or(error)),
+        }
+    }
+
+    /// Makes a group for each PMU that has all the members that need a counter.
+    fn groups(&self, members: &[Member], notes: &mut Vec<Note>) -> Result<Vec<Request>> {
+        let on_counter = members
             .iter()
-            .find(|(_, bases)| !rides(&bases[0]))
-            .or(members.first())
-        else {
+            .find(|member| !member.bases[0].joins_any_group());
+        let Some(deciding) = on_counter.or(members.first()) else {
             return Ok(Vec::new());
         };
+
         let mut requests = Vec::new();
-        for family in first.iter().map(|base| base.family) {
-            let on_family = members.iter().map(|(spec, bases)| {
-                Some((
-                    spec,
-                    bases
-                        .iter()
-                        .find(|base| base.family == family || rides(base))?
-                        .clone(),
-                ))
-            });
-            if let Some(found) = on_family.collect::<Option<Vec<_>>>() {
-                let events = found
-                    .into_iter()
-                    .map(|(spec, base)| self.event(spec, base, notes));
-                requests.push(Request {
-                    events: events.collect::<Result<_>>()?,
-                    grouped: true,
-                });
+        for family in deciding.bases.iter().map(|base| base.family) {
+            let bases: Option<Vec<_>> = members.iter().map(|member| member.on(family)).collect();
+            let Some(bases) = bases else {
+                continue;
+            };
+
+            let mut events = Vec::new();
+            for (member, base) in members.iter().zip(bases) {
+                events.push(self.event(member.spec, base.clone(), notes)?);
             }
+            requests.push(Request {
+                events,
+                grouped: true,
+            });
         }
+
         if requests.is_empty() {
-            let places = members
-                .iter()
-                .map(|(spec, bases)| format!("{} is on {}", spec.text, bases[0].family));
-            let places = excerpt(&places.collect::<Vec<_>>().join(", "));
-            return Err(Error::usage(format!("a group cannot span PMUs: {places}"))
-                .with_fix("give each PMU a group"));
+            return Err(spans_pmus(members));
         }
         Ok(requests)
     }
 
-    pub(super) fn event(&self, spec: &Spec, base: Base, notes: &mut Vec<Note>) -> Result<Event> {
-        let place = |error: Error| error.at(format_args!("`{}`", excerpt(spec.text)));
-        let (mut event, period) = self.encoded(spec, &base).map_err(place)?;
-        match self.purpose {
-            Purpose::Count => self.for_counting(&mut event, spec, &base, period, notes),
-            Purpose::Sample(usual) => self
-                .for_sampling(&mut event, spec.modifiers, &base, period.or(usual), notes)
-                .map_err(place)?,
-        }
-        Ok(event)
+    /// Applies a spec's terms and modifiers to what its name stands for on one PMU.
+    pub(super) fn event(
+        &self,
+        spec: &Spec,
+        base: BaseEvent,
+        notes: &mut Vec<Note>,
+    ) -> Result<Event> {
+        self.build_event(spec, &base, notes)
+            .map_err(|error| error.at(format_args!("`{}`", excerpt(spec.text))))
     }
 
-    /// The event whatever its purpose, and the period that its terms ask for.
-    fn encoded(&self, spec: &Spec, base: &Base) -> Result<(Event, Option<Period>)> {
-        let modifier = spec
-            .modifiers
-            .foreign
-            .map(|modifier| format!("the modifier {modifier}"));
-        if let Some(foreign) =
-            modifier.or_else(|| Some(format!("perf's term `{}`", spec.foreign_term?)))
-        {
-            return Err(
-                Error::usage(format!("{foreign} is not supported")).with_fix("leave it out")
-            );
-        }
-        if spec.modifiers.precise > 3 {
-            return Err(Error::usage("the highest precise level is 3 (ppp)"));
-        }
-        if spec.label.is_some_and(|label| !is_label(label)) {
-            return Err(Error::usage(
-                "a `name=` starts with a letter or digit, and has only those and `_.-:=,`",
-            ));
-        }
-        let (mut period, mut changes) = (None, Vec::new());
-        for (term, value) in base
-            .flags
-            .iter()
-            .map(|flag| (*flag, 1))
-            .chain(spec.terms.iter().copied())
-        {
+    fn build_event(&self, spec: &Spec, base: &BaseEvent, notes: &mut Vec<Note>) -> Result<Event> {
+        check_supported(spec)?;
+
+        let mut period = None;
+        let mut changes = Vec::new();
+        let flags = base.flags.iter().map(|&flag| (flag, 1));
+        for (term, value) in flags.chain(spec.terms.iter().copied()) {
             match term {
                 "period" => period = Some(Period::Events(value)),
                 "freq" => period = Some(Period::Hertz(value)),
@@ -183,26 +146,42 @@ impl Resolver<'_> {
                 _ => changes.push((term, value)),
             }
         }
-        let (config, fields) = configure(base, &changes)?;
-        let slot_metrics = &self.catalog.counters(base.family).slot_metrics;
-        if config[0] > CODE && slot_metrics.contains(&(config[0] & CODE)) {
+
+        let mut event = self.encoded(spec, base, &changes)?;
+        match self.purpose {
+            Purpose::Count => self.for_counting(&mut event, spec, base, period, notes),
+            Purpose::Sample(usual) => {
+                self.for_sampling(&mut event, spec.modifiers, base, period.or(usual), notes)?;
+            }
+        }
+        Ok(event)
+    }
+
+    /// Makes the event as it is for any purpose. `changes` replace the fields of its definition.
+    fn encoded(&self, spec: &Spec, base: &BaseEvent, changes: &[(&str, u64)]) -> Result<Event> {
+        let (config, fields) = configure(base, changes)?;
+        let topdown_events = &self.catalog.counters(base.family).slot_metrics;
+        if config[0] > CODE && topdown_events.contains(&(config[0] & CODE)) {
             return Err(Error::usage(
                 "it is a share of the slots, which takes no counter mask, inversion or edge",
             ));
         }
-        let (def, exclude) = (&base.def, self.exclusions(spec.modifiers, base)?);
-        let event = Event {
+
+        // A typical machine has no numbered boxes, so only the entry tells which one has the event.
+        let def = &base.def;
+        let pmu = if family_of(&def.pmu) == base.family {
+            def.pmu.clone()
+        } else {
+            base.family.into()
+        };
+
+        Ok(Event {
             name: spec.label.unwrap_or(spec.text).into(),
-            // A typical machine has no numbered boxes, so only the entry tells which one has the event.
-            pmu: if family_of(&def.pmu) == base.family {
-                def.pmu.clone()
-            } else {
-                base.family.into()
-            },
+            pmu,
             attr: Attr {
                 type_id: base.type_id,
                 config,
-                exclude,
+                exclude: self.exclusions(spec.modifiers, base)?,
                 ..Attr::default()
             },
             counters: def.counters,
@@ -213,14 +192,13 @@ impl Resolver<'_> {
             pinned: spec.modifiers.pinned,
             box_mean: spec.modifiers.one_unit,
             reasons: Vec::new(),
-            spelling: Spelling::new(spec.label, base, &changes, fields),
+            spelling: Spelling::new(spec.label, base, changes, fields),
             absent: None,
-        };
-        Ok((event, period))
+        })
     }
 
-    /// As perf sets them: to name one mode is to leave out the others.
-    fn exclusions(&self, modifiers: Modifiers, base: &Base) -> Result<Exclude> {
+    /// Returns the modes to leave out. As in perf, to name one mode is to leave out the others.
+    fn exclusions(&self, modifiers: Modifiers, base: &BaseEvent) -> Result<Exclude> {
         let Modifiers {
             mut user,
             mut kernel,
@@ -230,35 +208,38 @@ impl Resolver<'_> {
             non_idle,
             ..
         } = modifiers;
-        let own = user || kernel || hypervisor;
+        let names_mode = user || kernel || hypervisor;
+
         if base.family == TOOL {
             return Ok(Exclude::default());
         }
-        if !self.follows_code(base) {
-            if own || guest || host || non_idle {
-                let cause = format!(
+        if !self.sees_running_code(base) {
+            if names_mode || guest || host || non_idle {
+                return Err(Error::usage(format!(
                     "the PMU {} counts in all modes, so it takes no u, k, h, G, H or I",
                     base.family
-                );
-                return Err(Error::usage(cause));
+                )));
             }
             return Ok(Exclude::default());
         }
-        if !own {
-            (user, kernel) = (self.privilege.user, self.privilege.kernel);
+
+        if !names_mode {
+            user = self.privilege.user;
+            kernel = self.privilege.kernel;
         }
-        let (some_modes, one_side) = (user || kernel || hypervisor, guest != host);
+        let is_limited = user || kernel || hypervisor;
         Ok(Exclude {
-            user: some_modes && !user,
-            kernel: some_modes && !kernel,
-            hypervisor: some_modes && !hypervisor,
+            user: is_limited && !user,
+            kernel: is_limited && !kernel,
+            hypervisor: is_limited && !hypervisor,
             idle: non_idle,
-            host: one_side && guest,
-            guest: one_side && host,
+            host: guest && !host,
+            guest: host && !guest,
         })
     }
 
-    /// The code of a fixed counter's twin, which can also take a general counter; else `config` itself.
+    /// Replaces the code of a fixed counter by its twin, which can also take a general counter.
+    /// Any other config is returned as it is.
     pub(super) fn canonical(&self, pmu: &Pmu, config: u64) -> u64 {
         // Only codes with no event number belong to fixed counters.
         if config & 0xff != 0 {
@@ -271,70 +252,115 @@ impl Resolver<'_> {
             .map_or(config, |(_, twin)| config & !CODE | twin)
     }
 
+    /// Readies an event for counting, and notes what was asked that counting cannot honour.
     fn for_counting(
         &self,
         event: &mut Event,
         spec: &Spec,
-        base: &Base,
+        base: &BaseEvent,
         period: Option<Period>,
         notes: &mut Vec<Note>,
     ) {
         if let Some(pmu) = base.pmu.filter(|pmu| pmu.core) {
             event.attr.config[0] = self.canonical(pmu, event.attr.config[0]);
         }
+        let Event { name, pmu, .. } = &*event;
+
         if (spec.modifiers.precise > 0 || period.is_some()) && !spec.modifiers.best_effort {
-            let message = format!(
-                "{} is counted, so its precise level and period do not apply",
-                event.name
-            );
+            let message =
+                format!("{name} is counted, so its precise level and period do not apply");
             notes.push(Note::new(NoteCode::SamplingIgnored, message));
         }
-        if (self.privilege.user || self.privilege.kernel) && !self.follows_code(base) {
-            notes.push(Note::new(
-                NoteCode::AllModes,
-                format!(
-                    "{} cannot tell user from kernel mode, and counts both",
-                    event.pmu
-                ),
-            ));
+
+        if (self.privilege.user || self.privilege.kernel) && !self.sees_running_code(base) {
+            let message = format!("{pmu} cannot tell user from kernel mode, and counts both");
+            notes.push(Note::new(NoteCode::AllModes, message));
         }
+
         if base.def.precision == Precision::Required
             && spec.text == base.def.name
             && event.attr.config[1] != 0
         {
-            let message = format!(
-                "{} is meant for precise sampling; a plain count of it may be too low",
-                event.name
-            );
+            let message =
+                format!("{name} is meant for precise sampling; a plain count of it may be too low");
             notes.push(Note::new(NoteCode::NeedsPrecise, message));
         }
     }
 }
 
-/// The config words, and the names of the fields that were set.
-fn configure(base: &Base, changes: &[(&str, u64)]) -> Result<([u64; 4], String)> {
-    let (mut config, mut fields) = ([base.config, 0, 0, 0], String::new());
-    let Some(pmu) = base.pmu else {
-        return match changes.first() {
-            Some((term, _)) => Err(Error::usage(format!(
-                "{} takes no term `{}`",
-                base.def.name,
-                excerpt(term)
-            ))),
-            None => Ok((config, fields)),
-        };
-    };
-    let is_changed = |term| changes.iter().any(|(changed, _)| *changed == term);
-    let own =
-        encode::terms(&base.def.terms).filter(|&(term, _)| term != "period" && !is_changed(term));
-    // A zero asks for nothing, so the PMU need not have its field.
-    let own = own.filter(|&(_, value)| value != Some(0));
-    for (term, value) in own.chain(changes.iter().map(|&(term, value)| (term, Some(value)))) {
-        let value = value.ok_or_else(|| Error::usage(format!("it needs a value for `{term}`")))?;
-        fields.extend([encode::set(pmu, &mut config, term, value)?, ","]);
+/// An event of a list's entry, with what its name stands for on each PMU that has it.
+struct Member<'a> {
+    spec: &'a Spec<'a>,
+    /// There is at least one.
+    bases: Vec<BaseEvent<'a>>,
+}
+
+impl<'a> Member<'a> {
+    /// Returns the form of the event that can be in a group of this PMU or family.
+    fn on(&self, family: &str) -> Option<&BaseEvent<'a>> {
+        self.bases
+            .iter()
+            .find(|base| base.family == family || base.joins_any_group())
     }
-    if pmu.core && (base.config != 0 || is_changed("config")) {
+}
+
+fn spans_pmus(members: &[Member]) -> Error {
+    let places: Vec<_> = members
+        .iter()
+        .map(|member| format!("{} is on {}", member.spec.text, member.bases[0].family))
+        .collect();
+    let places = excerpt(&places.join(", "));
+    Error::usage(format!("a group cannot span PMUs: {places}")).with_fix("give each PMU a group")
+}
+
+/// Refuses what parses, but is not supported on any PMU.
+fn check_supported(spec: &Spec) -> Result<()> {
+    if let Some(modifier) = spec.modifiers.foreign {
+        let message = format!("the modifier {modifier} is not supported");
+        return Err(Error::usage(message).with_fix("leave it out"));
+    }
+    if let Some(term) = spec.foreign_term {
+        let message = format!("perf's term `{term}` is not supported");
+        return Err(Error::usage(message).with_fix("leave it out"));
+    }
+    if spec.modifiers.precise > 3 {
+        return Err(Error::usage("the highest precise level is 3 (ppp)"));
+    }
+    if spec.label.is_some_and(|label| !is_label(label)) {
+        return Err(Error::usage(
+            "a `name=` starts with a letter or digit, and has only those and `_.-:=,`",
+        ));
+    }
+    Ok(())
+}
+
+/// Returns the config words, and the names of the fields that were set, each with a comma.
+fn configure(base: &BaseEvent, changes: &[(&str, u64)]) -> Result<([u64; 4], String)> {
+    let mut config = [base.config, 0, 0, 0];
+    let mut fields = String::new();
+    let Some(pmu) = base.pmu else {
+        if let Some((term, _)) = changes.first() {
+            let message = format!("{} takes no term `{}`", base.def.name, excerpt(term));
+            return Err(Error::usage(message));
+        }
+        return Ok((config, fields));
+    };
+
+    // A zero asks for nothing, so the PMU need not have its field.
+    let kept = encode::terms(&base.def.terms)
+        .filter(|&(term, value)| term != "period" && !has_term(changes, term) && value != Some(0));
+    for (term, value) in kept.chain(changes.iter().map(|&(term, value)| (term, Some(value)))) {
+        let value = value.ok_or_else(|| Error::usage(format!("it needs a value for `{term}`")))?;
+        fields += encode::set(pmu, &mut config, term, value)?;
+        fields += ",";
+    }
+
+    if pmu.core && (base.config != 0 || has_term(changes, "config")) {
         encode::check_bits(pmu, config[0])?;
     }
     Ok((config, fields))
+}
+
+fn has_term(terms: &[(&str, u64)], name: &str) -> bool {
+    terms.iter().any(|(term, _)| *term == name)
 }

@@ -1,6 +1,10 @@
 //! What sampling adds to an event: precision and a period.
+//!
+//! A plain sample lands some instructions past the one that caused the event, which is called
+//! *skid*. So each event is made as precise as its PMU allows: by PEBS on Intel, or by handing it
+//! to IBS on AMD. Where that fails there is a note, or an error if the user wrote `p`.
 
-use super::{Event, Resolver, encode, lookup::Base, syntax::Modifiers};
+use super::{Event, Resolver, encode, lookup::BaseEvent, syntax::Modifiers};
 use crate::{
     Error, Result,
     catalog::{Counters, EventDef, Precision, TOOL},
@@ -9,41 +13,44 @@ use crate::{
     record::{Note, NoteCode},
 };
 
-/// Level 2 asks for no skid. Level 3 adds little, and fits one counter only.
+/// The precise level of an event with no `p`. Level 2 asks for no skid. Level 3 adds little, and
+/// fits one counter only.
 const USUAL_LEVEL: u8 = 2;
 
-/// Samples a second for an event that has no period of the vendor's.
+/// The samples a second of an event that has no period of the vendor's.
 pub const USUAL_FREQUENCY: u64 = 4000;
 
 /// A PMU that states a least interval takes no frequency. Its period is this many of those.
 const USUAL_INTERVALS: u64 = 4;
 
-/// Why an event is not precise, or how it came to be.
+/// A sentence for the user: how an event came to be precise, or else why it is not.
 type Outcome = Result<String, String>;
 
 impl Resolver<'_> {
+    /// Readies an event for sampling, with `period` or else its own default.
     pub(super) fn for_sampling(
         &self,
         event: &mut Event,
         modifiers: Modifiers,
-        base: &Base,
+        base: &BaseEvent,
         period: Option<Period>,
         notes: &mut Vec<Note>,
     ) -> Result<()> {
-        let counters = self.catalog.counters(base.family);
-        if base.family == TOOL || !self.follows_code(base) {
+        if base.family == TOOL || !self.sees_running_code(base) {
             return Err(Error::usage(format!(
                 "the PMU {} can count, but not sample",
                 base.family
             )));
         }
+        let counters = self.catalog.counters(base.family);
         if counters.slot_metrics.contains(&event.attr.config[0]) {
             return Err(Error::usage(
                 "it is a share of the slots, which can be counted but not sampled",
             )
             .with_fix("`evgen --sample --nodes NODE` gives the events that locate a node"));
         }
-        let mut def = self.described(event, base);
+
+        let mut def = self.definition_of(event, base);
         let is_demanded = modifiers.precise > 0 && !modifiers.best_effort;
         match self.make_precise(event, modifiers, base, &mut def, counters) {
             Ok(reason) => event.reasons.push(reason),
@@ -64,67 +71,60 @@ impl Resolver<'_> {
                 notes.push(Note::new(NoteCode::NotPrecise, message));
             }
         }
+
         self.set_period(event, period, def.period)
     }
 
-    /// Whether the PMU knows what code is running, so that it can sample and tell modes apart.
-    pub(super) fn follows_code(&self, base: &Base) -> bool {
+    /// Tells whether the event's PMU knows what code is running, so that it can sample and tell
+    /// modes apart.
+    pub(super) fn sees_running_code(&self, base: &BaseEvent) -> bool {
         base.pmu.is_none_or(|pmu| {
             pmu.core || pmu.type_id() <= pmu_type::RAW || self.samples_operations(pmu)
         })
     }
 
-    /// IBS and SPE tag single operations, so they are precise by their nature.
+    /// Tells whether a PMU tags single operations, as IBS and SPE do, and so is precise by its
+    /// nature.
     fn samples_operations(&self, pmu: &Pmu) -> bool {
         !pmu.core
             && (pmu.format("swfilt").is_some()
                 || self.catalog.memory_recipe(pmu.family()).is_some())
     }
 
-    /// The catalog's entry for what the event counts, however it was spelled. It has no name if there is none.
-    fn described(&self, event: &Event, base: &Base) -> EventDef {
+    /// Returns the catalog's entry for what the event counts, however it was spelled. The entry has
+    /// no name if there is none.
+    fn definition_of(&self, event: &Event, base: &BaseEvent) -> EventDef {
         let Some(pmu) = base.pmu.filter(|pmu| pmu.core) else {
             return base.def.clone();
         };
         let config = event.attr.config;
-        let has_code = |def: &EventDef| {
-            encode::config_of(pmu, &def.terms).is_some_and(|own| own[0] == config[0])
-        };
-        if !base.def.name.is_empty() && base.def.period != 0 && has_code(&base.def) {
+        if !base.def.name.is_empty() && has_period_and_code(&base.def, pmu, config[0]) {
             return base.def.clone();
         }
-        let alike = self
-            .catalog
-            .events(&pmu.name)
-            .into_iter()
-            .filter(|def| def.period != 0 && has_code(def));
-        let rank = |def: &EventDef| {
-            (
-                encode::config_of(pmu, &def.terms) == Some(config),
-                def.precision != Precision::Never,
-                def.period,
-            )
-        };
-        alike.max_by_key(rank).unwrap_or_default()
+
+        let events = self.catalog.events(&pmu.name).into_iter();
+        events
+            .filter(|def| has_period_and_code(def, pmu, config[0]))
+            .max_by_key(|def| {
+                let is_exact = encode::config_of(pmu, &def.terms) == Some(config);
+                (is_exact, def.precision != Precision::Never, def.period)
+            })
+            .unwrap_or_default()
     }
 
+    /// Makes an event as precise as its PMU allows. `def` becomes that of its twin, if one is used.
     fn make_precise(
         &self,
         event: &mut Event,
         wish: Modifiers,
-        base: &Base,
+        base: &BaseEvent,
         def: &mut EventDef,
         counters: &Counters,
     ) -> Outcome {
-        let level = if wish.precise == 0 {
-            USUAL_LEVEL
-        } else {
-            wish.precise
-        };
         let pmu = match base.pmu.or_else(|| self.catalog.machine.pmu(base.family)) {
             Some(pmu) if pmu.core => pmu,
             Some(pmu) if self.samples_operations(pmu) => {
-                return Ok(tag_operations(event, pmu, level));
+                return Ok(tag_operations(event, pmu, wished_level(wish)));
             }
             _ if def.name.ends_with("-clock") => {
                 return Err("a timer's interrupt takes its samples".into());
@@ -132,28 +132,38 @@ impl Resolver<'_> {
             _ if event.is_generic() => return Err("this machine has no core PMU".into()),
             _ => return Ok("the kernel takes each sample where the event happens".into()),
         };
+
         if let Some(sampler) = self.catalog.machine.pmu(&counters.forward_to) {
-            return forward(event, wish, sampler, &counters.forwarded);
+            return forward_to_ibs(event, wish, sampler, &counters.forwarded);
         }
-        let leader = self
-            .catalog
-            .memory_recipe(&pmu.name)
-            .and_then(|recipe| self.catalog.event(&pmu.name, &recipe.leader?));
-        if leader.and_then(|leader| encode::config_of(pmu, &leader.terms))
-            == Some(event.attr.config)
-        {
+        if self.config_of_load_leader(pmu) == Some(event.attr.config) {
             return Ok(
                 "it must lead the loads, or this CPU does not tell where their data came from"
                     .into(),
             );
         }
+        self.make_precise_on_core(event, wish, pmu, def, counters)
+    }
+
+    /// Returns the config of the event that must lead sampled loads, on a PMU that has one.
+    fn config_of_load_leader(&self, pmu: &Pmu) -> Option<[u64; 4]> {
+        let name = self.catalog.memory_recipe(&pmu.name)?.leader?;
+        encode::config_of(pmu, &self.catalog.event(&pmu.name, &name)?.terms)
+    }
+
+    /// Makes an event precise with the core PMU's own means, such as PEBS.
+    fn make_precise_on_core(
+        &self,
+        event: &mut Event,
+        wish: Modifiers,
+        pmu: &Pmu,
+        def: &mut EventDef,
+        counters: &Counters,
+    ) -> Outcome {
+        let level = wished_level(wish);
         let most = pmu.cap("max_precise").unwrap_or(0).min(3) as u8;
         if most == 0 {
-            let place = if self.catalog.machine.guest {
-                "this virtual machine"
-            } else {
-                "this machine"
-            };
+            let place = self.this_machine();
             return Err(format!(
                 "the PMU {} has no precise sampling on {place}",
                 pmu.name
@@ -165,7 +175,8 @@ impl Resolver<'_> {
                 pmu.name
             ));
         }
-        let reason = self.precise_form(event, pmu, def, counters, wish.precise > 0)?;
+
+        let reason = self.precise_form(event, wish, pmu, def, counters)?;
         event.attr.precise_ip = level.min(most);
         event.counters = if def.precise_counters == 0 {
             def.counters
@@ -178,35 +189,36 @@ impl Resolver<'_> {
         ))
     }
 
-    /// Changes to the precise twin where the CPU has one. An event that no file describes is the user's to judge.
+    /// Gives an event the code that can be precise, which is its twin's where the CPU has one.
     fn precise_form(
         &self,
         event: &mut Event,
+        wish: Modifiers,
         pmu: &Pmu,
         def: &mut EventDef,
         counters: &Counters,
-        asked: bool,
     ) -> Outcome {
         let code = self.canonical(pmu, event.attr.config[0]);
-        let twin = counters
-            .precise_twins
-            .iter()
-            .find(|(own, _)| *own == code && !event.is_generic());
-        let twin = twin.and_then(|(_, name)| self.catalog.event(&pmu.name, name));
-        if let Some((config, twin)) =
-            twin.and_then(|twin| Some((encode::config_of(pmu, &twin.terms)?, twin)))
+        if !event.is_generic()
+            && let Some((_, name)) = counters.precise_twins.iter().find(|(own, _)| *own == code)
+            && let Some(twin) = self.catalog.event(&pmu.name, name)
+            && let Some(config) = encode::config_of(pmu, &twin.terms)
         {
-            (event.attr.config, event.spelling.base) = (config, twin.name.clone());
+            event.attr.config = config;
+            event.spelling.base = twin.name.clone();
             *def = twin;
             return Ok(format!(
                 "on this CPU its twin {} is the precise one",
                 def.name
             ));
         }
-        // The kernel makes cycles precise, whatever the event files say.
+
+        // An event that no file describes is the user's to judge.
+        let user_vouches = def.name.is_empty() && wish.precise > 0;
         if code == counters.cycles && !event.is_generic() {
+            // The kernel makes cycles precise, whatever the event files say.
             event.attr.config[0] = code;
-        } else if def.precision == Precision::Never && !(def.name.is_empty() && asked) {
+        } else if def.precision == Precision::Never && !user_vouches {
             let cause = if def.name.is_empty() {
                 "nothing says that it can be"
             } else {
@@ -217,7 +229,7 @@ impl Resolver<'_> {
         Ok("the CPU can record the very instruction that caused the event".into())
     }
 
-    fn set_period(&self, event: &mut Event, asked: Option<Period>, vendors: u64) -> Result<()> {
+    fn set_period(&self, event: &mut Event, asked: Option<Period>, recommended: u64) -> Result<()> {
         let least = self
             .catalog
             .machine
@@ -241,8 +253,8 @@ impl Resolver<'_> {
                 Period::Events(least.max(1).saturating_mul(USUAL_INTERVALS)),
                 "a little over the least that the PMU takes",
             ),
-            (None, None) if vendors > 0 => (
-                Period::Events(vendors),
+            (None, None) if recommended > 0 => (
+                Period::Events(recommended),
                 "as the vendor recommends for this event",
             ),
             (None, None) => (
@@ -250,6 +262,7 @@ impl Resolver<'_> {
                 "since the event has no recommended period",
             ),
         };
+
         event.attr.period = Some(period);
         event.reasons.push(match period {
             Period::Events(period) => {
@@ -263,6 +276,20 @@ impl Resolver<'_> {
     }
 }
 
+fn wished_level(wish: Modifiers) -> u8 {
+    if wish.precise == 0 {
+        USUAL_LEVEL
+    } else {
+        wish.precise
+    }
+}
+
+/// Tells whether an entry recommends a period, and has this first config word.
+fn has_period_and_code(def: &EventDef, pmu: &Pmu, code: u64) -> bool {
+    def.period != 0 && encode::config_of(pmu, &def.terms).is_some_and(|config| config[0] == code)
+}
+
+/// Readies an event of IBS or SPE, and returns the reason why it is precise.
 fn tag_operations(event: &mut Event, sampler: &Pmu, level: u8) -> String {
     let mut reason = format!(
         "{} tags single operations, so each sample is exact",
@@ -279,8 +306,9 @@ fn tag_operations(event: &mut Event, sampler: &Pmu, level: u8) -> String {
     reason
 }
 
-/// On AMD, the kernel hands a precise event to IBS: the first of `configs` samples cycles, the second operations.
-fn forward(event: &mut Event, wish: Modifiers, sampler: &Pmu, configs: &[u64]) -> Outcome {
+/// Makes an event precise on AMD, where the kernel hands it to IBS. The first of `configs` samples
+/// cycles, and the second operations.
+fn forward_to_ibs(event: &mut Event, wish: Modifiers, sampler: &Pmu, configs: &[u64]) -> Outcome {
     let Some(kind) = configs
         .iter()
         .position(|config| *config == event.attr.config[0] && !event.is_generic())
@@ -296,10 +324,9 @@ fn forward(event: &mut Event, wish: Modifiers, sampler: &Pmu, configs: &[u64]) -
             sampler.name
         ));
     }
-    let (level, exclude) = (
-        if wish.precise == 1 { 1 } else { USUAL_LEVEL },
-        event.attr.exclude,
-    );
+
+    let level = wished_level(wish).min(USUAL_LEVEL);
+    let exclude = event.attr.exclude;
     if exclude == Exclude::default() {
         event.attr.precise_ip = level;
         return Ok(format!(
@@ -308,10 +335,12 @@ fn forward(event: &mut Event, wish: Modifiers, sampler: &Pmu, configs: &[u64]) -
             sampler.name
         ));
     }
+
+    // The kernel forwards no event that leaves out a mode, so IBS is opened directly.
     let mut config = [0; 4];
-    let counts = encode::set(sampler, &mut config, "cnt_ctl", kind as u64);
+    let encoded = encode::set(sampler, &mut config, "cnt_ctl", kind as u64);
     if sampler.format("swfilt").is_none()
-        || counts.is_err()
+        || encoded.is_err()
         || exclude.host
         || exclude.guest
         || exclude.idle
@@ -321,8 +350,10 @@ fn forward(event: &mut Event, wish: Modifiers, sampler: &Pmu, configs: &[u64]) -
             sampler.name
         ));
     }
-    (event.pmu, event.attr.type_id, event.attr.config) =
-        (sampler.name.clone(), sampler.type_id(), config);
+
+    event.pmu = sampler.name.clone();
+    event.attr.type_id = sampler.type_id();
+    event.attr.config = config;
     event
         .spelling
         .label

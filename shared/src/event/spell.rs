@@ -1,12 +1,11 @@
-//! Events into the strings that `perf -e` takes.
+//! Writes events as the strings that `perf -e` takes.
 
-use super::{Event, lookup::Base};
+use super::{Event, lookup::BaseEvent};
 use crate::{
     catalog::{Catalog, TOOL},
     kernel::{Period, pmu_type},
     machine::{CONFIG_WORDS, Pmu},
 };
-use std::fmt::Write;
 
 /// Terms whose values are amounts, not codes.
 const DECIMAL_TERMS: [&str; 5] = ["cmask", "thresh", "threshold", "ldlat", "min_latency"];
@@ -14,7 +13,7 @@ const DECIMAL_TERMS: [&str; 5] = ["cmask", "thresh", "threshold", "ldlat", "min_
 /// What the attr does not tell about how an event is best written.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Spelling {
-    /// The catalog's name for it, if it has one.
+    /// The catalog's name for the event; empty if it has none.
     pub(super) base: String,
     /// The fields that were replaced, as `:cmask=1`.
     pub(super) changes: String,
@@ -22,21 +21,25 @@ pub struct Spelling {
     pub(super) label: Option<String>,
     /// The fields that were set, with commas. They go first where several cover the same bits.
     pub(super) fields: String,
-    /// It is written by its name in sysfs, since only then does perf apply its scale and unit.
+    /// Whether the event is written by its name in sysfs, since only then does perf apply its scale
+    /// and unit.
     by_alias: bool,
 }
 
 impl Spelling {
     pub(super) fn new(
         label: Option<&str>,
-        base: &Base,
+        base: &BaseEvent,
         changes: &[(&str, u64)],
         fields: String,
     ) -> Self {
         let def = &base.def;
         let is_described =
             def.scale.is_some() || !def.unit.is_empty() || def.snapshot || def.per_package;
-        let in_sysfs = || base.pmu.is_some_and(|pmu| pmu.event_files().has(&def.name));
+        let by_alias = is_described
+            && changes.is_empty()
+            && base.pmu.is_some_and(|pmu| pmu.event_files().has(&def.name));
+
         Self {
             base: def.name.clone(),
             changes: changes
@@ -45,142 +48,168 @@ impl Spelling {
                 .collect(),
             label: label.map(Into::into),
             fields,
-            by_alias: is_described && changes.is_empty() && in_sysfs(),
+            by_alias,
         }
     }
 }
 
+/// Whether an event's string has the modifier `D`.
+#[derive(Clone, Copy, PartialEq)]
+enum Pinning {
+    /// It has it if the event is pinned.
+    Written,
+    /// It never has it, as in a group, which is pinned as a whole.
+    Omitted,
+}
+
 impl Event {
-    /// For `perf -e`, in the PMU's format terms, with a name that resolves to the same event.
+    /// Writes the event for `perf -e`, in the PMU's format terms, with a name that resolves to the
+    /// same event.
     pub fn perf(&self, catalog: &Catalog) -> String {
-        self.written(catalog, self.pinned)
+        self.written(catalog, Pinning::Written)
     }
 
-    fn written(&self, catalog: &Catalog, pinned: bool) -> String {
-        let Spelling { base, by_alias, .. } = &self.spelling;
-        let by_name =
-            self.is_generic() || self.pmu == TOOL || self.attr.type_id == pmu_type::TRACEPOINT;
-        let by_name = by_name || (self.attr.type_id == pmu_type::SOFTWARE && !base.is_empty());
-        let qualified = !by_name || (self.is_generic() && catalog.machine.is_hybrid());
+    fn written(&self, catalog: &Catalog, pinning: Pinning) -> String {
+        let base = &self.spelling.base;
         let pmu = catalog.machine.boxes(&self.pmu).first().copied();
+        let names_pmu =
+            !self.is_known_by_name() || (self.is_generic() && catalog.machine.is_hybrid());
+        let by_name = self.is_known_by_name() || self.spelling.by_alias;
+
         let mut terms = match pmu {
-            Some(pmu) if !by_name && !by_alias => self.terms(pmu),
-            _ => Vec::from_iter(qualified.then(|| base.clone())),
+            Some(pmu) if !by_name => self.terms(pmu),
+            _ if names_pmu => vec![base.clone()],
+            _ => Vec::new(),
         };
-        terms.extend(self.attr.period.map(|period| match period {
-            Period::Events(period) => format!("period={period}"),
-            Period::Hertz(frequency) => format!("freq={frequency}"),
-        }));
-        let is_readable = (by_name || *by_alias) && self.attr.period.is_none();
-        let label = self
-            .spelling
-            .label
-            .clone()
-            .or_else(|| self.label(catalog, pmu).filter(|_| !is_readable));
-        terms.extend(
-            label
-                .filter(|label| is_label(label))
-                .map(|label| name_term(&label)),
-        );
-        let (head, letters) = (
-            if qualified { &self.pmu } else { base },
-            self.letters(pinned),
-        );
-        match (qualified || !terms.is_empty(), letters.is_empty()) {
-            (true, _) => format!("{head}/{}/{letters}", terms.join(",")),
-            (false, true) => head.clone(),
-            (false, false) => format!("{head}:{letters}"),
+        match self.attr.period {
+            Some(Period::Events(period)) => terms.push(format!("period={period}")),
+            Some(Period::Hertz(frequency)) => terms.push(format!("freq={frequency}")),
+            None => {}
         }
+
+        // perf prints the string itself as the name, which will do if that is only a name.
+        let label = match &self.spelling.label {
+            Some(label) => Some(label.clone()),
+            None if by_name && self.attr.period.is_none() => None,
+            None => self.label(catalog, pmu),
+        };
+        if let Some(label) = label
+            && is_label(&label)
+        {
+            terms.push(name_term(&label));
+        }
+
+        let letters = self.letters(pinning);
+        if terms.is_empty() && !names_pmu {
+            return with_letters(base, &letters);
+        }
+        let head = if names_pmu { &self.pmu } else { base };
+        format!("{head}/{}/{letters}", terms.join(","))
     }
 
-    /// A short string that both perf and these tools take: the name, where perf would know it, and the modifiers.
+    /// Tells whether perf knows the event by its name on every machine.
+    fn is_known_by_name(&self) -> bool {
+        self.is_generic()
+            || self.pmu == TOOL
+            || self.attr.type_id == pmu_type::TRACEPOINT
+            || (self.attr.type_id == pmu_type::SOFTWARE && !self.spelling.base.is_empty())
+    }
+
+    /// Writes a short string that both perf and these tools take: the name, where perf would know
+    /// it, and the modifiers.
     pub(super) fn short(&self, catalog: &Catalog) -> String {
         let Spelling { base, changes, .. } = &self.spelling;
-        let (core, letters) = (
-            catalog.machine.pmu(&self.pmu).is_some_and(|pmu| pmu.core),
-            self.letters(false),
-        );
-        let is_plain = !base.is_empty() && changes.is_empty() && !base.contains(':');
-        match (
-            is_plain && (core || self.attr.type_id == pmu_type::SOFTWARE),
-            letters.is_empty(),
-        ) {
-            (false, _) => self.perf(catalog),
-            _ if core && catalog.machine.is_hybrid() => format!("{}/{base}/{letters}", self.pmu),
-            (true, true) => base.clone(),
-            (true, false) => format!("{base}:{letters}"),
+        let is_core = catalog.machine.pmu(&self.pmu).is_some_and(|pmu| pmu.core);
+        let has_plain_name = !base.is_empty() && changes.is_empty() && !base.contains(':');
+        if !has_plain_name || !(is_core || self.attr.type_id == pmu_type::SOFTWARE) {
+            return self.perf(catalog);
+        }
+
+        let letters = self.letters(Pinning::Omitted);
+        if is_core && catalog.machine.is_hybrid() {
+            format!("{}/{base}/{letters}", self.pmu)
+        } else {
+            with_letters(base, &letters)
         }
     }
 
-    /// Each bit of the config in one term, since perf ORs the terms that overlap.
+    /// Writes the config as the format terms of `pmu`. Each bit is in just one term, since perf
+    /// ORs the terms that overlap.
     pub fn terms(&self, pmu: &Pmu) -> Vec<String> {
         let config = self.attr.config;
-        let usual = ["event", "umask"]
+        let preferred = ["event", "umask"]
             .into_iter()
             .chain(self.spelling.fields.split(','));
-        let (mut left, mut taken, mut terms) = (config, [0; 4], Vec::new());
-        for name in usual.chain(pmu.formats().names()) {
+
+        let mut unwritten = config;
+        let mut covered = [0; 4];
+        let mut field_terms = Vec::new();
+        for name in preferred.chain(pmu.formats().names()) {
             let Some(format) = pmu.format(name) else {
                 continue;
             };
-            let is_needed = left[format.word] & format.mask != 0
-                || (name == "event" && taken[format.word] == 0);
+            let is_needed = unwritten[format.word] & format.mask != 0
+                || (name == "event" && covered[format.word] == 0);
             if is_needed {
-                terms.push((format.word, term_text(name, format.get(&left))));
-                left[format.word] &= !format.mask;
-                taken[format.word] |= format.mask;
+                field_terms.push((format.word, term_text(name, format.get(&unwritten))));
+                unwritten[format.word] &= !format.mask;
+                covered[format.word] |= format.mask;
             }
         }
+
         // A word with bits that no field names is given whole.
-        let whole = (0..4)
-            .filter(|&word| left[word] != 0)
-            .map(|word| term_text(CONFIG_WORDS[word], config[word]));
-        whole
-            .chain(
-                terms
-                    .into_iter()
-                    .filter(|(word, _)| left[*word] == 0)
-                    .map(|(_, term)| term),
-            )
-            .collect()
+        let mut terms: Vec<_> = (0..4)
+            .filter(|&word| unwritten[word] != 0)
+            .map(|word| term_text(CONFIG_WORDS[word], config[word]))
+            .collect();
+        for (word, term) in field_terms {
+            if unwritten[word] == 0 {
+                terms.push(term);
+            }
+        }
+        terms
     }
 
-    /// The name for perf's output. An event given by its terms needs none: perf then prints those.
+    /// Makes the name for perf's output. An event given by its terms needs none, as perf then
+    /// prints those.
     fn label(&self, catalog: &Catalog, pmu: Option<&Pmu>) -> Option<String> {
         let Spelling { base, changes, .. } = &self.spelling;
-        let is_ambiguous = |pmu: &Pmu| match pmu.core {
-            true => catalog.machine.is_hybrid(),
-            false => pmu.family() != self.pmu || pmu.event_files().has(base),
-        };
-        let mut label = if pmu.is_some_and(is_ambiguous) {
-            format!("{}.", self.pmu)
-        } else {
-            String::new()
-        };
-        label.extend([base, changes].map(String::as_str));
-        let modes = self.modes();
-        if !modes.is_empty() && self.attr.period.is_none() {
-            let _ = write!(label, ":{modes}");
+        if base.is_empty() {
+            return None;
         }
-        Some(label).filter(|_| !base.is_empty())
+
+        let is_ambiguous = match pmu {
+            Some(pmu) if pmu.core => catalog.machine.is_hybrid(),
+            Some(pmu) => pmu.family() != self.pmu || pmu.event_files().has(base),
+            None => false,
+        };
+        let mut label = format!("{base}{changes}");
+        if is_ambiguous {
+            label = format!("{}.{label}", self.pmu);
+        }
+        if self.attr.period.is_none() {
+            label = with_letters(&label, &self.modes());
+        }
+        Some(label)
     }
 
-    fn letters(&self, pinned: bool) -> String {
-        [
-            "p".repeat(self.attr.precise_ip.into()),
-            self.modes(),
-            "D".repeat(pinned.into()),
-        ]
-        .concat()
+    /// Returns all of the event's modifiers, as perf's letters.
+    fn letters(&self, pinning: Pinning) -> String {
+        let mut letters = "p".repeat(self.attr.precise_ip.into()) + &self.modes();
+        if self.pinned && pinning == Pinning::Written {
+            letters.push('D');
+        }
+        letters
     }
 
+    /// Returns the letters for the modes that the event is limited to.
     fn modes(&self) -> String {
         let exclude = self.attr.exclude;
-        let some = exclude.user || exclude.kernel || exclude.hypervisor;
+        let is_limited = exclude.user || exclude.kernel || exclude.hypervisor;
         let letters = [
-            ('u', some && !exclude.user),
-            ('k', some && !exclude.kernel),
-            ('h', some && !exclude.hypervisor),
+            ('u', is_limited && !exclude.user),
+            ('k', is_limited && !exclude.kernel),
+            ('h', is_limited && !exclude.hypervisor),
             ('G', exclude.host),
             ('H', exclude.guest),
             ('I', exclude.idle),
@@ -192,14 +221,15 @@ impl Event {
     }
 }
 
-/// Events that are counted together, for `perf -e`.
+/// Writes events that are counted together for `perf -e`, in braces if there are several.
 pub fn perf_group(catalog: &Catalog, events: &[&Event]) -> String {
     if let [event] = events {
         return event.perf(catalog);
     }
+
     let members: Vec<_> = events
         .iter()
-        .map(|event| event.written(catalog, false))
+        .map(|event| event.written(catalog, Pinning::Omitted))
         .collect();
     let pinned = if events.iter().any(|event| event.pinned) {
         ":D"
@@ -207,6 +237,14 @@ pub fn perf_group(catalog: &Catalog, events: &[&Event]) -> String {
         ""
     };
     format!("{{{}}}{pinned}", members.join(","))
+}
+
+fn with_letters(name: &str, letters: &str) -> String {
+    if letters.is_empty() {
+        name.into()
+    } else {
+        format!("{name}:{letters}")
+    }
 }
 
 fn term_text(term: &str, value: u64) -> String {
@@ -219,15 +257,15 @@ fn term_text(term: &str, value: u64) -> String {
     }
 }
 
-/// Whether perf can take it as the value of `name=`.
+/// Tells whether perf can take a text as the value of `name=`.
 pub(super) fn is_label(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-        && is_within(text, "_.-:=,*?[]")
+        && is_alphanumeric_or(text, "_.-:=,*?[]")
 }
 
 fn name_term(label: &str) -> String {
     // Without a dot it could be one of perf's keywords.
-    let is_bare = is_within(label, "_.")
+    let is_bare = is_alphanumeric_or(label, "_.")
         && label.contains('.')
         && !label.starts_with(|c: char| c.is_ascii_digit());
     if is_bare {
@@ -237,7 +275,7 @@ fn name_term(label: &str) -> String {
     }
 }
 
-fn is_within(text: &str, signs: &str) -> bool {
+fn is_alphanumeric_or(text: &str, punctuation: &str) -> bool {
     text.chars()
-        .all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
+        .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }

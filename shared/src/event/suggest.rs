@@ -7,11 +7,12 @@ use super::{
 };
 use crate::{
     Error,
-    catalog::{SOFTWARE, TOOL},
+    catalog::{Catalog, SOFTWARE, TOOL},
     error::nearest,
     machine::Pmu,
 };
 
+/// Makes the plain error for an unknown event.
 pub(super) fn unknown(spec: &Spec) -> Error {
     let name = excerpt(spec.words.first().unwrap_or(&spec.text));
     Error::usage(format!(
@@ -20,27 +21,34 @@ pub(super) fn unknown(spec: &Spec) -> Error {
     ))
 }
 
-/// The error for an unknown event, with the nearest names and the way to get more.
-pub(super) fn with_offers(scope: NameLookup, spec: &Spec) -> Error {
+/// Makes the error for an unknown event, with the nearest names and the way to get more.
+pub(super) fn with_suggestions(lookup: NameLookup, spec: &Spec) -> Error {
     let name = *spec.words.first().unwrap_or(&spec.text);
-    if let Some((head, modifier)) = name
-        .split_once(':')
-        .filter(|(_, rest)| !rest.starts_with("request="))
-        && parse_event(head)
-            .is_ok_and(|head| scope.bases(&head).is_ok_and(|bases| !bases.is_empty()))
-    {
-        return unknown_modifier(spec.text, modifier.rsplit(':').next().unwrap_or(modifier));
+    if let Some(modifier) = mistyped_modifier(lookup, name) {
+        return unknown_modifier(spec.text, modifier);
     }
-    let catalog = scope.catalog;
-    let mut families: Vec<_> = match spec.prefix.and_then(|prefix| scope.family(prefix)) {
-        Some(family) => catalog
-            .machine
-            .boxes(family)
-            .into_iter()
-            .map(Pmu::family)
-            .collect(),
-        None => catalog
-            .machine
+
+    let known = known_names(lookup, spec);
+    let suggestions = nearest(&excerpt(name), known.iter().map(String::as_str));
+    Error::usage(unknown(spec).message + &suggestions).with_fix(fix_for(lookup.catalog, name))
+}
+
+/// Returns what follows the last `:` of a name, if what stands before the first is an event.
+fn mistyped_modifier<'a>(lookup: NameLookup, name: &'a str) -> Option<&'a str> {
+    let (head, rest) = name.split_once(':')?;
+    // Some offcore events have `:request=` in their very names.
+    if rest.starts_with("request=") || lookup.bases(&parse_event(head).ok()?).ok()?.is_empty() {
+        return None;
+    }
+    rest.rsplit(':').next()
+}
+
+/// Returns the event names of the spec's PMU, or of all PMUs if it names none.
+fn known_names(lookup: NameLookup, spec: &Spec) -> Vec<String> {
+    let machine = &lookup.catalog.machine;
+    let mut families: Vec<_> = match spec.prefix.and_then(|prefix| lookup.family(prefix)) {
+        Some(family) => machine.boxes(family).into_iter().map(Pmu::family).collect(),
+        None => machine
             .pmus
             .iter()
             .map(Pmu::family)
@@ -48,35 +56,33 @@ pub(super) fn with_offers(scope: NameLookup, spec: &Spec) -> Error {
             .collect(),
     };
     families.dedup();
+
     let listed = families
         .into_iter()
-        .flat_map(|family| catalog.events(family))
-        .map(|def| def.name);
-    let generic = HARDWARE_EVENTS
-        .iter()
-        .map(|event| event.names[0].to_owned());
-    let known: Vec<_> = listed
-        .chain(generic)
-        .chain(cache_events().map(|(name, _)| name))
-        .collect();
-    let offers = nearest(&excerpt(name), known.iter().map(String::as_str));
-    let is_metric = |pmu: &&Pmu| {
-        catalog
-            .model(&pmu.name)
-            .is_some_and(|model| model.metric(name).is_some())
-    };
-    let fix = match catalog.fetch_hint() {
-        _ if catalog.machine.cores().iter().any(is_metric) => {
-            format!("it is a metric: ask for it with `-M {name}`")
-        }
-        _ if name.contains(['*', '?']) => {
-            "`pmu-list GLOB` finds events, which `evgen` and `tdstat -e -` read".into()
-        }
-        _ if name.contains(':') && !name.contains(['.', '=']) => {
-            "a tracepoint needs read access to /sys/kernel/tracing".into()
-        }
-        Some(hint) => hint,
-        None => "`pmu-list WORD` searches the names and descriptions".into(),
-    };
-    Error::usage(unknown(spec).message + &offers).with_fix(fix)
+        .flat_map(|family| lookup.catalog.events(family));
+    let mut names: Vec<_> = listed.map(|def| def.name).collect();
+    names.extend(
+        HARDWARE_EVENTS
+            .iter()
+            .map(|event| event.names[0].to_owned()),
+    );
+    names.extend(cache_events().map(|(name, _)| name));
+    names
+}
+
+fn fix_for(catalog: &Catalog, name: &str) -> String {
+    let cores = catalog.machine.cores();
+    let mut models = cores.iter().filter_map(|core| catalog.model(&core.name));
+
+    if models.any(|model| model.metric(name).is_some()) {
+        format!("it is a metric: ask for it with `-M {name}`")
+    } else if name.contains(['*', '?']) {
+        "`pmu-list GLOB` finds events, which `evgen` and `tdstat -e -` read".into()
+    } else if name.contains(':') && !name.contains(['.', '=']) {
+        "a tracepoint needs read access to /sys/kernel/tracing".into()
+    } else if let Some(hint) = catalog.fetch_hint() {
+        hint
+    } else {
+        "`pmu-list WORD` searches the names and descriptions".into()
+    }
 }

@@ -1,8 +1,16 @@
-//! perf's event syntax and Intel's modifiers, into a typed form. It needs no machine.
+//! Parses perf's event syntax and Intel's modifiers. It needs no machine.
+//!
+//! ```text
+//! {cycles,cpu/event=0x3c,edge,name=x/k}:D,UOPS_ISSUED.ANY:c1
+//!
+//! item 1, grouped   spec: word cycles; modifier D
+//!                   spec: prefix cpu; term event=0x3c; word edge; label x; modifiers k and D
+//! item 2            spec: word UOPS_ISSUED.ANY; term cmask=1
+//! ```
 
 use crate::{Error, Result, machine::parse_number};
 
-/// Eight times what one argument of a command can hold.
+/// The longest event list: eight times what one argument of a command can hold.
 const TEXT_LIMIT: usize = 1 << 20;
 
 /// Intel's modifiers that replace a field, and the format term of each.
@@ -19,55 +27,100 @@ const FIELD_MODIFIERS: [(&str, &str); 9] = [
 ];
 
 /// perf's terms that set something other than the event, its name or its period.
-const FOREIGN_TERMS: &str = "cpu call-graph stack-size max-stack branch_type time inherit no-inherit overwrite \
-    no-overwrite nr aux-output aux-action aux-sample-size ratio-to-prev";
+const FOREIGN_TERMS: [&str; 15] = [
+    "cpu",
+    "call-graph",
+    "stack-size",
+    "max-stack",
+    "branch_type",
+    "time",
+    "inherit",
+    "no-inherit",
+    "overwrite",
+    "no-overwrite",
+    "nr",
+    "aux-output",
+    "aux-action",
+    "aux-sample-size",
+    "ratio-to-prev",
+];
 
 /// One entry of a list: an event, or a group in braces.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Item<'a> {
-    /// Each with the group's modifiers added to its own.
+    /// The events, each with the group's modifiers added to its own.
     pub events: Vec<Spec<'a>>,
+    /// Whether the events stood in braces.
     pub grouped: bool,
 }
 
 /// One event as it was written.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Spec<'a> {
+    /// The event's whole text.
     pub text: &'a str,
-    /// What stands before the slashes: a PMU, or an event that takes terms, as in `cycles/period=1000/`.
+    /// What stands before the slashes: a PMU, or an event that takes terms, as in
+    /// `cycles/period=1000/`.
     pub prefix: Option<&'a str>,
     /// An event's name, and flags such as `edge`. Only the PMU can tell them apart.
     pub words: Vec<&'a str>,
-    /// In order; a later one replaces an earlier one.
+    /// The numeric terms, in order. A later one replaces an earlier one.
     pub terms: Vec<(&'a str, u64)>,
     /// The `name=` term.
     pub label: Option<&'a str>,
+    /// The modifiers, wherever in the text they stood.
     pub modifiers: Modifiers,
     /// A term that is valid for perf, but that these tools cannot honour.
     pub foreign_term: Option<&'a str>,
 }
 
+/// The modifiers of one event: perf's letters, and Intel's words.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Modifiers {
+    /// `u` or `USER`: count in user mode.
     pub user: bool,
+    /// `k` or `SUP`: count in the kernel.
     pub kernel: bool,
+    /// `h`: count in the hypervisor.
     pub hypervisor: bool,
+    /// `G`: count while a guest runs.
     pub guest: bool,
+    /// `H`: count while no guest runs.
     pub host: bool,
+    /// `I`: do not count the idle task.
     pub non_idle: bool,
+    /// The precise level, which is the number of `p`s.
     pub precise: u8,
     /// `P`: as precise as it can be, and no error if that is not at all.
     pub best_effort: bool,
+    /// `D`: keep a counter all the time.
     pub pinned: bool,
     /// `W`: the group may be split.
     pub weak: bool,
+    /// `one_unit`: give the mean of the boxes, not their sum.
     pub one_unit: bool,
-    /// One that is valid for perf, but that these tools cannot honour.
+    /// The description of a modifier that is valid for perf, but that these tools cannot honour.
     pub foreign: Option<&'static str>,
 }
 
 impl Modifiers {
-    /// These and perf's `letters`; None if one of them is no modifier.
+    /// Adds one of Intel's words or a run of perf's letters, if `suffix` is either.
+    fn with_suffix(self, suffix: &str) -> Option<Self> {
+        match suffix.to_ascii_lowercase().as_str() {
+            "" => None,
+            "sup" => self.with("k"),
+            "user" => self.with("u"),
+            "retire_latency" => self.with("R"),
+            "one_unit" => Some(Self {
+                one_unit: true,
+                ..self
+            }),
+            "percore" | "perf_metrics" => Some(self),
+            _ => self.with(suffix),
+        }
+    }
+
+    /// Adds perf's `letters`, if each of them is a modifier.
     fn with(mut self, letters: &str) -> Option<Self> {
         for letter in letters.chars() {
             match letter {
@@ -94,7 +147,7 @@ impl Modifiers {
     }
 }
 
-/// A list as `perf -e` takes it.
+/// Parses a list as `perf -e` takes it.
 pub fn parse(text: &str) -> Result<Vec<Item<'_>>> {
     if text.len() > TEXT_LIMIT {
         return Err(Error::usage("an event list may be at most 1 MiB long"));
@@ -108,37 +161,47 @@ pub fn parse(text: &str) -> Result<Vec<Item<'_>>> {
             "breakpoints (`mem:ADDRESS`) are not supported",
         ));
     }
+
     split(text)?.into_iter().map(parse_item).collect()
 }
 
 /// Splits at the commas that are outside braces, slashes and quotes.
 fn split(text: &str) -> Result<Vec<&str>> {
-    let (mut braces, mut slashes, mut quotes) = (false, false, false);
-    let (mut parts, mut start) = (Vec::new(), 0);
-    for (at, byte) in text.bytes().enumerate() {
+    let mut in_braces = false;
+    let mut in_slashes = false;
+    let mut in_quotes = false;
+    let mut parts = Vec::new();
+    let mut start = 0;
+
+    for (index, byte) in text.bytes().enumerate() {
         match byte {
-            b'\'' => quotes = !quotes,
-            _ if quotes => {}
-            b'/' => slashes = !slashes,
-            _ if slashes => {}
-            b'{' if braces => return Err(malformed(text, "groups cannot be nested")),
-            b'}' if !braces => return Err(malformed(text, "a `}` has no `{`")),
-            b'{' | b'}' => braces = !braces,
-            b',' if !braces => parts.push(text[std::mem::replace(&mut start, at + 1)..at].trim()),
+            b'\'' => in_quotes = !in_quotes,
+            _ if in_quotes => {}
+            b'/' => in_slashes = !in_slashes,
+            _ if in_slashes => {}
+            b'{' if in_braces => return Err(malformed(text, "groups cannot be nested")),
+            b'}' if !in_braces => return Err(malformed(text, "a `}` has no `{`")),
+            b'{' | b'}' => in_braces = !in_braces,
+            b',' if !in_braces => {
+                parts.push(text[start..index].trim());
+                start = index + 1;
+            }
             _ => {}
         }
     }
-    parts.push(text[start..].trim());
-    match [(quotes, "quote"), (slashes, "`/`"), (braces, "`{`")]
-        .iter()
-        .find(|(open, _)| *open)
-    {
-        Some((_, what)) => Err(malformed(
-            text[start..].trim(),
-            &format!("a {what} is not closed"),
-        )),
-        None if parts.contains(&"") => Err(malformed(text, "an event is missing")),
-        None => Ok(parts),
+    let last = text[start..].trim();
+    parts.push(last);
+
+    if in_quotes {
+        Err(malformed(last, "a quote is not closed"))
+    } else if in_slashes {
+        Err(malformed(last, "a `/` is not closed"))
+    } else if in_braces {
+        Err(malformed(last, "a `{` is not closed"))
+    } else if parts.contains(&"") {
+        Err(malformed(text, "an event is missing"))
+    } else {
+        Ok(parts)
     }
 }
 
@@ -153,25 +216,24 @@ fn parse_item(text: &str) -> Result<Item<'_>> {
             grouped: false,
         });
     };
+
     let letters = tail.strip_prefix(':').unwrap_or(tail);
-    let member = |member| {
-        let spec = parse_event(member)?;
-        let modifiers = spec
+    let mut events = Vec::new();
+    for member in split(members)? {
+        let mut spec = parse_event(member)?;
+        spec.modifiers = spec
             .modifiers
             .with(letters)
             .ok_or_else(|| unknown_modifier(text, letters))?;
-        Ok(Spec { modifiers, ..spec })
-    };
+        events.push(spec);
+    }
     Ok(Item {
-        events: split(members)?
-            .into_iter()
-            .map(member)
-            .collect::<Result<_>>()?,
+        events,
         grouped: true,
     })
 }
 
-/// One event, with no braces.
+/// Parses one event, which has no braces.
 pub fn parse_event(text: &str) -> Result<Spec<'_>> {
     let mut spec = Spec {
         text,
@@ -185,70 +247,69 @@ pub fn parse_event(text: &str) -> Result<Spec<'_>> {
         .rsplit_once('/')
         .ok_or_else(|| malformed(text, "a `/` is not closed"))?;
     spec.prefix = Some(prefix);
-    let mut quoted = false;
-    let ends_term = |c| {
-        quoted ^= c == '\'';
-        c == ',' && !quoted
-    };
-    for term in body
-        .split(ends_term)
-        .map(str::trim)
-        .filter(|term| !term.is_empty())
-    {
+
+    for term in split_terms(body) {
         spec.add_term(term)?;
     }
     for suffix in tail.split(':').filter(|suffix| !suffix.is_empty()) {
-        let field = spec
-            .take_suffix(suffix)
-            .ok_or_else(|| unknown_modifier(text, suffix))?;
-        spec.terms.extend(field);
+        if !spec.add_suffix(suffix) {
+            return Err(unknown_modifier(text, suffix));
+        }
     }
     Ok(spec)
 }
 
+/// Splits what stands between the slashes at the commas that are outside quotes.
+fn split_terms(body: &str) -> impl Iterator<Item = &str> {
+    let mut in_quotes = false;
+    body.split(move |character| {
+        in_quotes ^= character == '\'';
+        character == ',' && !in_quotes
+    })
+    .map(str::trim)
+    .filter(|term| !term.is_empty())
+}
+
 impl<'a> Spec<'a> {
+    /// Adds one of the terms between the slashes: `key=value`, a flag, or an event's name.
     pub(super) fn add_term(&mut self, term: &'a str) -> Result<()> {
         let key = term.split('=').next().unwrap_or(term).trim();
-        if FOREIGN_TERMS.split(' ').any(|foreign| foreign == key) {
+        if FOREIGN_TERMS.contains(&key) {
             self.foreign_term = Some(key);
             return Ok(());
         }
+
         // A `:` before the `=` makes it a name with modifiers.
-        match term
-            .split_once('=')
-            .filter(|(key, _)| !key.contains(':'))
-            .map(|(key, value)| (key.trim(), value.trim()))
-        {
-            None => self.add_word(term)?,
-            Some(("name", label)) => {
-                self.label = Some(label.trim_matches('\'')).filter(|label| !label.is_empty())
-            }
-            Some(("metric-id", _)) => {}
-            Some((key, value)) => {
-                let not_a_number = || {
-                    malformed(
-                        self.text,
-                        &format!("`{key}` needs a 64-bit number, not `{value}`"),
-                    )
+        let value = match term.split_once('=') {
+            Some((_, value)) if !key.contains(':') => value.trim(),
+            _ => return self.add_word(term),
+        };
+
+        match key {
+            "name" => self.label = Some(value.trim_matches('\'')).filter(|label| !label.is_empty()),
+            "metric-id" => {}
+            _ => {
+                let Some(number) = parse_number(value) else {
+                    let cause = format!("`{key}` needs a 64-bit number, not `{value}`");
+                    return Err(malformed(self.text, &cause));
                 };
-                self.terms
-                    .push((key, parse_number(value).ok_or_else(not_a_number)?));
+                self.terms.push((key, number));
             }
         }
         Ok(())
     }
 
-    /// Modifiers are taken from the right, since a name may itself hold `:` and `=`.
+    /// Adds a name or flag with its modifiers. Those are taken from the right, since a name may
+    /// itself hold `:` and `=`.
     fn add_word(&mut self, mut word: &'a str) -> Result<()> {
-        let first = self.terms.len();
-        while let Some((name, field)) = word
-            .rsplit_once(':')
-            .and_then(|(name, suffix)| Some((name, self.take_suffix(suffix)?)))
+        let first_new_term = self.terms.len();
+        while let Some((name, suffix)) = word.rsplit_once(':')
+            && self.add_suffix(suffix)
         {
-            self.terms.extend(field);
             word = name;
         }
-        self.terms[first..].reverse();
+        self.terms[first_new_term..].reverse();
+
         if word.is_empty() {
             return Err(malformed(self.text, "the event has no name"));
         }
@@ -256,63 +317,65 @@ impl<'a> Spec<'a> {
         Ok(())
     }
 
-    /// None if `suffix` is no modifier; else the field that it replaces, if it does.
-    fn take_suffix(&mut self, suffix: &'a str) -> Option<Option<(&'a str, u64)>> {
-        let is = |word: &str| suffix.eq_ignore_ascii_case(word);
-        if is("sup") || is("user") {
-            self.modifiers = self.modifiers.with(if is("sup") { "k" } else { "u" })?;
-        } else if is("retire_latency") {
-            self.modifiers = self.modifiers.with("R")?;
-        } else if is("one_unit") {
-            self.modifiers.one_unit = true;
-        } else if let Some(modifiers) = self.modifiers.with(suffix).filter(|_| !suffix.is_empty()) {
+    /// Applies what follows a `:`, and tells whether it was a modifier or a field. If it was
+    /// neither, nothing changes.
+    fn add_suffix(&mut self, suffix: &'a str) -> bool {
+        if let Some(modifiers) = self.modifiers.with_suffix(suffix) {
             self.modifiers = modifiers;
-        } else if !is("percore") && !is("perf_metrics") {
-            // Where perf falls back to user mode, it appends a bare `u` to a name that has a `:`.
-            let Some(rest) = suffix.strip_suffix('u').filter(|rest| !rest.ends_with('u')) else {
-                return field(suffix).map(Some);
-            };
-            let field = self.take_suffix(rest)?;
-            self.modifiers.user = true;
-            return Some(field);
+            return true;
         }
-        Some(None)
+
+        // Where perf falls back to user mode, it appends a bare `u` to a name that has a `:`.
+        if let Some(rest) = suffix.strip_suffix('u')
+            && !rest.ends_with('u')
+        {
+            let is_known = self.add_suffix(rest);
+            self.modifiers.user |= is_known;
+            return is_known;
+        }
+
+        let Some(term) = field(suffix) else {
+            return false;
+        };
+        self.terms.push(term);
+        true
     }
 }
 
-/// Intel's `c1`, or any format term as `cmask=1`.
+/// Parses a suffix that replaces a field: Intel's `c1`, or any format term as `cmask=1`.
 fn field(suffix: &str) -> Option<(&str, u64)> {
-    let intel = FIELD_MODIFIERS.iter().find_map(|&(prefix, term)| {
-        let (head, value) = suffix.split_at_checked(prefix.len())?;
-        Some((
-            term,
-            parse_number(value).filter(|_| head.eq_ignore_ascii_case(prefix))?,
-        ))
-    });
-    intel.or_else(|| {
-        suffix
-            .split_once('=')
-            .and_then(|(key, value)| Some((key, parse_number(value)?)))
-    })
+    for (prefix, term) in FIELD_MODIFIERS {
+        if let Some((head, value)) = suffix.split_at_checked(prefix.len())
+            && head.eq_ignore_ascii_case(prefix)
+            && let Some(value) = parse_number(value)
+        {
+            return Some((term, value));
+        }
+    }
+
+    let (key, value) = suffix.split_once('=')?;
+    Some((key, parse_number(value)?))
 }
 
-/// The config of `r1a8` or `r0x1a8`.
+/// Returns the config of a raw event, such as `r1a8` or `r0x1a8`.
 pub(super) fn raw_config(word: &str) -> Option<u64> {
     let digits = word.strip_prefix('r')?;
     u64::from_str_radix(digits.strip_prefix("0x").unwrap_or(digits), 16).ok()
 }
 
-/// As much of a user's text as an error should repeat.
+/// Returns as much of a user's text as an error should repeat.
 pub(crate) fn excerpt(text: &str) -> String {
-    text.char_indices()
-        .nth(120)
-        .map_or_else(|| text.into(), |(at, _)| format!("{}...", &text[..at]))
+    match text.char_indices().nth(120) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
+    }
 }
 
 fn malformed(text: &str, cause: &str) -> Error {
     Error::usage(format!("`{}`: {cause}", excerpt(text)))
 }
 
+/// Makes the error for a `modifier` in `text` that is none.
 pub(super) fn unknown_modifier(text: &str, modifier: &str) -> Error {
     malformed(text, &format!("`{}` is not a modifier", excerpt(modifier))).with_fix(
         "perf's are u k h G H I p P D W; Intel's are like :c1 :e1 :i1 :eq1 :u0x80 :SUP :USER",
