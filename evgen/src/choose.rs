@@ -1,10 +1,11 @@
-//! The groups for what was asked: packed for counting, or as given for sampling.
+//! Chooses the groups for what was asked: packed for counting, or as given for sampling.
 
 use shared::{
     Error, Result,
     catalog::{Catalog, SOFTWARE},
     error::list_some,
-    event::{Event, Request, Resolver, metric_names},
+    event::{Event, Identity, Request, Resolver, metric_names},
+    formula::Expr,
     kernel::Kernel,
     plan::{
         metric_set::{Conditions, MetricSet, Selection, Supply, Term},
@@ -15,12 +16,13 @@ use shared::{
 };
 use std::collections::HashSet;
 
+/// The groups to write, each with its leader first.
 pub type Groups = Vec<Vec<Event>>;
 
 /// A note lists no more names than this.
 const MOST_NAMES: usize = 8;
 
-/// `selection`, and those metrics of the records that this machine has.
+/// Returns `selection` with those metrics of the records that this machine has.
 pub fn with_metrics(
     selection: &Selection,
     records: &[Record],
@@ -28,26 +30,31 @@ pub fn with_metrics(
     notes: &mut Vec<Note>,
 ) -> Selection {
     let cores = catalog.machine.cores();
-    let pmus = cores
-        .iter()
-        .map(|core| core.name.as_str())
-        .chain(cores.is_empty().then_some(SOFTWARE));
-    let is_known = |name: &String| {
-        pmus.clone()
-            .any(|pmu| catalog.model(pmu).and_then(|m| m.metric(name)).is_some())
-    };
-    let (known, unknown): (Vec<_>, Vec<_>) = metric_names(records).into_iter().partition(is_known);
-    notes.extend(listing(
+    let mut pmus: Vec<_> = cores.iter().map(|core| core.name.as_str()).collect();
+    if pmus.is_empty() {
+        pmus.push(SOFTWARE);
+    }
+
+    let mut selection = selection.clone();
+    let mut unknown = Vec::new();
+    for name in metric_names(records) {
+        let mut models = pmus.iter().filter_map(|pmu| catalog.model(pmu));
+        if models.any(|model| model.metric(&name).is_some()) {
+            selection.metrics.push(name);
+        } else {
+            unknown.push(name);
+        }
+    }
+
+    notes.extend(note_listing(
         NoteCode::MetricSkipped,
         "this CPU's model lacks",
         &unknown,
     ));
-    Selection {
-        metrics: [selection.metrics.clone(), known].concat(),
-        ..selection.clone()
-    }
+    selection
 }
 
+/// Packs the requested events and those of the selected metrics into groups that fit the counters.
 pub fn to_count(
     kernel: &dyn Kernel,
     resolver: Resolver,
@@ -55,108 +62,124 @@ pub fn to_count(
     selection: &Selection,
     notes: &mut Vec<Note>,
 ) -> Result<Groups> {
-    let mut metric_set = sheet_for(resolver, &requests, selection)?;
-    if metric_set
+    let catalog = resolver.catalog;
+    let mut metric_set = metric_set_for(resolver, &requests, selection)?;
+    let mut formulas = metric_set
         .rows
         .iter()
-        .any(|row| row.formula.as_ref().is_ok_and(uses_duration))
-    {
+        .filter_map(|metric| metric.formula.as_ref().ok());
+    if formulas.any(uses_duration) {
         metric_set.add(resolver.one(SOFTWARE, "duration_time", notes)?);
     }
-    let mut groups = packed(kernel, resolver.catalog, &mut metric_set, notes)?;
-    notes.extend(row_notes(&metric_set));
+
+    let mut groups = packed(kernel, catalog, &mut metric_set, notes)?;
+    notes.extend(metric_notes(&metric_set));
 
     // A metric set holds each event once, but its other names were asked for too.
-    let key = |event: &Event| (event.identity(), event.name.to_lowercase());
-    let mut written: HashSet<_> = metric_set.events.iter().map(key).collect();
-    let (tied, mut others): (Vec<_>, Vec<_>) =
-        (requests.into_iter().filter(|request| !request.grouped)).partition(|request| {
-            request
-                .events
-                .iter()
-                .any(|event| in_slots_group(resolver.catalog, event))
-        });
-    for event in tied
-        .iter()
-        .flat_map(|request| &request.events)
-        .filter(|event| !written.contains(&key(event)))
-    {
-        let id = metric_set.add(event.clone());
-        let message = format!(
-            "{} is counted as {}, since perf takes it only once",
-            event.name, metric_set.events[id].name
-        );
-        notes.push(Note::new(NoteCode::SameEvent, message));
+    let mut written: HashSet<_> = metric_set.events.iter().map(identity_and_name).collect();
+    let mut remaining = Vec::new();
+    for request in requests.into_iter().filter(|request| !request.grouped) {
+        if !has_slots_event(catalog, &request.events) {
+            remaining.push(request);
+            continue;
+        }
+        for event in &request.events {
+            if !written.contains(&identity_and_name(event)) {
+                notes.push(same_event_note(&mut metric_set, event));
+            }
+        }
     }
+
+    // Each round writes one more name of each event that has names left.
     loop {
-        others.retain(|request| {
-            request
-                .events
-                .iter()
-                .any(|event| !written.contains(&key(event)))
+        remaining.retain(|request| {
+            let mut events = request.events.iter();
+            events.any(|event| !written.contains(&identity_and_name(event)))
         });
-        if others.is_empty() {
+        if remaining.is_empty() {
             return Ok(groups);
         }
-        let mut metric_set = sheet_for(resolver, &others, &Selection::default())?;
-        written.extend(metric_set.events.iter().map(key));
-        groups.extend(packed(kernel, resolver.catalog, &mut metric_set, notes)?);
+
+        let mut metric_set = metric_set_for(resolver, &remaining, &Selection::default())?;
+        written.extend(metric_set.events.iter().map(identity_and_name));
+        groups.extend(packed(kernel, catalog, &mut metric_set, notes)?);
     }
 }
 
+fn identity_and_name(event: &Event) -> (Identity, String) {
+    (event.identity(), event.name.to_lowercase())
+}
+
+/// Makes the note for a second name of `slots` or of a topdown event.
+fn same_event_note(metric_set: &mut MetricSet, event: &Event) -> Note {
+    let id = metric_set.add(event.clone());
+    let message = format!(
+        "{} is counted as {}, since perf takes it only once",
+        event.name, metric_set.events[id].name
+    );
+    Note::new(NoteCode::SameEvent, message)
+}
+
+/// Returns the requested groups as they are, and the events that locate the deepest selected nodes.
 pub fn to_sample(
     resolver: Resolver,
     mut requests: Vec<Request>,
     selection: &Selection,
     notes: &mut Vec<Note>,
 ) -> Result<Groups> {
-    let metric_set = if selection.is_empty() {
-        MetricSet::default()
-    } else {
-        sheet_for(resolver, &[], selection)?
-    };
-    let rows = metric_set.rows;
-    notes.extend(
+    if !selection.is_empty() {
+        let mut metric_set = metric_set_for(resolver, &[], selection)?;
+        // No formula is evaluated, so its substitutes do not matter.
         metric_set
             .notes
-            .into_iter()
-            .filter(|note| note.code != NoteCode::Substituted),
-    );
-    let parents: HashSet<_> = rows
-        .iter()
-        .filter(|row| row.shown)
-        .filter_map(|row| row.parent)
-        .collect();
-    let leaves = rows
-        .iter()
-        .enumerate()
-        .filter(|(at, row)| row.shown && !parents.contains(at));
-    let nodes = leaves.map(|(_, row)| record::Metric {
-        name: row.name.clone(),
-        pmu: row.pmu.clone(),
-        ..Default::default()
-    });
-    requests.extend(resolver.records(&Vec::from_iter(nodes.map(Record::from)), notes)?);
+            .retain(|note| note.code != NoteCode::Substituted);
+        notes.append(&mut metric_set.notes);
+        requests.extend(resolver.records(&leaf_records(&metric_set), notes)?);
+    }
+
     for request in &requests {
         pack::check(resolver.catalog, request)?;
     }
     Ok(requests.into_iter().map(|request| request.events).collect())
 }
 
-fn sheet_for(resolver: Resolver, requests: &[Request], selection: &Selection) -> Result<MetricSet> {
+/// Returns a `metric` record for each shown metric that has no shown child.
+fn leaf_records(metric_set: &MetricSet) -> Vec<Record> {
+    let shown = metric_set.rows.iter().filter(|metric| metric.shown);
+    let parents: HashSet<_> = shown.filter_map(|metric| metric.parent).collect();
+
+    let mut leaves = Vec::new();
+    for (row, metric) in metric_set.rows.iter().enumerate() {
+        if metric.shown && !parents.contains(&row) {
+            leaves.push(Record::from(record::Metric {
+                name: metric.name.clone(),
+                pmu: metric.pmu.clone(),
+                ..Default::default()
+            }));
+        }
+    }
+    leaves
+}
+
+fn metric_set_for(
+    resolver: Resolver,
+    requests: &[Request],
+    selection: &Selection,
+) -> Result<MetricSet> {
     let software = resolver.catalog.machine.cores().is_empty();
-    let supply = Supply::Machine { refused: &[] };
     let conditions = Conditions {
-        supply,
+        supply: Supply::Machine { refused: &[] },
         privilege: resolver.privilege,
         core_wide: false,
         software,
     };
+
     let mut metric_set = MetricSet::build(resolver.catalog, requests, selection, conditions)?;
     if selection.depth() > 0 && metric_set.rows.is_empty() {
         let error = Error::unmeasurable("this CPU has no top-down events that we know");
         return Err(error.with_fix("`pmu-list` and `pmu-list --metrics` show what it can count"));
     }
+
     metric_set
         .notes
         .extend(metric_set.lacks_depth(resolver.catalog, selection));
@@ -180,61 +203,59 @@ fn packed(
 ) -> Result<Groups> {
     let plans = pack_tried(kernel, catalog, metric_set, Style::Standalone)?;
     notes.append(&mut metric_set.notes);
-    let groups = plans.iter().flat_map(|plan| plan.turns.iter().flatten());
-    Ok(groups
-        .map(|group| {
+
+    let mut groups = Groups::new();
+    for group in plans.iter().flat_map(|plan| plan.turns.iter().flatten()) {
+        groups.push(
             group
                 .events
                 .iter()
                 .map(|&id| metric_set.events[id].clone())
-                .collect()
-        })
-        .collect())
+                .collect(),
+        );
+    }
+    Ok(groups)
 }
 
-fn uses_duration(formula: &shared::formula::Expr<Term>) -> bool {
+fn uses_duration(formula: &Expr<Term>) -> bool {
     let mut found = false;
     formula.for_each_name(&mut |term| found |= *term == Term::Duration);
     found
 }
 
-/// perf takes only one group of these.
-pub fn in_slots_group(catalog: &Catalog, event: &Event) -> bool {
-    let counters = catalog.counters(&event.pmu);
-    counters
-        .slots
-        .iter()
-        .chain(&counters.slot_metrics)
-        .any(|config| *config == event.attr.config[0])
+/// Tells whether any of the events is `slots` or a topdown event. perf takes only one such group.
+pub fn has_slots_event(catalog: &Catalog, events: &[Event]) -> bool {
+    events.iter().any(|event| {
+        let counters = catalog.counters(&event.pmu);
+        let config = event.attr.config[0];
+        counters.slots == Some(config) || counters.slot_metrics.contains(&config)
+    })
 }
 
-fn row_notes(metric_set: &MetricSet) -> Vec<Note> {
-    let shown = || metric_set.rows.iter().filter(|row| row.shown);
-    let split = Vec::from_iter(
-        shown()
-            .filter(|row| row.marks.contains(&Mark::Split))
-            .map(|row| row.name.clone()),
-    );
-    let skipped = shown().filter_map(|row| {
-        Some(Note::new(
-            NoteCode::MetricSkipped,
-            format!(
-                "{} has no events here: {}",
-                row.name,
-                row.formula.as_ref().err()?
-            ),
-        ))
-    });
-    skipped
-        .chain(listing(
-            NoteCode::Split,
-            "no one group holds all the events of",
-            &split,
-        ))
-        .collect()
+/// Makes the notes on the metrics that have no events here, and on those that were split.
+fn metric_notes(metric_set: &MetricSet) -> Vec<Note> {
+    let mut notes = Vec::new();
+    let mut split = Vec::new();
+    for metric in metric_set.rows.iter().filter(|metric| metric.shown) {
+        if let Err(reason) = &metric.formula {
+            let message = format!("{} has no events here: {reason}", metric.name);
+            notes.push(Note::new(NoteCode::MetricSkipped, message));
+        }
+        if metric.marks.contains(&Mark::Split) {
+            split.push(metric.name.clone());
+        }
+    }
+
+    notes.extend(note_listing(
+        NoteCode::Split,
+        "no one group holds all the events of",
+        &split,
+    ));
+    notes
 }
 
-pub fn listing(code: NoteCode, lead: &str, names: &[String]) -> Option<Note> {
+/// Makes a note of `lead` and the first few names, if there are any.
+pub fn note_listing(code: NoteCode, lead: &str, names: &[String]) -> Option<Note> {
     if names.is_empty() {
         return None;
     }

@@ -7,6 +7,7 @@ use shared::{
     record::{Note, NoteCode},
 };
 
+/// The format terms that need explaining, each with what it does.
 const TERMS: [(&str, &str); 9] = [
     (
         "cmask",
@@ -31,7 +32,8 @@ const TERMS: [(&str, &str); 9] = [
     ),
     (
         "offcore_rsp",
-        "an extra register selects the requests and responses; a group holds few different values",
+        "an extra register selects the requests and responses; a group holds few different \
+         values",
     ),
     (
         "frontend",
@@ -40,38 +42,51 @@ const TERMS: [(&str, &str); 9] = [
     ("cnt_ctl", "the period is in operations, not cycles"),
 ];
 
+/// Makes a note for each reason of each event.
 pub fn explain(catalog: &Catalog, groups: &Groups) -> Vec<Note> {
-    let notes = groups
-        .iter()
-        .flat_map(|group| group.iter().map(move |event| (group, event)))
-        .flat_map(|(group, event)| {
-            let reasons = reasons(catalog, group, event).into_iter();
-            reasons.map(|reason| {
-                Note::new(
-                    NoteCode::Explain,
-                    format!("{} on {}: {reason}", event.name, event.pmu),
-                )
-            })
-        });
-    notes.collect()
+    let mut notes = Vec::new();
+    for group in groups {
+        for event in group {
+            let mut reasons = term_reasons(catalog, event);
+            reasons.extend(event.reasons.iter().cloned());
+            reasons.extend(general_reasons(catalog, group, event));
+
+            for reason in reasons {
+                let message = format!("{} on {}: {reason}", event.name, event.pmu);
+                notes.push(Note::new(NoteCode::Explain, message));
+            }
+        }
+    }
+    notes
 }
 
-fn reasons(catalog: &Catalog, group: &[Event], event: &Event) -> Vec<String> {
-    let (exclude, counters) = (event.attr.exclude, catalog.counters(&event.pmu));
+/// Explains the event's format terms.
+fn term_reasons(catalog: &Catalog, event: &Event) -> Vec<String> {
+    let terms = match catalog.machine.boxes(&event.pmu).first() {
+        Some(pmu) if !event.is_generic() => event.terms(pmu),
+        _ => Vec::new(),
+    };
+
+    let mut reasons = Vec::new();
+    for term in terms {
+        let key = term.split('=').next();
+        if let Some((_, reason)) = TERMS.iter().find(|(name, _)| key == Some(name)) {
+            reasons.push(format!("`{term}`: {reason}"));
+        }
+    }
+    reasons
+}
+
+/// Explains the event's modifiers, its place in its group, and how its PMU is named.
+fn general_reasons(catalog: &Catalog, group: &[Event], event: &Event) -> Vec<String> {
+    let exclude = event.attr.exclude;
+    let counters = catalog.counters(&event.pmu);
     let boxes = catalog.machine.boxes(&event.pmu);
     let is_core = boxes.first().is_some_and(|pmu| pmu.core);
-    let terms = boxes
-        .first()
-        .filter(|_| !event.is_generic())
-        .map(|pmu| event.terms(pmu))
-        .unwrap_or_default();
-    let of_term = |term: &String| {
-        let (_, reason) = TERMS
-            .iter()
-            .find(|(name, _)| term.split('=').next() == Some(name))?;
-        Some(format!("`{term}`: {reason}"))
-    };
-    let is_read_by_slots = |event: &Event| counters.slot_metrics.contains(&event.attr.config[0]);
+    let has_topdown_member = group
+        .iter()
+        .any(|member| counters.slot_metrics.contains(&member.attr.config[0]));
+
     let facts = [
         (
             exclude.kernel && !exclude.user,
@@ -86,7 +101,7 @@ fn reasons(catalog: &Catalog, group: &[Event], event: &Event) -> Vec<String> {
             "`D`: it keeps its counter, and takes no turns",
         ),
         (
-            counters.slots == Some(event.attr.config[0]) && group.iter().any(is_read_by_slots),
+            counters.slots == Some(event.attr.config[0]) && has_topdown_member,
             "it leads, since the kernel reads the topdown events only in a group led by slots",
         ),
         (
@@ -106,14 +121,9 @@ fn reasons(catalog: &Catalog, group: &[Event], event: &Event) -> Vec<String> {
             "no `p` and no period, since the kernel takes those only for sampling",
         ),
     ];
-    let facts = facts
+    facts
         .into_iter()
         .filter(|(applies, _)| *applies)
-        .map(|(_, reason)| reason.to_owned());
-    terms
-        .iter()
-        .filter_map(of_term)
-        .chain(event.reasons.iter().cloned())
-        .chain(facts)
+        .map(|(_, reason)| reason.to_owned())
         .collect()
 }

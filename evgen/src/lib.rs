@@ -24,7 +24,11 @@ Examples:
 
 /// Turn event and metric names into groups that perf and the kernel accept
 #[derive(Debug, clap::Parser)]
-#[command(version, after_help = EXAMPLES, mut_arg("format", |arg| arg.value_parser(Format::parser(Format::LISTING))))]
+#[command(
+    version,
+    after_help = EXAMPLES,
+    mut_arg("format", |arg| arg.value_parser(Format::parser(Format::LISTING)))
+)]
 pub struct Cli {
     /// Names, or lists in perf's syntax; with nothing to select, records are read from stdin
     #[arg(value_name = "EVENT")]
@@ -38,10 +42,12 @@ pub struct Cli {
     #[arg(long)]
     sample: bool,
     /// Sample once in N events [default: the vendor's period]
-    #[arg(short, long, visible_alias = "period", value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(short, long, visible_alias = "period", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     count: Option<u64>,
     /// Sample N times a second
-    #[arg(short = 'F', long, value_name = "N", conflicts_with = "count", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(short = 'F', long, value_name = "N", conflicts_with = "count")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     freq: Option<u64>,
     /// Sample memory accesses, on each PMU that can
     #[arg(long, value_name = "ACCESS", ignore_case = true)]
@@ -76,7 +82,7 @@ impl Cli {
         }
     }
 
-    fn selects(&self) -> bool {
+    fn selects_anything(&self) -> bool {
         !self.names.is_empty()
             || !self.events.is_empty()
             || !self.selection.is_empty()
@@ -84,6 +90,7 @@ impl Cli {
     }
 }
 
+/// Runs `evgen`, and returns its exit status.
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let output = write::open(&cli, host)?;
     let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
@@ -92,7 +99,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         purpose: cli.purpose(),
         privilege: cli.privilege,
     };
-    let records = if cli.selects() {
+    let records = if cli.selects_anything() {
         Vec::new()
     } else {
         read_records(host)?
@@ -106,6 +113,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     if let Some(access) = cli.mem {
         requests.extend(resolver.memory(access, cli.ldlat, &mut notes)?);
     }
+
     let groups = match resolver.purpose {
         Purpose::Count => {
             let selection = choose::with_metrics(&cli.selection, &records, &catalog, &mut notes);
@@ -116,23 +124,22 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     if cli.explain {
         notes.extend(explain::explain(&catalog, &groups));
     }
-    write::write(
-        output,
-        cli.perf,
-        &catalog,
-        groups,
-        [catalog.all_notes(), notes].concat(),
-    )
-    .map(|()| 0)
+
+    let notes = [catalog.all_notes(), notes].concat();
+    if cli.perf {
+        write::perf_string(output, &catalog, groups, notes)?;
+    } else {
+        write::records(output, &catalog, &groups, notes)?;
+    }
+    Ok(0)
 }
 
+/// Reads the records on stdin that name an event or a metric. Fails if there are none.
 fn read_records(host: &mut Host) -> Result<Vec<Record>> {
-    let nothing = |message| {
-        Error::usage(message).with_fix("name events (`evgen -e cycles`) or a level (`evgen -l2`)")
-    };
     if !host.stdin_is_data {
-        return Err(nothing("no event or metric was named"));
+        return Err(nothing_selected("no event or metric was named"));
     }
+
     let mut records = Vec::new();
     for line in Reader::new(&mut host.stdin, "stdin") {
         match line?.record {
@@ -144,11 +151,15 @@ fn read_records(host: &mut Host) -> Result<Vec<Record>> {
             _ => {}
         }
     }
+
     if records.is_empty() {
-        Err(nothing(
+        return Err(nothing_selected(
             "stdin holds no record that names an event or a metric",
-        ))
-    } else {
-        Ok(records)
+        ));
     }
+    Ok(records)
+}
+
+fn nothing_selected(message: &str) -> Error {
+    Error::usage(message).with_fix("name events (`evgen -e cycles`) or a level (`evgen -l2`)")
 }
