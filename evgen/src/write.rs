@@ -10,7 +10,7 @@ use shared::{
     event::{Event, perf_group},
     kernel::Period,
     record::{self, Note, NoteCode},
-    render::{Format, Output, OutputArgs, View},
+    render::{Format, Output, View},
     tool::Host,
 };
 use std::collections::HashSet;
@@ -23,11 +23,10 @@ const PERF_TOOL_EVENTS: [&str; 3] = ["duration_time", "user_time", "system_time"
 
 /// Opens the output, so that a file that cannot be written fails before any work.
 pub fn open(cli: &Cli, host: &mut Host) -> Result<Output> {
-    // In a format of the tool's own, notes go to stderr.
-    let args = OutputArgs {
-        format: cli.perf.then_some(Format::PerfData).or(cli.output.format),
-        ..cli.output.clone()
-    };
+    let mut args = cli.output.clone();
+    if cli.perf {
+        args.format = Some(Format::Raw);
+    }
     host.output(Format::LISTING, &args, View::default())?
         .sparing(&cli.machine.machine)
 }

@@ -29,9 +29,12 @@ impl Channel {
             Format::Html => Box::new(Html::default()),
             Format::Prometheus => Box::new(Exposition::new()),
             Format::Csv => Box::new(Csv::new(args.field_separator.unwrap_or(b','))),
-            Format::Folded | Format::Svg | Format::Firefox | Format::Pprof | Format::PerfData => {
-                Box::new(NoRenderer)
-            }
+            Format::Folded
+            | Format::Svg
+            | Format::Firefox
+            | Format::Pprof
+            | Format::PerfData
+            | Format::Raw => Box::new(NoRenderer),
         };
         Self {
             renderer,

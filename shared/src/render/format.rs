@@ -63,6 +63,10 @@ pub enum Format {
     /// A recording that perf can read.
     #[value(name = "perf")]
     PerfData,
+    /// A text that the tool writes itself, such as the string of `evgen --perf`. Notes go to
+    /// stderr. `--format` does not offer it.
+    #[value(skip)]
+    Raw,
 }
 
 impl Format {

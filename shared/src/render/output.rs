@@ -136,7 +136,7 @@ impl Output {
         self.main.render(|_, out| writeln!(out, "{}", line.text))
     }
 
-    /// Writes a format that the tool makes itself, from `Folded` to `PerfData`.
+    /// Writes a format that the tool makes itself, from `Folded` to `Raw`.
     pub fn write_raw(
         &mut self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
