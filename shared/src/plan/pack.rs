@@ -64,6 +64,7 @@ pub fn pack(
 
     for plan in &plans {
         mark_split(metric_set, plan);
+        log_plan(metric_set, plan);
     }
     plans.retain(|plan| plan.reference.is_some() || !plan.turns.is_empty());
     Ok(plans)
@@ -90,6 +91,40 @@ fn pmus_in_use(metric_set: &MetricSet, style: Style) -> Vec<String> {
         }
     }
     pmus
+}
+
+/// Logs a PMU's reference group and turns. The macro formats nothing while logging is off.
+fn log_plan(metric_set: &MetricSet, plan: &PmuPlan) {
+    let pmu = &plan.pmu;
+    if let Some(reference) = &plan.reference {
+        log::debug!(
+            "plan for {pmu}: reference group {}",
+            describe(metric_set, [reference])
+        );
+    }
+    for (turn, number) in plan.turns.iter().zip(1..) {
+        let count = plan.turns.len();
+        log::debug!(
+            "plan for {pmu}: turn {number} of {count}: {}",
+            describe(metric_set, turn)
+        );
+    }
+}
+
+/// Writes groups by the names of their events, as `{cycles,instructions} {branches}`.
+pub(super) fn describe<'a>(
+    metric_set: &MetricSet,
+    groups: impl IntoIterator<Item = &'a Group>,
+) -> String {
+    let mut texts = Vec::new();
+    for group in groups {
+        let names = group
+            .events
+            .iter()
+            .map(|&id| metric_set.events[id].name.as_str());
+        texts.push(format!("{{{}}}", Vec::from_iter(names).join(",")));
+    }
+    texts.join(" ")
 }
 
 /// Marks the metrics whose events on the plan's PMU are never all counted at once.

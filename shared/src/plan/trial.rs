@@ -4,7 +4,7 @@
 use super::{
     fit::CounterConstraints,
     metric_set::MetricSet,
-    pack::{Group, PmuPlan, Style, pack},
+    pack::{Group, PmuPlan, Style, describe, pack},
 };
 use crate::{
     Result,
@@ -14,7 +14,7 @@ use crate::{
     record::{Note, NoteCode},
 };
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-use std::{collections::BTreeMap, io};
+use std::{collections::BTreeMap, fmt, io};
 
 /// Packs, and packs again with a counter less for as long as the fullest turn of a core PMU does
 /// not run. The metric set gets a note if that was needed. A plan for another machine is not tried.
@@ -92,6 +92,10 @@ fn lacks_counters(
     let spare = spare_beside(&constraints, &fullest);
     let needed = available.saturating_sub(spare);
     if needed <= 1 || (lost == 0 && spare * 2 >= available) {
+        log::debug!(
+            "no trial on {}: a turn needs at most {needed} of {available} general counters",
+            pmu.name
+        );
         return false;
     }
 
@@ -99,7 +103,32 @@ fn lacks_counters(
         .iter()
         .map(|group| trial_attrs(&constraints, metric_set, group))
         .collect();
-    on_cpus_of(pmu, catalog, || is_crowded_out(kernel, &groups)).unwrap_or(false)
+    let outcome = on_cpus_of(pmu, catalog, || try_groups(kernel, &groups));
+    let outcome = outcome.unwrap_or_else(|| Outcome::Unknown("its CPUs are not allowed".into()));
+    log::debug!(
+        "trial on {} of {}, with {lost} counters given up: {outcome}",
+        pmu.name,
+        describe(metric_set, fullest)
+    );
+    matches!(outcome, Outcome::NoRoom)
+}
+
+/// What a trial showed.
+enum Outcome {
+    Runs,
+    NoRoom,
+    /// The trial failed for this other reason, which says nothing about the counters.
+    Unknown(String),
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Runs => f.write_str("it runs"),
+            Self::NoRoom => f.write_str("it has no room"),
+            Self::Unknown(cause) => write!(f, "it shows nothing, as {cause}"),
+        }
+    }
 }
 
 fn spare_beside(constraints: &CounterConstraints, groups: &[&Group]) -> u32 {
@@ -130,8 +159,8 @@ fn trial_attrs(
         .collect()
 }
 
-/// Tells whether the kernel has no room for these groups at once.
-fn is_crowded_out(kernel: &dyn Kernel, groups: &[Vec<Attr>]) -> bool {
+/// Finds out whether the kernel has room for these groups at once.
+fn try_groups(kernel: &dyn Kernel, groups: &[Vec<Attr>]) -> Outcome {
     // Pinned groups go before all that would merely take turns with them, and a read of one that
     // found no room gives the end of the file.
     let options = Options {
@@ -150,23 +179,31 @@ fn is_crowded_out(kernel: &dyn Kernel, groups: &[Vec<Attr>]) -> bool {
                 let alone = attrs
                     .get(refusal.member..=refusal.member)
                     .unwrap_or_default();
-                return is_invalid
+                if is_invalid
                     && kernel
                         .open(alone, PerfTarget::THIS_THREAD, &options)
-                        .is_ok();
+                        .is_ok()
+                {
+                    return Outcome::NoRoom;
+                }
+                let cause = format!("member {} did not open: {}", refusal.member, refusal.error);
+                return Outcome::Unknown(cause);
             }
         }
     }
 
     for group in &mut opened {
-        if group.enable().is_err() {
-            return false;
+        if let Err(error) = group.enable() {
+            return Outcome::Unknown(format!("a group was not enabled: {error}"));
         }
     }
-    opened.iter_mut().any(|group| {
+    for group in &mut opened {
         let read = group.read(&mut Reading::default());
-        read.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
-    })
+        if read.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof) {
+            return Outcome::NoRoom;
+        }
+    }
+    Outcome::Runs
 }
 
 /// Does `work` with this thread on the PMU's own cores, if it may run there.
