@@ -59,7 +59,7 @@ impl Resolver<'_> {
             ..*self
         };
 
-        // A box with a number that this machine lacks is a mistake, unless the whole family is missing.
+        // A box number that this machine lacks is a mistake, unless the whole family is missing.
         let prefix = spec.prefix.map(family_of);
         if prefix != spec.prefix
             && prefix.is_some_and(|family| self.lookup().family(family).is_some())
