@@ -1,174 +1,178 @@
-//! Addresses into frames, by DWARF: unpacks the sections, and deals the addresses out to their units.
+//! Finds the source lines and inlined calls of addresses in DWARF, with the addr2line crate.
 //!
-//! All addresses are known beforehand, so each unit that has any is read once and then forgotten. An index of the
-//! whole file, as addr2line builds, takes more time and memory than all the rest of a report.
+//! This file only gives addr2line its input: the decompressed sections of the debug file, of the
+//! supplementary file that dwz may have split off it, and of the `.dwo` files of `-gsplit-dwarf`.
 
 use super::{
-    Frame, inlined,
-    lines::LineTable,
+    Frame, SourceLocation,
+    elf::demangle,
     sections::{SectionData, section_data},
-    units::{Dwarf, Slice, Unit, Units, within},
 };
 use crate::files::map_whole;
-use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId, SectionId::*};
+use addr2line::{
+    Context, Location, LookupContinuation, LookupResult, SplitDwarfLoad,
+    gimli::{self, Dwarf, DwarfSections, EndianSlice, LittleEndian, SectionId},
+};
+use memmap2::Mmap;
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::{ffi::OsStr, mem, os::unix::ffi::OsStrExt, path::PathBuf};
+use rustc_hash::FxHashMap;
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path, path::PathBuf, sync::Arc};
+use typed_arena::Arena;
 
-/// The largest come first, to start first.
-const FOR_ALL: [SectionId; 10] = [
-    DebugInfo,
-    DebugStr,
-    DebugLine,
-    DebugAbbrev,
-    DebugAranges,
-    DebugRanges,
-    DebugRngLists,
-    DebugLineStr,
-    DebugAddr,
-    DebugStrOffsets,
+/// The sections that addr2line reads. The largest come first, to be decompressed first.
+const NEEDED_SECTIONS: [SectionId; 10] = [
+    SectionId::DebugInfo,
+    SectionId::DebugStr,
+    SectionId::DebugLine,
+    SectionId::DebugAbbrev,
+    SectionId::DebugAranges,
+    SectionId::DebugRanges,
+    SectionId::DebugRngLists,
+    SectionId::DebugLineStr,
+    SectionId::DebugAddr,
+    SectionId::DebugStrOffsets,
 ];
 
-/// The frames of addresses, by their index.
-type Described = Vec<(usize, Vec<Frame>)>;
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
+type Sections<'a> = DwarfSections<Option<SectionData<'a>>>;
 
-/// Damaged information costs the lines, never the functions' names.
-pub fn describe(
+/// The frames of each address, the innermost first. Damaged DWARF costs frames, and is no error.
+pub fn frames(
     debug: &object::File,
-    shared: Option<object::File>,
+    supplementary: Option<&object::File>,
     addresses: &[u64],
 ) -> Option<Vec<Vec<Frame>>> {
-    let load = |elf| load(elf, &FOR_ALL, |id| Some(id.name()));
-    let (sections, shared) = (load(debug)?, shared.as_ref().and_then(load));
-    let dwarf = sections.borrow_with_sup(shared.as_ref(), slice);
-    let mut order: Vec<_> = (0..addresses.len()).collect();
-    order.sort_by_key(|&index| addresses[index]);
-    let mut all = vec![Vec::new(); addresses.len()];
-    for (index, frames) in by_units(&dwarf, &pick(addresses, &order)).into_iter().rev() {
-        all[order[index]] = frames;
-    }
-    Some(all)
+    let sections = load_sections(debug, |id| Some(id.name()))?;
+    let supplementary = supplementary.and_then(|elf| load_sections(elf, |id| Some(id.name())));
+    let dwo_files = Arena::new();
+    let dwo_sections = Arena::new();
+
+    let context = Context::from_dwarf(sections.borrow_with_sup(supplementary.as_ref(), reader))
+        .inspect_err(|error| log::debug!("cannot index the DWARF: {error}"))
+        .ok()?;
+    let mut finder = FrameFinder {
+        context: &context,
+        dwo_files: &dwo_files,
+        dwo_sections: &dwo_sections,
+        names: FxHashMap::default(),
+        paths: FxHashMap::default(),
+    };
+
+    let frames = addresses
+        .iter()
+        .map(|&address| finder.frames(address).unwrap_or_default());
+    Some(frames.collect())
 }
 
-fn load<'a>(
+/// Decompresses the needed sections of a file in parallel.
+fn load_sections<'a>(
     elf: &object::File<'a>,
-    needed: &[SectionId],
-    name: fn(SectionId) -> Option<&'static str>,
-) -> Option<DwarfSections<Option<SectionData<'a>>>> {
-    let unpack = |&id: &SectionId| Some((id, section_data(elf, name(id)?)?));
-    let mut unpacked: FxHashMap<_, _> = needed.iter().par_bridge().filter_map(unpack).collect();
-    DwarfSections::load(|id| Ok::<_, gimli::Error>(unpacked.remove(&id))).ok()
+    section_name: fn(SectionId) -> Option<&'static str>,
+) -> Option<Sections<'a>> {
+    let mut loaded: FxHashMap<_, _> = NEEDED_SECTIONS
+        .iter()
+        .par_bridge()
+        .filter_map(|&id| Some((id, section_data(elf, section_name(id)?)?)))
+        .collect();
+    DwarfSections::load(|id| Ok::<_, gimli::Error>(loaded.remove(&id))).ok()
 }
 
-fn slice<'a>(section: &'a Option<SectionData>) -> Slice<'a> {
+/// A reader of a section, which is empty if the file lacks the section.
+fn reader<'a>(section: &'a Option<SectionData>) -> Reader<'a> {
     EndianSlice::new(section.as_deref().map_or(&[], AsRef::as_ref), LittleEndian)
 }
 
-fn by_units(dwarf: &Dwarf, addresses: &[u64]) -> Described {
-    let (units, mut is_left) = (Units::new(dwarf), vec![true; addresses.len()]);
-    // All units that have a copy of a template claim its code, and the linker kept that of the first.
-    let (mut listed, mut shares) = (FxHashSet::default(), Vec::new());
-    for list in dwarf.debug_aranges.headers().map_while(Result::ok) {
-        let claimed = list
-            .entries()
-            .map_while(Result::ok)
-            .flat_map(|entry| within(addresses, entry.range()));
-        let own: Vec<_> = claimed
-            .filter(|&index| mem::take(&mut is_left[index]))
-            .collect();
-        listed.insert(list.debug_info_offset());
-        shares.extend((!own.is_empty()).then_some((list.debug_info_offset(), Some(own))));
-    }
-    // clang writes no table of ranges, so its units are asked for theirs.
-    if is_left.contains(&true) {
-        let all = dwarf
-            .units()
-            .map_while(Result::ok)
-            .filter_map(|header| header.debug_info_offset());
-        shares.extend(
-            all.filter(|offset| !listed.contains(offset))
-                .map(|offset| (offset, None)),
-        );
-    }
-    let read = |(offset, own): (_, Option<Vec<usize>>)| {
-        let unit = dwarf.unit(dwarf.unit_header(offset).ok()?).ok()?;
-        let unit = unit.unit_ref(dwarf);
-        let ranges = || {
-            unit.unit_ranges()
-                .into_iter()
-                .flat_map(|ranges| ranges.map_while(Result::ok))
+/// Looks up addresses in one debug file.
+struct FrameFinder<'context, 'data, 'file> {
+    context: &'context Context<Reader<'data>>,
+    /// The `.dwo` files that were opened. The context borrows from them for as long as it lives.
+    dwo_files: &'file Arena<Mmap>,
+    dwo_sections: &'data Arena<Sections<'file>>,
+    /// Demangled names by their mangled form, since many addresses share each.
+    names: FxHashMap<&'data [u8], Arc<str>>,
+    /// Normalized paths by the form that DWARF gives.
+    paths: FxHashMap<&'context str, Arc<str>>,
+}
+
+impl<'context, 'data> FrameFinder<'context, 'data, '_> {
+    fn frames(&mut self, address: u64) -> gimli::Result<Vec<Frame>> {
+        // addr2line adds one to the address, which a damaged recording could make overflow.
+        let mut lookup = self.context.find_frames(address.min(u64::MAX - 1));
+        let mut found = loop {
+            match lookup {
+                LookupResult::Output(found) => break found?,
+                LookupResult::Load { load, continuation } => {
+                    lookup = continuation.resume(self.load_dwo(&load));
+                }
+            }
         };
-        let claimed = || {
-            ranges()
-                .flat_map(|range| within(addresses, range))
-                .filter(|&index| is_left[index])
-                .collect()
+
+        let mut frames = Vec::new();
+        while let Some(frame) = found.next()? {
+            frames.push(Frame {
+                inlined: frame.function.map(|it| self.demangled(it.name.slice())),
+                source: frame.location.and_then(|location| self.source(location)),
+            });
+        }
+
+        // The outermost frame is no inlined call, and has its name from the symbol table.
+        if let Some(outermost) = frames.last_mut() {
+            outermost.inlined = None;
+        }
+        Ok(frames)
+    }
+
+    fn demangled(&mut self, mangled: &'data [u8]) -> Arc<str> {
+        self.names
+            .entry(mangled)
+            .or_insert_with(|| demangle(&String::from_utf8_lossy(mangled)).into())
+            .clone()
+    }
+
+    fn source(&mut self, location: Location<'context>) -> Option<SourceLocation> {
+        let line = location.line?;
+        let file = self
+            .paths
+            .entry(location.file.filter(|path| !path.is_empty())?)
+            .or_insert_with_key(|path| normalized(path));
+        Some((file.clone(), line))
+    }
+
+    /// Opens the `.dwo` file of a unit, unless it is missing or belongs to another build.
+    fn load_dwo(&self, load: &SplitDwarfLoad<Reader<'data>>) -> Option<Arc<Dwarf<Reader<'data>>>> {
+        let mut path = PathBuf::new();
+        if let Some(folder) = &load.comp_dir {
+            path.push(OsStr::from_bytes(folder));
+        }
+        path.push(OsStr::from_bytes(load.path.as_ref()?));
+
+        let Some(bytes) = map_whole(&path) else {
+            log::debug!("cannot read {}", path.display());
+            return None;
         };
-        let mut own = Some(own.unwrap_or_else(claimed)).filter(|own| !own.is_empty())?;
-        own.sort_unstable();
-        let frames = frames(unit, &units, &pick(addresses, &own));
-        Some(own.into_iter().zip(frames))
+        let elf = object::File::parse(&self.dwo_files.alloc(bytes)[..]).ok()?;
+        let sections = load_sections(&elf, SectionId::dwo_name)?;
+        let mut dwarf = self.dwo_sections.alloc(sections).borrow(reader);
+        dwarf.make_dwo(&load.parent);
+
+        if !has_dwo_id(&dwarf, load.dwo_id) {
+            log::debug!("{} belongs to another build", path.display());
+            return None;
+        }
+        Some(Arc::new(dwarf))
+    }
+}
+
+/// Whether the first unit, which is the one that addr2line reads, has this id.
+fn has_dwo_id(dwarf: &Dwarf<Reader>, id: gimli::DwoId) -> bool {
+    let Ok(Some(header)) = dwarf.units().next() else {
+        return false;
     };
-    shares
-        .into_par_iter()
-        .with_max_len(1)
-        .filter_map(read)
-        .flatten_iter()
-        .collect()
+    dwarf.unit(header).is_ok_and(|unit| unit.dwo_id == Some(id))
 }
 
-fn frames<'u, 'a>(
-    unit: Unit<'u, 'a>,
-    units: &'u Units<'u, 'a>,
-    addresses: &[u64],
-) -> Vec<Vec<Frame>> {
-    let program = unit.line_program.as_ref();
-    let mut table = program.map(|program| LineTable::new(unit.dwarf, program, unit.comp_dir));
-    let source = &mut |file, line| table.as_mut()?.source(file, line);
-    let mut frames = in_split_unit(unit, |unit, units| {
-        inlined::frames(unit, units, source, addresses)
-    })
-    .unwrap_or_else(|| inlined::frames(unit, units, source, addresses));
-    for (frames, source) in frames.iter_mut().zip(
-        table
-            .map(|mut it| it.sources(addresses))
-            .unwrap_or_default(),
-    ) {
-        frames[0].source = source;
-    }
-    frames
-}
-
-/// `-gsplit-dwarf` leaves a unit's entries in a file beside its object.
-fn in_split_unit<T>(
-    skeleton: Unit,
-    read: impl for<'u, 'a> FnOnce(Unit<'u, 'a>, &'u Units<'u, 'a>) -> T,
-) -> Option<T> {
-    let id = skeleton.dwo_id?;
-    let name = skeleton.attr_string(skeleton.dwo_name().ok()??).ok()?;
-    let path: PathBuf = skeleton
-        .comp_dir
-        .iter()
-        .chain([&name])
-        .map(|part| OsStr::from_bytes(part))
-        .collect();
-    let bytes = map_whole(&path)?;
-    let sections = load(
-        &object::File::parse(&*bytes).ok()?,
-        &FOR_ALL,
-        SectionId::dwo_name,
-    )?;
-    let mut dwarf = sections.borrow(slice);
-    dwarf.make_dwo(skeleton.dwarf);
-    let mut units = dwarf
-        .units()
-        .map_while(Result::ok)
-        .filter_map(|header| dwarf.unit(header).ok());
-    let mut unit = units.find(|unit| unit.dwo_id == Some(id))?;
-    unit.copy_relocated_attributes(&skeleton);
-    Some(read(unit.unit_ref(&dwarf), &Units::new(&dwarf)))
-}
-
-fn pick(addresses: &[u64], indexes: &[usize]) -> Vec<u64> {
-    indexes.iter().map(|&index| addresses[index]).collect()
+/// The path without the `./` that compilers leave inside it.
+fn normalized(path: &str) -> Arc<str> {
+    let path: PathBuf = Path::new(path).components().collect();
+    path.to_string_lossy().into()
 }

@@ -82,7 +82,7 @@ pub fn describe(elf: &object::File, search: &Search, addresses: &[u64]) -> Optio
     if !debug.has_debug_symbols() {
         return None;
     }
-    dwarf::describe(debug, shared, addresses)
+    dwarf::frames(debug, shared.as_ref(), addresses)
 }
 
 /// Without hashes, parameters and return types, which fill a screen and tell little.

@@ -1,7 +1,7 @@
 //! What the unwinding tables, which even a stripped binary keeps, tell of its functions.
 
 use crate::files::map_whole;
-use gimli::{CallFrameInstruction, UnwindSection};
+use addr2line::gimli::{self, CallFrameInstruction, UnwindSection};
 use object::{Architecture, Object, ObjectSection};
 use rustc_hash::FxHashMap;
 use std::{ops::Range, path::Path};

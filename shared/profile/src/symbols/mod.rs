@@ -7,15 +7,12 @@ mod disassemble;
 mod dwarf;
 mod elf;
 mod frames;
-mod inlined;
 mod jit;
 mod kernel;
-mod lines;
 mod plt;
 mod root;
 mod sections;
 mod table;
-mod units;
 
 pub use binary::{Binary, Trouble};
 pub use build_id::{hex, running_build_id};

@@ -1,6 +1,6 @@
 //! The sections of an ELF file, which may be compressed.
 
-use memmap2::{Advice, MmapMut};
+use memmap2::MmapMut;
 use object::{CompressionFormat, Object, ObjectSection};
 
 /// More than the largest debug section of a browser or a compiler.
@@ -19,8 +19,6 @@ pub fn section_data<'a>(elf: &object::File<'a>, name: &str) -> Option<SectionDat
     let most = MOST_SECTION_BYTES.min((packed.data.len() as u64).saturating_mul(MOST_EXPANSION));
     let size = Some(packed.uncompressed_size).filter(|&size| size <= most)?;
     let mut bytes = MmapMut::map_anon(size.try_into().ok()?).ok()?;
-    // With small pages, the faults take a third of the time.
-    let _ = bytes.advise(Advice::HugePage);
     // The decoders that `object` brings take up to several times as long.
     match packed.format {
         CompressionFormat::Zstandard => {
