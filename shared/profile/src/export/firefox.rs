@@ -1,12 +1,12 @@
-//! The Firefox profiler's format: each thread's samples over time.
+//! Writes the Firefox profiler's format, which shows each thread's samples over time.
 
 use crate::{
-    collect::NodeId,
-    report::{Report, Stacks},
+    collect::{Moment, NodeId, Samples},
+    report::{NamedStacks, Report},
 };
 use fxprof_processed_profile::{
-    CategoryHandle, CpuDelta, Frame, FrameFlags, FrameInfo, Profile, SamplingInterval, StackHandle,
-    ThreadHandle, Timestamp,
+    CategoryHandle, CpuDelta, Frame, FrameFlags, FrameInfo, ProcessHandle, Profile,
+    SamplingInterval, StackHandle, ThreadHandle, Timestamp,
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -14,86 +14,104 @@ use std::{
     time::SystemTime,
 };
 
-/// The weight of a sample of the mean period, where periods differ. The format takes only whole weights.
+/// The weight of a sample that has the mean period. The format takes only whole weights.
 const MEAN_WEIGHT: f64 = 100.0;
 
-pub fn write(report: &Report, stacks: &Stacks, event: &str, out: &mut dyn Write) -> io::Result<()> {
-    let (samples, leading) = (report.samples, report.leading());
-    let moments = || {
-        samples
-            .timeline
-            .iter()
-            .filter(|moment| leading.iter().any(|&(event, _)| event == moment.event))
+/// Writes the samples of the first event that has any.
+pub fn write(report: &Report, event: &str, out: &mut dyn Write) -> io::Result<()> {
+    let samples = report.samples;
+    let shown_events = report.main_profile_indexes();
+    let timeline: Vec<_> = samples
+        .timeline
+        .iter()
+        .filter(|sample| shown_events.contains(&sample.event))
+        .collect();
+
+    let (start, end) = samples.span.unwrap_or_default();
+    let mean_gap = end.saturating_sub(start) / timeline.len().max(1) as u64;
+    let mut builder = ProfileBuilder {
+        profile: Profile::new(
+            &format!("tdsample: {event}"),
+            SystemTime::now().into(),
+            SamplingInterval::from_nanos(mean_gap.max(1)),
+        ),
+        samples,
+        stacks: NamedStacks::new(samples, &report.symbols),
+        process_handles: FxHashMap::default(),
+        thread_handles: FxHashMap::default(),
+        stack_handles: FxHashMap::default(),
     };
-    let (count, periods) = moments().fold((0u64, 0.0), |(count, sum), moment| {
-        (count + 1, sum + moment.period as f64)
-    });
-    let is_even = moments()
-        .zip(moments().skip(1))
-        .all(|(a, b)| a.period == b.period);
-    let (first, last) = samples.span.unwrap_or_default();
-    let interval = SamplingInterval::from_nanos((last.saturating_sub(first) / count.max(1)).max(1));
-    let profile = Profile::new(
-        &format!("tdsample: {event}"),
-        SystemTime::now().into(),
-        interval,
-    );
-    let mut builder = Builder {
-        profile,
-        stacks,
-        known: FxHashMap::default(),
-    };
-    let (mut processes, mut threads) = (FxHashMap::default(), FxHashMap::default());
-    let name = |tid: u32| {
-        samples
-            .thread_names
-            .get(&tid)
-            .cloned()
-            .unwrap_or_else(|| tid.to_string())
-    };
-    for moment in moments() {
-        let (profile, time) = (
-            &mut builder.profile,
-            Timestamp::from_nanos_since_reference(moment.time.saturating_sub(first)),
-        );
-        let process = *processes
-            .entry(moment.pid)
-            .or_insert_with(|| profile.add_process(&name(moment.pid), moment.pid, time));
-        let thread = *threads.entry((moment.pid, moment.tid)).or_insert_with(|| {
-            let thread = profile.add_thread(process, moment.tid, time, moment.tid == moment.pid);
-            profile.set_thread_name(thread, &name(moment.tid));
-            thread
-        });
-        let weight = if is_even {
+
+    let has_one_period = timeline.windows(2).all(|it| it[0].period == it[1].period);
+    let total_period: f64 = timeline.iter().map(|sample| sample.period as f64).sum();
+    for sample in &timeline {
+        let weight = if has_one_period {
             1.0
         } else {
-            MEAN_WEIGHT * moment.period as f64 * count as f64 / periods
+            MEAN_WEIGHT * sample.period as f64 * timeline.len() as f64 / total_period
         };
-        let stack = builder.stack(thread, stacks.of_sites(moment.stack));
-        builder
-            .profile
-            .add_sample(thread, time, stack, CpuDelta::ZERO, weight.round() as i32);
+        let time = Timestamp::from_nanos_since_reference(sample.time.saturating_sub(start));
+        builder.add_sample(sample, time, weight.round() as i32);
     }
+
     builder.profile.set_symbolicated(true);
     Ok(serde_json::to_writer(out, &builder.profile)?)
 }
 
-struct Builder<'a> {
+/// A profile in the making, with the handles of what it already has.
+struct ProfileBuilder<'a> {
     profile: Profile,
-    stacks: &'a Stacks<'a>,
-    known: FxHashMap<(ThreadHandle, NodeId), Option<StackHandle>>,
+    samples: &'a Samples,
+    stacks: NamedStacks<'a>,
+    process_handles: FxHashMap<u32, ProcessHandle>,
+    /// By process id and thread id.
+    thread_handles: FxHashMap<(u32, u32), ThreadHandle>,
+    stack_handles: FxHashMap<(ThreadHandle, NodeId), Option<StackHandle>>,
 }
 
-impl Builder<'_> {
+impl ProfileBuilder<'_> {
+    fn add_sample(&mut self, sample: &Moment, time: Timestamp, weight: i32) {
+        let thread = self.thread(sample.pid, sample.tid, time);
+        let stack = self.stack(thread, self.stacks.named(sample.stack));
+        self.profile
+            .add_sample(thread, time, stack, CpuDelta::ZERO, weight);
+    }
+
+    /// The handle of a thread. A new thread or process starts at `time`.
+    fn thread(&mut self, pid: u32, tid: u32, time: Timestamp) -> ThreadHandle {
+        let process = *self.process_handles.entry(pid).or_insert_with(|| {
+            let name = thread_name(self.samples, pid);
+            self.profile.add_process(&name, pid, time)
+        });
+
+        *self.thread_handles.entry((pid, tid)).or_insert_with(|| {
+            let is_main = tid == pid;
+            let thread = self.profile.add_thread(process, tid, time, is_main);
+            let name = thread_name(self.samples, tid);
+            self.profile.set_thread_name(thread, &name);
+            thread
+        })
+    }
+
     fn stack(&mut self, thread: ThreadHandle, stack: NodeId) -> Option<StackHandle> {
-        *self.known.entry((thread, stack)).or_insert_with(|| {
-            let frame = |name: usize| FrameInfo {
-                frame: Frame::Label(self.profile.intern_string(self.stacks.names[name])),
-                category_pair: CategoryHandle::OTHER.into(),
-                flags: FrameFlags::empty(),
-            };
-            let frames: Vec<_> = self.stacks.frames(stack).map(frame).collect();
+        let known = self.stack_handles.entry((thread, stack));
+        *known.or_insert_with(|| {
+            let mut frames = Vec::new();
+            for name in self.stacks.frames(stack) {
+                frames.push(FrameInfo {
+                    frame: Frame::Label(self.profile.intern_string(self.stacks.names[name])),
+                    category_pair: CategoryHandle::OTHER.into(),
+                    flags: FrameFlags::empty(),
+                });
+            }
             self.profile.intern_stack_frames(thread, frames.into_iter())
         })
+    }
+}
+
+fn thread_name(samples: &Samples, tid: u32) -> String {
+    match samples.thread_names.get(&tid) {
+        Some(name) => name.clone(),
+        None => tid.to_string(),
     }
 }

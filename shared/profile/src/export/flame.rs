@@ -1,56 +1,77 @@
-//! Folded stacks, and the flame graph that is drawn from them.
+//! Writes folded stacks, and the flame graph that is drawn from them.
 
-use crate::report::{Report, Stacks};
+use crate::{
+    collect::{NodeId, SampleWeight},
+    report::{NamedStacks, Report},
+};
+use inferno::flamegraph;
 use shared::render::printable;
 use std::io::{self, Write};
 
-/// A line for each stack: its frames and its weight. That is its samples if all have one period, and else its events.
-pub fn folded(report: &Report, stacks: &Stacks, out: &mut dyn Write) -> io::Result<()> {
-    let ranked = stacks.ranked(report.leading().into_iter().map(|(_, event)| event));
-    let period = ranked
-        .first()
-        .map_or(0, |(_, tally)| tally.period / tally.samples);
-    let is_even = ranked
-        .iter()
-        .all(|(_, tally)| tally.samples.checked_mul(period) == Some(tally.period));
-    let names: Vec<_> = stacks.names.iter().map(|name| as_frame(name)).collect();
+const EMPTY_SVG: &str = concat!(
+    r#"<svg xmlns="http://www.w3.org/2000/svg" width="200" height="40">"#,
+    r#"<text x="8" y="24">No samples</text></svg>"#
+);
+
+/// Writes a line such as `main;work 120` for each stack. The number counts samples if all have the
+/// same period, and events if not.
+pub fn write_folded(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let stacks = NamedStacks::new(report.samples, &report.symbols);
+    let names: Vec<_> = stacks.names.iter().map(|name| escape(name)).collect();
+    let ranked = stacks.ranked(&report.main_profiles());
+    let counts_samples = has_one_period(&ranked);
+
     let mut line = String::new();
-    for (stack, tally) in ranked {
+    for (stack, weight) in ranked {
         line.clear();
-        line.extend(stacks.frames(stack).flat_map(|name| [&names[name], ";"]));
+        for name in stacks.frames(stack) {
+            line.push_str(&names[name]);
+            line.push(';');
+        }
         line.pop();
-        writeln!(
-            out,
-            "{line} {}",
-            if is_even { tally.samples } else { tally.period }
-        )?;
+
+        let count = if counts_samples {
+            weight.samples
+        } else {
+            weight.period
+        };
+        writeln!(out, "{line} {count}")?;
     }
     Ok(())
 }
 
-/// Readers split at `;`, and take a number before the weight for a second weight.
-fn as_frame(name: &str) -> String {
+fn has_one_period(stacks: &[(NodeId, SampleWeight)]) -> bool {
+    let period = stacks.first().map_or(0, |(_, it)| it.period / it.samples);
+    stacks
+        .iter()
+        .all(|(_, weight)| weight.samples.checked_mul(period) == Some(weight.period))
+}
+
+/// Makes a name safe as a frame. Readers split a line at `;` and take a number before the count
+/// for a second count, and XML forbids two of Unicode's code points.
+fn escape(name: &str) -> String {
     let name = printable(name)
         .trim()
         .replace(';', ":")
         .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+
     match name.rsplit_once(' ') {
         Some((start, last)) if last.parse::<f64>().is_ok() => format!("{start}_{last}"),
         _ => name,
     }
 }
 
-pub fn svg(report: &Report, stacks: &Stacks, event: &str, out: &mut dyn Write) -> io::Result<()> {
-    let mut lines = Vec::new();
-    folded(report, stacks, &mut lines)?;
-    if lines.is_empty() {
-        return writeln!(
-            out,
-            r#"<svg xmlns="http://www.w3.org/2000/svg" width="200" height="40"><text x="8" y="24">No samples</text></svg>"#
-        );
+/// Writes a flame graph with the event's name as its title.
+pub fn write_svg(report: &Report, event: &str, out: &mut dyn Write) -> io::Result<()> {
+    let mut folded = Vec::new();
+    write_folded(report, &mut folded)?;
+    if folded.is_empty() {
+        return writeln!(out, "{EMPTY_SVG}");
     }
-    let mut options = inferno::flamegraph::Options::default();
-    (options.title, options.count_name, options.deterministic) =
-        (as_frame(event), "weight".into(), true);
-    inferno::flamegraph::from_lines(&mut options, String::from_utf8_lossy(&lines).lines(), out)
+
+    let mut options = flamegraph::Options::default();
+    options.title = escape(event);
+    options.count_name = "weight".into();
+    options.deterministic = true;
+    flamegraph::from_lines(&mut options, String::from_utf8_lossy(&folded).lines(), out)
 }

@@ -1,16 +1,18 @@
-//! Stacks into the formats of other viewers.
+//! Writes a report's stacks in the formats of other viewers.
 
 mod firefox;
 mod flame;
 mod pprof;
+mod pprof_messages;
 
-use crate::report::{Report, Stacks};
+use crate::report::Report;
 use shared::{
     Result,
     record::{Note, NoteCode},
     render::{Format, Output},
 };
 
+/// Whether the format is one that [`write()`] makes: folded stacks, SVG, Firefox's or pprof's.
 pub fn is_export(format: Format) -> bool {
     matches!(
         format,
@@ -18,31 +20,25 @@ pub fn is_export(format: Format) -> bool {
     )
 }
 
-/// Of these formats, only pprof's holds more than one event.
+/// Writes the report in the output's format. Only pprof's holds more than one event. The others
+/// take the first event that has samples, and a note says so if that leaves any out.
 pub fn write(report: &Report, output: &mut Output) -> Result<()> {
-    let stacks = &Stacks::new(report.samples, &report.names);
-    let (format, leading) = (output.format(), report.leading());
-    let name = leading
-        .first()
-        .map_or("no samples", |(_, event)| &event.source.name);
-    let sampled = report
-        .events
-        .iter()
-        .filter(|event| event.samples.total.samples > 0)
-        .count();
-    if format != Format::Pprof && sampled > leading.len() {
-        output.write(
-            Note::new(
-                NoteCode::FirstEvent,
-                format!("This format holds one event, so it shows only {name}."),
-            )
-            .into(),
-        )?;
+    let format = output.format();
+    if format == Format::Pprof {
+        return output.write_raw(|out| pprof::write(report, out));
     }
+
+    let shown = report.main_profiles();
+    let event = shown.first().map_or("no samples", |it| &it.event.name);
+    let with_samples = report.profiles.iter().filter(|it| it.has_samples());
+    if with_samples.count() > shown.len() {
+        let message = format!("This format holds one event, so it shows only {event}.");
+        output.write(Note::new(NoteCode::FirstEvent, message).into())?;
+    }
+
     output.write_raw(|out| match format {
-        Format::Svg => flame::svg(report, stacks, name, out),
-        Format::Firefox => firefox::write(report, stacks, name, out),
-        Format::Pprof => pprof::write(report, out),
-        _ => flame::folded(report, stacks, out),
+        Format::Svg => flame::write_svg(report, event, out),
+        Format::Firefox => firefox::write(report, event, out),
+        _ => flame::write_folded(report, out),
     })
 }

@@ -1,6 +1,13 @@
-//! pprof's format: gzipped protocol buffers, with lines and inlined frames, and two values for each event.
+//! Writes pprof's format: gzipped protocol buffers, with lines and inlined calls.
+//!
+//! Each stack has two values for each event: the number of its samples, and their summed periods.
 
-use crate::{collect::AddressId, report::Report};
+use super::pprof_messages::{Function, Line, Location, Mapping, Profile, Sample, ValueType};
+use crate::{
+    collect::{AddressId, Samples},
+    report::{EventProfile, Report, Symbolized},
+    symbols::{SourceLocation, hex},
+};
 use flate2::{Compression, write::GzEncoder};
 use prost::Message;
 use rustc_hash::FxHashMap;
@@ -9,220 +16,131 @@ use std::{
     io::{self, Write},
 };
 
-#[derive(Message)]
-struct Profile {
-    #[prost(message, repeated, tag = "1")]
-    sample_types: Vec<ValueType>,
-    #[prost(message, repeated, tag = "2")]
-    samples: Vec<Sample>,
-    #[prost(message, repeated, tag = "3")]
-    mappings: Vec<Mapping>,
-    #[prost(message, repeated, tag = "4")]
-    locations: Vec<Location>,
-    #[prost(message, repeated, tag = "5")]
-    functions: Vec<Function>,
-    #[prost(string, repeated, tag = "6")]
-    strings: Vec<String>,
-    #[prost(uint64, tag = "10")]
-    duration_ns: u64,
-    #[prost(uint64, tag = "14")]
-    default_sample_type: u64,
-}
+const VALUES_PER_EVENT: usize = 2;
+/// The list of modules starts with the unknown module and the kernel.
+const MODULES_BEFORE_PROGRAM: usize = 2;
 
-#[derive(Message)]
-struct ValueType {
-    #[prost(uint64, tag = "1")]
-    name: u64,
-    #[prost(uint64, tag = "2")]
-    unit: u64,
-}
-
-#[derive(Message)]
-struct Sample {
-    #[prost(uint64, repeated, tag = "1")]
-    locations: Vec<u64>,
-    #[prost(uint64, repeated, tag = "2")]
-    values: Vec<u64>,
-}
-
-#[derive(Message)]
-struct Mapping {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(uint64, tag = "3")]
-    limit: u64,
-    #[prost(uint64, tag = "5")]
-    file: u64,
-    #[prost(uint64, tag = "6")]
-    build_id: u64,
-    #[prost(bool, tag = "7")]
-    has_functions: bool,
-}
-
-#[derive(Message)]
-struct Location {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(uint64, tag = "2")]
-    mapping: u64,
-    #[prost(uint64, tag = "3")]
-    address: u64,
-    #[prost(message, repeated, tag = "4")]
-    lines: Vec<Line>,
-}
-
-#[derive(Message)]
-struct Line {
-    #[prost(uint64, tag = "1")]
-    function: u64,
-    #[prost(uint64, tag = "2")]
-    line: u64,
-}
-
-#[derive(Message)]
-struct Function {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(uint64, tag = "2")]
-    name: u64,
-    #[prost(uint64, tag = "4")]
-    file: u64,
-}
-
+/// Writes the samples of all events that have any.
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let mut builder = Builder::default();
-    report.names.prefetch_all_frames();
+    let with_samples = report.profiles.iter().filter(|it| it.has_samples());
+    let profiles: Vec<_> = with_samples.collect();
+    report.symbols.prefetch_all_frames();
+
+    // The format wants the empty string first.
+    let mut builder = ProfileBuilder::default();
     builder.string("");
-    builder.add_samples(report);
-    (0..report.samples.spaces.sites.len() as AddressId)
-        .for_each(|site| builder.add_location(report, site));
-    for (code, id) in report.samples.spaces.modules.all.iter().zip(1..) {
-        let build_id = code
-            .binary()
-            .map(|binary| crate::symbols::hex(&binary.build_id))
-            .unwrap_or_default();
-        let (file, build_id) = (builder.string(&code.name()), builder.string(&build_id));
-        builder.profile.mappings.push(Mapping {
-            id,
-            limit: u64::MAX,
-            file,
-            build_id,
-            has_functions: true,
-        });
+    builder.add_sample_types(&profiles);
+    builder.add_samples(&profiles, report.samples);
+    for address in report.symbols.addresses() {
+        builder.add_location(&report.symbols, address);
     }
-    // pprof takes the first mapping for the program, and ours start with the unknown and the kernel.
-    builder.profile.mappings.rotate_left(2);
-    builder.profile.duration_ns = report
-        .samples
-        .span
-        .map_or(0, |(first, last)| last.saturating_sub(first));
-    let mut packed = GzEncoder::new(out, Compression::fast());
-    packed.write_all(&builder.profile.encode_to_vec())?;
-    packed.try_finish()
+    builder.add_mappings(report.samples);
+
+    let (start, end) = report.samples.span.unwrap_or_default();
+    builder.profile.duration_ns = end.saturating_sub(start);
+
+    let mut compressed = GzEncoder::new(out, Compression::fast());
+    compressed.write_all(&builder.profile.encode_to_vec())?;
+    compressed.try_finish()
 }
 
+/// A profile in the making, with the indexes and ids of what it already has.
 #[derive(Default)]
-struct Builder {
+struct ProfileBuilder {
     profile: Profile,
-    strings: FxHashMap<String, u64>,
-    functions: FxHashMap<(u64, u64), u64>,
+    string_indexes: FxHashMap<String, u64>,
+    /// By the string indexes of the function's name and file.
+    function_ids: FxHashMap<(u64, u64), u64>,
 }
 
-impl Builder {
-    fn add_samples(&mut self, report: &Report) {
-        let events: Vec<_> = report
-            .events
-            .iter()
-            .filter(|event| event.samples.total.samples > 0)
-            .collect();
-        let mut values = BTreeMap::new();
-        for (index, event) in events.iter().enumerate() {
-            let (name, pmu) = (&event.source.name, &event.source.pmu);
-            let is_shared = events
-                .iter()
-                .any(|other| other.source.name == *name && other.source.pmu != *pmu);
-            let name = if is_shared {
-                format!("{pmu}/{name}")
-            } else {
-                name.clone()
-            };
-            let unit = if name.contains("-clock") {
-                "nanoseconds"
-            } else {
-                "count"
-            };
-            for (name, unit) in [(format!("{name}_samples"), "count"), (name, unit)] {
-                let value_type = ValueType {
-                    name: self.string(&name),
-                    unit: self.string(unit),
-                };
-                self.profile.sample_types.push(value_type);
-            }
-            for (&stack, tally) in &event.samples.by_stack {
-                let values = values
+impl ProfileBuilder {
+    fn add_sample_types(&mut self, profiles: &[&EventProfile]) {
+        for profile in profiles {
+            let name = distinct_name(profile, profiles);
+            let is_time = name.contains("-clock");
+            self.add_sample_type(&format!("{name}_samples"), "count");
+            self.add_sample_type(&name, if is_time { "nanoseconds" } else { "count" });
+        }
+
+        // Viewers open with the periods of the first event.
+        if let Some(periods) = self.profile.sample_types.get(1) {
+            self.profile.default_sample_type = periods.name;
+        }
+    }
+
+    fn add_sample_type(&mut self, name: &str, unit: &str) {
+        let name = self.string(name);
+        let unit = self.string(unit);
+        self.profile.sample_types.push(ValueType { name, unit });
+    }
+
+    fn add_samples(&mut self, profiles: &[&EventProfile], samples: &Samples) {
+        let mut values_by_stack = BTreeMap::new();
+        for (index, profile) in profiles.iter().enumerate() {
+            for (&stack, weight) in &profile.samples.by_stack {
+                let values = values_by_stack
                     .entry(stack)
-                    .or_insert_with(|| vec![0; 2 * events.len()]);
-                values[2 * index..][..2].copy_from_slice(&[tally.samples, tally.period]);
+                    .or_insert_with(|| vec![0; VALUES_PER_EVENT * profiles.len()]);
+                values[VALUES_PER_EVENT * index] = weight.samples;
+                values[VALUES_PER_EVENT * index + 1] = weight.period;
             }
         }
-        self.profile.default_sample_type = self
-            .profile
-            .sample_types
-            .get(1)
-            .map_or(0, |first| first.name);
-        let locations = |stack| {
-            report
-                .samples
-                .tree
-                .frames(stack)
-                .map(|site| u64::from(site) + 1)
-                .collect()
-        };
-        self.profile.samples = values
-            .into_iter()
-            .map(|(stack, values)| Sample {
-                locations: locations(stack),
-                values,
-            })
-            .collect();
+
+        for (stack, values) in values_by_stack {
+            let locations = samples.tree.frames(stack).map(pprof_id).collect();
+            self.profile.samples.push(Sample { locations, values });
+        }
     }
 
-    fn add_location(&mut self, report: &Report, site: AddressId) {
-        let (place, function) = (report.names.place(site), report.names.function_of(site));
-        let own = &report.names.function(function).name;
-        let frames = report.names.frames(site).iter().map(|frame| {
-            (
-                frame.inlined.as_deref().unwrap_or(own),
-                frame.source.as_ref(),
-            )
-        });
-        let frames = frames.chain(
-            report
-                .names
-                .frames(site)
-                .is_empty()
-                .then_some((own.as_str(), None)),
-        );
-        let lines = frames.map(|(name, source)| Line {
-            function: self.function(name, source.map_or("", |(file, _)| file)),
-            line: source.map_or(0, |&(_, line)| line.into()),
-        });
-        let (id, mapping, lines) = (
-            u64::from(site) + 1,
-            u64::from(function.0) + 1,
-            lines.collect(),
-        );
+    fn add_location(&mut self, symbols: &Symbolized, address: AddressId) {
+        let function = symbols.function_id(address);
+        let function_name = &symbols.function(function).name;
+
+        let mut lines = Vec::new();
+        for frame in symbols.frames(address) {
+            let name = frame.inlined.as_deref().unwrap_or(function_name);
+            lines.push(self.line(name, frame.source.as_ref()));
+        }
+        if lines.is_empty() {
+            lines.push(self.line(function_name, None));
+        }
+
         self.profile.locations.push(Location {
-            id,
-            mapping,
-            address: place.address,
+            id: pprof_id(address),
+            mapping: pprof_id(function.module),
+            address: symbols.resolved(address).address,
             lines,
         });
     }
 
+    fn add_mappings(&mut self, samples: &Samples) {
+        for (module, index) in samples.spaces.modules.all.iter().zip(0..) {
+            let build_id = module.binary().map(|binary| hex(&binary.build_id));
+            let mapping = Mapping {
+                id: pprof_id(index),
+                limit: u64::MAX,
+                file: self.string(&module.name()),
+                build_id: self.string(&build_id.unwrap_or_default()),
+                has_functions: true,
+            };
+            self.profile.mappings.push(mapping);
+        }
+
+        // pprof takes the first mapping for the program.
+        self.profile.mappings.rotate_left(MODULES_BEFORE_PROGRAM);
+    }
+
+    fn line(&mut self, function: &str, source: Option<&SourceLocation>) -> Line {
+        Line {
+            function: self.function(function, source.map_or("", |source| &source.file)),
+            line: source.map_or(0, |source| source.line.into()),
+        }
+    }
+
     fn function(&mut self, name: &str, file: &str) -> u64 {
-        let (name, file) = (self.string(name), self.string(file));
-        *self.functions.entry((name, file)).or_insert_with(|| {
+        let name = self.string(name);
+        let file = self.string(file);
+        *self.function_ids.entry((name, file)).or_insert_with(|| {
             let id = self.profile.functions.len() as u64 + 1;
             self.profile.functions.push(Function { id, name, file });
             id
@@ -230,11 +148,33 @@ impl Builder {
     }
 
     fn string(&mut self, text: &str) -> u64 {
-        self.strings.get(text).copied().unwrap_or_else(|| {
-            let id = self.profile.strings.len() as u64;
-            self.profile.strings.push(text.into());
-            self.strings.insert(text.into(), id);
-            id
-        })
+        if let Some(&index) = self.string_indexes.get(text) {
+            return index;
+        }
+
+        let index = self.profile.strings.len() as u64;
+        self.profile.strings.push(text.into());
+        self.string_indexes.insert(text.into(), index);
+        index
+    }
+}
+
+/// pprof's id for one of our indexes. It reserves the id 0.
+fn pprof_id(index: u32) -> u64 {
+    u64::from(index) + 1
+}
+
+/// The name of an event, with its PMU if another PMU has an event of the same name.
+fn distinct_name(profile: &EventProfile, all: &[&EventProfile]) -> String {
+    let name = &profile.event.name;
+    let pmu = &profile.event.pmu;
+    let is_ambiguous = all
+        .iter()
+        .any(|other| other.event.name == *name && other.event.pmu != *pmu);
+
+    if is_ambiguous {
+        format!("{pmu}/{name}")
+    } else {
+        name.clone()
     }
 }

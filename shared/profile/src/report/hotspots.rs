@@ -1,168 +1,188 @@
-//! Sites into ranked functions and lines.
+//! Makes the `hotspot` records: an event's functions and their source lines, the hottest first.
 
-use super::{Report, Sampled, memory, names::FunctionId};
-use crate::{
-    collect::{AddressId, EventSamples, SampleWeight},
-    symbols::SourceLocation,
+use super::{
+    EventProfile, Report,
+    groups::{AddressGroup, Groups, Shares, ranked},
+    memory,
+    symbolized::FunctionId,
 };
-use rustc_hash::FxHashMap;
-use shared::record::{Hotspot, Instruction, SourceLine};
-use std::{cmp::Reverse, hash::Hash};
+use crate::{collect::AddressId, symbols::SourceLocation};
+use shared::record::{Hotspot, Instruction, Memory, SourceLine};
 
-const MOST_ADDRESSES: usize = 16;
+/// A function without a name lists this many of its hottest addresses.
+const MAX_ADDRESSES: usize = 16;
 
-/// The sites that have something in common.
-#[derive(Debug, Default)]
-pub struct Bucket {
-    pub total: SampleWeight,
-    pub sites: Vec<(AddressId, SampleWeight)>,
-}
-
-impl Bucket {
-    fn ids(&self) -> impl Iterator<Item = AddressId> {
-        self.sites.iter().map(|&(site, _)| site)
-    }
-}
-
-/// Sites without a key are left out.
-pub fn group<K: Hash + Eq>(
-    sites: impl IntoIterator<Item = (AddressId, SampleWeight)>,
-    key: impl Fn(AddressId) -> Option<K>,
-) -> FxHashMap<K, Bucket> {
-    let mut buckets = FxHashMap::<K, Bucket>::default();
-    for (site, tally) in sites {
-        let Some(key) = key(site) else { continue };
-        let bucket = buckets.entry(key).or_default();
-        bucket.total.add(tally);
-        bucket.sites.push((site, tally));
-    }
-    buckets
-}
-
-/// The hottest first.
-pub fn ranked<K: Ord>(buckets: FxHashMap<K, Bucket>) -> Vec<(K, Bucket)> {
-    let mut buckets: Vec<_> = buckets.into_iter().collect();
-    buckets.sort_unstable_by(|(a, first), (b, second)| {
-        (Reverse(first.total), a).cmp(&(Reverse(second.total), b))
-    });
-    buckets
-}
-
-/// What one event's shares are measured against.
-struct Wholes<'a> {
-    event: &'a EventSamples,
+/// What the functions and lines of one event are measured against.
+struct Baseline<'a> {
+    profile: &'a EventProfile<'a>,
+    /// The sum of the event's sampled latencies.
     latency: u64,
-    /// All cycles, and those of each function.
-    cycles: Option<(SampleWeight, FxHashMap<FunctionId, Bucket>)>,
+    /// The cycles of each function, if cycles were sampled beside the event.
+    cycles: Option<Shares<FunctionId>>,
+}
+
+impl Baseline<'_> {
+    fn share(&self, group: &AddressGroup) -> f64 {
+        group.total.percent_of(self.profile.samples.total)
+    }
+
+    fn memory(&self, group: &AddressGroup) -> Option<Memory> {
+        let accesses = &self.profile.samples.accesses;
+        memory::summary(accesses, group.addresses(), self.latency)
+    }
+}
+
+/// The way by which inlined code came into a function.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct InlinedCall<'a> {
+    /// The innermost inlined function.
+    name: &'a str,
+    /// The line of the outermost function that leads to it.
+    called_from: Option<&'a SourceLocation>,
 }
 
 impl Report<'_> {
+    /// The hotspots of an event, of which the first `with_lines` have their lines.
     pub(super) fn hotspots(
         &self,
-        event: &Sampled,
+        profile: &EventProfile,
         with_lines: usize,
     ) -> impl Iterator<Item = Hotspot> {
-        let wholes = Wholes {
-            event: event.samples,
-            latency: memory::total_latency(&event.samples.accesses),
-            cycles: self
-                .cycles_beside(event)
-                .map(|cycles| (cycles.total, self.names.by_function(cycles))),
+        let baseline = Baseline {
+            profile,
+            latency: memory::total_latency(&profile.samples.accesses),
+            cycles: self.cycles_beside(profile).map(|cycles| Shares {
+                groups: self.symbols.by_function(cycles),
+                whole: cycles.total,
+            }),
         };
-        ranked(self.names.by_function(event.samples))
+
+        let functions = self.ranked_functions(profile).into_iter();
+        functions.enumerate().map(move |(rank, (id, group))| {
+            let mut hotspot = self.hotspot_without_lines(id, &group, &baseline);
+            if rank < with_lines {
+                hotspot.lines = self.source_lines(id, &group, &baseline);
+            }
+            hotspot
+        })
+    }
+
+    /// The functions of an event, the hottest first.
+    pub(super) fn ranked_functions(
+        &self,
+        profile: &EventProfile,
+    ) -> Vec<(FunctionId, AddressGroup)> {
+        ranked(self.symbols.by_function(profile.samples))
+    }
+
+    /// The first `count` functions of each event.
+    pub(super) fn hottest_functions(&self, count: usize) -> Vec<FunctionId> {
+        self.profiles
+            .iter()
+            .flat_map(|profile| self.ranked_functions(profile).into_iter().take(count))
+            .map(|(id, _)| id)
+            .collect()
+    }
+
+    fn hotspot_without_lines(
+        &self,
+        id: FunctionId,
+        group: &AddressGroup,
+        baseline: &Baseline,
+    ) -> Hotspot {
+        let function = self.symbols.function(id);
+        let mut addresses = Vec::new();
+        if !function.is_named {
+            addresses.extend(self.ranked_addresses(group).take(MAX_ADDRESSES));
+        }
+
+        Hotspot {
+            event: baseline.profile.event.name.clone(),
+            pmu: baseline.profile.event.pmu.clone(),
+            symbol: function.name.clone(),
+            module: self.symbols.module_name(id).into(),
+            samples: group.total.samples,
+            share: baseline.share(group),
+            cycles_share: baseline.cycles.as_ref().map(|cycles| cycles.percent(&id)),
+            lines: Vec::new(),
+            addresses,
+            memory: baseline.memory(group),
+        }
+    }
+
+    fn source_lines(
+        &self,
+        id: FunctionId,
+        function: &AddressGroup,
+        baseline: &Baseline,
+    ) -> Vec<SourceLine> {
+        let cycles = baseline.cycles.as_ref().map(|cycles| Shares {
+            groups: match cycles.groups.get(&id) {
+                Some(function) => self.by_line(function),
+                None => Groups::default(),
+            },
+            whole: cycles.whole,
+        });
+
+        let mut lines = Vec::new();
+        for (source, group) in ranked(self.by_line(function)) {
+            let call = self.dominant_inlined_call(&group);
+            lines.push(SourceLine {
+                file: source.file.to_string(),
+                line: source.line,
+                samples: group.total.samples,
+                share: baseline.share(&group),
+                cycles_share: cycles.as_ref().map(|cycles| cycles.percent(&source)),
+                text: self.sources.text(source, self.symbols.module(id.module)),
+                inlined: call.as_ref().map(|call| call.name.into()),
+                called_from: call.and_then(|call| Some(call.called_from?.to_string())),
+                memory: baseline.memory(&group),
+            });
+        }
+        lines
+    }
+
+    fn by_line(&self, function: &AddressGroup) -> Groups<&SourceLocation> {
+        function.split_by(|address| self.symbols.source(address))
+    }
+
+    /// The inlined call that most of a line's samples come through, unless most are not inlined.
+    fn dominant_inlined_call(&self, line: &AddressGroup) -> Option<InlinedCall<'_>> {
+        let by_call = line.split_by(|address| Some(self.inlined_call(address)));
+        let (call, _) = ranked(by_call).into_iter().next()?;
+        call
+    }
+
+    fn inlined_call(&self, address: AddressId) -> Option<InlinedCall<'_>> {
+        let frames = self.symbols.frames(address);
+
+        // Code that the compiler gave no line counts as its caller's.
+        let innermost = frames.iter().find(|frame| frame.source.is_some())?;
+        Some(InlinedCall {
+            name: innermost.inlined.as_deref()?,
+            called_from: frames.last()?.source.as_ref(),
+        })
+    }
+
+    /// The sampled addresses of a function without their code, the hottest first.
+    pub(super) fn ranked_addresses(
+        &self,
+        function: &AddressGroup,
+    ) -> impl Iterator<Item = Instruction> {
+        let by_address = function.split_by(|id| {
+            // The running kernel's addresses that have no function are hidden as 0.
+            let address = self.symbols.resolved(id).address;
+            let is_hidden = address == 0 && !self.symbols.function_at(id).is_named;
+            (!is_hidden).then_some(address)
+        });
+
+        ranked(by_address)
             .into_iter()
-            .enumerate()
-            .map(move |(rank, (id, bucket))| {
-                let function = self.names.function(id);
-                let cycles =
-                    |(all, by_function): &(_, FxHashMap<_, _>)| share(by_function.get(&id), *all);
-                Hotspot {
-                    event: event.source.name.clone(),
-                    pmu: event.source.pmu.clone(),
-                    symbol: function.name.clone(),
-                    module: self.names.module_name(id).into(),
-                    samples: bucket.total.samples,
-                    share: bucket.total.percent_of(wholes.event.total),
-                    cycles_share: wholes.cycles.as_ref().map(cycles),
-                    lines: if rank < with_lines {
-                        self.lines(id, &bucket, &wholes)
-                    } else {
-                        Vec::new()
-                    },
-                    addresses: if function.is_named {
-                        Vec::new()
-                    } else {
-                        self.addresses(&bucket, MOST_ADDRESSES)
-                    },
-                    memory: memory::summary(&wholes.event.accesses, bucket.ids(), wholes.latency),
-                }
+            .map(|(address, group)| Instruction {
+                address: format!("{address:#x}"),
+                samples: group.total.samples,
+                share: group.total.percent_of(function.total),
+                ..Instruction::default()
             })
     }
-
-    fn lines(&self, function: FunctionId, bucket: &Bucket, wholes: &Wholes) -> Vec<SourceLine> {
-        let by_line =
-            |bucket: &Bucket| group(bucket.sites.iter().copied(), |site| self.names.source(site));
-        let cycles = wholes
-            .cycles
-            .as_ref()
-            .map(|(all, it)| (*all, it.get(&function).map(by_line).unwrap_or_default()));
-        let line = |(source, bucket): (&SourceLocation, Bucket)| {
-            let (inlined, called_from) = self.inlining(&bucket).unzip();
-            SourceLine {
-                file: source.0.to_string(),
-                line: source.1,
-                samples: bucket.total.samples,
-                share: bucket.total.percent_of(wholes.event.total),
-                cycles_share: cycles
-                    .as_ref()
-                    .map(|(all, by_line)| share(by_line.get(source), *all)),
-                text: self.sources.text(source, self.names.code(function)),
-                inlined,
-                called_from: called_from.flatten(),
-                memory: memory::summary(&wholes.event.accesses, bucket.ids(), wholes.latency),
-            }
-        };
-        ranked(by_line(bucket)).into_iter().map(line).collect()
-    }
-
-    /// The inlined function of a line, and the line of the outer function that most of its samples come through.
-    fn inlining(&self, line: &Bucket) -> Option<(String, Option<String>)> {
-        let path = |site| {
-            let frames = self.names.frames(site);
-            // Code that the compiler gave no line has that of its caller.
-            let own = frames.iter().find(|frame| frame.source.is_some())?;
-            Some(
-                own.inlined
-                    .as_ref()
-                    .zip(frames.last().map(|outermost| outermost.source.as_ref())),
-            )
-        };
-        let (name, caller) = ranked(group(line.sites.iter().copied(), path))
-            .into_iter()
-            .next()?
-            .0?;
-        Some((
-            name.to_string(),
-            caller.map(|(file, line)| format!("{file}:{line}")),
-        ))
-    }
-
-    pub(super) fn addresses(&self, function: &Bucket, most: usize) -> Vec<Instruction> {
-        let is_named = |site| self.names.function(self.names.function_of(site)).is_named;
-        let address = |site| {
-            Some(self.names.place(site).address).filter(|&address| address != 0 || is_named(site))
-        };
-        let by_address = ranked(group(function.sites.iter().copied(), address));
-        let instruction = |(address, bucket): (u64, Bucket)| Instruction {
-            address: format!("{address:#x}"),
-            samples: bucket.total.samples,
-            share: bucket.total.percent_of(function.total),
-            ..Instruction::default()
-        };
-        by_address.into_iter().take(most).map(instruction).collect()
-    }
-}
-
-pub fn share(part: Option<&Bucket>, whole: SampleWeight) -> f64 {
-    part.map_or(0.0, |part| part.total.percent_of(whole))
 }

@@ -1,4 +1,4 @@
-//! Accesses into latencies, levels and contended cache lines.
+//! Sums up sampled loads and stores: their latencies and levels, and the contended cache lines.
 
 use super::Report;
 use crate::collect::{Accesses, AddressId, Cost, Line};
@@ -8,8 +8,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-const MOST_LINES: usize = 100;
+/// At most this many cache lines are reported.
+const MAX_CACHELINES: usize = 100;
 
+/// The sum of all sampled latencies, in cycles.
 pub fn total_latency(accesses: &Accesses) -> u64 {
     accesses
         .by_site
@@ -18,21 +20,26 @@ pub fn total_latency(accesses: &Accesses) -> u64 {
         .fold(0, |sum, cost| sum.saturating_add(cost.latency))
 }
 
-/// None if the sites made no access.
+/// The latency and the levels of the accesses that the code at some addresses made, if it made any.
 pub fn summary(
     accesses: &Accesses,
-    sites: impl Iterator<Item = AddressId>,
+    addresses: impl Iterator<Item = AddressId>,
     total_latency: u64,
 ) -> Option<Memory> {
-    let (mut all, mut by_level) = (Cost::default(), BTreeMap::<_, Cost>::new());
-    for (level, &cost) in sites
-        .filter_map(|site| accesses.by_site.get(&site))
-        .flatten()
-    {
-        all.add(cost);
-        by_level.entry(level).or_default().add(cost);
+    let mut total = Cost::default();
+    let mut by_level = BTreeMap::<_, Cost>::new();
+    for costs in addresses.filter_map(|address| accesses.by_site.get(&address)) {
+        for (level, &cost) in costs {
+            total.add(cost);
+            by_level.entry(level).or_default().add(cost);
+        }
     }
-    let mut levels: Vec<_> = (by_level.into_iter())
+    if total.samples == 0 {
+        return None;
+    }
+
+    let mut levels: Vec<_> = by_level
+        .into_iter()
         .map(|(level, cost)| Level {
             level: level.to_string(),
             samples: cost.samples,
@@ -40,58 +47,44 @@ pub fn summary(
         })
         .collect();
     levels.sort_by_key(|level| Reverse(level.samples));
-    let latency_share =
-        (total_latency > 0).then(|| 100.0 * all.latency as f64 / total_latency as f64);
-    (all.samples > 0).then(|| Memory {
-        mean_latency: all.mean_latency(),
+
+    let latency_share = match total_latency {
+        0 => None,
+        whole => Some(100.0 * total.latency as f64 / whole as f64),
+    };
+    Some(Memory {
+        mean_latency: total.mean_latency(),
         latency_share,
         levels,
     })
 }
 
 impl Report<'_> {
+    /// The contended cache lines, the worst first.
     pub(super) fn cachelines(&self) -> impl Iterator<Item = Cacheline> {
-        let mut lines: Vec<_> = self
-            .samples
-            .lines
-            .0
-            .iter()
-            .filter(|(_, line)| line.is_contended())
-            .collect();
-        lines.sort_unstable_by_key(|&(key, line)| (Reverse(line.rank()), key));
-        lines
+        let tracked = self.samples.lines.0.iter();
+        let mut contended: Vec<_> = tracked.filter(|(_, line)| line.is_contended()).collect();
+        contended.sort_unstable_by_key(|&(key, line)| (Reverse(line.rank()), key));
+
+        contended
             .into_iter()
-            .take(MOST_LINES)
+            .take(MAX_CACHELINES)
             .map(|(&(pid, address), line)| self.cacheline(pid, address, line))
     }
 
     fn cacheline(&self, pid: u32, address: u64, line: &Line) -> Cacheline {
-        let mut accesses = BTreeMap::new();
+        let mut offsets = BTreeSet::new();
+        let mut threads = BTreeSet::new();
+        let mut pairs = BTreeSet::new();
         for touch in &line.touches {
-            let (function, source) = (
-                self.names.function_of(touch.site),
-                self.names.source(touch.site),
-            );
-            let access = accesses
-                .entry((touch.offset, function, source))
-                .or_insert_with(|| LineAccess {
-                    offset: touch.offset,
-                    symbol: self.names.function(function).name.clone(),
-                    file: source.map(|(file, _)| file.to_string()),
-                    line: source.map(|&(_, line)| line),
-                    ..LineAccess::default()
-                });
-            access.samples += touch.samples;
-            if let Err(at) = access.tids.binary_search(&touch.tid) {
-                access.tids.insert(at, touch.tid);
-            }
+            offsets.insert(touch.offset);
+            threads.insert(touch.tid);
+            pairs.insert((touch.offset, touch.tid));
         }
-        let uses: BTreeSet<_> = line
-            .touches
-            .iter()
-            .map(|touch| (touch.offset, touch.tid))
-            .collect();
-        let (offsets, threads): (BTreeSet<_>, BTreeSet<_>) = uses.iter().copied().unzip();
+
+        // Sharing is false if several threads use the line, and no two of them the same offset.
+        let false_sharing = threads.len() > 1 && offsets.len() == pairs.len();
+
         Cacheline {
             address: format!("{address:#x}"),
             pid,
@@ -99,9 +92,33 @@ impl Report<'_> {
             hitm: line.hitm,
             stores: line.stores,
             threads: threads.len() as u32,
-            false_sharing: threads.len() > 1 && offsets.len() == uses.len(),
+            false_sharing,
             mean_latency: line.cost.mean_latency(),
-            accesses: accesses.into_values().collect(),
+            accesses: self.line_accesses(line),
         }
+    }
+
+    /// The accesses to a cache line, one for each offset, function and source line.
+    fn line_accesses(&self, line: &Line) -> Vec<LineAccess> {
+        let mut accesses = BTreeMap::new();
+        for touch in &line.touches {
+            let function = self.symbols.function_id(touch.site);
+            let source = self.symbols.source(touch.site);
+            let access = accesses
+                .entry((touch.offset, function, source))
+                .or_insert_with(|| LineAccess {
+                    offset: touch.offset,
+                    symbol: self.symbols.function(function).name.clone(),
+                    file: source.map(|source| source.file.to_string()),
+                    line: source.map(|source| source.line),
+                    ..LineAccess::default()
+                });
+
+            access.samples += touch.samples;
+            if let Err(position) = access.tids.binary_search(&touch.tid) {
+                access.tids.insert(position, touch.tid);
+            }
+        }
+        accesses.into_values().collect()
     }
 }

@@ -1,75 +1,93 @@
-//! The text of source lines.
+//! Reads the text of source lines.
 
 use crate::{
     files::open_regular,
-    symbols::{Module, SourceLocation},
+    symbols::{Image, Module, SourceLocation},
 };
+use memchr::{memchr, memchr_iter};
 use rustc_hash::FxHashMap;
 use std::{
     cell::RefCell, collections::BTreeSet, io::Read, path::Path, sync::Arc, time::SystemTime,
 };
 
-const MOST_FILE_BYTES: u64 = 32 << 20;
-const MOST_LINE_CHARS: usize = 240;
+const MAX_FILE_BYTES: u64 = 32 << 20;
+const MAX_LINE_CHARS: usize = 240;
+/// This leaves room for deep indentation, and for characters of several bytes.
+const MAX_LINE_BYTES: usize = 16 * MAX_LINE_CHARS;
 
+/// The source files that a report has quoted from. Each is read once.
 #[derive(Default)]
-pub struct Sources {
-    files: RefCell<FxHashMap<Arc<str>, Option<File>>>,
-    /// The files that were edited after their binary was built.
-    pub stale: RefCell<BTreeSet<Arc<str>>>,
+pub struct SourceFiles {
+    /// The files by their paths, with `None` for those that cannot be read.
+    files: RefCell<FxHashMap<Arc<str>, Option<SourceFile>>>,
+    edited: RefCell<BTreeSet<Arc<str>>>,
 }
 
-struct File {
+struct SourceFile {
     bytes: Vec<u8>,
     line_starts: Vec<usize>,
     modified: Option<SystemTime>,
 }
 
-impl Sources {
-    /// None where the file is missing, or may no longer have that line in that place.
-    pub fn text(&self, (path, line): &SourceLocation, code: &Module) -> Option<String> {
-        let image = code.binary()?.image().ok()?;
+impl SourceFiles {
+    /// The text of a line, without its indentation. A file that is newer than the module's binary
+    /// gives none, since its lines may have moved.
+    pub fn text(&self, location: &SourceLocation, module: &Module) -> Option<String> {
+        let image = module.binary()?.image().ok()?;
         let mut files = self.files.borrow_mut();
-        let inside = || File::read(&image.root.as_ref()?.join(Path::new(&**path)));
         let file = files
-            .entry(path.clone())
-            .or_insert_with(|| inside().or_else(|| File::read(Path::new(&**path))))
+            .entry(location.file.clone())
+            .or_insert_with(|| SourceFile::find(Path::new(&*location.file), image))
             .as_ref()?;
+
         if file.modified > image.modified {
-            self.stale.borrow_mut().insert(path.clone());
+            self.edited.borrow_mut().insert(location.file.clone());
             return None;
         }
-        let start = *file.line_starts.get(line.checked_sub(1)? as usize)?;
-        let bytes = file.bytes[start..]
-            .iter()
-            .take(16 * MOST_LINE_CHARS)
-            .take_while(|&&byte| byte != b'\n');
-        let text = String::from_utf8_lossy(&bytes.copied().collect::<Vec<_>>()).replace('\t', " ");
-        Some(
-            text.trim_start_matches('\u{feff}')
-                .trim()
-                .chars()
-                .take(MOST_LINE_CHARS)
-                .collect(),
-        )
+        file.line(location.line)
+    }
+
+    /// The paths of the files that gave no text because they were edited after the build.
+    pub fn edited_files(&self) -> Vec<String> {
+        let edited = self.edited.borrow();
+        edited.iter().map(ToString::to_string).collect()
     }
 }
 
-impl File {
+impl SourceFile {
+    /// Reads a file as the sampled process sees it, or else as we do.
+    fn find(path: &Path, image: &Image) -> Option<Self> {
+        let root = image.root.as_ref();
+        root.and_then(|root| Self::read(&root.join(path)))
+            .or_else(|| Self::read(path))
+    }
+
     fn read(path: &Path) -> Option<Self> {
-        let (file, about) = open_regular(path)
-            .ok()
-            .filter(|(_, about)| about.len() <= MOST_FILE_BYTES)?;
-        let mut bytes = Vec::with_capacity(about.len() as usize);
-        file.take(about.len()).read_to_end(&mut bytes).ok()?;
-        let line_starts = [0]
-            .into_iter()
-            .chain(memchr::memchr_iter(b'\n', &bytes).map(|at| at + 1))
-            .collect();
+        let (file, metadata) = open_regular(path).ok()?;
+        if metadata.len() > MAX_FILE_BYTES {
+            return None;
+        }
+
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        file.take(metadata.len()).read_to_end(&mut bytes).ok()?;
+
+        let mut line_starts = vec![0];
+        line_starts.extend(memchr_iter(b'\n', &bytes).map(|newline| newline + 1));
         Some(Self {
             bytes,
             line_starts,
-            modified: about.modified().ok(),
+            modified: metadata.modified().ok(),
         })
+    }
+
+    fn line(&self, number: u32) -> Option<String> {
+        let start = *self.line_starts.get(number.checked_sub(1)? as usize)?;
+        let rest = &self.bytes[start..];
+        let rest = &rest[..rest.len().min(MAX_LINE_BYTES)];
+        let line = &rest[..memchr(b'\n', rest).unwrap_or(rest.len())];
+
+        let text = String::from_utf8_lossy(line).replace('\t', " ");
+        let text = text.trim_start_matches('\u{feff}').trim();
+        Some(text.chars().take(MAX_LINE_CHARS).collect())
     }
 }

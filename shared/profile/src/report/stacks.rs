@@ -1,99 +1,109 @@
-//! Stacks of sites into stacks of names, with inlined functions as frames.
+//! Turns stacks of addresses into stacks of names, with inlined functions as frames of their own.
+//!
+//! Stacks that differ only in the addresses inside their functions become one.
 
-use super::{Sampled, Symbolized};
-use crate::collect::{AddressId, NodeId, SampleWeight, Samples, Tree};
+use super::{EventProfile, Symbolized};
+use crate::collect::{NodeId, SampleWeight, Samples, Tree};
 use rustc_hash::FxHashMap;
 use shared::record::Stack;
-use std::cmp::Reverse;
+use std::{cmp::Reverse, rc::Rc};
 
-pub struct Stacks<'a> {
-    /// Its frames are indexes into `names`.
-    pub tree: Tree,
+/// All sampled stacks, by the names of their functions.
+pub struct NamedStacks<'a> {
+    /// The stacks, whose frames are indexes into `names`.
+    tree: Tree,
+    /// The name of each function, once.
     pub names: Vec<&'a str>,
-    /// For each stack of sites.
-    named: Vec<NodeId>,
+    /// The node of `tree` for each stack of addresses.
+    by_address_stack: Vec<NodeId>,
 }
 
-impl<'a> Stacks<'a> {
-    pub fn new(samples: &Samples, resolved: &'a Symbolized) -> Self {
-        let (mut names, mut ids) = (Vec::new(), FxHashMap::default());
-        let mut intern = |name: &'a str| {
-            *ids.entry(name).or_insert_with(|| {
-                names.push(name);
-                names.len() as u32 - 1
-            })
-        };
-        let frames_of = |site: AddressId| {
-            let inlined = resolved
-                .frames(site)
-                .iter()
-                .rev()
-                .filter_map(|frame| frame.inlined.as_deref());
-            [resolved.function(resolved.function_of(site)).name.as_str()]
-                .into_iter()
-                .chain(inlined)
-        };
-        let sites = if samples.tree.nodes.is_empty() {
-            0
-        } else {
-            resolved.prefetch_all_frames();
-            samples.spaces.sites.len() as AddressId
-        };
-        let by_site: Vec<Vec<_>> = (0..sites)
-            .map(|site| frames_of(site).map(&mut intern).collect())
-            .collect();
-        let (mut tree, mut named) = (
-            Tree::default(),
-            Vec::with_capacity(samples.tree.nodes.len()),
-        );
-        for &(parent, site) in &samples.tree.nodes {
-            let base = named.get(parent as usize).copied().unwrap_or(Tree::ROOT);
-            named.push(tree.extend(base, by_site[site as usize].iter().copied()));
+impl<'a> NamedStacks<'a> {
+    pub fn new(samples: &Samples, symbols: &'a Symbolized) -> Self {
+        let mut names = NameTable::default();
+        let mut frames_by_address = Vec::new();
+        if !samples.tree.nodes.is_empty() {
+            symbols.prefetch_all_frames();
+            for address in symbols.addresses() {
+                let mut frames = vec![names.index_of(&symbols.function_at(address).name)];
+                for frame in symbols.frames(address).iter().rev() {
+                    frames.extend(frame.inlined.as_deref().map(|name| names.index_of(name)));
+                }
+                frames_by_address.push(frames);
+            }
+        }
+
+        // A node comes after its parent, so the parent's stack of names is already known.
+        let mut tree = Tree::default();
+        let mut by_address_stack = Vec::with_capacity(samples.tree.nodes.len());
+        for &(parent, address) in &samples.tree.nodes {
+            let callers = by_address_stack.get(parent as usize).copied();
+            let frames = frames_by_address[address as usize].iter().copied();
+            by_address_stack.push(tree.extend(callers.unwrap_or(Tree::ROOT), frames));
         }
         tree.seal();
-        Self { tree, names, named }
-    }
 
-    pub fn of_sites(&self, stack: NodeId) -> NodeId {
-        self.named[stack as usize]
-    }
-
-    /// The hottest first.
-    pub fn ranked<'e>(
-        &self,
-        events: impl IntoIterator<Item = &'e Sampled<'e>>,
-    ) -> Vec<(NodeId, SampleWeight)> {
-        let mut tallies = FxHashMap::<_, SampleWeight>::default();
-        for (&stack, &tally) in events.into_iter().flat_map(|event| &event.samples.by_stack) {
-            tallies.entry(self.of_sites(stack)).or_default().add(tally);
+        Self {
+            tree,
+            names: names.names,
+            by_address_stack,
         }
-        let mut tallies: Vec<_> = tallies.into_iter().collect();
-        tallies.sort_unstable_by_key(|&(stack, tally)| (Reverse(tally), stack));
-        tallies
     }
 
-    /// Indexes into `names`, the outermost first.
+    /// The stack of names for a stack of addresses.
+    pub fn named(&self, address_stack: NodeId) -> NodeId {
+        self.by_address_stack[address_stack as usize]
+    }
+
+    /// The stacks of these events together, the hottest first.
+    pub fn ranked(&self, profiles: &[&EventProfile]) -> Vec<(NodeId, SampleWeight)> {
+        let mut weights = FxHashMap::<_, SampleWeight>::default();
+        for profile in profiles {
+            for (&stack, &weight) in &profile.samples.by_stack {
+                weights.entry(self.named(stack)).or_default().add(weight);
+            }
+        }
+
+        let mut stacks: Vec<_> = weights.into_iter().collect();
+        stacks.sort_unstable_by_key(|&(stack, weight)| (Reverse(weight), stack));
+        stacks
+    }
+
+    /// The frames of a stack as indexes into `names`, the outermost first.
     pub fn frames(&self, stack: NodeId) -> impl Iterator<Item = usize> + use<> {
-        self.tree
-            .frames(stack)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .rev()
-            .map(|name| name as usize)
+        let innermost_first: Vec<_> = self.tree.frames(stack).collect();
+        innermost_first.into_iter().rev().map(|name| name as usize)
     }
 
-    pub(super) fn records(&self, event: &Sampled) -> impl Iterator<Item = Stack> {
-        self.ranked([event])
-            .into_iter()
-            .map(|(stack, tally)| Stack {
-                event: event.source.name.clone(),
-                pmu: event.source.pmu.clone(),
-                frames: self
-                    .frames(stack)
-                    .map(|name| self.names[name].into())
-                    .collect(),
-                samples: tally.samples,
-                share: tally.percent_of(event.samples.total),
-            })
+    /// The `stack` records of an event, the hottest first. They are made one by one, since together
+    /// they can be far larger than the tree.
+    pub(super) fn records(
+        self: Rc<Self>,
+        profile: &'a EventProfile<'a>,
+    ) -> impl Iterator<Item = Stack> {
+        let stacks = self.ranked(&[profile]).into_iter();
+        stacks.map(move |(stack, weight)| Stack {
+            event: profile.event.name.clone(),
+            pmu: profile.event.pmu.clone(),
+            frames: self.frames(stack).map(|it| self.names[it].into()).collect(),
+            samples: weight.samples,
+            share: weight.percent_of(profile.samples.total),
+        })
+    }
+}
+
+/// Gives each distinct name an index.
+#[derive(Default)]
+struct NameTable<'a> {
+    names: Vec<&'a str>,
+    indexes: FxHashMap<&'a str, u32>,
+}
+
+impl<'a> NameTable<'a> {
+    fn index_of(&mut self, name: &'a str) -> u32 {
+        *self.indexes.entry(name).or_insert_with(|| {
+            self.names.push(name);
+            self.names.len() as u32 - 1
+        })
     }
 }

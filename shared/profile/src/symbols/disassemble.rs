@@ -1,60 +1,67 @@
-//! Machine code into text.
+//! Turns the machine code of x86 and AArch64 into text.
 
 use iced_x86::{DecoderOptions, Formatter, GasFormatter};
 use object::Architecture;
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand};
 
+/// One instruction.
 pub struct Disassembled {
+    /// The address of its first byte.
     pub address: u64,
+    /// The mnemonic and the operands.
     pub text: String,
-    /// Where a direct call or jump goes.
+    /// The address that a direct call or jump goes to.
     pub target: Option<u64>,
 }
 
-/// None for an architecture that we cannot read.
+/// The instructions of code that starts at `address`, if the architecture is one that we can read.
 pub fn disassemble(
     architecture: Architecture,
     code: &[u8],
     address: u64,
 ) -> Option<Vec<Disassembled>> {
     match architecture {
-        Architecture::X86_64 | Architecture::X86_64_X32 => Some(x86(64, code, address)),
-        Architecture::I386 => Some(x86(32, code, address)),
-        Architecture::Aarch64 => {
-            let words = code.as_chunks().0.iter().zip(0u64..);
-            Some(
-                words
-                    .map(|(word, index)| arm(word, address.wrapping_add(4 * index)))
-                    .collect(),
-            )
-        }
+        Architecture::X86_64 | Architecture::X86_64_X32 => Some(disassemble_x86(64, code, address)),
+        Architecture::I386 => Some(disassemble_x86(32, code, address)),
+        Architecture::Aarch64 => Some(disassemble_arm(code, address)),
         _ => None,
     }
 }
 
-fn x86(bits: u32, code: &[u8], address: u64) -> Vec<Disassembled> {
+fn disassemble_x86(bits: u32, code: &[u8], address: u64) -> Vec<Disassembled> {
     let mut formatter = GasFormatter::new();
     let options = formatter.options_mut();
     options.set_uppercase_hex(false);
     options.set_branch_leading_zeros(false);
     options.set_rip_relative_addresses(true);
     options.set_first_operand_char_index(7);
-    let instructions =
-        iced_x86::Decoder::with_ip(bits, code, address, DecoderOptions::NONE).into_iter();
-    let describe = |instruction: iced_x86::Instruction| {
+
+    let mut listing = Vec::new();
+    for instruction in iced_x86::Decoder::with_ip(bits, code, address, DecoderOptions::NONE) {
         let mut text = String::new();
         formatter.format(&instruction, &mut text);
-        Disassembled {
+
+        let target = instruction.near_branch_target();
+        listing.push(Disassembled {
             address: instruction.ip(),
             text,
-            target: Some(instruction.near_branch_target()).filter(|&to| to != 0),
-        }
-    };
-    instructions.map(describe).collect()
+            target: (target != 0).then_some(target),
+        });
+    }
+    listing
 }
 
-fn arm(word: &[u8; 4], address: u64) -> Disassembled {
+fn disassemble_arm(code: &[u8], address: u64) -> Vec<Disassembled> {
+    let (words, _) = code.as_chunks();
+    words
+        .iter()
+        .zip(0u64..)
+        .map(|(word, index)| arm_instruction(word, address.wrapping_add(4 * index)))
+        .collect()
+}
+
+fn arm_instruction(word: &[u8; 4], address: u64) -> Disassembled {
     let Ok(instruction) = InstDecoder::default().decode(&mut U8Reader::new(word)) else {
         return Disassembled {
             address,
@@ -62,23 +69,27 @@ fn arm(word: &[u8; 4], address: u64) -> Disassembled {
             target: None,
         };
     };
+
+    // The decoder prints a relative operand as a distance, and a reader needs the address.
     let mut text = instruction.to_string();
-    let relative = instruction
-        .operands
-        .iter()
-        .find_map(|operand| match operand {
-            Operand::PCOffset(distance) => Some((operand.to_string(), *distance)),
-            _ => None,
-        });
-    let is_page = instruction.opcode == Opcode::ADRP;
-    let target = relative.map(|(spelled, distance)| {
-        let target = if is_page { address & !0xfff } else { address }.wrapping_add_signed(distance);
-        text = text.replace(&spelled, &format!("{target:#x}"));
-        target
-    });
+    let mut target = None;
+    for operand in &instruction.operands {
+        let Operand::PCOffset(distance) = *operand else {
+            continue;
+        };
+
+        let absolute = if instruction.opcode == Opcode::ADRP {
+            (address & !0xfff).wrapping_add_signed(distance)
+        } else {
+            *target.insert(address.wrapping_add_signed(distance))
+        };
+        text = text.replace(&operand.to_string(), &format!("{absolute:#x}"));
+        break;
+    }
+
     Disassembled {
         address,
         text,
-        target: target.filter(|_| !is_page),
+        target,
     }
 }

@@ -5,7 +5,7 @@
 
 use super::{
     Frame, SourceLocation,
-    elf::demangle,
+    demangle::demangle,
     sections::{SectionData, section_data},
 };
 use crate::files::map_whole;
@@ -16,7 +16,12 @@ use addr2line::{
 use memmap2::Mmap;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path, path::PathBuf, sync::Arc};
+use std::{
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 use typed_arena::Arena;
 
 /// The sections that addr2line reads. The largest come first, to be decompressed first.
@@ -135,7 +140,10 @@ impl<'context, 'data> FrameFinder<'context, 'data, '_> {
             .paths
             .entry(location.file.filter(|path| !path.is_empty())?)
             .or_insert_with_key(|path| normalized(path));
-        Some((file.clone(), line))
+        Some(SourceLocation {
+            file: file.clone(),
+            line,
+        })
     }
 
     /// Opens the `.dwo` file of a unit, unless it is missing or belongs to another build.

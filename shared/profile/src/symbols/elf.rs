@@ -1,111 +1,103 @@
-//! Addresses of an ELF file into functions.
+//! Resolves the addresses of a binary, with its separate debug file if it has one.
 
 use super::{
-    Frame, Function, Named,
-    debug::Search,
-    dwarf, frames, plt,
-    table::{Table, containing},
+    Binary, FileProblem, Frame, Function, ModuleSymbols, SearchPaths, Segments,
+    debug_files::DebugFileFinder,
+    demangle::demangle,
+    dwarf, eh_frame, plt,
+    symbol_table::{SymbolTable, containing},
 };
-use object::{Object, ObjectSegment};
-use std::{cell::LazyCell, ops::Range};
+use memmap2::Mmap;
+use object::Object;
+use std::cell::LazyCell;
 
-/// Where the parts of a file go in memory.
-#[derive(Debug, Default)]
-pub struct Segments(Vec<(Range<u64>, u64)>);
+/// Finds the function of each offset in the file.
+pub fn resolve(binary: &Binary, offsets: &[u64], paths: &SearchPaths) -> ModuleSymbols {
+    let file_name = binary.path.file_name().unwrap_or_default();
+    let file_name = file_name.to_string_lossy();
 
-impl Segments {
-    pub fn of(elf: &object::File) -> Self {
-        let part = |(start, size): (u64, u64)| start..start.saturating_add(size);
-        Self(
-            elf.segments()
-                .map(|segment| (part(segment.file_range()), segment.address()))
-                .collect(),
-        )
-    }
+    let (elf, finder) = match open(binary, paths) {
+        Ok(opened) => opened,
+        Err(problem) => return without_file(offsets, &file_name, problem),
+    };
+    let debug_bytes = finder.separate_file(&elf);
+    let debug = parse(debug_bytes.as_ref());
 
-    /// The address that symbols and objdump use for an offset in the file.
-    pub fn address_of(&self, offset: u64) -> Option<u64> {
-        let (part, address) = self.0.iter().find(|(part, _)| part.contains(&offset))?;
-        address.checked_add(offset - part.start)
-    }
+    let segments = Segments::of(&elf);
+    let table = SymbolTable::new(&elf, debug.as_ref());
+    let stubs = LazyCell::new(|| plt::stubs(&elf));
+    let function_ranges = LazyCell::new(|| eh_frame::function_ranges(&elf));
 
-    pub fn offset_of(&self, address: u64) -> Option<u64> {
-        let within = |(part, start): &(Range<u64>, u64)| {
-            part.start
-                .checked_add(address.checked_sub(*start)?)
-                .filter(|offset| part.contains(offset))
-        };
-        self.0.iter().find_map(within)
-    }
-}
-
-pub fn name_all(elf: &object::File, search: &Search, offsets: &[u64], named: &mut Named) {
-    let segments = Segments::of(elf);
-    let split = search.split_file(elf);
-    let split = split
-        .as_ref()
-        .and_then(|bytes| object::File::parse(&**bytes).ok());
-    let table = Table::new(elf, split.as_ref());
-    let stubs = LazyCell::new(|| plt::stubs(elf));
-    let unwound = LazyCell::new(|| frames::function_ranges(elf));
+    let mut symbols = ModuleSymbols::default();
     for &offset in offsets {
         let address = segments.address_of(offset).unwrap_or(offset);
-        if let Some((range, key)) = table.find(address) {
-            let name = || demangle(&String::from_utf8_lossy(table.name(*key)));
-            named.add(address, range.start, || {
-                Function::named(name(), range.clone())
+        if let Some(function) = table.find(address) {
+            symbols.push(address, function.range.start, || {
+                let name = demangle(&String::from_utf8_lossy(table.name(function)));
+                Function::named(name, function.range.clone())
             });
-        } else if let Some((range, name)) = containing(&stubs, address, |(range, _)| range) {
-            named.add(address, range.start, || {
-                Function::named(format!("{}@plt", demangle(name)), range.clone())
+        } else if let Some(stub) = containing(&stubs, address, |stub| &stub.range) {
+            symbols.push(address, stub.range.start, || {
+                let name = format!("{}@plt", demangle(&stub.target));
+                Function::named(name, stub.range.clone())
             });
         } else {
-            named.add_unnamed(
-                address,
-                containing(&unwound, address, |range| range).cloned(),
-            );
+            let range = containing(&function_ranges, address, |range| range);
+            let range = range.cloned().unwrap_or(address..address);
+            symbols.push_unnamed(address, range, &file_name);
         }
     }
+    symbols
 }
 
-/// The frames of each address, if the file has debug information.
-pub fn describe(elf: &object::File, search: &Search, addresses: &[u64]) -> Option<Vec<Vec<Frame>>> {
-    let split = search.split_file(elf);
-    let split = split
-        .as_ref()
-        .and_then(|bytes| object::File::parse(&**bytes).ok());
-    let debug = split.as_ref().unwrap_or(elf);
-    let shared = search.shared_file(debug);
-    let shared = shared
-        .as_ref()
-        .and_then(|bytes| object::File::parse(&**bytes).ok());
+/// The frames of each address, if the binary has DWARF.
+pub fn frames(binary: &Binary, addresses: &[u64], paths: &SearchPaths) -> Option<Vec<Vec<Frame>>> {
+    let (elf, finder) = open(binary, paths).ok()?;
+    let debug_bytes = finder.separate_file(&elf);
+    let debug = parse(debug_bytes.as_ref()).unwrap_or(elf);
     if !debug.has_debug_symbols() {
         return None;
     }
-    dwarf::frames(debug, shared.as_ref(), addresses)
+
+    let supplementary_bytes = finder.supplementary_file(&debug);
+    let supplementary = parse(supplementary_bytes.as_ref());
+    dwarf::frames(&debug, supplementary.as_ref(), addresses)
 }
 
-/// Without hashes, parameters and return types, which fill a screen and tell little.
-pub fn demangle(name: &str) -> String {
-    let bare = name.split('@').next().unwrap_or(name);
-    let cpp = || {
-        let options = cpp_demangle::DemangleOptions::new()
-            .no_params()
-            .no_return_type()
-            .hide_expression_literal_types();
-        cpp_demangle::Symbol::new(bare)
-            .ok()?
-            .demangle_with_options(&options)
-            .ok()
+/// Whether the binary or its separate debug file has DWARF.
+pub fn has_debug_info(binary: &Binary, paths: &SearchPaths) -> bool {
+    let Ok((elf, finder)) = open(binary, paths) else {
+        return false;
     };
-    let rust = || {
-        rustc_demangle::try_demangle(bare)
-            .ok()
-            .map(|name| format!("{name:#}"))
+    let debug_bytes = finder.separate_file(&elf);
+    let debug = parse(debug_bytes.as_ref()).unwrap_or(elf);
+    debug.has_debug_symbols()
+}
+
+fn open<'a>(
+    binary: &'a Binary,
+    paths: &'a SearchPaths,
+) -> Result<(object::File<'a>, DebugFileFinder<'a>), FileProblem> {
+    let image = binary.image()?;
+    let elf = object::File::parse(&**image).map_err(|_| FileProblem::Damaged)?;
+    let finder = DebugFileFinder {
+        binary_path: &binary.path,
+        image,
+        user_folders: &paths.debug_folders,
     };
-    let mangled = bare.starts_with("_Z") || bare.starts_with("_R");
-    mangled
-        .then(|| rust().or_else(cpp))
-        .flatten()
-        .unwrap_or_else(|| name.into())
+    Ok((elf, finder))
+}
+
+fn parse(bytes: Option<&Mmap>) -> Option<object::File<'_>> {
+    object::File::parse(&**bytes?).ok()
+}
+
+/// Makes a function of each offset, since nothing tells which belong together.
+fn without_file(offsets: &[u64], file_name: &str, problem: FileProblem) -> ModuleSymbols {
+    let mut symbols = ModuleSymbols::default();
+    symbols.problem = Some(problem);
+    for &offset in offsets {
+        symbols.push_unnamed(offset, offset..offset, file_name);
+    }
+    symbols
 }

@@ -1,40 +1,60 @@
-//! Addresses of the kernel into functions, by kallsyms.
+//! Names the kernel's addresses, by kallsyms.
+//!
+//! Each boot moves the kernel (KASLR). So a recording notes the address that one symbol, the
+//! anchor, had. Its distance from the anchor in a list of symbols is the shift of all addresses,
+//! which lets a list from any boot of the same kernel serve:
+//!
+//! ```text
+//! _stext in the recording   ffffffff9a000000
+//! _stext in the list        ffffffff81000000   the shift is 19000000
+//! a sample at               ffffffff9a2f41c3   is looked up as ffffffff812f41c3
+//! ```
+//!
+//! Loadable modules move on their own, so they have names only in the boot that was sampled.
 
 use super::{
-    Function, Named,
-    build_id::{perf_cache, running_build_id},
+    Function, ModuleSymbols,
+    build_id::{perf_cache_folder, running_build_id},
 };
 use crate::files::open_regular;
+use memchr::{memchr, memrchr};
 use shared::cache::{Section, load_or_make};
 use std::{
     cell::LazyCell,
     fs::File,
     io::{BufRead, BufReader, Read},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 const KALLSYMS: &str = "/proc/kallsyms";
 /// perf's name for the kernel as a module.
 pub const KERNEL_NAME: &str = "[kernel.kallsyms]";
-/// Where the kernel's code starts. On Arm, `_text` is listed only with CONFIG_KALLSYMS_ALL.
+/// The symbol at the start of the kernel's code. Arm lists `_text` only with CONFIG_KALLSYMS_ALL.
 pub const ANCHOR: &str = "_stext";
 /// An address this far past the nearest symbol is in code that has none.
-const LONGEST_FUNCTION: u64 = 1 << 18;
+const MAX_FUNCTION_BYTES: u64 = 1 << 18;
 
+/// The kernel that was sampled.
 #[derive(Debug, Default)]
 pub struct KernelCode {
-    /// It was recorded on this machine.
+    /// Whether it was sampled on this machine.
     pub here: bool,
+    /// The recorded build id. It is empty if the recording has none.
     pub build_id: Vec<u8>,
-    /// A symbol and the address that it had, since each boot moves the kernel.
+    /// The name of a symbol, and the address that it had when the kernel was sampled.
     pub anchor: Option<(String, u64)>,
 }
 
-/// Lines of kallsyms, in the order of their addresses.
-struct List(Section);
+/// The text of kallsyms, in two parts.
+struct Kallsyms {
+    /// The lines of the kernel itself, which are in the order of their addresses.
+    kernel: Vec<u8>,
+    /// The lines of loadable modules, which are in no order.
+    modules: Vec<u8>,
+}
 
-/// A line of kallsyms.
-struct Entry<'a> {
+/// A line of kallsyms, such as `ffffffffc0a01000 t ext4_readdir [ext4]`.
+struct Symbol<'a> {
     address: u64,
     is_code: bool,
     name: &'a str,
@@ -42,134 +62,183 @@ struct Entry<'a> {
 }
 
 impl KernelCode {
-    pub(super) fn name_all(&self, addresses: &[u64], cache: Option<&Path>, named: &mut Named) {
-        let id = running_build_id().unwrap_or_default();
+    /// Finds the function of each address.
+    pub(super) fn resolve(&self, addresses: &[u64], cache_folder: Option<&Path>) -> ModuleSymbols {
+        let running_id = running_build_id().unwrap_or_default();
         let is_running = if self.build_id.is_empty() {
             self.here
         } else {
-            id == self.build_id
+            running_id == self.build_id
         };
-        let (name, recorded) = self
-            .anchor
-            .as_ref()
-            .map_or((ANCHOR, None), |(name, at)| (name, Some(*at)));
-        let now = is_running.then(|| kernel_address(name)).flatten();
-        let running = || read(now.map(|_| KALLSYMS.into()));
-        // The kernel takes longer to print its symbols than we take for a report.
-        let copy = cache
-            .filter(|_| !id.is_empty())
-            .map(|cache| cache.join("kallsyms"));
-        let own = match is_running {
-            true => List(load_or_make(copy.as_deref(), &id, || running().0)),
-            false => {
-                List::of(read(perf_cache(&self.build_id).map(|folder| folder.join("kallsyms"))).0)
-            }
+
+        let (anchor, recorded_anchor) = match &self.anchor {
+            Some((name, address)) => (name.as_str(), Some(*address)),
+            None => (ANCHOR, None),
         };
-        let shift = recorded
-            .or(now)
-            .zip(address_in(&own.0[..], name))
-            .map(|(then, listed)| then.wrapping_sub(listed));
-        // Modules move on their own with each boot.
-        let same_boot = recorded.is_none_or(|recorded| Some(recorded) == now);
-        let modules = LazyCell::new(|| {
-            List::of(if same_boot {
-                sorted(&running().1)
+        let running_anchor = if is_running {
+            kernel_address(anchor)
+        } else {
+            None
+        };
+        let sampled_anchor = recorded_anchor.or(running_anchor);
+
+        let kernel_lines = if is_running {
+            cached_kernel_lines(cache_folder, &running_id, running_anchor)
+        } else {
+            self.kernel_lines_from_perf_cache().into()
+        };
+        let shift = sampled_anchor
+            .zip(find_address(&kernel_lines[..], anchor))
+            .map(|(sampled, listed)| sampled.wrapping_sub(listed));
+
+        let module_lines = LazyCell::new(|| {
+            let is_same_boot = running_anchor.is_some() && sampled_anchor == running_anchor;
+            if is_same_boot {
+                sort_lines(&Kallsyms::read(Path::new(KALLSYMS)).modules)
             } else {
                 Vec::new()
-            })
+            }
         });
+
+        let mut symbols = ModuleSymbols::default();
         for &address in addresses {
-            let found = shift.and_then(|shift| own.function(address.wrapping_sub(shift)));
+            let found = shift
+                .and_then(|shift| find_function(&kernel_lines, address.wrapping_sub(shift)))
+                .or_else(|| find_function(&module_lines, address));
+
             // Reports get passed around, and must not tell where the running kernel is.
-            let shown = |in_function| if is_running { in_function } else { address };
-            match found.or_else(|| modules.function(address)) {
-                Some((Entry { name, module, .. }, past)) => {
-                    named.add(shown(past), address.wrapping_sub(past), || Function {
-                        own_module: module.map(Into::into),
-                        ..Function::named(name.into(), 0..0)
-                    })
+            let distance = found.as_ref().map_or(0, |&(_, distance)| distance);
+            let shown_address = if is_running { distance } else { address };
+
+            match found {
+                Some((symbol, _)) => {
+                    let start = address.wrapping_sub(distance);
+                    symbols.push(shown_address, start, || symbol.to_function());
                 }
-                None => named.add_to_rest(shown(0), "[kernel]"),
+                None => symbols.push_to_catch_all(shown_address, "[kernel]"),
             }
+        }
+        symbols
+    }
+
+    fn kernel_lines_from_perf_cache(&self) -> Vec<u8> {
+        match perf_cache_folder(&self.build_id) {
+            Some(folder) => Kallsyms::read(&folder.join("kallsyms")).kernel,
+            None => Vec::new(),
         }
     }
 }
 
-impl List {
-    fn of(text: Vec<u8>) -> Self {
-        Self(text.into())
-    }
+/// The lines of the running kernel. They are cached, since the kernel takes longer to print them
+/// than the rest of a report takes. A kernel that hides its anchor hides all its addresses.
+fn cached_kernel_lines(
+    cache_folder: Option<&Path>,
+    build_id: &[u8],
+    anchor: Option<u64>,
+) -> Section {
+    let cache_file = match cache_folder {
+        Some(folder) if !build_id.is_empty() => Some(folder.join("kallsyms")),
+        _ => None,
+    };
+    load_or_make(cache_file.as_deref(), build_id, || match anchor {
+        Some(_) => Kallsyms::read(Path::new(KALLSYMS)).kernel,
+        None => Vec::new(),
+    })
+}
 
-    /// The last symbol at or before the address, and how far before.
-    fn function(&self, address: u64) -> Option<(Entry<'_>, u64)> {
-        let (mut rest, mut found) = (&self.0[..], None);
-        while !rest.is_empty() {
-            let start = memchr::memrchr(b'\n', &rest[..rest.len() / 2]).map_or(0, |at| at + 1);
-            let end = memchr::memchr(b'\n', &rest[start..]).map_or(rest.len(), |at| start + at + 1);
-            let line = &rest[start..end];
-            match address_of(line)? <= address {
-                true => (rest, found) = (&rest[end..], Some(line)),
-                false => rest = &rest[..start],
-            }
+impl Kallsyms {
+    /// Reads a list of symbols. One that cannot be read is empty, and gives no names.
+    fn read(path: &Path) -> Self {
+        let mut text = Vec::new();
+        if let Err(error) = open_regular(path).and_then(|(mut it, _)| it.read_to_end(&mut text)) {
+            log::debug!("cannot read {}: {error}", path.display());
         }
-        let entry = parse(found?)?;
-        let past = address - entry.address;
-        (entry.is_code && past < LONGEST_FUNCTION).then_some((entry, past))
+
+        // The kernel's own lines come first, and only those of modules contain a tab.
+        let first_tab = memchr(b'\t', &text).unwrap_or(text.len());
+        let modules = text.split_off(start_of_line(&text, first_tab));
+        Self {
+            kernel: text,
+            modules,
+        }
     }
 }
 
-/// The lines of the kernel itself, which come first and in order, and those of its modules.
-fn read(path: Option<PathBuf>) -> (Vec<u8>, Vec<u8>) {
-    let mut own = Vec::new();
-    // A list that cannot be read gives no names.
-    let _ = path.map(|path| open_regular(&path)?.0.read_to_end(&mut own));
-    let first_module = memchr::memchr(b'\t', &own).unwrap_or(own.len());
-    let modules =
-        own.split_off(memchr::memrchr(b'\n', &own[..first_module]).map_or(0, |at| at + 1));
-    (own, modules)
+impl<'a> Symbol<'a> {
+    fn parse(line: &'a [u8]) -> Option<Self> {
+        let mut words = str::from_utf8(line).ok()?.split_ascii_whitespace().skip(1);
+        Some(Self {
+            address: parse_address(line)?,
+            is_code: matches!(words.next()?, "t" | "T" | "w" | "W"),
+            name: words.next()?,
+            module: words.next(),
+        })
+    }
+
+    fn to_function(&self) -> Function {
+        Function {
+            kernel_module: self.module.map(Into::into),
+            ..Function::named(self.name.into(), 0..0)
+        }
+    }
 }
 
-/// Addresses have one width, so they sort as text.
-fn sorted(text: &[u8]) -> Vec<u8> {
+/// The function of an address, and the address's distance from its start. The sorted lines are
+/// bisected as text, so that few of their hundreds of thousands are ever parsed.
+fn find_function(lines: &[u8], address: u64) -> Option<(Symbol<'_>, u64)> {
+    let mut rest = lines;
+    let mut last_before = None;
+    while !rest.is_empty() {
+        let start = start_of_line(rest, rest.len() / 2);
+        let end = memchr(b'\n', &rest[start..]).map_or(rest.len(), |length| start + length + 1);
+        let line = &rest[start..end];
+
+        if parse_address(line)? <= address {
+            last_before = Some(line);
+            rest = &rest[end..];
+        } else {
+            rest = &rest[..start];
+        }
+    }
+
+    let symbol = Symbol::parse(last_before?)?;
+    let distance = address - symbol.address;
+    (symbol.is_code && distance < MAX_FUNCTION_BYTES).then_some((symbol, distance))
+}
+
+fn start_of_line(text: &[u8], position: usize) -> usize {
+    memrchr(b'\n', &text[..position]).map_or(0, |newline| newline + 1)
+}
+
+/// Sorts lines by their addresses, which all have one width and so sort as text.
+fn sort_lines(text: &[u8]) -> Vec<u8> {
     let mut lines: Vec<_> = text.split_inclusive(|&byte| byte == b'\n').collect();
     lines.sort_unstable();
     lines.concat()
 }
 
-/// The running kernel's address for a symbol, unless it hides them.
+/// The address of a symbol in the running kernel, unless the kernel hides its addresses.
 pub fn kernel_address(name: &str) -> Option<u64> {
-    address_in(BufReader::new(File::open(KALLSYMS).ok()?), name)
+    find_address(BufReader::new(File::open(KALLSYMS).ok()?), name)
 }
 
-fn address_in(symbols: impl BufRead, name: &str) -> Option<u64> {
-    for line in symbols.split(b'\n') {
-        match parse(&line.ok()?)? {
-            Entry {
-                address: 0,
-                is_code: true,
-                ..
-            } => return None,
-            entry if entry.name == name => return Some(entry.address),
-            _ => {}
+fn find_address(lines: impl BufRead, name: &str) -> Option<u64> {
+    for line in lines.split(b'\n') {
+        let line = line.ok()?;
+        let symbol = Symbol::parse(&line)?;
+
+        // A kernel that hides its addresses prints them all as 0.
+        if symbol.is_code && symbol.address == 0 {
+            return None;
+        }
+        if symbol.name == name {
+            return Some(symbol.address);
         }
     }
     None
 }
 
-fn address_of(line: &[u8]) -> Option<u64> {
-    u64::from_str_radix(
-        str::from_utf8(&line[..memchr::memchr(b' ', line)?]).ok()?,
-        16,
-    )
-    .ok()
-}
-
-fn parse(line: &[u8]) -> Option<Entry<'_>> {
-    let mut words = str::from_utf8(line).ok()?.split_ascii_whitespace().skip(1);
-    Some(Entry {
-        address: address_of(line)?,
-        is_code: matches!(words.next()?, "t" | "T" | "w" | "W"),
-        name: words.next()?,
-        module: words.next(),
-    })
+fn parse_address(line: &[u8]) -> Option<u64> {
+    let digits = str::from_utf8(&line[..memchr(b' ', line)?]).ok()?;
+    u64::from_str_radix(digits, 16).ok()
 }

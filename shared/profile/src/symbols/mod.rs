@@ -1,46 +1,62 @@
-//! Sites into functions, inlined frames and source lines. Each distinct site is resolved once.
+//! Turns sampled addresses into functions, inlined calls and source lines.
+//!
+//! Code lives in a [`Module`]: a binary, the kernel, or the code that a runtime generated. A sample
+//! in a binary is known by its offset in the file, which is the same in every process. It is
+//! resolved in two steps, since the second takes far longer than the first.
+//!
+//! 1. [`Module::resolve`] turns the offset into the address that the binary's symbols use, and
+//!    finds its function. It tries the symbol table, then the stubs of the PLT. Failing both, the
+//!    function is named after its start, which `.eh_frame` tells even in a stripped binary.
+//! 2. [`Module::frames`] finds the line and the inlined calls of that address in DWARF.
+//!
+//! ```text
+//! process address  0x55d0c0a011a4   in a mapping of ./app
+//! file offset      0x11a4           kept with the sample
+//! symbol address   0x4011a4         by the program headers            (step 1)
+//! function         heavy            0x401180..0x4011c0, by .symtab    (step 1)
+//! frames           churn, app.c:24  the inlined function and its line (step 2)
+//!                  app.c:31         the line of heavy that calls it   (step 2)
+//! ```
+//!
+//! Both steps take all the addresses of a module at once, so each table is read once and dropped.
+//! The kernel's names come from kallsyms and those of generated code from `perf-PID.map`; neither
+//! has frames. A missing or damaged file is never an error, and only costs names.
 
 mod binary;
 mod build_id;
-mod debug;
+mod debug_files;
+mod demangle;
 mod disassemble;
 mod dwarf;
+mod eh_frame;
 mod elf;
-mod frames;
 mod jit;
 mod kernel;
 mod plt;
+mod resolved;
 mod root;
 mod sections;
-mod table;
+mod segments;
+mod symbol_table;
 
-pub use binary::{Binary, Trouble};
+pub use binary::{Binary, FileProblem, Image};
 pub use build_id::{hex, running_build_id};
-pub use disassemble::disassemble;
-pub use elf::Segments;
-pub use frames::{function_ranges, has_frame_pointers};
+pub use disassemble::{Disassembled, disassemble};
+pub use eh_frame::{function_ranges, has_frame_pointers};
+pub use jit::JitCode;
 pub use kernel::{ANCHOR, KERNEL_NAME, KernelCode, kernel_address};
+pub use resolved::{
+    Frame, Function, ModuleSymbols, ResolvedAddress, SourceLocation, innermost_source,
+};
 pub use root::Root;
-pub use sections::section_data;
-pub use table::containing;
+pub use sections::{SectionData, section_data};
+pub use segments::Segments;
+pub use symbol_table::containing;
 
-use jit::JitCode;
-use object::Object;
-use rustc_hash::FxHashMap;
 use std::{
     borrow::Cow,
-    ops::Range,
     path::{Path, PathBuf},
-    sync::Arc,
 };
-
-/// A module: where some code lives.
-pub enum Module {
-    Binary(Binary),
-    Kernel(KernelCode),
-    Jit(JitCode),
-    Unknown,
-}
 
 /// The folders in which symbols and debug information are looked for.
 #[derive(Debug, Clone, Default)]
@@ -51,173 +67,82 @@ pub struct SearchPaths {
     pub cache_folder: Option<PathBuf>,
 }
 
-#[derive(Debug)]
-pub struct Function {
-    pub name: String,
-    /// False where the name is only a module and an address.
-    pub is_named: bool,
-    /// Empty where its end is not known.
-    pub range: Range<u64>,
-    /// The kernel module that it belongs to.
-    pub own_module: Option<String>,
-}
-
-impl Function {
-    fn named(name: String, range: Range<u64>) -> Self {
-        Self {
-            name,
-            is_named: true,
-            range,
-            own_module: None,
-        }
-    }
-}
-
-/// What is known of one site.
-#[derive(Debug, Clone, Default)]
-pub struct ResolvedAddress {
-    /// An index into the functions that came with it.
-    pub function: usize,
-    /// As the module's symbols count it. In the running kernel, from the start of its function, or 0 without one.
-    pub address: u64,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Frame {
-    pub inlined: Option<Arc<str>>,
-    pub source: Option<SourceLocation>,
-}
-
-/// A file and a line.
-pub type SourceLocation = (Arc<str>, u32);
-
-/// The innermost source line of an address that has these frames.
-pub fn innermost_source(frames: &[Frame]) -> Option<&SourceLocation> {
-    frames.iter().find_map(|frame| frame.source.as_ref())
-}
-
-/// The sites of one module, named.
-#[derive(Debug, Default)]
-pub struct Named {
-    pub functions: Vec<Function>,
-    /// One for each offset that was asked for.
-    pub places: Vec<ResolvedAddress>,
-    pub trouble: Option<Trouble>,
-    /// What the functions without a name are called after.
-    file_name: String,
-    by_start: FxHashMap<u64, usize>,
-}
-
-impl Named {
-    fn add(&mut self, address: u64, start: u64, function: impl FnOnce() -> Function) {
-        let function = *self.by_start.entry(start).or_insert_with(|| {
-            self.functions.push(function());
-            self.functions.len() - 1
-        });
-        self.places.push(ResolvedAddress { function, address });
-    }
-
-    fn add_unnamed(&mut self, address: u64, range: Option<Range<u64>>) {
-        let range = range.unwrap_or(address..address);
-        let name = format!("{}+{:#x}", self.file_name, range.start);
-        self.add(address, range.start, || Function {
-            is_named: false,
-            ..Function::named(name, range)
-        });
-    }
-
-    /// For code whose addresses mean nothing outside this run.
-    fn add_to_rest(&mut self, address: u64, name: &str) {
-        self.add(address, u64::MAX, || Function {
-            is_named: false,
-            ..Function::named(name.into(), 0..0)
-        });
-    }
+/// A body of code with its own source of names. perf calls it a DSO.
+pub enum Module {
+    /// A program, a library or the vDSO.
+    Binary(Binary),
+    /// The kernel, with its loadable modules.
+    Kernel(KernelCode),
+    /// The code that one process generated at run time.
+    Jit(JitCode),
+    /// Addresses that lie in no known mapping.
+    Unknown,
 }
 
 impl Module {
+    /// The generated code of a process. `here` tells that it was sampled on this machine.
     pub fn generated(pid: u32, root: Option<Root>, here: bool) -> Self {
         Self::Jit(JitCode {
             pid,
-            folder: root.and_then(|root| root.enter(jit::FOLDER)),
+            folder: root.and_then(|root| root.enter(jit::MAP_FOLDER)),
             here,
         })
     }
 
+    /// The name that perf gives the module: a path, or a word in brackets.
     pub fn name(&self) -> Cow<'_, str> {
         match self {
             Self::Binary(binary) => binary.path.to_string_lossy(),
             Self::Kernel(_) => KERNEL_NAME.into(),
-            Self::Jit(jit) => Path::new(jit::FOLDER)
-                .join(jit::map_name(jit.pid))
-                .display()
-                .to_string()
-                .into(),
+            Self::Jit(jit) => {
+                let map = Path::new(jit::MAP_FOLDER).join(jit::map_name(jit.pid));
+                map.display().to_string().into()
+            }
             Self::Unknown => "[unknown]".into(),
         }
     }
 
+    /// The module as a binary, if it is one.
     pub fn binary(&self) -> Option<&Binary> {
-        if let Self::Binary(binary) = self {
-            Some(binary)
-        } else {
-            None
-        }
-    }
-
-    pub fn elf(&self) -> Option<object::File<'_>> {
-        object::File::parse(&**self.binary()?.image().ok()?).ok()
-    }
-
-    /// `offsets` are in order.
-    pub fn resolve(&self, offsets: &[u64], paths: &SearchPaths) -> Named {
-        let mut named = Named::default();
         match self {
-            Self::Binary(binary) => {
-                named.file_name = binary
-                    .path
-                    .file_name()
-                    .unwrap_or_default()
-                    .to_string_lossy()
-                    .into();
-                match binary.open(paths) {
-                    Ok((elf, search)) => elf::name_all(&elf, &search, offsets, &mut named),
-                    Err(trouble) => {
-                        named.trouble = Some(trouble);
-                        offsets
-                            .iter()
-                            .for_each(|&offset| named.add_unnamed(offset, None));
-                    }
-                }
-            }
-            Self::Kernel(kernel) => {
-                kernel.name_all(offsets, paths.cache_folder.as_deref(), &mut named)
-            }
-            Self::Jit(jit) => jit.name_all(offsets, &mut named),
-            Self::Unknown => offsets
-                .iter()
-                .for_each(|&address| named.add_to_rest(address, "[unknown]")),
+            Self::Binary(binary) => Some(binary),
+            _ => None,
         }
-        named
     }
 
-    /// The frames of each address, the innermost first. An address without debug information has none.
+    /// The module's ELF file, if the one that was sampled can be read.
+    pub fn elf(&self) -> Option<object::File<'_>> {
+        let image = self.binary()?.image().ok()?;
+        object::File::parse(&**image).ok()
+    }
+
+    /// Finds the function of each offset. The offsets must be in ascending order.
+    pub fn resolve(&self, offsets: &[u64], paths: &SearchPaths) -> ModuleSymbols {
+        match self {
+            Self::Binary(binary) => elf::resolve(binary, offsets, paths),
+            Self::Kernel(kernel) => kernel.resolve(offsets, paths.cache_folder.as_deref()),
+            Self::Jit(jit) => jit.resolve(offsets),
+            Self::Unknown => {
+                let mut symbols = ModuleSymbols::default();
+                for &address in offsets {
+                    symbols.push_to_catch_all(address, "[unknown]");
+                }
+                symbols
+            }
+        }
+    }
+
+    /// The frames of each address, the innermost first. An address that DWARF lacks has none.
     pub fn frames(&self, addresses: &[ResolvedAddress], paths: &SearchPaths) -> Vec<Vec<Frame>> {
         let addresses: Vec<_> = addresses.iter().map(|it| it.address).collect();
         self.binary()
-            .and_then(|binary| binary.open(paths).ok())
-            .and_then(|(elf, search)| elf::describe(&elf, &search, &addresses))
+            .and_then(|binary| elf::frames(binary, &addresses, paths))
             .unwrap_or_else(|| vec![Vec::new(); addresses.len()])
     }
 
     /// Whether the module has DWARF, in its own file or in a separate one.
     pub fn has_debug_info(&self, paths: &SearchPaths) -> bool {
-        let opened = self.binary().and_then(|binary| binary.open(paths).ok());
-        opened.is_some_and(|(elf, search)| {
-            elf.has_debug_symbols()
-                || search.split_file(&elf).is_some_and(|bytes| {
-                    object::File::parse(&*bytes).is_ok_and(|debug| debug.has_debug_symbols())
-                })
-        })
+        self.binary()
+            .is_some_and(|binary| elf::has_debug_info(binary, paths))
     }
 }
