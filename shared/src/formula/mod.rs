@@ -10,7 +10,7 @@
 //! let formula: Expr = "100 * min(stalls / cycles, 1)".parse()?;
 //! let count = |name: &String| if name == "stalls" { 250.0 } else { 1000.0 };
 //! assert_eq!(formula.evaluate(&count), 25.0);
-//! # shared::Result::Ok(())
+//! # Ok::<(), shared::Error>(())
 //! ```
 
 mod parse;
