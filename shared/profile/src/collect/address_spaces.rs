@@ -215,3 +215,120 @@ impl Mappings {
         (address < mapping.end).then_some(mapping)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::collect::Origin;
+    use std::{path::Path, time::SystemTime};
+
+    fn new_spaces() -> AddressSpaces {
+        let origin = Origin::file("another host", "", SystemTime::UNIX_EPOCH);
+        AddressSpaces::new(Modules::new(origin))
+    }
+
+    /// A mapping of 0x1000 bytes of `path`, from its offset 0x200.
+    fn mmap(pid: u32, start: u64, path: &str) -> Mmap<'_> {
+        Mmap {
+            is_kernel: false,
+            pid,
+            start,
+            length: 0x1000,
+            file_offset: 0x200,
+            path: Path::new(path),
+            build_id: &[],
+            inode: 0,
+        }
+    }
+
+    fn offset_at(spaces: &mut AddressSpaces, pid: u32, address: u64) -> Option<u64> {
+        let id = spaces.in_mapping(pid, address)?;
+        Some(spaces.sites[id as usize].offset)
+    }
+
+    #[test]
+    fn each_address_is_in_the_last_mapping_that_covered_it() {
+        for seed in 0..100 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut mappings = Mappings::default();
+            let mut expected = [None; 48];
+
+            // The bias tells the mappings apart.
+            for bias in 0..20 {
+                let start = random.u64(..32);
+                let end = start + random.u64(..16);
+                mappings.insert(
+                    start,
+                    Mapping {
+                        end,
+                        bias,
+                        module: None,
+                    },
+                );
+                expected[start as usize..end as usize].fill(Some(bias));
+
+                let found: Vec<_> = (0..48)
+                    .map(|address| Some(mappings.containing(address)?.bias))
+                    .collect();
+                assert_eq!(found, expected, "seed {seed}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_place_in_a_file_has_one_id_wherever_it_is_mapped() {
+        let mut spaces = new_spaces();
+        spaces.map(mmap(1, 0x5000, "/gone/app"), 0);
+        spaces.map(mmap(2, 0x9000, "/gone/app"), 0);
+        spaces.map(mmap(3, 0x5000, "/gone/other"), 0);
+
+        assert_eq!(offset_at(&mut spaces, 1, 0x5010), Some(0x210));
+        assert_eq!(spaces.in_process(1, 0x5010), spaces.in_process(2, 0x9010));
+        assert_ne!(spaces.in_process(1, 0x5010), spaces.in_process(3, 0x5010));
+    }
+
+    #[test]
+    fn generated_code_belongs_to_its_own_process() {
+        let mut spaces = new_spaces();
+        spaces.map(mmap(1, 0x5000, "//anon"), 0);
+        spaces.fork(2, 1);
+
+        assert_eq!(offset_at(&mut spaces, 2, 0x5010), Some(0x5010));
+        assert_ne!(spaces.in_process(1, 0x5010), spaces.in_process(2, 0x5010));
+    }
+
+    #[test]
+    fn what_a_child_maps_or_execs_leaves_its_parent_alone() {
+        let mut spaces = new_spaces();
+        spaces.map(mmap(1, 0x5000, "/gone/app"), 0);
+        spaces.fork(2, 1);
+        assert_eq!(offset_at(&mut spaces, 2, 0x5810), Some(0xa10));
+
+        spaces.map(mmap(2, 0x5800, "/gone/library"), 0);
+        assert_eq!(offset_at(&mut spaces, 2, 0x5810), Some(0x210));
+
+        spaces.exec(2);
+        assert_eq!(offset_at(&mut spaces, 2, 0x5810), None);
+        assert_eq!(offset_at(&mut spaces, 1, 0x5810), Some(0xa10));
+    }
+
+    #[test]
+    fn a_process_that_exited_long_ago_is_forgotten_unless_it_is_still_sampled() {
+        let mut spaces = new_spaces();
+        for pid in [1, 2, 3] {
+            spaces.map(mmap(pid, 0x5000, "/gone/app"), 0);
+            spaces.exit(pid);
+        }
+        // A thread of process 2 goes on, and a new process gets the pid 3.
+        spaces.in_process(2, 0x5010);
+        spaces.fork(3, 2);
+
+        for pid in (10..).take(MAX_EXITED_PROCESSES) {
+            spaces.fork(pid, 2);
+            spaces.exit(pid);
+        }
+
+        let offsets = [1, 2, 3, 10].map(|pid| offset_at(&mut spaces, pid, 0x5020));
+        assert_eq!(offsets, [None, Some(0x220), Some(0x220), Some(0x220)]);
+    }
+}

@@ -92,3 +92,121 @@ impl OrderingQueue {
         self.bytes.truncate(end);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decode::{kind, testing::record};
+
+    /// A queue, and the numbers of the records that it has emitted.
+    #[derive(Default)]
+    struct Harness {
+        queue: OrderingQueue,
+        emitted: Vec<u64>,
+    }
+
+    /// The number of a record, which each of its words must hold.
+    fn number_of(record: &[u8]) -> u64 {
+        let words: Vec<_> = Raw::first(record)
+            .unwrap()
+            .body
+            .remaining_words()
+            .iter()
+            .collect();
+        assert!(words.iter().all(|&word| word == words[0]), "{words:?}");
+        words[0]
+    }
+
+    impl Harness {
+        /// Pushes a record whose size depends on its number.
+        fn push(&mut self, number: u64, time: Option<u64>) {
+            let bytes = record(kind::SAMPLE, 0, &vec![number; 1 + number as usize % 5]);
+            let raw = Raw::first(&bytes).unwrap();
+            self.queue
+                .push(raw, time, |record| self.emitted.push(number_of(record)));
+        }
+
+        fn round(&mut self, times: &[u64]) {
+            for &time in times {
+                self.push(time, Some(time));
+            }
+            self.queue
+                .end_round(|record| self.emitted.push(number_of(record)));
+        }
+
+        fn finish(mut self) -> Vec<u64> {
+            self.queue
+                .finish(|record| self.emitted.push(number_of(record)));
+            self.emitted
+        }
+    }
+
+    #[test]
+    fn a_record_waits_for_the_end_of_the_next_round() {
+        let mut harness = Harness::default();
+
+        harness.round(&[20, 10, 30]);
+        assert!(harness.emitted.is_empty());
+
+        harness.round(&[25, 40]);
+        assert_eq!(harness.emitted, [10, 20, 25, 30]);
+        assert_eq!(harness.finish(), [10, 20, 25, 30, 40]);
+    }
+
+    #[test]
+    fn records_of_one_time_or_of_none_keep_their_order() {
+        let mut harness = Harness::default();
+        harness.push(1, Some(7));
+        harness.push(2, None);
+        harness.push(3, Some(7));
+        harness.push(4, Some(u64::MAX));
+        harness.push(5, Some(8));
+        harness.push(0, Some(6));
+
+        assert_eq!(harness.finish(), [0, 1, 2, 3, 4, 5]);
+    }
+
+    #[test]
+    fn rings_that_fill_while_they_are_read_come_out_in_order() {
+        for seed in 0..50 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut harness = Harness::default();
+            let mut rings = vec![Vec::new(); random.usize(1..6)];
+            let mut now = 0;
+
+            for _ in 0..20 {
+                let mut round = Vec::new();
+                for ring in 0..rings.len() {
+                    for _ in 0..random.usize(..5) {
+                        now += 1;
+                        let writer = random.usize(..rings.len());
+                        rings[writer].push(now);
+                    }
+                    round.append(&mut rings[ring]);
+                }
+                harness.round(&round);
+            }
+            harness.round(&rings.concat());
+
+            assert_eq!(harness.finish(), Vec::from_iter(1..=now), "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn without_rounds_the_older_half_goes_on_at_the_limit() {
+        let bytes = record(kind::SAMPLE, 0, &[0; 8000]);
+        let raw = Raw::first(&bytes).unwrap();
+        let fitting = MAX_QUEUE_BYTES / (bytes.len() + size_of::<Entry>());
+        let mut queue = OrderingQueue::default();
+        let mut emitted = 0;
+
+        for time in 0..=fitting as u64 {
+            assert_eq!(emitted, 0);
+            queue.push(raw, Some(time), |_| emitted += 1);
+        }
+
+        assert_eq!(emitted, (fitting + 1).div_ceil(2));
+        assert_eq!(queue.entries[0].time, emitted as u64);
+        assert_eq!(queue.bytes.len(), (fitting + 1 - emitted) * bytes.len());
+    }
+}

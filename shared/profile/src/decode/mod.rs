@@ -29,6 +29,8 @@ mod record;
 mod sample;
 #[cfg(test)]
 pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use bytes::{Bytes, Words, bytes_of};
 pub use decoder::Decoder;
