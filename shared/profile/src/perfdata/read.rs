@@ -196,7 +196,8 @@ impl<'a> Importer<'a> {
                 kind::AUXTRACE | kind::TRACING_DATA => {
                     self.has_hardware_trace |= raw.kind == kind::AUXTRACE;
                     let size = payload_size(raw).ok_or_else(|| at.malformed())?;
-                    records.skip(size).map_err(|error| at.unreadable(error))?;
+                    let is_whole = records.skip(size).map_err(|error| at.unreadable(error))?;
+                    self.is_cut_off |= !is_whole;
                 }
                 _ => self.add_record(raw)?,
             }

@@ -66,15 +66,16 @@ impl<W: Window> RecordReader<W> {
         }
     }
 
-    /// Passes over the `size` bytes of payload that follow some kinds of record.
-    pub fn skip(&mut self, size: u64) -> io::Result<()> {
+    /// Passes over the `size` bytes of payload that follow some kinds of record. Gives whether
+    /// the input had them all.
+    pub fn skip(&mut self, size: u64) -> io::Result<bool> {
         let mut left = size;
         loop {
             let step = left.min(self.unread().len() as u64);
             self.consume(step as usize);
             left -= step;
             if left == 0 || !self.slide()? {
-                return Ok(());
+                return Ok(left == 0);
             }
         }
     }

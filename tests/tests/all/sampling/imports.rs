@@ -219,6 +219,21 @@ fn records_and_traces_may_straddle_the_readers_windows() {
 }
 
 #[test]
+fn a_recording_that_ends_inside_a_trace_is_cut_off() {
+    for (trace_bytes, is_cut_off) in [(64, false), (63, true)] {
+        let mut recording = recording_of_app(&["cycles"]);
+        recording.sample(Sample::at(1, 0x1010));
+        recording.add(kind::AUXTRACE, 0, &words(&[64]));
+        recording.bytes.extend(vec![0; trace_bytes]);
+
+        let output = import_ok(&recording, &[]);
+
+        assert_eq!(sample_count(&output), 1.0);
+        assert_eq!(output.has_note("cut-off"), is_cut_off, "{output}");
+    }
+}
+
+#[test]
 fn false_sharing_is_told_from_true_sharing() {
     const HIT: u64 = 1 << 6;
     const MODIFIED_ELSEWHERE: u64 = 1 << 23;
