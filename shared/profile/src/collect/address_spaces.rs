@@ -100,7 +100,7 @@ impl AddressSpaces {
         self.processes.remove(&pid);
     }
 
-    /// Notes that the main thread of a process has ended, and forgets a process that ended long ago.
+    /// Notes that the main thread of a process has ended, and forgets one that ended long ago.
     pub(super) fn exit(&mut self, pid: u32) {
         let Some(process) = self.processes.get_mut(&pid) else {
             return;
