@@ -166,17 +166,19 @@ fn a_recording_without_call_chains_folds_into_its_functions() {
     let report = shell.run("tdsample --import run.data").ok();
     let samples = hotspot(&report, "heavy").number("samples");
 
-    let folded = shell.run("tdsample --import run.data --format folded").ok();
-    assert!(
-        folded.stdout.starts_with(&format!("heavy {samples}\n")),
-        "{folded}"
-    );
-
-    let verbose = shell
-        .run("tdsample --import run.data --format folded -v")
+    let folded = shell
+        .run("tdsample --import run.data --format folded")
         .ok()
         .says("no call stacks");
-    assert!(verbose.stdout.starts_with("heavy;churn "), "{verbose}");
+
+    assert!(folded.stdout.starts_with("heavy;churn "), "{folded}");
+    let folded_samples: f64 = folded
+        .stdout
+        .lines()
+        .filter(|line| line.starts_with("heavy"))
+        .map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap())
+        .sum();
+    assert_eq!(folded_samples, samples, "{folded}");
 }
 
 #[test]
@@ -428,9 +430,17 @@ fn the_stack_of_a_32_bit_process_is_not_unwound_as_a_64_bit_one() {
 /// The moment at which a file shrinks cannot be set, so the kernel's answer to it is sent by hand.
 #[test]
 fn a_mapped_file_that_shrinks_is_an_error_and_leaves_no_result() {
+    // The trace is a hole in the file, and keeps the import busy for far longer than the test runs.
+    let mut recording = Recording::of(&["cycles"]);
+    recording.add(kind::AUXTRACE, 0, &words(&[u64::MAX]));
     let shell = Shell::new();
-    let script = "mkfifo in.data; tdsample --import in.data -o out.json & \
-                  exec 3>in.data; kill -BUS $!; wait $!";
+    shell.write("in.data", &recording.bytes);
+    let script = "
+        truncate -s 100G in.data
+        tdsample --import in.data -o out.json &
+        while kill -0 $! && ! grep -q in.data /proc/$!/maps; do :; done
+        kill -BUS $!
+        wait $!";
 
     shell.run(script).exits(2).says("shrank");
 
