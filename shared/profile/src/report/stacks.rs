@@ -21,17 +21,7 @@ pub struct NamedStacks<'a> {
 impl<'a> NamedStacks<'a> {
     pub fn new(samples: &Samples, symbols: &'a Symbolized) -> Self {
         let mut names = NameTable::default();
-        let mut frames_by_address = Vec::new();
-        if !samples.tree.nodes.is_empty() {
-            symbols.prefetch_all_frames();
-            for address in symbols.addresses() {
-                let mut frames = vec![names.index_of(&symbols.function_at(address).name)];
-                for frame in symbols.frames(address).iter().rev() {
-                    frames.extend(frame.inlined.as_deref().map(|name| names.index_of(name)));
-                }
-                frames_by_address.push(frames);
-            }
-        }
+        let frames_by_address = frames_by_address(samples, symbols, &mut names);
 
         // A node comes after its parent, so the parent's stack of names is already known.
         let mut tree = Tree::default();
@@ -90,6 +80,35 @@ impl<'a> NamedStacks<'a> {
             share: weight.percent_of(profile.samples.total),
         })
     }
+}
+
+/// The frames that each address adds to a stack, as indexes of names, the outermost first.
+fn frames_by_address<'a>(
+    samples: &Samples,
+    symbols: &'a Symbolized,
+    names: &mut NameTable<'a>,
+) -> Vec<Vec<u32>> {
+    if samples.tree.nodes.is_empty() {
+        return Vec::new();
+    }
+
+    // A recording without callers gives a plain list of its functions.
+    let has_callers = samples.tree.has_callers();
+    if has_callers {
+        symbols.prefetch_all_frames();
+    }
+
+    let mut frames_by_address = Vec::new();
+    for address in symbols.addresses() {
+        let mut frames = vec![names.index_of(&symbols.function_at(address).name)];
+        if has_callers {
+            for frame in symbols.frames(address).iter().rev() {
+                frames.extend(frame.inlined.as_deref().map(|name| names.index_of(name)));
+            }
+        }
+        frames_by_address.push(frames);
+    }
+    frames_by_address
 }
 
 /// Gives each distinct name an index.

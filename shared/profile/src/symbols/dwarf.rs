@@ -5,19 +5,24 @@
 
 use super::{
     Frame, SourceLocation,
+    batches::{Batch, Reader, batches},
     demangle::demangle,
     sections::{SectionData, section_data},
 };
 use crate::files::map_whole;
 use addr2line::{
     Context, Location, LookupContinuation, LookupResult, SplitDwarfLoad,
-    gimli::{self, Dwarf, DwarfSections, EndianSlice, LittleEndian, SectionId},
+    gimli::{
+        self, DebugAranges, DebugInfo, Dwarf, DwarfSections, EndianSlice, LittleEndian, Section,
+        SectionId,
+    },
 };
 use memmap2::Mmap;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::{
     ffi::OsStr,
+    ops::Range,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -38,7 +43,6 @@ const NEEDED_SECTIONS: [SectionId; 10] = [
     SectionId::DebugStrOffsets,
 ];
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
 type Sections<'a> = DwarfSections<Option<SectionData<'a>>>;
 
 /// The frames of each address, the innermost first. Damaged DWARF costs frames, and is no error.
@@ -49,24 +53,80 @@ pub fn frames(
 ) -> Option<Vec<Vec<Frame>>> {
     let sections = load_sections(debug, |id| Some(id.name()))?;
     let supplementary = supplementary.and_then(|elf| load_sections(elf, |id| Some(id.name())));
-    let dwo_files = Arena::new();
-    let dwo_sections = Arena::new();
-
-    let context = Context::from_dwarf(sections.borrow_with_sup(supplementary.as_ref(), reader))
-        .inspect_err(|error| log::debug!("cannot index the DWARF: {error}"))
-        .ok()?;
-    let mut finder = FrameFinder {
-        context: &context,
-        dwo_files: &dwo_files,
-        dwo_sections: &dwo_sections,
-        names: FxHashMap::default(),
-        paths: FxHashMap::default(),
+    let file = DebugFile {
+        sections,
+        supplementary,
     };
 
-    let frames = addresses
-        .iter()
-        .map(|&address| finder.frames(address).unwrap_or_default());
-    Some(frames.collect())
+    let found: Vec<_> = batches(&file.dwarf(), addresses)
+        .into_par_iter()
+        .with_max_len(1)
+        .flat_map_iter(|batch| file.look_up(&batch, addresses))
+        .collect();
+
+    let mut frames_by_index = vec![Vec::new(); addresses.len()];
+    for (index, frames) in found {
+        frames_by_index[index] = frames;
+    }
+    Some(frames_by_index)
+}
+
+/// The sections of a debug file, and of its supplementary file.
+struct DebugFile<'a> {
+    sections: Sections<'a>,
+    supplementary: Option<Sections<'a>>,
+}
+
+impl DebugFile<'_> {
+    fn dwarf(&self) -> Dwarf<Reader<'_>> {
+        self.sections
+            .borrow_with_sup(self.supplementary.as_ref(), reader)
+    }
+
+    /// The DWARF as if it had only the unit at these bytes of `.debug_info`.
+    fn dwarf_of_unit(&self, unit: Range<usize>) -> Dwarf<Reader<'_>> {
+        let mut dwarf = self.dwarf();
+        let bytes = dwarf.debug_info.reader().slice().get(unit);
+        dwarf.debug_info = DebugInfo::new(bytes.unwrap_or_default(), LittleEndian);
+        dwarf.debug_aranges = DebugAranges::default();
+
+        // The unit may still have strings in the supplementary file, but needs none of its units.
+        if let Some(sections) = &self.supplementary {
+            let mut supplementary = sections.borrow(reader);
+            supplementary.debug_info = DebugInfo::default();
+            dwarf.set_sup(supplementary);
+        }
+        dwarf
+    }
+
+    /// The frames of a batch's addresses, each with the index of its address.
+    fn look_up(&self, batch: &Batch, addresses: &[u64]) -> Vec<(usize, Vec<Frame>)> {
+        let dwo_files = Arena::new();
+        let dwo_sections = Arena::new();
+        let dwarf = match &batch.unit {
+            Some(unit) => self.dwarf_of_unit(unit.clone()),
+            None => self.dwarf(),
+        };
+        let context = match Context::from_dwarf(dwarf) {
+            Ok(context) => context,
+            Err(error) => {
+                log::debug!("cannot index DWARF: {error}");
+                return Vec::new();
+            }
+        };
+
+        let mut finder = FrameFinder {
+            context: &context,
+            dwo_files: &dwo_files,
+            dwo_sections: &dwo_sections,
+            names: FxHashMap::default(),
+            paths: FxHashMap::default(),
+        };
+        let indexes = batch.indexes.iter();
+        indexes
+            .map(|&index| (index, finder.frames_or_line(addresses[index])))
+            .collect()
+    }
 }
 
 /// Decompresses the needed sections of a file in parallel.
@@ -87,7 +147,7 @@ fn reader<'a>(section: &'a Option<SectionData>) -> Reader<'a> {
     EndianSlice::new(section.as_deref().map_or(&[], AsRef::as_ref), LittleEndian)
 }
 
-/// Looks up addresses in one debug file.
+/// Looks up the addresses of one batch.
 struct FrameFinder<'context, 'data, 'file> {
     context: &'context Context<Reader<'data>>,
     /// The `.dwo` files that were opened. The context borrows from them for as long as it lives.
@@ -100,9 +160,20 @@ struct FrameFinder<'context, 'data, 'file> {
 }
 
 impl<'context, 'data> FrameFinder<'context, 'data, '_> {
+    /// The frames of an address, or only its line if the entries of its function are damaged.
+    fn frames_or_line(&mut self, address: u64) -> Vec<Frame> {
+        self.frames(address).unwrap_or_else(|_| {
+            let location = self.context.find_location(address).ok().flatten();
+            let source = location.and_then(|location| self.source(location));
+            vec![Frame {
+                inlined: None,
+                source,
+            }]
+        })
+    }
+
     fn frames(&mut self, address: u64) -> gimli::Result<Vec<Frame>> {
-        // addr2line adds one to the address, which a damaged recording could make overflow.
-        let mut lookup = self.context.find_frames(address.min(u64::MAX - 1));
+        let mut lookup = self.context.find_frames(address);
         let mut found = loop {
             match lookup {
                 LookupResult::Output(found) => break found?,

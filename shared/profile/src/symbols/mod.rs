@@ -22,6 +22,7 @@
 //! The kernel's names come from kallsyms and those of generated code from `perf-PID.map`; neither
 //! has frames. A missing or damaged file is never an error, and only costs names.
 
+mod batches;
 mod binary;
 mod build_id;
 mod debug_files;

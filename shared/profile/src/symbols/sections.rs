@@ -9,7 +9,7 @@ const MAX_SECTION_BYTES: u64 = 8 << 30;
 const MAX_COMPRESSION_RATIO: u64 = 1032;
 
 /// The bytes of a section: a part of its file, or a decompressed copy.
-pub type SectionData<'a> = Box<dyn AsRef<[u8]> + Send + 'a>;
+pub type SectionData<'a> = Box<dyn AsRef<[u8]> + Send + Sync + 'a>;
 
 /// The decompressed bytes of a section, unless it is damaged or claims a size that cannot be true.
 pub fn section_data<'a>(elf: &object::File<'a>, name: &str) -> Option<SectionData<'a>> {
