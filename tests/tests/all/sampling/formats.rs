@@ -1,107 +1,143 @@
 //! One recording through each view and format.
 
-use super::{hotspot, with_hot};
+use super::{
+    hotspot,
+    program::{PID, instructions, mapped, recording_of},
+    recording::Sample,
+    with_hot,
+};
 use serde_json::Value;
-use tests::{Shell, Values};
+use tests::{Output, Shell, Values};
 
-fn recorded() -> Shell {
-    let shell = with_hot(Shell::new());
-    shell
-        .run("tdsample -g -e cpu-clock -o run.data -- ./hot plain 0.2")
-        .ok();
-    shell
+/// A shell with a recording of `hot`: three samples at each instruction of `heavy` and one at each
+/// of `light`, all called from `both`, which is called from `main`.
+struct Recorded {
+    shell: Shell,
+    samples: f64,
+}
+
+impl Recorded {
+    fn new() -> Self {
+        let shell = with_hot(Shell::new());
+        let callers = ["both", "main"].map(|it| mapped(instructions(&shell, "hot", it)[1]));
+
+        let mut recording = recording_of(&shell, "hot");
+        let mut samples = 0.0;
+        for symbol in ["heavy", "heavy", "heavy", "light"] {
+            for address in instructions(&shell, "hot", symbol) {
+                recording.sample(Sample {
+                    callers: callers.into(),
+                    ..Sample::at(PID, mapped(address))
+                });
+                samples += 1.0;
+            }
+        }
+
+        shell.write("run.data", &recording.bytes);
+        Self { shell, samples }
+    }
+
+    fn import(&self, options: &str) -> Output {
+        let script = format!("tdsample --import run.data {options}");
+        self.shell.run(&script)
+    }
+}
+
+fn sum(records: &[Value], key: &str) -> f64 {
+    records.iter().map(|record| record.number(key)).sum()
 }
 
 #[test]
-fn every_format_holds_all_samples() {
-    let shell = recorded();
-    let import = |options: &str| {
-        shell
-            .run(&format!("tdsample --import run.data {options}"))
-            .ok()
-    };
-    let records = import("-g");
-    let samples = records.first("profile").number("samples");
+fn hotspots_and_stacks_hold_all_samples() {
+    let recorded = Recorded::new();
+    let output = recorded.import("-g").ok();
+
+    assert_eq!(output.first("profile").number("samples"), recorded.samples);
     for kind in ["hotspot", "stack"] {
-        assert_eq!(
-            records
-                .all(kind)
-                .iter()
-                .map(|it| it.number("samples"))
-                .sum::<f64>(),
-            samples
-        );
-        assert!(
-            (records
-                .all(kind)
-                .iter()
-                .map(|it| it.number("share"))
-                .sum::<f64>()
-                - 100.0)
-                .abs()
-                < 0.1
-        );
+        assert_eq!(sum(&output.all(kind), "samples"), recorded.samples);
+        assert!((sum(&output.all(kind), "share") - 100.0).abs() < 0.1);
     }
-    let folded = import("--format folded").stdout;
-    let weights = folded
-        .lines()
-        .map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap());
-    assert_eq!(weights.sum::<f64>(), samples);
-    assert!(folded.starts_with(&records.first("stack").texts("frames").join(";")));
+}
 
-    let firefox: Value = serde_json::from_str(&import("--format firefox").stdout).unwrap();
-    assert_eq!(firefox["threads"][0]["samples"].number("length"), samples);
-    assert_eq!(firefox["threads"][0].text("name"), "hot");
+#[test]
+fn folded_stacks_are_those_of_the_records() {
+    let recorded = Recorded::new();
+    let mut expected = String::new();
+    for stack in recorded.import("-g").ok().all("stack") {
+        expected += &format!("{} {}\n", stack.texts("frames").join(";"), stack["samples"]);
+    }
 
-    import("-o flame.svg");
-    assert!(shell.read("flame.svg").contains("<title>heavy ("));
-    import("--format pprof | gzip -d | grep -ac 'churn'");
+    let folded = recorded.import("--format folded").ok();
+    assert_eq!(folded.stdout, expected);
+    folded.prints("main;both;heavy;churn ");
+}
+
+#[test]
+fn the_formats_of_other_viewers_hold_the_samples() {
+    let recorded = Recorded::new();
+
+    let firefox = recorded.import("--format firefox").ok().stdout;
+    let firefox: Value = serde_json::from_str(&firefox).unwrap();
+    let thread = &firefox["threads"][0];
+    assert_eq!(thread["samples"].number("length"), recorded.samples);
+    assert_eq!(thread.text("name"), "next");
+
+    recorded.import("-o flame.svg").ok();
+    assert!(recorded.shell.read("flame.svg").contains("<title>heavy ("));
+
+    recorded
+        .import("--format pprof | gzip -d | grep -ac churn")
+        .ok();
 }
 
 #[test]
 fn an_annotation_has_each_instruction_of_the_function() {
-    let shell = recorded();
-    let output = shell
-        .run("tdsample --import run.data --annotate light")
-        .ok();
+    let recorded = Recorded::new();
+    let output = recorded.import("--annotate light").ok();
     assert_eq!(output.column("annotation", "symbol"), ["light"]);
-    let listing =
-        shell.run("objdump --no-show-raw-insn --disassemble=light hot | sed -n 's/^ *\\([0-9a-f]*\\):.*/0x\\1/p'");
-    let instructions = output.first("annotation")["instructions"]
-        .as_array()
-        .unwrap()
-        .clone();
-    assert_eq!(
-        Vec::from_iter(instructions.iter().map(|it| it.text("address"))),
-        Vec::from_iter(listing.stdout.lines())
-    );
-    let samples: f64 = instructions.iter().map(|it| it.number("samples")).sum();
-    assert_eq!(samples, hotspot(&output, "light").number("samples"));
-    shell
-        .run("tdsample --import run.data --annotate absent")
-        .exits(1)
-        .says("absent")
-        .first("hotspot");
+
+    let annotation = output.first("annotation");
+    let listed = annotation["instructions"].as_array().unwrap();
+    let expected = instructions(&recorded.shell, "hot", "light");
+    assert_eq!(listed.len(), expected.len());
+    for (instruction, address) in listed.iter().zip(expected) {
+        assert_eq!(instruction.text("address"), format!("{address:#x}"));
+        assert_eq!(instruction["samples"], 1);
+    }
+}
+
+#[test]
+fn a_function_that_cannot_be_annotated_fails_and_leaves_the_hotspots() {
+    let output = Recorded::new().import("--annotate absent");
+    hotspot(&output.exits(1).says("absent"), "heavy");
 }
 
 #[test]
 fn the_text_fits_80_columns_and_shows_lines_stacks_and_instructions() {
-    let output = recorded()
-        .run("tdsample --import run.data -g --annotate --format text")
-        .ok();
-    let output = output
+    let output = Recorded::new()
+        .import("-g --annotate --format text")
+        .ok()
         .prints("hot.c:24")
         .prints("churn ← heavy ← both ← main")
         .prints("    0x");
-    assert!(
-        output.stdout.lines().all(|line| line.chars().count() <= 80),
-        "{output}"
-    );
+
+    for line in output.stdout.lines() {
+        assert!(line.chars().count() <= 80, "{output}");
+    }
 }
 
 #[test]
+#[ignore = "needs perf_event_open"]
 fn a_recording_has_attrs_no_longer_than_an_old_perf_knows() {
-    let bytes = std::fs::read(recorded().path("run.data")).unwrap();
+    let shell = Shell::new();
+    shell
+        .run("tdsample -g -e cpu-clock -o run.data -- true")
+        .ok();
+    let bytes = std::fs::read(shell.path("run.data")).unwrap();
     let word = |at: usize| u64::from_le_bytes(*bytes[at..].first_chunk().unwrap());
-    assert_eq!((word(16) - 16, word(word(24) as usize) >> 32), (112, 112));
+
+    // The header gives the size of an attr with its 16 bytes on ids, and the attr gives its own.
+    let first_attr = word(24) as usize;
+    assert_eq!(word(16) - 16, 112);
+    assert_eq!(word(first_attr) >> 32, 112);
 }

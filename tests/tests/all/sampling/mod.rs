@@ -3,9 +3,11 @@
 mod faults;
 mod formats;
 mod imports;
+mod lines;
 mod live;
 mod names;
 mod peers;
+mod program;
 pub mod recording;
 mod simulated;
 
