@@ -109,7 +109,7 @@ impl<'a> Report<'a> {
     }
 
     /// What a reader should know about the samples, their stacks and their names. Take the notes
-    /// after the records, since one of them lists the edited source files that those met.
+    /// after the records, since some tell of the source lines that were looked up for those.
     pub fn notes(&self) -> Vec<Note> {
         [self.sample_notes(), self.stack_notes(), self.symbol_notes()].concat()
     }

@@ -131,7 +131,9 @@ impl Diagnosis<'_> {
 
     fn has_lines(&mut self, id: FunctionId, group: &AddressGroup) -> bool {
         let symbols = &self.report.symbols;
-        if self.hottest.contains(&id) {
+
+        // An output that shows no lines is not kept waiting for DWARF only to be told of them.
+        if self.hottest.contains(&id) && symbols.has_read_frames(id.module) {
             return group.addresses().any(|it| symbols.source(it).is_some());
         }
 

@@ -87,6 +87,11 @@ impl<'a> Symbolized<'a> {
         self.prefetch_frames(self.positions.iter().map(|position| position.module));
     }
 
+    /// Whether the debug information of a module has been needed so far.
+    pub fn has_read_frames(&self, module: ModuleId) -> bool {
+        self.frames[module as usize].get().is_some()
+    }
+
     fn module_frames(&self, module: ModuleId) -> &[Vec<Frame>] {
         self.frames[module as usize].get_or_init(|| {
             let addresses = &self.module_symbols(module).addresses;

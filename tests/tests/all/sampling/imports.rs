@@ -171,14 +171,8 @@ fn a_recording_without_call_chains_folds_into_its_functions() {
         .ok()
         .says("no call stacks");
 
-    assert!(folded.stdout.starts_with("heavy;churn "), "{folded}");
-    let folded_samples: f64 = folded
-        .stdout
-        .lines()
-        .filter(|line| line.starts_with("heavy"))
-        .map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap())
-        .sum();
-    assert_eq!(folded_samples, samples, "{folded}");
+    let expected = format!("heavy {samples}\n");
+    assert!(folded.stdout.starts_with(&expected), "{folded}");
 }
 
 #[test]

@@ -128,7 +128,9 @@ fn generated_code_is_named_and_its_name_stays_text() {
     let shell = with_hot(Shell::new());
     let script = "tdsample -g -o run.data -- sh -c 'echo $$ >pid; exec ./hot jit 0.1'
                   trap 'rm /tmp/perf-$(cat pid).map' EXIT
-                  for format in text svg folded html; do tdsample --import run.data --format $format >$format; done
+                  for format in text svg folded html; do
+                      tdsample --import run.data --format $format >$format
+                  done
                   tdsample --import run.data";
     assert_eq!(
         shell.run(script).ok().first("hotspot").text("symbol"),
@@ -209,8 +211,10 @@ fn a_program_in_another_mount_namespace_is_named() {
 fn functions_of_one_name_each_show_their_own_code() {
     let source = |caller: &str, turns: u32| {
         format!(
-            "__attribute__((noipa)) static void twin(void) {{ for (volatile int i = 0; i < {turns}; i++) {{}} }}
-                 void other(void); {caller} {{ twin();"
+            "__attribute__((noipa)) static void twin(void) {{
+                 for (volatile int i = 0; i < {turns}; i++) {{}}
+             }}
+             void other(void); {caller} {{ twin();"
         )
     };
     let shell = Shell::new();
