@@ -20,9 +20,13 @@ pub mod plan;
 
 pub mod target;
 
+pub mod open;
+
 pub mod measure;
 
 pub mod analyse;
+
+pub mod probe;
 
 pub mod run;
 

@@ -2,32 +2,47 @@
 
 use crate::{
     Result,
-    catalog::Folders,
+    catalog::{Catalog, Folders},
     error::Kind,
-    kernel::{Kernel, Linux},
-    render::{Console, Format, Output, OutputArgs, Screen, Stream, View},
+    kernel::{Clock, Kernel, Linux, SystemClock},
+    probe::Environment,
+    render::{Console, Format, LiveOutput, Output, OutputArgs, Screen, Stream, View},
 };
+use clap::{Arg, ArgAction, Command};
 use rustix::fs::FileType;
 use std::{
-    io::{self, BufRead, BufReader, IsTerminal},
+    env,
+    io::{self, BufRead, BufReader, IsTerminal, Write},
     os::fd::AsFd,
     path::PathBuf,
     process::ExitCode,
     sync::Arc,
+    time::Instant,
 };
+
+const DEBUG: &str = "debug";
 
 /// The kernel, files and streams that a tool works with. Tests put their own here.
 pub struct Host {
+    /// Opens events.
     pub kernel: Arc<dyn Kernel>,
+    /// Tells the time of a run, and waits.
+    pub clock: Arc<dyn Clock>,
+    /// The source of all that a run leaves to chance.
+    pub seed: u64,
     /// The folder whose `proc` and `sys` describe the machine.
     pub root: PathBuf,
+    /// Where the catalog and the cache are.
     pub folders: Folders,
+    /// The standard input.
     pub stdin: Box<dyn BufRead + Send>,
     /// Whether stdin is a pipe or a file, and so may hold records.
     pub stdin_is_data: bool,
+    /// The standard output and error.
     pub console: Console,
     /// Whether stdout is a pipe or a file, and so may be kept.
     pub stdout_is_data: bool,
+    /// Whether progress can be shown on stderr.
     pub stderr_is_terminal: bool,
 }
 
@@ -35,6 +50,8 @@ impl Host {
     fn real() -> Self {
         Self {
             kernel: Arc::new(Linux),
+            clock: Arc::new(SystemClock),
+            seed: fastrand::u64(..),
             root: "/".into(),
             folders: Folders::from_env(),
             stdin: Box::new(BufReader::new(io::stdin())),
@@ -42,6 +59,7 @@ impl Host {
             console: Console {
                 stdout: Stream::new(io::stdout()),
                 stdout_is_terminal: io::stdout().is_terminal(),
+                stdout_is_pipe: file_type(io::stdout()) == Some(FileType::Fifo),
                 screen: Screen::of(&io::stdout()),
                 stderr: Stream::new(io::stderr()),
             },
@@ -50,10 +68,35 @@ impl Host {
         }
     }
 
-    /// In one of the `offered` formats. Fails now, not after the run, if the file cannot be written.
+    /// What a run on this host works with.
+    pub fn environment<'a>(&'a self, catalog: &'a Catalog) -> Environment<'a> {
+        let machine = &catalog.machine;
+        log::debug!(
+            "{} on Linux {}, {} CPUs, paranoid {}, seed {}",
+            machine.cpuid,
+            rustix::system::uname().release().to_string_lossy(),
+            machine.online.len(),
+            machine.paranoid,
+            self.seed
+        );
+        Environment {
+            kernel: &*self.kernel,
+            clock: &*self.clock,
+            catalog,
+            seed: self.seed,
+        }
+    }
+
+    /// Opens the output, in one of the `offered` formats. It fails now, and not after the run, if
+    /// the file cannot be written.
     pub fn output(&self, offered: &[Format], args: &OutputArgs, view: View) -> Result<Output> {
         Output::open(offered, args, view, self.console.clone())?
             .sparing(self.stdin_is_data.then_some("/dev/stdin"))
+    }
+
+    /// Makes an output the sink of a run, with progress on the terminal.
+    pub fn live_output(&self, output: Output) -> LiveOutput {
+        LiveOutput::new(output, self.stderr_is_terminal)
     }
 
     /// Whether the results may be saved, and so become a baseline.
@@ -67,24 +110,76 @@ impl Host {
         cli: Cli,
         tool: fn(Cli, &mut Host) -> Result<u8>,
     ) -> u8 {
-        tool(cli, self).unwrap_or_else(|error| {
-            if error.kind != Kind::ClosedPipe {
-                let message = format!("{}: {}", Cli::command().get_name(), error.message);
-                self.console.stderr.say(&message, error.fix.as_deref());
-            }
-            error.status()
-        })
+        let error = match tool(cli, self) {
+            Ok(status) => return status,
+            Err(error) => error,
+        };
+        if error.kind != Kind::ClosedPipe {
+            let message = format!("{}: {}", Cli::command().get_name(), error.message);
+            self.console.stderr.say(&message, error.fix.as_deref());
+        }
+        error.status()
     }
 }
 
+fn file_type(stream: impl AsFd) -> Option<FileType> {
+    Some(FileType::from_raw_mode(
+        rustix::fs::fstat(stream).ok()?.st_mode,
+    ))
+}
+
 fn is_data(stream: impl AsFd) -> bool {
-    let kind = rustix::fs::fstat(stream).map(|stat| FileType::from_raw_mode(stat.st_mode));
     matches!(
-        kind,
-        Ok(FileType::Fifo | FileType::RegularFile | FileType::Socket)
+        file_type(stream),
+        Some(FileType::Fifo | FileType::RegularFile | FileType::Socket)
     )
 }
 
+/// A tool's command line, with the options that all tools have.
+pub fn command<Cli: clap::Parser>() -> Command {
+    let debug = Arg::new(DEBUG)
+        .long(DEBUG)
+        .action(ArgAction::SetTrue)
+        .help("Log each attr, errno, plan and step down on stderr")
+        .help_heading(None);
+    Cli::command().arg(debug)
+}
+
+/// Parses the command line, and runs the tool on this machine.
 pub fn main<Cli: clap::Parser>(tool: fn(Cli, &mut Host) -> Result<u8>) -> ExitCode {
-    Host::real().run(Cli::parse(), tool).into()
+    let mut command = command::<Cli>();
+    let matches = command.get_matches_mut();
+    let cli =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut command).exit());
+
+    let mut host = Host::real();
+    if matches.get_flag(DEBUG) {
+        start_log(&command);
+        // The live tree would draw over the log.
+        host.stderr_is_terminal = false;
+    }
+    host.run(cli, tool).into()
+}
+
+/// Sends the log to stderr, each line with the milliseconds since now.
+fn start_log(command: &Command) {
+    let started = Instant::now();
+    let name = command.get_name().to_owned();
+    env_logger::Builder::new()
+        .filter_level(log::LevelFilter::Debug)
+        .format(move |out, record| {
+            let ms = started.elapsed().as_secs_f64() * 1e3;
+            let message = record.args().to_string();
+            writeln!(
+                out,
+                "{name}: debug {ms:8.2} ms: {}",
+                crate::render::printable(&message)
+            )
+        })
+        .init();
+    log::debug!(
+        "version {} for {}",
+        env!("CARGO_PKG_VERSION"),
+        env::consts::ARCH
+    );
 }

@@ -1,65 +1,77 @@
 //! The policy that gives counter time to the suspect branch, and never takes all of it from the rest.
 
 use shared::{
-    analyse::{BottleneckPath, Evaluation, bottleneck_paths},
+    analyse::{BottleneckPath, Estimate, Evaluation, bottleneck_paths},
+    probe::counting::Policy,
     record::Verdict,
-    run::Policy,
 };
-use std::time::Duration;
+use std::{iter, time::Duration};
 
-/// The interest of the children of the nodes on a leading trail, of those on a lesser one, and of all the rest.
-/// The deck leaves every turn some time, so a branch that takes the lead later is known from the start.
+/// The interest of the children of the nodes on a leading path, of those on a lesser one, and of
+/// all the rest. The scheduler leaves every turn some time, so a branch that takes the lead later
+/// is known from the start.
 const LEADING: f64 = 1.0;
 const LESSER: f64 = 0.2;
 const REST: f64 = 0.0;
 
-/// A live target is watched for at least this long, and without `--timeout` for at most this long.
+/// A live target is watched for at least this long.
 const SHORTEST: Duration = Duration::from_secs(2);
-const LONGEST: Duration = Duration::from_secs(15);
-/// An answer has settled when it has stood for the last third of the time, moving by no more than this many points.
+/// Without `--timeout`, it is watched for at most this long.
+pub const LONGEST: Duration = Duration::from_secs(15);
+/// An answer has settled when it has stood for the last third of the time, moving by no more than
+/// this many points.
 const SETTLED: f64 = 2.0;
+/// A core type with a smaller share of the cycles may never get a verdict, and is not waited for.
+const LEAST_CYCLES_SHARE: f64 = 0.05;
 
 pub struct Drill {
-    has_timeout: bool,
-    /// The leading bottleneck paths' last rows and values, and since when they have stood.
-    answer: (Vec<(Option<usize>, f64)>, Duration),
+    /// The time after which it stops even without a settled answer.
+    longest: Option<Duration>,
+    /// The last node and its value, for each leading path.
+    answer: Vec<(Option<usize>, f64)>,
+    answer_since: Duration,
 }
 
 impl Drill {
-    pub fn new(has_timeout: bool) -> Self {
+    pub fn new(longest: Option<Duration>) -> Self {
         Self {
-            has_timeout,
-            answer: Default::default(),
+            longest,
+            answer: Vec::new(),
+            answer_since: Duration::ZERO,
         }
     }
-}
 
-/// Each core type has bottleneck paths of its own.
-fn all_trails<'a>(evaluation: &'a Evaluation) -> impl Iterator<Item = (&'a str, BottleneckPath)> {
-    let pmus = evaluation
-        .metric_set
-        .wholes
-        .iter()
-        .map(|whole| whole.pmu.as_str());
-    pmus.flat_map(|pmu| {
-        bottleneck_paths(evaluation, pmu)
-            .into_iter()
-            .map(move |trail| (pmu, trail))
-    })
+    fn has_answer(&self, answer: &[(Option<usize>, f64)]) -> bool {
+        let mut pairs = answer.iter().zip(&self.answer);
+        answer.len() == self.answer.len()
+            && pairs.all(|(new, old)| new.0 == old.0 && (new.1 - old.1).abs() <= SETTLED)
+    }
 }
 
 impl Policy for Drill {
     fn interest(&self, evaluation: &Evaluation) -> Vec<f64> {
-        let rows = &evaluation.metric_set.rows;
-        let mut interest: Vec<_> = rows
+        let metrics = &evaluation.metric_set.rows;
+        let mut interest: Vec<_> = metrics
             .iter()
-            .map(|row| if row.parent.is_none() { LEADING } else { REST })
+            .map(|metric| {
+                if metric.parent.is_none() {
+                    LEADING
+                } else {
+                    REST
+                }
+            })
             .collect();
-        for (_, trail) in all_trails(evaluation) {
-            let path: Vec<_> = std::iter::successors(trail.row, |&row| rows[row].parent).collect();
-            for (row, interest) in rows.iter().zip(&mut interest) {
-                if row.parent.is_some_and(|parent| path.contains(&parent)) {
-                    *interest = interest.max(if trail.leads { LEADING } else { LESSER });
+
+        // Each core type has paths of its own.
+        for whole in &evaluation.metric_set.wholes {
+            for path in bottleneck_paths(evaluation, &whole.pmu) {
+                let nodes: Vec<_> =
+                    iter::successors(path.row, |&node| metrics[node].parent).collect();
+                let weight = if path.leads { LEADING } else { LESSER };
+                for (metric, interest) in metrics.iter().zip(&mut interest) {
+                    if metric.parent.is_some_and(|parent| nodes.contains(&parent)) {
+                        *interest = interest.max(weight);
+                    }
                 }
             }
         }
@@ -71,43 +83,48 @@ impl Policy for Drill {
     }
 
     fn has_seen_enough(&mut self, evaluation: &Evaluation, elapsed: Duration) -> bool {
-        // A core type that is hardly used never gets a verdict, and is not waited for.
-        let cycles = |pmu: &str| evaluation.whole(pmu, "cycles").unwrap_or(0.0);
-        let all_cycles: f64 = evaluation
-            .metric_set
-            .wholes
-            .iter()
-            .map(|whole| cycles(&whole.pmu))
-            .sum();
-        let leading = all_trails(evaluation)
-            .filter(|(pmu, trail)| trail.leads && cycles(pmu) >= all_cycles / 20.0);
-        let leading: Vec<_> = leading.map(|(_, trail)| trail).collect();
-        let estimate = |trail: &BottleneckPath| {
-            trail
-                .row
-                .map(|row| evaluation.rows[row])
-                .unwrap_or_default()
-        };
-        let mut answer: Vec<_> = leading
-            .iter()
-            .map(|trail| (trail.row, estimate(trail).value.unwrap_or(0.0)))
-            .collect();
-        answer.sort_by_key(|(row, _)| *row);
-
-        let is_same = |a: &(_, f64), b: &(_, f64)| a.0 == b.0 && (a.1 - b.1).abs() <= SETTLED;
-        if answer.len() != self.answer.0.len()
-            || !answer
-                .iter()
-                .zip(&self.answer.0)
-                .all(|(a, b)| is_same(a, b))
-        {
-            self.answer = (answer, elapsed);
+        let leading = leading_paths(evaluation);
+        let mut answer = Vec::new();
+        for path in &leading {
+            answer.push((path.row, estimate_of(path, evaluation).value.unwrap_or(0.0)));
         }
-        let is_sure = |trail: &BottleneckPath| {
-            trail.shortfall.is_none()
-                && (trail.verdict == Verdict::Clear || estimate(trail).error < Some(SETTLED / 2.0))
-        };
-        let has_settled = elapsed >= SHORTEST && self.answer.1 * 3 <= elapsed * 2;
-        (has_settled && leading.iter().all(is_sure)) || (!self.has_timeout && elapsed >= LONGEST)
+        answer.sort_by_key(|(node, _)| *node);
+
+        if !self.has_answer(&answer) {
+            self.answer = answer;
+            self.answer_since = elapsed;
+        }
+
+        let has_settled = elapsed >= SHORTEST && self.answer_since * 3 <= elapsed * 2;
+        let is_sure = leading.iter().all(|path| is_sure(path, evaluation));
+        (has_settled && is_sure) || self.longest.is_some_and(|longest| elapsed >= longest)
     }
+}
+
+/// The leading paths of the core types that did a real part of the work.
+fn leading_paths(evaluation: &Evaluation) -> Vec<BottleneckPath> {
+    let wholes = &evaluation.metric_set.wholes;
+    let cycles = |pmu: &str| evaluation.whole(pmu, "cycles").unwrap_or(0.0);
+    let all_cycles: f64 = wholes.iter().map(|whole| cycles(&whole.pmu)).sum();
+
+    let mut leading = Vec::new();
+    for whole in wholes {
+        if cycles(&whole.pmu) >= all_cycles * LEAST_CYCLES_SHARE {
+            leading.extend(bottleneck_paths(evaluation, &whole.pmu));
+        }
+    }
+    leading.retain(|path| path.leads);
+    leading
+}
+
+fn estimate_of(path: &BottleneckPath, evaluation: &Evaluation) -> Estimate {
+    path.row
+        .map(|node| evaluation.rows[node])
+        .unwrap_or_default()
+}
+
+/// Whether more time would not change the path: it is clear, or a tie between well-known values.
+fn is_sure(path: &BottleneckPath, evaluation: &Evaluation) -> bool {
+    let is_well_known = estimate_of(path, evaluation).error < Some(SETTLED / 2.0);
+    path.shortfall.is_none() && (path.verdict == Verdict::Clear || is_well_known)
 }

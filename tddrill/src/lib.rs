@@ -1,88 +1,150 @@
-//! `tddrill`: a program's bottleneck, down to the leaf, in one run.
+//! `tddrill`: a program's bottleneck, and the functions and lines behind it, from one run.
 
 mod drill;
+mod locator;
 
 use drill::Drill;
+use locator::{Located, Locator};
+use profile::report::{Report, SearchPaths};
 use shared::{
     Result,
     catalog::{Catalog, MachineArgs},
     event::Privilege,
     plan::metric_set::Selection,
-    render::{Format, LiveOutput, OutputArgs, View},
-    run::{self, Job, Timing, Wanted},
+    probe::{
+        Probe, RecordSink,
+        counting::{CountingOptions, CountingProbe},
+    },
+    record::{Note, NoteCode},
+    render::{Format, OutputArgs, View},
+    run::{self, Job, WindowArgs},
     target::{ChildStdio, TargetArgs},
     tool::Host,
 };
+use std::path::PathBuf;
 
 const EXAMPLES: &str = "Examples:
-  tddrill -- ./app | tdsample -- ./app
-  tddrill -p 1234";
+  tddrill -- ./app
+  tddrill -p 1234
+  tddrill -- ./app | tdsample -g -- ./app";
 
-/// Find a program's bottleneck in one run
+/// Find a program's bottleneck, and its functions and lines, in one run
 #[derive(Debug, clap::Parser)]
 #[command(version, after_help = EXAMPLES, arg_required_else_help = true)]
 pub struct Cli {
     /// Go no deeper than this level
-    #[arg(short, long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u8).range(1..=6))]
+    #[arg(short, long, value_name = "N", default_value_t = 6)]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=6))]
     level: u8,
     #[command(flatten)]
     privilege: Privilege,
     /// Show where the time went (user code, kernel, waiting), even if there are hardware counters
     #[arg(long)]
     software: bool,
-    /// Start counting after MS milliseconds
-    #[arg(short = 'D', long, value_name = "MS")]
-    delay: Option<u64>,
+    /// Only count: give the tree, and no functions or lines
+    #[arg(long)]
+    no_sample: bool,
+    /// Look for split debug files here too
+    #[arg(long, value_name = "DIR", conflicts_with = "no_sample")]
+    debug_dir: Vec<PathBuf>,
+    #[command(flatten, next_help_heading = "Time")]
+    window: WindowArgs,
     #[command(flatten, next_help_heading = "Target")]
     target: TargetArgs,
     #[command(flatten, next_help_heading = "Output")]
     output: OutputArgs,
-    /// Also show the nodes under their threshold
+    /// Also show the nodes under their threshold, and every function and line
     #[arg(short, long)]
     verbose: bool,
 }
 
+/// Runs the tool, and gives its exit status.
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
-    let output = host
-        .output(
-            Format::COUNTING,
-            &cli.output,
-            View {
-                all_nodes: cli.verbose,
-            },
-        )?
-        .sparing(cli.target.files())?;
-    let selection = Selection {
-        level: Some(cli.level),
-        ..Selection::default()
+    let view = View {
+        all_nodes: cli.verbose,
     };
+    let output = host
+        .output(Format::COUNTING, &cli.output, view)?
+        .sparing(cli.target.files())?;
+    let functions_with_lines = output.functions_with_lines();
+    let catalog = Catalog::open(&host.root, &host.folders, &MachineArgs::default())?;
     let job = Job {
         tool: "tddrill",
-        kernel: &*host.kernel,
-        catalog: &Catalog::open(&host.root, &host.folders, &MachineArgs::default())?,
+        environment: host.environment(&catalog),
         target: &cli.target,
-        plumbing: ChildStdio {
+        stdio: ChildStdio {
             stdout_to_stderr: output.owns_stdout(),
             stdin_taken: false,
         },
-        wanted: Wanted {
-            selection,
-            may_be_shallower: true,
-            privilege: cli.privilege,
-            software: cli.software,
-            ..Wanted::default()
-        },
-        timing: Timing {
-            delay: cli.delay.map(std::time::Duration::from_millis),
-            may_be_gated: host.keeps_results(&cli.output) && !cli.target.command.is_empty(),
-            ..Timing::default()
-        },
+        timing: cli.window.timing(),
     };
-    let mut stage = LiveOutput::new(output, host.stderr_is_terminal);
-    let status = run::count(
-        &job,
-        &mut Drill::new(cli.target.timeout.is_some()),
-        &mut stage,
-    )?;
-    stage.finish().map(|()| status)
+
+    let mut drill = Drill::new(cli.target.timeout.is_none().then_some(drill::LONGEST));
+    let mut counting =
+        CountingProbe::new(job.environment, counting_options(&cli, host), &mut drill);
+    let mut locator = Locator::new(job.environment, cli.privilege);
+    let mut probes: Vec<&mut dyn Probe> = vec![&mut counting];
+    if !cli.no_sample {
+        probes.push(&mut locator);
+    }
+
+    let mut output = host.live_output(output);
+    let mut measured = run::measure(&job, &mut probes, &mut output)?;
+    let findings = counting.report(&measured.run, &mut measured.notes, &mut output)?;
+    if let Some(located) = locator.finish(&findings)? {
+        let paths = SearchPaths {
+            debug_folders: cli.debug_dir,
+            cache_folder: host.folders.cache.clone(),
+        };
+        let report = Report::new(
+            &located.recorded.header.sources,
+            &located.recorded.samples,
+            paths,
+        )?;
+        for record in report.records_with_lines_for(functions_with_lines) {
+            output.record(record)?;
+        }
+        add_sampling_notes(&located, report.notes(), &mut measured.notes);
+    }
+
+    let status = measured.status();
+    measured.write(&mut output)?;
+    output.finish()?;
+    Ok(status)
+}
+
+fn counting_options(cli: &Cli, host: &Host) -> CountingOptions {
+    CountingOptions {
+        selection: Selection {
+            level: Some(cli.level),
+            ..Selection::default()
+        },
+        may_be_shallower: true,
+        privilege: cli.privilege,
+        software: cli.software,
+        may_be_gated: host.keeps_results(&cli.output) && !cli.target.command.is_empty(),
+        beside_sampler: !cli.no_sample,
+        ..CountingOptions::default()
+    }
+}
+
+/// Adds the report's notes, with the fixes that suit this tool.
+fn add_sampling_notes(located: &Located, of_report: Vec<Note>, notes: &mut Vec<Note>) {
+    let is_short = notes.iter().any(|note| note.code == NoteCode::ShortRun);
+    notes.extend(located.notes.iter().cloned());
+
+    for note in of_report {
+        match note.code {
+            NoteCode::NoSamples | NoteCode::FewSamples if is_short => {}
+            NoteCode::NoSamples | NoteCode::FewSamples => {
+                notes.push(
+                    note.with_fix(
+                        "Run it for longer, or pipe this into tdsample for a second run.",
+                    ),
+                );
+            }
+            NoteCode::SamplesLost | NoteCode::Throttled => notes.push(Note { fix: None, ..note }),
+            _ => notes.push(note),
+        }
+    }
 }

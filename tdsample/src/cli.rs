@@ -1,9 +1,11 @@
 //! The command line.
 
+use profile::sampler::CallGraph;
 use shared::{
     event::{Access, Privilege, USUAL_FREQUENCY},
     kernel::Period,
     render::{Format, OutputArgs},
+    run::WindowArgs,
     target::TargetArgs,
 };
 use std::path::PathBuf;
@@ -17,7 +19,7 @@ Examples:
   tdsample --import perf.data              what perf recorded";
 
 /// The options that make no sense for a recording.
-const LIVE: [&str; 16] = [
+const LIVE: [&str; 18] = [
     "event",
     "nodes",
     "count",
@@ -34,6 +36,8 @@ const LIVE: [&str; 16] = [
     "stdin",
     "command",
     "call_graph",
+    "delay",
+    "control",
 ];
 
 /// Find the functions, lines and instructions behind a bottleneck
@@ -65,7 +69,7 @@ pub struct Cli {
     #[arg(short = 'g')]
     pub stacks: bool,
     /// Give call stacks: fp, or dwarf[,BYTES] for code without frame pointers
-    #[arg(long, value_name = "METHOD", value_parser = CallGraph::parse)]
+    #[arg(long, value_name = "METHOD", value_parser = parse_call_graph)]
     pub call_graph: Option<CallGraph>,
     /// Show the instructions of this function, or of the hottest three
     #[arg(long, value_name = "SYMBOL")]
@@ -81,6 +85,8 @@ pub struct Cli {
     pub debug_dir: Vec<PathBuf>,
     #[command(flatten)]
     pub privilege: Privilege,
+    #[command(flatten)]
+    pub window: WindowArgs,
     #[command(flatten)]
     pub output: OutputArgs,
     #[command(flatten)]
@@ -111,31 +117,18 @@ impl Cli {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum CallGraph {
-    FramePointers,
-    /// Each sample has a copy of this much of the stack.
-    Dwarf {
-        bytes: Option<u32>,
-    },
-}
-
-impl CallGraph {
-    fn parse(text: &str) -> Result<Self, &'static str> {
-        let (method, size) = text
-            .split_once(',')
-            .map_or((text, None), |(method, size)| (method, Some(size)));
-        match (
-            method.to_lowercase().as_str(),
-            size.map(|size| size.trim().parse::<u32>()),
-        ) {
-            ("fp", None) => Ok(Self::FramePointers),
-            ("dwarf", None) => Ok(Self::Dwarf { bytes: None }),
-            ("dwarf", Some(Ok(bytes @ 1..=65_528))) => Ok(Self::Dwarf {
-                bytes: Some(bytes.next_multiple_of(8)),
-            }),
-            ("dwarf", _) => Err("the size is from 8 to 65528 bytes"),
-            _ => Err("the methods are fp and dwarf[,BYTES]"),
-        }
+fn parse_call_graph(text: &str) -> Result<CallGraph, &'static str> {
+    let (method, size) = match text.split_once(',') {
+        Some((method, size)) => (method, Some(size.trim().parse::<u32>())),
+        None => (text, None),
+    };
+    match (method.to_lowercase().as_str(), size) {
+        ("fp", None) => Ok(CallGraph::FramePointers),
+        ("dwarf", None) => Ok(CallGraph::Dwarf { bytes: None }),
+        ("dwarf", Some(Ok(bytes @ 1..=65_528))) => Ok(CallGraph::Dwarf {
+            bytes: Some(bytes.next_multiple_of(8)),
+        }),
+        ("dwarf", _) => Err("the size is from 8 to 65528 bytes"),
+        _ => Err("the methods are fp and dwarf[,BYTES]"),
     }
 }

@@ -3,98 +3,132 @@
 use shared::{
     Error, Result,
     record::{Finding, Line, Note, NoteCode, Reader, Record, Verdict},
+    render::Output,
 };
 use std::io::BufRead;
 
+/// The status of a shell's command that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+
+/// The notes that are about a profile, and so go when it is replaced.
+const PROFILE_NOTES: [NoteCode; 19] = [
+    NoteCode::NotSampled,
+    NoteCode::NotPrecise,
+    NoteCode::LessPrecise,
+    NoteCode::EventSkipped,
+    NoteCode::FewerThreads,
+    NoteCode::RateLimited,
+    NoteCode::SmallRing,
+    NoteCode::SamplesLost,
+    NoteCode::Throttled,
+    NoteCode::NoSamples,
+    NoteCode::FewSamples,
+    NoteCode::BinaryMissing,
+    NoteCode::BinaryDamaged,
+    NoteCode::BinaryChanged,
+    NoteCode::NoSymbols,
+    NoteCode::NoLines,
+    NoteCode::NoKernelSymbols,
+    NoteCode::NoJitMap,
+    NoteCode::SourceChanged,
+];
+
 #[derive(Default)]
 pub struct Input {
-    pub lines: Vec<Line>,
+    lines: Vec<Line>,
 }
 
 impl Input {
     /// Reads to the end, since the tool before us may still be running the same workload.
     pub fn read(stdin: impl BufRead) -> Result<Self> {
-        let input = Self {
+        Ok(Self {
             lines: Reader::new(stdin, "stdin").collect::<Result<_>>()?,
-        };
-        if input.failure().is_none() && input.findings().is_empty() && input.selections().is_empty()
-        {
-            let cause = if input.lines.is_empty() {
-                ": it is empty, as after a tool that failed"
-            } else {
-                ""
-            };
-            return Err(Error::usage(format!(
-                "stdin holds no finding, group, event or metric that says what to sample{cause}"
-            ))
-            .with_fix(
-                "To sample without one, name an event: -e cycles. Stdin is then the workload's.",
-            ));
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    /// Whether the records are results, which are worth showing even without a profile of ours.
+    pub fn has_results(&self) -> bool {
+        self.records().any(|record| {
+            matches!(
+                record,
+                Record::Run(_) | Record::Finding(_) | Record::Profile(_)
+            )
+        })
+    }
+
+    /// Fails unless the records say what to sample.
+    pub fn check_that_it_selects(&self) -> Result<()> {
+        if !self.findings().is_empty() || !self.selections().is_empty() {
+            return Ok(());
         }
-        Ok(input)
-    }
-
-    /// Why nothing is sampled, and the status to exit with, after a run that failed or was interrupted.
-    pub fn failure(&self) -> Option<(Note, u8)> {
-        const INTERRUPTED: u8 = 130;
-        let (how, status) = self.records().find_map(|record| {
-            let Record::Run(run) = record else {
-                return None;
-            };
-            match run
-                .exit_code
-                .filter(|&code| code != 0)
-                .map(|code| u8::try_from(code).unwrap_or(1))
-            {
-                status if run.interrupted => {
-                    Some(("was interrupted".into(), status.unwrap_or(INTERRUPTED)))
-                }
-                status => status.map(|status| (format!("failed with status {status}"), status)),
-            }
-        })?;
-        Some((
-            Note::new(
-                NoteCode::NotSampled,
-                format!("The run before {how}, so the workload was not started again."),
-            ),
-            status,
-        ))
-    }
-
-    /// The strongest of each PMU, and those that tie with it.
-    pub fn findings(&self) -> Vec<&Finding> {
-        let all = self.records().filter_map(|record| {
-            if let Record::Finding(it) = record {
-                Some(it)
-            } else {
-                None
-            }
-        });
-        let mut chosen: Vec<&Finding> = Vec::new();
-        for finding in all
-            .clone()
-            .filter(|it| it.origin.time_s.is_none())
-            .chain(all)
+        let mut message =
+            "stdin holds no finding, group, event or metric that says what to sample".to_owned();
+        if self
+            .records()
+            .all(|record| matches!(record, Record::Start(_)))
         {
-            let same_scope = |it: &&Finding| {
-                (&it.origin.scope, it.origin.time_s)
-                    == (&finding.origin.scope, finding.origin.time_s)
+            message += ": it is empty, as after a tool that failed";
+        }
+        let fix = "To sample without one, name an event: -e cycles. Stdin is then the workload's.";
+        Err(Error::usage(message).with_fix(fix))
+    }
+
+    /// Why nothing is sampled, and the status to exit with, after a run that failed or was
+    /// interrupted.
+    pub fn failure(&self) -> Option<(Note, u8)> {
+        for record in self.records() {
+            let Record::Run(run) = record else { continue };
+            let status = u8::try_from(run.exit_code.unwrap_or(0)).unwrap_or(1);
+            let (how, status) = match (run.interrupted, status) {
+                (false, 0) => continue,
+                (false, _) => (format!("failed with status {status}"), status),
+                (true, 0) => ("was interrupted".into(), INTERRUPTED),
+                (true, _) => ("was interrupted".into(), status),
             };
-            let leader = chosen.iter().find(|it| it.origin.pmu == finding.origin.pmu);
-            let ties = |leader: &&Finding| {
-                leader.verdict == Verdict::Tie && finding.verdict == Verdict::Tie
-            };
-            if chosen.first().is_none_or(same_scope)
-                && leader.is_none_or(ties)
-                && !chosen.contains(&finding)
+            let message = format!("The run before {how}, so the workload was not started again.");
+            return Some((Note::new(NoteCode::NotSampled, message), status));
+        }
+        None
+    }
+
+    /// The strongest finding of each PMU, and those that tie with it. They are of one scope, and
+    /// of the whole run if it has any.
+    pub fn findings(&self) -> Vec<&Finding> {
+        let mut all = Vec::new();
+        for record in self.records() {
+            if let Record::Finding(finding) = record {
+                all.push(finding);
+            }
+        }
+        let of_whole_run = all.iter().find(|finding| finding.origin.time_s.is_none());
+        let Some(first) = of_whole_run.or(all.first()).map(|finding| &finding.origin) else {
+            return Vec::new();
+        };
+
+        let mut chosen: Vec<&Finding> = Vec::new();
+        for finding in all {
+            if finding.origin.scope != first.scope || finding.origin.time_s != first.time_s {
+                continue;
+            }
+            let leads = match chosen
+                .iter()
+                .find(|other| other.origin.pmu == finding.origin.pmu)
             {
+                Some(leader) => leader.verdict == Verdict::Tie && finding.verdict == Verdict::Tie,
+                None => true,
+            };
+            if leads && !chosen.contains(&finding) {
                 chosen.push(finding);
             }
         }
         chosen
     }
 
-    /// What `evgen` and `pmu-list` wrote.
+    /// The records of `evgen` and `pmu-list`.
     pub fn selections(&self) -> Vec<Record> {
         let selects = |record: &&Record| {
             matches!(
@@ -105,12 +139,33 @@ impl Input {
         self.records().filter(selects).cloned().collect()
     }
 
-    pub fn has_note(&self, code: NoteCode) -> bool {
+    pub fn has_note(&self, code: &NoteCode) -> bool {
         self.records()
-            .any(|record| matches!(record, Record::Note(note) if note.code == code))
+            .any(|record| matches!(record, Record::Note(note) if note.code == *code))
     }
 
-    fn records(&self) -> impl Iterator<Item = &Record> + Clone {
+    /// Drops the profile that was read, with its notes, since ours takes its place.
+    pub fn drop_profile(&mut self) {
+        self.lines.retain(|line| match &line.record {
+            Record::Profile(_)
+            | Record::Hotspot(_)
+            | Record::Stack(_)
+            | Record::Annotation(_)
+            | Record::Cacheline(_) => false,
+            Record::Note(note) => !PROFILE_NOTES.contains(&note.code),
+            _ => true,
+        });
+    }
+
+    /// Passes the records on, as they were read.
+    pub fn pass_on(&self, output: &mut Output) -> Result<()> {
+        for line in &self.lines {
+            output.pass(line.clone())?;
+        }
+        Ok(())
+    }
+
+    fn records(&self) -> impl Iterator<Item = &Record> {
         self.lines.iter().map(|line| &line.record)
     }
 }

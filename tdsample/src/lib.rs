@@ -1,28 +1,30 @@
 //! `tdsample`: the functions, lines and instructions behind a bottleneck.
+//!
+//! It reads the records of the tool before it, if there is one. It then samples a `live` run or
+//! imports a perf.data, and writes the report.
 
 mod cli;
 mod input;
 mod live;
 mod present;
-mod record;
 mod select;
 
 pub use cli::Cli;
 
 use input::Input;
-use present::conclude;
+use live::Sampling;
 use profile::{
     collect::{Samples, Wanted},
     export,
-    perfdata::{self, Header},
+    perfdata::{self, Header, Imported},
+    sampler::not_sampled,
     symbols::Module,
 };
-use select::stack_method;
 use shared::{
     Error, Result,
     record::{Note, Run},
-    render::{Format, Progress, View},
-    target::await_upstream,
+    render::{Format, Output, Progress, View},
+    target::{await_upstream, stdin_announces_a_run},
     tool::Host,
 };
 use std::path::Path;
@@ -35,49 +37,56 @@ struct Gathered {
     run: Run,
 }
 
+/// Runs the tool, and gives its exit status.
 pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
+    let view = View {
+        all_nodes: cli.verbose,
+    };
     let mut output = host
-        .output(
-            Format::SAMPLING,
-            &cli.output,
-            View {
-                all_nodes: cli.verbose,
-            },
-        )?
+        .output(Format::SAMPLING, &cli.output, view)?
         .sparing(cli.import.iter().chain(&cli.target.files()))?;
     let format = output.format();
-    let takes_stdin = cli.import.is_none() && !cli.selects() && host.stdin_is_data;
-    let input = if takes_stdin {
-        await_upstream(|| Input::read(&mut host.stdin))?
-    } else {
-        Input::default()
-    };
-    input
-        .lines
-        .iter()
-        .try_for_each(|line| output.pass(line.clone()))?;
-    if let Some((note, status)) = input.failure() {
-        output.write(note.into())?;
-        return output.finish().map(|()| status);
+
+    let mut input = read_input(&cli, host)?;
+    if !cli.target.is_given() && input.has_results() && !present::is_raw(format) {
+        let status = input.failure().map_or(0, |(_, status)| status);
+        return pass_on(&input, None, output).map(|()| status);
     }
+    if let Some((note, status)) = input.failure() {
+        return pass_on(&input, Some(note), output).map(|()| status);
+    }
+    if cli.import.is_none() && !cli.selects() && host.stdin_is_data {
+        input.check_that_it_selects()?;
+    }
+
     let stacks = cli.stacks || cli.call_graph.is_some() || export::is_export(format);
     let wanted = Wanted {
         stacks,
         timeline: format == Format::Firefox,
         access: cli.mem,
     };
-    let gathered = match &cli.import {
-        Some(_) if format == Format::PerfData => {
+    let gathered = if let Some(path) = &cli.import {
+        if format == Format::PerfData {
             return Err(Error::usage("the recording is a perf.data already"));
         }
-        Some(path) => import(path, wanted, host)?,
-        None => {
-            cli.call_graph = cli
-                .call_graph
-                .or_else(|| stacks.then(|| stack_method(&cli, &input)));
-            record::record(&cli, &input, wanted, host, &mut output)?
+        import(path, wanted, host)?
+    } else {
+        if stacks && cli.call_graph.is_none() {
+            cli.call_graph = Some(select::stack_method(&cli, &input));
+        }
+        match live::sample(&cli, &input, wanted, host, &mut output)? {
+            Sampling::Done(gathered) => *gathered,
+            // The tree that was read is still an answer.
+            Sampling::Refused(error) if input.has_results() && !present::is_raw(format) => {
+                let note = Some(not_sampled(error)).filter(|note| !input.has_note(&note.code));
+                return pass_on(&input, note, output).map(|()| 0);
+            }
+            Sampling::Refused(error) => return Err(error),
         }
     };
+
+    input.drop_profile();
+    input.pass_on(&mut output)?;
     let binaries = gathered
         .samples
         .spaces
@@ -85,25 +94,42 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
         .all
         .iter()
         .filter_map(Module::binary);
-    conclude(
-        &cli,
-        host,
-        output.sparing(binaries.map(|binary| &binary.path))?,
-        gathered,
-    )
+    let output = output.sparing(binaries.map(|binary| &binary.path))?;
+    present::conclude(&cli, host, output, gathered)
+}
+
+/// Reads the records on stdin. Where an option says what to sample, stdin is the workload's,
+/// unless a measuring tool is writing to it: the two runs must not overlap.
+fn read_input(cli: &Cli, host: &mut Host) -> Result<Input> {
+    let has_records = cli.import.is_none() && host.stdin_is_data;
+    if !has_records || (cli.selects() && !stdin_announces_a_run()) {
+        return Ok(Input::default());
+    }
+    await_upstream(|| Input::read(&mut host.stdin))
+}
+
+/// Shows the records that were read, without a profile of ours.
+fn pass_on(input: &Input, note: Option<Note>, mut output: Output) -> Result<()> {
+    input.pass_on(&mut output)?;
+    if let Some(note) = note {
+        output.write(note.into())?;
+    }
+    output.finish()
 }
 
 fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
     let progress = &mut Progress::new(host.stderr_is_terminal);
-    let perfdata::Imported {
+    let Imported {
         header,
         samples,
         notes,
-    } = match path == Path::new("-") {
-        true => perfdata::import_stream(&mut host.stdin, wanted, progress)
-            .map_err(|error| error.at("stdin"))?,
-        false => perfdata::import(path, wanted, progress)?,
+    } = if path == Path::new("-") {
+        perfdata::import_stream(&mut host.stdin, wanted, progress)
+            .map_err(|error| error.at("stdin"))?
+    } else {
+        perfdata::import(path, wanted, progress)?
     };
+
     let run = Run {
         tool: "tdsample".into(),
         target: Some(path.display().to_string()),

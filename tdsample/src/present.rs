@@ -11,7 +11,7 @@ use shared::{
     Result,
     error::Kind,
     record::{Note, Record},
-    render::{FUNCTIONS_WITH_LINES, Format, Output},
+    render::{Format, Output},
     tool::Host,
 };
 
@@ -30,7 +30,7 @@ pub fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) 
         export::write(&report, &mut output)?;
     }
     if shows_records(host, &output) {
-        write_records(cli, &report, &mut output)?;
+        write_records(&report, &mut output)?;
     }
 
     // A function that is not found still leaves a result worth having.
@@ -50,7 +50,7 @@ pub fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) 
 }
 
 /// Whether the format is made from the samples themselves, and not from records.
-fn is_raw(format: Format) -> bool {
+pub fn is_raw(format: Format) -> bool {
     export::is_export(format) || format == Format::PerfData
 }
 
@@ -60,16 +60,10 @@ fn shows_records(host: &Host, output: &Output) -> bool {
     has_summary || !is_raw(output.format())
 }
 
-fn write_records(cli: &Cli, report: &Report, output: &mut Output) -> Result<()> {
+fn write_records(report: &Report, output: &mut Output) -> Result<()> {
     let format = output.format();
-    let is_only_text = format == Format::Text || is_raw(format);
-    let functions_with_lines = if is_only_text && !cli.verbose {
-        FUNCTIONS_WITH_LINES
-    } else {
-        usize::MAX
-    };
 
-    for record in report.records_with_lines_for(functions_with_lines) {
+    for record in report.records_with_lines_for(output.functions_with_lines()) {
         if format == Format::Json || !is_empty_helper_profile(&record) {
             output.write(record)?;
         }

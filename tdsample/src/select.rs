@@ -1,229 +1,190 @@
 //! Options and input into the events to sample.
 
-use crate::{
-    cli::{CallGraph, Cli},
-    input::Input,
+use crate::{cli::Cli, input::Input};
+use profile::{
+    sampler::{CallGraph, SampleRequest, clock_stands_in},
+    symbols::has_frame_pointers,
 };
-use profile::{decode::is_helper, symbols::has_frame_pointers};
 use shared::{
     Error, Result,
     catalog::SOFTWARE,
-    event::{Access, Event, Purpose, Request, Resolver, USUAL_FREQUENCY},
-    kernel::Period,
-    record::{Note, NoteCode, Record, Verdict},
+    event::{Event, Purpose, Request, Resolver, USUAL_FREQUENCY},
+    record::{Finding, Metric, Note, NoteCode, Record, Verdict},
 };
 use std::path::PathBuf;
 
-/// For an event that has to be open, but whose samples mean nothing.
-const NEVER: Period = Period::Events(1 << 46);
-
 pub struct Selection {
-    /// The most telling first.
-    pub requests: Vec<Request>,
-    /// Where time is the question, or the events are only a suggestion, the clock can stand in for them.
-    pub clock_will_do: bool,
-    /// What the other events are compared with.
-    pub cycles: Vec<Event>,
-    /// Some events tell of the data that was loaded or stored.
-    pub memory: bool,
+    /// The events to sample, the most telling first.
+    pub requests: Vec<SampleRequest>,
+    /// Where time is the question, or the events are only a suggestion, the clock can stand in.
+    pub fallback: Option<SampleRequest>,
 }
 
+/// Chooses the events. `as_asked` resolves with the period that the options give, if they give one.
 pub fn select(
+    cli: &Cli,
+    input: &Input,
+    as_asked: &Resolver,
+    notes: &mut Vec<Note>,
+) -> Result<Selection> {
+    let period = cli.period().unwrap_or(cli.usual_period());
+    let resolver = &Resolver {
+        purpose: Purpose::Sample(Some(period)),
+        ..*as_asked
+    };
+    let cycles = SampleRequest::cycles(resolver)?;
+
+    if let Some(access) = cli.mem {
+        let requests = as_asked.memory(access, cli.ldlat, &mut Vec::new())?;
+        refuse_traces(
+            requests.iter().flat_map(|request| &request.events),
+            resolver,
+        )?;
+    }
+    let mut requests = named_events(cli, input, resolver, notes)?;
+    let is_suggested = requests.is_empty();
+
+    for node in &cli.nodes {
+        let locators = locators(node, resolver, notes)?;
+        requests.extend(SampleRequest::all(locators, resolver, notes));
+    }
+    if !cli.selects() {
+        let suggested = of_findings(input, resolver, notes);
+        requests.extend(SampleRequest::all(suggested, resolver, notes));
+    }
+    if is_suggested || !cli.nodes.is_empty() {
+        requests.extend(cycles.iter().cloned());
+        if resolver.catalog.machine.cores().is_empty() && !input.has_note(&NoteCode::NoPmu) {
+            notes.push(clock_stands_in("this machine has no core PMU"));
+        }
+    }
+    refuse_traces(
+        requests.iter().flat_map(|request| &request.events),
+        resolver,
+    )?;
+
+    // All samples have the same fields, as readers of perf.data expect.
+    let with_memory_data = cli.mem.is_some() || requests.iter().any(|it| it.with_memory_data);
+    let mut distinct: Vec<SampleRequest> = Vec::new();
+    for mut request in requests {
+        request.with_memory_data = with_memory_data;
+        request.is_cycles = cycles.iter().any(|cycles| cycles.is_same(&request));
+        if !distinct.iter().any(|earlier| earlier.is_same(&request)) {
+            distinct.push(request);
+        }
+    }
+
+    let mut events = distinct.iter().flat_map(|request| &request.events);
+    let is_about_time = events.all(|event| event.name.split(':').next() == Some("cycles"));
+    let mut fallback = None;
+    if is_suggested || is_about_time {
+        fallback = Some(SampleRequest::cpu_clock(resolver)?);
+    }
+    Ok(Selection {
+        requests: distinct,
+        fallback,
+    })
+}
+
+/// The events of `--mem`, of `-e`, and of `evgen`'s and `pmu-list`'s records.
+fn named_events(
     cli: &Cli,
     input: &Input,
     resolver: &Resolver,
     notes: &mut Vec<Note>,
-) -> Result<Selection> {
-    let (as_asked, purpose) = (
-        resolver,
-        Purpose::Sample(cli.period().or(Some(cli.usual_period()))),
-    );
-    let (resolver, mut requests) = (
-        &Resolver {
-            purpose,
-            ..*resolver
-        },
-        Vec::new(),
-    );
-    let mut cycles_notes = Vec::new();
-    let cycles = cycles(resolver, &mut cycles_notes)?;
-    let cycles_events: Vec<_> = cycles
-        .iter()
-        .flat_map(|request| request.events.clone())
-        .collect();
+) -> Result<Vec<SampleRequest>> {
+    let mut requests = Vec::new();
     if let Some(access) = cli.mem {
-        refuse_traces(
-            &as_asked.memory(access, cli.ldlat, &mut Vec::new())?,
-            resolver,
-        )?;
-        requests.extend(resolver.memory(access, cli.ldlat, notes)?);
+        let accesses = resolver.memory(access, cli.ldlat, notes)?;
+        requests.extend(SampleRequest::all(accesses, resolver, notes));
     }
     for text in &cli.event {
-        requests.extend(resolver.list(text, notes)?);
+        let listed = resolver.list(text, notes)?;
+        requests.extend(SampleRequest::all(listed, resolver, notes));
     }
+
+    // A record's string has a period in it, which an option overrides.
     let mut piped = resolver.records(&input.selections(), notes)?;
-    let events = piped.iter_mut().flat_map(|request| &mut request.events);
-    events.for_each(|event| event.attr.period = cli.period().or(event.attr.period));
-    requests.extend(piped);
-    let is_suggested = requests.is_empty();
-    for node in &cli.nodes {
-        requests.extend(locators(node, resolver, notes)?);
+    for event in piped.iter_mut().flat_map(|request| &mut request.events) {
+        event.attr.period = cli.period().or(event.attr.period);
     }
-    requests.extend(of_findings(input, resolver, notes));
-    if is_suggested || !cli.nodes.is_empty() {
-        requests.extend(cycles);
-        notes.extend(
-            cycles_notes
-                .into_iter()
-                .filter(|note| note.code != NoteCode::NoPmu || !input.has_note(NoteCode::NoPmu)),
-        );
-    }
-    refuse_traces(&requests, resolver)?;
-    let mut seen = rustc_hash::FxHashSet::default();
-    requests.retain(|request| !request.events.is_empty());
-    requests.retain(|request| {
-        seen.insert(
-            request
-                .events
-                .iter()
-                .map(Event::identity)
-                .collect::<Vec<_>>(),
-        )
-    });
-    let is_cycles = |event: &Event| event.name.split(':').next() == Some("cycles");
-    let clock_will_do = is_suggested
-        || requests
-            .iter()
-            .flat_map(|request| &request.events)
-            .all(is_cycles);
-    let memory = cli.mem.is_some() || samples_accesses(&requests, resolver);
-    let helpers = requests
-        .iter_mut()
-        .flat_map(|request| &mut request.events)
-        .filter(|event| is_helper(&event.name));
-    helpers.for_each(|event| event.attr.period = Some(NEVER));
-    Ok(Selection {
-        requests,
-        clock_will_do,
-        cycles: cycles_events,
-        memory,
-    })
+    requests.extend(SampleRequest::all(piped, resolver, notes));
+    Ok(requests)
 }
 
-/// Where a format needs stacks and no option names a method, it is the one that suits the program.
-/// Copies of the stack would overflow the rings of whole CPUs, and at a high or unknown rate.
+/// The way to take stacks that suits the program, where a format needs them and no option says how.
 pub fn stack_method(cli: &Cli, input: &Input) -> CallGraph {
+    // Copies of the stack would overflow the rings of whole CPUs, and at a high or unknown rate.
     let target = &cli.target;
     let is_fast =
         cli.count.is_some() || cli.freq > Some(USUAL_FREQUENCY) || !input.selections().is_empty();
-    let running = target
-        .pid
-        .iter()
-        .chain(&target.tid)
-        .map(|task| PathBuf::from(format!("/proc/{task}/exe")));
-    let program = running.chain(target.files()).find(|path| path.is_file());
-    match cli.stacks
-        || target.is_by_cpu()
-        || is_fast
-        || program.is_none_or(|program| has_frame_pointers(&program))
-    {
-        true => CallGraph::FramePointers,
-        false => CallGraph::Dwarf { bytes: None },
+    if cli.stacks || target.is_by_cpu() || is_fast {
+        return CallGraph::FramePointers;
     }
-}
 
-/// Whether an event is one of those of `--mem`, however it was spelled.
-fn samples_accesses(requests: &[Request], resolver: &Resolver) -> bool {
-    let precise = requests
-        .iter()
-        .flat_map(|request| &request.events)
-        .filter(|event| event.attr.precise_ip > 0);
-    let is_access = |event: &Event, access| {
-        let known = resolver
-            .memory(access, None, &mut Vec::new())
-            .unwrap_or_default();
-        let mut known = known.iter().filter_map(|request| request.events.last());
-        known.any(|it| it.pmu == event.pmu && it.attr.config[0] == event.attr.config[0])
-    };
-    let mut named = precise.filter(|event| !event.name.starts_with("cycles"));
-    named.any(|event| is_access(event, Access::Loads) || is_access(event, Access::Stores))
+    let tasks = target.pid.iter().chain(&target.tid);
+    let running = tasks.map(|task| PathBuf::from(format!("/proc/{task}/exe")));
+    match running.chain(target.files()).find(|path| path.is_file()) {
+        Some(program) if !has_frame_pointers(&program) => CallGraph::Dwarf { bytes: None },
+        _ => CallGraph::FramePointers,
+    }
 }
 
 /// A PMU that states a least interval, as Arm's SPE does, writes a trace and no samples.
-fn refuse_traces(requests: &[Request], resolver: &Resolver) -> Result<()> {
-    let traces = |pmu: &&str| {
-        resolver
-            .catalog
-            .machine
-            .boxes(pmu)
-            .iter()
-            .any(|it| it.cap("min_interval").is_some())
-    };
-    let Some(pmu) = requests
-        .iter()
-        .flat_map(|request| &request.events)
-        .map(|event| event.pmu.as_str())
-        .find(traces)
-    else {
-        return Ok(());
-    };
-    Err(Error::unmeasurable(format!("the PMU {pmu} writes a hardware trace, which tdsample does not decode")).with_fix(
-        "Record it with `perf mem record`, make samples of it with `perf inject --itrace=M`, and --import those.",
-    ))
-}
-
-fn cycles(resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Vec<Request>> {
-    if resolver.catalog.machine.cores().is_empty() {
-        notes.push(no_pmu("this machine has no core PMU"));
-        return resolver.list("cpu-clock", notes);
+fn refuse_traces<'a>(events: impl Iterator<Item = &'a Event>, resolver: &Resolver) -> Result<()> {
+    for Event { pmu, .. } in events {
+        let boxes = resolver.catalog.machine.boxes(pmu);
+        if boxes.iter().any(|pmu| pmu.cap("min_interval").is_some()) {
+            let message =
+                format!("the PMU {pmu} writes a hardware trace, which tdsample does not decode");
+            return Err(Error::unmeasurable(message).with_fix(
+                "Record it with `perf mem record`, make samples of it with \
+                 `perf inject --itrace=M`, and --import those.",
+            ));
+        }
     }
-    resolver.list("cycles", notes)
+    Ok(())
 }
 
-pub fn no_pmu(cause: &str) -> Note {
-    Note::new(
-        NoteCode::NoPmu,
-        format!("The CPU clock is sampled in place of cycles: {cause}."),
-    )
-}
-
+/// The events that locate a node, on each PMU whose model has it.
 fn locators(node: &str, resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Vec<Request>> {
     let catalog = resolver.catalog;
     let cores = catalog.machine.cores();
-    let pmus = cores.iter().map(|pmu| pmu.name.as_str()).chain([SOFTWARE]);
-    let models = pmus.filter_map(|pmu| Some((pmu, catalog.model(pmu)?)));
-    let metrics = models
-        .clone()
-        .filter_map(|(pmu, model)| Some((pmu, model.metric(node)?)));
-    let record = |(pmu, metric): (&str, &shared::catalog::Metric)| {
-        Record::Metric(shared::record::Metric {
-            name: metric.name.clone(),
-            pmu: pmu.into(),
-            ..Default::default()
-        })
-    };
-    let records: Vec<_> = metrics.map(record).collect();
+
+    let mut records = Vec::new();
+    let mut known = Vec::new();
+    for pmu in cores.iter().map(|pmu| pmu.name.as_str()).chain([SOFTWARE]) {
+        let Some(model) = catalog.model(pmu) else {
+            continue;
+        };
+        known.extend(model.metrics.iter().map(|metric| metric.name.as_str()));
+        if let Some(metric) = model.metric(node) {
+            let name = metric.name.clone();
+            records.push(Record::Metric(Metric {
+                name,
+                pmu: pmu.into(),
+                ..Metric::default()
+            }));
+        }
+    }
+
     if records.is_empty() {
-        let known = models
-            .flat_map(|(_, model)| &model.metrics)
-            .map(|metric| metric.name.as_str());
-        return Err(catalog.no_such_metric(node, known));
+        return Err(catalog.no_such_metric(node, known.into_iter()));
     }
     resolver.records(&records, notes)
 }
 
-/// A finding's events are a suggestion: without them there are still cycles.
+/// The events of the findings that were read. They are a suggestion: without them there are still
+/// cycles.
 fn of_findings(input: &Input, resolver: &Resolver, notes: &mut Vec<Note>) -> Vec<Request> {
     let mut findings = input.findings();
-    if findings.first().is_some_and(|it| {
-        it.origin.pmu == SOFTWARE && it.path.first().is_some_and(|top| top == "Blocked")
-    }) {
-        let message = "The program mostly waits, and a waiting thread gives no samples of the CPU clock. \
-                       Those below show only where it spends its little CPU time.";
-        notes.push(Note::new(NoteCode::MostlyBlocked, message).with_fix(
-            "As root, `tdsample -g -e context-switches -c 1` shows the calls that block.",
-        ));
+    if findings.first().is_some_and(|finding| is_blocked(finding)) {
+        let message = "The program mostly waits, and a waiting thread gives no samples of the CPU \
+                       clock. Those below show only where it spends its little CPU time.";
+        let fix = "As root, `tdsample -g -e context-switches -c 1` shows the calls that block.";
+        notes.push(Note::new(NoteCode::MostlyBlocked, message).with_fix(fix));
     }
+
     findings.retain(|finding| finding.verdict != Verdict::TooLittleData);
     let records: Vec<_> = findings
         .into_iter()
@@ -233,4 +194,8 @@ fn of_findings(input: &Input, resolver: &Resolver, notes: &mut Vec<Note>) -> Vec
         notes.push(Note::from_error(NoteCode::EventSkipped, error));
         Vec::new()
     })
+}
+
+fn is_blocked(finding: &Finding) -> bool {
+    finding.origin.pmu == SOFTWARE && finding.path.first().is_some_and(|top| top == "Blocked")
 }

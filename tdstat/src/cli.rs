@@ -4,11 +4,12 @@ use crate::judge::JudgeArgs;
 use shared::{
     catalog::MachineArgs,
     event::Privilege,
-    measure::Breakdown,
+    open::Breakdown,
     plan::metric_set::Selection,
     render::OutputArgs,
-    run::Timing,
-    target::{Control, TargetArgs},
+    run::{Timing, WindowArgs},
+    target::TargetArgs,
+    tool::Host,
 };
 use std::{path::PathBuf, time::Duration};
 
@@ -62,23 +63,11 @@ pub struct Cli {
     #[arg(short, long, value_name = "N", help_heading = "Time", requires = "command", conflicts_with_all = ["interval_print", "listen"])]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000))]
     repeat: Option<u32>,
-    /// Start counting after MS milliseconds; -1 waits for `enable` on --control
-    #[arg(
-        short = 'D',
-        long,
-        value_name = "MS",
-        help_heading = "Time",
-        allow_negative_numbers = true,
-        requires_if("-1", "control")
-    )]
-    #[arg(value_parser = clap::value_parser!(i64).range(-1..))]
-    delay: Option<i64>,
-    /// Take `enable`, `disable` and `stop` from fd:CTL[,ACK] or fifo:CTL[,ACK], as perf does
-    #[arg(long, value_name = "CHANNEL", help_heading = "Time")]
-    control: Option<Control>,
+    #[command(flatten, next_help_heading = "Time")]
+    window: WindowArgs,
     /// Run the command once for each set of counters, instead of switching them
     #[arg(long, help_heading = "Time", requires = "command", conflicts_with_all = ["interval_print", "listen"])]
-    no_multiplex: bool,
+    pub no_multiplex: bool,
 
     /// Read the output of perf stat or toplev, or saved runs, instead of measuring; `-` is stdin
     #[arg(long, value_name = "FILE", num_args = 1.., help_heading = "Files")]
@@ -125,19 +114,21 @@ impl Cli {
             .unwrap_or_default()
     }
 
-    pub fn timing(&self, is_saved: bool) -> Timing {
-        let is_kept = is_saved || self.judge.baseline.is_some();
-        let interval = self
-            .interval_print
-            .or(self.listen.as_ref().map(|_| LISTEN_INTERVAL_MS));
-        let delay = |ms| u64::try_from(ms).map_or(Duration::MAX, Duration::from_millis);
-        Timing {
-            interval: interval.map(Duration::from_millis),
-            delay: self.delay.filter(|&ms| ms != 0).map(delay),
-            control: self.control.clone(),
-            repeats: self.repeat.unwrap_or(1),
-            rerun: self.no_multiplex,
-            may_be_gated: self.repeat > Some(1) || (is_kept && !self.target.command.is_empty()),
+    pub fn timing(&self) -> Timing {
+        let mut interval_ms = self.interval_print;
+        if self.listen.is_some() {
+            interval_ms.get_or_insert(LISTEN_INTERVAL_MS);
         }
+        Timing {
+            interval: interval_ms.map(Duration::from_millis),
+            repeats: self.repeat.unwrap_or(1),
+            ..self.window.timing()
+        }
+    }
+
+    /// Whether the result may be one side of a comparison, now or later.
+    pub fn may_be_gated(&self, host: &Host) -> bool {
+        let is_kept = host.keeps_results(&self.output) || self.judge.baseline.is_some();
+        self.repeat > Some(1) || (is_kept && !self.target.command.is_empty())
     }
 }

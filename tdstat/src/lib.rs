@@ -15,9 +15,10 @@ use judge::Judge;
 use listen::Listener;
 use shared::{
     Result,
-    record::Record,
+    probe::RecordSink,
+    record::{Record, Start},
     render::{Format, LiveOutput, View},
-    run::RecordSink,
+    target::ChildStdio,
     tool::Host,
 };
 use std::time::Duration;
@@ -60,14 +61,18 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         output.replaying();
     }
     let mut outlets = Outlets {
-        stage: LiveOutput::new(output, host.stderr_is_terminal),
+        stage: host.live_output(output),
         judge,
         listener,
         run: None,
     };
 
     let status = if cli.import.is_empty() {
-        live::run(&cli, gated, owns_stdout, host, &mut outlets)
+        let stdio = ChildStdio {
+            stdout_to_stderr: owns_stdout,
+            stdin_taken: cli.event.iter().any(|list| list == live::FROM_STDIN),
+        };
+        live::run(&cli, gated, stdio, host, &mut outlets)
     } else {
         import.needed = gated;
         import::import(&cli.import, &import, &mut host.stdin, &mut outlets).map(|()| 0)
@@ -107,6 +112,10 @@ impl Outlets {
 }
 
 impl RecordSink for Outlets {
+    fn announce(&mut self, start: Start) {
+        self.stage.announce(start);
+    }
+
     fn record(&mut self, record: Record) -> Result<()> {
         if !self.judge.observe(&record) {
             return Ok(());

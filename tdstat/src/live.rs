@@ -4,18 +4,25 @@ use crate::Cli;
 use shared::{
     Error, Result,
     catalog::Catalog,
+    probe::{
+        RecordSink,
+        counting::{CountingOptions, CountingProbe, Survey},
+    },
     record::{Reader, Record},
-    run::{self, Job, RecordSink, Survey, Wanted},
+    run::{self, Job},
     target::ChildStdio,
     tool::Host,
 };
-use std::mem::ManuallyDrop;
 
-/// `gated` are the nodes and metrics that the gates need.
+/// The `-e` argument that stands for records on stdin.
+pub const FROM_STDIN: &str = "-";
+
+/// Counts what the options name, and the nodes and metrics that are `gated`. Gives the workload's
+/// exit status.
 pub fn run(
     cli: &Cli,
     gated: Vec<String>,
-    owns_stdout: bool,
+    stdio: ChildStdio,
     host: &mut Host,
     sink: &mut dyn RecordSink,
 ) -> Result<u8> {
@@ -23,42 +30,48 @@ pub fn run(
         return Err(Error::usage("only this machine can be measured")
             .with_fix("--model and --machine go with --import"));
     }
-    let (dashes, events): (Vec<_>, _) = cli.event.iter().cloned().partition(|list| list == "-");
-    let stdin_taken = !dashes.is_empty();
-    let wanted = Wanted {
+
+    let mut events = cli.event.clone();
+    events.retain(|list| list != FROM_STDIN);
+    let options = CountingOptions {
         events,
-        records: if stdin_taken {
+        records: if stdio.stdin_taken {
             read_records(host)?
         } else {
             Vec::new()
         },
         selection: cli.live_selection(gated),
-        may_be_shallower: false,
         privilege: cli.privilege,
         software: cli.software,
         breakdown: cli.breakdown(),
+        rerun: cli.no_multiplex,
+        may_be_gated: cli.may_be_gated(host),
+        ..CountingOptions::default()
     };
-    // To free its thousands of strings would take a part of a short run, and the process is about to end.
-    let catalog = ManuallyDrop::new(Catalog::open(&host.root, &host.folders, &cli.machine)?);
+
+    let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
     let job = Job {
         tool: "tdstat",
-        kernel: &*host.kernel,
-        catalog: &catalog,
+        environment: host.environment(&catalog),
         target: &cli.target,
-        plumbing: ChildStdio {
-            stdout_to_stderr: owns_stdout,
-            stdin_taken,
-        },
-        wanted,
-        timing: cli.timing(host.keeps_results(&cli.output)),
+        stdio,
+        timing: cli.timing(),
     };
-    run::count(&job, &mut Survey, sink)
+    let mut survey = Survey;
+    let mut counting = CountingProbe::new(job.environment, options, &mut survey);
+
+    let mut measured = run::measure(&job, &mut [&mut counting], sink)?;
+    counting.report(&measured.run, &mut measured.notes, sink)?;
+    let status = measured.status();
+    measured.write(sink)?;
+    Ok(status)
 }
 
 fn read_records(host: &mut Host) -> Result<Vec<Record>> {
-    let records: Vec<_> = Reader::new(&mut host.stdin, "stdin")
-        .map(|line| Ok(line?.record))
-        .collect::<Result<_>>()?;
+    let mut records = Vec::new();
+    for line in Reader::new(&mut host.stdin, "stdin") {
+        records.push(line?.record);
+    }
     if records.is_empty() {
         return Err(Error::usage("stdin holds no records")
             .with_fix("name the events instead, such as -e cycles"));

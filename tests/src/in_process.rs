@@ -4,7 +4,7 @@ use crate::Output;
 use shared::{
     Result,
     catalog::Folders,
-    kernel::Kernel,
+    kernel::{Clock, Kernel, SystemClock},
     render::{Console, Screen, Stream},
     tool::Host,
 };
@@ -17,6 +17,8 @@ use std::{
 #[derive(Clone)]
 pub struct InProcess {
     pub kernel: Arc<dyn Kernel>,
+    pub clock: Arc<dyn Clock>,
+    pub seed: u64,
     /// The folder whose `proc` and `sys` describe the machine.
     pub root: PathBuf,
     /// No catalog and no cache, unless the test sets them.
@@ -30,6 +32,8 @@ impl InProcess {
     pub fn new(kernel: Arc<dyn Kernel>, root: impl Into<PathBuf>) -> Self {
         Self {
             kernel,
+            clock: Arc::new(SystemClock),
+            seed: 1,
             root: root.into(),
             folders: Folders::default(),
             stdin: None,
@@ -63,6 +67,8 @@ impl InProcess {
         let (stdout, stderr) = (Capture::default(), Capture::default());
         let mut host = Host {
             kernel: self.kernel.clone(),
+            clock: self.clock.clone(),
+            seed: self.seed,
             root: self.root.clone(),
             folders: self.folders.clone(),
             stdin: Box::new(Cursor::new(self.stdin.clone().unwrap_or_default())),
@@ -70,6 +76,7 @@ impl InProcess {
             console: Console {
                 stdout: Stream::new(stdout.clone()),
                 stdout_is_terminal: self.terminal,
+                stdout_is_pipe: false,
                 screen: Screen::PLAIN,
                 stderr: Stream::new(stderr.clone()),
             },

@@ -1,6 +1,6 @@
 //! Samples into functions, lines and stacks.
 //!
-//! Kernel records come from live rings or from a `perfdata` file. `decode` reads them and `collect` adds them up by
+//! Kernel records come from the live `sampler` or from a `perfdata` file. `decode` reads them and `collect` adds them up by
 //! address. Then `symbols` names each address once, and `report` or `export` writes the result.
 
 pub mod collect;
@@ -9,4 +9,5 @@ pub mod export;
 pub mod files;
 pub mod perfdata;
 pub mod report;
+pub mod sampler;
 pub mod symbols;

@@ -11,112 +11,109 @@ use std::{
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
 };
 
-/// A group's reading starts with its size and its two times. Each event then has its count, its id, and perhaps the
-/// number of its lost records.
+/// A group's reading starts with its size and its two times.
 const HEAD_WORDS: usize = 3;
+/// Each event then has its count, its id, and perhaps the number of its lost records.
 const MOST_WORDS_EACH: usize = 3;
 
+type Word = [u8; 8];
+
+/// The kernel that we run on.
 pub struct Linux;
 
 impl Kernel for Linux {
     fn open(
         &self,
         attrs: &[Attr],
-        place: PerfTarget,
+        target: PerfTarget,
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal> {
-        let refusal = |member| move |error| Refusal { member, error };
+        let refusal = |member: usize, error: io::Error| {
+            if let Some(attr) = attrs.get(member) {
+                log::debug!("refused on {target:?}, as member {member}: {attr}: {error}");
+            }
+            Refusal { member, error }
+        };
+
         let mut builders: Vec<_> = attrs
             .iter()
-            .map(|attr| builder(attr, place, options.recording))
+            .map(|attr| builder(attr, target, options.recording))
             .collect();
-        let (first, rest) = builders
-            .split_first_mut()
-            .ok_or_else(|| refusal(0)(io::ErrorKind::InvalidInput.into()))?;
+        let Some((first, rest)) = builders.split_first_mut() else {
+            return Err(refusal(0, io::ErrorKind::InvalidInput.into()));
+        };
+
         if let Some(Recording {
             side_band: true,
             build_ids,
             ..
         }) = options.recording
         {
-            first
-                .mmap(true)
-                .mmap2(true)
-                .build_id(build_ids)
-                .comm(true)
-                .comm_exec(true)
-                .task(true);
+            first.mmap(true).mmap2(true).build_id(build_ids);
+            first.comm(true).comm_exec(true).task(true);
         }
-        let leader = first
+        first
             .enable_on_exec(options.start_on_exec)
-            .pinned(options.pinned)
-            .build()
-            .map_err(refusal(0))?;
-        // Members open enabled: the kernel leaves disabled ones out when it checks that a group fits.
-        let followers = (rest.iter_mut().zip(1..))
-            .map(|(builder, at)| {
-                join(&leader, *builder.enabled(true).attrs(), place).map_err(refusal(at))
-            })
-            .collect::<Result<_, _>>()?;
-        let words = vec![[0; 8]; HEAD_WORDS + attrs.len() * MOST_WORDS_EACH];
+            .pinned(options.pinned);
+        let leader = first.build().map_err(|error| refusal(0, error))?;
+
         let mut group = LinuxGroup {
-            followers,
+            followers: Vec::new(),
             leader,
             members: Vec::new(),
-            words,
+            words: vec![[0; 8]; HEAD_WORDS + attrs.len() * MOST_WORDS_EACH],
         };
+        for (builder, member) in rest.iter_mut().zip(1..) {
+            // The kernel leaves disabled members out when it checks that a group fits.
+            let attr = *builder.enabled(true).attrs();
+            let follower =
+                join(&group.leader, attr, target).map_err(|error| refusal(member, error))?;
+            group.followers.push(follower);
+        }
+
         if options.recording.is_some() {
-            let member = |(event, builder): (_, &Builder)| {
-                Ok(Member {
-                    id: calls::id_of(event)?,
+            let mut members = Vec::new();
+            for (event, builder) in group.events().zip(&builders) {
+                let id = calls::id_of(event).map_err(|error| refusal(0, error))?;
+                members.push(Member {
+                    id,
                     attr: calls::bytes_of(builder.attrs()).into(),
-                })
-            };
-            group.members = group
-                .events()
-                .zip(&builders)
-                .map(member)
-                .collect::<Result<_, _>>()
-                .map_err(refusal(0))?;
+                });
+            }
+            group.members = members;
         }
         Ok(Box::new(group))
     }
 }
 
-fn join(leader: &Counter, attr: perf_event_attr, place: PerfTarget) -> io::Result<OwnedFd> {
-    let (pid, cpu, flags) = match place {
-        PerfTarget::Task { tid, cpu, .. } => (tid as i32, cpu, 0),
-        PerfTarget::Cpu(cpu) => (-1, Some(cpu), 0),
-        PerfTarget::Cgroup { folder, cpu } => (folder.as_raw_fd(), Some(cpu), PERF_FLAG_PID_CGROUP),
+fn join(leader: &Counter, attr: perf_event_attr, target: PerfTarget) -> io::Result<OwnedFd> {
+    let (pid, flags) = match target {
+        PerfTarget::Task { tid, .. } => (tid as i32, 0),
+        PerfTarget::Cpu(_) => (-1, 0),
+        PerfTarget::Cgroup { folder, .. } => (folder.as_raw_fd(), PERF_FLAG_PID_CGROUP),
     };
-    calls::join(
-        leader,
-        attr,
-        pid,
-        cpu.map_or(-1, |cpu| cpu as i32),
-        flags | PERF_FLAG_FD_CLOEXEC,
-    )
+    let cpu = target.cpu().map_or(-1, |cpu| cpu as i32);
+    calls::join(leader, attr, pid, cpu, flags | PERF_FLAG_FD_CLOEXEC)
 }
 
 impl Event for Attr {
     fn update_attrs(self, attr: &mut perf_event_attr) {
         attr.type_ = self.type_id;
-        [
-            attr.config,
-            attr.__bindgen_anon_3.config1,
-            attr.__bindgen_anon_4.config2,
-            attr.config3,
-        ] = self.config;
+        attr.config = self.config[0];
+        attr.__bindgen_anon_3.config1 = self.config[1];
+        attr.__bindgen_anon_4.config2 = self.config[2];
+        attr.config3 = self.config[3];
         attr.set_precise_ip(self.precise_ip.into());
     }
 }
 
-fn builder<'a>(attr: &Attr, place: PerfTarget<'a>, recording: Option<Recording>) -> Builder<'a> {
+fn builder<'a>(attr: &Attr, target: PerfTarget<'a>, recording: Option<Recording>) -> Builder<'a> {
     let mut builder = Builder::new(*attr);
-    let exclude = attr.exclude;
     builder.read_format(
         ReadFormat::GROUP | ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING,
     );
+
+    let exclude = attr.exclude;
     builder
         .exclude_user(exclude.user)
         .exclude_kernel(exclude.kernel)
@@ -125,55 +122,56 @@ fn builder<'a>(attr: &Attr, place: PerfTarget<'a>, recording: Option<Recording>)
         .exclude_idle(exclude.idle)
         .exclude_host(exclude.host)
         .exclude_guest(exclude.guest);
+
     match attr.period {
         Some(Period::Events(period)) => builder.sample_period(period),
         Some(Period::Hertz(frequency)) => builder.sample_frequency(frequency),
         None => &mut builder,
     };
-    match place {
-        PerfTarget::Task {
-            tid,
-            cpu: None,
-            inherit,
-        } => builder.observe_pid(tid as i32).inherit(inherit),
-        PerfTarget::Task {
-            tid,
-            cpu: Some(cpu),
-            inherit,
-        } => builder
-            .observe_pid(tid as i32)
-            .one_cpu(cpu as usize)
-            .inherit(inherit),
-        PerfTarget::Cpu(cpu) => builder.any_pid().one_cpu(cpu as usize),
-        PerfTarget::Cgroup { folder, cpu } => builder.observe_cgroup(folder).one_cpu(cpu as usize),
+
+    match target {
+        PerfTarget::Task { tid, inherit, .. } => builder.observe_pid(tid as i32).inherit(inherit),
+        PerfTarget::Cpu(_) => builder.any_pid(),
+        PerfTarget::Cgroup { folder, .. } => builder.observe_cgroup(folder),
     };
+    if let Some(cpu) = target.cpu() {
+        builder.one_cpu(cpu as usize);
+    }
+
     if let Some(recording) = recording {
-        // The kernel refuses an unprivileged user's call chains unless their kernel part is excluded too.
-        builder
-            .exclude_callchain_kernel(exclude.kernel)
-            .exclude_callchain_user(recording.user_stack_bytes > 0);
+        // The kernel refuses an unprivileged user's call chains unless their kernel part is
+        // excluded too.
+        builder.exclude_callchain_kernel(exclude.kernel);
+        builder.exclude_callchain_user(recording.user_stack_bytes > 0);
         builder.sample_id_all(true).clockid(Clock::MONOTONIC);
+
         let raw = builder.attrs_mut();
         raw.sample_type = recording.sample_type;
         raw.sample_regs_user = recording.user_registers;
         raw.sample_stack_user = recording.user_stack_bytes;
-        raw.read_format |= if recording.count_lost {
-            ReadFormat::LOST.bits()
-        } else {
-            0
-        };
+        if recording.count_lost {
+            raw.read_format |= ReadFormat::LOST.bits();
+        }
     }
     builder
 }
 
 struct LinuxGroup {
-    /// They close first: without their leader, the kernel would make a group of each.
+    /// The members but the leader. They close first: without their leader, the kernel would make
+    /// a group of each.
     followers: Vec<OwnedFd>,
     leader: Counter,
-    /// Of a group that writes records.
+    /// The ids and attrs of all members, if the group writes records.
     members: Vec<Member>,
     /// Room for a reading.
-    words: Vec<[u8; 8]>,
+    words: Vec<Word>,
+}
+
+/// The start of a group's reading.
+struct Head {
+    size: u64,
+    enabled_ns: u64,
+    running_ns: u64,
 }
 
 impl LinuxGroup {
@@ -181,26 +179,40 @@ impl LinuxGroup {
         iter::once(calls::fd_of(&self.leader)).chain(self.followers.iter().map(AsFd::as_fd))
     }
 
-    /// Gives `each` the words of every event, and returns the enabled and running times.
-    fn read_events(&mut self, mut each: impl FnMut(&[[u8; 8]])) -> io::Result<[u64; 2]> {
-        let mut read = |event: BorrowedFd| -> io::Result<[u64; HEAD_WORDS]> {
-            let length = rustix::io::read(event, self.words.as_flattened_mut())?;
-            let (head, events) = self.words[..length / 8]
-                .split_first_chunk()
-                .ok_or(io::ErrorKind::UnexpectedEof)?;
-            let head: [_; HEAD_WORDS] = head.map(u64::from_ne_bytes);
-            events
-                .chunks((events.len() / head[0].max(1) as usize).max(1))
-                .for_each(&mut each);
-            Ok(head)
-        };
-        let [size, enabled, running] = read(calls::fd_of(&self.leader))?;
-        // A CPU that goes offline breaks its groups up.
-        for follower in self.followers.iter().filter(|_| size == 1) {
-            read(follower.as_fd())?;
+    /// Reads the group, and gives `each` the words of every event.
+    fn read_events(&mut self, mut each: impl FnMut(&[Word])) -> io::Result<Head> {
+        let head = read_group(calls::fd_of(&self.leader), &mut self.words, &mut each)?;
+
+        // A CPU that goes offline breaks its groups up, and each member is then a group of one.
+        if head.size == 1 {
+            for follower in &self.followers {
+                read_group(follower.as_fd(), &mut self.words, &mut each)?;
+            }
         }
-        Ok([enabled, running])
+        Ok(head)
     }
+}
+
+fn read_group(
+    leader: BorrowedFd,
+    words: &mut [Word],
+    each: &mut impl FnMut(&[Word]),
+) -> io::Result<Head> {
+    let length = rustix::io::read(leader, words.as_flattened_mut())?;
+    let (head, events) = words[..length / 8]
+        .split_first_chunk::<HEAD_WORDS>()
+        .ok_or(io::ErrorKind::UnexpectedEof)?;
+    let [size, enabled_ns, running_ns] = head.map(u64::from_ne_bytes);
+
+    let words_each = events.len() / size.max(1) as usize;
+    for event in events.chunks(words_each.max(1)) {
+        each(event);
+    }
+    Ok(Head {
+        size,
+        enabled_ns,
+        running_ns,
+    })
 }
 
 impl Group for LinuxGroup {
@@ -214,13 +226,10 @@ impl Group for LinuxGroup {
 
     fn read(&mut self, into: &mut Reading) -> io::Result<()> {
         into.counts.clear();
-        [into.enabled_ns, into.running_ns] =
-            self.read_events(|words| into.counts.push(u64::from_ne_bytes(words[0])))?;
+        let head = self.read_events(|words| into.counts.push(u64::from_ne_bytes(words[0])))?;
+        into.enabled_ns = head.enabled_ns;
+        into.running_ns = head.running_ns;
         Ok(())
-    }
-
-    fn abandon(self: Box<Self>) {
-        std::mem::forget(self);
     }
 
     fn members(&self) -> Vec<Member> {
@@ -232,8 +241,10 @@ impl Group for LinuxGroup {
     }
 
     fn redirect(&mut self, ring: &dyn Ring) -> io::Result<()> {
-        self.events()
-            .try_for_each(|event| calls::redirect(event, ring.fd()))
+        for event in self.events() {
+            calls::redirect(event, ring.fd())?;
+        }
+        Ok(())
     }
 
     fn lost(&mut self) -> io::Result<Vec<u64>> {

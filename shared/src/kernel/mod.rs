@@ -1,68 +1,38 @@
-//! Attrs and places into counters and rings. Nothing else calls `perf_event_open`.
+//! Attrs and targets into counters and rings. Nothing else calls `perf_event_open`.
+//!
+//! The kernel and its clock are behind traits, so that tests can put simulated ones in their place.
 
+mod attr;
 mod calls;
+mod clock;
 mod linux;
 mod ring;
 
+pub use attr::{Attr, Exclude, Period, happens_only_in_kernel, pmu_type};
+pub use clock::{Clock, SystemClock};
 pub use linux::Linux;
 
 use std::{fs::File, io, os::fd::BorrowedFd};
 
-/// The attr `type`s that the kernel fixes.
-pub mod pmu_type {
-    pub const HARDWARE: u32 = 0;
-    pub const SOFTWARE: u32 = 1;
-    pub const TRACEPOINT: u32 = 2;
-    pub const CACHE: u32 = 3;
-    pub const RAW: u32 = 4;
-}
-
-/// Whether an event is one of context switches, migrations and cgroup switches, which user mode never has.
-pub fn happens_only_in_kernel(type_id: u32, config: u64) -> bool {
-    type_id == pmu_type::SOFTWARE && [3, 4, 11].contains(&config)
-}
-
-/// The part of `perf_event_attr` that says what an event is.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Attr {
-    pub type_id: u32,
-    /// `config` to `config3`.
-    pub config: [u64; 4],
-    pub precise_ip: u8,
-    pub exclude: Exclude,
-    /// None for an event that only counts.
-    pub period: Option<Period>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Exclude {
-    pub user: bool,
-    pub kernel: bool,
-    pub hypervisor: bool,
-    pub idle: bool,
-    pub host: bool,
-    pub guest: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Period {
-    Events(u64),
-    Hertz(u64),
-}
-
 /// Whom a group observes, and where.
 #[derive(Debug, Clone, Copy)]
 pub enum PerfTarget<'a> {
-    /// A thread (0 is the caller), on one CPU or on any. With `inherit`, also all that it creates from now on.
+    /// A thread.
     Task {
+        /// Its id, or 0 for the caller.
         tid: u32,
+        /// The one CPU on which it is observed, or None for any.
         cpu: Option<u32>,
+        /// Whether the threads and processes that it creates from now on are observed too.
         inherit: bool,
     },
+    /// All that runs on a CPU.
     Cpu(u32),
-    /// `folder` is the cgroup's open directory.
+    /// A cgroup's tasks on one CPU.
     Cgroup {
+        /// The cgroup's open directory.
         folder: &'a File,
+        /// The CPU.
         cpu: u32,
     },
 }
@@ -74,22 +44,35 @@ impl PerfTarget<'_> {
         cpu: None,
         inherit: false,
     };
+
+    /// The CPU that the target is bound to, if any.
+    pub fn cpu(self) -> Option<u32> {
+        match self {
+            Self::Task { cpu, .. } => cpu,
+            Self::Cpu(cpu) | Self::Cgroup { cpu, .. } => Some(cpu),
+        }
+    }
 }
 
+/// How a group is opened. It always opens disabled.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Options {
-    /// Groups open disabled. This one starts by itself when its task calls exec.
+    /// The group starts by itself when its task calls exec.
     pub start_on_exec: bool,
+    /// The group keeps its counters, and takes no turns with others.
     pub pinned: bool,
     /// What the records of a sampling group hold. Their times are those of `CLOCK_MONOTONIC`.
     pub recording: Option<Recording>,
 }
 
+/// What a sampling group writes to its ring.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Recording {
-    /// `PERF_SAMPLE_*` bits.
+    /// The fields of a sample, as `PERF_SAMPLE_*` bits.
     pub sample_type: u64,
+    /// The user registers in a sample, as a mask.
     pub user_registers: u64,
+    /// How much of the user stack a sample copies.
     pub user_stack_bytes: u32,
     /// The leader also reports mappings, names, forks and exits.
     pub side_band: bool,
@@ -102,39 +85,63 @@ pub struct Recording {
 /// A group's totals since it was opened.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Reading {
+    /// The time for which it was enabled.
     pub enabled_ns: u64,
+    /// The part of that time for which it had counters.
     pub running_ns: u64,
-    /// In the order in which the attrs were given.
+    /// Each event's count, in the order in which the attrs were given.
     pub counts: Vec<u64>,
 }
 
-/// The kernel would not open the attr at index `member`.
+/// The kernel would not open a member of a group.
 #[derive(Debug)]
 pub struct Refusal {
+    /// The index of that member.
     pub member: usize,
+    /// What the kernel answered.
     pub error: io::Error,
 }
 
+/// Whether something observes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Switch {
+    /// It is enabled.
+    On,
+    /// It is disabled.
+    Off,
+}
+
+impl Switch {
+    /// Enables or disables a group.
+    pub fn apply(self, group: &mut dyn Group) -> io::Result<()> {
+        match self {
+            Self::On => group.enable(),
+            Self::Off => group.disable(),
+        }
+    }
+}
+
+/// The kernel's interface to performance events.
 pub trait Kernel: Send + Sync {
     /// Opens `attrs` as one group, led by the first.
     fn open(
         &self,
         attrs: &[Attr],
-        place: PerfTarget,
+        target: PerfTarget,
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal>;
 }
 
+/// Open events that the kernel puts on the counters together. Dropping it closes them.
 pub trait Group: Send {
+    /// Starts the group, also in the tasks that have inherited it.
     fn enable(&mut self) -> io::Result<()>;
 
+    /// Stops the group, also in the tasks that have inherited it.
     fn disable(&mut self) -> io::Result<()>;
 
-    /// Fails with `UnexpectedEof` for a pinned group that has lost its counters.
+    /// Reads its totals. Fails with `UnexpectedEof` for a pinned group that has lost its counters.
     fn read(&mut self, into: &mut Reading) -> io::Result<()>;
-
-    /// For a tool that is about to exit, which closes all descriptors without a call for each.
-    fn abandon(self: Box<Self>) {}
 
     /// What a reader of this group's records must know of each event, the leader first.
     fn members(&self) -> Vec<Member> {
@@ -151,22 +158,24 @@ pub trait Group: Send {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// How many records each event has lost; empty without `Recording::count_lost`.
+    /// How many records each event has lost. It is empty without `Recording::count_lost`.
     fn lost(&mut self) -> io::Result<Vec<u64>> {
         Ok(Vec::new())
     }
 }
 
+/// One event of a sampling group.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Member {
-    /// What its records are marked with.
+    /// The number that its records are marked with.
     pub id: u64,
     /// The whole `perf_event_attr`, as perf.data holds it.
     pub attr: Vec<u8>,
 }
 
+/// A buffer into which the kernel writes records.
 pub trait Ring: Send {
-    /// Readable when the ring is half full.
+    /// A descriptor that is readable when the ring is half full.
     fn fd(&self) -> BorrowedFd<'_>;
 
     /// Moves all records, each whole, to the end of `into`.

@@ -1,17 +1,46 @@
-//! A plan and a target, into a stream of slices.
+//! A plan and a target, into a stream of slices: the scheduler of the counters.
 //!
-//! Each PMU has a bank of lanes. A lane is the PMU's groups, opened for all the threads or CPUs of one scope.
+//! A core has four to eight general counters, and a deep tree takes about 150 events. The plan
+//! packs them into *turns* that each fit beside a small *reference group*. This module keeps the
+//! reference group on, and switches from one turn to the next every few milliseconds. The stretch
+//! between two switches is a *slice*, and the switch itself is a *step*.
+//!
+//! With a reference group R and three turns, A, B and C, a run might go like this:
+//!
+//! ```text
+//! time (ms)   0     2.9   5.2   8.3   10.7  13.8  16.0  19.1
+//! reference   R-----R-----R-----R-----R-----R-----R-----R
+//! turn        A     B     C     C     lent  A     B
+//!             '-- round 1 ----' '-- round 2 --------'
+//! ```
+//!
+//! The step at 2.9 ms disables A, reads R, enables B, and then reads A. It gives the `Slice` "in
+//! 2.9 ms, R counted 52 million slots and A's events counted so much". The estimator turns such
+//! slices into totals, by scaling each event's rate with the work that R saw in the whole run.
+//!
+//! Three things keep that estimate honest:
+//!
+//! - `TurnScheduler` shuffles each round, and `SliceTimer` varies each slice's length, so no period
+//!   of the workload can lock onto the schedule.
+//! - A turn whose events matter more to the result is in more rounds. Each slice carries the
+//!   inverse of its turn's share as a weight, so a change of shares adds no bias.
+//! - A slice lasts many times what a step is measured to cost. Where steps are dear, as with a
+//!   thousand threads, all turns are enabled at once and the kernel rotates them.
+//!
+//! A slice can also be *lent*: no turn is on, and a sampler has the counters. The reference group
+//! still counts its work, so the totals cover it.
+//!
+//! `PmuCounters` holds all of this for one PMU. It has a `ScopeCounters` for each scope, which
+//! holds the groups that are open on that scope's threads or CPUs.
 
-mod bank;
-mod deck;
-mod lane;
-mod opener;
-mod pace;
-mod site;
+mod plan_opener;
+mod pmu_counters;
+mod scheduler;
+mod scope_counters;
 mod slice;
+mod slice_timer;
 
-pub use bank::PmuCounters;
-pub use opener::{Failure, Opener};
-pub use pace::SliceTimer;
-pub use site::{Breakdown, Scope};
+pub use plan_opener::{Failure, PlanOpener, Start};
+pub use pmu_counters::{NextSlice, PmuCounters};
 pub use slice::{GroupDelta, Slice};
+pub use slice_timer::{SliceTimer, StepKind};

@@ -2,29 +2,35 @@
 
 use crate::plan::metric_set::EventId;
 
-/// One stretch of time on one lane.
+/// One stretch of time, for one PMU and scope.
 #[derive(Debug, Clone, Copy)]
 pub struct Slice<'a> {
+    /// Its length by the wall clock.
     pub elapsed_ns: f64,
-    /// The time on this PMU, summed over the lane's threads or CPUs.
+    /// The time on this PMU, summed over the scope's threads or CPUs.
     pub present_ns: f64,
-    /// What was done in that time: the reference group's slots or cycles, or else just the time.
+    /// The work done in that time: the reference group's slots or cycles, or else just the time.
     pub work: f64,
-    /// Counts of events that are on all the time, by which phases are told apart.
+    /// The counts of the events that are on all the time, by which phases are told apart.
     pub phase_counts: &'a [f64],
-    /// Every group that was read.
+    /// What each group that was on has counted.
     pub parts: &'a [&'a GroupDelta],
-    /// By event: the inverse of the share of slices that the schedule now gives it.
+    /// For each event, the inverse of the share of slices that the schedule now gives it. It is
+    /// empty while all turns have the same share.
     pub weights: &'a [f64],
 }
 
-/// One group's share of a slice.
+/// What one group counted during a slice.
 #[derive(Debug, Clone, Default)]
 pub struct GroupDelta {
-    /// Which of its lane's groups this is.
+    /// The group's index among those of its PMU.
     pub group: usize,
+    /// Its events, the leader first.
     pub events: Vec<EventId>,
+    /// The time for which it was enabled, summed over threads or CPUs.
     pub enabled_ns: f64,
+    /// The part of that time for which it had counters.
     pub running_ns: f64,
+    /// The count of each of its events.
     pub counts: Vec<f64>,
 }

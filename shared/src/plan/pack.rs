@@ -42,6 +42,9 @@ pub enum Style {
     /// Our scheduler switches. Where a core PMU needs several turns, a cheap reference group stays
     /// on beside them.
     Referenced,
+    /// As `Referenced`, but a sampler needs counters too. If the events would leave it too few, they
+    /// also get a reference group, so that they can pause.
+    BesideSampler,
 }
 
 /// Packs the metric set's events, adds the leaders that they need, and marks the metrics that had

@@ -18,6 +18,8 @@ use crate::{
     kernel::Exclude,
 };
 
+/// A sampler uses a general counter for cycles, and one for the event of the bottleneck.
+const SAMPLER_COUNTERS: u32 = 2;
 /// Events that need no counter share a group up to this size, which keeps its reading far below
 /// the kernel's limit.
 const COUNTERLESS_GROUP_LIMIT: usize = 128;
@@ -84,7 +86,9 @@ impl<'a> Packer<'a> {
 
         match self.style {
             Style::Standalone => self.standalone_plan(slots_groups, user_groups),
-            Style::Referenced => Ok(self.referenced_plan(&slots_groups, &user_groups)),
+            Style::Referenced | Style::BesideSampler => {
+                Ok(self.referenced_plan(&slots_groups, &user_groups))
+            }
         }
     }
 
@@ -144,7 +148,7 @@ impl<'a> Packer<'a> {
                 continue;
             }
             let mut members = bins::union(&[], group);
-            if self.style == Style::Referenced {
+            if self.style != Style::Standalone {
                 // A software member is better off on its own: it then counts all the time.
                 members.retain(|&id| self.is_own(id));
             }
@@ -185,7 +189,7 @@ impl<'a> Packer<'a> {
     /// Plans events that need no counter, such as software events. They all run at once.
     fn counterless_plan(&self) -> PmuPlan {
         let own = self.own_events();
-        if self.style == Style::Referenced {
+        if self.style != Style::Standalone {
             let groups = own.chunks(COUNTERLESS_GROUP_LIMIT).map(Vec::from);
             return self.single_turn(groups.collect());
         }
@@ -271,7 +275,15 @@ impl<'a> Packer<'a> {
     fn referenced_plan(&mut self, slots_groups: &[Bin], user_groups: &[Bin]) -> PmuPlan {
         let first = slots_groups.first().map_or(&[][..], Vec::as_slice);
         let all = bins::union(first, &self.own_events());
-        if self.constraints.fits(&all) {
+        let needed_spare = match self.style {
+            Style::BesideSampler => SAMPLER_COUNTERS,
+            Style::Standalone | Style::Referenced => 0,
+        };
+        if self
+            .constraints
+            .spare(&all)
+            .is_some_and(|spare| spare >= needed_spare)
+        {
             return self.single_turn(vec![all]);
         }
 
@@ -318,7 +330,7 @@ impl<'a> Packer<'a> {
                 .events
                 .iter()
                 .filter(|id| self.is_own(**id) && !always_on.contains(id))
-                .partition(|&&id| self.style == Style::Referenced && uses[id] > COMMON_EVENT_USES);
+                .partition(|&&id| self.style != Style::Standalone && uses[id] > COMMON_EVENT_USES);
             sets.extend([rare, common]);
         }
         sets

@@ -85,6 +85,7 @@ records! {
     Event = "event",
     Metric = "metric",
     Group = "group",
+    Start = "start",
     Run = "run",
     Count = "count",
     Node = "node",

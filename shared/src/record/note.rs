@@ -128,8 +128,6 @@ note_codes! {
     StdinShared = "stdin-shared",
     /// The command emptied its input pipe, so it was not run again.
     StdinUsedUp = "stdin-used-up",
-    /// Another tool's records went to the workload's stdin.
-    RecordsUnread = "records-unread",
 
     // Sampling.
     /// No samples were taken: the run before failed, or the kernel forbids sampling.
@@ -140,6 +138,8 @@ note_codes! {
     LessPrecise = "less-precise",
     /// The PMU samples loads, stores and all other instructions alike.
     AllOperations = "all-operations",
+    /// Only the busiest threads were sampled, for lack of file descriptors.
+    FewerThreads = "fewer-threads",
     /// The sampling rate was lowered to the kernel's maximum.
     RateLimited = "rate-limited",
     /// The limit on locked memory allows only small buffers.

@@ -60,6 +60,7 @@ impl Record {
                 }
                 round_instructions(&mut hotspot.addresses);
             }
+            Self::Profile(profile) => profile.coverage.round_to(COVERAGE),
             Self::Stack(stack) => stack.share.round_to(PERCENT),
             Self::Annotation(annotation) => round_instructions(&mut annotation.instructions),
             _ => {}

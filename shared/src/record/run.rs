@@ -4,6 +4,18 @@ use super::is_false;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The bytes with which a `start` record begins.
+pub const START_PREFIX: &str = r#"{"type":"start","#;
+
+/// The first record that a measuring tool writes into a pipe, as its run begins. It tells the next
+/// tool that more will come, and that a run of its own must wait for the end of this one.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Start {
+    /// The tool that measures.
+    pub tool: String,
+}
+
 /// What was measured, where, and how it ended. It comes last, so a file that has it is whole.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

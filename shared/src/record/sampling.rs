@@ -25,6 +25,10 @@ pub struct Profile {
     /// The sum of the samples' periods: about how many events there were.
     #[serde(default)]
     pub period: u64,
+    /// The part of the run in which the event was sampled, from 0 to 1, unless that was all of it.
+    /// `samples` and `period` are of that part.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<f64>,
     /// What the sampled loads and stores cost, where the samples tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<Memory>,

@@ -13,6 +13,8 @@ pub struct Console {
     pub stdout: Stream,
     /// Whether a person reads stdout, so that text is the default format.
     pub stdout_is_terminal: bool,
+    /// Whether stdout is a pipe, at whose other end a tool may wait for our run.
+    pub stdout_is_pipe: bool,
     /// What text on stdout may look like.
     pub screen: Screen,
     /// The stream for errors, and for notes that the format cannot hold.

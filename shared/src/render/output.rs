@@ -1,13 +1,13 @@
 //! A tool's output: records go in, and reach stdout or a file in the chosen format.
 
 use super::{
-    Console, Format, OutputArgs, Screen, Stream, View, WholeFile,
+    Console, FUNCTIONS_WITH_LINES, Format, OutputArgs, Screen, Stream, View, WholeFile,
     channel::{Channel, Sink},
     file_name::expand,
 };
 use crate::{
     Error, Result,
-    record::{Line, Note, Record, Run},
+    record::{Line, Note, Record, Run, Start},
 };
 use std::{
     fs::File,
@@ -25,6 +25,9 @@ pub struct Output {
     summary: Option<Channel>,
     stderr: Stream,
     owns_stdout: bool,
+    /// The records go down a pipe, and perhaps to another of our tools.
+    feeds_pipe: bool,
+    view: View,
     /// The end of the interval whose records are coming.
     interval: Option<f64>,
     failed: bool,
@@ -69,6 +72,8 @@ impl Output {
             summary,
             stderr: console.stderr,
             owns_stdout: args.file().is_none() && !(is_terminal && format == Format::Text),
+            feeds_pipe: console.stdout_is_pipe && args.file().is_none() && format == Format::Json,
+            view,
             interval: None,
             failed: false,
             replaying: false,
@@ -105,6 +110,23 @@ impl Output {
     /// Whether stdout carries records, so that the workload's must go to stderr.
     pub fn owns_stdout(&self) -> bool {
         self.owns_stdout
+    }
+
+    /// For how many of an event's hottest functions the result shows source lines.
+    pub fn functions_with_lines(&self) -> usize {
+        match self.format {
+            _ if self.view.all_nodes => usize::MAX,
+            Format::Json | Format::Csv | Format::Html => usize::MAX,
+            _ => FUNCTIONS_WITH_LINES,
+        }
+    }
+
+    /// Tells the next tool in a pipeline at once that a run has begun. A reader that has gone is no
+    /// reason to disturb that run, and shows again at the next write.
+    pub fn announce(&mut self, start: Start) {
+        if self.feeds_pipe && self.write(start.into()).is_ok() {
+            let _ = self.main.drain();
+        }
     }
 
     /// Tells that the records come from a file, so that a failed run among them does not send the

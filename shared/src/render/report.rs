@@ -81,7 +81,7 @@ impl Report {
             Record::Stack(stack) => self.sampled(&stack.event, &stack.pmu).stacks.push(stack),
             Record::Annotation(code) => self.sampled(&code.event, &code.pmu).annotations.push(code),
             Record::Cacheline(line) => self.cachelines.push(line),
-            Record::Unknown => {}
+            Record::Start(_) | Record::Unknown => {}
             _ => match record.origin() {
                 Some(origin) if origin.time_s.is_some() => self.interval.add(record),
                 Some(_) => self.results.add(record),

@@ -1,7 +1,11 @@
 //! The sink of a live run: its output, and the progress display that must make way for it.
 
 use super::{Output, Progress};
-use crate::{Result, record::Record, run::RecordSink};
+use crate::{
+    Result,
+    probe::RecordSink,
+    record::{Record, Start},
+};
 use std::time::Duration;
 
 /// The output of a live run, with a progress display that lasts until the first result.
@@ -32,6 +36,10 @@ impl LiveOutput {
 }
 
 impl RecordSink for LiveOutput {
+    fn announce(&mut self, start: Start) {
+        self.output.announce(start);
+    }
+
     fn record(&mut self, record: Record) -> Result<()> {
         if !matches!(record, Record::Note(_)) {
             self.progress = Progress::new(false);

@@ -1,103 +1,94 @@
-//! The loop: measure a slice, analyse, and let a policy choose the next groups.
+//! The one loop: it owns the target and the clock, drives the probes, and makes the `run` record.
+//!
+//! `repeats` starts the target as often as the job and the probes ask, and `event_loop` follows
+//! one run from its start to its end.
 
-mod accounts;
-mod caveats;
-mod ledger;
-mod policy;
-mod repeat;
-mod session;
-mod setup;
+mod event_loop;
+mod record;
+mod repeats;
 
-pub use policy::{Policy, Survey};
-pub use repeat::count;
+pub use record::describe;
+pub use repeats::{Measured, measure};
 
 use crate::{
-    Result,
-    catalog::Catalog,
-    event::Privilege,
-    kernel::Kernel,
-    machine::fleet,
-    measure::Breakdown,
-    plan::metric_set::Selection,
-    record::{Record, Run},
+    kernel::Switch,
+    probe::Environment,
     target::{ChildStdio, Control, TargetArgs},
 };
 use std::time::Duration;
 
-/// What to count, for whom, and when.
+/// Whom to observe, and when.
 pub struct Job<'a> {
+    /// The tool's name, for the records.
     pub tool: &'a str,
-    pub kernel: &'a dyn Kernel,
-    pub catalog: &'a Catalog,
+    /// The kernel, the clock and the machine.
+    pub environment: Environment<'a>,
+    /// The target.
     pub target: &'a TargetArgs,
-    pub plumbing: ChildStdio,
-    pub wanted: Wanted,
+    /// The streams that a command gets.
+    pub stdio: ChildStdio,
+    /// When to observe.
     pub timing: Timing,
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct Wanted {
-    /// Lists as `perf -e` takes them.
-    pub events: Vec<String>,
-    /// Records that name events.
-    pub records: Vec<Record>,
-    pub selection: Selection,
-    /// Fewer levels will do, if there are too few file descriptors for all.
-    pub may_be_shallower: bool,
-    pub privilege: Privilege,
-    /// The software model, even where there is a PMU.
-    pub software: bool,
-    pub breakdown: Breakdown,
-}
-
+/// The parts of a run's time that are observed and reported.
 #[derive(Debug, Clone, Default)]
 pub struct Timing {
+    /// The length of the intervals that get results of their own.
     pub interval: Option<Duration>,
-    /// Start counting this late; `Duration::MAX` leaves the start to `control`.
-    pub delay: Option<Duration>,
+    /// When observing begins.
+    pub begin: Begin,
+    /// The channel by which another program starts and stops the observing.
     pub control: Option<Control>,
-    /// 0 means 1.
+    /// How often the command is run. 0 means once too.
     pub repeats: u32,
-    /// Run the command once for each turn, instead of switching them.
-    pub rerun: bool,
-    /// Follow the time that a command is blocked, by which a gate tells a slower program from a busier machine.
-    pub may_be_gated: bool,
 }
 
-/// Where the results go.
-pub trait RecordSink {
-    fn record(&mut self, record: Record) -> Result<()>;
-
-    fn end_interval(&mut self) -> Result<()>;
-
-    /// Whether it would show the results so far.
-    fn wants_progress(&self) -> bool {
-        false
-    }
-
-    fn progress(&mut self, _elapsed: Duration, _records: &[Record]) {}
+/// When observing begins.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Begin {
+    /// With the run.
+    #[default]
+    AtOnce,
+    /// So long after the start of the run.
+    After(Duration),
+    /// When the control channel says `enable`.
+    OnEnable,
 }
 
-/// What is known of a run before it starts.
-pub fn describe(tool: &str, catalog: &Catalog, target: &TargetArgs) -> Run {
-    let machine = &catalog.machine;
-    Run {
-        tool: tool.into(),
-        command: target
-            .command
-            .iter()
-            .map(|word| word.to_string_lossy().into())
-            .collect(),
-        cpu: if machine.cpu_name.is_empty() {
-            &machine.cpuid
-        } else {
-            &machine.cpu_name
+impl Begin {
+    fn initial(self) -> Switch {
+        match self {
+            Self::AtOnce => Switch::On,
+            Self::After(_) | Self::OnEnable => Switch::Off,
         }
-        .clone(),
-        cpuid: machine.cpuid.clone(),
-        host: fleet::hostname(),
-        rank: fleet::rank(),
-        runs: 1,
-        ..Run::default()
+    }
+}
+
+/// The options that choose the part of a run that is observed.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct WindowArgs {
+    /// Start observing after MS milliseconds; -1 waits for `enable` on --control
+    #[arg(short = 'D', long, value_name = "MS", allow_negative_numbers = true)]
+    #[arg(requires_if("-1", "control"), value_parser = clap::value_parser!(i64).range(-1..))]
+    pub delay: Option<i64>,
+    /// Take `enable`, `disable` and `stop` from fd:CTL[,ACK] or fifo:CTL[,ACK], as perf does
+    #[arg(long, value_name = "CHANNEL")]
+    pub control: Option<Control>,
+}
+
+impl WindowArgs {
+    /// The timing of one run without intervals.
+    pub fn timing(&self) -> Timing {
+        let begin = match self.delay.map(u64::try_from) {
+            None | Some(Ok(0)) => Begin::AtOnce,
+            Some(Ok(ms)) => Begin::After(Duration::from_millis(ms)),
+            Some(Err(_)) => Begin::OnEnable,
+        };
+        Timing {
+            begin,
+            control: self.control.clone(),
+            ..Timing::default()
+        }
     }
 }

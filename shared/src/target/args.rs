@@ -37,6 +37,11 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
+    /// Whether the options name anything to observe.
+    pub fn is_given(&self) -> bool {
+        self.is_by_cpu() || !self.pid.is_empty() || !self.tid.is_empty() || !self.command.is_empty()
+    }
+
     /// Whether CPUs or cgroups are observed, and not tasks.
     pub fn is_by_cpu(&self) -> bool {
         self.all_cpus || self.cpu.is_some() || !self.cgroup.is_empty()

@@ -72,7 +72,7 @@ impl Cgroup {
         .is_ok()
     }
 
-    pub(super) fn read(&self, file: &str) -> Option<String> {
+    pub(crate) fn read(&self, file: &str) -> Option<String> {
         let file = rustix::fs::openat(&self.folder, file, OFlags::CLOEXEC, Mode::empty()).ok()?;
         io::read_to_string(File::from(file)).ok()
     }

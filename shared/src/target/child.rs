@@ -4,9 +4,9 @@ use super::{
     Thread,
     held::{self, Launch, SuspendedChild},
     procfs,
+    resource_usage::ResourceUsage,
     signals::Request,
     sys,
-    usage::ResourceUsage,
 };
 use crate::{Error, Result};
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
@@ -54,11 +54,13 @@ impl Child {
         self.pid.as_raw_pid() as u32
     }
 
-    /// Gives the time of the exec.
-    pub fn release(&mut self) -> Result<Instant> {
-        self.held
-            .take()
-            .map_or_else(|| Ok(Instant::now()), SuspendedChild::release)
+    /// Lets the command exec, and gives the time that it took to get there.
+    pub fn release(&mut self) -> Result<Duration> {
+        let Some(held) = self.held.take() else {
+            return Ok(Duration::ZERO);
+        };
+        let released = Instant::now();
+        Ok(held.release()?.saturating_duration_since(released))
     }
 
     /// The command and all that descends from it, each after its parent, with their threads.

@@ -88,11 +88,6 @@ impl Stat {
         self.state == 'R'
     }
 
-    /// It runs, or waits for a disk.
-    pub fn is_busy(&self) -> bool {
-        matches!(self.state, 'R' | 'D')
-    }
-
     pub fn has_exited(&self) -> bool {
         matches!(self.state, 'Z' | 'X')
     }

@@ -3,9 +3,9 @@
 use super::procfs;
 use crate::{Error, Result};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
-use std::os::fd::OwnedFd;
+use std::{os::fd::OwnedFd, time::Duration};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Thread {
     pub pid: u32,
     pub tid: u32,
@@ -17,6 +17,12 @@ impl Thread {
             pid: std::process::id(),
             tid: rustix::thread::gettid().as_raw_pid() as u32,
         }
+    }
+
+    /// The CPU time that it has used since it began.
+    pub fn cpu_time(&self) -> Duration {
+        let stat = procfs::Stat::of_thread(*self);
+        Duration::from_nanos(stat.map_or(0.0, |stat| stat.own.user + stat.own.system) as u64)
     }
 
     /// None once it has exited.

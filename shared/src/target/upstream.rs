@@ -1,25 +1,27 @@
 //! Waits for the tool before us in a pipeline.
 
-use super::{
-    procfs::{self, Stat},
-    signals::{StopSignals, die_of},
+use super::signals::{StopSignals, die_of};
+use crate::{Error, Result, record::START_PREFIX};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    fs::{FileType, fstat},
+    io::retry_on_intr,
+    pipe::{SpliceFlags, tee},
+    stdio::stdin,
 };
-use crate::{
-    Error, Result,
-    record::{Note, NoteCode},
+use std::{
+    io::{self, Read},
+    thread,
+    time::{Duration, SystemTime},
 };
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use std::{fs, io, os::unix::process::parent_id, process, thread, time::Duration};
 
 /// The tool before us may take three seconds to end its workload.
 const PATIENCE: Timespec = Timespec {
     tv_sec: 4,
     tv_nsec: 0,
 };
-/// The tools that run a workload, and write their records once it has ended.
-const MEASURING: [&str; 3] = ["tddrill", "tdstat", "tdsample"];
-/// How often, a millisecond apart, we look whether a copy of the shell has become its command.
-const MOST_LOOKS: usize = 250;
+/// A measuring tool has written its `start` record by this long after the shell made the pipe.
+const START_RECORD_WITHIN: Duration = Duration::from_secs(1);
 
 /// Ctrl-C reaches every tool of a pipeline at once, and the last one must live to show the result so far.
 /// This lets `read` go on for a moment after a request to stop. The request stands, so no `Target` starts afterwards.
@@ -50,69 +52,36 @@ pub fn await_upstream<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
-/// Where stdin is the workload's and a measurement writes to it, waits for that to end, and reads nothing.
-/// Any other writer may be waiting for the workload, so it is the writer that has to be known.
-pub fn await_measurement() -> Option<Note> {
-    let pipe = fs::read_link("/proc/self/fd/0")
-        .ok()
-        .filter(|file| file.to_string_lossy().starts_with("pipe:"))?;
-    let is_pipe = |pid: u32, fd: u32| {
-        fs::read_link(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|file| file == pipe)
+/// Whether stdin is a pipe that begins with the `start` record of a measuring tool.
+///
+/// Stdin may be the workload's input, so nothing is taken from it. Its writer may be waiting for
+/// the workload, so a silent pipe is waited for only while it is new.
+pub fn stdin_announces_a_run() -> bool {
+    let Ok(pipe) = fstat(stdin()) else {
+        return false;
     };
-    // The shell may be just moving it down to stdout, so the search goes down too.
-    let has_pipe = |pid| {
-        procfs::numbered(&format!("/proc/{pid}/fd"))
-            .into_iter()
-            .rev()
-            .any(|fd| is_pipe(pid, fd))
-    };
-    let siblings = procfs::children_of_process(&procfs::threads(parent_id()));
-    let tool = siblings
-        .into_iter()
-        .filter(|&pid| pid != process::id() && has_pipe(pid))
-        .find_map(|pid| measuring_tool(&settled_command(pid).filter(|_| is_pipe(pid, 1))?))?;
-    let mut stdin = [PollFd::from_borrowed_fd(
-        rustix::stdio::stdin(),
-        PollFlags::IN,
-    )];
-    rustix::io::retry_on_intr(|| poll(&mut stdin, None))
-        .ok()
-        .filter(|_| stdin[0].revents().contains(PollFlags::IN))?;
-    let message = format!(
-        "The records of {tool} went to the workload's stdin, since an option says what to sample."
-    );
-    Some(
-        Note::new(NoteCode::RecordsUnread, message)
-            .with_fix("To see both results, join the two commands by `;`, not by `|`."),
-    )
-}
-
-/// The tool in a command line, if it runs a workload and has stdout for its records. It may come after `taskset`.
-fn measuring_tool(command: &str) -> Option<&'static str> {
-    let mut words = command.split_once("\0--\0")?.0.split('\0');
-    let tool = words.find_map(|word| {
-        MEASURING
-            .into_iter()
-            .find(|&tool| word.rsplit('/').next() == Some(tool))
-    })?;
-    let frees_stdout = |word: &str| {
-        ["-o", "--output", "--format"]
-            .iter()
-            .any(|option| word.starts_with(option))
-    };
-    (!words.any(frees_stdout)).then_some(tool)
-}
-
-/// The shell has started what comes before us, but that may not have come to its exec yet.
-fn settled_command(pid: u32) -> Option<String> {
-    let command = |pid| procfs::read(&format!("/proc/{pid}/cmdline"));
-    let shell = command(parent_id());
-    for _ in 0..MOST_LOOKS {
-        let (is_busy, own) = (Stat::of_process(pid)?.is_busy(), command(pid)?);
-        if !is_busy || (!own.is_empty() && Some(&own) != shell.as_ref()) {
-            return Some(own);
-        }
-        thread::sleep(Duration::from_millis(1));
+    if FileType::from_raw_mode(pipe.st_mode) != FileType::Fifo {
+        return false;
     }
-    None
+
+    let made = Duration::new(pipe.st_ctime as u64, pipe.st_ctime_nsec as u32);
+    let age = (SystemTime::UNIX_EPOCH + made)
+        .elapsed()
+        .unwrap_or_default();
+    let patience = Timespec::try_from(START_RECORD_WITHIN.saturating_sub(age)).unwrap_or_default();
+    let mut polled = [PollFd::from_borrowed_fd(stdin(), PollFlags::IN)];
+    let _ = retry_on_intr(|| poll(&mut polled, Some(&patience)));
+
+    peek(START_PREFIX.len()).is_ok_and(|start| start == START_PREFIX.as_bytes())
+}
+
+/// Copies up to so many of the bytes that wait in the pipe on stdin, and leaves them there.
+fn peek(length: usize) -> io::Result<Vec<u8>> {
+    let (mut reader, writer) = io::pipe()?;
+    tee(stdin(), &writer, length, SpliceFlags::NONBLOCK)?;
+    drop(writer);
+
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

@@ -3,9 +3,9 @@
 use super::Job;
 use shared::{
     Result,
-    measure::Breakdown,
+    open::Breakdown,
+    probe::RecordSink,
     record::{Note, NoteCode, Origin, Record, Span},
-    run::RecordSink,
 };
 
 /// Timers drift, so the number of intervals may be off by this share, and by a last short one.

@@ -7,8 +7,8 @@ use shared::{
     catalog::{Metric, Model},
     error::nearest,
     plan::metric_set::Selection,
+    probe::RecordSink,
     record::Record,
-    run::RecordSink,
 };
 use std::{
     collections::{BTreeMap, BTreeSet},

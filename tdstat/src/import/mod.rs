@@ -30,9 +30,9 @@ use run_merger::RunMerger;
 use shared::{
     Result,
     catalog::{Catalog, Folders, MachineArgs},
-    measure::Breakdown,
+    open::Breakdown,
     plan::metric_set::Selection,
-    run::RecordSink,
+    probe::RecordSink,
 };
 use std::{io::BufRead, path::PathBuf};
 

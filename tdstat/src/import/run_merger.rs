@@ -14,8 +14,8 @@ use crate::pool::Pool;
 use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{
     Error, Result,
+    probe::RecordSink,
     record::{ALL, Count, Finding, Mode, Note, NoteCode, Record, Run, TargetKind},
-    run::RecordSink,
 };
 use std::mem;
 

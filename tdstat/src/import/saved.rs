@@ -3,8 +3,8 @@
 use super::input::Input;
 use shared::{
     Result,
+    probe::RecordSink,
     record::{Note, NoteCode, Reader, Record, Run},
-    run::RecordSink,
 };
 
 /// Gives the records of a saved run to `sink`, and tells it where each interval ends.

@@ -8,8 +8,8 @@ use crate::{
 use shared::{
     Error, Result,
     plan::metric_set::Selection,
+    probe::RecordSink,
     record::{Count, NoteCode, Record, Repeat, Run},
-    run::RecordSink,
 };
 use std::{io, path::Path};
 

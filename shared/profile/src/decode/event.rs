@@ -20,6 +20,8 @@ pub struct SampledEvent {
     pub ids: Vec<u64>,
     /// Whether the event is known to count cycles whatever its name is, as a live run can know.
     pub is_known_as_cycles: bool,
+    /// The part of a live run in which the event was on, unless that was all of it.
+    pub coverage: Option<f64>,
 }
 
 impl SampledEvent {

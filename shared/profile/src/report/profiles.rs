@@ -63,6 +63,7 @@ impl<'a> Report<'a> {
             lost,
             throttled: samples.throttled,
             period: samples.total.period,
+            coverage: profile.event.coverage,
             memory: memory::summary(
                 accesses,
                 accesses.by_site.keys().copied(),

@@ -16,8 +16,8 @@ use crate::import::{
 use rustc_hash::FxHashMap;
 use shared::{
     Result,
+    probe::RecordSink,
     record::{ALL, Repeat, Span},
-    run::RecordSink,
 };
 use std::mem;
 

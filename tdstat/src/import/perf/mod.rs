@@ -53,7 +53,7 @@ use super::{
 use importer::PerfStatImporter;
 use line_reader::LineReader;
 use run_reader::RunReader;
-use shared::{Result, run::RecordSink};
+use shared::{Result, probe::RecordSink};
 use std::collections::VecDeque;
 
 /// The most lines before the first count that are read again once it has shown the separator.

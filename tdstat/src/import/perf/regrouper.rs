@@ -5,7 +5,7 @@ use crate::import::Job;
 use shared::{
     Result,
     machine::Machine,
-    measure::Breakdown,
+    open::Breakdown,
     record::{Note, NoteCode, Span},
 };
 use std::collections::BTreeSet;

@@ -12,8 +12,8 @@ use crate::mean_estimate::MeanEstimate;
 use shared::{
     Result,
     analyse::{Analysis, Totals, student_t95},
+    probe::RecordSink,
     record::{ALL, Count, Mode, Note, NoteCode, Origin, Record, Run, Span, TargetKind},
-    run::RecordSink,
 };
 
 /// The number of runs that perf's `-r` is taken to have made, which CSV and JSON do not say. Few

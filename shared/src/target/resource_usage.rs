@@ -1,7 +1,6 @@
 //! Running totals, whatever their source.
 
-use super::at_least_zero;
-use crate::target::procfs::Spent;
+use super::procfs::Spent;
 use std::ops::{Add, Sub};
 
 /// Times are in nanoseconds. NaN is what the kernel does not tell, and spreads to whatever is made from it.
@@ -119,6 +118,11 @@ impl From<&libc::rusage> for ResourceUsage {
             ..Self::default()
         }
     }
+}
+
+/// Raises a negative value to 0. Unlike `max`, it keeps NaN.
+pub fn at_least_zero(value: f64) -> f64 {
+    if value < 0.0 { 0.0 } else { value }
 }
 
 #[cfg(test)]

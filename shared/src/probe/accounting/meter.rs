@@ -1,18 +1,8 @@
-//! Where the time went, by the kernel's own accounts. They need no counters and no privilege.
+//! Reads the kernel's accounts of one subject.
 
-mod census;
-mod faults;
-mod processes;
-mod system;
-mod tally;
-mod threads;
-
-pub use tally::ResourceUsage;
-
-use super::{Subject, child::Child, tasks::Task};
-use census::TaskAccounting;
+use super::{ResourceUsage, census::TaskAccounting, faults, system::System};
+use crate::target::{Subject, child::Child, tasks::Task};
 use std::{ops::Add, time::Duration};
-use system::System;
 
 /// The values of the `tool` PMU's events, in the order of their configs. NaN is what the kernel does not tell.
 #[derive(Debug, Clone, Copy, Default)]
@@ -78,11 +68,6 @@ impl PartialEq for Usage {
     fn eq(&self, other: &Self) -> bool {
         self.0.map(f64::to_bits) == other.0.map(f64::to_bits)
     }
-}
-
-/// Unlike `max`, it keeps NaN.
-fn at_least_zero(value: f64) -> f64 {
-    if value < 0.0 { 0.0 } else { value }
 }
 
 #[derive(Debug, Clone)]

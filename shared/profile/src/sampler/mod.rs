@@ -1,0 +1,547 @@
+//! The probe that samples a live target.
+//!
+//! A sampled event interrupts the program after every so many occurrences, and the kernel writes
+//! the address into a ring. Each CPU has one ring, which all events share. One more event, the
+//! *side band*, samples nothing and reports mappings, names, forks and exits. For a command on two
+//! CPUs, with cycles and cache misses:
+//!
+//! ```text
+//! CPU 0   side band --+                 CPU 1   side band --+
+//!         cycles -----+--> ring 0               cycles -----+--> ring 1
+//!         misses -----+                         misses -----+
+//! ```
+//!
+//! Every 25 ms, or when a ring is half full, the loop calls `poll`. That copies all rings into one
+//! *round* and hands it to the `worker` thread, which orders and adds up the records. So the loop
+//! is always ready to empty the rings, however long a binary's unwinding tables take to load.
+//!
+//! A tool can also add events while the target runs, and switch each on and off, as `tddrill` does
+//! once it suspects a bottleneck.
+
+mod open;
+mod options;
+mod rings;
+mod synthesize;
+mod threads;
+mod worker;
+
+pub use options::{
+    CallGraph, SampleRequest, SamplerOptions, ThreadLimit, clock_stands_in, not_sampled,
+};
+
+use crate::{collect::Samples, perfdata::Header};
+use open::{EventOpener, OpenRequest};
+use rings::Rings;
+use shared::{
+    Error, Result,
+    kernel::{Recording, Switch},
+    open::{Opener, descriptors_left, raise_descriptor_limit},
+    probe::{Context, Environment, Flow, Opening, Probe, WakeCause},
+    record::{Mode, Note, NoteCode, Run},
+    target::{Subject, Target, Thread},
+};
+use std::{
+    collections::BTreeSet,
+    os::fd::BorrowedFd,
+    time::{Duration, Instant},
+};
+use synthesize::SynthesizedRecords;
+use threads::ThreadTracker;
+use worker::Worker;
+
+/// A binary is opened when its first sample is read, which should be while its process lives.
+const DRAIN_EVERY: Duration = Duration::from_millis(25);
+/// Events that are added to a run are expected to take this many times the descriptors of cycles.
+const LATER_REQUESTS: u64 = 3;
+/// The most events that are opened at once while the target runs. The loop stands still for that.
+const MOST_LATE_OPENS: u64 = 4096;
+
+/// The place of a request among those that a sampler has opened.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RequestId(usize);
+
+/// Samples one run of a target.
+pub struct Sampler<'a> {
+    environment: Environment<'a>,
+    options: SamplerOptions,
+    /// All that is open, once `open` has succeeded.
+    live: Option<Live>,
+    /// The notes that `open` did not hand to the loop.
+    notes: Vec<Note>,
+    was_refused: bool,
+}
+
+/// What a sampler has recorded.
+pub struct Recorded {
+    /// The machine, and the events in the order of their samples.
+    pub header: Header,
+    /// The samples, added up by address.
+    pub samples: Samples,
+    /// For each request that opened, the indexes of its events.
+    events_by_request: Vec<Vec<usize>>,
+}
+
+struct Live {
+    header: Header,
+    /// What this kernel can record, as the side band has found out.
+    features: Recording,
+    requests: Vec<OpenRequest>,
+    side_band: OpenRequest,
+    rings: Rings,
+    worker: Worker,
+    /// It is kept only where events may be added later.
+    threads: Option<ThreadTracker>,
+    /// Whether the run is being observed, which `-D` and `--control` decide.
+    observing: Stopwatch,
+    next_drain: Instant,
+}
+
+/// Adds up the time for which something is on.
+#[derive(Default)]
+struct Stopwatch {
+    on_since: Option<Instant>,
+    total: Duration,
+}
+
+impl Stopwatch {
+    fn switch(&mut self, switch: Switch, now: Instant) {
+        self.total = self.read(now);
+        self.on_since = (switch == Switch::On).then_some(now);
+    }
+
+    fn state(&self) -> Switch {
+        if self.on_since.is_some() {
+            Switch::On
+        } else {
+            Switch::Off
+        }
+    }
+
+    fn read(&self, now: Instant) -> Duration {
+        self.total + self.on_since.map_or(Duration::ZERO, |since| now - since)
+    }
+}
+
+impl<'a> Sampler<'a> {
+    /// Makes a probe that opens nothing until the loop asks it to.
+    pub fn new(environment: Environment<'a>, options: SamplerOptions) -> Self {
+        Self {
+            environment,
+            options,
+            live: None,
+            notes: Vec::new(),
+            was_refused: false,
+        }
+    }
+
+    /// Whether the run failed because this probe could not open.
+    pub fn was_refused(&self) -> bool {
+        self.was_refused
+    }
+
+    /// The requests that are open, each with whether it takes a hardware counter.
+    pub fn requests(&self) -> impl Iterator<Item = (RequestId, bool)> {
+        let requests = self
+            .live
+            .iter()
+            .flat_map(|live| live.requests.iter().enumerate());
+        requests.map(|(index, request)| (RequestId(index), request.needs_counter()))
+    }
+
+    /// Opens another request while the target runs. It stays off until [`Self::want`] says otherwise.
+    ///
+    /// An event reaches only the threads that it is opened on, and those that they start later. So
+    /// it is opened on each living thread, or on the busiest if they are too many.
+    pub fn add(&mut self, request: &SampleRequest, target: &Target) -> Result<RequestId> {
+        self.drain()?;
+        let Some(live) = &mut self.live else {
+            return Err(not_open());
+        };
+
+        let mut threads = live
+            .threads
+            .as_ref()
+            .map(ThreadTracker::busiest)
+            .unwrap_or_default();
+        let cpus = self.environment.catalog.machine.online.len() as u64;
+        let each = cpus * request.events.len() as u64;
+        let most = descriptors_left()
+            .min(MOST_LATE_OPENS)
+            .checked_div(each)
+            .unwrap_or(0)
+            .max(1);
+        if threads.len() as u64 > most {
+            self.notes.push(fewer_threads(
+                &request.name(),
+                most as usize,
+                threads.len(),
+                cpus,
+            ));
+            threads.truncate(most as usize);
+        }
+
+        let mut opener = EventOpener {
+            opener: opener(self.environment, &target.subject, &threads),
+            options: &self.options,
+            features: live.features,
+            start_on_exec: false,
+            notes: Vec::new(),
+        };
+        let mut opened = opener
+            .request(request, Switch::Off)?
+            .ok_or_else(open::nowhere)?;
+        live.rings.connect(&mut opened)?;
+        opened.notes = opener.notes;
+
+        opened.first_event = live.header.sources.len();
+        for event in opened.sampled_events() {
+            if let Some(threads) = &mut live.threads {
+                threads.add_event(&event);
+            }
+            live.header.sources.push(event.clone());
+            live.worker.add_event(event)?;
+        }
+        live.requests.push(opened);
+        Ok(RequestId(live.requests.len() - 1))
+    }
+
+    /// Has a request sample, or not, whenever the run is being observed.
+    pub fn want(&mut self, id: RequestId, wanted: Switch) -> Result<()> {
+        let now = self.environment.clock.now();
+        let Some(live) = &mut self.live else {
+            return Ok(());
+        };
+        let request = &mut live.requests[id.0];
+        request.wanted = wanted;
+        request.switch(live.observing.state(), now)
+    }
+
+    /// How many samples a request that was added has given, and for how long it has been on.
+    pub fn yield_of(&self, id: RequestId) -> (u64, Duration) {
+        let Some(live) = &self.live else {
+            return (0, Duration::ZERO);
+        };
+        let request = &live.requests[id.0];
+        let samples = live
+            .threads
+            .as_ref()
+            .map_or(0, |threads| threads.samples(request.indexes()));
+        (samples, request.time_on.read(self.environment.clock.now()))
+    }
+
+    /// The notes on how a request that was added had to step down.
+    pub fn notes_of(&self, id: RequestId) -> Vec<Note> {
+        self.live
+            .as_ref()
+            .map(|live| live.requests[id.0].notes.clone())
+            .unwrap_or_default()
+    }
+
+    /// Waits for the last records to be added up, and gives the result.
+    pub fn finish(self) -> Result<Recorded> {
+        let Live {
+            mut header,
+            requests,
+            worker,
+            observing,
+            ..
+        } = self.live.ok_or_else(not_open)?;
+        for request in &requests {
+            let coverage = request.time_on.total.div_duration_f64(observing.total);
+            for index in request.indexes() {
+                header.sources[index].coverage = (coverage < 0.99).then_some(coverage);
+            }
+        }
+
+        Ok(Recorded {
+            header,
+            samples: worker.finish()?,
+            events_by_request: requests.iter().map(|it| it.indexes().collect()).collect(),
+        })
+    }
+
+    /// Opens the side band, the rings and the requests, on these threads or on the subject's CPUs.
+    fn open_on(&self, target: &Target, threads: &[Thread], opening: Opening) -> Result<Attached> {
+        let machine = &self.environment.catalog.machine;
+        let mut notes = Vec::new();
+        let mut threads = threads.to_vec();
+        if self.options.thread_limit == ThreadLimit::AsManyAsFit {
+            notes.extend(keep_busiest(&mut threads, machine.online.len() as u64));
+        }
+
+        let is_command = matches!(target.subject, Subject::Command { .. });
+        let mut opener = EventOpener {
+            opener: opener(self.environment, &target.subject, &threads),
+            options: &self.options,
+            features: Recording {
+                build_ids: true,
+                count_lost: true,
+                ..Recording::default()
+            },
+            start_on_exec: is_command,
+            notes,
+        };
+        raise_descriptor_limit(opener.descriptors())?;
+
+        let mut side_band = opener.side_band()?;
+        let ring_bytes = self.options.ring_bytes(machine.online.len());
+        let rings = Rings::open(&opener.opener, ring_bytes, &mut opener.notes)?;
+        rings.connect(&mut side_band)?;
+
+        opener.start_on_exec = is_command && opening.initial == Switch::On;
+        let mut requests = opener.all_requests()?;
+        for request in &mut requests {
+            rings.connect(request)?;
+        }
+
+        let EventOpener {
+            features, notes, ..
+        } = opener;
+        Ok(Attached {
+            threads,
+            side_band,
+            rings,
+            requests,
+            features,
+            notes,
+        })
+    }
+
+    /// The records for all that was there before the side band started.
+    fn describe_the_present(&self, subject: &Subject, threads: &[Thread]) -> Vec<u8> {
+        let mut records = SynthesizedRecords::default();
+        if self.options.perf_data.is_some() {
+            records.add_kernel();
+        }
+        match subject {
+            Subject::Command { .. } => {}
+            Subject::Tasks => {
+                for pid in BTreeSet::from_iter(threads.iter().map(|thread| thread.pid)) {
+                    records.add_process(pid);
+                }
+            }
+            Subject::Cpus(_) | Subject::Cgroups { .. } => records.add_all_processes(),
+        }
+        records.into_bytes()
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        let Some(live) = &mut self.live else {
+            return Ok(());
+        };
+        let round = live.rings.drain();
+        if let Some(threads) = &mut live.threads {
+            threads.observe(&round);
+        }
+        live.next_drain = self.environment.clock.now() + DRAIN_EVERY;
+        live.worker.add_round(round)
+    }
+
+    fn switch_all(&mut self, switch: Switch) -> Result<()> {
+        let now = self.environment.clock.now();
+        let Some(live) = &mut self.live else {
+            return Ok(());
+        };
+        live.observing.switch(switch, now);
+        for request in &mut live.requests {
+            request.switch(switch, now)?;
+        }
+        Ok(())
+    }
+}
+
+/// What one try to attach has opened.
+struct Attached {
+    threads: Vec<Thread>,
+    side_band: OpenRequest,
+    rings: Rings,
+    requests: Vec<OpenRequest>,
+    features: Recording,
+    notes: Vec<Note>,
+}
+
+impl Probe for Sampler<'_> {
+    fn open(&mut self, context: &mut Context, opening: Opening) -> Result<()> {
+        let target = context.target;
+        let attempt = target.attach(|threads| self.open_on(target, threads, opening));
+        self.was_refused = attempt.is_err();
+        let (attached, missed) = attempt?;
+        let Attached {
+            threads,
+            mut side_band,
+            rings,
+            mut requests,
+            features,
+            notes,
+        } = attached;
+
+        let mut events = Vec::new();
+        for request in requests.iter_mut().chain([&mut side_band]) {
+            request.first_event = events.len();
+            events.extend(request.sampled_events());
+        }
+        let header = Header::here(events, &self.environment.catalog.machine);
+        let mut worker = Worker::start(&header, &self.options, rings.total_bytes())?;
+
+        // The side band starts first, so that nothing falls between it and the description.
+        let now = self.environment.clock.now();
+        side_band.switch(Switch::On, now)?;
+        worker.add_round(self.describe_the_present(&target.subject, &threads))?;
+
+        let mut observing = Stopwatch::default();
+        observing.switch(opening.initial, now);
+        let adds_later = self.options.thread_limit == ThreadLimit::AsManyAsFit;
+        self.live = Some(Live {
+            threads: adds_later.then(|| ThreadTracker::new(&threads, &header.sources)),
+            header,
+            features,
+            requests,
+            side_band,
+            rings,
+            worker,
+            observing,
+            next_drain: now + DRAIN_EVERY,
+        });
+        context.notes.extend(notes.into_iter().chain(missed));
+        Ok(())
+    }
+
+    fn start(&mut self, _context: &mut Context) -> Result<()> {
+        let Some(live) = &mut self.live else {
+            return Ok(());
+        };
+        let initial = std::mem::take(&mut live.observing).state();
+        self.switch_all(initial)
+    }
+
+    fn switch(&mut self, _context: &mut Context, switch: Switch) -> Result<()> {
+        self.switch_all(switch)
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        Some(self.live.as_ref()?.next_drain)
+    }
+
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        self.live
+            .as_ref()
+            .map(|live| live.rings.descriptors())
+            .unwrap_or_default()
+    }
+
+    fn poll(&mut self, context: &mut Context, cause: WakeCause) -> Result<Flow> {
+        let clock = self.environment.clock;
+        if cause == WakeCause::Descriptor || self.deadline().is_some_and(|due| due <= clock.now()) {
+            self.drain()?;
+            if self.options.shows_progress {
+                context.sink.progress(context.target.elapsed(clock), &[]);
+            }
+        }
+        Ok(Flow::Continue)
+    }
+
+    fn end(&mut self, context: &mut Context) -> Result<()> {
+        self.switch_all(Switch::Off)?;
+        self.drain()?;
+        context.notes.append(&mut self.notes);
+        let Some(live) = &mut self.live else {
+            return Ok(());
+        };
+
+        if !live.features.count_lost && live.rings.may_hide_losses() {
+            let message = "A buffer was full at the end, so samples were lost. Linux before 6.0 \
+                           does not tell how many.";
+            let fix = "Sample less often with -F or -c.";
+            context
+                .notes
+                .push(Note::new(NoteCode::SamplesLost, message).with_fix(fix));
+        }
+
+        let mut losses = SynthesizedRecords::default();
+        for request in live.requests.iter_mut().chain([&mut live.side_band]) {
+            for (id, count) in request.close() {
+                losses.add_loss(id, count);
+            }
+        }
+        live.worker.add_round(losses.into_bytes())
+    }
+
+    fn describe(&self, run: &mut Run) {
+        let requests = self.live.iter().flat_map(|live| &live.requests);
+        let excludes: Vec<_> = requests
+            .flat_map(|it| &it.events)
+            .map(|it| it.attr.exclude)
+            .collect();
+        let sees_user = excludes.iter().any(|exclude| !exclude.user);
+        let sees_kernel = excludes.iter().any(|exclude| !exclude.kernel);
+        run.mode = Some(Mode::of(sees_user, sees_kernel));
+    }
+}
+
+impl Recorded {
+    /// How many samples a request has.
+    pub fn sample_count(&self, id: RequestId) -> u64 {
+        let events = self.events_by_request[id.0].iter();
+        events
+            .map(|&index| self.samples.events[index].total.samples)
+            .sum()
+    }
+
+    /// Keeps the events of these requests, in this order, and drops all others.
+    pub fn keep(&mut self, requests: &[RequestId]) {
+        let mut events = Vec::new();
+        let mut samples = Vec::new();
+        for id in requests {
+            for index in std::mem::take(&mut self.events_by_request[id.0]) {
+                events.push(std::mem::take(&mut self.header.sources[index]));
+                samples.push(std::mem::take(&mut self.samples.events[index]));
+            }
+        }
+        self.header.sources = events;
+        self.samples.events = samples;
+        self.samples.timeline.clear();
+        self.events_by_request.fill(Vec::new());
+    }
+}
+
+fn opener<'a>(
+    environment: Environment<'a>,
+    subject: &'a Subject,
+    threads: &'a [Thread],
+) -> Opener<'a> {
+    Opener {
+        kernel: environment.kernel,
+        machine: &environment.catalog.machine,
+        subject,
+        threads,
+    }
+}
+
+/// Leaves out the threads that have run least, if the descriptors do not suffice for all. Each takes
+/// some on every CPU: for the side band, for cycles, and for the events that will be added.
+fn keep_busiest(threads: &mut Vec<Thread>, cpus: u64) -> Option<Note> {
+    let left = descriptors_left().saturating_sub(Rings::descriptors_for(cpus));
+    let most = (left / (cpus.max(1) * (2 + LATER_REQUESTS))).max(1) as usize;
+    if threads.len() <= most {
+        return None;
+    }
+
+    let note = fewer_threads("The program", most, threads.len(), cpus);
+    threads.sort_by_cached_key(|thread| std::cmp::Reverse(thread.cpu_time()));
+    threads.truncate(most);
+    Some(note)
+}
+
+fn fewer_threads(what: &str, kept: usize, all: usize, cpus: u64) -> Note {
+    let message = format!(
+        "{what} was sampled only in the busiest {kept} of {all} threads, since each takes file \
+         descriptors for all {cpus} CPUs."
+    );
+    log::debug!("stepping down: {message}");
+    Note::new(NoteCode::FewerThreads, message)
+        .with_fix("Observe the CPUs or the cgroup with -a or -G, or chosen threads with -t.")
+}
+
+fn not_open() -> Error {
+    Error::unmeasurable("sampling has not begun")
+}

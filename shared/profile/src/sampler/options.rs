@@ -1,0 +1,239 @@
+//! What to sample, and what each sample holds.
+
+use super::rings::USUAL_RING_BYTES;
+use crate::{
+    collect::{Wanted, registers_for_unwinding},
+    decode::{field, is_helper},
+};
+use shared::{
+    Error, Result,
+    event::{Access, Event, Resolver},
+    kernel::{Period, Recording, Switch},
+    record::{Note, NoteCode},
+};
+use std::{env::consts::ARCH, fs::File, sync::Arc};
+
+/// The most memory for the rings of all CPUs together.
+const MOST_RING_BYTES: usize = 256 << 20;
+/// The period of an event that has to be open, but whose samples mean nothing.
+const NEVER: Period = Period::Events(1 << 46);
+
+/// How call stacks are taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CallGraph {
+    /// The kernel follows the frame pointers.
+    FramePointers,
+    /// Each sample has a copy of the stack, which we unwind by the binaries' tables.
+    Dwarf {
+        /// The size of that copy. By default it is as much as the sampling rate allows.
+        bytes: Option<u32>,
+    },
+}
+
+/// The threads that are sampled, where each takes file descriptors of its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ThreadLimit {
+    /// All of them, or the sampler fails.
+    All,
+    /// The busiest that fit, with room for the events that will be added during the run.
+    AsManyAsFit,
+}
+
+/// An event to sample, or a group of them.
+#[derive(Debug, Clone)]
+pub struct SampleRequest {
+    /// The events, the leader first.
+    pub events: Vec<Event>,
+    /// It counts cycles or time, so other events are compared with it.
+    pub is_cycles: bool,
+    /// Its samples also hold the address, latency and source of a load or store.
+    pub with_memory_data: bool,
+    /// What there is to say of it, if it opens.
+    pub notes: Vec<Note>,
+}
+
+/// What a sampler does.
+#[derive(Debug, Clone)]
+pub struct SamplerOptions {
+    /// The events to open before the target starts, the most telling first.
+    pub requests: Vec<SampleRequest>,
+    /// What to sample if none of those opens. Without it, the sampler then fails.
+    pub fallback: Option<SampleRequest>,
+    /// Whether events that take a hardware counter sample from the start, or wait to be wanted.
+    pub counters_wanted: Switch,
+    /// How call stacks are taken, if they are.
+    pub call_graph: Option<CallGraph>,
+    /// What to keep of the samples beyond their addresses.
+    pub wanted: Wanted,
+    /// An empty file that gets all records, as a perf.data.
+    pub perf_data: Option<Arc<File>>,
+    /// The threads that are sampled.
+    pub thread_limit: ThreadLimit,
+    /// The sampler shows the time that has passed, since no other probe shows progress.
+    pub shows_progress: bool,
+}
+
+impl SampleRequest {
+    /// Makes a request of each that a resolver gave. Those of its `notes` that concern precision
+    /// move into the requests, since an event that does not open needs no word on that.
+    pub fn all(
+        requests: Vec<shared::event::Request>,
+        resolver: &Resolver,
+        notes: &mut Vec<Note>,
+    ) -> Vec<Self> {
+        let own: Vec<_> = notes
+            .extract_if(.., |note| note.code == NoteCode::NotPrecise)
+            .collect();
+
+        let mut all = Vec::new();
+        for request in requests {
+            let mut events = request.events;
+            for event in events.iter_mut().filter(|event| is_helper(&event.name)) {
+                event.attr.period = Some(NEVER);
+            }
+            if !events.is_empty() {
+                all.push(Self {
+                    with_memory_data: events.iter().any(|event| samples_accesses(event, resolver)),
+                    events,
+                    is_cycles: false,
+                    notes: own.clone(),
+                });
+            }
+        }
+        all
+    }
+
+    /// The requests for cycles: one for each type of core, or the CPU clock where there is no PMU.
+    pub fn cycles(resolver: &Resolver) -> Result<Vec<Self>> {
+        if resolver.catalog.machine.cores().is_empty() {
+            return Ok(vec![Self::cpu_clock(resolver)?]);
+        }
+        Self::of_time("cycles", resolver)
+    }
+
+    /// The request for the CPU clock, which needs no PMU.
+    pub fn cpu_clock(resolver: &Resolver) -> Result<Self> {
+        let request = Self::of_time("cpu-clock", resolver)?.pop();
+        request.ok_or_else(|| Error::unmeasurable("this kernel has no CPU clock to sample"))
+    }
+
+    fn of_time(name: &str, resolver: &Resolver) -> Result<Vec<Self>> {
+        let mut notes = Vec::new();
+        let mut requests = Self::all(resolver.list(name, &mut notes)?, resolver, &mut notes);
+        for request in &mut requests {
+            request.is_cycles = true;
+            request.notes.extend(notes.clone());
+        }
+        Ok(requests)
+    }
+
+    /// The name of the event that it samples. Any before that only lead its group.
+    pub fn name(&self) -> String {
+        self.events
+            .last()
+            .map(|event| event.name.clone())
+            .unwrap_or_default()
+    }
+
+    /// Whether both sample the same, however they were spelled.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.events
+            .iter()
+            .map(Event::identity)
+            .eq(other.events.iter().map(Event::identity))
+    }
+}
+
+/// Whether an event is one of those of `--mem`, however it was spelled.
+fn samples_accesses(event: &Event, resolver: &Resolver) -> bool {
+    if event.attr.precise_ip == 0 || event.name.starts_with("cycles") {
+        return false;
+    }
+    for access in [Access::Loads, Access::Stores] {
+        let requests = resolver
+            .memory(access, None, &mut Vec::new())
+            .unwrap_or_default();
+        let mut known = requests.iter().filter_map(|request| request.events.last());
+        if known.any(|known| known.pmu == event.pmu && known.attr.config[0] == event.attr.config[0])
+        {
+            return true;
+        }
+    }
+    false
+}
+
+/// The note on a result that has no profile, because the kernel refused to sample.
+pub fn not_sampled(refusal: Error) -> Note {
+    let message = format!("There are no functions or lines, since sampling failed: {refusal}");
+    Note {
+        fix: refusal.fix,
+        ..Note::new(NoteCode::NotSampled, message)
+    }
+}
+
+/// The note on a profile of the CPU clock, where cycles were wanted.
+pub fn clock_stands_in(cause: &str) -> Note {
+    Note::new(
+        NoteCode::NoPmu,
+        format!("The CPU clock is sampled in place of cycles: {cause}."),
+    )
+}
+
+impl SamplerOptions {
+    /// The fields of a request's samples, with those of the kernel's `features` that exist.
+    pub(super) fn recording(
+        &self,
+        with_memory_data: bool,
+        features: Recording,
+    ) -> Result<Recording> {
+        let mut recording = features;
+        recording.sample_type =
+            field::IDENTIFIER | field::IP | field::TID | field::TIME | field::PERIOD;
+        if with_memory_data {
+            recording.sample_type |= field::ADDR | field::WEIGHT | field::DATA_SRC;
+        }
+        if self.call_graph.is_some() {
+            recording.sample_type |= field::CALLCHAIN;
+        }
+
+        if let Some(CallGraph::Dwarf { bytes }) = self.call_graph {
+            let Some(registers) = registers_for_unwinding(ARCH) else {
+                let message = format!("--call-graph dwarf does not know {ARCH}");
+                return Err(Error::usage(message).with_fix("use -g"));
+            };
+            // One buffer on the stack often hides `main` from a small copy, so we take as much as
+            // the rate allows.
+            let usual_bytes = if self.hertz() <= 1000 {
+                32 << 10
+            } else {
+                8 << 10
+            };
+            recording.sample_type |= field::REGS_USER | field::STACK_USER;
+            recording.user_registers = registers;
+            recording.user_stack_bytes = bytes.unwrap_or(usual_bytes);
+        }
+        Ok(recording)
+    }
+
+    /// The size of each CPU's ring: enough for the time in which a busy machine may not schedule us.
+    pub(super) fn ring_bytes(&self, cpus: usize) -> usize {
+        let wanted = match self.call_graph {
+            Some(CallGraph::Dwarf { .. }) => 16 * USUAL_RING_BYTES,
+            Some(CallGraph::FramePointers) if self.hertz() >= 10_000 => 4 * USUAL_RING_BYTES,
+            _ => USUAL_RING_BYTES,
+        };
+        wanted
+            .min(MOST_RING_BYTES / cpus.next_power_of_two())
+            .max(USUAL_RING_BYTES)
+    }
+
+    /// The highest rate of any event. One that has a period may have any rate.
+    fn hertz(&self) -> u64 {
+        let events = self.requests.iter().flat_map(|request| &request.events);
+        let rates = events.map(|event| match event.attr.period {
+            Some(Period::Hertz(hertz)) => hertz,
+            _ => u64::MAX,
+        });
+        rates.max().unwrap_or(1)
+    }
+}

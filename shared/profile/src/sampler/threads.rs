@@ -1,0 +1,71 @@
+//! The threads that have inherited the sampler's events, by their fork and exit records.
+//!
+//! An event that is added during the run has to be opened on each of them. /proc could not tell
+//! which thread started which, and its numbers differ inside a PID namespace.
+
+use crate::decode::{Decoder, PerfEvent, Raw, SampledEvent};
+use rustc_hash::FxHashMap;
+use shared::target::Thread;
+use std::{cmp::Reverse, ops::Range};
+
+pub(super) struct ThreadTracker {
+    decoder: Decoder,
+    /// The number of samples of each living thread.
+    living: FxHashMap<Thread, u64>,
+    /// The number of samples of each event.
+    samples: Vec<u64>,
+}
+
+impl ThreadTracker {
+    pub fn new(threads: &[Thread], events: &[SampledEvent]) -> Self {
+        Self {
+            decoder: Decoder::new(events),
+            living: threads.iter().map(|&thread| (thread, 0)).collect(),
+            samples: vec![0; events.len()],
+        }
+    }
+
+    pub fn add_event(&mut self, event: &SampledEvent) {
+        self.decoder.add_event(event);
+        self.samples.push(0);
+    }
+
+    /// Takes in one round of records. They come ring by ring, so a thread's exit may come before
+    /// its fork, and the exits are left to the end.
+    pub fn observe(&mut self, round: &[u8]) {
+        let mut exited = Vec::new();
+        for raw in Raw::all(round) {
+            match self.decoder.decode(raw) {
+                Some(PerfEvent::Fork { pid, tid, .. }) => {
+                    self.living.entry(Thread { pid, tid }).or_default();
+                }
+                Some(PerfEvent::Exit { pid, tid }) => exited.push(Thread { pid, tid }),
+                Some(PerfEvent::Sample(sample)) => {
+                    self.samples[sample.event] += 1;
+                    let thread = Thread {
+                        pid: sample.pid,
+                        tid: sample.tid,
+                    };
+                    if let Some(samples) = self.living.get_mut(&thread) {
+                        *samples += 1;
+                    }
+                }
+                _ => {}
+            }
+        }
+        for thread in exited {
+            self.living.remove(&thread);
+        }
+    }
+
+    /// The living threads, those with the most samples first.
+    pub fn busiest(&self) -> Vec<Thread> {
+        let mut threads: Vec<_> = self.living.keys().copied().collect();
+        threads.sort_unstable_by_key(|thread| (Reverse(self.living[thread]), *thread));
+        threads
+    }
+
+    pub fn samples(&self, events: Range<usize>) -> u64 {
+        self.samples[events].iter().sum()
+    }
+}

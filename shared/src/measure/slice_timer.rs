@@ -1,0 +1,83 @@
+//! How long a slice lasts, from what a step between slices is measured to cost.
+
+use std::time::Duration;
+
+/// A slice lasts this many times the cost of a switch. The workload bears about a quarter of that
+/// cost.
+const SWITCH_BUDGET: u32 = 35;
+/// The budget is larger where groups are only read, which serves the error bars and not the values.
+const READ_BUDGET: u32 = 250;
+/// Interrupting the workload costs it something, however cheap the step is for us.
+const SHORTEST: Duration = Duration::from_micros(2600);
+/// The hardware's topdown fractions lose precision if they are read less often.
+const LONGEST: Duration = Duration::from_secs(1);
+/// Below this length, our slices are about as short as the kernel's, and shuffled too.
+const KERNEL_SLICES: Duration = Duration::from_millis(10);
+const LONGEST_ROUND: Duration = Duration::from_millis(400);
+const FIRST_GUESS_PER_TARGET: Duration = Duration::from_micros(10);
+const STEPS_KEPT: usize = 9;
+
+/// What the steps between slices do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StepKind {
+    /// They read the groups and switch turns.
+    Switch,
+    /// They only read the groups.
+    Read,
+}
+
+/// Chooses the length of each slice, so that the steps cost a small part of the time.
+pub struct SliceTimer {
+    /// The costs of the latest steps.
+    costs: [Duration; STEPS_KEPT],
+    steps: usize,
+    /// Our CPU time at the last step.
+    cpu_time: Duration,
+    jitter: fastrand::Rng,
+}
+
+impl SliceTimer {
+    /// Starts with a guess, from the number of threads or CPUs that a step has to visit.
+    pub fn new(targets: usize, cpu_time: Duration, jitter: fastrand::Rng) -> Self {
+        let guess = FIRST_GUESS_PER_TARGET * targets as u32;
+        Self {
+            costs: [guess; STEPS_KEPT],
+            steps: 0,
+            cpu_time,
+            jitter,
+        }
+    }
+
+    /// Takes all our CPU time since the last step as the cost of this one, the wake-up included.
+    pub fn record_step(&mut self, cpu_time: Duration) {
+        self.costs[self.steps % STEPS_KEPT] = cpu_time.saturating_sub(self.cpu_time);
+        self.cpu_time = cpu_time;
+        self.steps += 1;
+    }
+
+    /// The length of the next slice. It varies, so that slices keep step with nothing.
+    pub fn next_length(&mut self, kind: StepKind) -> Duration {
+        self.mean_length(kind)
+            .mul_f64(0.75 + 0.5 * self.jitter.f64())
+    }
+
+    /// Whether a round of so many turns takes too long. The kernel rotates groups on each CPU by
+    /// itself, so its cost does not grow with the CPUs and threads.
+    pub fn kernel_does_better(&self, turns: usize, interval: Option<Duration>) -> bool {
+        let slice = self.mean_length(StepKind::Switch);
+        let longest_round = interval.unwrap_or(LONGEST_ROUND).min(LONGEST_ROUND);
+        slice > KERNEL_SLICES && slice * turns as u32 > longest_round
+    }
+
+    fn mean_length(&self, kind: StepKind) -> Duration {
+        let budget = match kind {
+            StepKind::Switch => SWITCH_BUDGET,
+            StepKind::Read => READ_BUDGET,
+        };
+
+        // The lower quartile ignores steps that were interrupted, or that did other work too.
+        let mut costs = self.costs;
+        costs.sort_unstable();
+        (costs[STEPS_KEPT / 4] * budget).clamp(SHORTEST, LONGEST)
+    }
+}

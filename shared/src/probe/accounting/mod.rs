@@ -1,0 +1,153 @@
+//! Where the time went, by the kernel's own accounts. They need no counters and no privilege.
+
+mod census;
+mod faults;
+mod meter;
+mod processes;
+mod system;
+mod threads;
+
+pub use meter::{Detail, Usage};
+
+use crate::{
+    kernel::{Clock, Switch},
+    machine::Machine,
+    open::{Breakdown, CpuGroup, Scope},
+    record::Repeat,
+    target::{
+        Subject, Target,
+        resource_usage::{ResourceUsage, at_least_zero},
+    },
+};
+use meter::{Meter, Whose};
+use std::time::{Duration, Instant};
+
+/// The `config` of each of the `tool` PMU's events that the code has to know.
+pub mod tool_event {
+    /// `duration_time`
+    pub const DURATION: u64 = 1;
+    /// `user_time`
+    pub const USER_TIME: u64 = 2;
+    /// `system_time`
+    pub const SYSTEM_TIME: u64 = 3;
+    /// `blocked_time`
+    pub const BLOCKED_TIME: u64 = 5;
+    /// `fault_time`
+    pub const FAULT_TIME: u64 = 6;
+    /// `voluntary_switches` and `involuntary_switches`
+    pub const SWITCHES: [u64; 2] = [8, 9];
+}
+
+/// The kernel's accounts of one run's target.
+pub struct Accounting {
+    meter: Meter,
+    /// The reading at which observing was last switched on, while it is on.
+    on_since: Option<Usage>,
+    /// What was used in the stretches of observing that have ended.
+    observed: Usage,
+}
+
+impl Accounting {
+    /// Prepares the accounts of a target that has not started.
+    pub fn new(target: &Target, initial: Switch) -> Self {
+        Self {
+            meter: Meter::new(&target.subject, &target.tasks),
+            on_since: (initial == Switch::On).then(Usage::default),
+            observed: Usage::default(),
+        }
+    }
+
+    /// Asks for more than the duration and the user and system times. Call it before the start.
+    pub fn keep(&mut self, detail: Detail) {
+        self.meter.keep(detail);
+    }
+
+    /// Takes the first reading, just before the target starts.
+    pub fn start(&mut self, target: &Target) {
+        self.meter.open(&target.subject, target.child.as_ref());
+    }
+
+    /// Leaves out the time that a held command took to reach its exec, which is no part of the run.
+    pub fn forget_wait(&mut self, target: &Target, wait: Duration) {
+        if matches!(target.subject, Subject::Command { .. }) {
+            self.meter.forget_wait(wait);
+        }
+    }
+
+    /// The time by which `poll` should be called, if waiting would lose anything.
+    pub fn deadline(&self, target: &Target) -> Option<Instant> {
+        target.started().checked_add(self.meter.due()?)
+    }
+
+    /// Looks at the threads if that is due, since their accounts leave /proc when they exit.
+    pub fn poll(&mut self, target: &Target, clock: &dyn Clock) {
+        let elapsed = target.elapsed(clock);
+        if self.meter.due().is_some_and(|due| due <= elapsed) {
+            self.meter.poll(target.child.as_ref(), elapsed);
+        }
+    }
+
+    /// Reads the command's last thread, before it is collected.
+    pub fn take_last_look(&mut self, target: &Target, clock: &dyn Clock) {
+        if matches!(target.subject, Subject::Command { .. }) {
+            self.meter.see_off(target.elapsed(clock));
+        }
+    }
+
+    /// Begins or ends a stretch of time that counts for [`Self::times`].
+    pub fn switch(&mut self, switch: Switch, target: &Target, clock: &dyn Clock) {
+        if (switch == Switch::On) == self.on_since.is_some() {
+            return;
+        }
+        let now = self
+            .read(target, clock, false)
+            .pop()
+            .map(|(_, usage)| usage)
+            .unwrap_or_default();
+        match self.on_since.take() {
+            Some(since) => self.observed = self.observed + now.since(&since),
+            None => self.on_since = Some(now),
+        }
+    }
+
+    /// The times of the whole target, over the stretches in which observing was on.
+    pub fn times(&self) -> Repeat {
+        let seconds = |config| Some(self.observed.get(config)? / 1e9);
+        Repeat {
+            elapsed_s: seconds(tool_event::DURATION).unwrap_or(0.0),
+            user_s: seconds(tool_event::USER_TIME),
+            system_s: seconds(tool_event::SYSTEM_TIME),
+            blocked_s: seconds(tool_event::BLOCKED_TIME),
+        }
+    }
+
+    /// What has been used since the start. A scope can come several times, once for each CPU.
+    pub fn by_scope(
+        &mut self,
+        target: &Target,
+        clock: &dyn Clock,
+        machine: &Machine,
+        breakdown: Breakdown,
+    ) -> Vec<(Scope, Usage)> {
+        let is_split =
+            breakdown != Breakdown::None || matches!(target.subject, Subject::Cgroups { .. });
+
+        let mut scopes = Vec::new();
+        for (whose, usage) in self.read(target, clock, is_split) {
+            let scope = match whose {
+                Whose::All => Scope::all(),
+                Whose::Cpu(cpu) => breakdown.scope_of(machine, cpu),
+                Whose::Cgroup { nth, name } => Scope::cgroup(nth, &name, CpuGroup::All),
+                Whose::Thread { tid, name } => Scope::thread(tid, &name),
+            };
+            scopes.push((scope, usage));
+        }
+        scopes
+    }
+
+    fn read(&mut self, target: &Target, clock: &dyn Clock, split: bool) -> Vec<(Whose, Usage)> {
+        let elapsed = target.elapsed(clock);
+        self.meter
+            .report(&target.subject, target.child.as_ref(), elapsed, split)
+    }
+}

@@ -1,0 +1,343 @@
+//! The probe that counts events, and turns the counts into records.
+//!
+//! `setup` plans the events and opens them. While the target runs, `run` steps from slice to
+//! slice, and an `accumulator` folds the slices into totals. A few times a second, those totals are
+//! reviewed: a [`Policy`] says which nodes matter, and their events get more of the counters' time.
+//! At the end, [`CountingProbe::report`] writes the counts, nodes and findings.
+
+mod accumulator;
+mod caveats;
+mod lending;
+mod policy;
+mod run;
+mod setup;
+mod tool_events;
+
+pub use policy::{Policy, Survey};
+
+use super::{Context, Environment, Flow, Opening, Probe, RecordSink, WakeCause};
+use crate::{
+    Error, Result,
+    analyse::Totals,
+    event::Privilege,
+    kernel::Switch,
+    open::Breakdown,
+    plan::metric_set::Selection,
+    record::{Finding, Mode, Note, Record, Repeat, Run},
+};
+use accumulator::CountAccumulator;
+use run::{CountingRun, Shared};
+use setup::Setup;
+use std::{mem, time::Instant};
+
+/// What to count, and how.
+#[derive(Debug, Clone, Default)]
+pub struct CountingOptions {
+    /// Lists of events, as `perf -e` takes them.
+    pub events: Vec<String>,
+    /// Records that name events.
+    pub records: Vec<Record>,
+    /// The nodes and metrics.
+    pub selection: Selection,
+    /// Fewer levels will do, if there are too few file descriptors for all.
+    pub may_be_shallower: bool,
+    /// The modes to count.
+    pub privilege: Privilege,
+    /// Use the software model, even where there is a PMU.
+    pub software: bool,
+    /// The scopes that get results of their own.
+    pub breakdown: Breakdown,
+    /// Run the command once for each turn, instead of switching the turns.
+    pub rerun: bool,
+    /// Follow the time that a command is blocked, by which a gate tells a slower program from a
+    /// busier machine.
+    pub may_be_gated: bool,
+    /// A sampler runs too. It gets counters, file descriptors, and word of the suspects.
+    pub beside_sampler: bool,
+}
+
+/// Counts the events of a top-down tree, or those that the user names.
+pub struct CountingProbe<'a> {
+    environment: Environment<'a>,
+    options: CountingOptions,
+    policy: &'a mut dyn Policy,
+    random: fastrand::Rng,
+    /// The plan, which the first run makes and later ones keep.
+    setup: Option<Setup>,
+    /// The counters of the run that is going on.
+    run: Option<CountingRun>,
+    /// What the runs of the present repeat have counted.
+    accumulator: CountAccumulator,
+    /// With `rerun`, the instructions in the accumulator after each of those runs.
+    instructions: Vec<Option<f64>>,
+    /// The totals of each scope, for each finished repeat.
+    repeats: Vec<Vec<Totals>>,
+    notes: Vec<Note>,
+    /// Observing was off for a part of the run, or may have been.
+    was_paused: bool,
+}
+
+impl<'a> CountingProbe<'a> {
+    /// Makes a probe that opens nothing until the loop asks it to.
+    pub fn new(
+        environment: Environment<'a>,
+        options: CountingOptions,
+        policy: &'a mut dyn Policy,
+    ) -> Self {
+        let mut random = fastrand::Rng::with_seed(environment.seed);
+        Self {
+            environment,
+            options,
+            policy,
+            setup: None,
+            run: None,
+            accumulator: CountAccumulator::new(random.fork()),
+            random,
+            instructions: Vec::new(),
+            repeats: Vec::new(),
+            notes: Vec::new(),
+            was_paused: false,
+        }
+    }
+
+    /// Writes the counts, nodes and findings of each scope, over all repeats. Adds what they leave
+    /// out to `notes`, and gives the findings.
+    pub fn report(
+        self,
+        run: &Run,
+        notes: &mut Vec<Note>,
+        sink: &mut dyn RecordSink,
+    ) -> Result<Vec<Finding>> {
+        let (Some(setup), Some(first)) = (&self.setup, self.repeats.first()) else {
+            return Ok(Vec::new());
+        };
+        let catalog = self.environment.catalog;
+        let result = caveats::FirstRepeat {
+            machine: &catalog.machine,
+            setup,
+            breakdown: self.options.breakdown,
+            run,
+            scopes: first,
+        };
+
+        notes.extend(self.notes);
+        notes.extend(result.mostly_waiting());
+        if !self.was_paused {
+            notes.extend(result.missed_time());
+        }
+        let never_on = result.never_on();
+        let has_values = never_on.is_some() || self.repeats.iter().flatten().any(is_accounted_for);
+
+        let analysis = setup.analysis(catalog);
+        let mut repeats: Vec<_> = self.repeats.into_iter().map(Vec::into_iter).collect();
+        let mut findings = Vec::new();
+        let mut strongest = Vec::new();
+        loop {
+            let scope: Vec<_> = repeats.iter_mut().filter_map(Iterator::next).collect();
+            if scope.is_empty() {
+                break;
+            }
+            let mut records = Vec::new();
+            analysis.report(&scope, &mut records);
+
+            let own = findings_among(&records);
+            strongest.extend(own.first().cloned());
+            findings.extend(own);
+            for record in records {
+                sink.record(record)?;
+            }
+        }
+
+        if has_values {
+            notes.extend(never_on.or_else(|| caveats::short_run(&strongest)));
+        }
+        notes.dedup();
+        if !has_values && run.exit_code.unwrap_or(0) == 0 {
+            return Err(never_counted(notes));
+        }
+        Ok(findings)
+    }
+
+    /// The run that is going on, with all that it shares with the other runs.
+    fn running(&mut self) -> Option<(&mut CountingRun, Shared<'_>)> {
+        let shared = Shared {
+            environment: self.environment,
+            options: &self.options,
+            setup: self.setup.as_ref()?,
+            policy: self.policy,
+            whole: &mut self.accumulator,
+        };
+        Some((self.run.as_mut()?, shared))
+    }
+
+    /// The instructions in the accumulator, which each rerun counts in its reference group.
+    fn instructions_so_far(&self) -> Option<f64> {
+        let setup = self.setup.as_ref()?;
+        let totals = self.accumulator.merged_totals(setup);
+
+        let mut sum = None;
+        for whole in &setup.metric_set.wholes {
+            if let Some(total) = whole.instructions.and_then(|id| totals.event(id))
+                && let Some(value) = total.value
+                && total.coverage == 1.0
+            {
+                *sum.get_or_insert(0.0) += value;
+            }
+        }
+        sum
+    }
+}
+
+impl Probe for CountingProbe<'_> {
+    fn open(&mut self, context: &mut Context, opening: Opening) -> Result<()> {
+        let request = setup::Request {
+            environment: self.environment,
+            options: &self.options,
+            target: context.target,
+            initial: opening.initial,
+        };
+
+        // Planning ends with all turns open, which serves unless each has a run of its own.
+        let mut counters = None;
+        let setup = match &mut self.setup {
+            Some(setup) => setup,
+            unplanned => {
+                let (setup, opened) = Setup::new(&request, &mut self.random)?;
+                context.notes.extend(setup.all_notes());
+                counters = Some(opened);
+                unplanned.insert(setup)
+            }
+        };
+        let only_turn = (self.options.rerun && setup.most_turns() > 1).then_some(opening.run);
+        if only_turn.is_some() {
+            counters = None;
+        }
+        let counters = match counters {
+            Some(counters) => counters,
+            None => setup.open(&request, only_turn, &mut self.random)?,
+        };
+
+        if tool_events::need_accounts(&setup.metric_set) || self.options.may_be_gated {
+            context.accounting.keep(tool_events::detail(
+                &setup.metric_set,
+                self.options.breakdown,
+            ));
+        }
+        self.was_paused |= opening.initial == Switch::Off;
+        self.run = Some(CountingRun::new(
+            counters,
+            &request,
+            setup,
+            opening,
+            &mut self.random,
+            context,
+        ));
+        Ok(())
+    }
+
+    fn start(&mut self, _context: &mut Context) -> Result<()> {
+        if let Some((run, shared)) = self.running() {
+            run.start(&shared);
+        }
+        Ok(())
+    }
+
+    fn switch(&mut self, context: &mut Context, switch: Switch) -> Result<()> {
+        self.was_paused = true;
+        if let Some((run, mut shared)) = self.running() {
+            run.switch(&mut shared, context, switch);
+        }
+        Ok(())
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.run.as_ref()?.deadline()
+    }
+
+    fn poll(&mut self, context: &mut Context, _cause: WakeCause) -> Result<Flow> {
+        Ok(match self.running() {
+            Some((run, mut shared)) => run.poll(&mut shared, context),
+            None => Flow::Continue,
+        })
+    }
+
+    fn end_interval(&mut self, context: &mut Context) -> Result<()> {
+        match self.running() {
+            Some((run, mut shared)) => run.end_interval(&mut shared, context),
+            None => Ok(()),
+        }
+    }
+
+    fn end(&mut self, context: &mut Context) -> Result<()> {
+        if let Some((run, mut shared)) = self.running() {
+            run.end(&mut shared, context)?;
+        }
+        self.run = None;
+        if self.options.rerun {
+            self.instructions.push(self.instructions_so_far());
+        }
+        Ok(())
+    }
+
+    fn may_rerun(&self) -> bool {
+        self.options.rerun
+    }
+
+    fn runs_per_repeat(&self) -> usize {
+        match &self.setup {
+            Some(setup) if self.options.rerun => setup.most_turns(),
+            _ => 1,
+        }
+    }
+
+    fn end_repeat(&mut self, runs: &[Repeat]) {
+        let fresh = CountAccumulator::new(self.random.fork());
+        let mut accumulator = mem::replace(&mut self.accumulator, fresh);
+        accumulator.runs = runs.len() as u32;
+
+        self.notes.extend(caveats::unlike_runs(
+            &mem::take(&mut self.instructions),
+            runs,
+        ));
+        if let Some(setup) = &self.setup {
+            self.repeats.push(accumulator.totals(setup));
+        }
+    }
+
+    fn describe(&self, run: &mut Run) {
+        let Some(setup) = &self.setup else { return };
+        run.model = setup.metric_set.model.clone();
+        if !setup.software {
+            run.mode = Some(Mode::of(setup.privilege.user, setup.privilege.kernel));
+        } else {
+            // The software model divides all of the time, whatever another probe saw of it.
+            run.mode = None;
+        }
+    }
+}
+
+fn findings_among(records: &[Record]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for record in records {
+        if let Record::Finding(finding) = record {
+            findings.push(finding.clone());
+        }
+    }
+    findings
+}
+
+/// Whether anything has a value, or nothing ran that could have given one.
+fn is_accounted_for(totals: &Totals) -> bool {
+    let mut events = totals.events.iter().flatten();
+    events.any(|total| total.value.is_some() || total.present_s == Some(0.0))
+}
+
+fn never_counted(notes: &[Note]) -> Error {
+    let mut message = "the counters opened, but never counted.".to_owned();
+    for note in notes {
+        message += " ";
+        message += &note.message;
+    }
+    Error::unmeasurable(message)
+        .with_fix("another profiler may hold the PMU; --software needs no counters")
+}

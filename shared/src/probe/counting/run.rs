@@ -1,0 +1,478 @@
+//! The counters during one run: their steps, intervals and reviews.
+
+use super::{
+    CountingOptions, Policy,
+    accumulator::CountAccumulator,
+    findings_among,
+    lending::Lending,
+    setup::{Request, Setup},
+    tool_events::{self, Accounts},
+};
+use crate::{
+    Result,
+    analyse::Evaluation,
+    kernel::Switch,
+    measure::{NextSlice, PmuCounters, SliceTimer, StepKind},
+    open::{Breakdown, Scope, ScopeId},
+    probe::{Context, CounterUse, Environment, Flow, Notice, Opening},
+};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    time::{Duration, Instant},
+};
+
+/// Counters are read at least this often, even if nothing else asks for it.
+const SLOW_READ: Duration = Duration::from_secs(1);
+const FIRST_READ: Duration = Duration::from_millis(50);
+/// Reviews come often while the first results take shape, and seldom later.
+const FIRST_REVIEW: Duration = Duration::from_millis(60);
+const REVIEW_EVERY: Duration = Duration::from_millis(400);
+/// A shorter interval needs even turns, to see all of them.
+const FAVOURING_INTERVAL: Duration = Duration::from_secs(1);
+const FIRST_RESCAN: Duration = Duration::from_millis(2);
+const RESCAN_EVERY: Duration = Duration::from_millis(10);
+/// A review or a rescan is not done again until this many times its cost has passed.
+const CHORE_BUDGET: u32 = 50;
+/// The budget is smaller after new threads were found: more of their pool are likely on the way.
+const BURST_BUDGET: u32 = 5;
+
+/// What all runs of a job share.
+pub(super) struct Shared<'a> {
+    pub environment: Environment<'a>,
+    pub options: &'a CountingOptions,
+    pub setup: &'a Setup,
+    pub policy: &'a mut dyn Policy,
+    /// The counts of the whole repeat.
+    pub whole: &'a mut CountAccumulator,
+}
+
+impl Shared<'_> {
+    fn now(&self) -> Instant {
+        self.environment.clock.now()
+    }
+
+    fn cpu_time(&self) -> Duration {
+        self.environment.clock.cpu_time()
+    }
+}
+
+/// When each thing is next to be done.
+#[derive(Default)]
+struct Deadlines {
+    step: Option<Instant>,
+    slow_read: Option<Instant>,
+    review: Option<Instant>,
+    rescan: Option<Instant>,
+}
+
+/// The PMUs that a step reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pmus {
+    /// Those whose error bars need frequent readings.
+    Watched,
+    All,
+}
+
+pub(super) struct CountingRun {
+    pmus: Vec<PmuCounters>,
+    opening: Opening,
+    /// The counts of the present interval, with `-I`.
+    interval: Option<CountAccumulator>,
+    /// The kernel's accounts at the last reading.
+    accounts: Accounts,
+    timer: SliceTimer,
+    lending: Lending,
+    deadlines: Deadlines,
+    started: Instant,
+    last_step: Instant,
+    /// When the time was last booked, while counting is on.
+    on_since: Option<Instant>,
+    /// The threads that have counters, in a breakdown by thread.
+    attached: BTreeSet<ScopeId>,
+}
+
+impl CountingRun {
+    pub fn new(
+        pmus: Vec<PmuCounters>,
+        request: &Request,
+        setup: &Setup,
+        opening: Opening,
+        random: &mut fastrand::Rng,
+        context: &mut Context,
+    ) -> Self {
+        let clock = request.environment.clock;
+        let watched = pmus.iter().filter(|pmu| is_watched(pmu, setup));
+        let targets = watched.map(PmuCounters::target_count).sum();
+
+        let lends = request.options.beside_sampler && pmus.iter().any(PmuCounters::can_lend);
+        let user = if lends {
+            CounterUse::Counting
+        } else {
+            CounterUse::Shared
+        };
+        (context.announce)(&Notice::Counters(user));
+
+        let mut attached = BTreeSet::new();
+        if request.options.breakdown == Breakdown::Thread {
+            attached.extend(
+                pmus.iter()
+                    .flat_map(PmuCounters::scopes)
+                    .map(|scope| scope.id),
+            );
+            attached.retain(|id| matches!(id, ScopeId::Thread(_)));
+        }
+
+        Self {
+            pmus,
+            opening,
+            interval: opening
+                .interval
+                .map(|_| CountAccumulator::new(random.fork())),
+            accounts: Accounts::default(),
+            timer: SliceTimer::new(targets, clock.cpu_time(), random.fork()),
+            lending: Lending::new(user, clock.now()),
+            deadlines: Deadlines::default(),
+            started: clock.now(),
+            last_step: clock.now(),
+            on_since: None,
+            attached,
+        }
+    }
+
+    pub fn start(&mut self, shared: &Shared) {
+        if self.opening.initial == Switch::On {
+            for pmu in &mut self.pmus {
+                pmu.switch(Switch::On);
+            }
+        }
+
+        let now = shared.now();
+        self.started = now;
+        self.on_since = (self.opening.initial == Switch::On).then_some(now);
+        self.lending.skip_to(now);
+
+        self.plan_next_step(shared);
+        self.deadlines.slow_read = Some(now + SLOW_READ);
+        self.deadlines.review = Some(now + FIRST_REVIEW);
+        if shared.options.breakdown == Breakdown::Thread {
+            self.deadlines.rescan = Some(now + FIRST_RESCAN);
+        }
+    }
+
+    pub fn switch(&mut self, shared: &mut Shared, context: &mut Context, switch: Switch) {
+        for pmu in &mut self.pmus {
+            pmu.switch(switch);
+        }
+        self.step(shared, NextSlice::Same, Pmus::All);
+        self.book_time(shared, context);
+
+        let now = shared.now();
+        self.on_since = (switch == Switch::On).then_some(now);
+        self.lending.skip_to(now);
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        let Deadlines {
+            step,
+            slow_read,
+            review,
+            rescan,
+        } = self.deadlines;
+        [step, slow_read, review, rescan]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    pub fn poll(&mut self, shared: &mut Shared, context: &mut Context) -> Flow {
+        let now = shared.now();
+        let is_due = |deadline: Option<Instant>| deadline.is_some_and(|time| time <= now);
+
+        if is_due(self.deadlines.slow_read) {
+            self.read_everything(shared, context);
+        } else if is_due(self.deadlines.step) {
+            self.advance(shared, context, Pmus::Watched);
+            self.timer.record_step(shared.cpu_time());
+            self.plan_next_step(shared);
+        }
+
+        if is_due(self.deadlines.rescan) {
+            let before = shared.cpu_time();
+            let new_threads = self.follow_threads(shared, context);
+            let cost = shared.cpu_time().saturating_sub(before);
+            let budget = if new_threads > 0 {
+                BURST_BUDGET
+            } else {
+                CHORE_BUDGET
+            };
+            self.deadlines.rescan = Some(shared.now() + RESCAN_EVERY.max(cost * budget));
+        }
+
+        if is_due(self.deadlines.review) {
+            let before = shared.cpu_time();
+            if self.review(shared, context) == Flow::Stop {
+                return Flow::Stop;
+            }
+            let cost = shared.cpu_time().saturating_sub(before);
+            let now = shared.now();
+            let pause = ((now - self.started) / 2).max(cost * CHORE_BUDGET);
+            self.deadlines.review = Some(now + pause.min(REVIEW_EVERY.max(cost * 10)));
+        }
+        Flow::Continue
+    }
+
+    pub fn end_interval(&mut self, shared: &mut Shared, context: &mut Context) -> Result<()> {
+        self.read_everything(shared, context);
+        self.report_interval(shared, context)
+    }
+
+    pub fn end(&mut self, shared: &mut Shared, context: &mut Context) -> Result<()> {
+        self.step(shared, NextSlice::Same, Pmus::All);
+        self.book_time(shared, context);
+        context
+            .notes
+            .extend(self.pmus.iter().flat_map(PmuCounters::notes));
+        self.report_interval(shared, context)
+    }
+
+    /// Brings the accumulators up to now, and begins the next slice.
+    fn read_everything(&mut self, shared: &mut Shared, context: &mut Context) {
+        self.advance(shared, context, Pmus::All);
+        self.book_time(shared, context);
+        self.plan_next_step(shared);
+        self.deadlines.slow_read = Some(shared.now() + SLOW_READ);
+    }
+
+    /// Ends a slice, and gives the counters to the next turn or to the sampler. Whoever has them
+    /// lets go first, since the kernel would leave the other waiting until its next tick.
+    fn advance(&mut self, shared: &mut Shared, context: &mut Context, pmus: Pmus) {
+        let user = if self.on_since.is_none() {
+            self.lending.user
+        } else if self.pmus.iter().any(PmuCounters::can_lend) {
+            self.lending.next_user(shared.now())
+        } else {
+            CounterUse::Shared
+        };
+
+        if user == CounterUse::Sampling {
+            self.step(shared, NextSlice::Lent, pmus);
+            self.hand_counters_to(user, shared, context);
+        } else {
+            self.hand_counters_to(user, shared, context);
+            self.step(shared, NextSlice::NextTurn, pmus);
+        }
+    }
+
+    fn hand_counters_to(&mut self, user: CounterUse, shared: &Shared, context: &mut Context) {
+        if mem::replace(&mut self.lending.user, user) == user {
+            return;
+        }
+        if user == CounterUse::Shared {
+            log::debug!("the kernel shares the counters between counting and sampling from now on");
+        }
+        let before = shared.cpu_time();
+        (context.announce)(&Notice::Counters(user));
+        self.lending
+            .add_cost(shared.cpu_time().saturating_sub(before));
+    }
+
+    fn step(&mut self, shared: &mut Shared, next: NextSlice, pmus: Pmus) {
+        let now = shared.now();
+        for (index, pmu) in self.pmus.iter_mut().enumerate() {
+            if pmus == Pmus::Watched && !is_watched(pmu, shared.setup) {
+                continue;
+            }
+            pmu.step(next, now, |number, scope, slice| {
+                shared.whole.observe((index, number), scope, slice);
+                if let Some(interval) = &mut self.interval {
+                    interval.observe((index, number), scope, slice);
+                }
+            });
+        }
+        self.last_step = now;
+    }
+
+    /// Sets the time of the next step. It first hands a PMU's turns to the kernel's rotation, if
+    /// that now does better.
+    fn plan_next_step(&mut self, shared: &Shared) {
+        for pmu in &mut self.pmus {
+            if let Some(turns) = pmu.own_turns()
+                && self.timer.kernel_does_better(turns, self.opening.interval)
+            {
+                pmu.leave_turns_to_kernel();
+            }
+        }
+        if !self.pmus.iter().any(|pmu| is_watched(pmu, shared.setup)) {
+            return;
+        }
+
+        let kind = if self.is_switching() {
+            StepKind::Switch
+        } else {
+            StepKind::Read
+        };
+        let now = shared.now();
+        let mut length = self.timer.next_length(kind);
+        // However dear a read is, a short run needs a few for its error bars. Intervals bring their
+        // own.
+        if self.interval.is_none() {
+            length = length.min((now - self.started).max(FIRST_READ));
+        }
+        self.deadlines.step = Some(now + length);
+    }
+
+    fn is_switching(&self) -> bool {
+        self.pmus.iter().any(|pmu| pmu.own_turns().is_some())
+    }
+
+    /// Adds the time up to the step that was just taken, and the kernel's accounts of it.
+    fn book_time(&mut self, shared: &mut Shared, context: &mut Context) {
+        let Environment { clock, catalog, .. } = shared.environment;
+        let before = mem::take(&mut self.accounts);
+        if tool_events::need_accounts(&shared.setup.metric_set) {
+            let breakdown = shared.options.breakdown;
+            let scopes =
+                context
+                    .accounting
+                    .by_scope(context.target, clock, &catalog.machine, breakdown);
+            self.accounts = Accounts::of(scopes);
+        }
+
+        let Some(since) = &mut self.on_since else {
+            return;
+        };
+        let seconds = (self.last_step - mem::replace(since, self.last_step)).as_secs_f64();
+        shared.whole.add_time(seconds, &before, &self.accounts);
+        if let Some(interval) = &mut self.interval {
+            interval.add_time(seconds, &before, &self.accounts);
+        }
+    }
+
+    fn report_interval(&mut self, shared: &Shared, context: &mut Context) -> Result<()> {
+        let Some(interval) = self.interval.as_mut().map(CountAccumulator::take) else {
+            return Ok(());
+        };
+        if interval.duration_s <= 0.0 {
+            return Ok(());
+        }
+
+        // A level, such as a temperature, is the sum of all its changes since the start.
+        let events = &shared.setup.metric_set.events;
+        let levels: Vec<_> = (0..events.len())
+            .filter(|&id| events[id].snapshot)
+            .collect();
+        let so_far = if levels.is_empty() {
+            Vec::new()
+        } else {
+            shared.whole.totals(shared.setup)
+        };
+
+        let analysis = shared.setup.analysis(shared.environment.catalog);
+        let time_s = (shared.now() - self.started).as_secs_f64();
+        for mut totals in interval.totals(shared.setup) {
+            totals.time_s = Some(time_s);
+            if let Some(so_far) = so_far.iter().find(|so_far| so_far.scope == totals.scope) {
+                for &id in &levels {
+                    totals.events[id].clone_from(&so_far.events[id]);
+                }
+            }
+
+            let mut records = Vec::new();
+            analysis.report(&[totals], &mut records);
+            for record in records {
+                context.sink.record(record)?;
+            }
+        }
+        context.sink.end_interval()
+    }
+
+    /// Shows the results so far to the policy, the sampler and the user.
+    fn review(&mut self, shared: &mut Shared, context: &mut Context) -> Flow {
+        let interval = self.opening.interval;
+        let may_stop = shared.policy.stops_by_itself() && !context.target.has_command();
+        let may_favour =
+            self.is_switching() && interval.is_none_or(|length| length >= FAVOURING_INTERVAL);
+        let shows_progress = interval.is_none() && context.sink.wants_progress();
+        let needs_records = shows_progress || shared.options.beside_sampler;
+        if !(may_stop || may_favour || needs_records) {
+            return Flow::Continue;
+        }
+
+        // While we switch turns, the counts are never more than a slice behind.
+        if tool_events::need_accounts(&shared.setup.metric_set) || !self.is_switching() {
+            self.advance(shared, context, Pmus::All);
+            self.book_time(shared, context);
+        }
+        let now = shared.now();
+        let unbooked = self.on_since.map_or(Duration::ZERO, |since| now - since);
+        let counted = Duration::from_secs_f64(shared.whole.duration_s) + unbooked;
+        let mut totals = shared.whole.merged_totals(shared.setup);
+        totals.duration_s = Some(counted.as_secs_f64());
+        let evaluation = Evaluation::new(&shared.setup.metric_set, &totals, 1);
+
+        if may_favour {
+            let influence = evaluation.influence(&shared.policy.interest(&evaluation));
+            for pmu in &mut self.pmus {
+                pmu.favour(&influence);
+            }
+        }
+
+        if needs_records {
+            let mut records = Vec::new();
+            shared
+                .setup
+                .analysis(shared.environment.catalog)
+                .metrics(&totals, &mut records);
+            (context.announce)(&Notice::Suspects(&findings_among(&records)));
+            if shows_progress {
+                context.sink.progress(now - self.started, &records);
+            }
+        }
+
+        if may_stop && shared.policy.has_seen_enough(&evaluation, counted) {
+            log::debug!("the answer has settled after {counted:?}");
+            return Flow::Stop;
+        }
+        Flow::Continue
+    }
+
+    /// Gives each new thread counters of its own, and closes those of the threads that have gone.
+    /// Gives the number of new threads.
+    fn follow_threads(&mut self, shared: &mut Shared, context: &mut Context) -> usize {
+        let mut living = BTreeMap::new();
+        let mut new_threads = Vec::new();
+        for thread in context.target.threads() {
+            let Some(scope) = Scope::living_thread(&thread) else {
+                continue;
+            };
+            if !self.attached.contains(&scope.id) {
+                new_threads.push(thread);
+            }
+            living.insert(scope.id, scope.label);
+        }
+
+        // A thread that has gone is read once more.
+        if self.attached.iter().any(|id| !living.contains_key(id)) {
+            self.step(shared, NextSlice::Same, Pmus::All);
+        }
+
+        let request = Request {
+            environment: shared.environment,
+            options: shared.options,
+            target: context.target,
+            initial: Switch::Off,
+        };
+        let opener = shared.setup.opener(&request, &new_threads);
+        for pmu in &mut self.pmus {
+            pmu.follow_threads(&opener, &living);
+        }
+        self.attached = living.into_keys().collect();
+        new_threads.len()
+    }
+}
+
+/// Whether error bars need a PMU read often: it is multiplexed, or it feeds formulas.
+fn is_watched(pmu: &PmuCounters, setup: &Setup) -> bool {
+    pmu.is_multiplexed() || (pmu.is_core() && !setup.metric_set.rows.is_empty())
+}

@@ -1,0 +1,487 @@
+//! Finds the most that the kernel will count of what is wanted, and says what had to be given up.
+//!
+//! It plans, opens, and on a refusal steps down and tries again: without the events at fault, with
+//! a group split in two, or at last with the software model.
+
+use super::CountingOptions;
+use crate::{
+    Error, Result,
+    analyse::Analysis,
+    catalog::{Catalog, TOOL},
+    error::list_some,
+    event::{self, Identity, Privilege, Purpose, Resolver},
+    kernel::{Switch, happens_only_in_kernel},
+    measure::{Failure, PlanOpener, PmuCounters, Start},
+    open::{Breakdown, Opener, descriptors_left, raise_descriptor_limit, step_down_to_user_mode},
+    plan::{
+        metric_set::{Conditions, MetricSet, Selection, Supply},
+        pack::{Group, PmuPlan, Style},
+        trial::pack_tried,
+    },
+    probe::Environment,
+    record::{Note, NoteCode},
+    target::{Subject, Target, Thread},
+};
+
+/// The descriptors that a sampler needs on each CPU: for its ring, and for each thread's side band,
+/// cycles and a few events.
+const SAMPLER_RING_DESCRIPTORS: u64 = 2;
+const SAMPLER_THREAD_DESCRIPTORS: u64 = 5;
+/// The most refused events that a note names.
+const MOST_NAMED: usize = 3;
+
+/// What a plan is made for.
+pub(super) struct Request<'a> {
+    pub environment: Environment<'a>,
+    pub options: &'a CountingOptions,
+    pub target: &'a Target,
+    /// Whether counting is on from the start.
+    pub initial: Switch,
+}
+
+/// A plan that the kernel has accepted.
+#[derive(Default)]
+pub(super) struct Setup {
+    pub metric_set: MetricSet,
+    pub plans: Vec<PmuPlan>,
+    pub privilege: Privilege,
+    /// The tree is the software model's.
+    pub software: bool,
+    /// The events that cannot be counted, each with the reason.
+    refused: Vec<(Identity, String)>,
+    notes: Vec<Note>,
+    selection: Selection,
+    /// The first refusal, which explains a run that can count nothing.
+    cause: Option<Error>,
+}
+
+/// The outcome of opening a plan, where a refusal may still be worked around.
+type Attempt = std::result::Result<Vec<PmuCounters>, Box<Failure>>;
+
+impl Setup {
+    /// Makes the plan, and gives it with its counters open on the target.
+    pub fn new(request: &Request, random: &mut fastrand::Rng) -> Result<(Self, Vec<PmuCounters>)> {
+        let options = request.options;
+        options.breakdown.check(&request.target.subject)?;
+
+        let mut setup = Self {
+            privilege: options.privilege,
+            software: options.software,
+            selection: options.selection.clone(),
+            ..Self::default()
+        };
+        setup.plan(request)?;
+        setup.fit_privilege(request)?;
+        if options.may_be_shallower {
+            setup.fit_descriptors(request)?;
+        }
+
+        // Each failure refuses an event or splits a group, so this ends.
+        loop {
+            match setup.try_open(request, None, random)? {
+                (Ok(counters), note) => {
+                    setup.notes.extend(note);
+                    setup.check_that_something_counts()?;
+                    return Ok((setup, counters));
+                }
+                (Err(failure), _) if failure.refused.is_empty() => setup.split_group(*failure)?,
+                (Err(failure), _) => {
+                    setup.refuse_events(&failure);
+                    setup.plan(request)?;
+                }
+            }
+        }
+    }
+
+    /// Opens the same plan for a further run, or only one turn of it.
+    pub fn open(
+        &self,
+        request: &Request,
+        only_turn: Option<usize>,
+        random: &mut fastrand::Rng,
+    ) -> Result<Vec<PmuCounters>> {
+        let (attempt, _) = self.try_open(request, only_turn, random)?;
+        attempt.map_err(|failure| failure.error)
+    }
+
+    /// An opener of this plan on these threads, or on the target's CPUs or cgroups.
+    pub fn opener<'a>(&'a self, request: &Request<'a>, threads: &'a [Thread]) -> PlanOpener<'a> {
+        let subject = &request.target.subject;
+        let start = match (subject, request.initial) {
+            (Subject::Command { .. }, Switch::On) => Start::OnExec,
+            _ => Start::OnEnable,
+        };
+        PlanOpener {
+            opener: Opener {
+                kernel: request.environment.kernel,
+                machine: &request.environment.catalog.machine,
+                subject,
+                threads,
+            },
+            metric_set: &self.metric_set,
+            breakdown: request.options.breakdown,
+            start,
+            only_turn: None,
+        }
+    }
+
+    /// What turns this plan's totals into records.
+    pub fn analysis<'a>(&'a self, catalog: &'a Catalog) -> Analysis<'a> {
+        let mut analysis = Analysis::new(catalog, &self.metric_set);
+        analysis.privilege = self.privilege;
+        analysis.refused = &self.refused;
+        analysis
+    }
+
+    /// The number of turns on the PMU that has the most.
+    pub fn most_turns(&self) -> usize {
+        self.plans
+            .iter()
+            .map(|plan| plan.turns.len())
+            .fold(1, usize::max)
+    }
+
+    /// The notes on all that was given up.
+    pub fn all_notes(&self) -> Vec<Note> {
+        [&self.notes[..], &self.metric_set.notes].concat()
+    }
+
+    /// Leaves out the kernel's mode if this user may not count it. For CPUs, cgroups and uncore
+    /// events that would not help.
+    fn fit_privilege(&mut self, request: &Request) -> Result<()> {
+        let Environment {
+            kernel, catalog, ..
+        } = request.environment;
+        let machine = &catalog.machine;
+        let follows_tasks =
+            |plan: &PmuPlan| machine.boxes(&plan.pmu).iter().all(|pmu| !pmu.is_uncore());
+        if !request.target.subject.is_tasks() || !self.plans.iter().any(follows_tasks) {
+            return Ok(());
+        }
+
+        if let Some(note) = step_down_to_user_mode(kernel, machine, &mut self.privilege) {
+            self.notes.push(note);
+            self.plan(request)?;
+        }
+        Ok(())
+    }
+
+    /// Drops levels from the bottom until the descriptors suffice, or only the first is left.
+    fn fit_descriptors(&mut self, request: &Request) -> Result<()> {
+        let threads = request.target.threads();
+        let mut reserved = 0;
+        if request.options.beside_sampler && !self.plans.is_empty() {
+            let cpus = request.environment.catalog.machine.online.len() as u64;
+            let per_thread = SAMPLER_THREAD_DESCRIPTORS * threads.len().max(1) as u64;
+            // With many threads, the tree comes first, and only the busiest are sampled.
+            reserved = (cpus * (SAMPLER_RING_DESCRIPTORS + per_thread)).min(descriptors_left() / 3);
+        }
+        let make_room = |setup: &Self| {
+            raise_descriptor_limit(setup.descriptors(&setup.opener(request, &threads)) + reserved)
+        };
+
+        let Err(shortage) = make_room(self) else {
+            return Ok(());
+        };
+        while self.selection.depth() > 1 && make_room(self).is_err() {
+            self.selection.level = Some(self.selection.depth() - 1);
+            self.plan(request)?;
+        }
+
+        let level = self.selection.depth();
+        log::debug!("stepping down to {level} levels: {shortage}");
+        let message = format!("The tree ends at level {level}. To go deeper, {shortage}.");
+        self.notes.push(Note {
+            fix: shortage.fix,
+            ..Note::new(NoteCode::Shallower, message)
+        });
+        Ok(())
+    }
+
+    fn descriptors(&self, opener: &PlanOpener) -> u64 {
+        self.plans.iter().map(|plan| opener.descriptors(plan)).sum()
+    }
+
+    /// Plans for what is left after the steps down so far.
+    fn plan(&mut self, request: &Request) -> Result<()> {
+        let Environment {
+            kernel, catalog, ..
+        } = request.environment;
+        if !self.selection.is_empty() && catalog.machine.cores().is_empty() {
+            self.software = true;
+        }
+        self.metric_set = self.build_metric_set(request)?;
+        if self.selection.depth() > 0 && !self.metric_set.has_tree() && !self.software {
+            log::debug!(
+                "no node of the hardware's tree is left: stepping down to the software model"
+            );
+            self.software = true;
+            self.metric_set = self.build_metric_set(request)?;
+        }
+
+        let style = if request.options.beside_sampler {
+            Style::BesideSampler
+        } else {
+            Style::Referenced
+        };
+        let mut plans = pack_tried(kernel, catalog, &mut self.metric_set, style)?;
+        for plan in &mut plans {
+            self.remove_refused(plan);
+        }
+        plans.retain(|plan| plan.reference.is_some() || !plan.turns.is_empty());
+        self.plans = plans;
+        Ok(())
+    }
+
+    fn remove_refused(&self, plan: &mut PmuPlan) {
+        for group in plan
+            .reference
+            .iter_mut()
+            .chain(plan.turns.iter_mut().flatten())
+        {
+            group
+                .events
+                .retain(|&id| !self.is_refused(&self.metric_set.events[id]));
+        }
+        plan.reference.take_if(|group| group.events.is_empty());
+        for turn in &mut plan.turns {
+            turn.retain(|group| !group.events.is_empty());
+        }
+        plan.turns.retain(|turn| !turn.is_empty());
+    }
+
+    fn build_metric_set(&mut self, request: &Request) -> Result<MetricSet> {
+        let catalog = request.environment.catalog;
+        let options = request.options;
+        let mut notes = Vec::new();
+        let asked = self.resolve_asked_events(request, &mut notes)?;
+
+        let refused = &self.refused;
+        let conditions = Conditions {
+            supply: if options.selection.is_empty() {
+                Supply::Asked { refused }
+            } else {
+                Supply::Machine { refused }
+            },
+            privilege: self.privilege,
+            core_wide: options
+                .breakdown
+                .sums_siblings(&catalog.machine, &request.target.subject),
+            software: self.software,
+        };
+        let has_stepped_down = self.software && !options.software;
+        let mut metric_set = match MetricSet::build(catalog, &asked, &self.selection, conditions) {
+            Err(error) if has_stepped_down => {
+                let cause = self.why_software(catalog);
+                return Err(Error::unmeasurable(format!("{error}: {cause}")));
+            }
+            built => built?,
+        };
+
+        if has_stepped_down {
+            notes.push(self.software_model_note(catalog));
+        } else {
+            notes.extend(metric_set.lacks_depth(catalog, &options.selection));
+        }
+        metric_set.notes.extend(notes);
+        Ok(metric_set)
+    }
+
+    /// The events that the user named. Those that are known not to count here are refused at once.
+    fn resolve_asked_events(
+        &mut self,
+        request: &Request,
+        notes: &mut Vec<Note>,
+    ) -> Result<Vec<event::Request>> {
+        let resolver = Resolver {
+            catalog: request.environment.catalog,
+            purpose: Purpose::Count,
+            privilege: self.privilege,
+        };
+        let mut asked = Vec::new();
+        for list in &request.options.events {
+            asked.extend(resolver.list_with_absent(list, notes)?);
+        }
+        if !request.options.records.is_empty() {
+            asked.extend(resolver.records(&request.options.records, notes)?);
+        }
+
+        for event in asked.iter().flat_map(|request| &request.events) {
+            let name = &event.name;
+            let attr = &event.attr;
+            if let Some(cause) = &event.absent {
+                let message = format!("{name} could not be counted: {cause}");
+                notes.push(Note::new(NoteCode::Refused, message));
+                self.refuse(event.identity(), format!("{name}: {cause}"));
+            } else if attr.exclude.kernel && happens_only_in_kernel(attr.type_id, attr.config[0]) {
+                let reason = format!("{name} happen in the kernel, and only user mode was counted");
+                self.refuse(event.identity(), reason);
+            }
+        }
+        Ok(asked)
+    }
+
+    fn software_model_note(&self, catalog: &Catalog) -> Note {
+        let cause = self.why_software(catalog);
+        let message = format!("The tree shows where the time went, because {cause}.");
+        let fix = match &self.cause {
+            Some(refusal) => refusal.fix.clone(),
+            None if catalog.machine.cores().is_empty() => None,
+            None => catalog.fetch_hint(),
+        };
+        Note {
+            fix,
+            ..Note::new(NoteCode::NoPmu, message)
+        }
+    }
+
+    fn why_software(&self, catalog: &Catalog) -> String {
+        match &self.cause {
+            _ if catalog.machine.cores().is_empty() => {
+                "this machine offers no hardware counters".into()
+            }
+            Some(cause) => format!("the hardware counters cannot be used: {cause}"),
+            None => "this CPU has no top-down events that we know".into(),
+        }
+    }
+
+    /// Opens every PMU's groups. The note tells of threads that may have been missed.
+    fn try_open(
+        &self,
+        request: &Request,
+        only_turn: Option<usize>,
+        random: &mut fastrand::Rng,
+    ) -> Result<(Attempt, Option<Note>)> {
+        if self.plans.is_empty() {
+            return Ok((Ok(Vec::new()), None));
+        }
+
+        let now = request.environment.clock.now();
+        let mut open = |threads: &[Thread]| {
+            let opener = PlanOpener {
+                only_turn,
+                ..self.opener(request, threads)
+            };
+            raise_descriptor_limit(self.descriptors(&opener))?;
+            let plans = self.plans.iter();
+            Ok(plans
+                .map(|plan| PmuCounters::open(&opener, plan, now, random.fork()))
+                .collect())
+        };
+
+        // A breakdown by thread finds the late ones as it goes.
+        if request.options.breakdown == Breakdown::Thread {
+            return Ok((open(&request.target.threads())?, None));
+        }
+        request.target.attach(open)
+    }
+
+    /// Leaves out the events that the kernel refuses by themselves.
+    fn refuse_events(&mut self, failure: &Failure) {
+        let Some((_, first)) = failure.refused.first() else {
+            return;
+        };
+        self.cause.get_or_insert_with(|| first.clone());
+
+        let names = failure
+            .refused
+            .iter()
+            .map(|(id, _)| &self.metric_set.events[*id].name);
+        let message = format!(
+            "{} could not be counted: {first}",
+            list_some(names, MOST_NAMED)
+        );
+        log::debug!("stepping down: {message}");
+        self.notes.push(Note {
+            fix: first.fix.clone(),
+            ..Note::new(NoteCode::Refused, message)
+        });
+
+        for (id, error) in &failure.refused {
+            let event = &self.metric_set.events[*id];
+            self.refuse(event.identity(), format!("{}: {error}", event.name));
+        }
+    }
+
+    fn refuse(&mut self, identity: Identity, reason: String) {
+        if self.refused.iter().all(|(refused, _)| *refused != identity) {
+            self.refused.push((identity, reason));
+        }
+    }
+
+    fn is_refused(&self, event: &event::Event) -> bool {
+        self.refused
+            .iter()
+            .any(|(refused, _)| *refused == event.identity())
+    }
+
+    /// The kernel's rules are tighter than we know. The event that did not fit, and the rest of its
+    /// group, get a turn of their own.
+    fn split_group(&mut self, failure: Failure) -> Result<()> {
+        let plan = self.plans.iter_mut().find(|plan| plan.pmu == failure.pmu);
+        let (Some(plan), Some(libc::EINVAL)) = (plan, failure.errno) else {
+            return Err(failure.error);
+        };
+        let name = &self.metric_set.events[failure.event].name;
+
+        for group in plan
+            .reference
+            .iter_mut()
+            .chain(plan.turns.iter_mut().flatten())
+        {
+            let place = group.events.iter().position(|&id| id == failure.event);
+            let Some(place @ 1..) = place else { continue };
+
+            // A group that the user wrote has to stay whole.
+            if self.metric_set.groups.contains(&group.events) {
+                return Err(failure.error.at(format!("the group of {name}")));
+            }
+            log::debug!("{name} does not fit its group, so the group is split there");
+            let rest = Group {
+                pmu: failure.pmu,
+                events: group.events.split_off(place),
+            };
+            plan.turns.push(vec![rest]);
+            return Ok(());
+        }
+        Err(failure.error)
+    }
+
+    /// Fails before the workload starts if there is nothing to wait for.
+    fn check_that_something_counts(&mut self) -> Result<()> {
+        let MetricSet {
+            events,
+            rows,
+            asked,
+            ..
+        } = &self.metric_set;
+        if self.plans.is_empty() {
+            // Nothing is counted in any mode, and the note on the software model has the cause.
+            self.notes.retain(|note| match note.code {
+                NoteCode::UserOnly => false,
+                NoteCode::Refused => !asked.is_empty(),
+                _ => true,
+            });
+        }
+
+        let has_events = !self.plans.is_empty() || events.iter().any(|event| event.pmu == TOOL);
+        let has_metrics = rows
+            .iter()
+            .any(|metric| metric.shown && metric.formula.is_ok());
+        if has_metrics || (!asked.is_empty() && has_events) {
+            return Ok(());
+        }
+
+        let of_metrics = rows
+            .iter()
+            .filter_map(|metric| metric.formula.as_ref().err());
+        let reason = of_metrics
+            .chain(self.refused.iter().map(|(_, reason)| reason))
+            .next();
+        let reason = reason.map_or("nothing is selected", String::as_str);
+        Err(Error {
+            fix: self.cause.take().and_then(|cause| cause.fix),
+            ..Error::unmeasurable(format!("nothing can be measured: {reason}"))
+        })
+    }
+}
