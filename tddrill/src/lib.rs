@@ -15,7 +15,7 @@ use shared::{
         Probe, RecordSink,
         counting::{CountingOptions, CountingProbe},
     },
-    record::{Note, NoteCode},
+    record::{Note, NoteCode, Record},
     render::{Format, OutputArgs, View},
     run::{self, Job, WindowArgs},
     target::{ChildStdio, TargetArgs},
@@ -67,6 +67,8 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         .output(Format::COUNTING, &cli.output, view)?
         .sparing(cli.target.files())?;
     let functions_with_lines = output.functions_with_lines();
+    // The stacks can be far larger than all else, and the hotspots have their callers.
+    let shows_stacks = cli.verbose || output.format() == Format::Html;
     let catalog = Catalog::open(&host.root, &host.folders, &MachineArgs::default())?;
     let job = Job {
         tool: "tddrill",
@@ -102,7 +104,9 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
             paths,
         )?;
         for record in report.records_with_lines_for(functions_with_lines) {
-            output.record(record)?;
+            if shows_stacks || !matches!(record, Record::Stack(_)) {
+                output.record(record)?;
+            }
         }
         add_sampling_notes(&located, report.notes(), &mut measured.notes);
     }
@@ -144,6 +148,7 @@ fn add_sampling_notes(located: &Located, of_report: Vec<Note>, notes: &mut Vec<N
                 );
             }
             NoteCode::SamplesLost | NoteCode::Throttled => notes.push(Note { fix: None, ..note }),
+            NoteCode::StacksCut | NoteCode::NoStacks => {}
             _ => notes.push(note),
         }
     }

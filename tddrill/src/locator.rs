@@ -15,8 +15,8 @@
 //! suspects get a part of those loans, so one that takes the lead late already has samples.
 
 use profile::{
-    collect::Wanted,
-    sampler::{Recorded, RequestId, SampleRequest, Sampler, SamplerOptions, ThreadLimit},
+    collect::{Wanted, registers_for_unwinding},
+    sampler::{CallGraph, Recorded, RequestId, Role, SampleRequest, Sampler, SamplerOptions},
 };
 use shared::{
     Error, Result,
@@ -28,6 +28,7 @@ use shared::{
     target::Target,
 };
 use std::{
+    env::consts::ARCH,
     os::fd::BorrowedFd,
     time::{Duration, Instant},
 };
@@ -234,11 +235,13 @@ impl<'a> Locator<'a> {
             requests: SampleRequest::cycles(&self.resolver(self.rate()))?,
             fallback: Some(SampleRequest::cpu_clock(&self.resolver(STEADY_RATE))?),
             counters_wanted: self.counters_wanted(),
-            call_graph: None,
-            wanted: Wanted::default(),
+            call_graph: call_graph(catalog.machine.online.len()),
+            wanted: Wanted {
+                stacks: true,
+                ..Wanted::default()
+            },
             perf_data: None,
-            thread_limit: ThreadLimit::AsManyAsFit,
-            shows_progress: false,
+            role: Role::Companion,
         };
         let mut sampler = Sampler::new(self.environment, options);
         sampler.open(context, opening)?;
@@ -472,6 +475,19 @@ impl Probe for Locator<'_> {
         self.tell_of_failure(context);
         Ok(())
     }
+}
+
+/// How stacks are taken. A finding in the kernel or in a library is of use only with the program's
+/// own line that leads there, and few programs have frame pointers. The more CPUs can sample at
+/// once, the less of the stack each sample copies.
+fn call_graph(cpus: usize) -> Option<CallGraph> {
+    registers_for_unwinding(ARCH)?;
+    let bytes = match cpus {
+        ..=16 => 16 << 10,
+        17..=64 => 8 << 10,
+        _ => 4 << 10,
+    };
+    Some(CallGraph::Dwarf { bytes: Some(bytes) })
 }
 
 fn names_a_node(finding: &Finding) -> bool {

@@ -3,7 +3,7 @@
 use crate::{Gathered, cli::Cli, input::Input, select::select};
 use profile::{
     collect::Wanted,
-    sampler::{Recorded, Sampler, SamplerOptions, ThreadLimit},
+    sampler::{Recorded, Role, Sampler, SamplerOptions},
 };
 use shared::{
     Error, Result,
@@ -70,8 +70,7 @@ pub fn sample(
             wanted
         },
         perf_data: recording.as_ref().map(|recording| recording.file.clone()),
-        thread_limit: ThreadLimit::All,
-        shows_progress: true,
+        role: Role::Main,
     };
     let job = Job {
         tool: "tdsample",

@@ -31,27 +31,23 @@ pub struct SliceTimer {
     /// The costs of the latest steps.
     costs: [Duration; STEPS_KEPT],
     steps: usize,
-    /// Our CPU time at the last step.
-    cpu_time: Duration,
     jitter: fastrand::Rng,
 }
 
 impl SliceTimer {
     /// Starts with a guess, from the number of threads or CPUs that a step has to visit.
-    pub fn new(targets: usize, cpu_time: Duration, jitter: fastrand::Rng) -> Self {
+    pub fn new(targets: usize, jitter: fastrand::Rng) -> Self {
         let guess = FIRST_GUESS_PER_TARGET * targets as u32;
         Self {
             costs: [guess; STEPS_KEPT],
             steps: 0,
-            cpu_time,
             jitter,
         }
     }
 
-    /// Takes all our CPU time since the last step as the cost of this one, the wake-up included.
-    pub fn record_step(&mut self, cpu_time: Duration) {
-        self.costs[self.steps % STEPS_KEPT] = cpu_time.saturating_sub(self.cpu_time);
-        self.cpu_time = cpu_time;
+    /// Takes in the CPU time that a step cost, with the sleep and the wake-up before it.
+    pub fn record_step(&mut self, cost: Duration) {
+        self.costs[self.steps % STEPS_KEPT] = cost;
         self.steps += 1;
     }
 

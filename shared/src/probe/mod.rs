@@ -152,6 +152,8 @@ pub struct Context<'a> {
     pub sink: &'a mut dyn RecordSink,
     /// The notes that the loop will write.
     pub notes: &'a mut Vec<Note>,
+    /// The clock's CPU time when the loop last went to sleep, from which a wake-up's cost counts.
+    pub cpu_time_before_sleep: Duration,
     /// Has every other probe hear a notice, before it returns.
     pub announce: &'a mut dyn FnMut(&Notice),
 }

@@ -8,7 +8,7 @@ use crate::{
     record::{Note, Repeat},
     target::{Command, Control, Target, Wake},
 };
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub(super) struct EventLoop<'a, 'p> {
     job: &'a Job<'a>,
@@ -24,6 +24,7 @@ pub(super) struct EventLoop<'a, 'p> {
     /// When `-D` ends, and when the present interval does.
     delay_ends: Option<Instant>,
     interval_ends: Option<Instant>,
+    cpu_time_before_sleep: Duration,
 }
 
 impl<'a, 'p> EventLoop<'a, 'p> {
@@ -51,6 +52,7 @@ impl<'a, 'p> EventLoop<'a, 'p> {
             state: opening.initial,
             delay_ends: None,
             interval_ends: None,
+            cpu_time_before_sleep: Duration::ZERO,
         };
         event_loop.call_probes(|probe, context| probe.open(context, opening))?;
         Ok(event_loop)
@@ -104,6 +106,8 @@ impl<'a, 'p> EventLoop<'a, 'p> {
     }
 
     fn wait(&mut self, control: Option<&Control>) -> Result<Wake> {
+        self.cpu_time_before_sleep = self.clock.cpu_time();
+
         let own = [
             self.delay_ends,
             self.interval_ends,
@@ -199,6 +203,7 @@ impl<'a, 'p> EventLoop<'a, 'p> {
                 accounting: &mut self.accounting,
                 sink: self.sink,
                 notes: &mut self.notes,
+                cpu_time_before_sleep: self.cpu_time_before_sleep,
                 announce: &mut announce,
             };
             call(*probe, &mut context)?;

@@ -25,9 +25,7 @@ mod synthesize;
 mod threads;
 mod worker;
 
-pub use options::{
-    CallGraph, SampleRequest, SamplerOptions, ThreadLimit, clock_stands_in, not_sampled,
-};
+pub use options::{CallGraph, Role, SampleRequest, SamplerOptions, clock_stands_in, not_sampled};
 
 use crate::{collect::Samples, perfdata::Header};
 use open::{EventOpener, OpenRequest};
@@ -265,7 +263,7 @@ impl<'a> Sampler<'a> {
         let machine = &self.environment.catalog.machine;
         let mut notes = Vec::new();
         let mut threads = threads.to_vec();
-        if self.options.thread_limit == ThreadLimit::AsManyAsFit {
+        if self.options.role == Role::Companion {
             notes.extend(keep_busiest(&mut threads, machine.online.len() as u64));
         }
 
@@ -284,8 +282,7 @@ impl<'a> Sampler<'a> {
         raise_descriptor_limit(opener.descriptors())?;
 
         let mut side_band = opener.side_band()?;
-        let ring_bytes = self.options.ring_bytes(machine.online.len());
-        let rings = Rings::open(&opener.opener, ring_bytes, &mut opener.notes)?;
+        let rings = Rings::open(&opener.opener, &self.options, &mut opener.notes)?;
         rings.connect(&mut side_band)?;
 
         opener.start_on_exec = is_command && opening.initial == Switch::On;
@@ -390,7 +387,7 @@ impl Probe for Sampler<'_> {
 
         let mut observing = Stopwatch::default();
         observing.switch(opening.initial, now);
-        let adds_later = self.options.thread_limit == ThreadLimit::AsManyAsFit;
+        let adds_later = self.options.role == Role::Companion;
         self.live = Some(Live {
             threads: adds_later.then(|| ThreadTracker::new(&threads, &header.sources)),
             header,
@@ -433,7 +430,7 @@ impl Probe for Sampler<'_> {
         let clock = self.environment.clock;
         if cause == WakeCause::Descriptor || self.deadline().is_some_and(|due| due <= clock.now()) {
             self.drain()?;
-            if self.options.shows_progress {
+            if self.options.role == Role::Main {
                 context.sink.progress(context.target.elapsed(clock), &[]);
             }
         }

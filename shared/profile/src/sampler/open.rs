@@ -331,7 +331,7 @@ impl<'a> EventOpener<'a> {
     }
 
     fn try_open<'t>(
-        &self,
+        &mut self,
         events: Vec<Event>,
         targets: &[PerfTarget<'t>],
         mut recording: Recording,
@@ -351,8 +351,13 @@ impl<'a> EventOpener<'a> {
             pinned: events[0].pinned,
             recording: Some(recording),
         };
+        let opened = self.opener.open(&attrs, targets, &options)?;
+        for cpu in opened.offline_cpus {
+            let message = format!("CPU{cpu} is offline, and was not sampled.");
+            self.notes.push(Note::new(NoteCode::CpuOffline, message));
+        }
         Ok(OpenRequest {
-            groups: self.opener.open(&attrs, targets, &options)?.groups,
+            groups: opened.groups,
             events,
             first_event: 0,
             is_cycles: false,

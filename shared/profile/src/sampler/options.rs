@@ -15,6 +15,8 @@ use std::{env::consts::ARCH, fs::File, sync::Arc};
 
 /// The most memory for the rings of all CPUs together.
 const MOST_RING_BYTES: usize = 256 << 20;
+/// A companion samples slowly, and its rings together take about this much on a larger machine.
+const MOST_COMPANION_BYTES: usize = 32 << 20;
 /// The period of an event that has to be open, but whose samples mean nothing.
 const NEVER: Period = Period::Events(1 << 46);
 
@@ -30,13 +32,14 @@ pub enum CallGraph {
     },
 }
 
-/// The threads that are sampled, where each takes file descriptors of its own.
+/// The part that a sampler plays in its run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ThreadLimit {
-    /// All of them, or the sampler fails.
-    All,
-    /// The busiest that fit, with room for the events that will be added during the run.
-    AsManyAsFit,
+pub enum Role {
+    /// It is what the run is for. It samples every thread or fails, and shows the progress.
+    Main,
+    /// It runs beside the counters, and events are added to it during the run. It makes do with the
+    /// busiest threads if the file descriptors are too few for all, and with smaller rings.
+    Companion,
 }
 
 /// An event to sample, or a group of them.
@@ -67,10 +70,8 @@ pub struct SamplerOptions {
     pub wanted: Wanted,
     /// An empty file that gets all records, as a perf.data.
     pub perf_data: Option<Arc<File>>,
-    /// The threads that are sampled.
-    pub thread_limit: ThreadLimit,
-    /// The sampler shows the time that has passed, since no other probe shows progress.
-    pub shows_progress: bool,
+    /// The part that it plays in its run.
+    pub role: Role,
 }
 
 impl SampleRequest {
@@ -218,6 +219,9 @@ impl SamplerOptions {
     /// The size of each CPU's ring: enough for the time in which a busy machine may not schedule us.
     pub(super) fn ring_bytes(&self, cpus: usize) -> usize {
         let wanted = match self.call_graph {
+            _ if self.role == Role::Companion => {
+                MOST_COMPANION_BYTES / cpus.next_power_of_two().max(16)
+            }
             Some(CallGraph::Dwarf { .. }) => 16 * USUAL_RING_BYTES,
             Some(CallGraph::FramePointers) if self.hertz() >= 10_000 => 4 * USUAL_RING_BYTES,
             _ => USUAL_RING_BYTES,
@@ -225,6 +229,14 @@ impl SamplerOptions {
         wanted
             .min(MOST_RING_BYTES / cpus.next_power_of_two())
             .max(USUAL_RING_BYTES)
+    }
+
+    /// The size below which a ring is worth a note.
+    pub(super) fn sufficient_ring_bytes(&self, cpus: usize) -> usize {
+        match self.role {
+            Role::Main => self.ring_bytes(cpus),
+            Role::Companion => USUAL_RING_BYTES,
+        }
     }
 
     /// The highest rate of any event. One that has a period may have any rate.

@@ -1,6 +1,6 @@
 //! One ring for each CPU, shared by all events on it.
 
-use super::open::OpenRequest;
+use super::{SamplerOptions, open::OpenRequest};
 use crate::decode::Raw;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use shared::{
@@ -41,7 +41,7 @@ impl Rings {
     }
 
     /// Maps a ring for each CPU. Their size is halved until the limit on locked memory allows it.
-    pub fn open(opener: &Opener, wanted_bytes: usize, notes: &mut Vec<Note>) -> Result<Self> {
+    pub fn open(opener: &Opener, sampler: &SamplerOptions, notes: &mut Vec<Note>) -> Result<Self> {
         // A held command keeps its own limit.
         let maximum = getrlimit(Resource::Memlock).maximum;
         let _ = setrlimit(
@@ -67,7 +67,7 @@ impl Rings {
             .map_err(|it| explain(&it.error, &Attr::DUMMY, it.target, opener.machine))?
             .groups;
 
-        let mut bytes_each = wanted_bytes;
+        let mut bytes_each = sampler.ring_bytes(targets.len());
         let by_cpu = loop {
             match map_all(&mut owners, bytes_each) {
                 Ok(rings) => break rings,
@@ -84,7 +84,7 @@ impl Rings {
 
         let kib = bytes_each >> 10;
         log::debug!("mapped {} rings of {kib} KiB", by_cpu.len());
-        if bytes_each < wanted_bytes {
+        if bytes_each < sampler.sufficient_ring_bytes(targets.len()) {
             let message = format!(
                 "The limit on locked memory allows only {kib} KiB of samples for each CPU, so some \
                  may be lost."

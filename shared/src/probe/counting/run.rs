@@ -130,7 +130,7 @@ impl CountingRun {
                 .interval
                 .map(|_| CountAccumulator::new(random.fork())),
             accounts: Accounts::default(),
-            timer: SliceTimer::new(targets, clock.cpu_time(), random.fork()),
+            timer: SliceTimer::new(targets, random.fork()),
             lending: Lending::new(user, clock.now()),
             deadlines: Deadlines::default(),
             started: clock.now(),
@@ -193,7 +193,11 @@ impl CountingRun {
             self.read_everything(shared, context);
         } else if is_due(self.deadlines.step) {
             self.advance(shared, context, Pmus::Watched);
-            self.timer.record_step(shared.cpu_time());
+            self.timer.record_step(
+                shared
+                    .cpu_time()
+                    .saturating_sub(context.cpu_time_before_sleep),
+            );
             self.plan_next_step(shared);
         }
 
