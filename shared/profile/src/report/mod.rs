@@ -29,9 +29,11 @@
 //! ```
 
 mod annotate;
+mod callers;
 mod groups;
 mod hotspots;
 mod memory;
+mod ownership;
 mod profiles;
 mod sample_notes;
 mod sources;
@@ -50,7 +52,7 @@ use shared::{
     record::{Note, Record},
 };
 use sources::SourceFiles;
-use std::{iter, rc::Rc};
+use std::{cell::OnceCell, iter, rc::Rc};
 
 /// The samples of a run or a recording, with the names of their addresses.
 pub struct Report<'a> {
@@ -59,6 +61,8 @@ pub struct Report<'a> {
     pub(crate) samples: &'a Samples,
     pub(crate) symbols: Symbolized<'a>,
     sources: SourceFiles,
+    /// The callers of the stacks, which are found when first needed.
+    callers: OnceCell<callers::Callers>,
 }
 
 impl<'a> Report<'a> {
@@ -79,6 +83,7 @@ impl<'a> Report<'a> {
             samples,
             symbols: Symbolized::new(&samples.spaces, paths)?,
             sources: SourceFiles::default(),
+            callers: OnceCell::new(),
         })
     }
 
