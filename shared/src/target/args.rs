@@ -34,6 +34,9 @@ pub struct TargetArgs {
     /// The command to run; with -p, -t, -a, -C or -G it only sets the duration
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
+    /// The variables that the command gets beside ours, or in place of ours of the same name.
+    #[arg(skip)]
+    pub variables: Vec<(OsString, OsString)>,
 }
 
 impl TargetArgs {

@@ -3,7 +3,7 @@
 //! Until then it runs in our memory, as that of `posix_spawn` does: to copy the memory would take most of our time for a run.
 #![allow(unsafe_code)]
 
-use super::{ChildStdio, TargetArgs, signals};
+use super::{ChildStdio, TargetArgs, environment::Environment, signals};
 use crate::{Error, Result, error::Kind};
 use libc::{CLONE_VM, SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, c_char, c_int, c_void};
 use rustix::{
@@ -70,6 +70,7 @@ const STACK_BYTES: usize = 128 << 10;
 /// All that the child needs, made beforehand: it may not allocate.
 pub struct Launch {
     words: Vec<CString>,
+    environment: Environment,
     stdin: Option<File>,
     stdout_to_stderr: bool,
 }
@@ -100,6 +101,7 @@ impl Launch {
         };
         Ok(Some(Self {
             words,
+            environment: Environment::with(&args.variables),
             stdin: stdin.map(open).transpose()?,
             stdout_to_stderr: plumbing.stdout_to_stderr,
         }))
@@ -186,8 +188,9 @@ extern "C" fn child(script: *mut c_void) -> c_int {
                 report,
                 &(script.began.elapsed().as_nanos() as u64).to_ne_bytes(),
             );
-            // SAFETY: `argv` points to at least one C string, and ends with a null pointer.
-            unsafe { libc::execvp(script.argv[0], script.argv.as_ptr()) };
+            let envp = script.launch.environment.as_ptr();
+            // SAFETY: `argv` points to at least one C string. Both lists end with a null pointer.
+            unsafe { libc::execvpe(script.argv[0], script.argv.as_ptr(), envp) };
             io::Error::last_os_error()
         });
         let _ = rustix::io::write(

@@ -4,6 +4,7 @@ mod args;
 mod cgroup;
 pub(crate) mod child;
 mod control;
+mod environment;
 mod held;
 pub(crate) mod procfs;
 pub(crate) mod resource_usage;
