@@ -57,23 +57,33 @@ pub struct Cli {
     per_thread: bool,
 
     /// Also give the results of every MS milliseconds, as they come
-    #[arg(short = 'I', long, value_name = "MS", help_heading = "Time", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(short = 'I', long, value_name = "MS", help_heading = "Time")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     pub interval_print: Option<u64>,
     /// Run the command N times, and give the mean and its interval
-    #[arg(short, long, value_name = "N", help_heading = "Time", requires = "command", conflicts_with_all = ["interval_print", "listen"])]
+    #[arg(
+        short,
+        long,
+        value_name = "N",
+        help_heading = "Time",
+        requires = "command"
+    )]
+    #[arg(conflicts_with_all = ["interval_print", "listen"])]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000))]
     repeat: Option<u32>,
     #[command(flatten, next_help_heading = "Time")]
     window: WindowArgs,
     /// Run the command once for each set of counters, instead of switching them
-    #[arg(long, help_heading = "Time", requires = "command", conflicts_with_all = ["interval_print", "listen"])]
+    #[arg(long, help_heading = "Time", requires = "command")]
+    #[arg(conflicts_with_all = ["interval_print", "listen"])]
     pub no_multiplex: bool,
 
     /// Read the output of perf stat or toplev, or saved runs, instead of measuring; `-` is stdin
     #[arg(long, value_name = "FILE", num_args = 1.., help_heading = "Files")]
     #[arg(conflicts_with_all = ["command", "pid", "tid", "listen", "software"])]
     // A file's counts are what they are, and these would seem to choose among them.
-    #[arg(conflicts_with_all = ["event", "cpu", "cgroup", "user", "kernel", "delay", "control", "timeout", "stdin"])]
+    #[arg(conflicts_with_all = ["event", "cpu", "cgroup", "user", "kernel"])]
+    #[arg(conflicts_with_all = ["delay", "control", "timeout", "stdin"])]
     pub import: Vec<PathBuf>,
     #[command(flatten, next_help_heading = "Files")]
     pub machine: MachineArgs,
@@ -101,24 +111,28 @@ impl Cli {
         selection
     }
 
+    /// The scopes that get results of their own.
     pub fn breakdown(&self) -> Breakdown {
-        let options = [
-            (self.no_aggr, Breakdown::Cpu),
-            (self.per_core, Breakdown::Core),
-            (self.per_socket, Breakdown::Socket),
-            (self.per_thread, Breakdown::Thread),
-        ];
-        options
-            .into_iter()
-            .find_map(|(given, breakdown)| given.then_some(breakdown))
-            .unwrap_or_default()
+        if self.no_aggr {
+            Breakdown::Cpu
+        } else if self.per_core {
+            Breakdown::Core
+        } else if self.per_socket {
+            Breakdown::Socket
+        } else if self.per_thread {
+            Breakdown::Thread
+        } else {
+            Breakdown::default()
+        }
     }
 
+    /// When a live run is observed, in which intervals, and how often.
     pub fn timing(&self) -> Timing {
         let mut interval_ms = self.interval_print;
         if self.listen.is_some() {
             interval_ms.get_or_insert(LISTEN_INTERVAL_MS);
         }
+
         Timing {
             interval: interval_ms.map(Duration::from_millis),
             repeats: self.repeat.unwrap_or(1),

@@ -2,6 +2,7 @@
 
 mod cli;
 mod describe;
+mod gated_output;
 pub mod import;
 mod judge;
 pub mod listen;
@@ -11,23 +12,51 @@ mod pool;
 
 pub use cli::Cli;
 
+use gated_output::GatedOutput;
 use judge::Judge;
 use listen::Listener;
 use shared::{
     Result,
-    probe::RecordSink,
-    record::{Record, Start},
-    render::{Format, LiveOutput, View},
+    render::{Format, Output, View},
     target::ChildStdio,
     tool::Host,
 };
-use std::time::Duration;
+use std::path::PathBuf;
 
+/// Runs the tool, and gives its exit status.
 pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     if let Some(name) = &cli.describe {
         return describe::run(name, &cli, host);
     }
-    let mut import = import::Job {
+
+    let mut import = import_job(&cli, host);
+    let judge = Judge::new(&cli.judge, &import)?;
+    let gated = judge.names();
+    let listener = cli.listen.as_deref().map(Listener::bind).transpose()?;
+
+    let output = open_output(&cli, host)?;
+    let stdio = ChildStdio {
+        stdout_to_stderr: output.owns_stdout(),
+        stdin_taken: cli.event.iter().any(|list| list == live::FROM_STDIN),
+    };
+    let renews_baseline = renews_baseline(&cli, &output);
+    let mut output = GatedOutput::new(host.live_output(output), judge, listener);
+    if renews_baseline {
+        output.replace_only_if_passed();
+    }
+
+    let status = if cli.import.is_empty() {
+        live::run(&cli, gated, stdio, host, &mut output)
+    } else {
+        import.needed = gated;
+        import::import(&cli.import, &import, &mut host.stdin, &mut output).map(|()| 0)
+    };
+    output.finish(status)
+}
+
+/// How files are read: those of `--import`, and the baseline.
+fn import_job(cli: &Cli, host: &Host) -> import::Job {
+    import::Job {
         machine: cli.machine.clone(),
         selection: cli.selection.clone(),
         needed: Vec::new(),
@@ -36,113 +65,32 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         root: host.root.clone(),
         folders: host.folders.clone(),
         progress: host.stderr_is_terminal,
+    }
+}
+
+/// Opens the output, unless it would take the place of a file that the tool reads.
+fn open_output(cli: &Cli, host: &Host) -> Result<Output> {
+    let view = View {
+        all_nodes: cli.verbose,
     };
-    let judge = Judge::new(&cli.judge, &import)?;
-    let listener = cli.listen.as_deref().map(Listener::bind).transpose()?;
-    let output = host.output(
-        Format::COUNTING,
-        &cli.output,
-        View {
-            all_nodes: cli.verbose,
-        },
-    )?;
-    // Only records can be the next run's baseline.
-    let baseline = cli.judge.baseline.as_ref();
-    let renews_baseline =
-        output.format() == Format::Json && baseline.is_some_and(|path| output.replaces(path));
-    let inputs = cli
-        .import
-        .iter()
-        .chain(&cli.machine.machine)
-        .chain(baseline.filter(|_| !renews_baseline));
-    let mut output = output.sparing(inputs.chain(&cli.target.files()))?;
-    let (owns_stdout, gated) = (output.owns_stdout(), judge.names());
+    let output = host.output(Format::COUNTING, &cli.output, view)?;
+
+    let mut inputs: Vec<PathBuf> = cli.import.clone();
+    inputs.extend(cli.machine.machine.clone());
+    if !renews_baseline(cli, &output) {
+        inputs.extend(cli.judge.baseline.clone());
+    }
+    inputs.extend(cli.target.files());
+
+    let mut output = output.sparing(inputs)?;
     if !cli.import.is_empty() {
         output.replaying();
     }
-    let mut outlets = Outlets {
-        stage: host.live_output(output),
-        judge,
-        listener,
-        run: None,
-    };
-
-    let status = if cli.import.is_empty() {
-        let stdio = ChildStdio {
-            stdout_to_stderr: owns_stdout,
-            stdin_taken: cli.event.iter().any(|list| list == live::FROM_STDIN),
-        };
-        live::run(&cli, gated, stdio, host, &mut outlets)
-    } else {
-        import.needed = gated;
-        import::import(&cli.import, &import, &mut host.stdin, &mut outlets).map(|()| 0)
-    };
-    let status = status.map_err(|error| outlets.judge.blame(error))?;
-    outlets.finish(status, renews_baseline)
+    Ok(output)
 }
 
-/// All that sees the records of a run.
-struct Outlets {
-    stage: LiveOutput,
-    judge: Judge,
-    listener: Option<Listener>,
-    /// Held back, because it must follow the judge's records.
-    run: Option<Record>,
-}
-
-impl Outlets {
-    /// The workload's own failure comes before a gate's.
-    fn finish(mut self, status: u8, replaces_baseline: bool) -> Result<u8> {
-        let (records, passed) = self.judge.conclude();
-        records
-            .into_iter()
-            .chain(self.run)
-            .try_for_each(|record| self.stage.record(record))?;
-        // Else the same gate would pass at the next try.
-        if replaces_baseline && !matches!(passed, Ok(true)) {
-            self.stage.fail();
-        }
-        self.stage.finish()?;
-        if status == 0 {
-            passed.map(|passed| (!passed).into())
-        } else {
-            Ok(status)
-        }
-    }
-}
-
-impl RecordSink for Outlets {
-    fn announce(&mut self, start: Start) {
-        self.stage.announce(start);
-    }
-
-    fn record(&mut self, record: Record) -> Result<()> {
-        if !self.judge.observe(&record) {
-            return Ok(());
-        }
-        self.listener
-            .iter_mut()
-            .for_each(|listener| listener.observe(&record));
-        self.run
-            .take()
-            .map_or(Ok(()), |earlier| self.stage.record(earlier))?;
-        if matches!(record, Record::Run(_)) {
-            self.run = Some(record);
-            return Ok(());
-        }
-        self.stage.record(record)
-    }
-
-    fn end_interval(&mut self) -> Result<()> {
-        self.listener.iter_mut().for_each(Listener::publish);
-        self.stage.end_interval()
-    }
-
-    fn wants_progress(&self) -> bool {
-        self.stage.wants_progress()
-    }
-
-    fn progress(&mut self, elapsed: Duration, records: &[Record]) {
-        self.stage.progress(elapsed, records);
-    }
+/// Whether the result takes the baseline's place. Only records can be the next run's baseline.
+fn renews_baseline(cli: &Cli, output: &Output) -> bool {
+    let baseline = cli.judge.baseline.as_ref();
+    output.format() == Format::Json && baseline.is_some_and(|path| output.replaces(path))
 }

@@ -24,6 +24,7 @@ mod file_name;
 mod footer;
 mod format;
 mod html;
+mod live_output;
 mod number;
 mod outline;
 mod output;
@@ -31,17 +32,16 @@ pub mod page;
 mod progress;
 mod prometheus;
 mod report;
-mod stage;
 mod text;
 mod words;
 
 pub use console::{Console, Stream};
 pub use file::WholeFile;
 pub use format::{Format, OutputArgs};
+pub use live_output::LiveOutput;
 pub use output::Output;
 pub use progress::Progress;
 pub use prometheus::Exposition;
-pub use stage::LiveOutput;
 pub use text::{FUNCTIONS_WITH_LINES, Screen};
 
 use crate::record::Record;
