@@ -6,7 +6,8 @@ use crate::{
     error::Kind,
     kernel::{Clock, Kernel, Linux, SystemClock},
     probe::Environment,
-    render::{Console, Format, LiveOutput, Output, OutputArgs, Screen, Stream, View},
+    render::{Console, Format, LiveOutput, Output, OutputArgs, Progress, Screen, Stream, View},
+    target::TargetArgs,
 };
 use clap::{Arg, ArgAction, Command};
 use rustix::fs::FileType;
@@ -42,7 +43,7 @@ pub struct Host {
     pub console: Console,
     /// Whether stdout is a pipe or a file, and so may be kept.
     pub stdout_is_data: bool,
-    /// Whether progress can be shown on stderr.
+    /// Whether a person reads stderr.
     pub stderr_is_terminal: bool,
 }
 
@@ -94,9 +95,26 @@ impl Host {
             .sparing(self.stdin_is_data.then_some("/dev/stdin"))
     }
 
-    /// Makes an output the sink of a run, with progress on the terminal.
-    pub fn live_output(&self, output: Output) -> LiveOutput {
-        LiveOutput::new(output, self.stderr_is_terminal)
+    /// Makes an output the sink of a run on `target`, with progress where that can be shown.
+    pub fn live_output(&self, output: Output, target: &TargetArgs) -> LiveOutput {
+        LiveOutput::new(output, self.progress().beside(target))
+    }
+
+    /// Whether progress may be drawn on stderr. In a pipeline it may not, since another program,
+    /// such as a pager or the workload of the tool before, has the same terminal.
+    pub fn may_show_progress(&self) -> bool {
+        self.stderr_is_terminal
+            && !self.console.stdout_is_pipe
+            && file_type(io::stdin()) != Some(FileType::Fifo)
+    }
+
+    /// A progress display, which is hidden where none may be drawn.
+    pub fn progress(&self) -> Progress {
+        if self.may_show_progress() {
+            Progress::on_terminal()
+        } else {
+            Progress::hidden()
+        }
     }
 
     /// Whether the results may be saved, and so become a baseline.

@@ -90,7 +90,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         probes.push(&mut locator);
     }
 
-    let mut output = host.live_output(output);
+    let mut output = host.live_output(output, &cli.target);
     let mut measured = run::measure(&job, &mut probes, &mut output)?;
     let findings = counting.report(&measured.run, &mut measured.notes, &mut output)?;
     if let Some(located) = locator.finish(&findings)? {

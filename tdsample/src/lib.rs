@@ -23,7 +23,7 @@ use profile::{
 use shared::{
     Error, Result,
     record::{Note, Run},
-    render::{Format, Output, Progress, View},
+    render::{Format, Output, View},
     target::{await_upstream, stdin_announces_a_run},
     tool::Host,
 };
@@ -118,7 +118,7 @@ fn pass_on(input: &Input, note: Option<Note>, mut output: Output) -> Result<()> 
 }
 
 fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
-    let progress = &mut Progress::new(host.stderr_is_terminal);
+    let progress = &mut host.progress();
     let Imported {
         header,
         samples,

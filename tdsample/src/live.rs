@@ -86,7 +86,7 @@ pub fn sample(
     let mut sampler = Sampler::new(job.environment, options);
     let mut sink = Sink {
         notes,
-        progress: Progress::new(host.stderr_is_terminal),
+        progress: host.progress().beside(&cli.target),
         // The records that were read begin with their own `start`.
         announce_to: input.is_empty().then_some(&mut *output),
     };

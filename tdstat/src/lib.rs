@@ -40,7 +40,8 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         stdin_taken: cli.event.iter().any(|list| list == live::FROM_STDIN),
     };
     let renews_baseline = renews_baseline(&cli, &output);
-    let mut output = GatedOutput::new(host.live_output(output), judge, listener);
+    let output = host.live_output(output, &cli.target);
+    let mut output = GatedOutput::new(output, judge, listener);
     if renews_baseline {
         output.replace_only_if_passed();
     }
@@ -64,7 +65,7 @@ fn import_job(cli: &Cli, host: &Host) -> import::Job {
         interval_s: cli.interval_print.map(|ms| ms as f64 / 1e3),
         root: host.root.clone(),
         folders: host.folders.clone(),
-        progress: host.stderr_is_terminal,
+        progress: host.may_show_progress(),
     }
 }
 

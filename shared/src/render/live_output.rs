@@ -16,11 +16,8 @@ pub struct LiveOutput {
 
 impl LiveOutput {
     /// Adds a progress display to `output`.
-    pub fn new(output: Output, stderr_is_terminal: bool) -> Self {
-        Self {
-            output,
-            progress: Progress::new(stderr_is_terminal),
-        }
+    pub fn new(output: Output, progress: Progress) -> Self {
+        Self { output, progress }
     }
 
     /// Marks the run as failed, as [`Output::fail`] does.
@@ -42,7 +39,7 @@ impl RecordSink for LiveOutput {
 
     fn record(&mut self, record: Record) -> Result<()> {
         if !matches!(record, Record::Note(_)) {
-            self.progress = Progress::new(false);
+            self.progress = Progress::hidden();
         }
         self.output.write(record)
     }

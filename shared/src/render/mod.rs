@@ -21,7 +21,6 @@ mod console;
 mod csv;
 mod file;
 mod file_name;
-mod footer;
 mod format;
 mod html;
 mod live_output;

@@ -1,7 +1,11 @@
 //! What stderr shows during a long job: a spinner, or the tree as it grows.
+//!
+//! A redraw erases the lines above the cursor, which is safe only while nobody else writes there.
+//! So there is no display beside a workload that has our terminal. The display sets no mode of the
+//! terminal, and so leaves nothing to undo, however the tool ends.
 
-use super::{footer::Footer, text::preview};
-use crate::record::Record;
+use super::text::preview;
+use crate::{record::Record, target::TargetArgs};
 use indicatif::{ProgressBar, ProgressFinish};
 use std::{
     io,
@@ -17,19 +21,35 @@ pub struct Progress {
     /// The earliest time for the next draw. A display that never draws has none.
     due: Option<Instant>,
     spinner: Option<ProgressBar>,
-    footer: Option<Footer>,
 }
 
 impl Progress {
-    /// Makes a display, which draws only on a terminal that can move its cursor.
-    pub fn new(stderr_is_terminal: bool) -> Self {
-        let capable =
-            stderr_is_terminal && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-        Self {
-            due: capable.then(|| Instant::now() + FIRST_DRAW),
-            spinner: None,
-            footer: None,
+    /// Makes a display on stderr, which draws only on a terminal that can move its cursor.
+    pub(crate) fn on_terminal() -> Self {
+        if std::env::var_os("TERM").is_none_or(|term| term == "dumb") {
+            return Self::hidden();
         }
+        Self {
+            due: Some(Instant::now() + FIRST_DRAW),
+            spinner: None,
+        }
+    }
+
+    /// Makes a display that never draws.
+    pub fn hidden() -> Self {
+        Self {
+            due: None,
+            spinner: None,
+        }
+    }
+
+    /// Hides the display if the target may write to our terminal.
+    pub fn beside(self, target: &TargetArgs) -> Self {
+        if self.due.is_some() && shares_terminal(target) {
+            log::debug!("the target shares the terminal, so no progress is shown");
+            return Self::hidden();
+        }
+        self
     }
 
     /// Whether it is time for a redraw.
@@ -37,35 +57,52 @@ impl Progress {
         self.due.is_some_and(|due| Instant::now() >= due)
     }
 
-    /// Shows the time, and the tree if `records` has nodes, below what a workload prints.
+    /// Shows the time, and the tree if `records` has nodes.
     pub fn show(&mut self, elapsed: Duration, records: &[Record]) {
-        if self.take_turn() {
-            let text = format!(
-                "measuring, {:.1} s\n{}",
-                elapsed.as_secs_f64(),
-                preview(records)
-            );
-            // A terminal that has gone is no reason to stop measuring.
-            let _ = self.footer.get_or_insert_with(|| Footer).draw(&text);
+        if self.wanted() {
+            let seconds = elapsed.as_secs_f64();
+            let text = format!("measuring, {seconds:.1} s\n{}", preview(records));
+            self.say(text.trim_end().into());
         }
     }
 
     /// Shows a message of the tool's own, such as how much of a file has been read.
     pub fn say(&mut self, message: String) {
-        if self.take_turn() {
-            let new = || ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-            let spinner = self.spinner.get_or_insert_with(new);
+        if !self.wanted() {
+            return;
+        }
+        self.due = Some(Instant::now() + REDRAW);
+
+        if is_in_foreground() {
+            let spinner = self.spinner.get_or_insert_with(new_spinner);
             spinner.set_message(message);
             spinner.tick();
         }
     }
+}
 
-    /// Whether to draw now. A job in the background must leave the terminal alone.
-    fn take_turn(&mut self) -> bool {
-        if !self.wanted() {
-            return false;
-        }
-        self.due = Some(Instant::now() + REDRAW);
-        rustix::termios::tcgetpgrp(io::stderr()) == Ok(rustix::process::getpgrp())
-    }
+fn new_spinner() -> ProgressBar {
+    ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear)
+}
+
+/// Whether the terminal is ours to draw on. A job in the background must leave it alone.
+fn is_in_foreground() -> bool {
+    rustix::termios::tcgetpgrp(io::stderr()) == Ok(rustix::process::getpgrp())
+}
+
+/// Whether the target has our terminal. A command inherits it, and a running task may have been
+/// started from the same shell.
+fn shares_terminal(target: &TargetArgs) -> bool {
+    let mut tasks = target.pid.iter().chain(&target.tid);
+    !target.command.is_empty() || tasks.any(|&task| writes_to_terminal(task))
+}
+
+fn writes_to_terminal(task: u32) -> bool {
+    let Ok(terminal) = rustix::fs::fstat(io::stderr()) else {
+        return false;
+    };
+    [1, 2].iter().any(|descriptor| {
+        rustix::fs::stat(format!("/proc/{task}/fd/{descriptor}"))
+            .is_ok_and(|file| file.st_rdev == terminal.st_rdev)
+    })
 }

@@ -18,7 +18,6 @@ mod upstream;
 pub use args::TargetArgs;
 pub use cgroup::Cgroup;
 pub use control::{Command, Control};
-pub(crate) use signals::before_leaving_terminal;
 pub use stdin::{InputLeft, PipedStdin, Spool};
 pub use subject::Subject;
 pub use tasks::Thread;

@@ -93,27 +93,6 @@ extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _context: *mut c_
     }
 }
 
-/// Has Ctrl-Z and Ctrl-\ first write this to stderr, once, to leave the terminal in order; None undoes it.
-pub fn before_leaving_terminal(last_words: Option<&'static str>) {
-    static LAST_WORDS: OnceLock<&str> = OnceLock::new();
-    extern "C" fn leave(signal: c_int) {
-        let _ = LAST_WORDS
-            .get()
-            .map(|words| rustix::io::write(rustix::stdio::stderr(), words.as_bytes()));
-        die_of(signal);
-    }
-    let handler = last_words.map_or(SIG_DFL, |words| {
-        LAST_WORDS.get_or_init(|| words);
-        leave as extern "C" fn(_) as usize
-    });
-    for signal in [libc::SIGTSTP, libc::SIGQUIT]
-        .into_iter()
-        .filter(|&signal| action(signal) != SIG_IGN)
-    {
-        set_action(signal, handler);
-    }
-}
-
 pub fn die_of(signal: c_int) {
     set_action(signal, SIG_DFL);
     // SAFETY: `raise` may be called anywhere, also in a handler.

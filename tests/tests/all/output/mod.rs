@@ -4,6 +4,7 @@ mod files;
 mod html;
 mod records;
 mod tables;
+mod terminal;
 mod text;
 
 use serde_json::{Value, json};

@@ -117,44 +117,6 @@ fn the_next_command_gives_a_shell_the_same_words() {
 }
 
 #[test]
-#[ignore = "needs tmux"]
-fn the_live_tree_leaves_no_trace_in_what_the_workload_prints() {
-    let shell = tests::Shell::new();
-    shell.write(
-        "chatty",
-        "until tmux capture-pane -p | grep -q User_Code; do sleep 0.1; done; seq 15; sleep 0.3; seq 16 40",
-    );
-    shell.write("pane", "tdstat --software --timeout 60000 -- sh chatty; tmux capture-pane -p -S - >seen; echo >done");
-    shell.run("mkfifo done; tmux -S socket -f /dev/null new -d -x 80 -y 24 sh pane; timeout 90 cat done").ok();
-    let (seen, printed) = (
-        shell.read("seen"),
-        (1..=40).map(|line| format!("{line}\n")).collect::<String>(),
-    );
-    assert!(
-        seen.starts_with(&format!("{printed}sh chatty\n")) && !seen.contains("measuring"),
-        "{seen}"
-    );
-}
-
-#[test]
-#[ignore = "needs tmux"]
-fn a_tool_that_is_stopped_or_ended_gives_the_whole_terminal_back() {
-    let script = r#"
-        pane() { tmux -S socket "$@"; }
-        await() { until pane capture-pane -p | grep -q "$1"; do sleep 0.1; done; }
-        await_all_rows() { until [ $(pane display -p '#{scroll_region_lower}') = 23 ]; do sleep 0.1; done; }
-        pane -f /dev/null new -d -x 80 -y 24 bash --norc
-        trap 'pane kill-server' EXIT
-        pane send "tdstat --software -- sh -c 'echo \$PPID >tool; exec sleep 600'" Enter; await User_Code
-        pane send C-z; await Stopped; await_all_rows
-        pane send 'clear; fg' Enter; await User_Code
-        kill -TERM $(cat tool); await_all_rows"#;
-    tests::Shell::new()
-        .exec(&["timeout", "90", "bash", "-c", script])
-        .ok();
-}
-
-#[test]
 fn doubt_is_said_plainly() {
     on_terminal(&STORY.replace("clear", "tie"), &[]).prints("Tied bottleneck: Backend_Bound");
     let short = STORY.replace(
