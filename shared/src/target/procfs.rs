@@ -42,12 +42,12 @@ pub struct Stat {
     pub comm: String,
     state: char,
     parent: u32,
-    pub own: Spent,
+    pub own: Totals,
     /// Of the children that it has waited for, and theirs.
-    pub children: Spent,
+    pub children: Totals,
 }
 
-pub struct Spent {
+pub struct Totals {
     pub user: f64,
     pub system: f64,
     pub faults: f64,
@@ -67,9 +67,9 @@ impl Stat {
         let fields: Vec<_> = rest.split(' ').take(15).collect();
         // Numbered as in proc_pid_stat(5).
         let field = |number: usize| fields.get(number - 3)?.parse::<f64>().ok();
-        let spent = |user, system, minor, major| {
+        let totals = |user, system, minor, major| {
             let (user, system) = (ticks_to_ns(field(user)?), ticks_to_ns(field(system)?));
-            Some(Spent {
+            Some(Totals {
                 user,
                 system,
                 faults: field(minor)? + field(major)?,
@@ -79,8 +79,8 @@ impl Stat {
             comm: comm.into(),
             state: rest.chars().next()?,
             parent: field(4)? as u32,
-            own: spent(14, 15, 10, 12)?,
-            children: spent(16, 17, 11, 13)?,
+            own: totals(14, 15, 10, 12)?,
+            children: totals(16, 17, 11, 13)?,
         })
     }
 

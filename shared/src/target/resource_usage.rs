@@ -1,6 +1,6 @@
 //! Running totals, whatever their source.
 
-use super::procfs::Spent;
+use super::procfs::Totals;
 use std::ops::{Add, Sub};
 
 /// Times are in nanoseconds. NaN is what the kernel does not tell, and spreads to whatever is made from it.
@@ -95,12 +95,12 @@ impl Sub for ResourceUsage {
     }
 }
 
-impl From<&Spent> for ResourceUsage {
-    fn from(spent: &Spent) -> Self {
+impl From<&Totals> for ResourceUsage {
+    fn from(totals: &Totals) -> Self {
         Self {
-            user: spent.user,
-            system: spent.system,
-            faults: spent.faults,
+            user: totals.user,
+            system: totals.system,
+            faults: totals.faults,
             ..Self::default()
         }
     }
@@ -136,7 +136,7 @@ mod tests {
             system,
             ..ResourceUsage::default()
         };
-        let spent = ticks(30.0, 10.0).with_cpu(38.0) - ticks(30.0, 0.0).with_cpu(35.0);
-        assert_eq!((spent.user, spent.system), (0.0, 3.0));
+        let totals = ticks(30.0, 10.0).with_cpu(38.0) - ticks(30.0, 0.0).with_cpu(35.0);
+        assert_eq!((totals.user, totals.system), (0.0, 3.0));
     }
 }

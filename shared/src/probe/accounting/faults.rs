@@ -25,22 +25,22 @@ static HUGE_PAGE_NS: LazyLock<f64> = LazyLock::new(|| {
 });
 
 /// The part of the system time that the faults explain.
-pub fn time(tally: &ResourceUsage) -> f64 {
-    if tally.faults.is_nan() {
+pub fn time(usage: &ResourceUsage) -> f64 {
+    if usage.faults.is_nan() {
         return f64::NAN;
     }
-    let small = tally.faults
-        * if tally.faults > FEW {
+    let small = usage.faults
+        * if usage.faults > FEW {
             *PAGE_NS
         } else {
             USUAL_NS
         };
-    let huge = if tally.huge_faults >= 4.0 {
-        tally.huge_faults * *HUGE_PAGE_NS
+    let huge = if usage.huge_faults >= 4.0 {
+        usage.huge_faults * *HUGE_PAGE_NS
     } else {
         0.0
     };
-    (COLDER * (small + huge)).min(tally.system)
+    (COLDER * (small + huge)).min(usage.system)
 }
 
 /// Of the whole machine since it started: all faults, and those that filled a huge page.

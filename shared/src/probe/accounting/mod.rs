@@ -1,13 +1,13 @@
 //! Where the time went, by the kernel's own accounts. They need no counters and no privilege.
 
-mod census;
 mod faults;
-mod meter;
 mod processes;
+mod source;
 mod system;
+mod tasks;
 mod threads;
 
-pub use meter::{Detail, Usage};
+pub use source::{Detail, Usage};
 
 use crate::{
     kernel::{Clock, Switch},
@@ -19,7 +19,7 @@ use crate::{
         resource_usage::{ResourceUsage, at_least_zero},
     },
 };
-use meter::{Meter, Whose};
+use source::{Owner, Source};
 use std::time::{Duration, Instant};
 
 /// The `config` of each of the `tool` PMU's events that the code has to know.
@@ -40,7 +40,7 @@ pub mod tool_event {
 
 /// The kernel's accounts of one run's target.
 pub struct Accounting {
-    meter: Meter,
+    source: Source,
     /// The reading at which observing was last switched on, while it is on.
     on_since: Option<Usage>,
     /// What was used in the stretches of observing that have ended.
@@ -51,7 +51,7 @@ impl Accounting {
     /// Prepares the accounts of a target that has not started.
     pub fn new(target: &Target, initial: Switch) -> Self {
         Self {
-            meter: Meter::new(&target.subject, &target.tasks),
+            source: Source::new(&target.subject, &target.tasks),
             on_since: (initial == Switch::On).then(Usage::default),
             observed: Usage::default(),
         }
@@ -59,38 +59,38 @@ impl Accounting {
 
     /// Asks for more than the duration and the user and system times. Call it before the start.
     pub fn keep(&mut self, detail: Detail) {
-        self.meter.keep(detail);
+        self.source.keep(detail);
     }
 
     /// Takes the first reading, just before the target starts.
     pub fn start(&mut self, target: &Target) {
-        self.meter.open(&target.subject, target.child.as_ref());
+        self.source.open(&target.subject, target.child.as_ref());
     }
 
     /// Leaves out the time that a held command took to reach its exec, which is no part of the run.
     pub fn forget_wait(&mut self, target: &Target, wait: Duration) {
         if matches!(target.subject, Subject::Command { .. }) {
-            self.meter.forget_wait(wait);
+            self.source.forget_wait(wait);
         }
     }
 
     /// The time by which `poll` should be called, if waiting would lose anything.
     pub fn deadline(&self, target: &Target) -> Option<Instant> {
-        target.started().checked_add(self.meter.due()?)
+        target.started().checked_add(self.source.due()?)
     }
 
     /// Looks at the threads if that is due, since their accounts leave /proc when they exit.
     pub fn poll(&mut self, target: &Target, clock: &dyn Clock) {
         let elapsed = target.elapsed(clock);
-        if self.meter.due().is_some_and(|due| due <= elapsed) {
-            self.meter.poll(target.child.as_ref(), elapsed);
+        if self.source.due().is_some_and(|due| due <= elapsed) {
+            self.source.poll(target.child.as_ref(), elapsed);
         }
     }
 
     /// Reads the command's last thread, before it is collected.
     pub fn take_last_look(&mut self, target: &Target, clock: &dyn Clock) {
         if matches!(target.subject, Subject::Command { .. }) {
-            self.meter.see_off(target.elapsed(clock));
+            self.source.read_last_thread(target.elapsed(clock));
         }
     }
 
@@ -133,21 +133,21 @@ impl Accounting {
             breakdown != Breakdown::None || matches!(target.subject, Subject::Cgroups { .. });
 
         let mut scopes = Vec::new();
-        for (whose, usage) in self.read(target, clock, is_split) {
-            let scope = match whose {
-                Whose::All => Scope::all(),
-                Whose::Cpu(cpu) => breakdown.scope_of(machine, cpu),
-                Whose::Cgroup { nth, name } => Scope::cgroup(nth, &name, CpuGroup::All),
-                Whose::Thread { tid, name } => Scope::thread(tid, &name),
+        for (owner, usage) in self.read(target, clock, is_split) {
+            let scope = match owner {
+                Owner::All => Scope::all(),
+                Owner::Cpu(cpu) => breakdown.scope_of(machine, cpu),
+                Owner::Cgroup { nth, name } => Scope::cgroup(nth, &name, CpuGroup::All),
+                Owner::Thread { tid, name } => Scope::thread(tid, &name),
             };
             scopes.push((scope, usage));
         }
         scopes
     }
 
-    fn read(&mut self, target: &Target, clock: &dyn Clock, split: bool) -> Vec<(Whose, Usage)> {
+    fn read(&mut self, target: &Target, clock: &dyn Clock, split: bool) -> Vec<(Owner, Usage)> {
         let elapsed = target.elapsed(clock);
-        self.meter
+        self.source
             .report(&target.subject, target.child.as_ref(), elapsed, split)
     }
 }

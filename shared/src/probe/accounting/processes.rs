@@ -11,7 +11,7 @@ use crate::target::{
 /// A running process or thread. As the counters do, we follow the children that a process starts from now on.
 pub struct Attached {
     task: Task,
-    elders: Option<PreexistingChildren>,
+    preexisting: Option<PreexistingChildren>,
     latest: ResourceUsage,
 }
 
@@ -25,7 +25,7 @@ impl Attached {
     pub fn new(task: Task) -> Self {
         Self {
             task,
-            elders: None,
+            preexisting: None,
             latest: ResourceUsage::default(),
         }
     }
@@ -36,7 +36,7 @@ impl Attached {
         let now = match tid.map(|tid| Thread { pid, tid }) {
             Some(thread) => threads::read(thread, threads::schedstat(thread))
                 .inspect(|_| found.push(thread))
-                .map(|(_, tally)| tally),
+                .map(|(_, usage)| usage),
             None if in_full => self.with_children(found),
             None => process(pid).map(|(own, _)| own),
         };
@@ -47,7 +47,7 @@ impl Attached {
     fn with_children(&mut self, found: &mut Vec<Thread>) -> Option<ResourceUsage> {
         let ((own, collected), threads) = (process(self.task.pid)?, self.task.threads());
         let mut children = procfs::children_of_process(&threads);
-        let elders = self.elders.get_or_insert_with(|| PreexistingChildren {
+        let preexisting = self.preexisting.get_or_insert_with(|| PreexistingChildren {
             living: children
                 .iter()
                 .map(|&pid| (pid, ResourceUsage::default()))
@@ -55,14 +55,14 @@ impl Attached {
             collected,
         });
         children.retain(|child| {
-            elders
+            preexisting
                 .living
                 .binary_search_by_key(child, |(pid, _)| *pid)
                 .is_err()
         });
-        elders.update();
+        preexisting.update();
         found.extend(threads);
-        Some(own + (collected - elders.collected) + family(procfs::descend(children), found))
+        Some(own + (collected - preexisting.collected) + sum_of(procfs::descend(children), found))
     }
 }
 
@@ -80,7 +80,7 @@ impl PreexistingChildren {
 }
 
 /// Parents come first, so a child that is collected meanwhile is missed this once, and never counted twice.
-pub fn family(
+pub fn sum_of(
     processes: impl IntoIterator<Item = (u32, Vec<Thread>)>,
     found: &mut Vec<Thread>,
 ) -> ResourceUsage {

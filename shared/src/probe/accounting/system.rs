@@ -1,6 +1,6 @@
 //! The accounts of CPUs and of cgroups.
 
-use super::{ResourceUsage, Whose, at_least_zero, faults};
+use super::{Owner, ResourceUsage, at_least_zero, faults};
 use crate::target::{Cgroup, Subject, procfs};
 use std::{collections::BTreeMap, time::Duration};
 
@@ -30,11 +30,11 @@ impl System {
         &mut self,
         subject: &Subject,
         elapsed: Duration,
-    ) -> Vec<(Whose, ResourceUsage)> {
+    ) -> Vec<(Owner, ResourceUsage)> {
         let Reading { scopes, machine } = self.read(subject);
         self.latest.scopes.extend(scopes);
-        let since_first = |(key, tally): (&u32, &ResourceUsage)| {
-            Some((*key, *tally - *self.first.scopes.get(key)?))
+        let since_first = |(key, usage): (&u32, &ResourceUsage)| {
+            Some((*key, *usage - *self.first.scopes.get(key)?))
         };
         let mut spent: BTreeMap<_, _> = self.latest.scopes.iter().filter_map(since_first).collect();
         let wall = elapsed.as_nanos() as f64;
@@ -45,23 +45,23 @@ impl System {
             Subject::Cpus(cpus) => {
                 share_out(machine - self.first.machine, &mut spent, wall);
                 cpus.iter()
-                    .map(|&cpu| (Whose::Cpu(cpu), of(&spent, cpu)))
+                    .map(|&cpu| (Owner::Cpu(cpu), of(&spent, cpu)))
                     .collect()
             }
             Subject::Cgroups { cgroups, .. } => {
-                let complete = |tally: ResourceUsage| {
-                    let runqueue = waiting(tally.runqueue, tally.cpu(), wall);
+                let complete = |usage: ResourceUsage| {
+                    let runqueue = waiting(usage.runqueue, usage.cpu(), wall);
                     ResourceUsage {
                         runqueue,
-                        blocked: at_least_zero(wall - tally.cpu() - runqueue.max(0.0)),
-                        ..tally
+                        blocked: at_least_zero(wall - usage.cpu() - runqueue.max(0.0)),
+                        ..usage
                     }
                 };
                 (0..)
                     .zip(cgroups)
                     .map(|(nth, cgroup)| {
                         (
-                            Whose::Cgroup {
+                            Owner::Cgroup {
                                 nth,
                                 name: cgroup.name.clone(),
                             },
@@ -88,7 +88,7 @@ impl System {
             .if_in_full(|| procfs::read("/proc/schedstat"))
             .map(|text| cpu_rows(&text))
             .unwrap_or_default();
-        let tally = |(cpu, ticks): (u32, Vec<f64>)| {
+        let usage = |(cpu, ticks): (u32, Vec<f64>)| {
             let sum = |columns: &[usize]| {
                 procfs::ticks_to_ns(columns.iter().filter_map(|&at| ticks.get(at)).sum())
             };
@@ -112,7 +112,7 @@ impl System {
         };
         let scopes = cpu_rows(&procfs::read("/proc/stat").unwrap_or_default())
             .into_iter()
-            .map(tally)
+            .map(usage)
             .collect();
         let machine = self.if_in_full(|| {
             let (faults, huge_faults) = faults::machine_wide();

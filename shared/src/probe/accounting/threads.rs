@@ -1,6 +1,6 @@
 //! The accounts of single threads, which leave /proc when the thread does.
 
-use super::{ResourceUsage, Whose, at_least_zero};
+use super::{Owner, ResourceUsage, at_least_zero};
 use crate::target::{
     Thread,
     procfs::{self, Stat},
@@ -24,7 +24,7 @@ pub enum Depth {
 #[derive(Default)]
 pub struct Threads {
     live: BTreeMap<Thread, Entry>,
-    dead: Vec<(Whose, ResourceUsage)>,
+    dead: Vec<(Owner, ResourceUsage)>,
     all_dead: ResourceUsage,
     have_waits: bool,
 }
@@ -49,8 +49,8 @@ struct Entry {
 type Schedstat = [f64; 3];
 
 impl Entry {
-    fn whose(&self, thread: Thread) -> Whose {
-        Whose::Thread {
+    fn owner(&self, thread: Thread) -> Owner {
+        Owner::Thread {
             tid: thread.tid,
             name: self.comm.clone(),
         }
@@ -84,17 +84,17 @@ impl Entry {
             };
             return Some(());
         }
-        let (stat, mut tally) = read(thread, schedstat)?;
+        let (stat, mut usage) = read(thread, schedstat)?;
         if let Some(status) = (depth == Depth::Switches)
             .then(|| procfs::thread_file(thread, "status"))
             .flatten()
         {
-            tally.voluntary = procfs::value(&status, "voluntary_ctxt_switches:").unwrap_or(0.0);
-            tally.involuntary =
+            usage.voluntary = procfs::value(&status, "voluntary_ctxt_switches:").unwrap_or(0.0);
+            usage.involuntary =
                 procfs::value(&status, "nonvoluntary_ctxt_switches:").unwrap_or(0.0);
         }
         (self.is_runnable, self.has_exited) = (stat.is_runnable(), stat.has_exited());
-        (self.latest, self.comm) = (tally.at_least(self.latest), stat.comm);
+        (self.latest, self.comm) = (usage.at_least(self.latest), stat.comm);
         Some(())
     }
 }
@@ -128,7 +128,7 @@ impl Threads {
                         involuntary: f64::NAN,
                         ..entry.spent()
                     };
-                    self.dead.push((entry.whose(thread), spent));
+                    self.dead.push((entry.owner(thread), spent));
                 }
             }
             is_there
@@ -160,11 +160,11 @@ impl Threads {
             .fold(self.all_dead, |sum, entry| sum + entry.spent())
     }
 
-    pub fn each(&self) -> Vec<(Whose, ResourceUsage)> {
+    pub fn each(&self) -> Vec<(Owner, ResourceUsage)> {
         let live = self
             .live
             .iter()
-            .map(|(&thread, entry)| (entry.whose(thread), entry.spent()));
+            .map(|(&thread, entry)| (entry.owner(thread), entry.spent()));
         self.dead.iter().cloned().chain(live).collect()
     }
 }

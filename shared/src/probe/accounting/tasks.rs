@@ -4,8 +4,8 @@
 //! spent waiting for a CPU dies with each thread, so it is polled, and estimated for what no poll has seen.
 
 use super::{
-    Detail, ResourceUsage, Whose, at_least_zero, faults,
-    processes::{Attached, family},
+    Detail, Owner, ResourceUsage, at_least_zero, faults,
+    processes::{Attached, sum_of},
     threads::{Depth, Threads},
 };
 use crate::target::{child::Child, sys, tasks::Task};
@@ -77,7 +77,7 @@ impl TaskAccounting {
         }
     }
 
-    pub fn see_off(&mut self, elapsed: Duration) {
+    pub fn read_last_thread(&mut self, elapsed: Duration) {
         self.threads
             .update([], elapsed.as_nanos() as f64, self.depth());
     }
@@ -119,7 +119,7 @@ impl TaskAccounting {
     fn take(&mut self, child: Option<&Child>, elapsed: Duration, depth: Depth) {
         let (mut threads, in_full) = (Vec::new(), self.detail.is_some());
         let total = match child.filter(|_| self.attached.is_empty()) {
-            Some(child) => child.collected + family(child.processes(), &mut threads),
+            Some(child) => child.collected + sum_of(child.processes(), &mut threads),
             None => self
                 .attached
                 .iter_mut()
@@ -178,7 +178,7 @@ impl TaskAccounting {
         }
     }
 
-    pub fn by_thread(&self) -> Vec<(Whose, ResourceUsage)> {
+    pub fn by_thread(&self) -> Vec<(Owner, ResourceUsage)> {
         self.threads.each()
     }
 }

@@ -1,6 +1,6 @@
 //! Reads the kernel's accounts of one subject.
 
-use super::{ResourceUsage, census::TaskAccounting, faults, system::System};
+use super::{ResourceUsage, faults, system::System, tasks::TaskAccounting};
 use crate::target::{Subject, child::Child, tasks::Task};
 use std::{ops::Add, time::Duration};
 
@@ -9,7 +9,7 @@ use std::{ops::Add, time::Duration};
 pub struct Usage([f64; 9]);
 
 impl Usage {
-    fn new(tally: ResourceUsage, duration: Duration) -> Self {
+    fn new(usage: ResourceUsage, duration: Duration) -> Self {
         let ResourceUsage {
             user,
             system,
@@ -19,8 +19,8 @@ impl Usage {
             voluntary,
             involuntary,
             ..
-        } = tally;
-        let (duration, in_faults) = (duration.as_nanos() as f64, faults::time(&tally));
+        } = usage;
+        let (duration, in_faults) = (duration.as_nanos() as f64, faults::time(&usage));
         Self([
             duration,
             user,
@@ -71,7 +71,7 @@ impl PartialEq for Usage {
 }
 
 #[derive(Debug, Clone)]
-pub enum Whose {
+pub enum Owner {
     All,
     Cpu(u32),
     Cgroup { nth: u32, name: String },
@@ -87,12 +87,12 @@ pub struct Detail {
 }
 
 /// Reads the accounts of one subject.
-pub enum Meter {
+pub enum Source {
     Tasks(Box<TaskAccounting>),
     System(System),
 }
 
-impl Meter {
+impl Source {
     pub fn new(subject: &Subject, tasks: &[Task]) -> Self {
         match subject {
             Subject::Command { .. } | Subject::Tasks => {
@@ -104,43 +104,43 @@ impl Meter {
 
     pub fn keep(&mut self, detail: Detail) {
         match self {
-            Self::Tasks(census) => census.detail = Some(detail),
+            Self::Tasks(tasks) => tasks.detail = Some(detail),
             Self::System(system) => system.in_full = true,
         }
     }
 
     pub fn open(&mut self, subject: &Subject, child: Option<&Child>) {
         match self {
-            Self::Tasks(census) => census.open(child),
+            Self::Tasks(tasks) => tasks.open(child),
             Self::System(system) => system.open(subject),
         }
     }
 
     /// A held command waits for a CPU before its exec, which is no part of the run.
     pub fn forget_wait(&mut self, wait: Duration) {
-        if let Self::Tasks(census) = self {
-            census.threads.forget_wait(wait.as_nanos() as f64);
+        if let Self::Tasks(tasks) = self {
+            tasks.threads.forget_wait(wait.as_nanos() as f64);
         }
     }
 
     /// How long after the start `poll` should next be called.
     pub fn due(&self) -> Option<Duration> {
         match self {
-            Self::Tasks(census) => census.due,
+            Self::Tasks(tasks) => tasks.due,
             Self::System(_) => None,
         }
     }
 
     pub fn poll(&mut self, child: Option<&Child>, elapsed: Duration) {
-        if let Self::Tasks(census) = self {
-            census.poll(child, elapsed);
+        if let Self::Tasks(tasks) = self {
+            tasks.poll(child, elapsed);
         }
     }
 
     /// Call it before a command is collected: the accounts of its last thread go with it.
-    pub fn see_off(&mut self, elapsed: Duration) {
-        if let Self::Tasks(census) = self {
-            census.see_off(elapsed);
+    pub fn read_last_thread(&mut self, elapsed: Duration) {
+        if let Self::Tasks(tasks) = self {
+            tasks.read_last_thread(elapsed);
         }
     }
 
@@ -150,14 +150,14 @@ impl Meter {
         child: Option<&Child>,
         elapsed: Duration,
         split: bool,
-    ) -> Vec<(Whose, Usage)> {
-        let tallies = match self {
-            Self::Tasks(census) => {
-                census.settle(child, elapsed);
+    ) -> Vec<(Owner, Usage)> {
+        let usages = match self {
+            Self::Tasks(tasks) => {
+                tasks.settle(child, elapsed);
                 if split {
-                    census.by_thread()
+                    tasks.by_thread()
                 } else {
-                    vec![(Whose::All, census.total())]
+                    vec![(Owner::All, tasks.total())]
                 }
             }
             Self::System(system) if split => system.by_scope(subject, elapsed),
@@ -165,19 +165,19 @@ impl Meter {
                 let known = system
                     .by_scope(subject, elapsed)
                     .into_iter()
-                    .filter(|(_, tally)| !tally.user.is_nan());
+                    .filter(|(_, usage)| !usage.user.is_nan());
                 vec![(
-                    Whose::All,
+                    Owner::All,
                     known
-                        .map(|(_, tally)| tally)
+                        .map(|(_, usage)| usage)
                         .reduce(Add::add)
                         .unwrap_or(ResourceUsage::UNKNOWN),
                 )]
             }
         };
-        tallies
+        usages
             .into_iter()
-            .map(|(scope, tally)| (scope, Usage::new(tally, elapsed)))
+            .map(|(scope, usage)| (scope, Usage::new(usage, elapsed)))
             .collect()
     }
 }
