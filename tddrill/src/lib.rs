@@ -124,6 +124,7 @@ fn counting_options(cli: &Cli, host: &Host) -> CountingOptions {
             ..Selection::default()
         },
         may_be_shallower: true,
+        lists_tasks: true,
         privilege: cli.privilege,
         software: cli.software,
         may_be_gated: host.keeps_results(&cli.output) && !cli.target.command.is_empty(),

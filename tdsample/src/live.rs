@@ -93,6 +93,7 @@ pub fn sample(
     let Measured {
         run,
         notes: late_notes,
+        ..
     } = match run::measure(&job, &mut [&mut sampler], &mut sink) {
         Err(error) if sampler.was_refused() => return Ok(Sampling::Refused(error)),
         measured => measured?,

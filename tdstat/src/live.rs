@@ -62,6 +62,7 @@ pub fn run(
 
     let mut measured = run::measure(&job, &mut [&mut counting], sink)?;
     counting.report(&measured.run, &mut measured.notes, sink)?;
+    measured.tasks.clear();
     let status = measured.status();
     measured.write(sink)?;
     Ok(status)

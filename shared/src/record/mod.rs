@@ -18,6 +18,7 @@ mod scope;
 mod stream;
 mod target;
 mod text;
+mod time;
 
 pub use change::Change;
 pub use counting::*;
@@ -31,6 +32,7 @@ pub(crate) use stream::write_number;
 pub use stream::{Line, Reader, write_line};
 pub use target::{RunTarget, TaskId};
 pub use text::plain_text;
+pub use time::{Task, Time};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -89,6 +91,8 @@ records! {
     Group = "group",
     Start = "start",
     Run = "run",
+    Time = "time",
+    Task = "task",
     Count = "count",
     Node = "node",
     Value = "value",

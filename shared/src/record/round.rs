@@ -60,6 +60,21 @@ impl Record {
                 }
                 round_instructions(&mut hotspot.addresses);
             }
+            Self::Time(time) => {
+                time.elapsed_s.round_to(AMOUNT);
+                time.user_s.round_to(AMOUNT);
+                time.kernel_s.round_to(AMOUNT);
+                time.cpu_wait_s.round_to(AMOUNT);
+                time.blocked_s.round_to(AMOUNT);
+                time.stopped_s.round_to(AMOUNT);
+                time.cpus_busy.round_to(COVERAGE);
+            }
+            Self::Task(task) => {
+                task.cpu_s.round_to(AMOUNT);
+                task.cpu_wait_s.round_to(AMOUNT);
+                task.blocked_s.round_to(AMOUNT);
+                task.lifetime_s.round_to(AMOUNT);
+            }
             Self::Profile(profile) => profile.coverage.round_to(COVERAGE),
             Self::Stack(stack) => stack.share.round_to(PERCENT),
             Self::Annotation(annotation) => round_instructions(&mut annotation.instructions),

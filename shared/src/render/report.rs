@@ -3,7 +3,7 @@
 use super::outline::{Subtree, outline};
 use crate::record::{
     Annotation, Cacheline, Change, Count, Finding, Hotspot, Mark, Mode, Node, Note, NoteCode,
-    Profile, Record, Run, Stack, Value, Verdict,
+    Profile, Record, Run, Stack, Task, Time, Value, Verdict,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,6 +16,8 @@ const CPU_TIMES: [&str; 2] = ["user_time", "system_time"];
 #[derive(Default)]
 pub(super) struct Report {
     pub runs: Vec<Run>,
+    pub time: Option<Time>,
+    pub tasks: Vec<Task>,
     /// The results of the whole run.
     pub results: Results,
     /// The results of the interval under way, until the renderer takes them.
@@ -69,6 +71,9 @@ impl Report {
     pub fn add(&mut self, record: Record) {
         match record {
             Record::Run(run) => self.runs.push(run),
+            // A second run that only samples does not replace the time of the tree's run.
+            Record::Time(time) => _ = self.time.get_or_insert(time),
+            Record::Task(task) => self.tasks.push(task),
             Record::Note(note) => self.add_note(note),
             Record::Change(change) => self.changes.push(change),
             Record::Profile(profile) => {

@@ -14,7 +14,7 @@ pub(super) struct EventLoop<'a, 'p> {
     job: &'a Job<'a>,
     clock: &'a dyn Clock,
     target: &'a mut Target,
-    accounting: Accounting,
+    pub accounting: Accounting,
     pub probes: &'a mut [&'p mut dyn Probe],
     pub sink: &'a mut dyn RecordSink,
     /// The probes' notes that have not been taken yet.

@@ -4,7 +4,7 @@ use super::Job;
 use crate::{
     catalog::Catalog,
     machine::fleet,
-    record::{Repeat, Run},
+    record::{Repeat, Run, Time},
     target::{Outcome, Target},
 };
 
@@ -62,6 +62,22 @@ pub(super) fn add_repeat(run: &mut Run, runs: &[Repeat]) {
     run.elapsed_s = mean(&run.repeats, |times| Some(times.elapsed_s));
 }
 
-fn mean(all: &[Repeat], time: fn(&Repeat) -> Option<f64>) -> Option<f64> {
+/// The `time` record of several runs.
+pub(super) fn mean_time(runs: &[Time]) -> Time {
+    let stopped_s = mean(runs, |time| time.stopped_s.or(Some(0.0)));
+    Time {
+        elapsed_s: mean(runs, |time| Some(time.elapsed_s)).unwrap_or(0.0),
+        user_s: mean(runs, |time| time.user_s),
+        kernel_s: mean(runs, |time| time.kernel_s),
+        cpu_wait_s: mean(runs, |time| time.cpu_wait_s),
+        blocked_s: mean(runs, |time| time.blocked_s),
+        stopped_s: stopped_s.filter(|&seconds| seconds > 0.0),
+        cpus_busy: mean(runs, |time| time.cpus_busy),
+        cpus_allowed: runs.iter().filter_map(|time| time.cpus_allowed).max(),
+        threads: runs.iter().filter_map(|time| time.threads).max(),
+    }
+}
+
+fn mean<T>(all: &[T], time: fn(&T) -> Option<f64>) -> Option<f64> {
     Some(all.iter().map(time).sum::<Option<f64>>()? / all.len() as f64)
 }

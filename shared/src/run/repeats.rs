@@ -4,7 +4,7 @@ use super::{Job, event_loop::EventLoop, record};
 use crate::{
     Result,
     probe::{Probe, RecordSink},
-    record::{Note, NoteCode, Repeat, Run, Start},
+    record::{Note, NoteCode, Repeat, Run, Start, Task, Time},
     target::{Control, InputLeft, Outcome, PipedStdin, Spool, Target, TargetArgs},
 };
 
@@ -14,6 +14,10 @@ pub struct Measured {
     pub run: Run,
     /// The notes that came up once the target had started.
     pub notes: Vec<Note>,
+    /// How the target spent the observed time, as a mean over the runs.
+    pub time: Time,
+    /// The processes and threads of the last run, if a probe has asked the accounting for them.
+    pub tasks: Vec<Task>,
 }
 
 impl Measured {
@@ -22,8 +26,12 @@ impl Measured {
         self.run.exit_code.unwrap_or(0) as u8
     }
 
-    /// Ends the tool's output: the notes, and then the `run` record.
+    /// Ends the tool's output: the time, the tasks, the notes, and then the `run` record.
     pub fn write(self, sink: &mut dyn RecordSink) -> Result<()> {
+        sink.record(self.time.into())?;
+        for task in self.tasks {
+            sink.record(task.into())?;
+        }
         write_distinct(self.notes, sink)?;
         sink.record(self.run.into())
     }
@@ -54,6 +62,8 @@ pub fn measure(
         control: job.timing.control.clone(),
         run: Run::default(),
         notes: Vec::new(),
+        times: Vec::new(),
+        tasks: Vec::new(),
         stdin: None,
         input: InputLeft::All,
     };
@@ -75,6 +85,8 @@ pub fn measure(
     let Runner {
         mut run,
         mut notes,
+        times,
+        tasks,
         input,
         ..
     } = runner;
@@ -82,7 +94,12 @@ pub fn measure(
         probe.describe(&mut run);
     }
     notes.extend(input_note(input));
-    Ok(Measured { run, notes })
+    Ok(Measured {
+        run,
+        notes,
+        time: record::mean_time(&times),
+        tasks,
+    })
 }
 
 /// What lasts from one run to the next.
@@ -93,6 +110,9 @@ struct Runner<'a> {
     control: Option<Control>,
     run: Run,
     notes: Vec<Note>,
+    /// The `time` of each run that counts.
+    times: Vec<Time>,
+    tasks: Vec<Task>,
     /// Our stdin, if it is a pipe that several runs share.
     stdin: Option<PipedStdin>,
     /// What the latest run found there, or the one that was left out.
@@ -149,10 +169,15 @@ impl Runner<'_> {
         }
         let times = event_loop.follow(self.control.as_mut())?;
 
+        let time = event_loop.accounting.time();
+        self.tasks = event_loop.accounting.tasks();
         self.notes.extend(event_loop.notes);
         self.notes.extend(target.late_notes());
         let outcome = target.finish();
         log::debug!("run {} ended: {outcome:?}", self.run.runs + 1);
+        if is_first || outcome.is_whole() {
+            self.times.push(time);
+        }
         record::add_run(&mut self.run, &outcome);
         Ok((times, outcome))
     }

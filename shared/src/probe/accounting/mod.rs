@@ -4,6 +4,7 @@ mod faults;
 mod processes;
 mod source;
 mod system;
+mod task_list;
 mod tasks;
 mod threads;
 
@@ -13,7 +14,7 @@ use crate::{
     kernel::{Clock, Switch},
     machine::Machine,
     open::{Breakdown, CpuGroup, Scope},
-    record::Repeat,
+    record::{Repeat, Task, Time},
     target::{
         Subject, Target,
         resource_usage::{ResourceUsage, at_least_zero},
@@ -30,6 +31,8 @@ pub mod tool_event {
     pub const USER_TIME: u64 = 2;
     /// `system_time`
     pub const SYSTEM_TIME: u64 = 3;
+    /// `runqueue_time`
+    pub const RUNQUEUE_TIME: u64 = 4;
     /// `blocked_time`
     pub const BLOCKED_TIME: u64 = 5;
     /// `fault_time`
@@ -64,6 +67,7 @@ impl Accounting {
 
     /// Takes the first reading, just before the target starts.
     pub fn start(&mut self, target: &Target) {
+        self.tell_source();
         self.source.open(&target.subject, target.child.as_ref());
     }
 
@@ -107,6 +111,45 @@ impl Accounting {
         match self.on_since.take() {
             Some(since) => self.observed = self.observed + now.since(&since),
             None => self.on_since = Some(now),
+        }
+        self.tell_source();
+    }
+
+    fn tell_source(&mut self) {
+        if let Source::Tasks(tasks) = &mut self.source {
+            tasks.is_paused = self.on_since.is_none();
+        }
+    }
+
+    /// The `time` record of the stretches in which observing was on.
+    pub fn time(&self) -> Time {
+        let times = self.times();
+        let mut time = Time {
+            elapsed_s: times.elapsed_s,
+            user_s: times.user_s,
+            kernel_s: times.system_s,
+            cpu_wait_s: self
+                .observed
+                .get(tool_event::RUNQUEUE_TIME)
+                .map(|ns| ns / 1e9),
+            blocked_s: times.blocked_s,
+            cpus_allowed: rustix::thread::sched_getaffinity(None)
+                .ok()
+                .map(|cpus| cpus.count()),
+            ..Time::default()
+        };
+        time.cpus_busy = time.cpu_s().map(|cpu_s| cpu_s / time.elapsed_s);
+        if let Source::Tasks(tasks) = &self.source {
+            time.threads = Some(tasks.most_threads).filter(|&threads| threads > 0);
+        }
+        time
+    }
+
+    /// The `task` records of the stretches in which observing was on.
+    pub fn tasks(&self) -> Vec<Task> {
+        match &self.source {
+            Source::Tasks(tasks) => tasks.records(),
+            Source::System(_) => Vec::new(),
         }
     }
 

@@ -6,6 +6,7 @@
 use super::{
     Detail, Owner, ResourceUsage, at_least_zero, faults,
     processes::{Attached, sum_of},
+    task_list::{self, Reading, TaskList},
     threads::{Depth, Threads},
 };
 use crate::target::{child::Child, sys, tasks::Task};
@@ -39,6 +40,10 @@ pub struct TaskAccounting {
     demand: f64,
     /// The time between two looks that found no thread runnable, less what was used in between.
     quiet: f64,
+    pub is_paused: bool,
+    pub most_threads: u32,
+    process_list: TaskList,
+    thread_list: TaskList,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -80,6 +85,7 @@ impl TaskAccounting {
     pub fn read_last_thread(&mut self, elapsed: Duration) {
         self.threads
             .update([], elapsed.as_nanos() as f64, self.depth());
+        self.list_tasks();
     }
 
     /// What a result needs of each thread. The tool's user waits for it, unlike for a poll.
@@ -139,6 +145,9 @@ impl TaskAccounting {
             elapsed.as_nanos() as f64
         };
         let runnable = self.threads.update(threads, time, depth);
+        if elapsed > Duration::ZERO {
+            self.list_tasks();
+        }
         let look = Look {
             time,
             runnable,
@@ -176,6 +185,34 @@ impl TaskAccounting {
             involuntary: exact.involuntary.max(seen.involuntary),
             ..exact
         }
+    }
+
+    fn list_tasks(&mut self) {
+        use crate::kernel::Switch;
+        let switch = if self.is_paused {
+            Switch::Off
+        } else {
+            Switch::On
+        };
+        let threads = self.threads.readings();
+        self.most_threads = self.most_threads.max(threads.len() as u32);
+        let processes = threads
+            .chunk_by(|a, b| a.pid == b.pid)
+            .map(|threads| Reading {
+                tid: None,
+                cpu: threads.iter().map(|thread| thread.cpu).sum(),
+                cpu_wait: threads.iter().map(|thread| thread.cpu_wait).sum(),
+                is_listed: true,
+                ..threads[0]
+            });
+        self.process_list.update(processes, switch);
+        self.thread_list.update(threads.into_iter(), switch);
+    }
+
+    pub fn records(&self) -> Vec<crate::record::Task> {
+        let mut records = [self.process_list.records(), self.thread_list.records()].concat();
+        task_list::sort(&mut records);
+        records
     }
 
     pub fn by_thread(&self) -> Vec<(Owner, ResourceUsage)> {

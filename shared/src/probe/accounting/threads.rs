@@ -1,6 +1,6 @@
 //! The accounts of single threads, which leave /proc when the thread does.
 
-use super::{Owner, ResourceUsage, at_least_zero};
+use super::{Owner, ResourceUsage, at_least_zero, task_list::Reading};
 use crate::target::{
     Thread,
     procfs::{self, Stat},
@@ -158,6 +158,30 @@ impl Threads {
         self.live
             .values()
             .fold(self.all_dead, |sum, entry| sum + entry.spent())
+    }
+
+    /// The running totals of the living threads, ordered by process.
+    pub fn readings(&self) -> Vec<Reading<'_>> {
+        let mut readings = Vec::new();
+        for (thread, entry) in &self.live {
+            let spent = entry.spent();
+            readings.push(Reading {
+                pid: thread.pid,
+                tid: Some(thread.tid),
+                comm: &entry.comm,
+                cpu: spent.cpu(),
+                cpu_wait: spent.runqueue,
+                lifetime: spent.cpu() + spent.runqueue + spent.blocked,
+                is_listed: false,
+            });
+        }
+        for process in readings.chunk_by_mut(|a, b| a.pid == b.pid) {
+            let has_several = process.len() > 1;
+            for thread in process {
+                thread.is_listed = has_several;
+            }
+        }
+        readings
     }
 
     pub fn each(&self) -> Vec<(Owner, ResourceUsage)> {

@@ -52,6 +52,8 @@ pub struct CountingOptions {
     /// Follow the time that a command is blocked, by which a gate tells a slower program from a
     /// busier machine.
     pub may_be_gated: bool,
+    /// Follow each process and thread, for the `task` records.
+    pub lists_tasks: bool,
     /// A sampler runs too. It gets counters, file descriptors, and word of the suspects.
     pub beside_sampler: bool,
 }
@@ -217,7 +219,10 @@ impl Probe for CountingProbe<'_> {
             None => setup.open(&request, only_turn, &mut self.random)?,
         };
 
-        if tool_events::need_accounts(&setup.metric_set) || self.options.may_be_gated {
+        if tool_events::need_accounts(&setup.metric_set)
+            || self.options.may_be_gated
+            || self.options.lists_tasks
+        {
             context.accounting.keep(tool_events::detail(
                 &setup.metric_set,
                 self.options.breakdown,
