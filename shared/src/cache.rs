@@ -29,6 +29,7 @@
 //! # std::io::Result::Ok(())
 //! ```
 
+use crate::ownership;
 use memmap2::{Mmap, MmapOptions};
 use rkyv::{
     Archive, Deserialize, Serialize,
@@ -257,6 +258,10 @@ fn map(path: &Path) -> Option<Mmap> {
         return None;
     }
     let file = File::open(path).ok()?;
+    if ownership::root_must_distrust(&file.metadata().ok()?) {
+        log::debug!("another user could have written {}", path.display());
+        return None;
+    }
 
     // SAFETY: a cache file is replaced by renaming and never written in place, so the mapped bytes
     // do not change.

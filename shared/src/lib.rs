@@ -4,6 +4,7 @@
 pub mod cache;
 pub mod error;
 pub mod glob;
+pub mod ownership;
 pub mod record;
 
 pub mod kernel;

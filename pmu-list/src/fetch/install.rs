@@ -4,7 +4,7 @@
 //! is renamed into place.
 
 use super::pins::Pin;
-use shared::{Error, Result, catalog::vendor::INSTALLED};
+use shared::{Error, Result, catalog::vendor::INSTALLED, ownership};
 use std::{
     fs::{self, File},
     io::{self, Write},
@@ -28,6 +28,12 @@ pub struct Staging {
 impl Staging {
     /// Takes the lock, and makes an empty folder under `data_folder`.
     pub fn new(data_folder: &Path) -> Result<Self> {
+        if ownership::is_foreign_to_root(data_folder) {
+            let folder = data_folder.display();
+            let message = format!("root would leave files in {folder} that its user cannot write");
+            return Err(Error::usage(message)
+                .with_fix("fetch without sudo; a tool under sudo -E reads that catalog too"));
+        }
         Self::create(data_folder).map_err(|error| cannot_install(data_folder, error))
     }
 

@@ -34,6 +34,7 @@ use crate::{
     Error, Result,
     error::nearest,
     machine::{Machine, Pmu},
+    ownership,
     record::{Note, NoteCode},
 };
 use builtin::{Block, Library};
@@ -61,9 +62,18 @@ impl Folders {
         Self {
             catalog: path_from_env("TDTOOLS_CATALOG"),
             data: xdg_folder("XDG_DATA_HOME", ".local/share"),
-            cache: xdg_folder("XDG_CACHE_HOME", ".cache"),
+            cache: cache_folder(),
         }
     }
+}
+
+/// The user's cache folder. Root keeps to its own, also when it has a user's variables.
+fn cache_folder() -> Option<PathBuf> {
+    const OF_ROOT: &str = "/root/.cache/tdtools";
+
+    [xdg_folder("XDG_CACHE_HOME", ".cache")?, OF_ROOT.into()]
+        .into_iter()
+        .find(|folder| !ownership::is_foreign_to_root(folder))
 }
 
 fn path_from_env(variable: &str) -> Option<PathBuf> {

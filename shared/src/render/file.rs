@@ -1,10 +1,14 @@
 //! A file that appears whole or not at all.
 
-use crate::{Error, Result};
-use rustix::fs::{Access, AtFlags, CWD};
+use super::rescue;
+use crate::{Error, Result, ownership};
+use rustix::{
+    fs::{Access, AtFlags, CWD, FallocateFlags},
+    io::Errno,
+};
 use std::{
     fs::{self, File, Metadata},
-    io::{self, Seek, Write},
+    io::{self, Write},
     os::{
         fd::AsRawFd,
         unix::{
@@ -31,6 +35,33 @@ struct Replacement {
     destination: PathBuf,
     /// The metadata of the file that was there.
     old: Option<Metadata>,
+}
+
+/// What tells a file from all others, under any of its names.
+#[derive(PartialEq)]
+enum Identity {
+    Existing {
+        device: u64,
+        inode: u64,
+    },
+    /// A file that is not there yet, by the path at which it would be made.
+    Future(PathBuf),
+}
+
+impl Identity {
+    /// The identity of a regular file. A device or a FIFO holds nothing that could be lost.
+    fn of(path: &Path) -> Option<Self> {
+        match fs::metadata(path) {
+            Ok(file) if file.is_file() => Some(Self::Existing {
+                device: file.dev(),
+                inode: file.ino(),
+            }),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                follow_links(path).ok().map(Self::Future)
+            }
+            _ => None,
+        }
+    }
 }
 
 impl WholeFile {
@@ -61,7 +92,7 @@ impl WholeFile {
             rustix::fs::access(&destination, Access::WRITE_OK)?;
         }
         let file = tempfile::tempfile_in(destination.parent().unwrap_or(&destination))?;
-        copy_owner_and_mode(&file, old.as_ref());
+        set_owner_and_mode(&file, &destination, old.as_ref());
 
         Ok(Self {
             name: path.into(),
@@ -87,32 +118,69 @@ impl WholeFile {
 
     /// Whether a commit would replace the file `other`, under any of its names.
     pub(super) fn replaces(&self, other: &Path) -> bool {
-        is_same_file(&self.name, other)
+        Identity::of(&self.name).is_some_and(|own| Some(own) == Identity::of(other))
     }
 
-    /// Whether a commit would replace the file `other`, also after a run that failed.
-    pub(super) fn may_replace(&self, other: &Path) -> bool {
-        let Some(Replacement { destination, .. }) = &self.replacement else {
-            return self.replaces(other);
-        };
-        self.replaces(other) || is_same_file(&failed_path(destination), other)
+    /// The first of `others` that a commit would replace, also after a run that failed.
+    pub(super) fn first_at_risk<P: AsRef<Path>>(
+        &self,
+        others: impl IntoIterator<Item = P>,
+    ) -> Option<P> {
+        let mut own = Vec::from_iter(Identity::of(&self.name));
+        if let Some(Replacement { destination, .. }) = &self.replacement {
+            own.extend(Identity::of(&failed_path(destination)));
+        }
+
+        others
+            .into_iter()
+            .find(|other| Identity::of(other.as_ref()).is_some_and(|other| own.contains(&other)))
     }
 
-    /// Puts the file in its place, in one step.
+    /// Puts the file in its place. If it cannot, the error tells where the content is kept.
     pub fn commit(self) -> Result<()> {
-        let Some(Replacement { destination, old }) = &self.replacement else {
+        let Some(replacement) = &self.replacement else {
             return Ok(());
         };
 
-        // A link cannot replace a file, so the file gets a temporary name and is then renamed.
+        let mut placed = self.rename_into_place(replacement);
+        if placed.as_ref().is_err_and(forbids_only_renaming) {
+            log::debug!("{} cannot be replaced: {placed:?}", self.name.display());
+            placed = self.overwrite(&replacement.destination);
+        }
+
+        placed.map_err(|error| {
+            let name = self.name.file_name().unwrap_or_default();
+            rescue::keep(&self.file, name, cannot_write(&self.name, error))
+        })
+    }
+
+    /// Replaces the old file in one step. A link cannot replace a file, so the new one gets a
+    /// temporary name and is then renamed.
+    fn rename_into_place(&self, replacement: &Replacement) -> io::Result<()> {
+        let Replacement { destination, old } = replacement;
         let folder = destination.parent().unwrap_or(destination);
-        tempfile::Builder::new()
+
+        let temporary = tempfile::Builder::new()
             .prefix(".tdtools-")
             .make_in(folder, |path| {
                 self.link(path).or_else(|_| self.copy(path, old.as_ref()))
-            })
-            .and_then(|temporary| Ok(temporary.persist(destination)?))
-            .map_err(|error| cannot_write(&self.name, error))
+            })?;
+        Ok(temporary.persist(destination)?)
+    }
+
+    /// Writes over the old file, which is all that a mount point allows.
+    fn overwrite(&self, destination: &Path) -> io::Result<()> {
+        let mut target = File::options().write(true).open(destination)?;
+        let length = self.file.metadata()?.len();
+
+        // A lack of room should show while the old content is whole. Some file systems cannot tell.
+        let reserved = rustix::fs::fallocate(&target, FallocateFlags::KEEP_SIZE, 0, length);
+        if let Err(errno @ (Errno::NOSPC | Errno::DQUOT)) = reserved {
+            return Err(errno.into());
+        }
+
+        rescue::copy_all(&self.file, &mut target)?;
+        target.set_len(length)
     }
 
     fn link(&self, path: &Path) -> io::Result<()> {
@@ -129,13 +197,9 @@ impl WholeFile {
     /// Copies the file to `path`, on a file system such as NFS that cannot name an open file.
     fn copy(&self, path: &Path, old: Option<&Metadata>) -> io::Result<()> {
         let mut copy = File::create_new(path)?;
-        copy_owner_and_mode(&copy, old);
+        set_owner_and_mode(&copy, path, old);
 
-        let mut source = &self.file;
-        let copied = source
-            .rewind()
-            .and_then(|()| io::copy(&mut source, &mut copy))
-            .and_then(|_| copy.sync_data());
+        let copied = rescue::copy_all(&self.file, &mut copy).and_then(|()| copy.sync_data());
         if copied.is_err() {
             let _ = fs::remove_file(path);
         }
@@ -153,7 +217,22 @@ impl WholeFile {
 
 impl Write for WholeFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes)
+        let error = match self.file.write(bytes) {
+            Err(error) if !self.is_direct() && error.kind() != io::ErrorKind::Interrupted => error,
+            written => return written,
+        };
+
+        // The result goes on elsewhere, and the commit tries its own place once more.
+        log::debug!("cannot write beside {}: {error}", self.name.display());
+        let spare = rescue::spare_file(|spare| {
+            rescue::copy_all(&self.file, spare)?;
+            spare.write_all(bytes)
+        });
+        self.file = spare.ok_or(error)?;
+        if let Some(Replacement { destination, old }) = &self.replacement {
+            set_owner_and_mode(&self.file, destination, old.as_ref());
+        }
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -165,22 +244,20 @@ fn failed_path(destination: &Path) -> PathBuf {
     destination.with_added_extension("failed")
 }
 
-/// Whether two paths name one regular file. A device or a FIFO holds nothing that could be lost.
-fn is_same_file(first: &Path, second: &Path) -> bool {
-    device_and_inode(first).is_some_and(|first| Some(first) == device_and_inode(second))
+/// Whether an error is that of renaming onto a bind mount, or onto another user's file in a sticky
+/// folder. Either may still be written.
+fn forbids_only_renaming(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::BUSY | Errno::PERM))
 }
 
-fn device_and_inode(path: &Path) -> Option<(u64, u64)> {
-    let metadata = fs::metadata(path).ok().filter(Metadata::is_file)?;
-    Some((metadata.dev(), metadata.ino()))
-}
-
-fn copy_owner_and_mode(file: &File, old: Option<&Metadata>) {
+/// Makes `file`, which will be at `path`, like the `old` one. Only root can give a file away, and
+/// some file systems have no modes. Neither is a reason to lose the result.
+fn set_owner_and_mode(file: &File, path: &Path, old: Option<&Metadata>) {
     if let Some(old) = old {
-        // Only root can give a file away, and some file systems have no modes. Neither is a reason
-        // to lose the result.
         let _ = fchown(file, Some(old.uid()), Some(old.gid()));
         let _ = file.set_permissions(old.permissions());
+    } else if let Some(folder) = path.parent().and_then(ownership::folder_of_sudo_user) {
+        let _ = fchown(file, Some(folder.uid()), Some(folder.gid()));
     }
 }
 

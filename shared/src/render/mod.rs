@@ -19,6 +19,7 @@ mod channel;
 mod command;
 mod console;
 mod csv;
+mod ending;
 mod file;
 mod file_name;
 mod format;
@@ -31,6 +32,7 @@ pub mod page;
 mod progress;
 mod prometheus;
 mod report;
+mod rescue;
 mod text;
 mod words;
 

@@ -3,11 +3,12 @@
 use super::{
     Console, FUNCTIONS_WITH_LINES, Format, OutputArgs, Screen, Stream, View, WholeFile,
     channel::{Channel, Sink},
+    ending::Ending,
     file_name::expand,
 };
 use crate::{
     Error, Result,
-    record::{Line, Note, Record, Run, Start},
+    record::{Line, Note, Record, Start},
 };
 use std::{
     fs::File,
@@ -30,7 +31,8 @@ pub struct Output {
     view: View,
     /// The end of the interval whose records are coming.
     interval: Option<f64>,
-    failed: bool,
+    /// The worst that the records have told of the end of their runs.
+    ending: Ending,
     replaying: bool,
 }
 
@@ -75,26 +77,24 @@ impl Output {
             feeds_pipe: console.stdout_is_pipe && args.file().is_none() && format == Format::Json,
             view,
             interval: None,
-            failed: false,
+            ending: Ending::Whole,
             replaying: false,
         })
     }
 
-    /// Fails if the result would take the place of a file that the tool reads.
+    /// Fails if the result would take the place of a file that the tool or the command uses.
     pub fn sparing(self, inputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self> {
         let Sink::File(file) = &self.main.sink else {
             return Ok(self);
         };
+        let Some(input) = file.first_at_risk(inputs) else {
+            return Ok(self);
+        };
 
-        for input in inputs {
-            if file.may_replace(input.as_ref()) {
-                let output = file.name().display();
-                let input = input.as_ref().display();
-                let message = format!("-o {output} would overwrite the input {input}");
-                return Err(Error::usage(message).with_fix("write to another file"));
-            }
-        }
-        Ok(self)
+        let output = file.name().display();
+        let input = input.as_ref().display();
+        let message = format!("-o {output} would overwrite the input {input}");
+        Err(Error::usage(message).with_fix("write to another file"))
     }
 
     /// Whether the result will take the place of the file at `path`.
@@ -129,15 +129,15 @@ impl Output {
         }
     }
 
-    /// Tells that the records come from a file, so that a failed run among them does not send the
-    /// result to `FILE.failed`.
+    /// Tells that the records come from a file, so that a failed run among them is no failure of
+    /// this one.
     pub fn replaying(&mut self) {
         self.replaying = true;
     }
 
     /// Sends the result to `FILE.failed` and not to the file of `-o`, as after a run that failed.
     pub fn fail(&mut self) {
-        self.failed = true;
+        self.ending = Ending::Failed;
     }
 
     /// Rounds a record's numbers, and renders it.
@@ -201,12 +201,14 @@ impl Output {
         // The file comes first: it must not be lost to a terminal that has gone.
         let mut message = None;
         if let Sink::File(mut file) = self.main.sink {
-            if self.failed && !file.is_direct() {
+            if !file.is_direct()
+                && let Some(reason) = self.ending.reason_to_spare(file.name())
+            {
                 let asked = file.name().display().to_string();
                 file.set_aside();
                 let kept = file.name().display();
                 message = Some(format!(
-                    "The run did not succeed, so its result is in {kept} and not in {asked}."
+                    "{reason}, so its result is in {kept} and not in {asked}."
                 ));
             } else if self.summary.is_some() {
                 message = Some(format!("Wrote {}", file.name().display()));
@@ -235,9 +237,12 @@ impl Output {
             }
         }
 
-        if !self.replaying && matches!(record, Record::Run(run) if has_failed(run)) {
-            self.failed = true;
-        }
+        let ending = match Ending::of(record) {
+            Ending::Failed if self.replaying => Ending::Partial,
+            ending => ending,
+        };
+        self.ending = self.ending.max(ending);
+
         if let Some(summary) = &mut self.summary {
             summary.render(|renderer, out| renderer.record(record, out))?;
         }
@@ -267,10 +272,4 @@ impl Output {
     fn channels(&mut self) -> impl Iterator<Item = &mut Channel> {
         [&mut self.main].into_iter().chain(&mut self.summary)
     }
-}
-
-/// Whether the workload failed or was interrupted. Without a workload, an interrupt is the usual
-/// way to end.
-fn has_failed(run: &Run) -> bool {
-    run.exit_code.is_some_and(|code| code != 0) || (run.interrupted && !run.command.is_empty())
 }

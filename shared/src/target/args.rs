@@ -6,7 +6,7 @@ use crate::{
     machine::{Machine, format_cpu_list, parse_cpu_list},
     record::{Note, NoteCode},
 };
-use std::{env, ffi::OsString, path::PathBuf};
+use std::{ffi::OsString, path::PathBuf};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct TargetArgs {
@@ -50,20 +50,11 @@ impl TargetArgs {
         self.all_cpus || self.cpu.is_some() || !self.cgroup.is_empty()
     }
 
-    /// The command's input, and where its program may be.
+    /// The command's input, where its program may be, and the files that its arguments may name.
     pub fn files(&self) -> Vec<PathBuf> {
-        let places = |program: &OsString| match program.as_encoded_bytes().contains(&b'/') {
-            true => vec![program.into()],
-            false => env::split_paths(&env::var_os("PATH").unwrap_or_default())
-                .map(|it| it.join(program))
-                .collect(),
-        };
-        self.command
-            .first()
-            .into_iter()
-            .flat_map(places)
-            .chain(self.stdin.clone())
-            .collect()
+        let mut files = super::named_files(&self.command);
+        files.extend(self.stdin.clone());
+        files
     }
 
     pub(super) fn tasks(&self, notes: &mut Vec<Note>) -> Result<Vec<Task>> {

@@ -208,3 +208,173 @@ fn no_output_takes_the_place_of_an_input() {
     shell.run("tdstat --stdin /dev/null -o /dev/null -- true && tdstat --baseline run.jsonl -o run.jsonl -- true").ok();
     assert_ne!(contents(), before);
 }
+
+#[test]
+fn no_output_takes_the_place_of_a_file_that_the_command_names() {
+    let shell = Shell::new();
+    shell.write("home/my data", "kept");
+    shell
+        .run("ln -s 'home/my data' soft && ln 'home/my data' hard")
+        .ok();
+
+    for command in [
+        "wc 'home/my data'",
+        "wc soft",
+        "app --input=./hard",
+        "app -fsoft",
+        "app --inputs=a,hard",
+        "dd 'if=home/my data'",
+        "sh -c 'true;wc<soft|cat'",
+        r#"sh -c 'wc <"home/my data"; true'"#,
+        r"sh -c 'wc ~/my\ data'",
+        r#"python3 -c "open('home/my data')""#,
+    ] {
+        for tool in ["tdstat", "tddrill", "tdsample"] {
+            shell
+                .run(&format!("{tool} -o 'home/my data' -- {command}"))
+                .exits(2)
+                .says("would overwrite");
+        }
+    }
+    assert_eq!(shell.read("home/my data"), "kept");
+
+    shell
+        .run("tdstat -o new -- sh -c 'echo >./new'")
+        .exits(2)
+        .says("would overwrite");
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_command_is_run_again_over_its_old_result() {
+    Shell::new()
+        .run("for time in 1 2; do tdstat -o true -- true . true.c '*' || exit; done")
+        .ok();
+}
+
+#[test]
+fn a_result_that_is_cut_short_spares_a_whole_one() {
+    let shell = Shell::new();
+    let timed_out = STORY.replace(r#""exit_code":0"#, r#""exit_code":0,"timed_out":true"#);
+
+    shell.write("whole.jsonl", STORY);
+    save(&shell, &timed_out, "whole.jsonl")
+        .ok()
+        .says("whole.jsonl.failed");
+    assert_eq!(shell.read("whole.jsonl"), STORY);
+    assert_eq!(shell.read("whole.jsonl.failed"), timed_out);
+
+    // A server is measured with --timeout every time.
+    let later = timed_out.replace("box", "later");
+    save(&shell, &timed_out, "server.jsonl").ok();
+    save(&shell, &later, "server.jsonl").ok();
+    assert_eq!(shell.read("server.jsonl"), later);
+
+    shell.write("cut", &STORY[..STORY.len() - 20]);
+    shell.write(
+        "failed",
+        STORY.replace(r#""exit_code":0"#, r#""exit_code":3"#),
+    );
+    for input in ["cut", "failed"] {
+        shell
+            .run(&format!("tdstat --import {input} -o whole.jsonl"))
+            .says("whole.jsonl.failed");
+        assert_eq!(shell.read("whole.jsonl"), STORY);
+        shell
+            .run(&format!(
+                "tdstat --import {input} -o {input}.txt && test -s {input}.txt"
+            ))
+            .ok();
+    }
+
+    let watched = timed_out.replace(r#"["./app","two words"]"#, "[]");
+    save(&shell, &watched, "whole.jsonl").ok();
+    assert_eq!(shell.read("whole.jsonl"), watched);
+}
+
+/// The content of the file in which an error says that the result is.
+pub fn rescued(shell: &Shell, output: Output) -> String {
+    let output = output.exits(125).says("The result is in ");
+    let (_, path) = output.stderr.split_once("The result is in ").unwrap();
+    shell.read(path.trim_end())
+}
+
+#[test]
+fn a_result_whose_folder_has_gone_is_kept_elsewhere() {
+    let shell = Shell::new();
+    shell.write("story", STORY);
+    // The tool opens the FIFO after its output, so the folder goes between the two ends of that.
+    let output = shell.run(
+        "mkdir out; mkfifo in; (exec >in; rmdir out; cat story) &
+        TMPDIR=$PWD tdstat --import in -o out/a.jsonl",
+    );
+    assert_eq!(
+        rescued(&shell, output),
+        shell.run("tdstat --import story").stdout
+    );
+}
+
+#[test]
+#[ignore = "needs root, to mount"]
+fn a_result_that_fills_the_disk_is_kept_elsewhere() {
+    let shell = Shell::new();
+    let output = shell.run(
+        "mkdir out; TMPDIR=$PWD unshare --mount sh -c 'mount -t tmpfs -o size=4k none out &&
+        pmu-list --model spr --metrics -o out/a.jsonl'",
+    );
+    assert_eq!(
+        rescued(&shell, output),
+        shell.run("pmu-list --model spr --metrics").stdout
+    );
+}
+
+#[test]
+#[ignore = "needs root, to mount"]
+fn a_bind_mounted_file_is_written_in_place() {
+    let shell = Shell::new();
+    shell.write("story", STORY);
+    shell.write("host", "old ".repeat(10_000));
+    shell.write("inside", "");
+    shell
+        .run("unshare --mount sh -c 'mount --bind host inside && tdstat --import story -o inside'")
+        .ok();
+    assert_eq!(
+        shell.read("host"),
+        shell.run("tdstat --import story").stdout
+    );
+}
+
+#[test]
+#[ignore = "needs root and perf_event_open"]
+fn root_leaves_nothing_of_its_own_in_a_users_home() {
+    let shell = Shell::new();
+    shell.run("chown 65534 home").ok();
+    shell
+        .run("tdsample -o home/a.data -- dd if=/dev/urandom of=/dev/null bs=1M count=50")
+        .ok();
+    shell
+        .run("pmu-list --fetch --from ./nowhere")
+        .exits(2)
+        .says("without sudo");
+    assert_eq!(
+        shell.run("find home -mindepth 1 -printf '%p %U'").stdout,
+        "home/a.data 65534"
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_reads_no_cache_that_a_user_could_have_written() {
+    use shared::cache::{Builder, Cache};
+
+    let shell = Shell::new();
+    for (change, is_read) in [("true", true), ("chown 65534", false), ("chmod o+w", false)] {
+        Builder::new(b"key").finish().save(&shell.path("cache"));
+        shell.run(&format!("{change} cache")).ok();
+        assert_eq!(
+            Cache::open(&shell.path("cache"), b"key").is_some(),
+            is_read,
+            "{change}"
+        );
+    }
+}
