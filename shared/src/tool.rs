@@ -10,7 +10,7 @@ use crate::{
     target::TargetArgs,
 };
 use clap::{Arg, ArgAction, Command};
-use rustix::fs::FileType;
+use rustix::{fs::FileType, stdio};
 use std::{
     env,
     io::{self, BufRead, BufReader, IsTerminal, Write},
@@ -58,11 +58,12 @@ impl Host {
             stdin: Box::new(BufReader::new(io::stdin())),
             stdin_is_data: is_data(io::stdin()),
             console: Console {
-                stdout: Stream::new(io::stdout()),
+                stdout: Stream::of_descriptor(stdio::stdout()),
                 stdout_is_terminal: io::stdout().is_terminal(),
                 stdout_is_pipe: file_type(io::stdout()) == Some(FileType::Fifo),
+                stdout_is_own_file: stdout_is_own_file(),
                 screen: Screen::of(&io::stdout()),
-                stderr: Stream::new(io::stderr()),
+                stderr: Stream::of_descriptor(stdio::stderr()),
             },
             stdout_is_data: is_data(io::stdout()),
             stderr_is_terminal: io::stderr().is_terminal(),
@@ -96,7 +97,8 @@ impl Host {
     }
 
     /// Makes an output the sink of a run on `target`, with progress where that can be shown.
-    pub fn live_output(&self, output: Output, target: &TargetArgs) -> LiveOutput {
+    pub fn live_output(&self, mut output: Output, target: &TargetArgs) -> LiveOutput {
+        output.expect_run(target);
         LiveOutput::new(output, self.progress().beside(target))
     }
 
@@ -144,6 +146,16 @@ fn file_type(stream: impl AsFd) -> Option<FileType> {
     Some(FileType::from_raw_mode(
         rustix::fs::fstat(stream).ok()?.st_mode,
     ))
+}
+
+fn stdout_is_own_file() -> bool {
+    file_type(io::stdout()) == Some(FileType::RegularFile)
+        && device_and_inode(io::stdout()) != device_and_inode(io::stderr())
+}
+
+fn device_and_inode(stream: impl AsFd) -> Option<(u64, u64)> {
+    let file = rustix::fs::fstat(stream).ok()?;
+    Some((file.st_dev, file.st_ino))
 }
 
 fn is_data(stream: impl AsFd) -> bool {

@@ -74,6 +74,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
         if stacks && cli.call_graph.is_none() {
             cli.call_graph = Some(select::stack_method(&cli, &input));
         }
+        output.expect_run(&cli.target);
         match live::sample(&cli, &input, wanted, host, &mut output)? {
             Sampling::Done(gathered) => *gathered,
             // The tree that was read is still an answer.

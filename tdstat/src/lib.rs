@@ -17,7 +17,7 @@ use judge::Judge;
 use listen::Listener;
 use shared::{
     Result,
-    render::{Format, Output, View},
+    render::{Format, LiveOutput, Output, Progress, View},
     target::ChildStdio,
     tool::Host,
 };
@@ -40,7 +40,11 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         stdin_taken: cli.event.iter().any(|list| list == live::FROM_STDIN),
     };
     let renews_baseline = renews_baseline(&cli, &output);
-    let output = host.live_output(output, &cli.target);
+    let output = if cli.import.is_empty() {
+        host.live_output(output, &cli.target)
+    } else {
+        LiveOutput::new(output, Progress::hidden())
+    };
     let mut output = GatedOutput::new(output, judge, listener);
     if renews_baseline {
         output.replace_only_if_passed();

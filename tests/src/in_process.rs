@@ -77,6 +77,7 @@ impl InProcess {
                 stdout: Stream::new(stdout.clone()),
                 stdout_is_terminal: self.terminal,
                 stdout_is_pipe: false,
+                stdout_is_own_file: false,
                 screen: Screen::PLAIN,
                 stderr: Stream::new(stderr.clone()),
             },

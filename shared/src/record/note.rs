@@ -128,6 +128,8 @@ note_codes! {
     StdinShared = "stdin-shared",
     /// The command emptied its input pipe, so it was not run again.
     StdinUsedUp = "stdin-used-up",
+    /// The reader of the output fell far behind, so some intervals were left out.
+    SlowReader = "slow-reader",
 
     // Sampling.
     /// No samples were taken: the run before failed, or the kernel forbids sampling.

@@ -1,11 +1,11 @@
 //! A renderer, and where its bytes go.
 
 use super::{
-    Exposition, Format, OutputArgs, Renderer, Screen, Stream, View, WholeFile, csv::Csv,
-    file::cannot_write, html::Html, printable, text::Text,
+    Exposition, Format, OutputArgs, Renderer, Screen, View, WholeFile, csv::Csv, html::Html,
+    printable, sink::Sink, text::Text,
 };
 use crate::{
-    Error, Result,
+    Result,
     record::{Record, write_line},
 };
 use std::io::{self, Write};
@@ -13,12 +13,19 @@ use std::io::{self, Write};
 /// Bytes are passed on once there are this many: a pipe's capacity.
 const CHUNK_BYTES: usize = 64 << 10;
 
+/// With this many bytes waiting for a slow reader, intervals are left out.
+pub(super) const BACKLOG_LIMIT: usize = 64 << 20;
+
 pub(super) struct Channel {
     renderer: Box<dyn Renderer>,
     buffer: Vec<u8>,
     pub sink: Sink,
     /// Whether control characters in the rendered bytes are escaped.
     escapes: bool,
+    /// Whether the interval whose records are coming is left out.
+    skips_interval: bool,
+    /// How many intervals were left out, since the reader was too far behind.
+    pub skipped_intervals: u64,
 }
 
 impl Channel {
@@ -41,6 +48,8 @@ impl Channel {
             buffer: Vec::new(),
             sink,
             escapes: false,
+            skips_interval: false,
+            skipped_intervals: 0,
         }
     }
 
@@ -58,7 +67,7 @@ impl Channel {
         &mut self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<()> {
-        let mut buffered = io::BufWriter::with_capacity(CHUNK_BYTES, self.sink.writer());
+        let mut buffered = io::BufWriter::with_capacity(CHUNK_BYTES, &mut self.sink);
         let written = write(&mut buffered).and_then(|()| buffered.flush());
         drop(buffered);
         written.map_err(|error| self.sink.error(error))
@@ -76,6 +85,40 @@ impl Channel {
         Ok(())
     }
 
+    /// Renders a record, unless its interval is left out.
+    pub fn record(&mut self, record: &Record) -> Result<()> {
+        if self.skips_interval && record.origin().is_some() {
+            return Ok(());
+        }
+        self.render(|renderer, out| renderer.record(record, out))
+    }
+
+    /// Decides whether the interval that begins is written, which it is whole or not at all.
+    pub fn begin_interval(&mut self) {
+        self.skips_interval = self.is_behind();
+    }
+
+    pub fn end_interval(&mut self) -> Result<()> {
+        if self.skips_interval {
+            self.skips_interval = false;
+            self.skipped_intervals += 1;
+            return Ok(());
+        }
+        self.render(|renderer, out| renderer.end_interval(out))
+    }
+
+    /// Renders the latest state, in a format that holds only that.
+    pub fn snapshot(&mut self) -> Result<()> {
+        if self.is_behind() {
+            return Ok(());
+        }
+        self.render(|renderer, out| renderer.snapshot(out))
+    }
+
+    fn is_behind(&self) -> bool {
+        self.sink.backlog() > BACKLOG_LIMIT
+    }
+
     /// Passes on all the bytes that have been rendered.
     pub fn drain(&mut self) -> Result<()> {
         if self.escapes {
@@ -88,15 +131,16 @@ impl Channel {
                 .into();
         }
 
-        let writer = self.sink.writer();
-        let written = writer.write_all(&self.buffer).and_then(|()| writer.flush());
+        let written = self.sink.write_all(&self.buffer);
         self.buffer.clear();
         written.map_err(|error| self.sink.error(error))
     }
 
-    pub fn finish(&mut self) -> Result<()> {
+    /// Writes what is left, and gives back the file of `-o` for its commit.
+    pub fn finish(mut self) -> Result<Option<WholeFile>> {
         self.render(|renderer, out| renderer.finish(out))?;
-        self.drain()
+        self.drain()?;
+        self.sink.close()
     }
 }
 
@@ -114,27 +158,5 @@ struct NoRenderer;
 impl Renderer for NoRenderer {
     fn record(&mut self, _: &Record, _: &mut Vec<u8>) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// Where rendered bytes go.
-pub(super) enum Sink {
-    Stdout(Stream),
-    File(Box<WholeFile>),
-}
-
-impl Sink {
-    fn writer(&mut self) -> &mut dyn Write {
-        match self {
-            Self::Stdout(stream) => stream,
-            Self::File(file) => file,
-        }
-    }
-
-    fn error(&self, error: io::Error) -> Error {
-        match self {
-            Self::Stdout(_) => Error::system_io("cannot write the output", error),
-            Self::File(file) => cannot_write(file.name(), error),
-        }
     }
 }

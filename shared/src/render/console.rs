@@ -1,8 +1,13 @@
 //! The standard streams that a tool writes to.
 
 use super::{Screen, printable};
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    io::Errno,
+};
 use std::{
     io::{self, Write},
+    os::fd::BorrowedFd,
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -15,6 +20,8 @@ pub struct Console {
     pub stdout_is_terminal: bool,
     /// Whether stdout is a pipe, at whose other end a tool may wait for our run.
     pub stdout_is_pipe: bool,
+    /// Whether stdout is a regular file, and not the one that stderr is.
+    pub stdout_is_own_file: bool,
     /// What text on stdout may look like.
     pub screen: Screen,
     /// The stream for errors, and for notes that the format cannot hold.
@@ -29,6 +36,12 @@ impl Stream {
     /// Wraps a writer so that it can be shared.
     pub fn new(writer: impl Write + Send + 'static) -> Self {
         Self(Arc::new(Mutex::new(writer)))
+    }
+
+    /// Writes to a standard stream, and waits for room even if that does not block. The workload
+    /// shares the stream, and may have made it so.
+    pub fn of_descriptor(descriptor: BorrowedFd<'static>) -> Self {
+        Self::new(Blocking(descriptor))
     }
 
     /// Writes a message and its fix. A failure is ignored, since it is no reason to lose the
@@ -54,5 +67,23 @@ impl Write for Stream {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .flush()
+    }
+}
+
+/// A descriptor whose writes wait for room, whatever its flags say.
+struct Blocking(BorrowedFd<'static>);
+
+impl Write for Blocking {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        loop {
+            match rustix::io::write(self.0, bytes) {
+                Err(Errno::AGAIN) => poll(&mut [PollFd::new(&self.0, PollFlags::OUT)], None)?,
+                written => return Ok(written?),
+            };
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -31,8 +31,10 @@ mod output;
 pub mod page;
 mod progress;
 mod prometheus;
+mod relay;
 mod report;
 mod rescue;
+mod sink;
 mod text;
 mod words;
 

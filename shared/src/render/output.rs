@@ -2,13 +2,15 @@
 
 use super::{
     Console, FUNCTIONS_WITH_LINES, Format, OutputArgs, Screen, Stream, View, WholeFile,
-    channel::{Channel, Sink},
+    channel::{BACKLOG_LIMIT, Channel},
     ending::Ending,
     file_name::expand,
+    sink::Sink,
 };
 use crate::{
     Error, Result,
-    record::{Line, Note, Record, Start},
+    record::{Line, Note, NoteCode, Record, Start},
+    target::TargetArgs,
 };
 use std::{
     fs::File,
@@ -28,6 +30,10 @@ pub struct Output {
     owns_stdout: bool,
     /// The records go down a pipe, and perhaps to another of our tools.
     feeds_pipe: bool,
+    /// Stdout is a file, so a user may take it to hold the workload's output.
+    stdout_is_own_file: bool,
+    /// The records come from a run that is going on, and not from a file.
+    is_live: bool,
     view: View,
     /// The end of the interval whose records are coming.
     interval: Option<f64>,
@@ -45,13 +51,13 @@ impl Output {
     ) -> Result<Self> {
         let format = args.choose(offered, &console)?;
         let is_terminal = console.stdout_is_terminal;
-        let stdout = Sink::Stdout(console.stdout);
+        let stdout = Sink::stdout(console.stdout);
 
         let mut main;
         let mut summary = None;
         if let Some(pattern) = args.file() {
             let file = WholeFile::create(&expand(pattern)?)?;
-            main = Channel::new(format, args, view, Screen::PLAIN, Sink::File(file.into()));
+            main = Channel::new(format, args, view, Screen::PLAIN, Sink::to_file(file));
             if is_terminal {
                 summary = Some(Channel::new(
                     Format::Text,
@@ -75,6 +81,8 @@ impl Output {
             stderr: console.stderr,
             owns_stdout: args.file().is_none() && !(is_terminal && format == Format::Text),
             feeds_pipe: console.stdout_is_pipe && args.file().is_none() && format == Format::Json,
+            stdout_is_own_file: console.stdout_is_own_file,
+            is_live: false,
             view,
             interval: None,
             ending: Ending::Whole,
@@ -84,7 +92,7 @@ impl Output {
 
     /// Fails if the result would take the place of a file that the tool or the command uses.
     pub fn sparing(self, inputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self> {
-        let Sink::File(file) = &self.main.sink else {
+        let Some(file) = self.main.sink.file() else {
             return Ok(self);
         };
         let Some(input) = file.first_at_risk(inputs) else {
@@ -99,7 +107,10 @@ impl Output {
 
     /// Whether the result will take the place of the file at `path`.
     pub fn replaces(&self, path: &Path) -> bool {
-        matches!(&self.main.sink, Sink::File(file) if file.replaces(path))
+        self.main
+            .sink
+            .file()
+            .is_some_and(|file| file.replaces(path))
     }
 
     /// The format that the options chose.
@@ -118,6 +129,19 @@ impl Output {
             _ if self.view.all_nodes => usize::MAX,
             Format::Json | Format::Csv | Format::Html => usize::MAX,
             _ => FUNCTIONS_WITH_LINES,
+        }
+    }
+
+    /// Tells that the records will come from a run on `target`. Such a run must not wait for a
+    /// reader, and its result must not be lost to a full disk.
+    pub fn expect_run(&mut self, target: &TargetArgs) {
+        self.is_live = true;
+        self.main.sink.guard();
+
+        if self.owns_stdout && self.stdout_is_own_file && !target.command.is_empty() {
+            let message = "The result goes to stdout, so the command's output goes to stderr; \
+                -o FILE leaves stdout to the command.";
+            self.stderr.say(message, None);
         }
     }
 
@@ -144,8 +168,7 @@ impl Output {
     pub fn write(&mut self, mut record: Record) -> Result<()> {
         record.round();
         self.observe(&record)?;
-        self.main
-            .render(|renderer, out| renderer.record(&record, out))
+        self.main.record(&record)
     }
 
     /// Passes on a record that was read. As JSON, it keeps the fields that this release does not
@@ -168,27 +191,24 @@ impl Output {
 
     /// The file of `-o`, for a format of the tool's own that seeks.
     pub fn file(&mut self) -> Option<&mut File> {
-        match &mut self.main.sink {
-            Sink::File(file) => Some(file.file()),
-            Sink::Stdout(_) => None,
-        }
+        self.main.sink.file_mut().map(WholeFile::file)
     }
 
     /// Ends an interval, and shows it at once.
     pub fn flush(&mut self) -> Result<()> {
         self.end_interval()?;
-        self.main.render(|renderer, out| renderer.snapshot(out))?;
+        self.main.snapshot()?;
         for channel in self.channels() {
             channel.drain()?;
         }
 
         // A collector reads Prometheus's file during the run, so each interval replaces it.
-        if let Sink::File(file) = &mut self.main.sink
+        if let Some(file) = self.main.sink.file_mut()
             && self.format == Format::Prometheus
             && !file.is_direct()
         {
             let next = WholeFile::create(file.name())?;
-            mem::replace(file, next.into()).commit()?;
+            mem::replace(file, next).commit()?;
         }
         Ok(())
     }
@@ -196,11 +216,10 @@ impl Output {
     /// Writes what is left, and puts the file of `-o` in its place.
     pub fn finish(mut self) -> Result<()> {
         self.end_interval()?;
-        self.main.finish()?;
 
         // The file comes first: it must not be lost to a terminal that has gone.
         let mut message = None;
-        if let Sink::File(mut file) = self.main.sink {
+        if let Some(mut file) = self.main.finish()? {
             if !file.is_direct()
                 && let Some(reason) = self.ending.reason_to_spare(file.name())
             {
@@ -216,7 +235,7 @@ impl Output {
             file.commit()?;
         }
 
-        if let Some(summary) = &mut self.summary {
+        if let Some(summary) = self.summary {
             summary.finish()?;
         }
         if let Some(message) = message {
@@ -233,8 +252,13 @@ impl Output {
             let time = record.origin().and_then(|origin| origin.time_s);
             if time != self.interval {
                 self.end_interval()?;
-                self.interval = time;
+                self.begin_interval(time);
             }
+        }
+
+        if matches!(record, Record::Run(_)) && self.main.skipped_intervals > 0 {
+            let note = slow_reader_note(mem::take(&mut self.main.skipped_intervals));
+            self.write(note.into())?;
         }
 
         let ending = match Ending::of(record) {
@@ -244,7 +268,7 @@ impl Output {
         self.ending = self.ending.max(ending);
 
         if let Some(summary) = &mut self.summary {
-            summary.render(|renderer, out| renderer.record(record, out))?;
+            summary.record(record)?;
         }
         Ok(())
     }
@@ -259,12 +283,23 @@ impl Output {
         }
     }
 
+    fn begin_interval(&mut self, time_s: Option<f64>) {
+        self.interval = time_s;
+        if time_s.is_none() || !self.is_live {
+            return;
+        }
+        for channel in self.channels() {
+            channel.sink.stop_waiting();
+            channel.begin_interval();
+        }
+    }
+
     fn end_interval(&mut self) -> Result<()> {
         if self.interval.take().is_none() {
             return Ok(());
         }
         for channel in self.channels() {
-            channel.render(|renderer, out| renderer.end_interval(out))?;
+            channel.end_interval()?;
         }
         Ok(())
     }
@@ -272,4 +307,13 @@ impl Output {
     fn channels(&mut self) -> impl Iterator<Item = &mut Channel> {
         [&mut self.main].into_iter().chain(&mut self.summary)
     }
+}
+
+fn slow_reader_note(skipped_intervals: u64) -> Note {
+    let message = format!(
+        "The reader of the output fell {} MiB behind, so {skipped_intervals} intervals were left \
+         out. The totals include them.",
+        BACKLOG_LIMIT >> 20
+    );
+    Note::new(NoteCode::SlowReader, message).with_fix("Write to a file, or use a longer -I.")
 }

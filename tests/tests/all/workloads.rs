@@ -341,7 +341,7 @@ fn a_closed_pipe_ends_the_tool_quietly_and_the_workload_with_it() {
 
 #[test]
 fn a_full_disk_is_an_error_and_ends_the_workload() {
-    let shell = Shell::new();
+    let shell = Shell::new().env("TMPDIR", ".");
     for arguments in [
         "-- true >/dev/full",
         "-o /dev/full -- true",

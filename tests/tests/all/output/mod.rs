@@ -3,6 +3,7 @@
 mod files;
 mod html;
 mod records;
+mod streams;
 mod tables;
 mod terminal;
 mod text;

@@ -386,7 +386,7 @@ fn a_closed_pipe_is_quiet_and_a_full_disk_is_not() {
     );
     for format in ["json", "folded", "svg", "perf"] {
         let output = shell.run(&format!(
-            "tdsample --format {format} -- ./hot plain 0.05 >/dev/full"
+            "TMPDIR=. tdsample --format {format} -- ./hot plain 0.05 >/dev/full"
         ));
         assert_ne!(output.says("No space left").status, 0);
     }
