@@ -2,7 +2,7 @@
 
 use shared::{
     Error, Result,
-    record::{Finding, Line, Note, NoteCode, Reader, Record, Verdict},
+    record::{Finding, Line, Note, NoteCode, Reader, Record, Run, Verdict},
     render::Output,
 };
 use std::io::BufRead;
@@ -137,6 +137,14 @@ impl Input {
             )
         };
         self.records().filter(selects).cloned().collect()
+    }
+
+    /// The run that began the pipeline, whose findings we follow.
+    pub fn first_run(&self) -> Option<&Run> {
+        self.records().find_map(|record| match record {
+            Record::Run(run) => Some(run),
+            _ => None,
+        })
     }
 
     pub fn has_note(&self, code: &NoteCode) -> bool {

@@ -4,6 +4,7 @@
 //! imports a perf.data, and writes the report.
 
 mod cli;
+mod difference;
 mod input;
 mod live;
 mod present;
@@ -65,7 +66,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
         timeline: format == Format::Firefox,
         access: cli.mem,
     };
-    let gathered = if let Some(path) = &cli.import {
+    let mut gathered = if let Some(path) = &cli.import {
         if format == Format::PerfData {
             return Err(Error::usage("the recording is a perf.data already"));
         }
@@ -85,6 +86,12 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
             Sampling::Refused(error) => return Err(error),
         }
     };
+
+    if let Some(first) = input.first_run() {
+        gathered
+            .notes
+            .extend(difference::note(first, &gathered.run));
+    }
 
     input.drop_profile();
     input.pass_on(&mut output)?;

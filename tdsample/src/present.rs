@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use shared::{
     Result,
     error::Kind,
-    record::{Note, Record},
+    record::{Note, NoteCode, Record},
     render::{Format, Output},
     tool::Host,
 };
@@ -39,7 +39,15 @@ pub fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) 
         annotated => annotated,
     };
 
-    write_distinct_notes(&report.notes(), &mut output)?;
+    let mut notes = report.notes();
+    if gathered
+        .notes
+        .iter()
+        .any(|note| note.code == NoteCode::RunsDiffer)
+    {
+        drop_advice_to_run_longer(&mut notes);
+    }
+    write_distinct_notes(&notes, &mut output)?;
     output.write(gathered.run.into())?;
     output.finish()?;
 
@@ -85,6 +93,15 @@ fn write_annotations(cli: &Cli, report: &Report, output: &mut Output) -> Result<
         output.write(record)?;
     }
     Ok(())
+}
+
+/// A run that did other work than the first lacks samples for that reason, which its own note gives.
+fn drop_advice_to_run_longer(notes: &mut [Note]) {
+    for note in notes {
+        if matches!(note.code, NoteCode::NoSamples | NoteCode::FewSamples) {
+            note.fix = None;
+        }
+    }
 }
 
 fn write_distinct_notes(notes: &[Note], output: &mut Output) -> Result<()> {

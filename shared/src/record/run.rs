@@ -1,6 +1,6 @@
 //! The record that ends the output of each measuring tool.
 
-use super::is_false;
+use super::{Settings, is_false};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,9 @@ pub struct Run {
     /// file does not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
+    /// The options that shaped a live run.
+    #[serde(skip_serializing_if = "Settings::is_default")]
+    pub settings: Settings,
     /// The CPU's marketing name.
     pub cpu: String,
     /// The CPU's id as perf spells it.

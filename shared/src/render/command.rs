@@ -1,9 +1,12 @@
 //! Commands for the user to run next, as a shell needs them.
 
 use super::{printable, report::Report};
-use crate::record::{Finding, Run, RunTarget, TaskId, Verdict};
+use crate::record::{Finding, Mode, Run, RunTarget, Settings, TaskId, Verdict};
 use rustc_hash::FxHashSet;
 use std::borrow::Cow;
+
+/// For how long the next command observes a live target, if the run had no end set.
+const LIVE_TARGET_MS: i64 = 5000;
 
 /// A command that the user may run next.
 pub(super) struct NextStep {
@@ -27,23 +30,38 @@ impl Report {
             .iter()
             .filter(|finding| finding.verdict != Verdict::TooLittleData && !finding.path.is_empty())
             .collect();
-        let target = target_arguments(run);
+        if bottlenecks.is_empty() {
+            return Vec::new();
+        }
+        let arguments = run_arguments(run);
         let mut steps = Vec::new();
+
+        if run.tool == "tdstat" {
+            let is_shallow = tree.nodes.iter().all(|node| node.level <= 2);
+            let software = if run.settings.software {
+                "--software "
+            } else {
+                ""
+            };
+            steps.push(NextStep {
+                purpose: if is_shallow && run.model.source != "software" {
+                    "go deeper, and find the lines"
+                } else {
+                    "find the lines"
+                },
+                command: format!("tddrill {software}{arguments}"),
+            });
+        }
 
         let events = sample_events(&bottlenecks);
         if !events.is_empty() {
             steps.push(NextStep {
-                purpose: "find the lines",
-                command: format!("tdsample -e {} {target}", quoted(&[events.join(",")])),
-            });
-        }
-
-        let is_shallow = tree.nodes.iter().all(|node| node.level <= 2);
-        let has_deeper_levels = run.tool == "tdstat" && run.model.source != "software";
-        if !bottlenecks.is_empty() && is_shallow && has_deeper_levels {
-            steps.push(NextStep {
-                purpose: "go deeper",
-                command: format!("tddrill {target}"),
+                purpose: if steps.is_empty() {
+                    "find the lines"
+                } else {
+                    "only sample"
+                },
+                command: format!("tdsample -e {} {arguments}", quote(events.join(","))),
             });
         }
         steps
@@ -61,18 +79,57 @@ fn sample_events<'a>(findings: &[&'a Finding]) -> Vec<&'a str> {
         .collect()
 }
 
-/// The arguments that observe what a run observed: its live target, its command, or both.
-fn target_arguments(run: &Run) -> String {
+/// The arguments that observe what a run observed, in the same way: its live target, its settings
+/// and its command.
+fn run_arguments(run: &Run) -> String {
     let mut words = run.typed_target().map(options).unwrap_or_default();
+    let has_live_target = !words.is_empty();
+    words.extend(setting_options(&run.settings));
 
     if !run.command.is_empty() {
-        words.push(format!("-- {}", quoted(&run.command)));
-    } else if words.is_empty() {
+        words.push(format!("-- {}", quoted(&run.exact_command())));
+    } else if !has_live_target {
         words.push("-- COMMAND".into());
-    } else {
-        words.push("--timeout 5000".into());
+    } else if run.settings.timeout_ms.is_none() && run.settings.control.is_none() {
+        let delay_ms = run.settings.delay_ms.unwrap_or(0);
+        words.push(format!(
+            "--timeout {}",
+            delay_ms.saturating_add(LIVE_TARGET_MS)
+        ));
     }
     words.join(" ")
+}
+
+/// The options that tddrill and tdsample both have, as a run was given them.
+fn setting_options(settings: &Settings) -> Vec<String> {
+    let mut options = Vec::new();
+    if let Some(list) = &settings.cgroup_cpus {
+        options.push(format!("-C {}", quote(list)));
+    }
+    match settings.mode {
+        Mode::All => {}
+        Mode::User => options.push("--user".into()),
+        Mode::Kernel => options.push("--kernel".into()),
+    }
+    if let Some(path) = &settings.stdin {
+        // A name that begins with a dash would be taken for an option.
+        let joint = if path.as_ref().starts_with(b"-") {
+            '='
+        } else {
+            ' '
+        };
+        options.push(format!("--stdin{joint}{}", quote(path)));
+    }
+    if let Some(ms) = settings.delay_ms {
+        options.push(format!("-D {ms}"));
+    }
+    if let Some(channel) = &settings.control {
+        options.push(format!("--control {}", quote(channel)));
+    }
+    if let Some(ms) = settings.timeout_ms {
+        options.push(format!("--timeout {ms}"));
+    }
+    options
 }
 
 /// The options that select a target. An imported file has none, since it cannot be observed again.
@@ -81,7 +138,7 @@ fn options(target: RunTarget) -> Vec<String> {
         RunTarget::Tasks(tasks) => task_options(&tasks),
         RunTarget::AllCpus => vec!["-a".into()],
         RunTarget::Cpus(list) => vec![format!("-C {list}")],
-        RunTarget::Cgroups(names) => vec![format!("-G {}", quote(&names.join(",")))],
+        RunTarget::Cgroups(names) => vec![format!("-G {}", quote(names.join(",")))],
         RunTarget::Imported(_) => Vec::new(),
     }
 }
@@ -106,16 +163,17 @@ fn task_options(tasks: &[TaskId]) -> Vec<String> {
 }
 
 /// Joins words so that a shell splits them back into the same words.
-pub(super) fn quoted(words: &[impl AsRef<str>]) -> String {
-    let words: Vec<_> = words.iter().map(|word| quote(word.as_ref())).collect();
+pub(super) fn quoted(words: &[impl AsRef<[u8]>]) -> String {
+    let words: Vec<_> = words.iter().map(quote).collect();
     words.join(" ")
 }
 
-fn quote(word: &str) -> String {
-    match printable(word) {
+fn quote(word: impl AsRef<[u8]>) -> String {
+    let bytes = word.as_ref();
+    match str::from_utf8(bytes).map(printable) {
         // Only a NUL cannot be quoted, and no command has one.
-        Cow::Borrowed(_) => shlex::try_quote(word).unwrap_or_default().into_owned(),
-        // In this form, bash reads the escapes that keep the word from steering a terminal.
-        Cow::Owned(_) => format!("$'{}'", word.as_bytes().escape_ascii()),
+        Ok(Cow::Borrowed(text)) => shlex::try_quote(text).unwrap_or_default().into_owned(),
+        // In this form, bash reads escapes for the bytes that a terminal must not or cannot show.
+        _ => format!("$'{}'", bytes.escape_ascii()),
     }
 }

@@ -49,7 +49,7 @@ impl Ending {
 /// Whether the workload failed, or was interrupted before the end that was set for it. With no end
 /// set, an interrupt is the usual one.
 fn has_failed(run: &Run) -> bool {
-    let has_set_end = !run.command.is_empty();
+    let has_set_end = !run.command.is_empty() || run.settings.timeout_ms.is_some();
     run.exit_code.is_some_and(|code| code != 0) || (run.interrupted && has_set_end)
 }
 

@@ -1,12 +1,14 @@
 //! The one maker of a live run's `run` record.
 
-use super::Job;
+use super::{Begin, Job};
 use crate::{
     catalog::Catalog,
     machine::fleet,
-    record::{Repeat, Run, Time},
-    target::{Outcome, Target},
+    record::{Repeat, Run, Settings, Time, Word},
+    target::{Control, Outcome, Target},
 };
+use rustix::{fs::FileType, stdio::stdin};
+use std::os::unix::{ffi::OsStrExt, fs::FileTypeExt};
 
 /// A `run` record that holds only the tool and the machine.
 pub fn describe(tool: &str, catalog: &Catalog) -> Run {
@@ -38,9 +40,57 @@ pub(super) fn begin(job: &Job, target: &Target) -> Run {
             .collect(),
         target: target.label(),
         target_kind: Some(target.subject.kind()),
+        settings: settings(job),
         runs: 0,
         ..describe(job.tool, job.environment.catalog)
     }
+}
+
+/// The options of the target and of the window. The counting probe adds its own.
+fn settings(job: &Job) -> Settings {
+    let target = job.target;
+    let mut settings = Settings {
+        stdin: target
+            .stdin
+            .as_ref()
+            .map(|path| path.as_os_str().as_bytes().into()),
+        had_input: has_input(job),
+        timeout_ms: target.timeout,
+        delay_ms: match job.timing.begin {
+            Begin::AtOnce => None,
+            Begin::After(delay) => i64::try_from(delay.as_millis()).ok(),
+            Begin::OnEnable => Some(-1),
+        },
+        control: job.timing.control.as_ref().map(Control::to_string),
+        ..Settings::default()
+    };
+
+    if target.command.iter().any(|word| word.to_str().is_none()) {
+        let words = target.command.iter();
+        settings.command = words.map(|word| Word::from(word.as_bytes())).collect();
+    }
+    if !target.cgroup.is_empty() {
+        settings.cgroup_cpus.clone_from(&target.cpu);
+    }
+    settings
+}
+
+/// Whether the command has data to read. An empty pipe does not count, since ssh and build servers
+/// give one to every command.
+fn has_input(job: &Job) -> bool {
+    if let Some(path) = &job.target.stdin {
+        return path
+            .metadata()
+            .is_ok_and(|file| file.len() > 0 || file.file_type().is_fifo());
+    }
+    if job.target.command.is_empty() || job.stdio.stdin_taken {
+        return false;
+    }
+
+    // What a terminal holds was typed ahead, for the shell.
+    let is_device = rustix::fs::fstat(stdin())
+        .is_ok_and(|file| FileType::from_raw_mode(file.st_mode) == FileType::CharacterDevice);
+    !is_device && rustix::io::ioctl_fionread(stdin()).is_ok_and(|bytes| bytes > 0)
 }
 
 /// Adds how a run ended.

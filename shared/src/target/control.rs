@@ -7,6 +7,7 @@ use rustix::{
     fs::{Mode, OFlags},
 };
 use std::{
+    fmt,
     fs::File,
     io::{self, Read, Write},
     os::{
@@ -32,8 +33,16 @@ pub enum Command {
 /// Opened by parsing `fd:CTL[,ACK]` or `fifo:CTL[,ACK]`. It iterates over the commands that have arrived.
 #[derive(Debug, Clone)]
 pub struct Control {
+    /// The text that was parsed.
+    spelling: String,
     commands: Arc<File>,
     acknowledgements: Option<Arc<File>>,
+}
+
+impl fmt::Display for Control {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.spelling)
+    }
 }
 
 impl FromStr for Control {
@@ -57,6 +66,7 @@ impl FromStr for Control {
         let (commands, acknowledgements) = names.split_once(',').unwrap_or((names, ""));
         let acknowledgements = (!acknowledgements.is_empty()).then(|| open(acknowledgements));
         Ok(Self {
+            spelling: text.into(),
             commands: open(commands)?,
             acknowledgements: acknowledgements.transpose()?,
         })

@@ -310,6 +310,10 @@ impl Probe for CountingProbe<'_> {
     }
 
     fn describe(&self, run: &mut Run) {
+        let asked = self.options.privilege;
+        run.settings.mode = Mode::of(asked.user, asked.kernel);
+        run.settings.software = self.options.software;
+
         let Some(setup) = &self.setup else { return };
         run.model = setup.metric_set.model.clone();
         if !setup.software {

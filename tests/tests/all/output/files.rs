@@ -290,6 +290,15 @@ fn a_result_that_is_cut_short_spares_a_whole_one() {
     let watched = timed_out.replace(r#"["./app","two words"]"#, "[]");
     save(&shell, &watched, "whole.jsonl").ok();
     assert_eq!(shell.read("whole.jsonl"), watched);
+
+    let before_its_time = r#""interrupted":true,"settings":{"timeout_ms":9000}"#;
+    save(
+        &shell,
+        &watched.replace(r#""timed_out":true"#, before_its_time),
+        "whole.jsonl",
+    )
+    .ok();
+    assert_eq!(shell.read("whole.jsonl"), watched);
 }
 
 /// The content of the file in which an error says that the result is.

@@ -3,6 +3,7 @@
 mod files;
 mod html;
 mod records;
+mod second_run;
 mod streams;
 mod tables;
 mod terminal;
