@@ -46,7 +46,7 @@ fn is_live(run: &Run) -> bool {
 fn of_subject(first: &Run, ours: &Run) -> Option<Difference> {
     let what = if first.target != ours.target {
         format!("it observed {}, not {}", subject(ours), subject(first))
-    } else if ours.target.is_none() && first.command != ours.command {
+    } else if ours.target.is_none() && first.masked().command != ours.masked().command {
         "it ran another command".into()
     } else {
         return None;

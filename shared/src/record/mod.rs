@@ -15,6 +15,7 @@ mod round;
 mod run;
 mod sampling;
 mod scope;
+mod secrets;
 mod settings;
 mod stream;
 mod target;

@@ -22,6 +22,8 @@ pub(super) struct Channel {
     pub sink: Sink,
     /// Whether control characters in the rendered bytes are escaped.
     escapes: bool,
+    /// Whether the secrets of a command are shown. Anything but text on a terminal may be passed on.
+    shows_secrets: bool,
     /// Whether the interval whose records are coming is left out.
     skips_interval: bool,
     /// How many intervals were left out, since the reader was too far behind.
@@ -48,6 +50,7 @@ impl Channel {
             buffer: Vec::new(),
             sink,
             escapes: false,
+            shows_secrets: false,
             skips_interval: false,
             skipped_intervals: 0,
         }
@@ -58,6 +61,14 @@ impl Channel {
     pub fn escaping(self) -> Self {
         Self {
             escapes: true,
+            ..self
+        }
+    }
+
+    /// Leaves secrets unmasked, so that the commands on the user's own terminal can be run.
+    pub fn showing_secrets(self) -> Self {
+        Self {
+            shows_secrets: true,
             ..self
         }
     }
@@ -90,6 +101,13 @@ impl Channel {
         if self.skips_interval && record.origin().is_some() {
             return Ok(());
         }
+
+        let masked = if self.shows_secrets {
+            None
+        } else {
+            record.masked()
+        };
+        let record = masked.as_ref().unwrap_or(record);
         self.render(|renderer, out| renderer.record(record, out))
     }
 

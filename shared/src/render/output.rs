@@ -59,17 +59,14 @@ impl Output {
             let file = WholeFile::create(&expand(pattern)?)?;
             main = Channel::new(format, args, view, Screen::PLAIN, Sink::to_file(file));
             if is_terminal {
-                summary = Some(Channel::new(
-                    Format::Text,
-                    args,
-                    view,
-                    console.screen,
-                    stdout,
-                ));
+                let text = Channel::new(Format::Text, args, view, console.screen, stdout);
+                summary = Some(text.showing_secrets());
             }
         } else {
             main = Channel::new(format, args, view, console.screen, stdout);
-            if is_terminal && format != Format::Text {
+            if is_terminal && format == Format::Text {
+                main = main.showing_secrets();
+            } else if is_terminal {
                 main = main.escaping();
             }
         }
@@ -172,9 +169,9 @@ impl Output {
     }
 
     /// Passes on a record that was read. As JSON, it keeps the fields that this release does not
-    /// know.
+    /// know, unless it has a secret to mask.
     pub fn pass(&mut self, line: Line) -> Result<()> {
-        if self.format != Format::Json {
+        if self.format != Format::Json || line.record.masked().is_some() {
             return self.write(line.record);
         }
         self.observe(&line.record)?;

@@ -4,6 +4,7 @@ mod files;
 mod html;
 mod records;
 mod second_run;
+mod secrets;
 mod streams;
 mod tables;
 mod terminal;
