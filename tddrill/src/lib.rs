@@ -5,7 +5,10 @@ mod locator;
 
 use drill::Drill;
 use locator::{Located, Locator};
-use profile::report::{Report, SearchPaths};
+use profile::{
+    report::{Report, SearchPaths},
+    runtimes::{Purpose, RuntimeArgs, Switches},
+};
 use shared::{
     Result,
     catalog::{Catalog, MachineArgs},
@@ -47,6 +50,8 @@ pub struct Cli {
     /// Look for split debug files here too
     #[arg(long, value_name = "DIR", conflicts_with = "no_sample")]
     debug_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    runtimes: RuntimeArgs,
     #[command(flatten, next_help_heading = "Time")]
     window: WindowArgs,
     #[command(flatten, next_help_heading = "Target")]
@@ -59,7 +64,7 @@ pub struct Cli {
 }
 
 /// Runs the tool, and gives its exit status.
-pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
+pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     let view = View {
         all_nodes: cli.verbose,
     };
@@ -70,6 +75,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     // The stacks can be far larger than all else, and the hotspots have their callers.
     let shows_stacks = cli.verbose || output.format() == Format::Html;
     let catalog = Catalog::open(&host.root, &host.folders, &MachineArgs::default())?;
+    let switches = set_switches(&mut cli, host);
     let job = Job {
         tool: "tddrill",
         environment: host.environment(&catalog),
@@ -94,6 +100,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let mut measured = run::measure(&job, &mut probes, &mut output)?;
     let findings = counting.report(&measured.run, &mut measured.notes, &mut output)?;
     if let Some(located) = locator.finish(&findings)? {
+        switches.remove_files(&located.recorded.samples);
         let paths = SearchPaths {
             debug_folders: cli.debug_dir,
             cache_folder: host.folders.cache.clone(),
@@ -111,10 +118,24 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         add_sampling_notes(&located, report.notes(), &mut measured.notes);
     }
 
+    switches.name_slower_command(&mut measured.notes);
+    measured.notes.extend(switches.notes);
+
     let status = measured.status();
     measured.write(&mut output)?;
     output.finish()?;
     Ok(status)
+}
+
+/// Has the command's runtimes name their functions, if there will be samples to name.
+fn set_switches(cli: &mut Cli, host: &Host) -> Switches {
+    if cli.no_sample {
+        return Switches::none();
+    }
+
+    let mut switches = Switches::set(&cli.runtimes, Purpose::Measurement, &mut cli.target);
+    switches.withdraw_if_forbidden(&*host.kernel, &mut cli.target);
+    switches
 }
 
 fn counting_options(cli: &Cli, host: &Host) -> CountingOptions {

@@ -1,6 +1,6 @@
 //! The command line.
 
-use profile::sampler::CallGraph;
+use profile::{runtimes::RuntimeArgs, sampler::CallGraph};
 use shared::{
     event::{Access, Privilege, USUAL_FREQUENCY},
     kernel::Period,
@@ -19,7 +19,8 @@ Examples:
   tdsample --import perf.data              what perf recorded";
 
 /// The options that make no sense for a recording.
-const LIVE: [&str; 18] = [
+const LIVE: [&str; 19] = [
+    "runtime",
     "event",
     "nodes",
     "count",
@@ -83,6 +84,8 @@ pub struct Cli {
     /// Look for split debug files here too
     #[arg(long, value_name = "DIR")]
     pub debug_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    pub runtimes: RuntimeArgs,
     #[command(flatten)]
     pub privilege: Privilege,
     #[command(flatten)]

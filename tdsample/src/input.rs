@@ -11,7 +11,7 @@ use std::io::BufRead;
 const INTERRUPTED: u8 = 130;
 
 /// The notes that are about a profile, and so go when it is replaced.
-const PROFILE_NOTES: [NoteCode; 19] = [
+const PROFILE_NOTES: [NoteCode; 25] = [
     NoteCode::NotSampled,
     NoteCode::NotPrecise,
     NoteCode::LessPrecise,
@@ -30,6 +30,12 @@ const PROFILE_NOTES: [NoteCode; 19] = [
     NoteCode::NoLines,
     NoteCode::NoKernelSymbols,
     NoteCode::NoJitMap,
+    NoteCode::JitMapRejected,
+    NoteCode::JitMapKept,
+    NoteCode::RuntimeSwitch,
+    NoteCode::RuntimeSwitchWithheld,
+    NoteCode::InterpreterOnly,
+    NoteCode::OldInterpreter,
     NoteCode::SourceChanged,
 ];
 

@@ -18,7 +18,8 @@ use profile::{
     collect::{Samples, Wanted},
     export,
     perfdata::{self, Header, Imported},
-    sampler::not_sampled,
+    runtimes::{Purpose, Switches},
+    sampler::{CallGraph, not_sampled},
     symbols::Module,
 };
 use shared::{
@@ -61,7 +62,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     }
 
     let stacks = cli.stacks || cli.call_graph.is_some() || export::is_export(format);
-    let wanted = Wanted {
+    let mut wanted = Wanted {
         stacks,
         timeline: format == Format::Firefox,
         access: cli.mem,
@@ -72,11 +73,21 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
         }
         import(path, wanted, host)?
     } else {
-        if stacks && cli.call_graph.is_none() {
+        let purpose = if stacks {
+            Purpose::Stacks
+        } else {
+            Purpose::Functions
+        };
+        let switches = Switches::set(&cli.runtimes, purpose, &mut cli.target);
+        if switches.needs_stacks() {
+            wanted.stacks = true;
+            cli.call_graph
+                .get_or_insert(CallGraph::Dwarf { bytes: None });
+        } else if stacks && cli.call_graph.is_none() {
             cli.call_graph = Some(select::stack_method(&cli, &input));
         }
         output.expect_run(&cli.target);
-        match live::sample(&cli, &input, wanted, host, &mut output)? {
+        match live::sample(&cli, &input, wanted, switches, host, &mut output)? {
             Sampling::Done(gathered) => *gathered,
             // The tree that was read is still an answer.
             Sampling::Refused(error) if input.has_results() && !present::is_raw(format) => {

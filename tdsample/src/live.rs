@@ -3,6 +3,7 @@
 use crate::{Gathered, cli::Cli, input::Input, select::select};
 use profile::{
     collect::Wanted,
+    runtimes::Switches,
     sampler::{Recorded, Role, Sampler, SamplerOptions},
 };
 use shared::{
@@ -37,6 +38,7 @@ pub fn sample(
     cli: &Cli,
     input: &Input,
     wanted: Wanted,
+    switches: Switches,
     host: &Host,
     output: &mut Output,
 ) -> Result<Sampling> {
@@ -64,7 +66,7 @@ pub fn sample(
         counters_wanted: Switch::On,
         call_graph: cli.call_graph,
         // A recording's summary is flat, so its stacks need not be unwound.
-        wanted: if recording.is_some() {
+        wanted: if recording.is_some() && !switches.needs_stacks() {
             Wanted::default()
         } else {
             wanted
@@ -98,14 +100,17 @@ pub fn sample(
         Err(error) if sampler.was_refused() => return Ok(Sampling::Refused(error)),
         measured => measured?,
     };
-    let notes = [sink.notes, late_notes].concat();
+    let mut notes = [sink.notes, late_notes, switches.notes.clone()].concat();
     drop(sink.progress);
 
     let Recorded {
         header, samples, ..
     } = sampler.finish()?;
     if let Some(recording) = recording {
+        notes.extend(switches.keep_maps(&samples));
         recording.deliver(output)?;
+    } else {
+        switches.remove_files(&samples);
     }
     Ok(Sampling::Done(Box::new(Gathered {
         header,

@@ -14,13 +14,14 @@ use std::{io::Write, sync::Arc};
 pub type Parser = fn(&[u8]);
 
 /// By the names of their fuzz targets.
-pub const ALL: [(&str, Parser); 6] = [
+pub const ALL: [(&str, Parser); 7] = [
     ("events", events),
     ("formulas", formulas),
     ("sysfs", sysfs),
     ("perf_stat", perf_stat),
     ("records", records),
     ("perf_data", perf_data),
+    ("jitdump", jitdump),
 ];
 
 const MODELS: [&str; 5] = ["skx", "icx", "adl", "zen5", "0x00000000410fd4f0"];
@@ -148,6 +149,13 @@ pub fn perf_data(data: &[u8]) {
     with_file(data, |file| {
         host().run(tdsample::run, &["--import", file, "-g", "--format", format])
     });
+}
+
+pub fn jitdump(data: &[u8]) {
+    for load in profile::symbols::JitDump::new(data) {
+        assert!(load.range.start <= load.range.end);
+        assert!(load.lines.is_sorted_by_key(|(distance, _)| distance));
+    }
 }
 
 /// With no machine of its own, so that an input does the same everywhere.

@@ -9,5 +9,6 @@ pub mod export;
 pub mod files;
 pub mod perfdata;
 pub mod report;
+pub mod runtimes;
 pub mod sampler;
 pub mod symbols;

@@ -182,6 +182,18 @@ note_codes! {
     NoKernelSymbols = "no-kernel-symbols",
     /// Code that was made at run time has no names.
     NoJitMap = "no-jit-map",
+    /// A JIT map or a jitdump was not used, since it cannot be told to be the process's own.
+    JitMapRejected = "jit-map-rejected",
+    /// The JIT maps that a runtime's switch caused were left in place for a recording.
+    JitMapKept = "jit-map-kept",
+    /// A variable was added to the command's environment, so that a runtime names its functions.
+    RuntimeSwitch = "runtime-switch",
+    /// A runtime's switch was not set, since it might stop the runtime or spoil its output.
+    RuntimeSwitchWithheld = "runtime-switch-withheld",
+    /// The functions are those of an interpreter, and not those of the program that it runs.
+    InterpreterOnly = "interpreter-only",
+    /// An interpreter is too old to name the functions of the program that it runs.
+    OldInterpreter = "old-interpreter",
     /// A function's machine code cannot be read, so it is not disassembled.
     NoCode = "no-code",
     /// A source file is newer than its binary, so its text may not match.

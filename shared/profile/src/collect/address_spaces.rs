@@ -33,6 +33,8 @@ pub struct AddressSpaces {
     processes: FxHashMap<u32, Process>,
     /// The processes whose main threads have ended, the earliest first.
     exited: VecDeque<u32>,
+    /// The time of the sample whose addresses are being looked up.
+    time: u64,
 }
 
 #[derive(Default)]
@@ -66,6 +68,7 @@ impl AddressSpaces {
             address_ids: FxHashMap::default(),
             processes: FxHashMap::default(),
             exited: VecDeque::new(),
+            time: 0,
         }
     }
 
@@ -117,6 +120,17 @@ impl AddressSpaces {
         }
     }
 
+    /// Tells the time of the sample of `pid` whose addresses are looked up next. An address of
+    /// generated code may mean another function by then.
+    pub(super) fn advance_to(&mut self, pid: u32, time: u64) {
+        self.time = time;
+        if self.modules.advance_to(pid, time)
+            && let Some(process) = self.processes.get_mut(&pid)
+        {
+            process.cache.clear();
+        }
+    }
+
     /// The id of an address in the kernel.
     pub(super) fn in_kernel(&mut self, address: u64) -> AddressId {
         self.intern(CodeAddress {
@@ -158,10 +172,7 @@ impl AddressSpaces {
                 module,
                 offset: address.wrapping_add(mapping.bias),
             },
-            None => CodeAddress {
-                module: self.modules.generated(pid),
-                offset: address,
-            },
+            None => self.modules.in_generated(pid, address, self.time),
         };
         self.modules.open_if_live(code.module);
 

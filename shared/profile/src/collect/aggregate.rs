@@ -3,6 +3,7 @@
 use super::{
     AddressId, EventSamples, Moment, Origin, SampleWeight, Samples, Tree, Wanted,
     data_source::DataSource,
+    interpreted::charge_to_interpreted,
     stack::{Stack, StackWalker, sampled_address},
 };
 use crate::decode::{Decoder, Layout, PerfEvent, Raw, Sample, SampledEvent, field};
@@ -74,6 +75,9 @@ impl Aggregators {
             }) => {
                 if is_exec {
                     spaces.exec(pid);
+                    spaces
+                        .modules
+                        .exec(pid, self.decoder.time(raw).unwrap_or(0));
                 }
                 if self.wanted.timeline {
                     thread_names.insert(tid, String::from_utf8_lossy(name).into());
@@ -87,13 +91,18 @@ impl Aggregators {
                 is_synthesized,
             }) => {
                 if pid != parent_pid && !is_synthesized {
+                    let time = self.decoder.time(raw).unwrap_or(0);
                     spaces.fork(pid, parent_pid);
+                    spaces.modules.fork(pid, parent_pid, time);
                 }
                 if let Some(name) = thread_names.get(&parent_tid) {
                     thread_names.insert(tid, name.clone());
                 }
             }
-            Some(PerfEvent::Exit { pid, tid }) if pid == tid => spaces.exit(pid),
+            Some(PerfEvent::Exit { pid, tid }) if pid == tid => {
+                spaces.exit(pid);
+                spaces.modules.exit(pid);
+            }
             Some(PerfEvent::LostSamples { event, count }) => {
                 events[event].lost = events[event].lost.saturating_add(count);
             }
@@ -115,6 +124,8 @@ impl Aggregators {
         samples.tree.seal();
         let last_time = samples.span.map_or(0, |(_, last)| last);
         samples.spaces.modules.end_at(last_time);
+        samples.spaces.modules.name_generated(&samples.spaces.sites);
+        charge_to_interpreted(&mut samples);
         samples
     }
 
@@ -139,6 +150,7 @@ impl Aggregators {
         let Samples {
             spaces, tree, span, ..
         } = &mut self.samples;
+        spaces.advance_to(sample.pid, sample.time);
         let address = sampled_address(sample, spaces);
         let stack = self
             .walker

@@ -1,9 +1,9 @@
 //! The modules of a recording: the binaries, the kernel, and the code that processes generated.
 
-use super::Origin;
+use super::{Origin, generated::Generators};
 use crate::{
     decode::Mmap,
-    symbols::{Binary, KERNEL_NAME, KernelCode, Module, Root},
+    symbols::{Binary, KERNEL_NAME, KernelCode, Module},
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -30,10 +30,9 @@ pub type ModuleId = u32;
 pub struct Modules {
     /// Each module, at the index that is its [`ModuleId`].
     pub all: Vec<Module>,
-    origin: Origin,
+    pub(super) origin: Origin,
     binaries: FxHashMap<FileIdentity, ModuleId>,
-    /// The module for the generated code of each process.
-    generated: FxHashMap<u32, ModuleId>,
+    pub(super) generators: Generators,
     /// The build ids that a recording lists apart from its mappings.
     listed_build_ids: FxHashMap<PathBuf, Vec<u8>>,
 }
@@ -62,7 +61,7 @@ impl Modules {
             all: vec![Module::Unknown, Module::Kernel(kernel)],
             origin,
             binaries: FxHashMap::default(),
-            generated: FxHashMap::default(),
+            generators: Generators::default(),
             listed_build_ids: FxHashMap::default(),
         }
     }
@@ -109,6 +108,8 @@ impl Modules {
             return None;
         }
 
+        self.notice_generator(mmap, time);
+
         let id = self.binary_of(mmap, time);
         let live_pid = self.live_pid(mmap.pid);
         if let Module::Binary(binary) = &mut self.all[id as usize] {
@@ -127,17 +128,6 @@ impl Modules {
                 binary.sampled_before(end);
             }
         }
-    }
-
-    /// Finds or adds the module for the code that a process made at run time.
-    pub(super) fn generated(&mut self, pid: u32) -> ModuleId {
-        let live_pid = self.live_pid(pid);
-        *self.generated.entry(pid).or_insert_with(|| {
-            let root = live_pid.and_then(Root::of);
-            self.all
-                .push(Module::generated(pid, root, self.origin.is_here()));
-            (self.all.len() - 1) as ModuleId
-        })
     }
 
     /// Opens the file of a live run's module, while its process and its mount namespace are there.
@@ -202,7 +192,7 @@ impl Modules {
     }
 
     /// The pid, if it can be looked up in /proc. In a recording it means a process that is gone.
-    fn live_pid(&self, pid: u32) -> Option<u32> {
+    pub(super) fn live_pid(&self, pid: u32) -> Option<u32> {
         self.is_live().then_some(pid)
     }
 }

@@ -66,6 +66,21 @@ impl Origin {
         }
     }
 
+    /// The earliest wall time that a record's `time` can mean, in a recording that went on until
+    /// `later`. It is not known for a recording from before this boot.
+    pub(super) fn not_before(self, time: u64, later: u64) -> Option<SystemTime> {
+        match self {
+            Self::Live { boot, .. } => boot.checked_add(Duration::from_nanos(time)),
+            Self::File { written, .. } => {
+                // The records' clock stands still while the machine is suspended.
+                let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+                let boot = SystemTime::now().checked_sub(uptime.try_into().ok()?)?;
+                let earliest = |time: u64| boot + Duration::from_nanos(time - time / CLOCK_DRIFT);
+                (earliest(later) <= written).then(|| earliest(time))
+            }
+        }
+    }
+
     /// The wall time at which a recording ended, from the time of its last sample.
     ///
     /// A copy or a stream is newer than its recording, so this may date it better than its file

@@ -35,6 +35,7 @@ mod hotspots;
 mod memory;
 mod ownership;
 mod profiles;
+mod runtime_notes;
 mod sample_notes;
 mod sources;
 mod stacks;
@@ -116,6 +117,12 @@ impl<'a> Report<'a> {
     /// What a reader should know about the samples, their stacks and their names. Take the notes
     /// after the records, since some tell of the source lines that were looked up for those.
     pub fn notes(&self) -> Vec<Note> {
-        [self.sample_notes(), self.stack_notes(), self.symbol_notes()].concat()
+        [
+            self.sample_notes(),
+            self.stack_notes(),
+            self.runtime_notes(),
+            self.symbol_notes(),
+        ]
+        .concat()
     }
 }

@@ -26,7 +26,6 @@ enum Missing {
     File(FileProblem),
     Symbols,
     KernelSymbols,
-    JitMap,
     Lines,
 }
 
@@ -113,7 +112,6 @@ impl Diagnosis<'_> {
         let function = symbols.function(id);
         match symbols.module(id.module) {
             Module::Kernel(_) if !function.is_named => Some(Missing::KernelSymbols),
-            Module::Jit(_) if !function.is_named => Some(Missing::JitMap),
             Module::Binary(binary) => {
                 // No build gives lines to the vDSO or to the stubs of the PLT.
                 let has_no_source = !binary.path.is_absolute() || function.name.ends_with("@plt");
@@ -168,14 +166,6 @@ impl Missing {
             .with_fix(
                 "Run as root on the machine that was sampled, or lower kernel.kptr_restrict.",
             ),
-            Self::JitMap => Note::new(
-                NoteCode::NoJitMap,
-                format!("Code that was made at run time has no names in {modules}."),
-            )
-            .with_fix(
-                "Have the runtime write it: node --perf-basic-prof, python -X perf, \
-                 java -XX:+DumpPerfMapAtExit.",
-            ),
         }
     }
 }
@@ -202,7 +192,7 @@ fn file_note(problem: FileProblem, modules: &str) -> Note {
 }
 
 /// The names as `a, b, c and 2 more`.
-fn short_list(names: &[String]) -> String {
+pub(super) fn short_list(names: &[String]) -> String {
     if names.len() <= MAX_LISTED {
         return names.join(", ");
     }

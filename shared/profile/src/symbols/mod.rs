@@ -19,8 +19,8 @@
 //! ```
 //!
 //! Both steps take all the addresses of a module at once, so each table is read once and dropped.
-//! The kernel's names come from kallsyms and those of generated code from `perf-PID.map`; neither
-//! has frames. A missing or damaged file is never an error, and only costs names.
+//! The kernel's names come from kallsyms, and those of generated code from a map or a jitdump.
+//! A missing or damaged file is never an error, and only costs names.
 
 mod batches;
 mod binary;
@@ -44,7 +44,9 @@ pub use binary::{Binary, FileProblem, Image};
 pub use build_id::{hex, running_build_id};
 pub use disassemble::{Disassembled, disassemble};
 pub use eh_frame::{function_ranges, has_frame_pointers};
-pub use jit::JitCode;
+pub use jit::{
+    CodeLoad, JitCode, JitDump, JitProcess, MAP_FOLDER, Rejection, is_jitdump, map_path,
+};
 pub use kernel::{ANCHOR, KERNEL_NAME, KernelCode, kernel_address};
 pub use resolved::{
     Frame, Function, ModuleSymbols, ResolvedAddress, SourceLocation, innermost_source,
@@ -54,10 +56,7 @@ pub use sections::{SectionData, section_data};
 pub use segments::Segments;
 pub use symbol_table::containing;
 
-use std::{
-    borrow::Cow,
-    path::{Path, PathBuf},
-};
+use std::{borrow::Cow, path::PathBuf};
 
 /// The folders in which symbols and debug information are looked for.
 #[derive(Debug, Clone, Default)]
@@ -81,24 +80,12 @@ pub enum Module {
 }
 
 impl Module {
-    /// The generated code of a process. `here` tells that it was sampled on this machine.
-    pub fn generated(pid: u32, root: Option<Root>, here: bool) -> Self {
-        Self::Jit(JitCode {
-            pid,
-            folder: root.and_then(|root| root.enter(jit::MAP_FOLDER)),
-            here,
-        })
-    }
-
     /// The name that perf gives the module: a path, or a word in brackets.
     pub fn name(&self) -> Cow<'_, str> {
         match self {
             Self::Binary(binary) => binary.path.to_string_lossy(),
             Self::Kernel(_) => KERNEL_NAME.into(),
-            Self::Jit(jit) => {
-                let map = Path::new(jit::MAP_FOLDER).join(jit::map_name(jit.pid));
-                map.display().to_string().into()
-            }
+            Self::Jit(jit) => jit.path().display().to_string().into(),
             Self::Unknown => "[unknown]".into(),
         }
     }
@@ -136,6 +123,10 @@ impl Module {
     /// The frames of each address, the innermost first. An address that DWARF lacks has none.
     pub fn frames(&self, addresses: &[ResolvedAddress], paths: &SearchPaths) -> Vec<Vec<Frame>> {
         let addresses: Vec<_> = addresses.iter().map(|it| it.address).collect();
+        if let Self::Jit(jit) = self {
+            return addresses.iter().map(|&it| jit.frames(it)).collect();
+        }
+
         self.binary()
             .and_then(|binary| elf::frames(binary, &addresses, paths))
             .unwrap_or_else(|| vec![Vec::new(); addresses.len()])

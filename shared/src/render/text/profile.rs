@@ -236,12 +236,20 @@ fn shorten(name: &str, width: usize) -> String {
         return name.into();
     }
 
-    let plain = without_generics(name);
+    let plain = without_generics(&without_folders(name));
     let reversed = |text: &str| text.chars().rev().collect::<String>();
     if plain.contains("::") {
         reversed(&clip(&reversed(&plain), width))
     } else {
         clip(&plain, width)
+    }
+}
+
+/// Leaves only the file of a path that follows a function's name, as in `py::main:/srv/app.py`.
+fn without_folders(name: &str) -> String {
+    match (name.find(":/").or(name.find(" /")), name.rfind('/')) {
+        (Some(before), Some(last)) => format!("{}{}", &name[..=before], &name[last + 1..]),
+        _ => name.into(),
     }
 }
 

@@ -3,12 +3,14 @@
 mod faults;
 mod formats;
 mod imports;
+mod jit;
 mod lines;
 mod live;
 mod names;
 mod peers;
 mod program;
 pub mod recording;
+mod runtimes;
 mod simulated;
 
 use serde_json::Value;
