@@ -12,19 +12,22 @@ use std::{
 
 const MOUNTS: &str = "/proc/self/mountinfo";
 
+/// A cgroup that `-G` names.
 pub struct Cgroup {
-    /// As the user gave it.
+    /// The name as the user gave it.
     pub name: String,
+    /// The open folder, by which the kernel knows the cgroup.
     pub folder: File,
 }
 
 impl Cgroup {
-    /// Each name once.
+    /// Opens each distinct name. The outer error is that the machine has no hierarchy.
     pub(super) fn open_all(names: &[String]) -> Result<Vec<Result<Self>>> {
         let mounts = fs::read(MOUNTS).map_err(|error| Error::io(MOUNTS, error))?;
         let mount = hierarchy(&String::from_utf8_lossy(&mounts)).ok_or_else(|| {
             Error::unmeasurable("-G needs a mounted cgroup2 or perf_event file system")
         })?;
+
         let mut seen = HashSet::new();
         Ok(names
             .iter()
@@ -33,21 +36,13 @@ impl Cgroup {
             .collect())
     }
 
-    /// `name` is a path in the file system, or one in the hierarchy, as /proc/PID/cgroup has them.
+    /// Opens a path in the file system, or one in the hierarchy, as /proc/PID/cgroup has them.
     fn open(name: &str, mount: &Path) -> Result<Self> {
-        let open = |path: PathBuf| -> io::Result<File> {
-            let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-            let folder = File::from(rustix::fs::open(path, flags, Mode::empty())?);
-            let in_hierarchy =
-                !name.is_empty() && folder.metadata()?.dev() == mount.metadata()?.dev();
-            if in_hierarchy {
-                Ok(folder)
-            } else {
-                Err(io::Error::other("not a cgroup"))
-            }
+        let folder = if name.is_empty() {
+            Err(not_a_cgroup())
+        } else {
+            open_folder(name, mount).or_else(|_| open_folder(name.trim_start_matches('/'), mount))
         };
-        let folder =
-            open(mount.join(name)).or_else(|_| open(mount.join(name.trim_start_matches('/'))));
         let folder = folder.map_err(|error| {
             let fix = format!(
                 "Give a folder under {}; /proc/PID/cgroup names that of a process.",
@@ -61,7 +56,7 @@ impl Cgroup {
         })
     }
 
-    /// False once it has been removed.
+    /// Whether the cgroup has not been removed.
     pub fn exists(&self) -> bool {
         rustix::fs::accessat(
             &self.folder,
@@ -72,29 +67,53 @@ impl Cgroup {
         .is_ok()
     }
 
+    /// The text of one of the cgroup's files, such as `cpu.stat`.
     pub(crate) fn read(&self, file: &str) -> Option<String> {
         let file = rustix::fs::openat(&self.folder, file, OFlags::CLOEXEC, Mode::empty()).ok()?;
         io::read_to_string(File::from(file)).ok()
     }
 }
 
-/// The perf_event controller belongs to cgroup2 unless a version 1 mount has taken it.
+fn open_folder(name: &str, mount: &Path) -> io::Result<File> {
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let folder = File::from(rustix::fs::open(mount.join(name), flags, Mode::empty())?);
+    if folder.metadata()?.dev() != mount.metadata()?.dev() {
+        return Err(not_a_cgroup());
+    }
+    Ok(folder)
+}
+
+fn not_a_cgroup() -> io::Error {
+    io::Error::other("not a cgroup")
+}
+
+/// The mount point of the perf_event controller, which belongs to cgroup2 unless a version 1 mount
+/// has taken it.
 fn hierarchy(mountinfo: &str) -> Option<PathBuf> {
-    let mounted = |wanted: fn(&str, &str) -> bool| {
-        mountinfo.lines().find_map(|line| {
-            let (mount, file_system) = line.split_once(" - ")?;
-            let (kind, options) = (
-                file_system.split(' ').next()?,
-                file_system.rsplit(' ').next()?,
-            );
-            mount.split(' ').nth(4).filter(|_| wanted(kind, options))
+    let mounts: Vec<_> = mountinfo.lines().filter_map(Mount::parse).collect();
+    let version_1 = mounts.iter().find(|mount| {
+        mount.kind == "cgroup" && mount.options.split(',').any(|name| name == "perf_event")
+    });
+    let version_2 = mounts.iter().find(|mount| mount.kind == "cgroup2");
+    Some(version_1.or(version_2)?.path.replace("\\040", " ").into())
+}
+
+/// A line of `mountinfo`.
+struct Mount<'a> {
+    path: &'a str,
+    kind: &'a str,
+    options: &'a str,
+}
+
+impl<'a> Mount<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let (mount, file_system) = line.split_once(" - ")?;
+        Some(Self {
+            path: mount.split(' ').nth(4)?,
+            kind: file_system.split(' ').next()?,
+            options: file_system.rsplit(' ').next()?,
         })
-    };
-    mounted(|kind, options| {
-        kind == "cgroup" && options.split(',').any(|option| option == "perf_event")
-    })
-    .or_else(|| mounted(|kind, _| kind == "cgroup2"))
-    .map(|path| path.replace("\\040", " ").into())
+    }
 }
 
 #[cfg(test)]

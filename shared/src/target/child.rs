@@ -1,11 +1,10 @@
 //! The command and its descendants, from the fork until they are collected.
 
 use super::{
-    Thread,
-    held::{self, Launch, SuspendedChild},
-    procfs,
+    Thread, procfs,
     resource_usage::ResourceUsage,
     signals::Request,
+    suspended_child::{self, CommandSpec, SuspendedChild},
     sys,
 };
 use crate::{Error, Result};
@@ -24,9 +23,9 @@ const GRACE: Duration = Duration::from_secs(1);
 /// It stays on the thread that made it, and collects all of that thread's children.
 pub struct Child {
     pid: Pid,
-    held: Option<SuspendedChild>,
+    suspended: Option<SuspendedChild>,
     /// Our children that are not of this command, such as a daemon from an earlier repeat.
-    strangers: Vec<u32>,
+    earlier_children: Vec<u32>,
     /// As a shell gives it, once the command is collected.
     pub status: Option<i32>,
     /// What those that we have collected used.
@@ -34,17 +33,17 @@ pub struct Child {
 }
 
 impl Child {
-    pub fn hold(launch: Launch) -> Result<Self> {
+    pub fn spawn_suspended(launch: CommandSpec) -> Result<Self> {
         // Orphans come to us, not to init, so that they can be counted and ended.
         let _ = process::set_child_subreaper(Some(process::getpid()));
-        let strangers = our_children();
+        let earlier_children = our_children();
         let held = launch
-            .hold()
+            .spawn_suspended()
             .map_err(|error| Error::unmeasurable(format!("cannot start the command: {error}")))?;
         Ok(Self {
             pid: held.pid,
-            held: Some(held),
-            strangers,
+            suspended: Some(held),
+            earlier_children,
             status: None,
             collected: ResourceUsage::default(),
         })
@@ -56,7 +55,7 @@ impl Child {
 
     /// Lets the command exec, and gives the time that it took to get there.
     pub fn release(&mut self) -> Result<Duration> {
-        let Some(held) = self.held.take() else {
+        let Some(held) = self.suspended.take() else {
             return Ok(Duration::ZERO);
         };
         let released = Instant::now();
@@ -66,7 +65,7 @@ impl Child {
     /// The command and all that descends from it, each after its parent, with their threads.
     pub fn processes(&self) -> Vec<(u32, Vec<Thread>)> {
         let pid = self.pid();
-        if self.held.is_some() {
+        if self.suspended.is_some() {
             vec![(pid, vec![Thread { pid, tid: pid }])]
         } else {
             procfs::descend(self.roots()).collect()
@@ -76,7 +75,7 @@ impl Child {
     /// The command and the orphans that it has left, unless they are collected.
     fn roots(&self) -> Vec<u32> {
         let mut roots = our_children();
-        roots.retain(|pid| *pid != self.pid() && !self.strangers.contains(pid));
+        roots.retain(|pid| *pid != self.pid() && !self.earlier_children.contains(pid));
         roots.extend(self.status.is_none().then(|| self.pid()));
         roots
     }
@@ -94,7 +93,7 @@ impl Child {
                 let status = ExitStatus::from_raw(reaped.status);
                 self.status = status.code().or(status.signal().map(|signal| 128 + signal));
             }
-            if !self.strangers.contains(&reaped.pid) {
+            if !self.earlier_children.contains(&reaped.pid) {
                 self.collected = self.collected + ResourceUsage::from(&reaped.usage);
             }
         }
@@ -102,10 +101,10 @@ impl Child {
 
     /// Ends the command and all its descendants: by the signal that we got, then SIGTERM, then SIGKILL.
     pub fn end(&mut self, request: Option<Request>) {
-        if self.held.is_none() {
-            if let Some(request) =
-                request.filter(|r| r.signal != libc::SIGTERM && !held::inherits_ignored(r.signal))
-            {
+        if self.suspended.is_none() {
+            if let Some(request) = request.filter(|r| {
+                r.signal != libc::SIGTERM && !suspended_child::inherits_ignored(r.signal)
+            }) {
                 if let Some(signal) =
                     Signal::from_named_raw(request.signal).filter(|_| !request.from_terminal)
                 {

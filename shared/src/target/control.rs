@@ -21,16 +21,21 @@ use std::{
 /// How much one call of `next` reads, so that a flood cannot stall the counting.
 const READ_LIMIT: usize = 4096;
 
+/// What a controller asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Command {
+    /// Start observing.
     Enable,
+    /// Pause observing.
     Disable,
+    /// End the run.
     Stop,
-    /// Only wants its acknowledgement. Commands that we do not know count as this, so their sender goes on.
+    /// Only acknowledge. A command that we do not know counts as this, so that its sender goes on.
     Ping,
 }
 
-/// Opened by parsing `fd:CTL[,ACK]` or `fifo:CTL[,ACK]`. It iterates over the commands that have arrived.
+/// A control channel, which is opened by parsing `fd:CTL[,ACK]` or `fifo:CTL[,ACK]`. It iterates
+/// over the commands that have arrived.
 #[derive(Debug, Clone)]
 pub struct Control {
     /// The text that was parsed.
@@ -58,30 +63,32 @@ impl FromStr for Control {
                 )));
             }
         };
-        let open = |name| {
-            open(name)
-                .map(Arc::new)
-                .map_err(|error| Error::io(format!("--control `{name}`"), error))
+
+        let open_named = |name| match open(name) {
+            Ok(file) => Ok(Arc::new(file)),
+            Err(error) => Err(Error::io(format!("--control `{name}`"), error)),
         };
         let (commands, acknowledgements) = names.split_once(',').unwrap_or((names, ""));
-        let acknowledgements = (!acknowledgements.is_empty()).then(|| open(acknowledgements));
         Ok(Self {
             spelling: text.into(),
-            commands: open(commands)?,
-            acknowledgements: acknowledgements.transpose()?,
+            commands: open_named(commands)?,
+            acknowledgements: match acknowledgements {
+                "" => None,
+                name => Some(open_named(name)?),
+            },
         })
     }
 }
 
 fn open_descriptor(number: &str) -> io::Result<File> {
-    sys::duplicate(
-        number
-            .parse()
-            .map_err(|_| io::Error::other("not the number of a descriptor"))?,
-    )
+    let Ok(number) = number.parse() else {
+        return Err(io::Error::other("not the number of a descriptor"));
+    };
+    sys::duplicate(number)
 }
 
-/// Open for writing too, it neither waits for the other side nor ends when that closes.
+/// Opens a FIFO for writing too, so that it neither waits for the other side nor ends when that
+/// side closes.
 fn open_fifo(path: &str) -> io::Result<File> {
     let file = File::from(rustix::fs::open(
         path,
@@ -96,24 +103,22 @@ fn open_fifo(path: &str) -> io::Result<File> {
 }
 
 impl Control {
-    /// Readable when `next` may have a command.
+    /// A descriptor that is readable when `next` may have a command.
     pub fn fd(&self) -> BorrowedFd<'_> {
         self.commands.as_fd()
     }
 
-    /// A controller that has gone, or that reads no acknowledgements, loses it.
+    /// Tells the controller that its command is done, unless it has gone or does not read.
     pub fn acknowledge(&self) {
-        if let Some(mut file) = self
-            .acknowledgements
-            .as_deref()
-            .filter(|file| is_ready(file, PollFlags::OUT))
+        if let Some(mut file) = self.acknowledgements.as_deref()
+            && is_ready(file, PollFlags::OUT)
         {
             // Controllers written for perf read five bytes.
             let _ = file.write_all(b"ack\n\0");
         }
     }
 
-    /// By single bytes, so that `fd` stays readable while commands are left.
+    /// Reads a single byte, so that `fd` stays readable while commands are left.
     fn next_byte(&mut self) -> Option<u8> {
         let mut byte = [0];
         if !is_ready(&self.commands, PollFlags::IN) {
@@ -131,23 +136,26 @@ impl Control {
 impl Iterator for Control {
     type Item = Command;
 
-    /// Never blocks. A command ends with its line, a NUL, or what has been written.
+    /// Takes a command without blocking. One ends with its line, a NUL, or what has been written.
     fn next(&mut self) -> Option<Command> {
-        let ends = |byte: &u8| matches!(byte, b'\n' | 0);
-        let bytes = std::iter::from_fn(|| self.next_byte()).take(READ_LIMIT);
-        let line: Vec<_> = bytes
-            .skip_while(|byte| ends(byte) || byte.is_ascii_whitespace())
-            .take_while(|byte| !ends(byte))
+        let line: Vec<_> = std::iter::from_fn(|| self.next_byte())
+            .take(READ_LIMIT)
+            .skip_while(|&byte| ends_command(byte) || byte.is_ascii_whitespace())
+            .take_while(|&byte| !ends_command(byte))
             .collect();
-        Some(
-            match String::from_utf8_lossy(&line).split_whitespace().next()? {
-                "enable" => Command::Enable,
-                "disable" => Command::Disable,
-                "stop" => Command::Stop,
-                _ => Command::Ping,
-            },
-        )
+
+        let command = match String::from_utf8_lossy(&line).split_whitespace().next()? {
+            "enable" => Command::Enable,
+            "disable" => Command::Disable,
+            "stop" => Command::Stop,
+            _ => Command::Ping,
+        };
+        Some(command)
     }
+}
+
+fn ends_command(byte: u8) -> bool {
+    matches!(byte, b'\n' | 0)
 }
 
 fn is_ready(file: &File, flags: PollFlags) -> bool {

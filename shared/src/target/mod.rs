@@ -5,13 +5,13 @@ mod cgroup;
 pub(crate) mod child;
 mod control;
 mod environment;
-mod held;
 mod named_files;
 pub(crate) mod procfs;
 pub(crate) mod resource_usage;
 mod signals;
 mod stdin;
 mod subject;
+mod suspended_child;
 pub(crate) mod sys;
 pub(crate) mod tasks;
 mod upstream;
@@ -32,7 +32,6 @@ use crate::{
     record::{Note, NoteCode},
 };
 use child::Child;
-use held::Launch;
 use rustc_hash::FxHashSet;
 use rustix::event::{PollFd, PollFlags};
 use signals::StopSignals;
@@ -40,6 +39,7 @@ use std::{
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     time::{Duration, Instant},
 };
+use suspended_child::CommandSpec;
 use tasks::Task;
 
 /// How often orphans are collected and cgroups are checked.
@@ -116,11 +116,11 @@ impl Target {
         let mut notes = Vec::new();
         let subject = args.subject(machine, &mut notes)?;
         let tasks = args.tasks(&mut notes)?;
-        let launch = Launch::new(args, stdio)?;
+        let launch = CommandSpec::new(args, stdio)?;
 
         let stop_signals = StopSignals::new()
             .map_err(|error| Error::unmeasurable(format!("cannot catch signals: {error}")))?;
-        let child = launch.map(Child::hold).transpose()?;
+        let child = launch.map(Child::spawn_suspended).transpose()?;
         let pid = child.as_ref().map(Child::pid);
         let Some(subject) = subject.or(pid.map(|pid| Subject::Command { pid })) else {
             return Err(Error::usage("nothing to observe")

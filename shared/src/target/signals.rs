@@ -21,7 +21,7 @@ const AFTER_TARGET_MS: i64 = 1000;
 const AFTER_REQUEST_MS: i64 = 3000;
 
 /// Readable for good from the first request on.
-static BELL: OnceLock<OwnedFd> = OnceLock::new();
+static REQUEST_EVENT: OnceLock<OwnedFd> = OnceLock::new();
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
 static FROM_TERMINAL: AtomicBool = AtomicBool::new(false);
 /// After this time, a signal kills us as it would any program.
@@ -40,8 +40,8 @@ pub struct StopSignals(&'static OwnedFd);
 impl StopSignals {
     pub fn new() -> io::Result<Self> {
         let spare = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        let catcher = Self(BELL.get_or_init(|| spare));
-        catcher.catch_until(i64::MAX);
+        let stop_signals = Self(REQUEST_EVENT.get_or_init(|| spare));
+        stop_signals.catch_until(i64::MAX);
         let handler = on_signal as extern "C" fn(_, _, _) as usize;
         set_action(SIGINT, handler);
         set_action(SIGTERM, handler);
@@ -51,7 +51,7 @@ impl StopSignals {
         }
         // While SIGCHLD is ignored, the kernel discards the command's status.
         set_action(SIGCHLD, SIG_DFL);
-        Ok(catcher)
+        Ok(stop_signals)
     }
 
     pub fn fd(&self) -> BorrowedFd<'_> {
@@ -87,7 +87,7 @@ extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _context: *mut c_
         FROM_TERMINAL.store(signal == SIGINT && info.si_code == libc::SI_KERNEL, SeqCst);
         CATCH_UNTIL_MS.store(now + AFTER_REQUEST_MS, SeqCst);
         // The one write to an eventfd cannot fail, so errno stays as it was.
-        let _ = BELL
+        let _ = REQUEST_EVENT
             .get()
             .map(|bell| rustix::io::write(bell, &1u64.to_ne_bytes()));
     }

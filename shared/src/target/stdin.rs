@@ -23,39 +23,48 @@ const SPOOL_LIMIT: u64 = 1 << 30;
 pub struct Spool(File);
 
 impl Spool {
-    /// None for what can be read again.
+    /// Copies the pipe at `path` to its end. Any other file can be read again, and gives `None`.
     pub fn of(path: &Path) -> Result<Option<Self>> {
         if !path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
             return Ok(None);
         }
-        let copy = || {
-            let mut spool = tempfile::tempfile()?;
-            match io::copy(&mut File::open(path)?.take(SPOOL_LIMIT + 1), &mut spool)? {
-                ..=SPOOL_LIMIT => Ok(Some(Self(spool))),
-                _ => Err(io::Error::other(format!(
-                    "it is over the limit of {} GiB",
-                    SPOOL_LIMIT >> 30
-                ))),
-            }
-        };
-        let place = format!("keeping the pipe {} for each run", path.display());
-        copy().map_err(|error| Error::io(place, error).with_fix("save it, and give that file"))
+
+        Self::copy(path).map(Some).map_err(|error| {
+            let place = format!("keeping the pipe {} for each run", path.display());
+            Error::io(place, error).with_fix("save it, and give that file")
+        })
     }
 
+    fn copy(path: &Path) -> io::Result<Self> {
+        let mut copy = tempfile::tempfile()?;
+        let pipe = File::open(path)?;
+        if io::copy(&mut pipe.take(SPOOL_LIMIT + 1), &mut copy)? > SPOOL_LIMIT {
+            let message = format!("it is over the limit of {} GiB", SPOOL_LIMIT >> 30);
+            return Err(io::Error::other(message));
+        }
+        Ok(Self(copy))
+    }
+
+    /// A path by which this process can open the copy from its start.
     pub fn path(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
     }
 }
 
-/// What the runs so far have left of it.
+/// What the runs so far have left of a piped stdin.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum InputLeft {
+    /// No run has read from it.
     All,
+    /// A run has read from it, and there may be more.
     Part,
+    /// It has been read to its end.
     Nothing,
 }
 
-/// Our own stdin is not copied: it may never end, or be meant for a later command.
+/// Notices whether the runs of a command use up the pipe that is our stdin.
+///
+/// That pipe is not copied: it may never end, or be meant for a later command.
 pub struct PipedStdin {
     /// Tells of the first run's reads: what came and went meanwhile leaves no other trace.
     notices: Option<OwnedFd>,
@@ -65,40 +74,45 @@ pub struct PipedStdin {
 }
 
 impl PipedStdin {
-    /// Call it before the first run. None if all runs will find the same.
+    /// Starts watching, before the first run. Gives `None` if all runs will find the same input.
     pub fn watch() -> Option<Self> {
         let kind = FileType::from_raw_mode(fstat(stdin()).ok()?.st_mode);
         if !matches!(kind, FileType::Fifo | FileType::Socket) || is_at_end() {
             return None;
         }
+
         let notices = inotify::init(inotify::CreateFlags::CLOEXEC).ok();
-        let watch = |notices| {
+        let watch = notices.as_ref().and_then(|notices| {
             inotify::add_watch(notices, "/proc/self/fd/0", inotify::WatchFlags::ACCESS).ok()
-        };
+        });
         Some(Self {
-            watch: notices.as_ref().and_then(watch),
+            watch,
             notices,
             was_read: false,
             had_waiting: waiting(),
         })
     }
 
-    /// Call it after each run.
+    /// What is left of the input after a run.
     pub fn left(&mut self) -> InputLeft {
         if let Some((notices, watch)) = self.notices.as_ref().zip(self.watch.take()) {
             self.was_read = is_ready(notices);
-            // The kernel takes milliseconds to drop a watch, and can do that during the other runs.
+            // The kernel takes milliseconds to drop a watch, and can do that during other runs.
             let _ = inotify::remove_watch(notices, watch);
         }
         self.was_read |= waiting() < self.had_waiting;
-        match self.was_read {
-            false => InputLeft::All,
-            true if is_at_end() => InputLeft::Nothing,
-            true => InputLeft::Part,
+
+        if !self.was_read {
+            InputLeft::All
+        } else if is_at_end() {
+            InputLeft::Nothing
+        } else {
+            InputLeft::Part
         }
     }
 }
 
+/// The number of bytes that wait in the pipe.
 fn waiting() -> u64 {
     ioctl_fionread(stdin()).unwrap_or(0)
 }

@@ -13,9 +13,13 @@ pub fn duplicate(number: i32) -> io::Result<File> {
     }
 }
 
+/// A child that has exited and been collected.
 pub struct Reaped {
+    /// The pid that it had.
     pub pid: u32,
+    /// Its status, as `wait` gives it.
     pub status: i32,
+    /// What it used, with the children that it collected.
     pub usage: libc::rusage,
 }
 

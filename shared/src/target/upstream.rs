@@ -27,15 +27,19 @@ const START_RECORD_WITHIN: Duration = Duration::from_secs(1);
 /// This lets `read` go on for a moment after a request to stop. The request stands, so no `Target` starts afterwards.
 pub fn await_upstream<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
     let failed = |error| Error::unmeasurable(format!("cannot catch signals: {error}"));
-    let (catcher, (ended, reading)) = (
+    let (stop_signals, (ended, reading)) = (
         StopSignals::new().map_err(failed)?,
         io::pipe().map_err(failed)?,
     );
-    let obey = || catcher.request().inspect(|request| die_of(request.signal));
+    let obey = || {
+        stop_signals
+            .request()
+            .inspect(|request| die_of(request.signal))
+    };
     let watch = || {
         let mut fds = [
             PollFd::new(&ended, PollFlags::IN),
-            PollFd::from_borrowed_fd(catcher.fd(), PollFlags::IN),
+            PollFd::from_borrowed_fd(stop_signals.fd(), PollFlags::IN),
         ];
         let _ = rustix::io::retry_on_intr(|| poll(&mut fds, None));
         if rustix::io::retry_on_intr(|| poll(&mut fds[..1], Some(&PATIENCE))) == Ok(0) {

@@ -28,7 +28,7 @@ use std::{
 };
 
 /// What we were started with and may change, but the command gets unchanged.
-struct Inheritance {
+struct InheritedState {
     ignored: [(c_int, bool); 5],
     descriptors: Rlimit,
     blocked: libc::sigset_t,
@@ -37,7 +37,7 @@ struct Inheritance {
     stdin_offset: Option<u64>,
 }
 
-static INHERITANCE: LazyLock<Inheritance> = LazyLock::new(|| Inheritance {
+static INHERITED: LazyLock<InheritedState> = LazyLock::new(|| InheritedState {
     ignored: [SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE]
         .map(|signal| (signal, signals::action(signal) == libc::SIG_IGN)),
     descriptors: process::getrlimit(Resource::Nofile),
@@ -49,16 +49,16 @@ static INHERITANCE: LazyLock<Inheritance> = LazyLock::new(|| Inheritance {
 /// Runs before Rust's runtime, which ignores SIGPIPE and forgets what was there.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static NOTE_INHERITANCE: extern "C" fn() = {
+static SAVE_INHERITED: extern "C" fn() = {
     extern "C" fn note() {
-        LazyLock::force(&INHERITANCE);
+        LazyLock::force(&INHERITED);
     }
     note
 };
 
 /// Whether the command starts out ignoring a signal.
 pub fn inherits_ignored(signal: c_int) -> bool {
-    INHERITANCE.ignored.contains(&(signal, true))
+    INHERITED.ignored.contains(&(signal, true))
 }
 
 /// Another thread's held child would keep our child's pipe open, and so hide its exec.
@@ -68,16 +68,16 @@ static FORKING: Mutex<()> = Mutex::new(());
 const STACK_BYTES: usize = 128 << 10;
 
 /// All that the child needs, made beforehand: it may not allocate.
-pub struct Launch {
+pub struct CommandSpec {
     words: Vec<CString>,
     environment: Environment,
     stdin: Option<File>,
     stdout_to_stderr: bool,
 }
 
-impl Launch {
+impl CommandSpec {
     /// None without a command.
-    pub fn new(args: &TargetArgs, plumbing: ChildStdio) -> Result<Option<Self>> {
+    pub fn new(args: &TargetArgs, stdio: ChildStdio) -> Result<Option<Self>> {
         if args.command.is_empty() {
             return Ok(None);
         }
@@ -90,7 +90,7 @@ impl Launch {
         let stdin = args
             .stdin
             .as_deref()
-            .or(plumbing.stdin_taken.then_some(Path::new("/dev/null")));
+            .or(stdio.stdin_taken.then_some(Path::new("/dev/null")));
         let open = |path: &Path| {
             let file = if path.is_dir() {
                 Err(io::ErrorKind::IsADirectory.into())
@@ -103,11 +103,11 @@ impl Launch {
             words,
             environment: Environment::with(&args.variables),
             stdin: stdin.map(open).transpose()?,
-            stdout_to_stderr: plumbing.stdout_to_stderr,
+            stdout_to_stderr: stdio.stdout_to_stderr,
         }))
     }
 
-    pub fn hold(self) -> io::Result<SuspendedChild> {
+    pub fn spawn_suspended(self) -> io::Result<SuspendedChild> {
         let argv: Vec<_> = self
             .words
             .iter()
@@ -115,14 +115,14 @@ impl Launch {
             .chain([ptr::null()])
             .collect();
         let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / size_of::<u128>() + argv.len());
-        let affinity = INHERITANCE
+        let affinity = INHERITED
             .affinity
             .filter(|original| sched_getaffinity(None).as_ref() != Ok(original));
         let _alone = FORKING.lock();
         let ((wait, go), (report, child_report)) = (io::pipe()?, io::pipe()?);
         let (parent, began) = (process::getpid(), Instant::now());
         let ends = (go.as_raw_fd(), child_report.as_raw_fd());
-        let script = Rc::new(Script {
+        let script = Rc::new(ExecPlan {
             launch: self,
             argv,
             affinity,
@@ -162,8 +162,8 @@ impl Launch {
 }
 
 /// What the child reads of our memory.
-struct Script {
-    launch: Launch,
+struct ExecPlan {
+    launch: CommandSpec,
     argv: Vec<*const c_char>,
     affinity: Option<CpuSet>,
     parent: Pid,
@@ -178,7 +178,7 @@ struct Script {
 extern "C" fn child(script: *mut c_void) -> c_int {
     // SAFETY: the script outlives the child's stay in our memory, and its descriptors are open.
     let (script, report) = unsafe {
-        let script = &*script.cast::<Script>();
+        let script = &*script.cast::<ExecPlan>();
         libc::close(script.go);
         (script, BorrowedFd::borrow_raw(script.report))
     };
@@ -201,16 +201,16 @@ extern "C" fn child(script: *mut c_void) -> c_int {
     127
 }
 
-impl Script {
+impl ExecPlan {
     /// Makes the child what the command should start as.
     fn prepare(&self) -> io::Result<()> {
-        for (signal, ignored) in INHERITANCE.ignored {
+        for (signal, ignored) in INHERITED.ignored {
             signals::set_ignored(signal, ignored);
         }
-        signals::block_only(&INHERITANCE.blocked);
+        signals::block_only(&INHERITED.blocked);
         // A sandbox may refuse these, and the command can run without them.
         let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
-        let _ = process::setrlimit(Resource::Nofile, INHERITANCE.descriptors);
+        let _ = process::setrlimit(Resource::Nofile, INHERITED.descriptors);
         let _ = self.affinity.map(|cpus| sched_setaffinity(None, &cpus));
         if process::getppid() != Some(self.parent) {
             return Err(io::ErrorKind::BrokenPipe.into());
@@ -219,7 +219,7 @@ impl Script {
             Some(file) => stdio::dup2_stdin(file)?,
             // An earlier run may have read it.
             None => {
-                _ = INHERITANCE
+                _ = INHERITED
                     .stdin_offset
                     .map(|offset| fs::seek(stdio::stdin(), SeekFrom::Start(offset)))
             }
@@ -236,7 +236,7 @@ pub struct SuspendedChild {
     go: Option<PipeWriter>,
     /// Gives the time of the exec, then its errno if it fails. It ends when the child has left our memory.
     report: PipeReader,
-    script: Rc<Script>,
+    script: Rc<ExecPlan>,
     _stack: Vec<u128>,
 }
 
