@@ -7,10 +7,13 @@ use crate::{
     kernel::{Clock, Kernel, Linux, SystemClock},
     probe::Environment,
     render::{Console, Format, LiveOutput, Output, OutputArgs, Progress, Screen, Stream, View},
-    target::TargetArgs,
+    target::{AwaitedInput, TargetArgs, run_as_tool},
 };
 use clap::{Arg, ArgAction, Command};
-use rustix::{fs::FileType, stdio};
+use rustix::{
+    fs::{FileType, OFlags},
+    stdio,
+};
 use std::{
     env,
     io::{self, BufRead, BufReader, IsTerminal, Write},
@@ -55,8 +58,8 @@ impl Host {
             seed: fastrand::u64(..),
             root: "/".into(),
             folders: Folders::from_env(),
-            stdin: Box::new(BufReader::new(io::stdin())),
-            stdin_is_data: is_data(io::stdin()),
+            stdin: Box::new(BufReader::new(AwaitedInput::new(io::stdin(), "stdin"))),
+            stdin_is_data: is_data(io::stdin()) && !is_endless(io::stdin()),
             console: Console {
                 stdout: Stream::of_descriptor(stdio::stdout()),
                 stdout_is_terminal: io::stdout().is_terminal(),
@@ -165,6 +168,12 @@ fn is_data(stream: impl AsFd) -> bool {
     )
 }
 
+/// Whether a stream is a pipe that we hold open for writing too, so that its end can never come.
+fn is_endless(stream: impl AsFd) -> bool {
+    file_type(&stream) == Some(FileType::Fifo)
+        && rustix::fs::fcntl_getfl(&stream).is_ok_and(|flags| flags.contains(OFlags::RDWR))
+}
+
 /// A tool's command line, with the options that all tools have.
 pub fn command<Cli: clap::Parser>() -> Command {
     let debug = Arg::new(DEBUG)
@@ -188,7 +197,7 @@ pub fn main<Cli: clap::Parser>(tool: fn(Cli, &mut Host) -> Result<u8>) -> ExitCo
         // The live tree would draw over the log.
         host.stderr_is_terminal = false;
     }
-    host.run(cli, tool).into()
+    run_as_tool(command.get_name(), || host.run(cli, tool)).into()
 }
 
 /// Sends the log to stderr, each line with the milliseconds since now.

@@ -4,6 +4,7 @@ use shared::{
     Error, Result,
     record::{Finding, Line, Note, NoteCode, Reader, Record, Run, Verdict},
     render::Output,
+    target::stop_request,
 };
 use std::io::BufRead;
 
@@ -98,7 +99,12 @@ impl Input {
             let message = format!("The run before {how}, so the workload was not started again.");
             return Some((Note::new(NoteCode::NotSampled, message), status));
         }
-        None
+
+        // A workload that has taken the signal and exited with 0 has given a whole result.
+        let signal = stop_request()?;
+        let status = if self.has_results() { 0 } else { 128 + signal };
+        let message = "A signal asked us to stop, so the workload was not started.";
+        Some((Note::new(NoteCode::NotSampled, message), status as u8))
     }
 
     /// The strongest finding of each PMU, and those that tie with it. They are of one scope, and

@@ -124,7 +124,7 @@ fn read_input(cli: &Cli, host: &mut Host) -> Result<Input> {
     if !has_records || (cli.selects() && !stdin_announces_a_run()) {
         return Ok(Input::default());
     }
-    await_upstream(|| Input::read(&mut host.stdin))
+    await_upstream(&cli.target.command, || Input::read(&mut host.stdin))
 }
 
 /// Shows the records that were read, without a profile of ours.

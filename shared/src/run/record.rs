@@ -96,6 +96,11 @@ fn has_input(job: &Job) -> bool {
 /// Adds how a run ended.
 pub(super) fn add_run(run: &mut Run, outcome: &Outcome) {
     run.runs += 1;
+    set_ending(run, outcome);
+}
+
+/// Makes this the way in which the job ended.
+pub(super) fn set_ending(run: &mut Run, outcome: &Outcome) {
     run.exit_code = outcome.exit_code;
     run.interrupted = outcome.interrupted.is_some();
     run.timed_out |= outcome.timed_out;

@@ -5,7 +5,7 @@ use crate::{
     Result,
     probe::{Probe, RecordSink},
     record::{Note, NoteCode, Repeat, Run, Start, Task, Time},
-    target::{Control, InputLeft, Outcome, PipedStdin, Spool, Target, TargetArgs},
+    target::{Control, InputLeft, Outcome, PipedStdin, Spool, Target, TargetArgs, stop_request},
 };
 
 /// What the loop itself knows of a finished job. The probes have the rest.
@@ -77,7 +77,7 @@ pub fn measure(
                 probe.end_repeat(&times);
             }
         }
-        if repeat + 1 < repeats && !(outcome.is_whole() && runner.has_input()) {
+        if repeat + 1 < repeats && !runner.may_run_again(&outcome) {
             break;
         }
     }
@@ -132,7 +132,7 @@ impl Runner<'_> {
             all_times.push(times);
 
             let is_complete = all_times.len() >= runs_per_repeat(probes);
-            if is_complete || !outcome.is_whole() || !self.has_input() {
+            if is_complete || !self.may_run_again(&outcome) {
                 return Ok((all_times, outcome));
             }
         }
@@ -144,17 +144,45 @@ impl Runner<'_> {
         probes: &mut [&mut dyn Probe],
         sink: &mut dyn RecordSink,
     ) -> Result<(Repeat, Outcome)> {
+        let environment = self.job.environment;
+        let mut target = Target::prepare(&self.args, &environment.catalog.machine, self.job.stdio)?;
+
+        match self.observe(&mut target, number_in_repeat, probes, sink) {
+            Ok((times, time)) => {
+                let outcome = target.finish();
+                log::debug!("run {} ended: {outcome:?}", self.run.runs + 1);
+                if self.run.runs == 0 || outcome.is_whole() {
+                    self.times.push(time);
+                }
+                record::add_run(&mut self.run, &outcome);
+                Ok((times, outcome))
+            }
+            Err(error) => {
+                target.finish_unobserved(environment.clock, &error);
+                Err(error)
+            }
+        }
+    }
+
+    /// Opens the probes on a target, starts it and follows it. Gives the times of the run, and
+    /// where they went.
+    fn observe(
+        &mut self,
+        target: &mut Target,
+        number_in_repeat: usize,
+        probes: &mut [&mut dyn Probe],
+        sink: &mut dyn RecordSink,
+    ) -> Result<(Repeat, Time)> {
         let job = self.job;
         let catalog = job.environment.catalog;
         let is_first = self.run.runs == 0;
 
-        let mut target = Target::prepare(&self.args, &catalog.machine, job.stdio)?;
         let mut notes = [catalog.all_notes(), target.notes.clone()].concat();
         if is_first {
-            self.run = record::begin(job, &target);
+            self.run = record::begin(job, target);
         }
 
-        let mut event_loop = EventLoop::open(job, &mut target, probes, sink, number_in_repeat)?;
+        let mut event_loop = EventLoop::open(job, target, probes, sink, number_in_repeat)?;
         notes.append(&mut event_loop.notes);
         if is_first && self.shares_stdin(runs_per_repeat(event_loop.probes)) {
             self.stdin = PipedStdin::watch();
@@ -173,13 +201,7 @@ impl Runner<'_> {
         self.tasks = event_loop.accounting.tasks();
         self.notes.extend(event_loop.notes);
         self.notes.extend(target.late_notes());
-        let outcome = target.finish();
-        log::debug!("run {} ended: {outcome:?}", self.run.runs + 1);
-        if is_first || outcome.is_whole() {
-            self.times.push(time);
-        }
-        record::add_run(&mut self.run, &outcome);
-        Ok((times, outcome))
+        Ok((times, time))
     }
 
     /// Whether several runs of the command will read our own stdin.
@@ -194,8 +216,17 @@ impl Runner<'_> {
         gets_ours && (timing.repeats > 1 || runs_per_repeat > 1)
     }
 
-    /// False once the command has emptied a pipe: another run would not do the same work.
-    fn has_input(&mut self) -> bool {
+    /// Whether another run may follow one that ended so.
+    fn may_run_again(&mut self, outcome: &Outcome) -> bool {
+        if !outcome.is_whole() {
+            return false;
+        }
+        if let Some(signal) = stop_request() {
+            record::set_ending(&mut self.run, &Outcome::not_run(signal));
+            return false;
+        }
+
+        // Once the command has emptied a pipe, another run would not do the same work.
         if let Some(stdin) = &mut self.stdin {
             self.input = stdin.left();
         }

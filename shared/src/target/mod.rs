@@ -20,13 +20,15 @@ pub use args::TargetArgs;
 pub use cgroup::Cgroup;
 pub use control::{Command, Control};
 pub use named_files::named_files;
+pub use signals::{run_as_tool, stop_request};
 pub use stdin::{InputLeft, PipedStdin, Spool};
 pub use subject::Subject;
 pub use tasks::Thread;
-pub use upstream::{await_upstream, stdin_announces_a_run};
+pub use upstream::{AwaitedInput, await_upstream, stdin_announces_a_run};
 
 use crate::{
     Error, Result,
+    error::Kind,
     kernel::Clock,
     machine::Machine,
     record::{Note, NoteCode},
@@ -34,9 +36,10 @@ use crate::{
 use child::Child;
 use rustc_hash::FxHashSet;
 use rustix::event::{PollFd, PollFlags};
-use signals::StopSignals;
+use signals::{Activity, ActivityGuard};
 use std::{
     os::fd::{AsFd, BorrowedFd, OwnedFd},
+    process::ExitStatus,
     time::{Duration, Instant},
 };
 use suspended_child::CommandSpec;
@@ -64,23 +67,42 @@ pub enum Wake {
     Deadline,
     /// One of the descriptors is readable.
     Ready,
-    /// The command, the tasks or the cgroups are gone, the time is up, or a signal asked us to stop.
+    /// The command, the tasks or the cgroups are gone, the time is up, or a signal has ended a
+    /// run without a command.
     Ended,
 }
 
 /// How a run ended.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Outcome {
-    /// The command's status as a shell gives it, but 0 if we ended it, and 128 + n if signal n made
-    /// us do so.
+    /// The command's status as a shell gives it, but 0 if we ended it.
     pub exit_code: Option<i32>,
-    /// The signal that asked us to stop.
+    /// The signal that was sent to us and ended the run.
     pub interrupted: Option<i32>,
     /// The target was still running when its time was up.
     pub timed_out: bool,
 }
 
 impl Outcome {
+    /// The outcome of a run that was not started, since this signal had asked us to stop.
+    pub fn not_run(signal: i32) -> Self {
+        Self {
+            exit_code: Some(128 + signal),
+            interrupted: Some(signal),
+            timed_out: false,
+        }
+    }
+
+    /// The outcome of a command that ended by itself. A handler may exit with 128 + n for signal n.
+    fn of_command(status: ExitStatus) -> Self {
+        let exit_code = signals::shell_status(status);
+        Self {
+            exit_code: Some(exit_code),
+            interrupted: Some(exit_code - 128).filter(|&signal| signals::was_received(signal)),
+            timed_out: false,
+        }
+    }
+
     /// Whether the run neither failed nor was interrupted.
     pub fn is_whole(&self) -> bool {
         self.exit_code.unwrap_or(0) == 0 && self.interrupted.is_none()
@@ -89,7 +111,8 @@ impl Outcome {
 
 /// The subject of one run, with the command that we start for it, if any.
 ///
-/// Dropping it leaves no command held or running. A thread has one at a time, and keeps it to itself.
+/// Dropping it leaves a command that has started running. A thread has one at a time, and keeps it
+/// to itself.
 pub struct Target {
     /// Whom the probes observe.
     pub subject: Subject,
@@ -104,23 +127,27 @@ pub struct Target {
     awaited: Vec<Task>,
     /// A descriptor that is readable once the last of those has exited.
     exit_notice: Option<OwnedFd>,
-    stop_signals: StopSignals,
+    /// Lets a signal end a run that has no command.
+    _observing: Option<ActivityGuard>,
     timeout: Option<Duration>,
     started: Instant,
     ended: Option<Instant>,
 }
 
 impl Target {
-    /// Checks the options, and starts the command held.
+    /// Checks the options, and forks the command suspended.
     pub fn prepare(args: &TargetArgs, machine: &Machine, stdio: ChildStdio) -> Result<Self> {
         let mut notes = Vec::new();
         let subject = args.subject(machine, &mut notes)?;
         let tasks = args.tasks(&mut notes)?;
-        let launch = CommandSpec::new(args, stdio)?;
 
-        let stop_signals = StopSignals::new()
-            .map_err(|error| Error::unmeasurable(format!("cannot catch signals: {error}")))?;
-        let child = launch.map(Child::spawn_suspended).transpose()?;
+        let mut child = None;
+        let mut observing = None;
+        match CommandSpec::new(args, stdio)? {
+            Some(command) => child = Some(Child::spawn_suspended(command, args)?),
+            None => observing = Some(ActivityGuard::begin(Activity::Observing, &[])?),
+        }
+
         let pid = child.as_ref().map(Child::pid);
         let Some(subject) = subject.or(pid.map(|pid| Subject::Command { pid })) else {
             return Err(Error::usage("nothing to observe")
@@ -142,7 +169,7 @@ impl Target {
             tasks,
             child,
             awaited,
-            stop_signals,
+            _observing: observing,
         })
     }
 
@@ -204,7 +231,7 @@ impl Target {
         let released = clock.now();
         self.started = released;
         if let Some(child) = &mut self.child
-            && self.stop_signals.request().is_none()
+            && stop_request().is_none()
         {
             let before_exec = child.release()?;
             self.started = (released + before_exec).min(clock.now());
@@ -232,6 +259,11 @@ impl Target {
         deadline: Option<Instant>,
         descriptors: &[BorrowedFd],
     ) -> Result<Wake> {
+        if self.child.as_ref().is_some_and(Child::is_suspended) {
+            self.stop_clock(clock);
+            return Ok(Wake::Ended);
+        }
+
         let time_up = self
             .timeout
             .and_then(|timeout| self.started.checked_add(timeout));
@@ -247,7 +279,7 @@ impl Target {
         let time_left = until.map(|time| time.saturating_duration_since(clock.now()));
 
         let mut polled = descriptors.to_vec();
-        polled.push(self.stop_signals.fd());
+        polled.extend(signals::end_event());
         polled.extend(self.exit_notice.as_ref().map(AsFd::as_fd));
         let mut polled: Vec<_> = polled
             .into_iter()
@@ -267,7 +299,7 @@ impl Target {
                 .awaited_cgroups()
                 .is_some_and(|cgroups| !cgroups.iter().any(Cgroup::exists));
         let is_late = time_up.is_some_and(|time| time <= now);
-        if is_gone || is_late || self.stop_signals.request().is_some() {
+        if is_gone || is_late || signals::end_request().is_some() {
             self.ended = Some(now);
             return Ok(Wake::Ended);
         }
@@ -321,31 +353,55 @@ impl Target {
         notes
     }
 
-    /// Ends the command if it still runs, and collects it. What it left running when it exited is
-    /// left alone.
+    /// Lets the command run to its end unobserved, after a failure of ours. `--timeout` holds.
+    pub fn finish_unobserved(mut self, clock: &dyn Clock, cause: &Error) {
+        let Some(child) = &self.child else { return };
+        if self.ended.is_none() && !child.has_exited() && !child.is_suspended() {
+            if cause.kind != Kind::ClosedPipe {
+                let message = crate::render::printable(&cause.message);
+                signals::tell(&message, "The command runs on to its end, unobserved.");
+            }
+            loop {
+                match self.wait(clock, None, &[]) {
+                    Ok(Wake::Ended) => break,
+                    Ok(_) => self.collect(),
+                    Err(_) => return,
+                }
+            }
+        }
+        self.finish();
+    }
+
+    /// Collects the command. It is ended if it still runs, which it does only after `--timeout` or
+    /// a controller's `stop`. What it left running when it exited by itself is left alone.
     pub fn finish(mut self) -> Outcome {
-        let request = self.stop_signals.request();
         let elapsed = self
             .ended
             .map(|ended| ended.saturating_duration_since(self.started));
-        let is_late = request.is_none() && self.timeout.is_some() && elapsed >= self.timeout;
-        let mut outcome = Outcome {
-            exit_code: None,
-            interrupted: request.map(|request| request.signal),
-            timed_out: is_late,
-        };
+        let timed_out = self.timeout.is_some() && elapsed >= self.timeout;
 
-        if let Some(child) = &mut self.child {
-            child.collect();
-            if child.status.is_some() && request.is_none() {
-                outcome.exit_code = child.status;
-                outcome.timed_out = false;
-            } else {
-                child.end(request);
-                outcome.exit_code = Some(request.map_or(0, |request| 128 + request.signal));
-            }
+        let Some(child) = &mut self.child else {
+            let interrupted = signals::end_request();
+            return Outcome {
+                exit_code: None,
+                interrupted,
+                timed_out: timed_out && interrupted.is_none(),
+            };
+        };
+        if child.is_suspended() {
+            return stop_request().map(Outcome::not_run).unwrap_or_default();
         }
-        outcome
+
+        child.collect();
+        if let Some(status) = child.status {
+            return Outcome::of_command(status);
+        }
+        child.terminate();
+        Outcome {
+            exit_code: Some(0),
+            interrupted: None,
+            timed_out,
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! A pipe as the input of a command, which its runs cannot all read from the start.
 
+use super::AwaitedInput;
 use crate::{Error, Result};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
@@ -37,7 +38,8 @@ impl Spool {
 
     fn copy(path: &Path) -> io::Result<Self> {
         let mut copy = tempfile::tempfile()?;
-        let pipe = File::open(path)?;
+        let name = format!("the pipe {path:?}");
+        let pipe = AwaitedInput::new(File::open(path)?, name);
         if io::copy(&mut pipe.take(SPOOL_LIMIT + 1), &mut copy)? > SPOOL_LIMIT {
             let message = format!("it is over the limit of {} GiB", SPOOL_LIMIT >> 30);
             return Err(io::Error::other(message));

@@ -15,6 +15,7 @@ mod models;
 mod output;
 mod released;
 mod sampling;
+mod signals;
 mod simulated_counts;
 mod software_model;
 mod usage;

@@ -1,5 +1,7 @@
-//! How a workload is started, fed and ended. `duration_time` needs no counter, so most of these run on any machine.
+//! How a workload is started, fed and ended. `duration_time` needs no counter, so most of these
+//! run on any machine.
 
+use crate::signals::eventually;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::{
     fs,
@@ -7,7 +9,7 @@ use std::{
     os::unix::process::CommandExt,
     process::{Child, Stdio},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 use tests::{Output, Shell, Values};
 
@@ -16,18 +18,6 @@ const MEASURING: [&str; 3] = ["tdstat", "tddrill", "tdsample"];
 
 fn stat(shell: &Shell, arguments: &str) -> Output {
     shell.run(&format!("{STAT} {arguments}"))
-}
-
-#[track_caller]
-fn eventually(what: &str, is_so: impl Fn() -> bool) {
-    let began = Instant::now();
-    while !is_so() {
-        assert!(
-            began.elapsed() < Duration::from_secs(30),
-            "never so: {what}"
-        );
-        thread::sleep(Duration::from_millis(5));
-    }
 }
 
 /// The processes that work in the shell's folder, which no other test shares.
@@ -40,23 +30,19 @@ fn survivors(shell: &Shell) -> Vec<Pid> {
         .collect()
 }
 
-/// Returns once the script has made the file `ready`.
-fn start(shell: &Shell, options: &str, script: &str) -> Child {
-    start_tool(shell, &format!("{STAT} {options}"), script)
-}
-
+/// Starts a tool as a process group, and returns once the script has made the file `ready`.
 fn start_tool(shell: &Shell, line: &str, script: &str) -> Child {
     let words: Vec<_> = line
         .split_whitespace()
         .chain(["--", "sh", "-c", script])
         .collect();
-    let tool = shell.command(&words).spawn().unwrap();
+    let tool = shell.command(&words).process_group(0).spawn().unwrap();
     eventually("the workload is ready", || shell.path("ready").exists());
     tool
 }
 
 fn signal(tool: Child, signal: Signal) -> Output {
-    kill_process(Pid::from_child(&tool), signal).unwrap();
+    kill_process_group(Pid::from_child(&tool), signal).unwrap();
     tool.wait_with_output().unwrap().into()
 }
 
@@ -175,26 +161,6 @@ fn stdin_is_the_workloads_unless_records_came_from_it() {
 }
 
 #[test]
-fn a_signal_to_the_tool_gives_the_result_so_far_and_ends_the_workload() {
-    for (sent, status) in [(Signal::INT, 130), (Signal::TERM, 143)] {
-        let shell = Shell::new();
-        let tool = start(
-            &shell,
-            "-r5",
-            "echo >>runs; setsid sleep 600 & (sleep 600 &); touch ready; sleep 600",
-        );
-        assert!(
-            signal(tool, sent)
-                .exits(status)
-                .count("duration_time")
-                .number("value")
-                > 0.0
-        );
-        assert_eq!((survivors(&shell), shell.read("runs").len()), (vec![], 1));
-    }
-}
-
-#[test]
 fn ctrl_c_ends_a_whole_pipeline_before_its_second_run() {
     let shell = Shell::new();
     shell.write(
@@ -218,6 +184,7 @@ fn a_signal_ends_the_wait_for_input_that_never_comes() {
     let mut tool = shell
         .command(&["tdsample", "--", "touch", "sampled"])
         .stdin(Stdio::piped())
+        .process_group(0)
         .spawn()
         .unwrap();
     let mut input = tool.stdin.take().unwrap();
@@ -232,9 +199,9 @@ fn a_killed_tool_leaves_the_old_file_and_nothing_beside_it() {
     let shell = Shell::new();
     shell.write("out/run.jsonl", "old");
     signal(
-        start(
+        start_tool(
             &shell,
-            "-I 1 -o out/run.jsonl",
+            &format!("{STAT} -I 1 -o out/run.jsonl"),
             "touch ready; exec sleep 600 >&- 2>&-",
         ),
         Signal::KILL,
@@ -244,36 +211,12 @@ fn a_killed_tool_leaves_the_old_file_and_nothing_beside_it() {
 }
 
 #[test]
-fn the_workload_may_clean_up_after_a_signal() {
-    let shell = Shell::new();
-    signal(
-        start(
-            &shell,
-            "",
-            "trap ': >tidied; exit' TERM; touch ready; while :; do sleep 1; done",
-        ),
-        Signal::TERM,
-    )
-    .exits(143);
-    assert!(shell.path("tidied").exists());
-}
-
-#[test]
-fn a_fork_storm_that_ignores_signals_is_ended_too() {
-    let shell = Shell::new();
-    let storm = "trap '' INT TERM; for i in 1 2; do (while :; do (sleep 0.1 &); done) & done; touch ready; sleep 600";
-    signal(start(&shell, "", storm), Signal::TERM)
-        .exits(143)
-        .count("duration_time");
-    assert_eq!(survivors(&shell), []);
-}
-
-#[test]
 fn a_signal_at_any_stage_leaves_nothing_behind() {
     let shell = Shell::new();
     for stage in 0..40 {
         let tool = shell
             .command(&["tdstat", "-r1000", "--", "sleep", "0.002"])
+            .process_group(0)
             .spawn()
             .unwrap();
         thread::sleep(Duration::from_micros(20 * stage * stage));
@@ -284,21 +227,10 @@ fn a_signal_at_any_stage_leaves_nothing_behind() {
 }
 
 #[test]
-fn the_workload_dies_with_a_killed_tool() {
-    let shell = Shell::new();
-    signal(
-        start(&shell, "", "touch ready; exec sleep 600 >&- 2>&-"),
-        Signal::KILL,
-    )
-    .exits(137);
-    eventually("the workload is gone", || survivors(&shell).is_empty());
-}
-
-#[test]
 fn a_timeout_is_no_failure_even_if_the_workload_resists() {
     for script in [
         "sleep 600 & sleep 600",
-        "trap \"\" TERM; sleep 600 & sleep 600",
+        "trap \"\" TERM; for i in 1 2; do (while :; do (sleep 0.1 &); sleep 0.01; done) & done; wait",
         "kill -STOP $$",
     ] {
         let shell = Shell::new();
@@ -333,23 +265,28 @@ fn an_orphan_that_exits_does_not_linger() {
 }
 
 #[test]
-fn a_closed_pipe_ends_the_tool_quietly_and_the_workload_with_it() {
+fn a_closed_pipe_is_quiet_and_leaves_the_workload_its_end_and_its_status() {
     let shell = Shell::new();
-    let output = stat(&shell, "-I 10 -- sleep 600 | head -1").ok();
+    let workload = "sh -c 'until [ -e closed ]; do sleep 0.01; done; sleep 0.2; exit 7'";
+    let reader = "{ read -r; exec <&-; touch closed; }";
+    let output = stat(&shell, &format!("-I 10 -- {workload} | {reader}")).exits(7);
     assert_eq!((output.stderr.as_str(), survivors(&shell)), ("", vec![]));
+
+    stat(&shell, "-I 10 --timeout 200 -- sleep 600 | true").ok();
+    assert_eq!(survivors(&shell), []);
 }
 
 #[test]
-fn a_full_disk_is_an_error_and_ends_the_workload() {
+fn a_full_disk_is_an_error_but_the_workload_runs_to_its_end() {
     let shell = Shell::new().env("TMPDIR", ".");
     for arguments in [
         "-- true >/dev/full",
         "-o /dev/full -- true",
-        "-I 10 -- sleep 600 >/dev/full",
+        "-I 10 -- sh -c 'sleep 0.3; echo whole >ended' >/dev/full",
     ] {
         stat(&shell, arguments).exits(125).says("No space left");
     }
-    assert_eq!(survivors(&shell), []);
+    assert_eq!(shell.read("ended"), "whole\n");
 }
 
 #[test]

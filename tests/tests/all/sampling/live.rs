@@ -299,19 +299,21 @@ fn an_event_of_the_kernel_is_said_not_to_fire_in_user_mode() {
 #[test]
 fn the_workload_waits_for_a_measurement_before_it_and_for_no_other_writer() {
     let shell = Shell::new();
-    let first = "env tddrill -- sh -c 'sleep 0.5; touch ended'";
-    let output = shell
-        .run(&format!(
-            "{first} | tdsample -e cpu-clock -- sh -c 'test -e ended && cat >given'"
-        ))
-        .ok();
-    assert!(
-        output
-            .note("records-unread")
-            .text("message")
-            .contains("tddrill")
-    );
-    assert!(shell.read("given").contains(r#""type":"run""#));
+    shell.run("ln -s $(command -v tddrill) other-name").ok();
+    let first = "sh -c 'sleep 0.3; touch ended'";
+    for upstream in [
+        format!("tddrill -- {first}"),
+        format!("tddrill -- {first} | tee saved"),
+        format!("tddrill {first}"),
+        format!("tddrill --format json -- {first}"),
+        format!("./other-name -- {first}"),
+    ] {
+        let second = "tdsample -e cpu-clock -- sh -c 'rm ended && cat >given'";
+        let output = shell.run(&format!("{upstream} | {second}")).ok();
+        assert_eq!(output.column("run", "tool"), ["tddrill", "tdsample"]);
+        assert_eq!(shell.read("given"), "");
+    }
+
     shell.run("mkfifo back").ok();
     for writer in [
         "cat back",
@@ -323,7 +325,7 @@ fn the_workload_waits_for_a_measurement_before_it_and_for_no_other_writer() {
                 "{writer} | tdsample -e cpu-clock -- sh -c 'echo hello >back; cat'"
             ))
             .ok();
-        assert!(!output.says("hello").has_note("records-unread"));
+        assert_eq!(output.says("hello").column("run", "tool"), ["tdsample"]);
     }
 }
 
