@@ -1,13 +1,18 @@
 //! `tddrill`: a program's bottleneck, and the functions and lines behind it, from one run.
 
+mod conclude;
 mod drill;
+mod imbalance;
 mod locator;
+mod waiting;
 
+use conclude::{Detail, Results};
 use drill::Drill;
-use locator::{Located, Locator};
+use locator::Locator;
 use profile::{
-    report::{Report, SearchPaths},
+    report::SearchPaths,
     runtimes::{Purpose, RuntimeArgs, Switches},
+    waits::WaitProbe,
 };
 use shared::{
     Result,
@@ -18,7 +23,6 @@ use shared::{
         Probe, RecordSink,
         counting::{CountingOptions, CountingProbe},
     },
-    record::{Note, NoteCode, Record},
     render::{Format, OutputArgs, View},
     run::{self, Job, WindowArgs},
     target::{ChildStdio, TargetArgs},
@@ -44,7 +48,7 @@ pub struct Cli {
     /// Show where the time went (user code, kernel, waiting), even if there are hardware counters
     #[arg(long)]
     software: bool,
-    /// Only count: give the tree, and no functions or lines
+    /// Only count: give the tree, and no functions, lines or waits
     #[arg(long)]
     no_sample: bool,
     /// Look for split debug files here too
@@ -71,9 +75,10 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     let output = host
         .output(Format::COUNTING, &cli.output, view)?
         .sparing(cli.target.files())?;
-    let functions_with_lines = output.functions_with_lines();
-    // The stacks can be far larger than all else, and the hotspots have their callers.
-    let shows_stacks = cli.verbose || output.format() == Format::Html;
+    let detail = Detail {
+        functions_with_lines: output.functions_with_lines(),
+        stacks: cli.verbose || output.format() == Format::Html,
+    };
     let catalog = Catalog::open(&host.root, &host.folders, &MachineArgs::default())?;
     let switches = set_switches(&mut cli, host);
     let job = Job {
@@ -91,31 +96,32 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     let mut counting =
         CountingProbe::new(job.environment, counting_options(&cli, host), &mut drill);
     let mut locator = Locator::new(job.environment, cli.privilege);
+    let mut waits = WaitProbe::new(job.environment);
     let mut probes: Vec<&mut dyn Probe> = vec![&mut counting];
     if !cli.no_sample {
         probes.push(&mut locator);
+        probes.push(&mut waits);
     }
 
     let mut output = host.live_output(output, &cli.target);
     let mut measured = run::measure(&job, &mut probes, &mut output)?;
-    let findings = counting.report(&measured.run, &mut measured.notes, &mut output)?;
-    if let Some(located) = locator.finish(&findings)? {
+
+    let mut tree = Vec::new();
+    let findings = counting.report(&measured.run, &mut measured.notes, &mut tree)?;
+    let results = Results {
+        tree,
+        located: locator.finish(&findings)?,
+        waits: waits.finish(),
+    };
+    if let Some(located) = &results.located {
         switches.remove_files(&located.recorded.samples);
-        let paths = SearchPaths {
-            debug_folders: cli.debug_dir,
-            cache_folder: host.folders.cache.clone(),
-        };
-        let report = Report::new(
-            &located.recorded.header.sources,
-            &located.recorded.samples,
-            paths,
-        )?;
-        for record in report.records_with_lines_for(functions_with_lines) {
-            if shows_stacks || !matches!(record, Record::Stack(_)) {
-                output.record(record)?;
-            }
-        }
-        add_sampling_notes(&located, report.notes(), &mut measured.notes);
+    }
+    let paths = SearchPaths {
+        debug_folders: cli.debug_dir,
+        cache_folder: host.folders.cache.clone(),
+    };
+    for record in conclude::records(results, &mut measured, &catalog, &paths, &detail)? {
+        output.record(record)?;
     }
 
     switches.name_slower_command(&mut measured.notes);
@@ -151,27 +157,5 @@ fn counting_options(cli: &Cli, host: &Host) -> CountingOptions {
         may_be_gated: host.keeps_results(&cli.output) && !cli.target.command.is_empty(),
         beside_sampler: !cli.no_sample,
         ..CountingOptions::default()
-    }
-}
-
-/// Adds the report's notes, with the fixes that suit this tool.
-fn add_sampling_notes(located: &Located, of_report: Vec<Note>, notes: &mut Vec<Note>) {
-    let is_short = notes.iter().any(|note| note.code == NoteCode::ShortRun);
-    notes.extend(located.notes.iter().cloned());
-
-    for note in of_report {
-        match note.code {
-            NoteCode::NoSamples | NoteCode::FewSamples if is_short => {}
-            NoteCode::NoSamples | NoteCode::FewSamples => {
-                notes.push(
-                    note.with_fix(
-                        "Run it for longer, or pipe this into tdsample for a second run.",
-                    ),
-                );
-            }
-            NoteCode::SamplesLost | NoteCode::Throttled => notes.push(Note { fix: None, ..note }),
-            NoteCode::StacksCut | NoteCode::NoStacks => {}
-            _ => notes.push(note),
-        }
     }
 }

@@ -15,6 +15,7 @@ Examples:
   tddrill -- ./app | tdsample -- ./app     the bottleneck, then its lines
   tdsample --annotate -- ./app             the hottest instructions
   tdsample -o flame.svg -- ./app           a flame graph
+  tdsample --waits -- ./app                what it waits for, and where
   tdsample --mem loads -- ./app            slow loads and contended cache lines
   tdsample --import perf.data              what perf recorded";
 
@@ -41,6 +42,12 @@ const LIVE: [&str; 19] = [
     "control",
 ];
 
+/// The options that are about samples, or about targets that have no threads of their own.
+const NOT_WITH_WAITS: [&str; 12] = [
+    "event", "nodes", "mem", "count", "freq", "annotate", "import", "user", "kernel", "all_cpus",
+    "cpu", "cgroup",
+];
+
 /// Find the functions, lines and instructions behind a bottleneck
 ///
 /// Samples the events of the finding or the groups on stdin, or else those that the options name, or else cycles.
@@ -57,6 +64,9 @@ pub struct Cli {
     /// Sample memory accesses, with their latency and the level that served them
     #[arg(long, value_name = "ACCESS", ignore_case = true)]
     pub mem: Option<Access>,
+    /// Show the time that threads are blocked, by kind, call and stack, instead of their CPU time
+    #[arg(long, conflicts_with_all = NOT_WITH_WAITS)]
+    pub waits: bool,
     /// Only loads that take at least this long
     #[arg(long, value_name = "CYCLES", requires = "mem")]
     pub ldlat: Option<u32>,
@@ -116,7 +126,7 @@ impl Cli {
 
     /// Whether an argument says what to sample, so that stdin is the workload's.
     pub fn selects(&self) -> bool {
-        !self.event.is_empty() || !self.nodes.is_empty() || self.mem.is_some()
+        !self.event.is_empty() || !self.nodes.is_empty() || self.mem.is_some() || self.waits
     }
 }
 

@@ -177,6 +177,17 @@ impl Input {
         });
     }
 
+    /// Drops the waits that were read, since ours take their place.
+    pub fn drop_waits(&mut self) {
+        self.lines
+            .retain(|line| !matches!(line.record, Record::Wait(_)));
+    }
+
+    pub fn has_waits(&self) -> bool {
+        self.records()
+            .any(|record| matches!(record, Record::Wait(_)))
+    }
+
     /// Passes the records on, as they were read.
     pub fn pass_on(&self, output: &mut Output) -> Result<()> {
         for line in &self.lines {

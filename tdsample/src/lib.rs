@@ -9,6 +9,7 @@ mod input;
 mod live;
 mod present;
 mod select;
+mod waits;
 
 pub use cli::Cli;
 
@@ -59,6 +60,10 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     }
     if cli.import.is_none() && !cli.selects() && host.stdin_is_data {
         input.check_that_it_selects()?;
+    }
+
+    if cli.waits {
+        return waits::run(&cli, input, host, output);
     }
 
     let stacks = cli.stacks || cli.call_graph.is_some() || export::is_export(format);

@@ -12,7 +12,7 @@ use shared::{
     event::{Purpose, Resolver},
     kernel::Switch,
     open::step_down_to_user_mode,
-    probe::RecordSink,
+    probe::{Environment, RecordSink},
     record::{Note, Record, Start},
     render::{Format, Output, Progress},
     run::{self, Job, Measured},
@@ -74,24 +74,10 @@ pub fn sample(
         perf_data: recording.as_ref().map(|recording| recording.file.clone()),
         role: Role::Main,
     };
-    let job = Job {
-        tool: "tdsample",
-        environment: host.environment(&catalog),
-        target: &cli.target,
-        stdio: ChildStdio {
-            stdout_to_stderr: output.owns_stdout(),
-            stdin_taken: !input.is_empty(),
-        },
-        timing: cli.window.timing(),
-    };
+    let job = job(cli, input, host.environment(&catalog), output);
 
     let mut sampler = Sampler::new(job.environment, options);
-    let mut sink = Sink {
-        notes,
-        progress: host.progress().beside(&cli.target),
-        // The records that were read begin with their own `start`.
-        announce_to: input.is_empty().then_some(&mut *output),
-    };
+    let mut sink = Sink::new(cli, input, host, output);
     let Measured {
         run,
         notes: late_notes,
@@ -100,8 +86,7 @@ pub fn sample(
         Err(error) if sampler.was_refused() => return Ok(Sampling::Refused(error)),
         measured => measured?,
     };
-    let mut notes = [sink.notes, late_notes, switches.notes.clone()].concat();
-    drop(sink.progress);
+    let mut notes = [notes, sink.into_notes(), late_notes, switches.notes.clone()].concat();
 
     let Recorded {
         header, samples, ..
@@ -120,11 +105,46 @@ pub fn sample(
     })))
 }
 
+/// The run that the options ask for.
+pub fn job<'a>(
+    cli: &'a Cli,
+    input: &Input,
+    environment: Environment<'a>,
+    output: &Output,
+) -> Job<'a> {
+    Job {
+        tool: "tdsample",
+        environment,
+        target: &cli.target,
+        stdio: ChildStdio {
+            stdout_to_stderr: output.owns_stdout(),
+            stdin_taken: !input.is_empty(),
+        },
+        timing: cli.window.timing(),
+    }
+}
+
 /// Keeps the run's notes, since the records that were read go out before them.
-struct Sink<'a> {
+pub struct Sink<'a> {
     notes: Vec<Note>,
     progress: Progress,
     announce_to: Option<&'a mut Output>,
+}
+
+impl<'a> Sink<'a> {
+    pub fn new(cli: &Cli, input: &Input, host: &Host, output: &'a mut Output) -> Self {
+        Self {
+            notes: Vec::new(),
+            progress: host.progress().beside(&cli.target),
+            // The records that were read begin with their own `start`.
+            announce_to: input.is_empty().then_some(output),
+        }
+    }
+
+    /// Clears the progress, and gives the notes.
+    pub fn into_notes(self) -> Vec<Note> {
+        self.notes
+    }
 }
 
 impl RecordSink for Sink<'_> {

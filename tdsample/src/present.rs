@@ -20,10 +20,7 @@ pub fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) 
     let workload_status = gathered.run.exit_code.unwrap_or(0) as u8;
     write_distinct_notes(&gathered.notes, &mut output)?;
 
-    let paths = SearchPaths {
-        debug_folders: cli.debug_dir.clone(),
-        cache_folder: host.folders.cache.clone(),
-    };
+    let paths = search_paths(cli, host);
     let report = Report::new(&gathered.header.sources, &gathered.samples, paths)?;
 
     if export::is_export(output.format()) {
@@ -55,6 +52,14 @@ pub fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) 
         annotated?;
     }
     Ok(workload_status)
+}
+
+/// Where debug files and the cache are.
+pub fn search_paths(cli: &Cli, host: &Host) -> SearchPaths {
+    SearchPaths {
+        debug_folders: cli.debug_dir.clone(),
+        cache_folder: host.folders.cache.clone(),
+    }
 }
 
 /// Whether the format is made from the samples themselves, and not from records.

@@ -178,10 +178,10 @@ fn locators(node: &str, resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Ve
 /// cycles.
 fn of_findings(input: &Input, resolver: &Resolver, notes: &mut Vec<Note>) -> Vec<Request> {
     let mut findings = input.findings();
-    if findings.first().is_some_and(|finding| is_blocked(finding)) {
+    if findings.first().is_some_and(|finding| is_blocked(finding)) && !input.has_waits() {
         let message = "The program mostly waits, and a waiting thread gives no samples of the CPU \
                        clock. Those below show only where it spends its little CPU time.";
-        let fix = "As root, `tdsample -g -e context-switches -c 1` shows the calls that block.";
+        let fix = "`tdsample --waits` shows what it waits for, and where.";
         notes.push(Note::new(NoteCode::MostlyBlocked, message).with_fix(fix));
     }
 

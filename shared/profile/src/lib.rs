@@ -12,3 +12,4 @@ pub mod report;
 pub mod runtimes;
 pub mod sampler;
 pub mod symbols;
+pub mod waits;

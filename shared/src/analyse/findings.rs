@@ -60,6 +60,7 @@ impl Analysis<'_> {
             advice: String::new(),
             sample_events: Vec::new(),
             residency: None,
+            caller: None,
             needs_s,
         };
 

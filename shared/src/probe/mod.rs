@@ -177,3 +177,14 @@ pub trait RecordSink {
     /// Shows the results so far, which later ones replace.
     fn progress(&mut self, _elapsed: Duration, _records: &[Record]) {}
 }
+/// Keeps the records, for a tool that has more to do with them.
+impl RecordSink for Vec<Record> {
+    fn record(&mut self, record: Record) -> Result<()> {
+        self.push(record);
+        Ok(())
+    }
+
+    fn end_interval(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,6 +1,6 @@
 //! The results of `tdstat` and `tddrill`.
 
-use super::{Mode, is_false};
+use super::{Mode, Place, is_false};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -170,6 +170,9 @@ pub struct Finding {
     /// take them.
     #[serde(default)]
     pub sample_events: Vec<String>,
+    /// The place in the program's own code that most of it comes from, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Place>,
     /// On a hybrid CPU, the share of the CPU time that was spent on this PMU.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub residency: Option<f64>,

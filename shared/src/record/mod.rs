@@ -21,6 +21,7 @@ mod stream;
 mod target;
 mod text;
 mod time;
+mod wait;
 
 pub use change::Change;
 pub use counting::*;
@@ -36,6 +37,7 @@ pub use stream::{Line, Reader, write_line};
 pub use target::{RunTarget, TaskId};
 pub use text::plain_text;
 pub use time::{Task, Time};
+pub use wait::{Wait, WaitKind};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -101,6 +103,7 @@ records! {
     Value = "value",
     Finding = "finding",
     Change = "change",
+    Wait = "wait",
     Profile = "profile",
     Stack = "stack",
     Hotspot = "hotspot",

@@ -156,6 +156,10 @@ note_codes! {
     FewSamples = "few-samples",
     /// The program mostly waits, so samples of CPU time show little of it.
     MostlyBlocked = "mostly-blocked",
+    /// The kernel would not tell the calls and stacks of some waits.
+    NoWaitStacks = "no-wait-stacks",
+    /// No thread was seen to wait.
+    NoWaits = "no-waits",
     /// No sample tells of a load or a store.
     NoMemoryData = "no-memory-data",
     /// The recording has no call stacks.

@@ -76,6 +76,7 @@ impl Record {
                 task.lifetime_s.round_to(AMOUNT);
             }
             Self::Profile(profile) => profile.coverage.round_to(COVERAGE),
+            Self::Wait(wait) => wait.seconds.round_to(PERCENT),
             Self::Stack(stack) => stack.share.round_to(PERCENT),
             Self::Annotation(annotation) => round_instructions(&mut annotation.instructions),
             _ => {}

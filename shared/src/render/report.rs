@@ -3,7 +3,7 @@
 use super::outline::{Subtree, outline};
 use crate::record::{
     Annotation, Cacheline, Change, Count, Finding, Hotspot, Mark, Mode, Node, Note, NoteCode,
-    Profile, Record, Run, Stack, Task, Time, Value, Verdict,
+    Profile, Record, Run, Stack, Task, Time, Value, Verdict, Wait, WaitKind,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -18,6 +18,7 @@ pub(super) struct Report {
     pub runs: Vec<Run>,
     pub time: Option<Time>,
     pub tasks: Vec<Task>,
+    pub waits: Vec<Wait>,
     /// The results of the whole run.
     pub results: Results,
     /// The results of the interval under way, until the renderer takes them.
@@ -73,6 +74,7 @@ impl Report {
             Record::Run(run) => self.runs.push(run),
             // A second run that only samples does not replace the time of the tree's run.
             Record::Time(time) => _ = self.time.get_or_insert(time),
+            Record::Wait(wait) => self.waits.push(wait),
             Record::Task(task) => self.tasks.push(task),
             Record::Note(note) => self.add_note(note),
             Record::Change(change) => self.changes.push(change),
@@ -116,6 +118,25 @@ impl Report {
                 events.any(|advised| without_modifiers(advised) == event)
             })?;
         finding.path.last().map(String::as_str)
+    }
+
+    /// Whether a reader is after the waits: a finding is about them, or the last run sampled nothing
+    /// else.
+    pub fn is_about_waiting(&self) -> bool {
+        let mut names = WaitKind::ALL
+            .into_iter()
+            .filter_map(WaitKind::finding_name)
+            .chain(["Blocked"]);
+        self.runs
+            .last()
+            .is_some_and(|run| run.tool == "tdsample" && run.mode.is_none())
+            || names.any(|name| self.has_finding_named(name))
+    }
+
+    /// Whether the path of some finding ends in this name.
+    pub fn has_finding_named(&self, name: &str) -> bool {
+        let mut findings = self.results.trees().flat_map(|(_, tree)| &tree.findings);
+        findings.any(|finding| finding.path.last().is_some_and(|last| last == name))
     }
 
     fn add_note(&mut self, note: Note) {
@@ -288,10 +309,18 @@ impl Tree {
             .any(|finding| finding.path.starts_with(path))
     }
 
+    /// Whether a leading finding ends at this node, or goes on from it to a name that is no node.
     pub fn is_bottleneck(&self, node: &Node) -> bool {
-        self.leaders()
-            .iter()
-            .any(|leader| leader.path == node.path && leader.verdict != Verdict::TooLittleData)
+        let is_node = |path: &[String]| self.nodes.iter().any(|other| other.path == path);
+        self.leaders().iter().any(|leader| {
+            let ends_here = leader.path == node.path
+                || (leader
+                    .path
+                    .split_last()
+                    .is_some_and(|(_, parent)| parent == node.path)
+                    && !is_node(&leader.path));
+            ends_here && leader.verdict != Verdict::TooLittleData
+        })
     }
 
     /// The nodes, nested. The roots are those of level 1, and any whose parent is missing.

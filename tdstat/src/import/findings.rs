@@ -73,6 +73,7 @@ fn finding(tree: &[Node], bottleneck: &BottleneckPath, saved: &[Finding], job: &
         advice,
         sample_events,
         residency,
+        caller: None,
         needs_s: same.and_then(|finding| finding.needs_s),
         path,
     }

@@ -73,7 +73,7 @@ impl AddressSpaces {
     }
 
     /// Adds a mapping that was made at `time`, in the place of whatever it covers.
-    pub(super) fn map(&mut self, mmap: Mmap, time: u64) {
+    pub(crate) fn map(&mut self, mmap: Mmap, time: u64) {
         if mmap.is_kernel {
             self.modules.map_kernel(mmap);
             return;
@@ -99,7 +99,7 @@ impl AddressSpaces {
     }
 
     /// Drops all mappings of a process that has begun another program.
-    pub(super) fn exec(&mut self, pid: u32) {
+    pub(crate) fn exec(&mut self, pid: u32) {
         self.processes.remove(&pid);
     }
 
@@ -131,6 +131,12 @@ impl AddressSpaces {
         }
     }
 
+    /// Whether a process has code at this address.
+    pub(crate) fn has_code_at(&self, pid: u32, address: u64) -> bool {
+        let process = self.processes.get(&pid);
+        process.is_some_and(|process| process.mappings.containing(address).is_some())
+    }
+
     /// The id of an address in the kernel.
     pub(super) fn in_kernel(&mut self, address: u64) -> AddressId {
         self.intern(CodeAddress {
@@ -148,7 +154,7 @@ impl AddressSpaces {
     }
 
     /// The id of an address at which a process was sampled, whether or not it has code there.
-    pub(super) fn in_process(&mut self, pid: u32, address: u64) -> AddressId {
+    pub(crate) fn in_process(&mut self, pid: u32, address: u64) -> AddressId {
         if let Some(id) = self.in_mapping(pid, address) {
             id
         } else if address >> 48 == 0xffff {

@@ -160,6 +160,14 @@ impl Aggregators {
         let first_time = span.map_or(sample.time, |(first, _)| first);
         *span = Some((first_time, sample.time));
 
+        if let Some(stack) = stack
+            && self.samples.spaces.modules.is_live()
+        {
+            self.samples
+                .thread_traces
+                .add(sample.tid, sample.time, stack.node);
+        }
+
         if sample.counts.is_empty() {
             self.count(sample, address, stack);
         } else {

@@ -48,6 +48,7 @@ mod modules;
 mod order;
 mod origin;
 mod stack;
+mod threads;
 mod tree;
 mod unwind;
 
@@ -58,6 +59,8 @@ pub use generated::RuntimeProcess;
 pub use memory::{Accesses, Cost, Line, Lines, Touch};
 pub use modules::{ModuleId, Modules};
 pub use origin::Origin;
+pub(crate) use stack::StackWalker;
+pub use threads::{ThreadTrace, ThreadTraces};
 pub use tree::{NodeId, Tree};
 pub use unwind::registers_for_unwinding;
 
@@ -155,6 +158,8 @@ pub struct Samples {
     pub timeline: Vec<Moment>,
     /// The last name of each thread, if a timeline was wanted.
     pub thread_names: FxHashMap<u32, String>,
+    /// A few stacks of each thread. Only a live run with stacks has them.
+    pub thread_traces: ThreadTraces,
     /// The times of the first and the last sample, if there was any.
     pub span: Option<(u64, u64)>,
     /// The number of records that could not be decoded.
@@ -163,7 +168,7 @@ pub struct Samples {
 
 impl Samples {
     /// The state before the first event and the first record.
-    fn new(origin: Origin) -> Self {
+    pub(crate) fn new(origin: Origin) -> Self {
         Self {
             events: Vec::new(),
             spaces: AddressSpaces::new(Modules::new(origin)),
@@ -171,6 +176,7 @@ impl Samples {
             lines: Lines::default(),
             timeline: Vec::new(),
             thread_names: FxHashMap::default(),
+            thread_traces: ThreadTraces::default(),
             span: None,
             damaged: 0,
         }

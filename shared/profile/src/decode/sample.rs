@@ -100,7 +100,15 @@ pub struct Registers<'a> {
     values: Words<'a>,
 }
 
-impl Registers<'_> {
+impl<'a> Registers<'a> {
+    /// The registers whose bits are in `mask`, from their values in the order of those bits.
+    pub fn new(mask: u64, values: &'a [u8]) -> Self {
+        let values = Bytes(values)
+            .words(mask.count_ones().into())
+            .unwrap_or_default();
+        Self { mask, values }
+    }
+
     /// The value of a register, if it was sampled. `register` is the kernel's number for it, which
     /// is below 64.
     pub fn get(self, register: u32) -> Option<u64> {

@@ -34,6 +34,7 @@ mod groups;
 mod hotspots;
 mod memory;
 mod ownership;
+mod peers;
 mod profiles;
 mod runtime_notes;
 mod sample_notes;

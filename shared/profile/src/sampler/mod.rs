@@ -26,6 +26,7 @@ mod threads;
 mod worker;
 
 pub use options::{CallGraph, Role, SampleRequest, SamplerOptions, clock_stands_in, not_sampled};
+pub(crate) use synthesize::SynthesizedRecords;
 
 use crate::{collect::Samples, perfdata::Header};
 use open::{EventOpener, OpenRequest};
@@ -43,7 +44,6 @@ use std::{
     os::fd::BorrowedFd,
     time::{Duration, Instant},
 };
-use synthesize::SynthesizedRecords;
 use threads::ThreadTracker;
 use worker::Worker;
 

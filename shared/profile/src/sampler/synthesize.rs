@@ -6,14 +6,15 @@ use crate::{
     symbols::{ANCHOR, KERNEL_NAME, kernel_address, running_build_id},
 };
 use procfs::process::{Process, all_processes};
-use std::io::Read;
+use shared::target::Thread;
+use std::{fs, io::Read};
 
 const PROT_READ_EXEC: u32 = 5;
 const MAP_PRIVATE: u32 = 2;
 
 /// Records of time 0. Each ends with the trailer of a live record: the task, the time and the id.
 #[derive(Default)]
-pub(super) struct SynthesizedRecords(Vec<u8>);
+pub(crate) struct SynthesizedRecords(Vec<u8>);
 
 impl SynthesizedRecords {
     pub fn into_bytes(self) -> Vec<u8> {
@@ -65,6 +66,12 @@ impl SynthesizedRecords {
         }
     }
 
+    /// Adds the mappings of code that a thread's process has now.
+    pub fn add_mappings(&mut self, thread: Thread) {
+        let maps = fs::read(format!("/proc/{}/task/{}/maps", thread.pid, thread.tid));
+        self.add_maps(thread.pid, &maps.unwrap_or_default());
+    }
+
     /// Adds the name of each of a process's threads, and its mappings of code.
     fn describe(&mut self, process: &Process) {
         let pid = process.pid as u32;
@@ -86,6 +93,10 @@ impl SynthesizedRecords {
             }
         }
 
+        self.add_maps(pid, &maps);
+    }
+
+    fn add_maps(&mut self, pid: u32, maps: &[u8]) {
         for line in maps.split(|&byte| byte == b'\n') {
             if let Some(mapping) = CodeMapping::parse(line) {
                 self.add_mapping(pid, &mapping);

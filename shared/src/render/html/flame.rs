@@ -41,6 +41,11 @@ fn graph(group: usize, stacks: &[Stack]) -> Markup {
         };
         weighted.push((&stack.frames, weight));
     }
+    of_weights(group, weighted)
+}
+
+/// Draws the graph of stacks with these weights. Each graph of a page needs a `group` of its own.
+pub fn of_weights(group: usize, mut weighted: Vec<WeightedStack>) -> Markup {
     weighted.sort_unstable_by_key(|(frames, _)| *frames);
 
     let graph = Graph {
@@ -51,7 +56,7 @@ fn graph(group: usize, stacks: &[Stack]) -> Markup {
 }
 
 /// The frames of a stack, and its weight.
-type WeightedStack<'a> = (&'a [String], f64);
+pub type WeightedStack<'a> = (&'a [String], f64);
 
 fn weight(stacks: &[WeightedStack]) -> f64 {
     stacks.iter().map(|(_, weight)| weight).sum()

@@ -5,6 +5,7 @@ mod profile;
 mod tables;
 mod timeline;
 mod tree;
+mod waits;
 
 use super::{Renderer, report::Report};
 use crate::record::{Note, Record, Run};
@@ -103,6 +104,7 @@ impl Html {
         [
             ("comparison", "Against the baseline", comparison),
             ("tree", "Top-down tree", tree::trees(results)),
+            ("waits", "Waits", waits::waits(&self.report.waits)),
             ("hotspots", "Hotspots", profile::hotspots(&self.report)),
             ("cachelines", "Contended cache lines", cachelines),
             ("flame", "Flame graph", flame::graphs(profiles)),

@@ -10,6 +10,7 @@ mod listing;
 mod page;
 mod profile;
 mod tree;
+mod waits;
 
 pub use profile::FUNCTIONS_WITH_LINES;
 
@@ -131,6 +132,7 @@ impl Renderer for Text {
         self.show_title();
         self.show_results();
         compare::show(&mut self.page, &self.report.changes, self.view);
+        waits::show(&mut self.page, &self.report, self.view);
         profile::show(&mut self.page, &self.report, self.view);
         self.show_new_notes();
         self.show_conclusions();

@@ -1,0 +1,376 @@
+//! The probe that finds what threads wait for, for how long, and where in the code.
+//!
+//! A blocked thread takes no samples, so we look at it from outside, about once a millisecond.
+//! /proc gives its system call, with the arguments and the stack pointer, and its memory gives the
+//! stack. That needs no perf event, no privilege and no ptrace stop, and costs the thread nothing.
+//!
+//! A look says *what* a thread waits for, but to count looks would be a poor measure of *how long*.
+//! The scheduler's account is exact: between two looks, a thread was blocked for all the time in
+//! which it neither ran nor waited for a CPU. That time is shared between the two waits:
+//!
+//! ```text
+//! time     ran    ready   the look finds     blocked since the last wait   charged to
+//! 1.0 ms   0.2    0.0     read, in load()
+//! 2.1 ms   0.2    0.0     no change          1.1                           load 1.1
+//! 3.0 ms                  running
+//! 4.2 ms   1.5    0.2     fsync, in save()   2.1 - 1.3 - 0.2 = 0.6         load 0.3, save 0.3
+//! ```
+//!
+//! So a thread's total is exact, and so is a long wait, to within a look at each end. Waits that are
+//! shorter than the gap between looks get their shares by chance, in proportion to their lengths.
+
+mod calls;
+mod kinds;
+mod look;
+mod report;
+mod stacks;
+mod totals;
+
+pub use report::{RankedWait, Waits};
+
+use look::{Account, Blocked, Look};
+use rustc_hash::FxHashMap;
+use shared::{
+    Result,
+    kernel::{Clock, Switch},
+    probe::{Context, Environment, Flow, Opening, Probe, WakeCause},
+    target::Thread,
+};
+use stacks::StackReader;
+use std::{
+    num::NonZeroU64,
+    time::{Duration, Instant},
+};
+use totals::{PlaceId, ThreadWaits, Totals, WaitPlace};
+
+/// The mean gap between looks as a rule, and while the program only computes.
+const BUSY_GAP: Duration = Duration::from_millis(1);
+const QUIET_GAP: Duration = Duration::from_millis(5);
+/// The program only computes if some thread has run, and no wait has begun, for this long.
+const QUIET_AFTER: Duration = Duration::from_millis(100);
+/// A gap lasts at least this many times the cost of the looks. They take up to 6% of one CPU from a
+/// program that leaves its CPUs idle, 2% from one that does not, and 0.5% if it only computes.
+const IDLE_BUDGET: f64 = 16.0;
+const BUSY_BUDGET: f64 = 50.0;
+const QUIET_BUDGET: u32 = 200;
+/// New threads are sought a sixteenth of the run so far apart, within these bounds.
+const SHORTEST_RESCAN: Duration = Duration::from_millis(2);
+const LONGEST_RESCAN: Duration = Duration::from_millis(40);
+/// If a look comes this late, we were stopped together with the program, as by Ctrl-Z.
+const STOPPED_FOR: Duration = Duration::from_millis(500);
+
+/// Finds the waits of a command or of running tasks.
+pub struct WaitProbe<'a> {
+    clock: &'a dyn Clock,
+    jitter: fastrand::Rng,
+    threads: FxHashMap<Thread, Watched>,
+    stacks: StackReader,
+    totals: Totals,
+    initial: Switch,
+    /// The times of the last and the next look, while the run is being observed.
+    looks: Option<(Instant, Instant)>,
+    next_rescan: Instant,
+    /// When a look last found that a wait had begun, or that no thread ran.
+    last_wait: Instant,
+    /// The recent mean of what a look at all threads costs us.
+    cost: Duration,
+    /// The recent share of the looks that found some thread running.
+    running_share: f64,
+    shows_progress: bool,
+}
+
+/// What is known of a living thread.
+struct Watched {
+    /// The time up to which its blocked time has been charged, and its account then.
+    charged_until: Instant,
+    account: Option<Account>,
+    /// The wait that it was last seen in.
+    place: Option<PlaceId>,
+    /// The latest look found it in that wait.
+    is_blocked: bool,
+    waits: ThreadWaits,
+}
+
+impl<'a> WaitProbe<'a> {
+    /// Makes a probe for a run in which another probe shows the progress.
+    pub fn new(environment: Environment<'a>) -> Self {
+        let now = environment.clock.now();
+        Self {
+            clock: environment.clock,
+            jitter: fastrand::Rng::with_seed(environment.seed),
+            threads: FxHashMap::default(),
+            stacks: StackReader::new(),
+            totals: Totals::default(),
+            initial: Switch::Off,
+            looks: None,
+            next_rescan: now,
+            last_wait: now,
+            cost: Duration::ZERO,
+            running_share: 0.0,
+            shows_progress: false,
+        }
+    }
+
+    /// Has it show the time that has passed.
+    pub fn showing_progress(self) -> Self {
+        Self {
+            shows_progress: true,
+            ..self
+        }
+    }
+
+    /// Gives the waits of the run.
+    pub fn finish(self) -> Waits {
+        Waits::new(self.totals, self.stacks.finish())
+    }
+
+    fn begin(&mut self, context: &Context) {
+        if context.target.subject.is_tasks() {
+            let now = self.clock.now();
+            self.looks = Some((now, now + BUSY_GAP));
+            self.next_rescan = now;
+            self.last_wait = now;
+        }
+    }
+
+    fn pause(&mut self) {
+        let Some((last_look, _)) = self.looks.take() else {
+            return;
+        };
+        let unseen = self.clock.now() - last_look;
+        for (thread, watched) in self.threads.drain() {
+            watched.close(thread, unseen, &mut self.totals);
+        }
+    }
+
+    fn find_new_threads(&mut self, context: &Context) {
+        let before = self.clock.cpu_time();
+        for thread in context.target.threads() {
+            self.threads
+                .entry(thread)
+                .or_insert_with(|| Watched::new(thread, self.clock.now()));
+        }
+
+        let cost = self.clock.cpu_time().saturating_sub(before);
+        let pause =
+            (context.target.elapsed(self.clock) / 16).clamp(SHORTEST_RESCAN, LONGEST_RESCAN);
+        self.next_rescan = self.clock.now() + pause.max(cost * QUIET_BUDGET / 2);
+    }
+
+    /// Looks at every thread, and closes the accounts of those that have gone.
+    fn look_at_all(&mut self, last_look: Instant) {
+        let mut gone = Vec::new();
+        let mut is_any_running = false;
+        for (&thread, watched) in &mut self.threads {
+            let now = self.clock.now();
+            let last_account = watched.account.filter(|_| watched.is_blocked);
+            match look::look(thread, last_account) {
+                Look::Gone => gone.push(thread),
+                Look::Running => {
+                    is_any_running = true;
+                    watched.saw_running(now);
+                }
+                Look::StillBlocked => watched.charge(now, last_account, watched.place),
+                Look::Blocked(blocked) => {
+                    let (place, account) =
+                        identify(thread, &blocked, &mut self.stacks, &mut self.totals, now);
+                    watched.waits.learn_name(thread, place);
+                    watched.charge(now, account, Some(place));
+                    self.last_wait = now;
+                }
+            }
+        }
+
+        let now = self.clock.now();
+        self.running_share += (f64::from(is_any_running) - self.running_share) / 32.0;
+        if !is_any_running {
+            self.last_wait = now;
+        }
+
+        let unseen = now - last_look;
+        for thread in gone {
+            if let Some(watched) = self.threads.remove(&thread) {
+                watched.close(thread, unseen, &mut self.totals);
+            }
+            if thread.pid == thread.tid {
+                self.stacks.forget(thread.pid);
+            }
+        }
+    }
+
+    /// The gap varies, so that the looks keep step with nothing. It follows the program only slowly,
+    /// since a gap that depended on the wait just seen would favour some waits.
+    fn next_gap(&mut self, cost: Duration, now: Instant) -> Duration {
+        // One dear look, such as the first at a large binary, must not silence us for long.
+        self.cost = (self.cost * 7 + cost.min(self.cost * 4 + BUSY_GAP / 10)) / 8;
+
+        let mean = if now - self.last_wait < QUIET_AFTER {
+            let budget = IDLE_BUDGET + (BUSY_BUDGET - IDLE_BUDGET) * self.running_share;
+            BUSY_GAP.max(self.cost.mul_f64(budget))
+        } else {
+            QUIET_GAP.max(self.cost * QUIET_BUDGET)
+        };
+        mean.mul_f64(0.5 + self.jitter.f64())
+    }
+}
+
+/// Finds the place of a wait that a look has met, and reads the thread's account after it.
+fn identify(
+    thread: Thread,
+    blocked: &Blocked,
+    stacks: &mut StackReader,
+    totals: &mut Totals,
+    now: Instant,
+) -> (PlaceId, Option<Account>) {
+    let Some(call) = &blocked.call else {
+        let place = WaitPlace {
+            call: "unknown".into(),
+            kind: kinds::of_hidden_call(thread),
+            stack: None,
+        };
+        return (totals.add_place(place), blocked.account);
+    };
+
+    stacks.copy(thread, call.sp);
+    let account = Account::read(thread);
+    // A thread that has run meanwhile may have changed its stack. To leave the look out would
+    // undercount short waits, so it stands for the last wait that had the same registers.
+    if account != blocked.account
+        && let Some(place) = totals.last_place_of(call)
+    {
+        return (place, account);
+    }
+
+    let stack = stacks.unwind(thread, call, now);
+    let place = totals.place_of(call, stack, || kinds::of_call(thread, call, stacks));
+    if let Some(holder) = kinds::lock_holder(thread, call, totals.place(place).kind, stacks) {
+        totals.add_holder(place, holder);
+    }
+    (place, account)
+}
+
+impl Watched {
+    fn new(thread: Thread, now: Instant) -> Self {
+        let account = Account::read(thread);
+        Self {
+            charged_until: now,
+            account,
+            place: None,
+            is_blocked: false,
+            waits: ThreadWaits::new(account),
+        }
+    }
+
+    fn saw_running(&mut self, now: Instant) {
+        self.is_blocked = false;
+        // Without the scheduler's account, only the looks tell that it ran.
+        if self.account.is_none() {
+            self.charged_until = now;
+        }
+    }
+
+    /// Charges the blocked time since the last wait that was seen, half to that and half to this.
+    fn charge(&mut self, now: Instant, account: Option<Account>, place: Option<PlaceId>) {
+        let elapsed_ns = (now - self.charged_until).as_nanos() as i64;
+        let busy_ns = account
+            .zip(self.account)
+            .map_or(0, |(now, before)| now.busy_ns() - before.busy_ns());
+        let blocked_ns = elapsed_ns - busy_ns;
+
+        // A thread that was woken looks unchanged until it gets a CPU. Its wait was then charged
+        // too much, and gives that back.
+        let to_earlier = match self.place {
+            Some(_) if blocked_ns < 0 => blocked_ns,
+            Some(_) => blocked_ns / 2,
+            None => 0,
+        };
+        self.waits.add(self.place, to_earlier);
+        self.waits.add(place, (blocked_ns - to_earlier).max(0));
+
+        self.charged_until = now;
+        self.account = account.or(self.account);
+        self.place = place;
+        self.is_blocked = true;
+    }
+
+    /// Adds its waits to the totals. One that was still going on lasted for half of the time since
+    /// the last look, on average.
+    fn close(mut self, thread: Thread, unseen: Duration, totals: &mut Totals) {
+        if self.is_blocked {
+            self.waits.add(self.place, unseen.as_nanos() as i64 / 2);
+        }
+        totals.add_thread(self.waits, Account::read(thread).or(self.account));
+    }
+}
+
+impl Probe for WaitProbe<'_> {
+    fn open(&mut self, _context: &mut Context, opening: Opening) -> Result<()> {
+        // With slack, the kernel would wake us together with the program's own timers, and so just
+        // as its short sleeps end. The command has been forked already, and keeps its own.
+        let _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1));
+        self.initial = opening.initial;
+        Ok(())
+    }
+
+    fn start(&mut self, context: &mut Context) -> Result<()> {
+        if self.initial == Switch::On {
+            self.begin(context);
+        }
+        Ok(())
+    }
+
+    fn switch(&mut self, context: &mut Context, switch: Switch) -> Result<()> {
+        match switch {
+            Switch::On => self.begin(context),
+            Switch::Off => self.pause(),
+        }
+        Ok(())
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.looks.map(|(_, next)| next)
+    }
+
+    fn poll(&mut self, context: &mut Context, _cause: WakeCause) -> Result<Flow> {
+        let now = self.clock.now();
+        let Some((last_look, due)) = self.looks.filter(|&(_, due)| due <= now) else {
+            return Ok(Flow::Continue);
+        };
+        let mut cost = self
+            .clock
+            .cpu_time()
+            .saturating_sub(context.cpu_time_before_sleep);
+
+        if now - due > STOPPED_FOR {
+            for watched in self.threads.values_mut() {
+                watched.charged_until += now - due;
+            }
+        }
+        if self.next_rescan <= now {
+            self.find_new_threads(context);
+        }
+
+        let before = self.clock.cpu_time();
+        self.look_at_all(last_look.max(now.checked_sub(STOPPED_FOR).unwrap_or(last_look)));
+        cost += self.clock.cpu_time().saturating_sub(before);
+
+        let now = self.clock.now();
+        self.looks = Some((now, now + self.next_gap(cost, now)));
+        if self.shows_progress {
+            context
+                .sink
+                .progress(context.target.elapsed(self.clock), &[]);
+        }
+        Ok(Flow::Continue)
+    }
+
+    fn end(&mut self, _context: &mut Context) -> Result<()> {
+        if let Some((last_look, _)) = self.looks {
+            self.look_at_all(last_look);
+            self.looks = Some((self.clock.now(), self.clock.now()));
+            log::debug!("a look at the threads cost {:?}", self.cost);
+        }
+        self.pause();
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! Puts the results of a run's probes together: the tree, the waits and the profile.
+
+use crate::{
+    imbalance,
+    locator::Located,
+    waiting::{BLOCKED, Rank, Waiting},
+};
+use profile::{
+    report::{Report, SearchPaths},
+    waits::{RankedWait, Waits},
+};
+use shared::{
+    Result,
+    catalog::{Catalog, SOFTWARE},
+    record::{ALL, Finding, Note, NoteCode, Record, Verdict},
+    run::Measured,
+};
+
+/// Waits are named only if they add up to this part of the run, since that reads debug information.
+const LEAST_WAITING: f64 = 0.01;
+
+/// How much of the profile the output shows.
+pub struct Detail {
+    pub functions_with_lines: usize,
+    /// The stacks can be far larger than all else, and the hotspots have their callers.
+    pub stacks: bool,
+}
+
+/// What the probes of one run have found.
+pub struct Results {
+    /// The counts, nodes and findings.
+    pub tree: Vec<Record>,
+    pub located: Option<Located>,
+    pub waits: Waits,
+}
+
+/// Gives all records but those of `measured`, to whose notes it adds.
+pub fn records(
+    results: Results,
+    measured: &mut Measured,
+    catalog: &Catalog,
+    paths: &SearchPaths,
+    detail: &Detail,
+) -> Result<Vec<Record>> {
+    let Results {
+        tree: mut records,
+        located,
+        waits,
+    } = results;
+    let mut findings = take_findings_of_whole_target(&mut records);
+
+    let mut ranked = Vec::new();
+    if waits.seconds() > LEAST_WAITING * measured.time.elapsed_s {
+        ranked = waits.ranked(&waits.report(paths.clone())?);
+        measured.notes.extend(waits.note());
+    }
+
+    let mut profile = Vec::new();
+    let mut imbalance = None;
+    if let Some(Located { recorded, notes }) = &located {
+        let report = Report::new(&recorded.header.sources, &recorded.samples, paths.clone())?;
+        profile.extend(
+            report
+                .records_with_lines_for(detail.functions_with_lines)
+                .filter(|record| detail.stacks || !matches!(record, Record::Stack(_))),
+        );
+        imbalance = imbalance::find(catalog, &measured.time, &measured.tasks, &report);
+
+        measured.notes.extend(notes.iter().cloned());
+        add_profile_notes(report.notes(), &findings, &mut measured.notes);
+    }
+
+    let waiting = Waiting {
+        catalog,
+        time: &measured.time,
+        waits: &ranked,
+    };
+    if findings
+        .first()
+        .is_some_and(|finding| finding.verdict != Verdict::TooLittleData)
+    {
+        refine(&mut findings, &waiting, imbalance);
+    }
+
+    records.extend(findings.into_iter().map(Record::from));
+    records.extend(
+        ranked
+            .into_iter()
+            .map(|RankedWait { wait, .. }| Record::from(wait)),
+    );
+    records.append(&mut profile);
+    Ok(records)
+}
+
+fn take_findings_of_whole_target(records: &mut Vec<Record>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    records.retain(|record| match record {
+        Record::Finding(finding) if finding.origin.scope == ALL => {
+            findings.push(finding.clone());
+            false
+        }
+        _ => true,
+    });
+    findings
+}
+
+/// Gives `Blocked` its kind, and adds the findings that no tree can give.
+fn refine(findings: &mut Vec<Finding>, waiting: &Waiting, imbalance: Option<Finding>) {
+    let blocked = findings.iter().position(is_blocked);
+    if let Some(index) = blocked {
+        let mut kinds = waiting.explain_blocked(&findings[index]).into_iter();
+        findings.splice(index..=index, kinds.next());
+        findings.extend(kinds);
+    }
+
+    // A lock comes before imbalance, since the threads that wait for it do less work for that.
+    let mut new = waiting.while_others_run();
+    new.extend(imbalance.map(|finding| (Rank::Leading, finding)));
+
+    let mut has_leader = blocked == Some(0);
+    for (rank, finding) in new {
+        let same = findings
+            .iter()
+            .position(|other| other.path.last() == finding.path.last());
+        if rank == Rank::Leading && !has_leader {
+            has_leader = true;
+            if let Some(index) = same {
+                findings.remove(index);
+            }
+            lead_with(finding, findings);
+        } else if same.is_none() {
+            findings.push(finding);
+        }
+    }
+}
+
+/// Puts a finding first. The software model's findings that tied for the lead no longer do.
+fn lead_with(leader: Finding, findings: &mut Vec<Finding>) {
+    for finding in findings.iter_mut() {
+        if finding.origin.pmu == SOFTWARE && finding.verdict == Verdict::Tie {
+            finding.verdict = Verdict::Clear;
+        }
+    }
+    findings.insert(0, leader);
+}
+
+fn is_blocked(finding: &Finding) -> bool {
+    finding.origin.pmu == SOFTWARE && finding.path == [BLOCKED]
+}
+
+/// Adds the profile's notes, with the fixes that suit this tool. A run that was short, or mostly
+/// waited, needs no word on its few samples.
+fn add_profile_notes(of_profile: Vec<Note>, findings: &[Finding], notes: &mut Vec<Note>) {
+    let expects_few = notes.iter().any(|note| note.code == NoteCode::ShortRun)
+        || findings.first().is_some_and(is_blocked);
+
+    for note in of_profile {
+        match note.code {
+            NoteCode::NoSamples | NoteCode::FewSamples if expects_few => {}
+            NoteCode::NoSamples | NoteCode::FewSamples => {
+                notes.push(
+                    note.with_fix(
+                        "Run it for longer, or pipe this into tdsample for a second run.",
+                    ),
+                );
+            }
+            NoteCode::SamplesLost | NoteCode::Throttled => notes.push(Note { fix: None, ..note }),
+            NoteCode::StacksCut | NoteCode::NoStacks => {}
+            _ => notes.push(note),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! `--waits`: the time that the target's threads spend blocked, by kind and by stack.
+
+use crate::{cli::Cli, input::Input, live::Sink, present};
+use profile::{export, waits::WaitProbe};
+use shared::{
+    Error, Result,
+    catalog::{Catalog, MachineArgs},
+    record::{Note, NoteCode},
+    render::{Format, Output},
+    run,
+    tool::Host,
+};
+
+/// Runs the target, writes its waits after the records that were read, and gives the exit status.
+pub fn run(cli: &Cli, mut input: Input, host: &Host, mut output: Output) -> Result<u8> {
+    if matches!(output.format(), Format::PerfData | Format::Firefox) {
+        return Err(
+            Error::usage("this format holds samples, and --waits takes none")
+                .with_fix("For a flame graph of the waits, use --format svg, folded or pprof."),
+        );
+    }
+
+    let catalog = Catalog::open(&host.root, &host.folders, &MachineArgs::default())?;
+    let job = crate::live::job(cli, &input, host.environment(&catalog), &output);
+    let mut probe = WaitProbe::new(job.environment).showing_progress();
+    let mut sink = Sink::new(cli, &input, host, &mut output);
+    let mut measured = run::measure(&job, &mut [&mut probe], &mut sink)?;
+    let mut notes = sink.into_notes();
+
+    let waits = probe.finish();
+    let report = waits.report(present::search_paths(cli, host))?;
+    let ranked = waits.ranked(&report);
+    notes.append(&mut measured.notes);
+    notes.extend(waits.note());
+    if ranked.is_empty() {
+        notes.push(Note::new(NoteCode::NoWaits, "No thread was seen to wait."));
+    }
+
+    input.drop_waits();
+    input.pass_on(&mut output)?;
+    if export::is_export(output.format()) {
+        export::write(&report, &mut output)?;
+    }
+    for ranked in ranked {
+        output.write(ranked.wait.into())?;
+    }
+    for note in notes {
+        output.write(note.into())?;
+    }
+
+    let status = measured.status();
+    output.write(measured.run.into())?;
+    output.finish()?;
+    Ok(status)
+}
