@@ -189,6 +189,8 @@ impl Tree {
             text += &format!(", {value:.1}%");
             if let Some(node) = self.nodes.iter().find(|node| node.path == finding.path) {
                 text += &format!(" of {}", share_of(&node.unit));
+            } else if finding.path[0] == "Blocked" {
+                text += " of time";
             }
         }
 

@@ -20,4 +20,5 @@ mod simulated_counts;
 mod software_model;
 mod usage;
 mod vendor;
+mod waits;
 mod workloads;

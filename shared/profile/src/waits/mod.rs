@@ -38,6 +38,7 @@ use shared::{
 };
 use stacks::StackReader;
 use std::{
+    mem,
     num::NonZeroU64,
     time::{Duration, Instant},
 };
@@ -56,6 +57,8 @@ const QUIET_BUDGET: u32 = 200;
 /// New threads are sought a sixteenth of the run so far apart, within these bounds.
 const SHORTEST_RESCAN: Duration = Duration::from_millis(2);
 const LONGEST_RESCAN: Duration = Duration::from_millis(40);
+/// That search takes up to 1% of one CPU.
+const RESCAN_BUDGET: u32 = 100;
 /// If a look comes this late, we were stopped together with the program, as by Ctrl-Z.
 const STOPPED_FOR: Duration = Duration::from_millis(500);
 
@@ -70,6 +73,7 @@ pub struct WaitProbe<'a> {
     /// The times of the last and the next look, while the run is being observed.
     looks: Option<(Instant, Instant)>,
     next_rescan: Instant,
+    rescan_cost: Duration,
     /// When a look last found that a wait had begun, or that no thread ran.
     last_wait: Instant,
     /// The recent mean of what a look at all threads costs us.
@@ -104,6 +108,7 @@ impl<'a> WaitProbe<'a> {
             initial: Switch::Off,
             looks: None,
             next_rescan: now,
+            rescan_cost: Duration::ZERO,
             last_wait: now,
             cost: Duration::ZERO,
             running_share: 0.0,
@@ -151,10 +156,12 @@ impl<'a> WaitProbe<'a> {
                 .or_insert_with(|| Watched::new(thread, self.clock.now()));
         }
 
+        // A single dear search, as the first may be, is no reason to miss the threads of a whole run.
         let cost = self.clock.cpu_time().saturating_sub(before);
+        let usual_cost = cost.min(mem::replace(&mut self.rescan_cost, cost));
         let pause =
             (context.target.elapsed(self.clock) / 16).clamp(SHORTEST_RESCAN, LONGEST_RESCAN);
-        self.next_rescan = self.clock.now() + pause.max(cost * QUIET_BUDGET / 2);
+        self.next_rescan = self.clock.now() + pause.max(usual_cost * RESCAN_BUDGET);
     }
 
     /// Looks at every thread, and closes the accounts of those that have gone.

@@ -52,13 +52,13 @@ pub fn show(page: &mut Page, report: &Report, view: View) {
     page.table(LAYOUT, &rows);
 
     if let Some(lock) = listed[..shown].iter().find(|wait| !wait.holders.is_empty()) {
-        let waiters = list_some(&lock.threads, 4);
-        let holders = list_some(&lock.holders, 4);
+        let waiters = list_some(&lock.threads, 2);
+        let holders = list_some(&lock.holders, 2);
         page.paragraph(
             "",
             2,
             DIM,
-            &format!("The first lock is awaited by {waiters}, and held by {holders}."),
+            &format!("The longest lock is awaited by {waiters}, and held by {holders}."),
         );
     }
 

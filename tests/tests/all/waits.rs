@@ -1,0 +1,208 @@
+//! Waits, locks and imbalance, on this machine's own kernel.
+
+use serde_json::Value;
+use tests::{Output, Shell, Values};
+
+const SIX_WAITS: &str = include_str!("../../fixtures/six_waits.c");
+const BOTTLENECKS: &str = include_str!("../../fixtures/bottlenecks.c");
+
+fn with_bottlenecks(shell: Shell, flags: &[&str]) -> Shell {
+    shell.compile("slow", BOTTLENECKS, flags);
+    shell
+}
+
+/// The number of the first line of a source that holds `text`.
+fn line_of(source: &str, text: &str) -> usize {
+    source.lines().position(|line| line.contains(text)).unwrap() + 1
+}
+
+fn waits_of<'a>(output: &'a Output, waits: &'a [Value], caller: &str) -> Vec<&'a Value> {
+    let own: Vec<_> = waits
+        .iter()
+        .filter(|wait| wait["caller"]["symbol"] == caller)
+        .collect();
+    assert!(!own.is_empty(), "no wait in {caller}: {output}");
+    own
+}
+
+fn last_name(finding: &Value) -> &str {
+    finding["path"]
+        .as_array()
+        .unwrap()
+        .last()
+        .unwrap()
+        .as_str()
+        .unwrap()
+}
+
+#[test]
+#[ignore = "needs the scheduler's accounts in /proc, and five seconds"]
+fn each_callers_share_is_what_the_program_measured() {
+    let shell = Shell::new().unprivileged();
+    shell.compile("six", SIX_WAITS, &["-O2", "-fomit-frame-pointer"]);
+    let output = shell
+        .run("tdsample --waits -- sh -c './six phases >truth'")
+        .ok();
+    let waits = output.all("wait");
+
+    let mut times = Vec::new();
+    for line in shell.read("truth").lines() {
+        let (caller, true_s) = line.split_once(' ').unwrap();
+        let found_s: f64 = waits
+            .iter()
+            .filter(|wait| wait["caller"]["symbol"] == caller)
+            .map(|wait| wait.number("seconds"))
+            .sum();
+        times.push((caller.to_owned(), true_s.parse::<f64>().unwrap(), found_s));
+    }
+    let all_true: f64 = times.iter().map(|time| time.1).sum();
+    let all_found: f64 = times.iter().map(|time| time.2).sum();
+    assert_eq!(times.len(), 6);
+    for (caller, true_s, found_s) in &times {
+        assert!(
+            (true_s / all_true - found_s / all_found).abs() < 0.02,
+            "{caller}: {times:?}"
+        );
+    }
+
+    let kinds = [
+        ("long_sleep", "sleep"),
+        ("read_pipe", "pipe"),
+        ("ask_socket", "network"),
+        ("take_lock", "lock"),
+    ];
+    for (caller, kind) in kinds {
+        assert_eq!(waits_of(&output, &waits, caller)[0]["kind"], kind);
+    }
+    let holders = waits_of(&output, &waits, "take_lock")[0]["holders"].to_string();
+    assert!(holders.contains("holder-"), "{holders}");
+}
+
+#[test]
+fn a_blocked_program_is_told_what_it_waits_for_and_where() {
+    // With frame pointers, the stack of a blocked thread lacks a register that it needs.
+    for flags in [
+        ["-O2", "-fomit-frame-pointer"],
+        ["-O0", "-fno-omit-frame-pointer"],
+    ] {
+        let shell = with_bottlenecks(Shell::new().unprivileged(), &flags);
+        let output = shell.run("tddrill -- ./slow client").ok();
+
+        let findings = output.all("finding");
+        let finding = findings
+            .iter()
+            .find(|finding| finding["path"][0] == "Blocked")
+            .unwrap();
+        assert_eq!(last_name(finding), "Network", "{output}");
+        assert_eq!(
+            finding["caller"]["line"],
+            line_of(BOTTLENECKS, "read(socket, &byte")
+        );
+        assert!(
+            finding
+                .text("advice")
+                .contains("waits on a socket, in ask_server, slow.c:")
+        );
+
+        let waits = output.all("wait");
+        let wait = waits_of(&output, &waits, "ask_server")[0];
+        assert_eq!(wait["call"], "read");
+        assert!(
+            wait["frames"].as_array().unwrap().contains(&"main".into()),
+            "{wait}"
+        );
+    }
+}
+
+#[test]
+fn a_lock_is_found_although_some_thread_always_runs() {
+    let shell = with_bottlenecks(Shell::new().unprivileged(), &[]);
+    let output = shell.run("tddrill -- ./slow lock").ok();
+
+    let findings = output.all("finding");
+    let lock = findings
+        .iter()
+        .find(|finding| last_name(finding) == "Lock")
+        .expect("a lock");
+    assert_eq!(lock["caller"]["symbol"], "update_table");
+    assert!(
+        findings
+            .iter()
+            .all(|finding| last_name(finding) != "Imbalance"),
+        "{output}"
+    );
+
+    // The last of the three waits for the other two.
+    let waits = output.all("wait");
+    let wait = waits_of(&output, &waits, "update_table")[0];
+    assert!(
+        wait.number("seconds") > 0.3 && wait["thread_count"] == 2,
+        "{wait}"
+    );
+}
+
+#[test]
+fn workers_that_wait_for_work_are_no_bottleneck() {
+    let shell = with_bottlenecks(Shell::new(), &[]);
+    let output = shell.run("tddrill --software -- ./slow idle-pool").ok();
+
+    for finding in output.all("finding") {
+        assert!(
+            ["User_Code", "CPU_Wait"].contains(&last_name(&finding)),
+            "{output}"
+        );
+    }
+    let waits = output.all("wait");
+    assert_eq!(waits_of(&output, &waits, "await_work")[0]["kind"], "idle");
+}
+
+#[test]
+#[ignore = "needs perf_event_open, and two CPUs"]
+fn a_thread_with_most_of_a_job_is_imbalance() {
+    let shell = with_bottlenecks(Shell::new().unprivileged(), &[]);
+    let finding = shell
+        .run("tddrill -- ./slow imbalance")
+        .ok()
+        .first("finding");
+    assert_eq!(last_name(&finding), "Imbalance");
+    assert_eq!(finding["caller"]["symbol"], "compute");
+
+    let on_one_cpu = shell.run("taskset -c 0 tddrill -- ./slow imbalance").ok();
+    assert!(
+        on_one_cpu
+            .all("finding")
+            .iter()
+            .all(|finding| last_name(finding) != "Imbalance")
+    );
+}
+
+#[test]
+fn waits_are_drawn_as_a_flame_graph_and_shown_in_each_format() {
+    let shell = with_bottlenecks(Shell::new(), &[]);
+    shell
+        .run("tdsample --waits -o waits.jsonl -- ./slow client")
+        .ok();
+    for format in ["text", "html"] {
+        shell
+            .run(&format!("tdsample --format {format} <waits.jsonl"))
+            .ok()
+            .prints("ask_server");
+    }
+
+    let folded = shell
+        .run("tdsample --waits --format folded -- ./slow client")
+        .ok()
+        .stdout;
+    let stack = folded
+        .lines()
+        .find(|line| line.contains(";ask_server;"))
+        .expect(&folded);
+    let microseconds: f64 = stack.rsplit(' ').next().unwrap().parse().unwrap();
+    assert!(microseconds > 500_000.0, "{folded}");
+
+    shell
+        .run("tdsample --waits -o waits.data -- touch ran")
+        .exits(2)
+        .says("--format svg");
+    assert!(!shell.path("ran").exists());
+}
