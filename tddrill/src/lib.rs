@@ -124,7 +124,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
         output.record(record)?;
     }
 
-    switches.name_slower_command(&mut measured.notes);
+    switches.name_slower_command(&measured.run, &mut measured.notes);
     measured.notes.extend(switches.notes);
 
     let status = measured.status();

@@ -81,7 +81,7 @@ fn sample_events<'a>(findings: &[&'a Finding]) -> Vec<&'a str> {
 
 /// The arguments that observe what a run observed, in the same way: its live target, its settings
 /// and its command.
-fn run_arguments(run: &Run) -> String {
+pub fn run_arguments(run: &Run) -> String {
     let mut words = run.typed_target().map(options).unwrap_or_default();
     let has_live_target = !words.is_empty();
     words.extend(setting_options(&run.settings));
@@ -163,7 +163,7 @@ fn task_options(tasks: &[TaskId]) -> Vec<String> {
 }
 
 /// Joins words so that a shell splits them back into the same words.
-pub fn quoted(words: &[impl AsRef<[u8]>]) -> String {
+pub(super) fn quoted(words: &[impl AsRef<[u8]>]) -> String {
     let words: Vec<_> = words.iter().map(quote).collect();
     words.join(" ")
 }

@@ -38,7 +38,7 @@ mod sink;
 mod text;
 mod words;
 
-pub use command::quoted;
+pub use command::run_arguments;
 pub use console::{Console, Stream};
 pub use file::WholeFile;
 pub use format::{Format, OutputArgs};

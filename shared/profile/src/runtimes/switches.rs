@@ -18,8 +18,8 @@ use rustix::{
 };
 use shared::{
     kernel::{Attr, Kernel, Options, PerfTarget},
-    record::{Note, NoteCode},
-    render::quoted,
+    record::{Note, NoteCode, Run},
+    render::run_arguments,
     target::TargetArgs,
 };
 use std::{
@@ -74,8 +74,8 @@ pub struct Switches {
     set: Vec<&'static Runtime>,
     /// Whether a runtime is expected to have names that only DWARF stacks show.
     needs_stacks: bool,
-    /// The command that sets a switch that was too slow for this run.
-    slower_command: Option<String>,
+    /// Whether a switch was left off because it would have slowed this run.
+    has_too_slow: bool,
     began: SystemTime,
 }
 
@@ -86,7 +86,7 @@ impl Switches {
             notes: Vec::new(),
             set: Vec::new(),
             needs_stacks: false,
-            slower_command: None,
+            has_too_slow: false,
             began: SystemTime::now() - FILE_TIME_LAG,
         }
     }
@@ -119,8 +119,7 @@ impl Switches {
             if has_own_switch(runtime, &detection.text) {
                 log::debug!("{}'s switch is left as the user has it", runtime.name);
             } else if !is_forced && runtime.slows && purpose == Purpose::Measurement {
-                let words = Vec::from_iter(target.command.iter().map(|it| it.as_encoded_bytes()));
-                switches.slower_command = Some(format!("tdsample -- {}", quoted(&words)));
+                switches.has_too_slow = true;
             } else if !is_forced && let Some(risk) = risk(runtime, &programs) {
                 switches.notes.push(withheld_note(runtime, &risk));
             } else {
@@ -153,14 +152,16 @@ impl Switches {
     }
 
     /// Has the note on an interpreter's missing names give the command that finds them.
-    pub fn name_slower_command(&self, notes: &mut [Note]) {
-        let Some(command) = &self.slower_command else {
+    pub fn name_slower_command(&self, run: &Run, notes: &mut [Note]) {
+        if !self.has_too_slow {
             return;
-        };
+        }
+
+        let arguments = run_arguments(run);
         for note in notes {
             if note.code == NoteCode::InterpreterOnly {
                 note.fix = Some(format!(
-                    "For its functions, at the cost of slower calls: {command}"
+                    "For its functions, at the cost of slower calls: tdsample {arguments}"
                 ));
             }
         }

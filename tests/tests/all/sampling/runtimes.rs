@@ -168,10 +168,17 @@ fn tddrill_names_the_command_that_gives_pythons_functions() {
     let shell = Shell::new();
     shell.write("my app.py", PYTHON);
 
-    let drilled = shell.run(&format!("tddrill -- {python} 'my app.py'")).ok();
+    let drilled = shell
+        .run(&format!("tddrill --timeout 60000 -- {python} 'my app.py'"))
+        .ok();
     assert!(!drilled.has_note("runtime-switch"), "{drilled}");
     let note = drilled.note("interpreter-only");
     let (_, command) = note.text("fix").split_once(": ").unwrap();
+
+    assert!(
+        command.starts_with("tdsample --timeout 60000 -- "),
+        "{command}"
+    );
 
     let sampled = shell.run(command).ok();
     assert_hottest(&sampled, "py::slow_sum:");
