@@ -10,6 +10,7 @@ mod live;
 mod present;
 mod select;
 mod waits;
+mod stack_secrets;
 
 pub use cli::Cli;
 

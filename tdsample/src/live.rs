@@ -1,10 +1,10 @@
 //! A live run: chooses the events and samples them, perhaps into a perf.data.
 
-use crate::{Gathered, cli::Cli, input::Input, select::select};
+use crate::{Gathered, cli::Cli, input::Input, select::select, stack_secrets};
 use profile::{
     collect::Wanted,
     runtimes::Switches,
-    sampler::{Recorded, Role, Sampler, SamplerOptions},
+    sampler::{CallGraph, Recorded, Role, Sampler, SamplerOptions},
 };
 use shared::{
     Error, Result,
@@ -93,6 +93,9 @@ pub fn sample(
     } = sampler.finish()?;
     if let Some(recording) = recording {
         notes.extend(switches.keep_maps(&samples));
+        if matches!(cli.call_graph, Some(CallGraph::Dwarf { .. })) {
+            stack_secrets::mask(&recording.file, &cli.target.command).map_err(cannot_save)?;
+        }
         recording.deliver(output)?;
     } else {
         switches.remove_files(&samples);

@@ -31,6 +31,7 @@ pub use place::Place;
 pub use run::*;
 pub use sampling::*;
 pub use scope::{ALL, Span};
+pub use secrets::{SecretArgument, secret_arguments};
 pub use settings::{Settings, Word};
 pub(crate) use stream::write_number;
 pub use stream::{Line, Reader, write_line};

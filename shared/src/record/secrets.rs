@@ -65,6 +65,38 @@ impl Run {
     }
 }
 
+/// An argument or a variable with a secret, as it lies in a program's memory.
+pub struct SecretArgument {
+    /// The bytes to look for. A value that is a word of its own comes with its option.
+    pub bytes: Vec<u8>,
+    /// How many of them come before the secret.
+    pub harmless_length: usize,
+}
+
+/// Those of a command's words, or of an environment's `NAME=VALUE` entries, that have secrets.
+pub fn secret_arguments(words: &[Vec<u8>]) -> Vec<SecretArgument> {
+    let mut arguments = Vec::new();
+    for (index, (word, masked)) in words.iter().zip(mask_words(words)).enumerate() {
+        if *word == masked {
+            continue;
+        }
+
+        let mut bytes = Vec::new();
+        if masked == MASK && index > 0 {
+            bytes = [&words[index - 1][..], b"\0"].concat();
+        }
+        let unchanged = word.iter().zip(&masked).take_while(|(a, b)| a == b).count();
+        let harmless_length = bytes.len() + unchanged;
+        bytes.extend(word);
+
+        arguments.push(SecretArgument {
+            bytes,
+            harmless_length,
+        });
+    }
+    arguments
+}
+
 fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }

@@ -22,7 +22,7 @@ pub(super) struct Channel {
     pub sink: Sink,
     /// Whether control characters in the rendered bytes are escaped.
     escapes: bool,
-    /// Whether the secrets of a command are shown. Anything but text on a terminal may be passed on.
+    /// Whether secrets are shown. Anything but text on a terminal may be passed on.
     shows_secrets: bool,
     /// Whether the interval whose records are coming is left out.
     skips_interval: bool,

@@ -58,3 +58,25 @@ fn a_live_run_keeps_no_secret_and_is_like_its_masked_record() {
         assert!(!output.ok().stdout.contains("hunter2"), "{format}");
     }
 }
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_recordings_stacks_keep_no_secret_argument() {
+    let shell = Shell::new().env("PGPASSWORD", "hunter2");
+    // The kernel's copy of a stack ends at the first page that was never touched.
+    let source = "int main(int count, char **words) {
+        for (volatile char *byte = (char *)&count; byte < words[0]; byte++) *byte;
+        for (volatile int i = 0; i < 50000000; i++);
+    }";
+    shell.compile("app", source, &[]);
+    shell
+        .run("tdsample --call-graph dwarf,65528 -o a.data -- ./app --token hunter2 x://a:hunter2@b")
+        .ok();
+
+    let recording = shell.run("cat a.data").stdout;
+    for masked in ["--token\0*******\0", "x://a:*", "PGPASSWORD=*******\0"] {
+        assert!(recording.contains(masked), "{masked}");
+    }
+    assert!(!recording.contains("hunter2"));
+    shell.run("tdsample --import a.data").ok().prints("main");
+}
