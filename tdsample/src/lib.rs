@@ -9,8 +9,8 @@ mod input;
 mod live;
 mod present;
 mod select;
-mod waits;
 mod stack_secrets;
+mod waits;
 
 pub use cli::Cli;
 

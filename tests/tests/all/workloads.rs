@@ -388,7 +388,7 @@ fn each_tool_survives_signals_a_closed_pipe_and_a_full_disk() {
                 .stderr,
             ""
         );
-        shell.write("full", format!("mkdir out; mount -t tmpfs -o size=1 none out; cd out; echo old >a.html; {tool} -o a.html -- true; echo $? $(ls -A; cat *)"));
+        shell.write("full", format!("export TMPDIR=$PWD; mkdir out; mount -t tmpfs -o size=1 none out; cd out; echo old >a.html; {tool} -o a.html -- true; echo $? $(ls -A; cat *)"));
         shell
             .run("unshare --mount sh full")
             .says("cannot write a.html: No space left")
