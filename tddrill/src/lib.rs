@@ -107,7 +107,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     let mut measured = run::measure(&job, &mut probes, &mut output)?;
 
     let mut tree = Vec::new();
-    let findings = counting.report(&measured.run, &mut measured.notes, &mut tree)?;
+    let findings = counting.report(&mut measured, &mut tree)?;
     let results = Results {
         tree,
         located: locator.finish(&findings)?,

@@ -61,8 +61,7 @@ pub fn run(
     let mut counting = CountingProbe::new(job.environment, options, &mut survey);
 
     let mut measured = run::measure(&job, &mut [&mut counting], sink)?;
-    counting.report(&measured.run, &mut measured.notes, sink)?;
-    measured.tasks.clear();
+    counting.report(&mut measured, sink)?;
     let status = measured.status();
     measured.write(sink)?;
     Ok(status)

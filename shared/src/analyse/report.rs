@@ -116,6 +116,8 @@ impl<'a> Analysis<'a> {
 
         if let Some((_, reason)) = refusal {
             reason.clone()
+        } else if event.name == "fault_time" && totals.event(id).is_some() {
+            "the kernel time cannot be split into page faults and system calls".into()
         } else if totals.event(id).is_none() {
             format!("{} has no value for {} alone", event.name, totals.scope)
         } else if totals.present_s(self.metric_set, &event.pmu) == Some(0.0) {

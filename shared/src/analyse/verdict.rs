@@ -156,7 +156,9 @@ fn children(evaluation: &Evaluation, pmu: &str, parent: Option<usize>) -> Childr
     let mut suspects = Vec::new();
     let mut has_gap = false;
     for row in child_rows(evaluation, pmu, parent) {
-        has_gap |= evaluation.uncounted(row).is_some();
+        // Kernel time that cannot be split is no lack of data: a longer run would not split it.
+        let is_part_of_time = parent.is_some() && evaluation.metric_set.rows[row].unit == "seconds";
+        has_gap |= evaluation.uncounted(row).is_some() && !is_part_of_time;
 
         let estimate = evaluation.rows[row];
         if let Some(value) = estimate.value

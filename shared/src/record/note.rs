@@ -118,6 +118,14 @@ note_codes! {
     MissedThreads = "missed-threads",
     /// Much of the CPU time was not observed.
     MissedTime = "missed-time",
+    /// The program was stopped for a time, as by Ctrl-Z, and that time is in no share.
+    Stopped = "stopped",
+    /// Many processes ended before their first tick, so the split of the CPU time is an estimate.
+    ShortProcesses = "short-processes",
+    /// Nobody waited for some children, so a part of their CPU time is an estimate.
+    UncollectedChildren = "uncollected-children",
+    /// The software model leaves out the mode that `--user` or `--kernel` excludes.
+    OneMode = "one-mode",
     /// The program was mostly off the CPU, and the hardware's tree describes only the rest.
     MostlyWaiting = "mostly-waiting",
     /// The run was too short for a verdict, or for a deeper one.
@@ -134,6 +142,8 @@ note_codes! {
     // Sampling.
     /// No samples were taken: the run before failed, or the kernel forbids sampling.
     NotSampled = "not-sampled",
+    /// Some processes gained privileges, so the kernel did not sample them.
+    UnsampledProcesses = "unsampled-processes",
     /// Samples may land past the instruction at fault.
     NotPrecise = "not-precise",
     /// The kernel took a lower precise level than was asked for.

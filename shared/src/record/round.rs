@@ -64,6 +64,7 @@ impl Record {
                 time.elapsed_s.round_to(AMOUNT);
                 time.user_s.round_to(AMOUNT);
                 time.kernel_s.round_to(AMOUNT);
+                time.page_faults_s.round_to(ERROR);
                 time.cpu_wait_s.round_to(AMOUNT);
                 time.blocked_s.round_to(AMOUNT);
                 time.stopped_s.round_to(AMOUNT);

@@ -13,6 +13,9 @@ pub struct Time {
     pub user_s: Option<f64>,
     /// The CPU time in the kernel, summed over all threads.
     pub kernel_s: Option<f64>,
+    /// The estimated part of `kernel_s` that served page faults, where it can be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub page_faults_s: Option<f64>,
     /// The time for which threads were ready to run and had no CPU, summed over all of them.
     pub cpu_wait_s: Option<f64>,
     /// The time for which no thread was running or ready to run.

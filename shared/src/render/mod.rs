@@ -36,6 +36,7 @@ mod report;
 mod rescue;
 mod sink;
 mod text;
+mod time;
 mod words;
 
 pub use command::run_arguments;

@@ -1,8 +1,9 @@
 //! Records gathered into the shape that a person reads: scopes, trees and profiles.
 
 use super::outline::{Subtree, outline};
+use crate::catalog::SOFTWARE;
 use crate::record::{
-    Annotation, Cacheline, Change, Count, Finding, Hotspot, Mark, Mode, Node, Note, NoteCode,
+    ALL, Annotation, Cacheline, Change, Count, Finding, Hotspot, Mark, Mode, Node, Note, NoteCode,
     Profile, Record, Run, Stack, Task, Time, Value, Verdict, Wait, WaitKind,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,6 +20,8 @@ pub(super) struct Report {
     pub time: Option<Time>,
     pub tasks: Vec<Task>,
     pub waits: Vec<Wait>,
+    /// The findings about the time that outrank a hardware tree, the strongest first.
+    pub time_findings: Vec<Finding>,
     /// The results of the whole run.
     pub results: Results,
     /// The results of the interval under way, until the renderer takes them.
@@ -75,6 +78,9 @@ impl Report {
             // A second run that only samples does not replace the time of the tree's run.
             Record::Time(time) => _ = self.time.get_or_insert(time),
             Record::Wait(wait) => self.waits.push(wait),
+            Record::Finding(finding) if self.outranks_trees(&finding) => {
+                self.time_findings.push(finding)
+            }
             Record::Task(task) => self.tasks.push(task),
             Record::Note(note) => self.add_note(note),
             Record::Change(change) => self.changes.push(change),
@@ -94,6 +100,29 @@ impl Report {
                 Some(_) => self.results.add(record),
                 None => self.listing.push(record),
             },
+        }
+    }
+
+    /// Whether a finding is the software model's, without that model's tree.
+    fn outranks_trees(&self, finding: &Finding) -> bool {
+        finding.origin.pmu == SOFTWARE && finding.origin.scope == ALL && !self.has_software_tree()
+    }
+
+    fn has_software_tree(&self) -> bool {
+        self.results.trees().any(|(_, tree)| tree.pmu == SOFTWARE)
+    }
+
+    /// The facts for the line above the tree. The software model's tree has the shares itself.
+    pub fn time_facts(&self) -> Vec<String> {
+        let Some(time) = &self.time else {
+            return Vec::new();
+        };
+        if self.results.trees().next().is_none() {
+            Vec::new()
+        } else if self.has_software_tree() {
+            time.parallelism()
+        } else {
+            [time.shares(), time.parallelism()].concat()
         }
     }
 

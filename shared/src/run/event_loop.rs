@@ -5,7 +5,7 @@ use crate::{
     Result,
     kernel::{Clock, Switch},
     probe::{Context, Flow, Notice, Opening, Probe, RecordSink, WakeCause, accounting::Accounting},
-    record::{Note, Repeat},
+    record::{Note, Repeat, Task, Time},
     target::{Command, Control, Target, Wake},
 };
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ pub(super) struct EventLoop<'a, 'p> {
     job: &'a Job<'a>,
     clock: &'a dyn Clock,
     target: &'a mut Target,
-    pub accounting: Accounting,
+    accounting: Accounting,
     pub probes: &'a mut [&'p mut dyn Probe],
     pub sink: &'a mut dyn RecordSink,
     /// The probes' notes that have not been taken yet.
@@ -56,6 +56,11 @@ impl<'a, 'p> EventLoop<'a, 'p> {
         };
         event_loop.call_probes(|probe, context| probe.open(context, opening))?;
         Ok(event_loop)
+    }
+
+    /// The `time` and `task` records of a run that has ended.
+    pub fn accounts(&self) -> (Time, Vec<Task>) {
+        (self.accounting.time(self.target), self.accounting.tasks())
     }
 
     /// Starts the probes, and then the target.
@@ -102,6 +107,8 @@ impl<'a, 'p> EventLoop<'a, 'p> {
 
         self.call_probes(|probe, context| probe.end(context))?;
         self.accounting.switch(Switch::Off, self.target, self.clock);
+        self.notes.extend(self.accounting.notes());
+        self.notes.extend(self.accounting.unsampled_note());
         Ok(self.accounting.times())
     }
 

@@ -124,6 +124,7 @@ pub(super) fn mean_time(runs: &[Time]) -> Time {
         elapsed_s: mean(runs, |time| Some(time.elapsed_s)).unwrap_or(0.0),
         user_s: mean(runs, |time| time.user_s),
         kernel_s: mean(runs, |time| time.kernel_s),
+        page_faults_s: mean(runs, |time| time.page_faults_s),
         cpu_wait_s: mean(runs, |time| time.cpu_wait_s),
         blocked_s: mean(runs, |time| time.blocked_s),
         stopped_s: stopped_s.filter(|&seconds| seconds > 0.0),

@@ -197,8 +197,8 @@ impl Runner<'_> {
         }
         let times = event_loop.follow(self.control.as_mut())?;
 
-        let time = event_loop.accounting.time();
-        self.tasks = event_loop.accounting.tasks();
+        let (time, tasks) = event_loop.accounts();
+        self.tasks = tasks;
         self.notes.extend(event_loop.notes);
         self.notes.extend(target.late_notes());
         Ok((times, time))

@@ -8,9 +8,10 @@ use crate::{
 };
 use std::{ffi::OsString, path::PathBuf};
 
+/// The options that choose a target.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct TargetArgs {
-    /// Observe these running processes, with all their threads
+    /// Observe these running processes, with their threads and descendants
     #[arg(short, long, value_name = "PIDS", value_delimiter = ',')]
     pub pid: Vec<u32>,
     /// Observe these running threads
@@ -57,6 +58,7 @@ impl TargetArgs {
         files
     }
 
+    /// The processes and threads of `-p` and `-t` that exist.
     pub(super) fn tasks(&self, notes: &mut Vec<Note>) -> Result<Vec<Task>> {
         let processes = self.pid.iter().map(|&pid| Task::process(pid));
         let threads = self.tid.iter().map(|&tid| Task::thread(tid));
@@ -67,7 +69,7 @@ impl TargetArgs {
         )?))
     }
 
-    /// None if it is the command that is observed.
+    /// What the options name to observe, unless that is the command.
     pub(super) fn subject(
         &self,
         machine: &Machine,
@@ -100,23 +102,22 @@ impl TargetArgs {
         let wanted = parse_cpu_list(list).map_err(|error| error.at("-C"))?;
         let (online, offline): (Vec<_>, Vec<_>) =
             wanted.iter().partition(|cpu| machine.online.contains(cpu));
-        let choice = || format!("The online CPUs are {}.", format_cpu_list(&machine.online));
-        let absent = || {
-            format!(
-                "CPU {} is offline or does not exist",
-                format_cpu_list(&offline)
-            )
-        };
-        match (online.is_empty(), offline.is_empty()) {
-            (true, true) => {
-                return Err(Error::usage("-C: the list of CPUs is empty").with_fix(choice()));
-            }
-            (true, false) => return Err(Error::usage(absent()).with_fix(choice())),
-            (false, false) => {
-                notes.push(Note::new(NoteCode::CpuOffline, absent()).with_fix(choice()))
-            }
-            (false, true) => {}
+        if !online.is_empty() && offline.is_empty() {
+            return Ok(online);
         }
+
+        let choice = format!("The online CPUs are {}.", format_cpu_list(&machine.online));
+        if offline.is_empty() {
+            return Err(Error::usage("-C: the list of CPUs is empty").with_fix(choice));
+        }
+        let absent = format!(
+            "CPU {} is offline or does not exist",
+            format_cpu_list(&offline)
+        );
+        if online.is_empty() {
+            return Err(Error::usage(absent).with_fix(choice));
+        }
+        notes.push(Note::new(NoteCode::CpuOffline, absent).with_fix(choice));
         Ok(online)
     }
 
@@ -129,13 +130,76 @@ impl TargetArgs {
     }
 }
 
-/// One that is missing costs a note, unless all are.
+/// Rewrites the lists that `pidof` and `pgrep` print, quoted or not, as `-p 12,34`.
+///
+/// clap cannot take them itself: an option with any number of values would also take the `sleep 1`
+/// of `-p 12 sleep 1`.
+pub fn join_id_lists(words: Vec<OsString>, tool: &clap::Command) -> Vec<OsString> {
+    let mut joined = Vec::new();
+    let mut words = words.into_iter().peekable();
+    while let Some(word) = words.next() {
+        let Some((option, mut ids)) = split_id_option(&word) else {
+            joined.push(word);
+            continue;
+        };
+
+        let mut original = vec![word];
+        while let Some(more) = words.peek().and_then(|next| ids_in(next.to_str()?)) {
+            ids.extend(more);
+            original.extend(words.next());
+        }
+        let list = ids.join(",");
+        let is_plain = ids.is_empty() || original[1..] == [OsString::from(&list)];
+        if is_plain || !takes_options(&joined, tool) {
+            joined.extend(original);
+        } else {
+            joined.extend([option.into(), list.into()]);
+        }
+    }
+    joined
+}
+
+/// Splits a word such as `-p` or `--pid=12` into the option and the ids that it holds.
+fn split_id_option(word: &OsString) -> Option<(&'static str, Vec<String>)> {
+    for option in ["-p", "--pid", "-t", "--tid"] {
+        match word.to_str()?.strip_prefix(option) {
+            Some("") => return Some((option, Vec::new())),
+            Some(rest) => return Some((option, ids_in(rest.trim_start_matches('='))?)),
+            None => {}
+        }
+    }
+    None
+}
+
+/// The numbers of a word that holds nothing else but commas and white space.
+fn ids_in(word: &str) -> Option<Vec<String>> {
+    let parts = word.split(|c: char| c == ',' || c.is_whitespace());
+    let ids: Vec<_> = parts
+        .filter(|id| !id.is_empty())
+        .map(String::from)
+        .collect();
+    (!ids.is_empty() && ids.iter().all(|id| id.parse::<u32>().is_ok())).then_some(ids)
+}
+
+/// Whether the word after these is the tool's own, and not one of the command's.
+fn takes_options(words: &[OsString], tool: &clap::Command) -> bool {
+    if tool.get_arguments().all(|arg| arg.get_id() != "pid")
+        || words.iter().any(|word| word == "--")
+    {
+        return false;
+    }
+    let parsed = tool.clone().ignore_errors(true).try_get_matches_from(words);
+    parsed.map_or(true, |matches| matches.get_raw("command").is_none())
+}
+
+/// Keeps the items that were found. One that is missing costs a note, unless all are.
 fn found<T>(
     wanted: impl IntoIterator<Item = Result<T>>,
     code: NoteCode,
     notes: &mut Vec<Note>,
 ) -> Result<Vec<T>> {
-    let (mut present, mut errors) = (Vec::new(), Vec::new());
+    let mut present = Vec::new();
+    let mut errors = Vec::new();
     for result in wanted {
         match result {
             Ok(item) => present.push(item),

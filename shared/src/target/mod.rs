@@ -16,7 +16,7 @@ pub(crate) mod sys;
 pub(crate) mod tasks;
 mod upstream;
 
-pub use args::TargetArgs;
+pub use args::{TargetArgs, join_id_lists};
 pub use cgroup::Cgroup;
 pub use control::{Command, Control};
 pub use named_files::named_files;
@@ -192,7 +192,7 @@ impl Target {
                 .into_iter()
                 .flat_map(|(_, threads)| threads)
                 .collect(),
-            _ => self.tasks.iter().flat_map(Task::threads).collect(),
+            _ => self.attached_threads(),
         }
     }
 

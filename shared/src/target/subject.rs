@@ -6,16 +6,22 @@ use crate::{
     record::{RunTarget, TargetKind, TaskId},
 };
 
+/// What a run observes.
 pub enum Subject {
     /// The held command, which has not called exec yet.
     Command {
+        /// The id of its process.
         pid: u32,
     },
     /// Running processes or threads; see `Target::threads`.
     Tasks,
+    /// All that runs on these CPUs.
     Cpus(Vec<u32>),
+    /// The tasks of some cgroups.
     Cgroups {
+        /// The cgroups, in the user's order.
         cgroups: Vec<Cgroup>,
+        /// The CPUs on which they are observed.
         cpus: Vec<u32>,
     },
 }
@@ -26,6 +32,7 @@ impl Subject {
         matches!(self, Self::Command { .. } | Self::Tasks)
     }
 
+    /// The kind of target, as the `run` record has it.
     pub fn kind(&self) -> TargetKind {
         match self {
             Self::Command { .. } => TargetKind::Command,
@@ -35,6 +42,7 @@ impl Subject {
         }
     }
 
+    /// The subject in words. A command needs none.
     pub(super) fn label(&self, tasks: &[Task], machine: &Machine) -> Option<String> {
         let target = match self {
             Self::Command { .. } => return None,

@@ -1,18 +1,23 @@
 //! Running processes and threads, as `-p` and `-t` name them.
 
-use super::procfs;
+use super::{Subject, Target, procfs, resource_usage::ResourceUsage};
 use crate::{Error, Result};
+use rustc_hash::FxHashSet;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
-use std::{os::fd::OwnedFd, time::Duration};
+use std::{io::ErrorKind, os::fd::OwnedFd, time::Duration};
 
+/// One thread of one process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Thread {
+    /// The id of its process.
     pub pid: u32,
+    /// Its own id.
     pub tid: u32,
 }
 
 impl Thread {
-    pub(super) fn current() -> Self {
+    /// The calling thread.
+    pub(crate) fn current() -> Self {
         Self {
             pid: std::process::id(),
             tid: rustix::thread::gettid().as_raw_pid() as u32,
@@ -21,35 +26,38 @@ impl Thread {
 
     /// The CPU time that it has used since it began.
     pub fn cpu_time(&self) -> Duration {
-        let stat = procfs::Stat::of_thread(*self);
-        Duration::from_nanos(stat.map_or(0.0, |stat| stat.own.user + stat.own.system) as u64)
+        let stat = procfs::thread_stat(*self);
+        Duration::from_nanos(stat.map_or(0.0, |stat| ResourceUsage::own(&stat).cpu()) as u64)
     }
 
-    /// None once it has exited.
+    /// Its name, unless it has exited.
     pub fn name(&self) -> Option<String> {
-        procfs::Stat::of_thread(*self)
-            .filter(|stat| !stat.has_exited())
+        procfs::thread_stat(*self)
+            .filter(|stat| !procfs::has_exited(stat))
             .map(|stat| stat.comm)
     }
 }
 
+/// A running process, or one of its threads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Task {
+    /// The id of the process.
     pub pid: u32,
-    /// None for the whole process.
+    /// The id of the thread, unless the whole process is meant.
     pub tid: Option<u32>,
 }
 
 impl Task {
-    /// The id of any of its threads will do.
+    /// Finds a living process by the id of any of its threads.
     pub fn process(id: u32) -> Result<Self> {
-        let task = process_of(id).map(|pid| Self { pid, tid: None });
+        let task = procfs::process_of(id).map(|pid| Self { pid, tid: None });
         task.filter(Self::is_alive)
             .ok_or_else(|| Error::usage(format!("no such process: {id}")))
     }
 
+    /// Finds a living thread.
     pub fn thread(tid: u32) -> Result<Self> {
-        let task = process_of(tid).map(|pid| Self {
+        let task = procfs::process_of(tid).map(|pid| Self {
             pid,
             tid: Some(tid),
         });
@@ -66,6 +74,7 @@ impl Task {
         tasks
     }
 
+    /// The threads that it has now.
     pub fn threads(&self) -> Vec<Thread> {
         self.tid.map_or_else(
             || procfs::threads(self.pid),
@@ -73,6 +82,7 @@ impl Task {
         )
     }
 
+    /// Whether any of its threads has not exited.
     pub fn is_alive(&self) -> bool {
         let is_alive = |thread: Thread| thread.name().is_some();
         is_alive(Thread {
@@ -81,13 +91,72 @@ impl Task {
         }) || self.threads().into_iter().any(is_alive)
     }
 
-    /// Readable once it has exited. None for a thread, or where the kernel or a sandbox refuses.
+    /// A descriptor that is readable once the process has exited. A thread has none, and the kernel
+    /// or a sandbox may refuse it.
     pub fn exit_notice(&self) -> Option<OwnedFd> {
-        let pid = Pid::from_raw(self.pid.try_into().ok()?).filter(|_| self.tid.is_none())?;
+        if self.tid.is_some() {
+            return None;
+        }
+        let pid = Pid::from_raw(self.pid.try_into().ok()?)?;
         pidfd_open(pid, PidfdFlags::empty()).ok()
     }
 }
 
-fn process_of(tid: u32) -> Option<u32> {
-    procfs::value(&procfs::read(&format!("/proc/{tid}/status"))?, "Tgid:").map(|pid| pid as u32)
+impl Target {
+    /// The subject's processes with their threads, each after its parent: the command or the
+    /// processes of `-p`, and all that descends from them.
+    pub(crate) fn processes(&self) -> Vec<(u32, Vec<Thread>)> {
+        if let (Subject::Command { .. }, Some(child)) = (&self.subject, &self.child) {
+            return child.processes();
+        }
+
+        // A list from pidof names parents and children alike. A child that was listed before its
+        // parent is listed again after it.
+        let mut processes: Vec<(u32, Vec<Thread>)> = Vec::new();
+        let mut listed = FxHashSet::default();
+        for task in self.tasks.iter().filter(|task| task.tid.is_none()) {
+            if listed.contains(&task.pid) {
+                continue;
+            }
+            let tree: Vec<_> = procfs::descend(vec![task.pid]).collect();
+            let members: FxHashSet<_> = tree.iter().map(|(pid, _)| *pid).collect();
+            if !members.is_disjoint(&listed) {
+                processes.retain(|(pid, _)| !members.contains(pid));
+            }
+            processes.extend(tree);
+            listed.extend(members);
+        }
+        processes
+    }
+
+    /// The threads of `-t` that belong to none of these processes.
+    pub(crate) fn lone_threads(&self, processes: &[(u32, Vec<Thread>)]) -> Vec<Thread> {
+        let mut threads = Vec::new();
+        for &Task { pid, tid } in &self.tasks {
+            if let Some(tid) = tid
+                && processes.iter().all(|(listed, _)| *listed != pid)
+            {
+                threads.push(Thread { pid, tid });
+            }
+        }
+        threads
+    }
+
+    /// The threads of `-p` and `-t`, with those of the descendants that this user may observe. One
+    /// descendant under sudo would otherwise have the kernel refuse the whole run.
+    pub(super) fn attached_threads(&self) -> Vec<Thread> {
+        let processes = self.processes();
+        let mut threads = self.lone_threads(&processes);
+        for (pid, own) in processes {
+            let is_named = self.tasks.iter().any(|task| task.pid == pid);
+            if is_named || !is_closed_to_us(pid) {
+                threads.extend(own);
+            }
+        }
+        threads
+    }
+}
+
+fn is_closed_to_us(pid: u32) -> bool {
+    procfs::program(pid).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
 }

@@ -143,7 +143,7 @@ fn intervals_do_not_add_to_the_whole_run() {
 }
 
 #[test]
-fn later_children_of_a_running_process_count_and_earlier_ones_do_not() {
+fn what_a_child_used_before_the_run_does_not_count_when_it_is_collected() {
     let parent = "./work busy 0.3; touch old; until [ -e go ]; do sleep 0.01; done";
     let script = format!(
         r#"sh -c "sh -c '{parent}'; ./work busy 0.2; touch done; exec sleep 60" & until [ -e old ]; do sleep 0.01; done
@@ -182,7 +182,12 @@ fn it_is_the_default_where_perf_events_are_forbidden() {
             .run(&format!("./sandbox {tool} -- ./work busy 0.2"))
             .ok();
         assert_dominates(&output, "User_Code", &["Kernel_Code", "Blocked"]);
-        output.first("note");
+        let note = output.note("no-pmu");
+        let message = note["message"].as_str().unwrap();
+        assert!(
+            message.starts_with("The tree shows where the time went"),
+            "{output}"
+        );
     }
 }
 
@@ -209,4 +214,185 @@ fn a_cgroup_is_found_by_any_path_and_has_its_own_accounts() {
                 .all(|node| (0.1..0.3).contains(&node.number("amount"))),
         "{output}"
     );
+}
+
+fn cpu_s(output: &Output) -> f64 {
+    let time = output.first("time");
+    time.number("user_s") + time.number("kernel_s")
+}
+
+#[test]
+fn children_that_nobody_waits_for_are_counted() {
+    let shell = with_work(Shell::new());
+    for kind in ["ignore", "nowait"] {
+        let output = shell
+            .run(&format!("tdstat --software -- ./work {kind} 0.8"))
+            .ok();
+        assert!((0.6..1.05).contains(&cpu_s(&output)), "{output}");
+        output.note("uncollected-children");
+    }
+}
+
+#[test]
+fn processes_shorter_than_a_tick_are_mostly_kernel_time() {
+    let script =
+        "tdstat --software -- sh -c 'i=0; while [ $i -lt 2000 ]; do (:); i=$((i+1)); done'";
+    let output = Shell::new().run(script).ok();
+    assert_dominates(&output, "Kernel_Code", &["User_Code"]);
+    output.note("short-processes");
+}
+
+#[test]
+fn a_pool_that_mostly_sleeps_is_blocked() {
+    let output = with_work(Shell::new())
+        .run("tdstat --software -- ./work pool 1")
+        .ok();
+    let time = output.first("time");
+    assert!(time.number("blocked_s") > 0.4, "{output}");
+    assert_eq!(time["threads"], 9);
+}
+
+#[test]
+fn time_stopped_by_a_signal_is_not_blocked() {
+    // As after Ctrl-Z, the tool is stopped too in the second case.
+    for whom in ["$(cat pid)", "$! $(cat pid)"] {
+        let script = format!(
+            "tdstat --software -- sh -c 'echo $$ >pid; exec ./work busy 0.5' &
+            until [ -s pid ]; do sleep 0.01; done; sleep 0.1
+            kill -STOP {whom}; sleep 1; kill -CONT {whom}; wait $!"
+        );
+        let output = with_work(Shell::new()).run(&script).ok();
+        let time = output.first("time");
+        assert!(
+            time.number("stopped_s") > 0.8 && time.number("blocked_s") < 0.2,
+            "{output}"
+        );
+        output.note("stopped");
+    }
+}
+
+#[test]
+fn a_process_is_taken_with_its_descendants_however_it_is_listed() {
+    let shell = with_work(Shell::new());
+    for list in [
+        "$!",
+        "$(cat pid) $!",
+        "\"$! $(cat pid)\"",
+        "\"$(echo $!; cat pid)\"",
+    ] {
+        let script = format!(
+            r#"rm -f pid done; mkfifo go
+            sh -c "sh -c 'echo \$\$ >pid; read x <go; exec ./work busy 0.2'; touch done; exec sleep 60" &
+            until [ -s pid ]; do sleep 0.01; done
+            tdstat -p {list} --software sh -c 'echo >go; until [ -e done ]; do sleep 0.01; done'
+            kill $!; rm go"#
+        );
+        let output = shell.run(&script).ok();
+        assert!((0.17..0.3).contains(&cpu_s(&output)), "{list}{output}");
+    }
+}
+
+#[test]
+fn the_commands_own_list_of_numbers_is_left_alone() {
+    let output = Shell::new().run("tdstat --software echo -p 1 2").ok();
+    assert_eq!(
+        output.first("run").texts("command"),
+        ["echo", "-p", "1", "2"]
+    );
+}
+
+#[test]
+fn tasks_come_largest_first_and_add_up() {
+    let script = "tddrill --software --no-sample -- sh -c './work crowd 0.1; sleep 0.2; true'";
+    let output = with_work(Shell::new()).run(script).ok();
+    let tasks = output.all("task");
+    assert!(
+        tasks[0]["comm"] == "work" && tasks[0]["tid"].is_null(),
+        "{output}"
+    );
+
+    let (processes, threads): (Vec<_>, Vec<_>) =
+        tasks.iter().partition(|task| task["tid"].is_null());
+    let sum: f64 = processes.iter().map(|task| task.number("cpu_s")).sum();
+    assert!((sum / cpu_s(&output) - 1.0).abs() < 0.06, "{output}");
+    assert_eq!(threads.len(), 5, "{output}");
+}
+
+#[test]
+fn threads_are_sorted_by_their_cpu_time() {
+    let script = "tdstat --software --per-thread -- sh -c './work busy 0.1; ./work busy 0.3; true'";
+    let output = with_work(Shell::new()).run(script).ok();
+    let times: Vec<_> = output
+        .all("value")
+        .iter()
+        .map(|cpu| cpu.number("value"))
+        .collect();
+    assert!(
+        times.len() == 3 && times.is_sorted_by(|a, b| a >= b) && times[0] > 200.0,
+        "{output}"
+    );
+}
+
+#[test]
+fn user_mode_alone_has_no_kernel_node() {
+    let output = with_work(Shell::new())
+        .run("tdstat --software --user -- ./work calls 0.2")
+        .ok();
+    let names: Vec<_> = output
+        .all("node")
+        .iter()
+        .map(|node| node["name"].clone())
+        .collect();
+    assert_eq!(names, ["User_Code", "CPU_Wait", "Blocked"]);
+    output.note("one-mode");
+}
+
+#[test]
+fn the_larger_share_of_own_code_outranks_a_wait() {
+    let script = "tdstat --software -- sh -c './work busy 0.4; sleep 0.25'";
+    let output = with_work(Shell::new()).run(script).ok();
+    let findings = output.all("finding");
+    let paths: Vec<_> = findings
+        .iter()
+        .map(|finding| finding.texts("path"))
+        .collect();
+    let rank = |name| {
+        paths
+            .iter()
+            .position(|path| *path == [name])
+            .unwrap_or(usize::MAX)
+    };
+    assert!(rank("User_Code") < rank("Blocked"), "{output}");
+}
+
+#[test]
+#[ignore = "needs root, to make a PID namespace"]
+fn a_pid_namespace_that_kept_the_outer_proc_has_its_own_times() {
+    let script = "unshare -pf tddrill --software --no-sample -- sh -c './work crowd 0.05; true'";
+    let output = with_work(Shell::new()).run(script).ok();
+    assert!((0.19..0.3).contains(&cpu_s(&output)), "{output}");
+    assert_eq!(output.first("time")["threads"], 6);
+    assert_eq!(output.first("task")["comm"], "work");
+}
+
+#[test]
+#[ignore = "needs root, to make a set-uid program, and perf_event_open"]
+fn a_set_uid_child_is_named_as_unsampled() {
+    let shell = with_work(Shell::new());
+    shell
+        .run("cp work suid; chown 65534 suid; chmod u+s suid")
+        .ok();
+    for tool in ["tdsample", "tddrill"] {
+        let output = shell
+            .run(&format!(
+                "{tool} -- sh -c './suid busy 0.4; ./work busy 0.1'"
+            ))
+            .ok();
+        let note = output.note("unsampled-processes");
+        let message = note["message"].as_str().unwrap();
+        assert!(
+            message.starts_with("The profile lacks suid, with "),
+            "{output}"
+        );
+    }
 }

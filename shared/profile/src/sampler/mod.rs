@@ -35,7 +35,10 @@ use shared::{
     Error, Result,
     kernel::{Recording, Switch},
     open::{Opener, descriptors_left, raise_descriptor_limit},
-    probe::{Context, Environment, Flow, Opening, Probe, WakeCause},
+    probe::{
+        Context, Environment, Flow, Opening, Probe, WakeCause,
+        accounting::{Detail, Following},
+    },
     record::{Mode, Note, NoteCode, Run},
     target::{Subject, Target, Thread},
 };
@@ -363,6 +366,13 @@ impl Probe for Sampler<'_> {
         let attempt = target.attach(|threads| self.open_on(target, threads, opening));
         self.was_refused = attempt.is_err();
         let (attached, missed) = attempt?;
+        if target.subject.is_tasks() {
+            context.accounting.keep(Detail {
+                following: Following::Processes,
+                unsampled: true,
+                ..Detail::default()
+            });
+        }
         let Attached {
             threads,
             mut side_band,

@@ -7,6 +7,7 @@ use std::{hint::black_box, sync::LazyLock};
 
 /// Up to this many faults take too little time to be worth the timing, and get the usual cost.
 const FEW: f64 = 2000.0;
+const FEW_HUGE: f64 = 4.0;
 const USUAL_NS: f64 = 1000.0;
 /// A program's faults find colder caches and more contended locks than those of our tight loop.
 const COLDER: f64 = 1.5;
@@ -24,44 +25,40 @@ static HUGE_PAGE_NS: LazyLock<f64> = LazyLock::new(|| {
     ns_per_byte(8 << 20, Advice::HugePage).map_or(0.0, |ns| ns * size)
 });
 
-/// The part of the system time that the faults explain.
+/// Estimates the time that these faults took, in nanoseconds.
 pub fn time(usage: &ResourceUsage) -> f64 {
-    if usage.faults.is_nan() {
-        return f64::NAN;
-    }
-    let small = usage.faults
-        * if usage.faults > FEW {
-            *PAGE_NS
-        } else {
-            USUAL_NS
-        };
-    let huge = if usage.huge_faults >= 4.0 {
-        usage.huge_faults * *HUGE_PAGE_NS
+    let page_ns = if usage.faults > FEW {
+        *PAGE_NS
     } else {
-        0.0
+        USUAL_NS
     };
-    (COLDER * (small + huge)).min(usage.system)
+    let mut sum = usage.faults * page_ns;
+    if usage.huge_faults >= FEW_HUGE {
+        sum += usage.huge_faults * *HUGE_PAGE_NS;
+    }
+    COLDER * sum
 }
 
-/// Of the whole machine since it started: all faults, and those that filled a huge page.
-pub fn machine_wide() -> (f64, f64) {
+/// The faults of the whole machine since it started.
+pub fn machine_wide() -> ResourceUsage {
+    // Two of its 200 lines are wanted, which is not worth the crate's map of them all.
     let vmstat = procfs::read("/proc/vmstat").unwrap_or_default();
-    (
-        procfs::value(&vmstat, "pgfault").unwrap_or(f64::NAN),
-        procfs::value(&vmstat, "thp_fault_alloc").unwrap_or(0.0),
-    )
+    ResourceUsage {
+        faults: procfs::value(&vmstat, "pgfault").unwrap_or(f64::NAN),
+        huge_faults: procfs::value(&vmstat, "thp_fault_alloc").unwrap_or(0.0),
+        ..ResourceUsage::UNKNOWN
+    }
 }
 
-/// To touch fresh memory and give it back.
+/// Measures how long it takes to touch fresh memory and give it back.
 fn ns_per_byte(size: usize, advice: Advice) -> Option<f64> {
     let mut memory = MmapMut::map_anon(size).ok()?;
     // A kernel without huge pages refuses either advice.
     let _ = memory.advise(advice);
     let ((), cost) = sys::with_cpu_cost(|| {
-        memory
-            .iter_mut()
-            .step_by(rustix::param::page_size())
-            .for_each(|byte| *byte = 1);
+        for byte in memory.iter_mut().step_by(rustix::param::page_size()) {
+            *byte = 1;
+        }
         drop(black_box(memory));
     });
     Some(cost.as_nanos() as f64 / size as f64)

@@ -1,221 +1,350 @@
-//! The accounts of a command or of running tasks.
-//!
-//! A process keeps the CPU time and the faults of its dead threads and children, so those totals are exact. The time
-//! spent waiting for a CPU dies with each thread, so it is polled, and estimated for what no poll has seen.
+//! The accounts of a command or of running tasks: when to look at them, and what the looks add up to.
 
 use super::{
-    Detail, Owner, ResourceUsage, at_least_zero, faults,
-    processes::{Attached, sum_of},
-    task_list::{self, Reading, TaskList},
+    Detail, Following, Owner, ResourceUsage, at_least_zero, faults,
+    processes::Processes,
+    short_processes::ShortProcesses,
+    task_list::{self, TaskList},
     threads::{Depth, Threads},
+    timeline::Timeline,
 };
-use crate::target::{child::Child, sys, tasks::Task};
-use std::time::Duration;
+use crate::{
+    kernel::Switch,
+    record::Task,
+    target::{Subject, Target, Thread, procfs, sys},
+};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-/// Polls come a sixteenth of the run so far apart, within these bounds.
+/// Looks come a sixteenth of the run so far apart, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-/// A thread's own result lacks what it did after its last poll.
-const LONGEST_PAUSE_BY_THREAD: Duration = Duration::from_millis(10);
-/// However many threads there are, polling takes no more than this fraction of a CPU.
+/// The pause is shorter where what a task does after its last look is lost: with results by
+/// thread, and with children that nobody waits for.
+const LONGEST_LOSSY_PAUSE: Duration = Duration::from_millis(10);
+/// However many threads there are, the looks take no more than this fraction of a CPU.
 const CPU_FRACTION: u32 = 50;
+/// A look that is this late after a SIGCONT shows that the tool was stopped.
+const LATE: Duration = Duration::from_millis(20);
+/// The name of the `task` record that has the CPU time which no look could attribute.
+const UNSEEN: &str = "(unseen)";
 
-#[derive(Default)]
+/// Set by SIGCONT. Ctrl-Z stops the tool with its command, so no look sees the command stopped.
+static WAS_CONTINUED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
+    let flag = Arc::default();
+    if let Err(error) = signal_hook::flag::register(libc::SIGCONT, Arc::clone(&flag)) {
+        log::debug!("time stopped by Ctrl-Z counts as blocked: {error}");
+    }
+    flag
+});
+
+/// The accounts of a tree of processes, or of single threads.
 pub struct TaskAccounting {
-    /// None where only the CPU time is wanted.
-    pub detail: Option<Detail>,
-    /// When to poll next, from the start. None if nothing would be lost without it.
-    pub due: Option<Duration>,
+    /// Whether the time since the last look counts for the `task` records.
+    pub observing: Switch,
+    detail: Detail,
+    /// When to look next, from the start, if anything would be lost without it.
+    next_look: Option<Duration>,
     /// The time of the latest result, which stands still once the run has ended.
     settled: Option<Duration>,
-    /// Empty for a command.
-    attached: Vec<Attached>,
-    pub threads: Threads,
-    /// The totals of the processes, at the start and now.
+    processes: Processes,
+    threads: Threads,
+    /// The latest totals of the threads of `-t`, which they keep once they have gone.
+    lone_threads: BTreeMap<Thread, ResourceUsage>,
+    /// The totals of all tasks, at the start and now.
     before: ResourceUsage,
     latest: ResourceUsage,
     huge_faults_before: f64,
-    last_look: Look,
-    /// The number of runnable threads, summed over time.
-    demand: f64,
-    /// The time between two looks that found no thread runnable, less what was used in between.
-    quiet: f64,
-    pub is_paused: bool,
-    pub most_threads: u32,
+    timeline: Timeline,
+    short_processes: Option<ShortProcesses>,
     process_list: TaskList,
     thread_list: TaskList,
-}
-
-#[derive(Default, Clone, Copy)]
-struct Look {
-    time: f64,
-    runnable: usize,
-    busy: f64,
+    most_threads: usize,
 }
 
 impl TaskAccounting {
-    pub fn new(tasks: &[Task]) -> Self {
+    /// Makes accounts that have read nothing yet.
+    pub fn new(observing: Switch) -> Self {
         Self {
-            attached: tasks.iter().copied().map(Attached::new).collect(),
-            ..Self::default()
+            observing,
+            detail: Detail::default(),
+            next_look: None,
+            settled: None,
+            processes: Processes::default(),
+            threads: Threads::default(),
+            lone_threads: BTreeMap::new(),
+            before: ResourceUsage::default(),
+            latest: ResourceUsage::default(),
+            huge_faults_before: 0.0,
+            timeline: Timeline::default(),
+            short_processes: None,
+            process_list: TaskList::default(),
+            thread_list: TaskList::default(),
+            most_threads: 0,
         }
     }
 
-    pub fn open(&mut self, child: Option<&Child>) {
-        if self.detail.is_some() || !self.attached.is_empty() {
-            self.take_and_plan(child, Duration::ZERO, self.depth());
-            self.threads.restart();
-            (self.before, self.last_look.busy) = (self.latest, 0.0);
-            self.huge_faults_before = self.huge_faults();
-            // A held command is about to run.
-            self.last_look.runnable += usize::from(self.attached.is_empty());
-        }
-    }
-
-    pub fn poll(&mut self, child: Option<&Child>, elapsed: Duration) {
-        self.take_and_plan(child, elapsed, Depth::State);
-    }
-
-    pub fn settle(&mut self, child: Option<&Child>, elapsed: Duration) {
-        if self.settled.replace(elapsed) != Some(elapsed) {
-            self.take(child, elapsed, self.depth());
-        }
-    }
-
-    pub fn read_last_thread(&mut self, elapsed: Duration) {
-        self.threads
-            .update([], elapsed.as_nanos() as f64, self.depth());
-        self.list_tasks();
-    }
-
-    /// What a result needs of each thread. The tool's user waits for it, unlike for a poll.
-    fn depth(&self) -> Depth {
-        match self.detail {
-            Some(Detail { switches: true, .. }) => Depth::Switches,
-            Some(Detail {
-                by_thread: true, ..
-            }) => Depth::State,
-            _ => Depth::Times,
-        }
-    }
-
-    fn huge_faults(&self) -> f64 {
-        if self.detail.is_some_and(|detail| detail.faults) {
-            faults::machine_wide().1
-        } else {
-            0.0
-        }
-    }
-
-    fn take_and_plan(&mut self, child: Option<&Child>, elapsed: Duration, depth: Depth) {
-        let ((), cost) = sys::with_cpu_cost(|| self.take(child, elapsed, depth));
-        let longest = if self.detail.is_some_and(|it| it.by_thread) {
-            LONGEST_PAUSE_BY_THREAD
-        } else {
-            LONGEST_PAUSE
-        };
-        self.due = Some(
-            elapsed
-                + (elapsed / 16)
-                    .clamp(SHORTEST_PAUSE, longest)
-                    .max(cost * CPU_FRACTION),
-        );
-    }
-
-    fn take(&mut self, child: Option<&Child>, elapsed: Duration, depth: Depth) {
-        let (mut threads, in_full) = (Vec::new(), self.detail.is_some());
-        let total = match child.filter(|_| self.attached.is_empty()) {
-            Some(child) => child.collected + sum_of(child.processes(), &mut threads),
-            None => self
-                .attached
-                .iter_mut()
-                .fold(ResourceUsage::default(), |sum, task| {
-                    sum + task.read(&mut threads, in_full)
-                }),
-        };
-        self.latest = total.at_least(self.latest);
-        if !in_full {
+    /// Takes the look that all later ones are measured from.
+    pub fn start(&mut self, target: &Target, detail: Detail) {
+        self.detail = detail;
+        let is_command = matches!(target.subject, Subject::Command { .. });
+        if is_command && detail.following == Following::Totals {
             return;
         }
-        // What a task that is not our child did after the last look is lost, so that time is not called blocked.
-        let is_lost = threads.is_empty() && !self.attached.is_empty();
-        let time = if is_lost {
-            self.last_look.time
-        } else {
-            elapsed.as_nanos() as f64
-        };
-        let runnable = self.threads.update(threads, time, depth);
-        if elapsed > Duration::ZERO {
-            self.list_tasks();
+
+        let ((), cost) = sys::with_cpu_cost(|| {
+            let threads = self.read_processes(target, 0.0);
+            if detail.following == Following::FewThreads && threads.len() >= procfs::MANY_THREADS {
+                log::debug!("{} threads are too many to follow unasked", threads.len());
+                self.detail.following = Following::Totals;
+            }
+            if self.follows_threads() {
+                self.threads.update(threads, 0.0, self.depth_of_result());
+            }
+        });
+        self.processes.restart();
+        self.threads.restart();
+        self.before = self.latest;
+        self.huge_faults_before = self.huge_faults();
+
+        if is_command {
+            // A held command is about to run.
+            self.timeline = Timeline::starting_with(1);
+            WAS_CONTINUED.store(false, Ordering::Relaxed);
         }
-        let look = Look {
-            time,
-            runnable,
-            busy: (self.latest - self.before).cpu() + self.threads.sum().runqueue,
-        };
-        let last = std::mem::replace(&mut self.last_look, look);
-        self.demand += (time - last.time) * (runnable + last.runnable) as f64 / 2.0;
-        if runnable + last.runnable == 0 {
-            self.quiet += at_least_zero(time - last.time - (look.busy - last.busy));
+        if self.detail.following > Following::Totals {
+            self.plan_next_look(Duration::ZERO, cost);
         }
     }
 
-    pub fn total(&self) -> ResourceUsage {
-        let (exact, seen) = (self.latest - self.before, self.threads.sum());
-        if self.detail.is_none() {
+    /// Leaves out a wait for a CPU that was no part of the run.
+    pub fn forget_wait(&mut self, wait: Duration) {
+        self.threads.forget_wait(wait.as_nanos() as f64);
+    }
+
+    /// How long after the start `poll` should next be called.
+    pub fn next_look(&self) -> Option<Duration> {
+        self.next_look
+    }
+
+    /// Takes a look if one is due.
+    pub fn poll(&mut self, target: &Target, elapsed: Duration) {
+        if self.next_look.is_none_or(|due| elapsed < due) {
+            return;
+        }
+        let ((), cost) = sys::with_cpu_cost(|| self.look(target, elapsed, Depth::State));
+        self.plan_next_look(elapsed, cost);
+
+        // This waits for the first poll, so that the shortest runs do not pay for it.
+        if self.short_processes.is_none() && self.follows_threads() {
+            self.short_processes = ShortProcesses::start(self.latest - self.before);
+        }
+    }
+
+    /// Reads what would go with a command that has exited.
+    pub fn look_before_collection(&mut self, target: &Target, elapsed: Duration) {
+        if self.detail.tasks || self.detail.following == Following::Processes {
+            self.look(target, elapsed, Depth::State);
+        } else if self.follows_threads() {
+            let now = elapsed.as_nanos() as f64;
+            self.threads.update([], now, self.depth_of_result());
+        }
+    }
+
+    /// What all tasks have used since the start.
+    pub fn total(&mut self, target: &Target, elapsed: Duration) -> ResourceUsage {
+        self.settle(target, elapsed);
+        let mut total = self.latest - self.before;
+        if !self.follows_threads() {
             return ResourceUsage {
-                user: exact.user,
-                system: exact.system,
+                user: total.user,
+                system: total.system,
                 ..ResourceUsage::UNKNOWN
             };
         }
-        // Threads that came and went between the looks waited as the states of the others suggest.
-        let seen_cpu = if self.threads.have_waits() {
-            seen.cpu()
-        } else {
-            0.0
-        };
-        let unseen = at_least_zero(1.0 - seen_cpu / exact.cpu().max(1.0));
-        let runqueue = seen.runqueue + unseen * at_least_zero(self.demand - exact.cpu());
-        ResourceUsage {
-            runqueue,
-            blocked: (self.last_look.time - exact.cpu() - runqueue).max(self.quiet),
-            huge_faults: (self.huge_faults() - self.huge_faults_before).min(exact.faults),
-            voluntary: exact.voluntary.max(seen.voluntary),
-            involuntary: exact.involuntary.max(seen.involuntary),
-            ..exact
+
+        let seen = self.threads.sum();
+        total.runqueue = self.timeline.cpu_wait(total.cpu(), &seen);
+        total.blocked = self.timeline.blocked(total.cpu() + total.runqueue);
+        total.stopped = self.timeline.stopped();
+        total.huge_faults = (self.huge_faults() - self.huge_faults_before).min(total.faults);
+        total.voluntary = total.voluntary.max(seen.voluntary);
+        total.involuntary = total.involuntary.max(seen.involuntary);
+
+        if let Some(short_processes) = &self.short_processes
+            && self.lone_threads.is_empty()
+        {
+            let unseen = total - self.processes.seen();
+            short_processes.correct(&mut total, &unseen);
         }
+        total
     }
 
-    fn list_tasks(&mut self) {
-        use crate::kernel::Switch;
-        let switch = if self.is_paused {
-            Switch::Off
-        } else {
-            Switch::On
-        };
-        let threads = self.threads.readings();
-        self.most_threads = self.most_threads.max(threads.len() as u32);
-        let processes = threads
-            .chunk_by(|a, b| a.pid == b.pid)
-            .map(|threads| Reading {
-                tid: None,
-                cpu: threads.iter().map(|thread| thread.cpu).sum(),
-                cpu_wait: threads.iter().map(|thread| thread.cpu_wait).sum(),
-                is_listed: true,
-                ..threads[0]
+    /// What each thread has used since the start.
+    pub fn by_thread(&mut self, target: &Target, elapsed: Duration) -> Vec<(Owner, ResourceUsage)> {
+        self.settle(target, elapsed);
+        self.threads.each()
+    }
+
+    /// The `task` records, whose processes add up to `cpu_s`.
+    pub fn records(&self, cpu_s: f64) -> Vec<Task> {
+        let mut records = self.process_list.records();
+        let seen_s: f64 = records.iter().map(|process| process.cpu_s).sum();
+        if self.lone_threads.is_empty() && cpu_s - seen_s > 0.01 * cpu_s {
+            records.push(Task {
+                comm: UNSEEN.into(),
+                cpu_s: cpu_s - seen_s,
+                ..Task::default()
             });
-        self.process_list.update(processes, switch);
-        self.thread_list.update(threads.into_iter(), switch);
-    }
+        }
 
-    pub fn records(&self) -> Vec<crate::record::Task> {
-        let mut records = [self.process_list.records(), self.thread_list.records()].concat();
+        // A thread that no poll has reached has no name yet.
+        for mut thread in self.thread_list.records() {
+            if let (true, Some(tid)) = (thread.comm.is_empty(), thread.tid) {
+                thread.comm = Thread {
+                    pid: thread.pid,
+                    tid,
+                }
+                .name()
+                .unwrap_or_default();
+            }
+            records.push(thread);
+        }
         task_list::sort(&mut records);
         records
     }
 
-    pub fn by_thread(&self) -> Vec<(Owner, ResourceUsage)> {
-        self.threads.each()
+    /// The number of CPUs that the threads were allowed to use.
+    pub fn cpus_allowed(&self) -> Option<u32> {
+        self.threads.cpus_allowed()
+    }
+
+    /// The most threads that one look has found.
+    pub fn most_threads(&self) -> Option<u32> {
+        (self.most_threads > 0).then_some(self.most_threads as u32)
+    }
+
+    /// The share of the CPU time that is an estimate for children that nobody waited for.
+    pub fn share_extrapolated(&self) -> f64 {
+        self.processes.extrapolated() / (self.latest - self.before).cpu().max(1.0)
+    }
+
+    /// The names of the processes that have lost their perf events, and their observed CPU time.
+    pub fn unsampled(&self) -> (&BTreeSet<String>, f64) {
+        self.processes.unsampled()
+    }
+
+    fn follows_threads(&self) -> bool {
+        self.detail.following >= Following::FewThreads
+    }
+
+    /// What a result needs of each thread. The tool's user waits for it, unlike for a poll.
+    fn depth_of_result(&self) -> Depth {
+        if self.detail.switches {
+            Depth::Switches
+        } else if self.detail.by_thread {
+            Depth::State
+        } else {
+            Depth::Times
+        }
+    }
+
+    fn huge_faults(&self) -> f64 {
+        if self.detail.faults {
+            faults::machine_wide().huge_faults
+        } else {
+            0.0
+        }
+    }
+
+    fn plan_next_look(&mut self, elapsed: Duration, cost: Duration) {
+        let longest = if self.detail.by_thread || self.processes.extrapolated() > 0.0 {
+            LONGEST_LOSSY_PAUSE
+        } else {
+            LONGEST_PAUSE
+        };
+        let pause = (elapsed / 16).clamp(SHORTEST_PAUSE, longest);
+        self.next_look = Some(elapsed + pause.max(cost * CPU_FRACTION));
+    }
+
+    /// Brings the accounts up to a time for which a result is wanted.
+    fn settle(&mut self, target: &Target, elapsed: Duration) {
+        if self.settled.replace(elapsed) != Some(elapsed) {
+            self.look(target, elapsed, self.depth_of_result());
+        }
+    }
+
+    fn look(&mut self, target: &Target, elapsed: Duration, depth: Depth) {
+        let is_command = matches!(target.subject, Subject::Command { .. });
+        let mut now = elapsed.as_nanos() as f64;
+        let threads = self.read_processes(target, now);
+        if !self.follows_threads() {
+            return;
+        }
+
+        // What a task that is not our child did after the last look is lost, so that time is not
+        // called blocked.
+        if threads.is_empty() && !is_command {
+            now = self.timeline.end();
+        }
+        let mut activity = self.threads.update(threads, now, depth);
+        let is_late = self.next_look.is_some_and(|due| elapsed > due + LATE);
+        let was_stopped = is_command && WAS_CONTINUED.swap(false, Ordering::Relaxed) && is_late;
+        activity.was_stopped |= was_stopped;
+
+        let seen = self.threads.sum();
+        let unseen_cpu = at_least_zero((self.latest - self.before).cpu() - seen.cpu());
+        let stopped = self.timeline.advance(now, &activity, unseen_cpu, &seen);
+        self.threads.forget_stop(stopped);
+        self.processes.add_waits(&activity.waits, stopped);
+
+        if self.detail.tasks {
+            self.process_list
+                .update(self.processes.readings(), self.observing);
+            let mut readings = self.threads.readings();
+            for thread in &mut readings {
+                thread.is_listed |= !self.lone_threads.is_empty();
+            }
+            self.thread_list
+                .update(readings.into_iter(), self.observing);
+        }
+    }
+
+    /// Updates the totals, and gives all the threads that there are.
+    fn read_processes(&mut self, target: &Target, now: f64) -> Vec<Thread> {
+        let mut listing = target.processes();
+        self.processes.add_orphans(&mut listing);
+
+        let seen = self.threads.sum();
+        let running_share = (seen.cpu() + 1.0) / (seen.cpu() + seen.runqueue + 1.0);
+        let pids = listing.iter().map(|(pid, _)| *pid);
+        self.processes
+            .update(pids, now, running_share, self.observing);
+
+        let mut total = self.processes.total();
+        if let (Subject::Command { .. }, Some(child)) = (&target.subject, &target.child) {
+            total = total + child.collected;
+        }
+
+        let mut threads = Vec::new();
+        for thread in target.lone_threads(&listing) {
+            let latest = self.lone_threads.entry(thread).or_default();
+            if let Some(usage) = super::threads::usage(thread) {
+                *latest = usage.at_least(*latest);
+                threads.push(thread);
+            }
+            total = total + *latest;
+        }
+        self.latest = total.at_least(self.latest);
+
+        threads.extend(listing.into_iter().flat_map(|(_, threads)| threads));
+        self.most_threads = self.most_threads.max(threads.len());
+        threads
     }
 }

@@ -3,11 +3,15 @@
 use super::{Owner, ResourceUsage, at_least_zero, task_list::Reading};
 use crate::target::{
     Thread,
-    procfs::{self, Stat},
+    procfs::{self, Schedstat, Stat},
 };
-use std::collections::BTreeMap;
+use rustix::{
+    process::Pid,
+    thread::{CpuSet, sched_getaffinity},
+};
+use std::{collections::BTreeMap, mem, sync::LazyLock};
 
-/// How many dead threads keep an entry of their own.
+/// How many dead threads keep a scope of their own.
 const DEAD_LIMIT: usize = 65_536;
 
 /// How much is read of each thread. Each step takes one more file.
@@ -16,17 +20,34 @@ pub enum Depth {
     /// How long it has run and waited to.
     #[default]
     Times,
-    /// Also its name, its ticks, and whether it is runnable.
+    /// Also its name, its ticks and its state.
     State,
+    /// Also its context switches.
     Switches,
 }
 
+/// What the threads did between two looks.
+#[derive(Default)]
+pub struct Activity {
+    /// How many of them run or want to at the later look, if it read their states.
+    pub runnable: Option<usize>,
+    /// Whether all of them were stopped by a signal, at either look.
+    pub was_stopped: bool,
+    /// The longest time for which one of them ran or waited to.
+    pub longest_busy: f64,
+    /// The waits for a CPU, by process.
+    pub waits: BTreeMap<u32, f64>,
+}
+
+/// All threads that a look has found. Times are in nanoseconds.
 #[derive(Default)]
 pub struct Threads {
-    live: BTreeMap<Thread, Entry>,
+    living: BTreeMap<Thread, Entry>,
     dead: Vec<(Owner, ResourceUsage)>,
     all_dead: ResourceUsage,
-    have_waits: bool,
+    are_stopped: bool,
+    /// The most threads that ran between two looks, and the number of CPUs that those may use.
+    widest: (usize, u32),
 }
 
 #[derive(Default)]
@@ -38,15 +59,12 @@ struct Entry {
     /// Times in the run. It is not known how long before the first a thread was born.
     first_seen: f64,
     last_seen: f64,
-    /// At the last look. While its `schedstat` stays the same, a sleeper has not run.
+    /// While these stay the same, a sleeper has not run, and its other files need no reading.
     schedstat: Option<Schedstat>,
     depth: Depth,
-    is_runnable: bool,
-    has_exited: bool,
+    /// The letter of its state in /proc.
+    state: char,
 }
-
-/// How long a thread has run and waited to, and how often it has got a CPU.
-type Schedstat = [f64; 3];
 
 impl Entry {
     fn owner(&self, thread: Thread) -> Owner {
@@ -56,125 +74,184 @@ impl Entry {
         }
     }
 
-    fn spent(&self) -> ResourceUsage {
-        let spent = self.latest - self.before;
-        let blocked =
-            at_least_zero(self.last_seen - self.first_seen - spent.cpu() - spent.runqueue);
-        ResourceUsage { blocked, ..spent }
+    fn used(&self) -> ResourceUsage {
+        let used = self.latest - self.before;
+        let blocked = at_least_zero(self.last_seen - self.first_seen - used.cpu() - used.runqueue);
+        ResourceUsage { blocked, ..used }
     }
 
-    /// None if it has gone.
-    fn update(&mut self, thread: Thread, depth: Depth) -> Option<()> {
-        let schedstat = schedstat(thread);
-        if schedstat.is_none() && self.schedstat.is_some() {
-            return None;
+    fn has_exited(&self) -> bool {
+        matches!(self.state, 'Z' | 'X')
+    }
+
+    /// Reads the thread again, and tells whether it is still there.
+    fn update(&mut self, thread: Thread, depth: Depth) -> bool {
+        let schedstat = procfs::schedstat(thread);
+        match (&self.schedstat, &schedstat) {
+            (Some(_), None) => return false,
+            (Some(earlier), Some(now))
+                if earlier.sum_exec_runtime == now.sum_exec_runtime
+                    && earlier.pcount == now.pcount
+                    && self.state != 'R'
+                    && depth <= self.depth =>
+            {
+                return true;
+            }
+            _ => {}
         }
-        if schedstat.is_some()
-            && schedstat == self.schedstat
-            && !self.is_runnable
-            && depth <= self.depth
+        self.schedstat = schedstat;
+        self.depth = depth;
+
+        if let (Depth::Times, Some(schedstat)) = (depth, &self.schedstat) {
+            self.latest = with_schedstat(self.latest, schedstat);
+            return true;
+        }
+        let Some(stat) = procfs::thread_stat(thread) else {
+            return false;
+        };
+        let mut usage = usage_of(&stat, self.schedstat.as_ref());
+        if depth == Depth::Switches
+            && let Some(status) = procfs::thread_status(thread)
         {
-            return Some(());
+            usage.voluntary = status.voluntary_ctxt_switches.unwrap_or(0) as f64;
+            usage.involuntary = status.nonvoluntary_ctxt_switches.unwrap_or(0) as f64;
         }
-        (self.schedstat, self.depth) = (schedstat, depth);
-        if let (Depth::Times, Some([ran, runqueue, _])) = (depth, schedstat) {
-            self.latest = ResourceUsage {
-                runqueue,
-                ..self.latest.with_cpu(ran)
-            };
-            return Some(());
-        }
-        let (stat, mut usage) = read(thread, schedstat)?;
-        if let Some(status) = (depth == Depth::Switches)
-            .then(|| procfs::thread_file(thread, "status"))
-            .flatten()
-        {
-            usage.voluntary = procfs::value(&status, "voluntary_ctxt_switches:").unwrap_or(0.0);
-            usage.involuntary =
-                procfs::value(&status, "nonvoluntary_ctxt_switches:").unwrap_or(0.0);
-        }
-        (self.is_runnable, self.has_exited) = (stat.is_runnable(), stat.has_exited());
-        (self.latest, self.comm) = (usage.at_least(self.latest), stat.comm);
-        Some(())
+
+        self.latest = usage.at_least(self.latest);
+        self.state = stat.state;
+        self.comm = stat.comm;
+        true
     }
 }
 
 impl Threads {
-    /// Reads these threads and those that are known already. Gives how many of them run or want to.
+    /// Reads these threads, and those that are known already.
     pub fn update(
         &mut self,
         threads: impl IntoIterator<Item = Thread>,
         now: f64,
         depth: Depth,
-    ) -> usize {
+    ) -> Activity {
         for thread in threads {
-            self.live.entry(thread).or_insert_with(|| Entry {
+            self.living.entry(thread).or_insert_with(|| Entry {
                 first_seen: now,
                 ..Entry::default()
             });
         }
-        self.live.retain(|&thread, entry| {
-            let is_there = entry.update(thread, depth).is_some();
-            self.have_waits |= entry.schedstat.is_some();
-            if is_there && !entry.has_exited {
+
+        let mut activity = Activity::default();
+        let mut ran = Vec::new();
+        let mut gone = Vec::new();
+        let mut has_raced = false;
+        for (&thread, entry) in &mut self.living {
+            let earlier = entry.used();
+            let is_there = entry.update(thread, depth);
+            has_raced |= entry.first_seen == now && !is_there;
+            if !is_there {
+                gone.push(thread);
+                continue;
+            }
+            if !entry.has_exited() {
                 entry.last_seen = now;
             }
-            if !is_there {
-                self.all_dead = self.all_dead + entry.spent();
-                if !entry.comm.is_empty() && self.dead.len() < DEAD_LIMIT {
-                    // The polls do not read the switches.
-                    let spent = ResourceUsage {
-                        voluntary: f64::NAN,
-                        involuntary: f64::NAN,
-                        ..entry.spent()
-                    };
-                    self.dead.push((entry.owner(thread), spent));
-                }
+
+            let change = entry.used() - earlier;
+            if change.cpu() > 0.0 && now > 0.0 {
+                ran.push(thread);
+                activity.longest_busy = activity.longest_busy.max(change.cpu() + change.runqueue);
+                *activity.waits.entry(thread.pid).or_default() += change.runqueue;
             }
-            is_there
-        });
-        self.live.values().filter(|entry| entry.is_runnable).count()
+        }
+        for thread in gone {
+            self.remove(thread);
+        }
+        if !ran.is_empty() && ran.len() >= self.widest.0 {
+            self.widest = (ran.len(), cpus_allowed(&ran));
+        }
+
+        activity.was_stopped = self.are_stopped;
+        if depth >= Depth::State {
+            let alive = self.living.values().filter(|entry| !entry.has_exited());
+            let states: Vec<_> = alive.map(|entry| entry.state).collect();
+            let runnable = states.iter().filter(|&&state| state == 'R').count();
+            // A thread that this very look has listed and lost was running meanwhile.
+            activity.runnable = Some(runnable.max(has_raced.into()));
+            self.are_stopped = !states.is_empty() && states.iter().all(|&state| state == 'T');
+            activity.was_stopped |= self.are_stopped;
+        }
+        activity
     }
 
-    /// Whether the kernel keeps the time that threads wait for a CPU.
-    pub fn have_waits(&self) -> bool {
-        self.have_waits
+    fn remove(&mut self, thread: Thread) {
+        let Some(entry) = self.living.remove(&thread) else {
+            return;
+        };
+        self.all_dead = self.all_dead + entry.used();
+
+        if !entry.comm.is_empty() && self.dead.len() < DEAD_LIMIT {
+            // The polls do not read the switches.
+            let used = ResourceUsage {
+                voluntary: f64::NAN,
+                involuntary: f64::NAN,
+                ..entry.used()
+            };
+            self.dead.push((entry.owner(thread), used));
+        }
     }
 
     /// Counts from the last `update` on.
     pub fn restart(&mut self) {
-        self.live
-            .values_mut()
-            .for_each(|entry| entry.before = entry.latest);
+        for entry in self.living.values_mut() {
+            entry.before = entry.latest;
+        }
     }
 
-    pub fn forget_wait(&mut self, ns: f64) {
-        self.live
-            .values_mut()
-            .for_each(|entry| entry.before.runqueue += ns);
+    /// Takes a time off each living thread's wait for a CPU.
+    pub fn forget_wait(&mut self, wait: f64) {
+        for entry in self.living.values_mut() {
+            entry.before.runqueue += wait;
+        }
     }
 
+    /// Takes a time for which all were stopped off each living thread's life.
+    pub fn forget_stop(&mut self, stopped: f64) {
+        for entry in self.living.values_mut() {
+            entry.first_seen = (entry.first_seen + stopped).min(entry.last_seen);
+        }
+    }
+
+    /// The number of CPUs that the threads were allowed when most of them ran.
+    pub fn cpus_allowed(&self) -> Option<u32> {
+        let (_, cpus) = self.widest;
+        if cpus > 0 {
+            return Some(cpus);
+        }
+        let idle: Vec<_> = self.living.keys().copied().take(1).collect();
+        Some(cpus_allowed(&idle)).filter(|&cpus| cpus > 0)
+    }
+
+    /// What the living and the dead have used together.
     pub fn sum(&self) -> ResourceUsage {
-        self.live
-            .values()
-            .fold(self.all_dead, |sum, entry| sum + entry.spent())
+        let living = self.living.values();
+        living.fold(self.all_dead, |sum, entry| sum + entry.used())
     }
 
-    /// The running totals of the living threads, ordered by process.
+    /// The running totals of the living threads.
     pub fn readings(&self) -> Vec<Reading<'_>> {
         let mut readings = Vec::new();
-        for (thread, entry) in &self.live {
-            let spent = entry.spent();
+        for (thread, entry) in &self.living {
+            let used = entry.used();
             readings.push(Reading {
                 pid: thread.pid,
                 tid: Some(thread.tid),
                 comm: &entry.comm,
-                cpu: spent.cpu(),
-                cpu_wait: spent.runqueue,
-                lifetime: spent.cpu() + spent.runqueue + spent.blocked,
+                cpu: used.cpu(),
+                cpu_wait: used.runqueue,
+                lifetime: used.cpu() + used.runqueue + used.blocked,
                 is_listed: false,
             });
         }
+
         for process in readings.chunk_by_mut(|a, b| a.pid == b.pid) {
             let has_several = process.len() > 1;
             for thread in process {
@@ -184,37 +261,53 @@ impl Threads {
         readings
     }
 
+    /// What each thread has used, dead or alive.
     pub fn each(&self) -> Vec<(Owner, ResourceUsage)> {
-        let live = self
-            .live
-            .iter()
-            .map(|(&thread, entry)| (entry.owner(thread), entry.spent()));
-        self.dead.iter().cloned().chain(live).collect()
+        let mut all = self.dead.clone();
+        for (&thread, entry) in &self.living {
+            all.push((entry.owner(thread), entry.used()));
+        }
+        all
     }
 }
 
-/// All but the switches.
-pub fn read(thread: Thread, schedstat: Option<Schedstat>) -> Option<(Stat, ResourceUsage)> {
-    let stat = Stat::of_thread(thread)?;
-    let ticks = ResourceUsage::from(&stat.own);
-    Some((
-        stat,
-        schedstat.map_or(ticks, |[ran, runqueue, _]| ResourceUsage {
-            runqueue,
-            ..ticks.with_cpu(ran)
-        }),
-    ))
+/// What a thread has used in its life, but for the context switches.
+pub fn usage(thread: Thread) -> Option<ResourceUsage> {
+    let schedstat = procfs::schedstat(thread);
+    Some(usage_of(&procfs::thread_stat(thread)?, schedstat.as_ref()))
 }
 
-/// A kernel that keeps no such accounts gives zeroes, or no file.
-pub fn schedstat(thread: Thread) -> Option<Schedstat> {
-    let text = procfs::thread_file(thread, "schedstat")?;
-    let mut numbers = text
-        .split_ascii_whitespace()
-        .map_while(|word| word.parse().ok());
-    Some([
-        numbers.next().filter(|&ran| ran > 0.0)?,
-        numbers.next()?,
-        numbers.next()?,
-    ])
+/// Whether the kernel keeps the time that threads wait for a CPU.
+pub fn kernel_keeps_waits() -> bool {
+    static KEEPS: LazyLock<bool> = LazyLock::new(|| procfs::schedstat(Thread::current()).is_some());
+    *KEEPS
+}
+
+fn usage_of(stat: &Stat, schedstat: Option<&Schedstat>) -> ResourceUsage {
+    let ticks = ResourceUsage::own(stat);
+    schedstat.map_or(ticks, |schedstat| with_schedstat(ticks, schedstat))
+}
+
+fn with_schedstat(usage: ResourceUsage, schedstat: &Schedstat) -> ResourceUsage {
+    ResourceUsage {
+        runqueue: schedstat.run_delay as f64,
+        ..usage.with_cpu(schedstat.sum_exec_runtime as f64)
+    }
+}
+
+/// The number of CPUs that at least one of these threads may use.
+fn cpus_allowed(threads: &[Thread]) -> u32 {
+    let mut union = CpuSet::new();
+    let mut previous = CpuSet::new();
+    for thread in threads {
+        let Ok(own) = sched_getaffinity(Pid::from_raw(thread.tid as i32)) else {
+            continue;
+        };
+        if mem::replace(&mut previous, own) != own {
+            for cpu in (0..CpuSet::MAX_CPU).filter(|&cpu| own.is_set(cpu)) {
+                union.set(cpu);
+            }
+        }
+    }
+    union.count()
 }

@@ -29,14 +29,19 @@ pub(super) struct FirstRepeat<'a> {
 }
 
 impl FirstRepeat<'_> {
-    /// A hardware tree says nothing of the time that a program spends off the CPU.
-    pub fn mostly_waiting(&self) -> Option<Note> {
+    /// Whether the result is a hardware tree of some tasks as a whole.
+    pub fn has_one_hardware_tree(&self) -> bool {
         let follows_tasks = matches!(
             self.run.target_kind,
             Some(TargetKind::Command | TargetKind::Tasks)
         );
         let has_hardware_tree = !self.setup.software && self.setup.metric_set.has_tree();
-        if !follows_tasks || !has_hardware_tree || self.breakdown == Breakdown::Thread {
+        follows_tasks && has_hardware_tree && self.breakdown != Breakdown::Thread
+    }
+
+    /// A hardware tree says nothing of the time that a program spends off the CPU.
+    pub fn mostly_waiting(&self) -> Option<Note> {
+        if !self.has_one_hardware_tree() {
             return None;
         }
 
@@ -106,7 +111,7 @@ impl FirstRepeat<'_> {
 
     /// The CPU time that the counters saw. It is known if some PMU, or all types of core together,
     /// followed the tasks wherever they ran.
-    fn counted_s(&self) -> Option<f64> {
+    pub fn counted_s(&self) -> Option<f64> {
         let cores = self.machine.cores();
         let on_cores: Option<f64> = cores.iter().map(|core| self.time_on(&core.name)).sum();
         match on_cores {

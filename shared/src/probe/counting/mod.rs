@@ -11,6 +11,7 @@ mod lending;
 mod policy;
 mod run;
 mod setup;
+mod time_finding;
 mod tool_events;
 
 pub use policy::{Policy, Survey};
@@ -19,16 +20,18 @@ use super::{Context, Environment, Flow, Opening, Probe, RecordSink, WakeCause};
 use crate::{
     Error, Result,
     analyse::Totals,
+    catalog::{SOFTWARE, TOOL},
     event::Privilege,
     kernel::Switch,
     open::Breakdown,
     plan::metric_set::Selection,
-    record::{Finding, Mode, Note, Record, Repeat, Run},
+    record::{Finding, Mode, Note, Origin, Record, Repeat, Run, Value},
+    run::Measured,
 };
 use accumulator::CountAccumulator;
 use run::{CountingRun, Shared};
 use setup::Setup;
-use std::{mem, time::Instant};
+use std::{cmp::Reverse, mem, time::Instant};
 
 /// What to count, and how.
 #[derive(Debug, Clone, Default)]
@@ -103,13 +106,15 @@ impl<'a> CountingProbe<'a> {
     }
 
     /// Writes the counts, nodes and findings of each scope, over all repeats. Adds what they leave
-    /// out to `notes`, and gives the findings.
+    /// out to the notes, and gives the findings.
     pub fn report(
         self,
-        run: &Run,
-        notes: &mut Vec<Note>,
+        measured: &mut Measured,
         sink: &mut dyn RecordSink,
     ) -> Result<Vec<Finding>> {
+        let Measured {
+            run, notes, time, ..
+        } = measured;
         let (Some(setup), Some(first)) = (&self.setup, self.repeats.first()) else {
             return Ok(Vec::new());
         };
@@ -130,17 +135,29 @@ impl<'a> CountingProbe<'a> {
         let never_on = result.never_on();
         let has_values = never_on.is_some() || self.repeats.iter().flatten().any(is_accounted_for);
 
-        let analysis = setup.analysis(catalog);
-        let mut repeats: Vec<_> = self.repeats.into_iter().map(Vec::into_iter).collect();
         let mut findings = Vec::new();
+        if result.has_one_hardware_tree() {
+            let asked = self.options.privilege;
+            findings.extend(time_finding::of(time, result.counted_s(), asked, catalog));
+        }
+        for finding in &findings {
+            sink.record(finding.clone().into())?;
+        }
+
+        let is_by_thread = self.options.breakdown == Breakdown::Thread;
+        let mut scopes = by_scope(self.repeats);
+        if is_by_thread {
+            scopes.sort_by_cached_key(|scope| Reverse((cpu_s(setup, scope) * 1e9) as u64));
+        }
+
+        let analysis = setup.analysis(catalog);
         let mut strongest = Vec::new();
-        loop {
-            let scope: Vec<_> = repeats.iter_mut().filter_map(Iterator::next).collect();
-            if scope.is_empty() {
-                break;
-            }
+        for scope in scopes {
             let mut records = Vec::new();
             analysis.report(&scope, &mut records);
+            if is_by_thread && setup.metric_set.has_tree() {
+                records.push(cpu_time_record(setup, &scope).into());
+            }
 
             let own = findings_among(&records);
             strongest.extend(own.first().cloned());
@@ -219,15 +236,9 @@ impl Probe for CountingProbe<'_> {
             None => setup.open(&request, only_turn, &mut self.random)?,
         };
 
-        if tool_events::need_accounts(&setup.metric_set)
-            || self.options.may_be_gated
-            || self.options.lists_tasks
-        {
-            context.accounting.keep(tool_events::detail(
-                &setup.metric_set,
-                self.options.breakdown,
-            ));
-        }
+        context
+            .accounting
+            .keep(tool_events::detail(&setup.metric_set, &self.options));
         self.was_paused |= opening.initial == Switch::Off;
         self.run = Some(CountingRun::new(
             counters,
@@ -322,6 +333,62 @@ impl Probe for CountingProbe<'_> {
             // The software model divides all of the time, whatever another probe saw of it.
             run.mode = None;
         }
+    }
+}
+
+/// Turns the scopes of each repeat into the repeats of each scope.
+fn by_scope(repeats: Vec<Vec<Totals>>) -> Vec<Vec<Totals>> {
+    let mut scopes: Vec<Vec<Totals>> = Vec::new();
+    for repeat in repeats {
+        scopes.resize_with(scopes.len().max(repeat.len()), Vec::new);
+        for (scope, totals) in scopes.iter_mut().zip(repeat) {
+            scope.push(totals);
+        }
+    }
+    scopes
+}
+
+/// A thread's mean CPU time over its repeats: by its account, or else by its time on the counters.
+fn cpu_s(setup: &Setup, repeats: &[Totals]) -> f64 {
+    let metric_set = &setup.metric_set;
+    let sum_s = tool_events::cpu_s(metric_set, repeats).unwrap_or_else(|| {
+        // The times on a hybrid CPU's core types add up, and the software PMU sees all of it again.
+        let mut on_cores = 0.0;
+        let mut on_software = 0.0;
+        for plan in &setup.plans {
+            let times = repeats
+                .iter()
+                .filter_map(|totals| totals.present_s(metric_set, &plan.pmu));
+            if plan.pmu == SOFTWARE {
+                on_software += times.sum::<f64>();
+            } else {
+                on_cores += times.sum::<f64>();
+            }
+        }
+        if on_software > 0.0 {
+            on_software
+        } else {
+            on_cores
+        }
+    });
+    sum_s / repeats.len() as f64
+}
+
+/// The CPU time of a thread, without which its shares could not be weighed against the others'.
+fn cpu_time_record(setup: &Setup, repeats: &[Totals]) -> Value {
+    Value {
+        name: "CPU".into(),
+        origin: Origin {
+            pmu: TOOL.into(),
+            scope: repeats
+                .first()
+                .map(|totals| totals.scope.clone())
+                .unwrap_or_default(),
+            time_s: None,
+        },
+        value: Some(1e3 * cpu_s(setup, repeats)),
+        unit: "ms".into(),
+        ..Value::default()
     }
 }
 

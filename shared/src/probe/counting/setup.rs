@@ -270,7 +270,11 @@ impl Setup {
             software: self.software,
         };
         let has_stepped_down = self.software && !options.software;
-        let mut metric_set = match MetricSet::build(catalog, &asked, &self.selection, conditions) {
+        let mut selection = self.selection.clone();
+        if self.software && selection.depth() > 0 {
+            notes.extend(leave_out_other_mode(&mut selection, options.privilege));
+        }
+        let mut metric_set = match MetricSet::build(catalog, &asked, &selection, conditions) {
             Err(error) if has_stepped_down => {
                 let cause = self.why_software(catalog);
                 return Err(Error::unmeasurable(format!("{error}: {cause}")));
@@ -484,4 +488,16 @@ impl Setup {
             ..Error::unmeasurable(format!("nothing can be measured: {reason}"))
         })
     }
+}
+
+/// Applies `--user` or `--kernel` to the software model, whose accounts always have both modes.
+fn leave_out_other_mode(selection: &mut Selection, asked: Privilege) -> Option<Note> {
+    let (option, node) = match (asked.user, asked.kernel) {
+        (true, false) => ("--user", "Kernel_Code"),
+        (false, true) => ("--kernel", "User_Code"),
+        _ => return None,
+    };
+    selection.nodes.push(format!("-{node}"));
+    let message = format!("{option} leaves out {node}. The shares are still of all the time.");
+    Some(Note::new(NoteCode::OneMode, message))
 }

@@ -1,13 +1,16 @@
 //! The `tool` PMU's events, such as `user_time`, which come from the kernel's accounts.
 
+use super::CountingOptions;
 use crate::{
     analyse::{DEVIATIONS, Total, Totals},
     catalog::TOOL,
     open::{Breakdown, Scope, ScopeId},
     plan::metric_set::{EventId, MetricSet},
     probe::accounting::{
-        Detail, Usage,
-        tool_event::{DURATION, FAULT_TIME, SWITCHES, SYSTEM_TIME, USER_TIME},
+        Detail, Following, Usage,
+        tool_event::{
+            DURATION, FAULT_TIME, INVOLUNTARY_SWITCHES, SYSTEM_TIME, USER_TIME, VOLUNTARY_SWITCHES,
+        },
     },
     target::sys::tick,
 };
@@ -27,10 +30,12 @@ impl Accounts {
         accounts
     }
 
+    /// The scopes that have an account.
     pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
         self.0.values().map(|(scope, _)| scope)
     }
 
+    /// The account of one scope.
     pub fn of_scope(&self, id: ScopeId) -> Option<&Usage> {
         self.0.get(&id).map(|(_, usage)| usage)
     }
@@ -68,12 +73,24 @@ pub(super) fn need_accounts(metric_set: &MetricSet) -> bool {
     configs(metric_set).any(|(_, config)| config != DURATION)
 }
 
-/// What the accounts must hold for these events.
-pub(super) fn detail(metric_set: &MetricSet, breakdown: Breakdown) -> Detail {
+/// What the accounts must hold for these events, and for the line of times above a tree.
+pub(super) fn detail(metric_set: &MetricSet, options: &CountingOptions) -> Detail {
+    let by_thread = options.breakdown == Breakdown::Thread;
+    let following = if need_accounts(metric_set) || options.may_be_gated || options.lists_tasks {
+        Following::Threads
+    } else if metric_set.has_tree() && !by_thread {
+        Following::FewThreads
+    } else {
+        Following::Totals
+    };
     Detail {
         faults: configs(metric_set).any(|(_, config)| config == FAULT_TIME),
-        switches: configs(metric_set).any(|(_, config)| SWITCHES.contains(&config)),
-        by_thread: breakdown == Breakdown::Thread,
+        switches: configs(metric_set)
+            .any(|(_, config)| matches!(config, VOLUNTARY_SWITCHES | INVOLUNTARY_SWITCHES)),
+        following,
+        by_thread,
+        tasks: options.lists_tasks || (by_thread && following == Following::Threads),
+        ..Detail::default()
     }
 }
 
@@ -135,11 +152,12 @@ fn configs(metric_set: &MetricSet) -> impl Iterator<Item = (EventId, u64)> {
 }
 
 /// The standard error of the user time. The kernel splits CPU time into user and system by where
-/// its ticks fall, so the split is a binomial sample.
+/// its ticks fall, so the split is a binomial sample. Short processes add a doubt of their own.
 fn split_error(usage: &Usage) -> Option<f64> {
     // Half a tick on each side keeps the error of a run with no ticks on one side above 0.
     let tick_ns = tick().as_nanos() as f64;
     let user = usage.get(USER_TIME)? + tick_ns / 2.0;
     let system = usage.get(SYSTEM_TIME)? + tick_ns / 2.0;
-    Some((user * system / (user + system) * tick_ns).sqrt())
+    let of_ticks = (user * system / (user + system) * tick_ns).sqrt();
+    Some(of_ticks.hypot(usage.split_doubt() / 2.0))
 }

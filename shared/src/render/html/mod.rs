@@ -70,6 +70,8 @@ impl Html {
                     header {
                         h1 { (title) }
                         @if let Some(run) = run { (facts(run)) }
+                        @let time = self.report.time_facts();
+                        @if !time.is_empty() { p.muted { (time.join(" · ")) } }
                         nav {
                             @for section in &sections {
                                 a href={ "#" (section.id) } { (section.heading) }
@@ -139,6 +141,13 @@ fn summary(report: &Report) -> Markup {
             div.card.alert { p { (failure) } }
         }
         @for conclusion in &report.conclusions { (note("card", conclusion)) }
+        @for (rank, finding) in report.time_findings.iter().enumerate() {
+            div.card {
+                @let kind = if rank == 0 { "Bottleneck" } else { "Also" };
+                p.headline { b { (kind) ": " } (finding.headline_of_time()) }
+                p { (finding.advice) }
+            }
+        }
         (tree::verdicts(&report.results))
         (profile::hottest(report))
         @for step in report.next_steps() {

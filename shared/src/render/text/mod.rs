@@ -167,6 +167,7 @@ impl Text {
             self.page.line(paint(BOLD, title));
         }
         self.page.facts(&run.facts());
+        self.page.facts(&self.report.time_facts());
         if let Some(failure) = self.report.runs.iter().find_map(Run::failure) {
             self.page.line(paint(ALERT, failure));
         }
@@ -222,6 +223,11 @@ impl Text {
     }
 
     fn show_findings(&mut self) {
+        if !self.report.time_findings.is_empty() {
+            self.page.gap();
+            tree::time_findings(&mut self.page, &self.report.time_findings);
+        }
+
         let results = &self.report.results;
         let has_several_trees = results.trees().nth(1).is_some();
 
@@ -230,6 +236,9 @@ impl Text {
                 continue;
             }
             self.page.gap();
+            if !self.report.time_findings.is_empty() {
+                self.page.line(paint(DIM, "In the time on a CPU:"));
+            }
             if has_several_trees {
                 self.page.line(paint(DIM, label));
             }

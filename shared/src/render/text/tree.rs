@@ -5,7 +5,7 @@ use super::{
     page::{ALERT, BOLD, CAUTION, DIM, GLUE, PLAIN, Page, bar, paint},
 };
 use crate::{
-    record::{Node, Verdict},
+    record::{Finding, Node, Verdict},
     render::{
         View,
         number::{percent, plus_minus},
@@ -191,6 +191,22 @@ pub fn findings(page: &mut Page, tree: &Tree) {
 
     for finding in lesser.iter().take(MAX_LESSER_FINDINGS) {
         headline(page, tree.headline(finding), (PLAIN, PLAIN));
+    }
+}
+
+/// Shows the findings about the time that outrank a hardware tree, the first with its advice.
+pub fn time_findings(page: &mut Page, findings: &[Finding]) {
+    let Some((first, lesser)) = findings.split_first() else {
+        return;
+    };
+    headline(
+        page,
+        ("Bottleneck", first.headline_of_time()),
+        (ALERT, BOLD),
+    );
+    page.paragraph("  ", 2, PLAIN, &first.advice);
+    for finding in lesser.iter().take(MAX_LESSER_FINDINGS) {
+        headline(page, ("Also", finding.headline_of_time()), (PLAIN, PLAIN));
     }
 }
 

@@ -1,0 +1,56 @@
+//! The words for where the time went.
+
+use super::number::quantity;
+use crate::record::{Finding, Time};
+
+impl Time {
+    /// The four shares of the time, or else the CPU times, as far as they are known.
+    pub(super) fn shares(&self) -> Vec<String> {
+        let parts = [
+            ("user", self.user_s),
+            ("kernel", self.kernel_s),
+            ("waiting for a CPU", self.cpu_wait_s),
+            ("blocked", self.blocked_s),
+        ];
+
+        let mut shares = Vec::new();
+        for (name, seconds) in parts {
+            match (seconds, self.whole_s()) {
+                (Some(seconds), Some(whole)) if whole > 0.0 => {
+                    shares.push(format!("{name} {:.0}%", 100.0 * seconds / whole));
+                }
+                (Some(seconds), None) => {
+                    shares.push(format!("{name} {}", quantity(seconds, "seconds")))
+                }
+                _ => {}
+            }
+        }
+        shares
+    }
+
+    /// How many CPUs were busy of how many, and with how many threads.
+    pub(super) fn parallelism(&self) -> Vec<String> {
+        let mut facts = Vec::new();
+        match (self.cpus_busy, self.cpus_allowed) {
+            (Some(busy), Some(1)) => facts.push(format!("{busy:.1} of 1 CPU busy")),
+            (Some(busy), Some(allowed)) => facts.push(format!("{busy:.1} of {allowed} CPUs busy")),
+            (Some(busy), None) => facts.push(format!("{busy:.1} CPUs busy")),
+            (None, _) => {}
+        }
+        if let Some(threads @ 2..) = self.threads {
+            facts.push(format!("{threads} threads"));
+        }
+        facts
+    }
+}
+
+impl Finding {
+    /// The headline of a finding about the time, which has no tree to take its unit from.
+    pub(super) fn headline_of_time(&self) -> String {
+        let path = self.path.join(" > ");
+        match self.value {
+            Some(value) => format!("{path}, {value:.1}% of time"),
+            None => path,
+        }
+    }
+}
