@@ -96,12 +96,11 @@ impl<'a> Report<'a> {
     }
 
     /// Like [`Self::records`], but only the first `functions` hotspots of each event have their
-    /// lines. A view that shows no others is spared the debug information of the other modules.
+    /// lines. A view that shows no others is spared the debug information of all the others.
     pub fn records_with_lines_for(&self, functions: usize) -> impl Iterator<Item = Record> {
         let stacks = Rc::new(NamedStacks::new(self.samples, &self.symbols));
         let hottest = self.hottest_functions(functions);
-        self.symbols
-            .prefetch_frames(hottest.iter().map(|function| function.module));
+        self.symbols.prefetch_function_frames(&hottest);
 
         // A reader of an imported file's records may expect every event of that file.
         let is_imported = !self.samples.spaces.modules.is_live();

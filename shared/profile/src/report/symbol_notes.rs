@@ -131,7 +131,7 @@ impl Diagnosis<'_> {
         let symbols = &self.report.symbols;
 
         // An output that shows no lines is not kept waiting for DWARF only to be told of them.
-        if self.hottest.contains(&id) && symbols.has_read_frames(id.module) {
+        if self.hottest.contains(&id) && group.addresses().all(|it| symbols.has_read_frames(it)) {
             return group.addresses().any(|it| symbols.source(it).is_some());
         }
 

@@ -9,9 +9,9 @@ use crate::{
     },
 };
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{Error, Result};
-use std::{borrow::Cow, collections::BTreeSet, path::Path, sync::OnceLock, thread};
+use std::{borrow::Cow, cmp::Reverse, iter, path::Path, sync::OnceLock, thread};
 
 /// For fewer addresses, starting a thread takes longer than it saves.
 const ADDRESSES_PER_THREAD: usize = 32;
@@ -39,8 +39,8 @@ pub struct Symbolized<'a> {
     pool: ThreadPool,
     /// The symbols of each module, by `ModuleId`.
     symbols: Vec<ModuleSymbols>,
-    /// The frames of each module's addresses, by `ModuleId`. They are read when first needed.
-    frames: Vec<OnceLock<Vec<Vec<Frame>>>>,
+    /// The frames of each address, by `AddressId`. They are read when first needed.
+    frames: Vec<OnceLock<Vec<Frame>>>,
     /// The position of each address, by `AddressId`.
     positions: Vec<Position>,
 }
@@ -65,7 +65,7 @@ impl<'a> Symbolized<'a> {
             spaces,
             paths,
             pool,
-            frames: vec![OnceLock::new(); symbols.len()],
+            frames: vec![OnceLock::new(); positions.len()],
             symbols,
             positions,
         })
@@ -73,30 +73,55 @@ impl<'a> Symbolized<'a> {
 
     /// Reads the debug information of these modules in parallel, ahead of its use.
     pub fn prefetch_frames(&self, modules: impl IntoIterator<Item = ModuleId>) {
-        // A thread that waits for one module may start on another, so none may come twice.
-        let distinct = Vec::from_iter(BTreeSet::from_iter(modules));
-        self.pool.install(|| {
-            distinct.into_par_iter().with_max_len(1).for_each(|module| {
-                self.module_frames(module);
-            });
-        });
+        let modules = FxHashSet::from_iter(modules);
+        self.read_frames_where(|function| modules.contains(&function.module));
+    }
+
+    /// Reads the debug information of these functions alone, ahead of its use. In a large library
+    /// that is a small part of the whole.
+    pub fn prefetch_function_frames(&self, functions: &[FunctionId]) {
+        let functions = FxHashSet::from_iter(functions);
+        self.read_frames_where(|function| functions.contains(&function));
     }
 
     /// Reads the debug information of all modules in parallel, ahead of its use.
     pub fn prefetch_all_frames(&self) {
-        self.prefetch_frames(self.positions.iter().map(|position| position.module));
+        self.read_frames_where(|_| true);
     }
 
-    /// Whether the debug information of a module has been needed so far.
-    pub fn has_read_frames(&self, module: ModuleId) -> bool {
-        self.frames[module as usize].get().is_some()
+    /// Whether the frames of an address have been needed so far.
+    pub fn has_read_frames(&self, address: AddressId) -> bool {
+        self.frames[address as usize].get().is_some()
     }
 
-    fn module_frames(&self, module: ModuleId) -> &[Vec<Frame>] {
-        self.frames[module as usize].get_or_init(|| {
-            let addresses = &self.module_symbols(module).addresses;
-            self.read_frames(self.module(module), addresses)
-        })
+    /// Reads the frames that the addresses of the wanted functions still lack.
+    fn read_frames_where(&self, is_wanted: impl Fn(FunctionId) -> bool) {
+        let mut by_module = FxHashMap::<_, Vec<_>>::default();
+        for address in self.addresses() {
+            let function = self.function_id(address);
+            if !self.has_read_frames(address) && is_wanted(function) {
+                by_module.entry(function.module).or_default().push(address);
+            }
+        }
+
+        // The module with the most addresses is likely to take longest, so it starts first.
+        let mut modules = Vec::from_iter(by_module);
+        modules.sort_unstable_by_key(|(_, addresses)| Reverse(addresses.len()));
+        self.pool.install(|| {
+            let modules = modules.iter().par_bridge();
+            modules.for_each(|(module, addresses)| self.store_frames(*module, addresses));
+        });
+    }
+
+    fn store_frames(&self, module: ModuleId, addresses: &[AddressId]) {
+        let resolved: Vec<_> = addresses
+            .iter()
+            .map(|&it| self.resolved(it).clone())
+            .collect();
+        let found = self.read_frames(self.module(module), &resolved);
+        for (&address, frames) in iter::zip(addresses, found) {
+            self.frames[address as usize].get_or_init(|| frames);
+        }
     }
 
     /// Reads the frames of any addresses of a module, sampled or not.
@@ -120,8 +145,12 @@ impl<'a> Symbolized<'a> {
 
     /// The frames of an address: the innermost first, and the function itself last.
     pub fn frames(&self, address: AddressId) -> &[Frame] {
-        let Position { module, index } = self.positions[address as usize];
-        &self.module_frames(module)[index as usize]
+        if !self.has_read_frames(address) {
+            self.prefetch_frames([self.function_id(address).module]);
+        }
+        self.frames[address as usize]
+            .get()
+            .map_or(&[], Vec::as_slice)
     }
 
     pub fn source(&self, address: AddressId) -> Option<&SourceLocation> {
