@@ -14,7 +14,9 @@
 //! b.rs      6000..7000    yes                6400      /  the whole section
 //! ```
 
-use addr2line::gimli::{self, DebugInfoOffset, Dwarf, EndianSlice, LittleEndian, Unit};
+use addr2line::gimli::{
+    self, DebugAbbrev, DebugAranges, DebugInfoOffset, Dwarf, EndianSlice, LittleEndian, UnitHeader,
+};
 use rustc_hash::FxHashSet;
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -42,19 +44,23 @@ pub struct Batch {
 }
 
 /// Puts each address that a unit describes into one batch.
-pub fn batches(dwarf: &Dwarf<Reader>, addresses: &[u64]) -> Vec<Batch> {
+pub fn batches(dwarf: &Dwarf<Reader>, mut claims: Claims) -> Vec<Batch> {
+    claims.ask_unlisted_units(dwarf);
+
     let mut batches = Vec::new();
     let mut in_whole_section = Vec::new();
-    for (offset, indexes) in addresses_by_unit(dwarf, addresses) {
-        let Ok(unit) = dwarf.unit_header(offset).and_then(|it| dwarf.unit(it)) else {
+    for (offset, indexes) in claims.by_unit {
+        let Ok(header) = dwarf.unit_header(offset) else {
             continue;
         };
 
-        if refers_to_other_units(&unit) {
-            in_whole_section.extend(indexes);
-        } else {
-            let unit = Some(offset.0..offset.0 + unit.header.length_including_self());
-            batches.push(Batch { unit, indexes });
+        match refers_to_other_units(&header, &dwarf.debug_abbrev) {
+            Ok(true) => in_whole_section.extend(indexes),
+            Ok(false) => {
+                let unit = Some(offset.0..offset.0 + header.length_including_self());
+                batches.push(Batch { unit, indexes });
+            }
+            Err(error) => log::debug!("cannot read a DWARF unit: {error}"),
         }
     }
 
@@ -67,49 +73,60 @@ pub fn batches(dwarf: &Dwarf<Reader>, addresses: &[u64]) -> Vec<Batch> {
     batches
 }
 
-fn addresses_by_unit(
-    dwarf: &Dwarf<Reader>,
-    addresses: &[u64],
-) -> BTreeMap<DebugInfoOffset, Vec<usize>> {
-    let mut claims = Claims::new(addresses);
-
-    let mut listed = FxHashSet::default();
-    for list in dwarf.debug_aranges.headers().map_while(Result::ok) {
-        listed.insert(list.debug_info_offset());
-        for entry in list.entries().filter_map(Result::ok) {
-            claims.claim(list.debug_info_offset(), entry.range());
-        }
-    }
-
-    // clang writes no `.debug_aranges`, so the units that it lacks are asked for their ranges.
-    for header in dwarf.units().map_while(Result::ok) {
-        if let Some(offset) = header.debug_info_offset()
-            && !listed.contains(&offset)
-            && !claims.unclaimed.is_empty()
-            && let Ok(unit) = dwarf.unit(header)
-            && let Ok(ranges) = dwarf.unit_ranges(&unit)
-        {
-            for range in ranges.map_while(Result::ok) {
-                claims.claim(offset, range);
-            }
-        }
-    }
-    claims.by_unit
-}
-
 /// Gives each address to the first unit that claims it. Every unit with a copy of a template claims
 /// the code of that template, and the linker kept the first copy.
-struct Claims {
+pub struct Claims {
     /// The addresses that no unit has claimed, each with its index.
     unclaimed: BTreeSet<(u64, usize)>,
     by_unit: BTreeMap<DebugInfoOffset, Vec<usize>>,
+    /// The units that `.debug_aranges` lists.
+    listed: FxHashSet<DebugInfoOffset>,
 }
 
 impl Claims {
-    fn new(addresses: &[u64]) -> Self {
-        Self {
-            unclaimed: addresses.iter().copied().zip(0..).collect(),
+    /// The claims that `.debug_aranges` makes on addresses, each of which comes with its index.
+    pub fn new(aranges: &DebugAranges<Reader>, addresses: BTreeSet<(u64, usize)>) -> Self {
+        let mut claims = Self {
+            unclaimed: addresses,
             by_unit: BTreeMap::new(),
+            listed: FxHashSet::default(),
+        };
+
+        for list in aranges.headers().map_while(Result::ok) {
+            claims.listed.insert(list.debug_info_offset());
+            for entry in list.entries().filter_map(Result::ok) {
+                claims.claim(list.debug_info_offset(), entry.range());
+            }
+        }
+        claims
+    }
+
+    /// Whether every address has its unit.
+    pub fn is_complete(&self) -> bool {
+        self.unclaimed.is_empty()
+    }
+
+    /// The units that have addresses, in ascending order.
+    pub fn units(&self) -> impl Iterator<Item = DebugInfoOffset> {
+        self.by_unit.keys().copied()
+    }
+
+    /// clang writes no `.debug_aranges`, so the units that it lacks are asked for their ranges.
+    fn ask_unlisted_units(&mut self, dwarf: &Dwarf<Reader>) {
+        for header in dwarf.units().map_while(Result::ok) {
+            if self.is_complete() {
+                break;
+            }
+
+            if let Some(offset) = header.debug_info_offset()
+                && !self.listed.contains(&offset)
+                && let Ok(unit) = dwarf.unit(header)
+                && let Ok(ranges) = dwarf.unit_ranges(&unit)
+            {
+                for range in ranges.map_while(Result::ok) {
+                    self.claim(offset, range);
+                }
+            }
         }
     }
 
@@ -128,9 +145,13 @@ impl Claims {
 
 /// Whether any kind of entry of the unit can refer to another unit. Compilers number these kinds,
 /// the abbreviations, from 1 without gaps.
-fn refers_to_other_units(unit: &Unit<Reader>) -> bool {
-    (1..)
-        .map_while(|code| unit.abbreviations.get(code))
+pub fn refers_to_other_units<'a>(
+    unit: &UnitHeader<Reader<'a>>,
+    section: &DebugAbbrev<Reader<'a>>,
+) -> gimli::Result<bool> {
+    let abbreviations = unit.abbreviations(section)?;
+    Ok((1..)
+        .map_while(|code| abbreviations.get(code))
         .flat_map(|abbreviation| abbreviation.attributes())
-        .any(|attribute| CROSS_UNIT_FORMS.contains(&attribute.form()))
+        .any(|attribute| CROSS_UNIT_FORMS.contains(&attribute.form())))
 }

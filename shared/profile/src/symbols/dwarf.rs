@@ -5,22 +5,26 @@
 
 use super::{
     Frame, SourceLocation,
-    batches::{Batch, Reader, batches},
+    batches::{Batch, Claims, Reader, batches},
+    debug_info::needed_units,
     demangle::demangle,
+    plt,
     sections::{SectionData, section_data},
 };
 use crate::files::map_whole;
 use addr2line::{
     Context, Location, LookupContinuation, LookupResult, SplitDwarfLoad,
     gimli::{
-        self, DebugAranges, DebugInfo, Dwarf, DwarfSections, EndianSlice, LittleEndian, Section,
-        SectionId,
+        self, DebugAbbrev, DebugAranges, DebugInfo, Dwarf, DwarfSections, EndianSlice,
+        LittleEndian, Section, SectionId,
     },
 };
 use memmap2::Mmap;
+use object::{Object, ObjectSection, SectionFlags, elf::SHF_EXECINSTR};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::{
+    collections::BTreeSet,
     ffi::OsStr,
     ops::Range,
     os::unix::ffi::OsStrExt,
@@ -29,13 +33,14 @@ use std::{
 };
 use typed_arena::Arena;
 
-/// The sections that addr2line reads. The largest come first, to be decompressed first.
-const NEEDED_SECTIONS: [SectionId; 10] = [
-    SectionId::DebugInfo,
+/// The sections that tell which units are needed.
+const INDEX_SECTIONS: [SectionId; 2] = [SectionId::DebugAbbrev, SectionId::DebugAranges];
+
+/// The other sections that addr2line reads, apart from `.debug_info`. The largest come first, to be
+/// decompressed first.
+const TABLE_SECTIONS: [SectionId; 7] = [
     SectionId::DebugStr,
     SectionId::DebugLine,
-    SectionId::DebugAbbrev,
-    SectionId::DebugAranges,
     SectionId::DebugRanges,
     SectionId::DebugRngLists,
     SectionId::DebugLineStr,
@@ -44,6 +49,9 @@ const NEEDED_SECTIONS: [SectionId; 10] = [
 ];
 
 type Sections<'a> = DwarfSections<Option<SectionData<'a>>>;
+type SectionsById<'a> = FxHashMap<SectionId, SectionData<'a>>;
+/// Gives a section's name, which differs in `.dwo` files.
+type SectionName = fn(SectionId) -> Option<&'static str>;
 
 /// The frames of each address, the innermost first. Damaged DWARF costs frames, and is no error.
 pub fn frames(
@@ -51,14 +59,14 @@ pub fn frames(
     supplementary: Option<&object::File>,
     addresses: &[u64],
 ) -> Option<Vec<Vec<Frame>>> {
-    let sections = load_sections(debug, |id| Some(id.name()))?;
-    let supplementary = supplementary.and_then(|elf| load_sections(elf, |id| Some(id.name())));
+    let (sections, claims) = load_for_addresses(debug, addresses)?;
+    let supplementary = supplementary.and_then(|elf| load_whole(elf, usual_name));
     let file = DebugFile {
         sections,
         supplementary,
     };
 
-    let found: Vec<_> = batches(&file.dwarf(), addresses)
+    let found: Vec<_> = batches(&file.dwarf(), claims)
         .into_par_iter()
         .with_max_len(1)
         .flat_map_iter(|batch| file.look_up(&batch, addresses))
@@ -80,7 +88,7 @@ struct DebugFile<'a> {
 impl DebugFile<'_> {
     fn dwarf(&self) -> Dwarf<Reader<'_>> {
         self.sections
-            .borrow_with_sup(self.supplementary.as_ref(), reader)
+            .borrow_with_sup(self.supplementary.as_ref(), |it| reader(it.as_ref()))
     }
 
     /// The DWARF as if it had only the unit at these bytes of `.debug_info`.
@@ -92,7 +100,7 @@ impl DebugFile<'_> {
 
         // The unit may still have strings in the supplementary file, but needs none of its units.
         if let Some(sections) = &self.supplementary {
-            let mut supplementary = sections.borrow(reader);
+            let mut supplementary = sections.borrow(|it| reader(it.as_ref()));
             supplementary.debug_info = DebugInfo::default();
             dwarf.set_sup(supplementary);
         }
@@ -129,22 +137,83 @@ impl DebugFile<'_> {
     }
 }
 
-/// Decompresses the needed sections of a file in parallel.
-fn load_sections<'a>(
+/// Loads what addr2line reads for these addresses, and finds the units that claim them.
+fn load_for_addresses<'a>(
     elf: &object::File<'a>,
-    section_name: fn(SectionId) -> Option<&'static str>,
-) -> Option<Sections<'a>> {
-    let mut loaded: FxHashMap<_, _> = NEEDED_SECTIONS
-        .iter()
+    addresses: &[u64],
+) -> Option<(Sections<'a>, Claims)> {
+    let mut loaded = decompress(elf, &INDEX_SECTIONS, usual_name);
+    let aranges = DebugAranges::from(reader(loaded.get(&SectionId::DebugAranges)));
+    let abbreviations = DebugAbbrev::from(reader(loaded.get(&SectionId::DebugAbbrev)));
+    let claims = Claims::new(&aranges, in_compiled_code(elf, addresses));
+
+    let (units, tables) = rayon::join(
+        || needed_units(elf, &abbreviations, &claims),
+        || decompress(elf, &TABLE_SECTIONS, usual_name),
+    );
+    loaded.insert(SectionId::DebugInfo, units?);
+    loaded.extend(tables);
+    Some((into_sections(loaded)?, claims))
+}
+
+/// Loads all that addr2line can read of a file.
+fn load_whole<'a>(elf: &object::File<'a>, name: SectionName) -> Option<Sections<'a>> {
+    let ids = [
+        &[SectionId::DebugInfo][..],
+        &TABLE_SECTIONS,
+        &INDEX_SECTIONS,
+    ]
+    .concat();
+    into_sections(decompress(elf, &ids, name))
+}
+
+/// Decompresses whole sections in parallel, starting them in their order.
+fn decompress<'a>(
+    elf: &object::File<'a>,
+    ids: &[SectionId],
+    name: SectionName,
+) -> SectionsById<'a> {
+    ids.iter()
         .par_bridge()
-        .filter_map(|&id| Some((id, section_data(elf, section_name(id)?)?)))
-        .collect();
+        .filter_map(|&id| Some((id, section_data(elf, name(id)?)?)))
+        .collect()
+}
+
+fn usual_name(id: SectionId) -> Option<&'static str> {
+    Some(id.name())
+}
+
+fn into_sections(mut loaded: SectionsById) -> Option<Sections> {
     DwarfSections::load(|id| Ok::<_, gimli::Error>(loaded.remove(&id))).ok()
 }
 
+/// The addresses that a unit may describe, each with its index. The search for any other would go
+/// through all units, and stacks by frame pointers are full of addresses of data.
+fn in_compiled_code(elf: &object::File, addresses: &[u64]) -> BTreeSet<(u64, usize)> {
+    let code: Vec<_> = elf
+        .sections()
+        .filter(holds_compiled_code)
+        .map(|section| section.address()..section.address().saturating_add(section.size()))
+        .collect();
+
+    let indexed = addresses.iter().copied().zip(0..);
+    indexed
+        .filter(|(address, _)| code.iter().any(|range| range.contains(address)))
+        .collect()
+}
+
+/// Whether a section holds code, other than the stubs that the linker makes.
+fn holds_compiled_code(section: &object::Section) -> bool {
+    let SectionFlags::Elf { sh_flags, .. } = section.flags() else {
+        return false;
+    };
+    let is_plt = section.name().is_ok_and(|it| plt::SECTIONS.contains(&it));
+    sh_flags.contains(SHF_EXECINSTR) && !is_plt
+}
+
 /// A reader of a section, which is empty if the file lacks the section.
-fn reader<'a>(section: &'a Option<SectionData>) -> Reader<'a> {
-    EndianSlice::new(section.as_deref().map_or(&[], AsRef::as_ref), LittleEndian)
+fn reader<'a>(section: Option<&'a SectionData>) -> Reader<'a> {
+    EndianSlice::new(section.map_or(&[], |data| (**data).as_ref()), LittleEndian)
 }
 
 /// Looks up the addresses of one batch.
@@ -230,8 +299,9 @@ impl<'context, 'data> FrameFinder<'context, 'data, '_> {
             return None;
         };
         let elf = object::File::parse(&self.dwo_files.alloc(bytes)[..]).ok()?;
-        let sections = load_sections(&elf, SectionId::dwo_name)?;
-        let mut dwarf = self.dwo_sections.alloc(sections).borrow(reader);
+        let sections = load_whole(&elf, SectionId::dwo_name)?;
+        let sections = self.dwo_sections.alloc(sections);
+        let mut dwarf = sections.borrow(|it| reader(it.as_ref()));
         dwarf.make_dwo(&load.parent);
 
         if !has_dwo_id(&dwarf, load.dwo_id) {

@@ -26,6 +26,7 @@ mod batches;
 mod binary;
 mod build_id;
 mod debug_files;
+mod debug_info;
 mod demangle;
 mod disassemble;
 mod dwarf;

@@ -9,6 +9,9 @@ use object::{
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
+/// The sections that hold stubs.
+pub const SECTIONS: [&str; 3] = [".plt", ".plt.got", ".plt.sec"];
+
 /// A stub of the PLT.
 pub struct Stub {
     pub range: Range<u64>,
@@ -44,7 +47,7 @@ fn stub_ranges_by_slot(elf: &object::File) -> FxHashMap<u64, Range<u64>> {
     };
 
     let mut ranges = FxHashMap::default();
-    for name in [".plt", ".plt.got", ".plt.sec"] {
+    for name in SECTIONS {
         let Some(section) = elf.section_by_name(name) else {
             continue;
         };

@@ -41,11 +41,67 @@ fn assert_has_text_and_inlined_call(output: &Output) {
 #[test]
 fn compressed_debug_information_is_read() {
     let shell = with_hot(Shell::new());
-    for form in ["zlib", "zlib-gnu"] {
+    for form in ["zlib", "zlib-gnu", "zstd"] {
         let compress = format!("objcopy --compress-debug-sections={form} hot compressed");
         shell.run(&compress).ok();
         assert_has_text_and_inlined_call(&sample_function(&shell, "compressed", "heavy"));
     }
+}
+
+/// Compiles hot.c between two units that each have 300 KB of debug information.
+fn with_hot_between_large_units(flags: &str) -> Shell {
+    let shell = Shell::new();
+    let names: String = (0..40_000).map(|it| format!("E{it},")).collect();
+    for unit in ["first", "last"] {
+        let source = format!("enum {{ {names} }} {unit}(int n) {{ return n + 1; }}");
+        shell.write(&format!("{unit}.c"), source);
+    }
+    shell.write("hot.c", HOT);
+
+    let compile = format!("cc -O2 -g {flags} -pthread first.c hot.c last.c -ldl -o plain");
+    shell.run(&compile).ok();
+    shell
+}
+
+#[test]
+fn compression_changes_no_line_of_a_unit_among_others() {
+    for (flags, removed) in [("", ".none"), ("-flto", ".none"), ("", ".debug_aranges")] {
+        let shell = with_hot_between_large_units(flags);
+        let compress = format!("objcopy -R {removed} --compress-debug-sections plain hot");
+        shell.run(&compress).ok();
+
+        let plain = hotspot(&sample_function(&shell, "plain", "heavy"), "heavy");
+        let output = sample_function(&shell, "hot", "heavy");
+        assert_has_text_and_inlined_call(&output);
+        assert_eq!(
+            hotspot(&output, "heavy")["lines"],
+            plain["lines"],
+            "{flags}"
+        );
+    }
+}
+
+#[test]
+fn units_after_the_last_with_samples_are_not_decompressed() {
+    let shell = with_hot_between_large_units("");
+    // The damage lies in the last unit, where it would cost the whole section if it were read.
+    let damage = r"objcopy --compress-debug-sections plain hot &&
+        set -- $(readelf -SW hot | sed -n 's/.*\.debug_info *PROGBITS *[0-9a-f]* //p') &&
+        dd if=/dev/zero of=hot conv=notrunc bs=1 count=2000 seek=$((0x$1 + 0x$2 - 2000))";
+    shell.run(damage).ok();
+
+    let mut addresses = instructions(&shell, "hot", "heavy");
+    // Neither a stub of the PLT nor the file's header has a unit to search for.
+    let stub = "objdump -h hot | awk '$2 == \".plt\" { print $4 }'";
+    let stub = u64::from_str_radix(shell.run(stub).ok().stdout.trim(), 16).unwrap();
+    addresses.extend([stub, 8]);
+    record(&shell, "hot", &addresses);
+    assert_has_text_and_inlined_call(&import(&shell, ""));
+
+    // Without the table of ranges, the whole section is read.
+    let hide = r"LC_ALL=C sed -i 's/\.debug_aranges/.other_aranges/' hot";
+    shell.run(hide).ok();
+    assert!(sample_function(&shell, "hot", "heavy").has_note("no-lines"));
 }
 
 #[test]
