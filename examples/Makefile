@@ -11,7 +11,7 @@ SHELL := bash
 .PHONY: profile baseline check
 
 profile: $(PROGRAM)
-	tddrill -- ./$< | tdsample -g -o profile.html -- ./$<
+	tddrill -o profile.html -- ./$<
 
 baseline: $(PROGRAM)
 	tdstat -r5 -o baseline.jsonl -- ./$<

@@ -1,7 +1,7 @@
 //! `manuals FOLDER` writes the man pages, completions and schema that belong in a prefix's `share`.
 
-use clap::CommandFactory;
 use clap_complete::Shell;
+use shared::tool::command;
 use std::{env, fs, io, path::PathBuf};
 
 const COMPLETIONS: [(Shell, &str); 3] = [
@@ -18,11 +18,11 @@ fn main() -> io::Result<()> {
     );
     let folder = |name: &str| fs::create_dir_all(share.join(name)).map(|()| share.join(name));
     let commands = [
-        pmu_list::Cli::command(),
-        evgen::Cli::command(),
-        tdstat::Cli::command(),
-        tddrill::Cli::command(),
-        tdsample::Cli::command(),
+        command::<pmu_list::Cli>(),
+        command::<evgen::Cli>(),
+        command::<tdstat::Cli>(),
+        command::<tddrill::Cli>(),
+        command::<tdsample::Cli>(),
     ];
     for mut command in commands {
         clap_mangen::Man::new(command.clone())

@@ -17,7 +17,8 @@ fn pages() -> Vec<PathBuf> {
     let docs = fs::read_dir(checkout().join("docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
-    docs.chain([checkout().join("README.md")])
+    let top = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(|name| checkout().join(name));
+    docs.chain(top)
         .filter(|path| path.extension() == Some("md".as_ref()))
         .collect()
 }
