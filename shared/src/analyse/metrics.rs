@@ -4,7 +4,7 @@ use super::{Analysis, Estimate, Evaluation, report::origin};
 use crate::{
     formula::{Expr, Op},
     plan::metric_set::BoundMetric,
-    record::{Node, Record, Span, Value},
+    record::{Node, Record, ScopeKind, Value},
 };
 
 impl Analysis<'_> {
@@ -18,7 +18,7 @@ impl Analysis<'_> {
         let metric = &self.metric_set.rows[row];
         let totals = evaluation.totals;
 
-        let estimate = match self.why_meaningless(metric, &totals.scope) {
+        let estimate = match self.why_meaningless(metric, totals.scope_kind) {
             Some(_) => Estimate::default(),
             None => evaluation.rows[row],
         };
@@ -65,7 +65,7 @@ impl Analysis<'_> {
         let metric = &self.metric_set.rows[row];
         if let Err(reason) = &metric.formula {
             reason.clone()
-        } else if let Some(reason) = self.why_meaningless(metric, &evaluation.totals.scope) {
+        } else if let Some(reason) = self.why_meaningless(metric, evaluation.totals.scope_kind) {
             reason.into()
         } else if let Some(id) = evaluation.uncounted(row) {
             self.why_uncounted(evaluation.totals, id)
@@ -75,7 +75,7 @@ impl Analysis<'_> {
     }
 
     /// Tells why a metric has no meaning in a scope, if it has none.
-    fn why_meaningless(&self, metric: &BoundMetric, scope: &str) -> Option<&'static str> {
+    fn why_meaningless(&self, metric: &BoundMetric, scope: ScopeKind) -> Option<&'static str> {
         // An uncore count is labelled with the CPU that read it, but is not that CPU's.
         if self.mixes_core_and_uncore(metric) && is_within_socket(scope) {
             Some("it compares core events with those of a whole socket")
@@ -102,11 +102,11 @@ impl Analysis<'_> {
     }
 
     /// Tells whether a scope has only some of the CPUs. A machine's only socket or die has all.
-    fn is_part_of_machine(&self, scope: &str) -> bool {
+    fn is_part_of_machine(&self, scope: ScopeKind) -> bool {
         let machine = &self.catalog.machine;
-        match Span::of_part(scope) {
-            Span::Socket => machine.topology().iter().any(|cpu| cpu.socket > 0),
-            Span::Die => machine
+        match scope {
+            ScopeKind::Socket => machine.topology().iter().any(|cpu| cpu.socket > 0),
+            ScopeKind::Die => machine
                 .topology()
                 .iter()
                 .any(|cpu| cpu.socket > 0 || cpu.die > 0),
@@ -115,8 +115,8 @@ impl Analysis<'_> {
     }
 }
 
-fn is_within_socket(scope: &str) -> bool {
-    matches!(Span::of_part(scope), Span::Cpu | Span::Core | Span::Cores)
+fn is_within_socket(scope: ScopeKind) -> bool {
+    matches!(scope, ScopeKind::Cpu | ScopeKind::Core | ScopeKind::Cores)
 }
 
 /// Returns a node's value in its unit, such as slots, and not in percent.

@@ -1,6 +1,7 @@
 //! What is known of the events in one scope, which is all that the formulas see.
 
 use crate::plan::metric_set::{EventId, MetricSet, Term};
+use crate::record::ScopeKind;
 
 /// What is known of one event in one scope.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -24,6 +25,8 @@ pub struct Total {
 pub struct Totals {
     /// The scope's label, as the records give it.
     pub scope: String,
+    /// What the scope covers. A live run knows that, whatever a cgroup or a thread is called.
+    pub scope_kind: ScopeKind,
     /// The end of the interval, in seconds from the start. The totals of a whole run have none.
     pub time_s: Option<f64>,
     /// The length of the interval or run, where that is known.
@@ -131,6 +134,7 @@ impl Totals {
         });
         Self {
             scope: first.scope.clone(),
+            scope_kind: first.scope_kind,
             time_s: None,
             duration_s: mean(runs.iter().filter_map(|run| run.duration_s)),
             events: events.collect(),

@@ -3,7 +3,7 @@
 use crate::{
     Error, Result,
     machine::Machine,
-    record::{ALL, CpuPlace, Span},
+    record::{ALL, CpuPlace, ScopeKind},
     target::{Subject, Thread},
 };
 
@@ -70,16 +70,16 @@ pub struct Scope {
 
 impl ScopeId {
     /// The kind of thing that the scope covers, which decides the formulas that hold for it.
-    pub fn span(self) -> Span {
+    pub fn kind(self) -> ScopeKind {
         let cpus = match self {
-            Self::Thread(_) => return Span::Thread,
+            Self::Thread(_) => return ScopeKind::Thread,
             Self::Cgroup { cpus, .. } | Self::Cpus(cpus) => cpus,
         };
         match cpus {
-            CpuGroup::Cpu(_) => Span::Cpu,
-            CpuGroup::Core { .. } => Span::Core,
-            CpuGroup::Socket(_) => Span::Socket,
-            CpuGroup::All => Span::Other,
+            CpuGroup::Cpu(_) => ScopeKind::Cpu,
+            CpuGroup::Core { .. } => ScopeKind::Core,
+            CpuGroup::Socket(_) => ScopeKind::Socket,
+            CpuGroup::All => ScopeKind::Other,
         }
     }
 }
@@ -151,13 +151,13 @@ impl Breakdown {
     }
 
     /// The kind of thing that each of its scopes covers.
-    pub fn span(self) -> Span {
+    pub fn kind(self) -> ScopeKind {
         match self {
-            Self::None => Span::Other,
-            Self::Cpu => Span::Cpu,
-            Self::Core => Span::Core,
-            Self::Socket => Span::Socket,
-            Self::Thread => Span::Thread,
+            Self::None => ScopeKind::Other,
+            Self::Cpu => ScopeKind::Cpu,
+            Self::Core => ScopeKind::Core,
+            Self::Socket => ScopeKind::Socket,
+            Self::Thread => ScopeKind::Thread,
         }
     }
 

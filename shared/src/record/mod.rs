@@ -30,7 +30,7 @@ pub use note::{Note, NoteCode};
 pub use place::Place;
 pub use run::*;
 pub use sampling::*;
-pub use scope::{ALL, Span};
+pub use scope::{ALL, ScopeKind};
 pub use secrets::{SecretArgument, secret_arguments};
 pub use settings::{Settings, Word};
 pub(crate) use stream::write_number;

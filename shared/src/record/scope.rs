@@ -3,9 +3,9 @@
 /// The `scope` of a result that is not broken down.
 pub const ALL: &str = "all";
 
-/// The kind of thing that a scope's label names.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Span {
+/// The kind of thing that a scope covers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ScopeKind {
     /// One logical CPU: `CPU3`.
     Cpu,
     /// One core: `S0-D0-C1`.
@@ -19,10 +19,11 @@ pub enum Span {
     /// A thread: `comm-tid`.
     Thread,
     /// The whole target, or a cgroup.
+    #[default]
     Other,
 }
 
-impl Span {
+impl ScopeKind {
     /// Tells the kind of a scope from its label, as perf spells it.
     pub fn of(label: &str) -> Self {
         let Some((first, rest)) = label.split_once('-') else {
@@ -95,7 +96,7 @@ fn is_topology_level(word: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Span::{self, *};
+    use super::ScopeKind::{self, *};
 
     #[test]
     fn a_task_or_cgroup_may_be_named_like_hardware() {
@@ -110,7 +111,7 @@ mod tests {
             "/a.slice:CPU3",
         ];
         assert_eq!(
-            hardware.map(Span::of_part),
+            hardware.map(ScopeKind::of_part),
             [Cpu, Core, Core, Cores, Die, Die, Socket, Cpu]
         );
         let others = [
@@ -122,7 +123,7 @@ mod tests {
             "",
         ];
         assert_eq!(
-            others.map(Span::of_part),
+            others.map(ScopeKind::of_part),
             [Thread, Thread, Thread, Other, Other, Other]
         );
     }

@@ -5,7 +5,7 @@ use shared::{
     Result,
     open::Breakdown,
     probe::RecordSink,
-    record::{Note, NoteCode, Origin, Record, Span},
+    record::{Note, NoteCode, Origin, Record, ScopeKind},
 };
 
 /// Timers drift, so the number of intervals may be off by this share, and by a last short one.
@@ -41,7 +41,7 @@ impl<'a> GroupingCheck<'a> {
 
     fn observe(&mut self, origin: &Origin) {
         if !self.has_breakdown {
-            self.has_breakdown = self.job.breakdown.span() == Span::of_part(&origin.scope);
+            self.has_breakdown = self.job.breakdown.kind() == ScopeKind::of_part(&origin.scope);
         }
 
         if let Some(time_s) = origin.time_s {

@@ -124,6 +124,7 @@ impl CountAccumulator {
     fn empty(&self, setup: &Setup, scope: &Scope) -> Totals {
         Totals {
             scope: scope.label.clone(),
+            scope_kind: scope.id.kind(),
             time_s: None,
             duration_s: Some(self.duration_s / f64::from(self.runs)),
             events: vec![None; setup.metric_set.events.len()],

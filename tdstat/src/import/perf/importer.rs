@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use shared::{
     Result,
     probe::RecordSink,
-    record::{ALL, Repeat, Span},
+    record::{ALL, Repeat, ScopeKind},
 };
 use std::mem;
 
@@ -141,13 +141,13 @@ impl OpenRun {
     fn learn_duration(
         &mut self,
         reading: &Reading,
-        span: Span,
+        kind: ScopeKind,
         value: Result<f64, Absence>,
         coverage: f64,
     ) {
         // Some releases sum `duration_time` over CPUs or threads, so an interval's own time is
         // better there.
-        let is_unsummed = reading.scope.is_empty() || span == Span::Cpu;
+        let is_unsummed = reading.scope.is_empty() || kind == ScopeKind::Cpu;
         if self.duration_s.is_none()
             && is_duration(&reading.event)
             && (is_unsummed || reading.time_s.is_none())
@@ -158,7 +158,7 @@ impl OpenRun {
             self.duration_s = Some(ns / 1e9 / cpus);
         }
 
-        let ran_throughout = span == Span::Cpu && reading.cgroup.is_empty() && coverage == 1.0;
+        let ran_throughout = kind == ScopeKind::Cpu && reading.cgroup.is_empty() && coverage == 1.0;
         if self.running_s.is_none()
             && ran_throughout
             && let Some(ns) = reading.running_ns
@@ -287,18 +287,18 @@ impl<'a> PerfStatImporter<'a> {
         value: Result<f64, Absence>,
         coverage: f64,
     ) -> Result<()> {
-        let span = Span::of(&reading.scope);
+        let kind = ScopeKind::of(&reading.scope);
         let workload = match self.run.workload {
             Some(workload) => workload,
             None => {
-                self.run.has_threads = !reading.scope.is_empty() && !span.is_hardware();
+                self.run.has_threads = !reading.scope.is_empty() && !kind.is_hardware();
                 self.assign_workload()
             }
         };
 
         self.run.time_s = reading.time_s;
         self.run.lines += 1;
-        self.run.learn_duration(reading, span, value, coverage);
+        self.run.learn_duration(reading, kind, value, coverage);
 
         let cell = self.table.cell(workload, reading)?;
         cell.add(value, coverage, reading.spread);
@@ -350,7 +350,7 @@ impl<'a> PerfStatImporter<'a> {
         let label = first_scope.map_or("", |scope| &scope.label);
         let is_whole_machine = label == ALL && self.workloads.iter().all(Workload::has_all_cpus);
 
-        if is_whole_machine || Span::of(label).is_aggregate() {
+        if is_whole_machine || ScopeKind::of(label).is_aggregate() {
             CountExtent::WholeCores
         } else {
             CountExtent::Threads
@@ -417,7 +417,8 @@ impl<'a> PerfStatImporter<'a> {
 
         self.table
             .close_interval(&binding.known_pmus(), |table, scope, counts| {
-                if !workload.is_system_wide() && !Span::of(&table.scopes[scope].label).is_hardware()
+                if !workload.is_system_wide()
+                    && !ScopeKind::of(&table.scopes[scope].label).is_hardware()
                 {
                     binding.weigh_by_residency(counts);
                 }

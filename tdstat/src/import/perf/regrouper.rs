@@ -6,7 +6,7 @@ use shared::{
     Result,
     machine::Machine,
     open::Breakdown,
-    record::{Note, NoteCode, Span},
+    record::{Note, NoteCode, ScopeKind},
 };
 use std::collections::BTreeSet;
 
@@ -58,7 +58,8 @@ impl Regrouper {
         }
 
         let (socket, _) = label.split_once('-')?;
-        (breakdown == Breakdown::Socket && Span::of(label).is_aggregate()).then(|| socket.into())
+        (breakdown == Breakdown::Socket && ScopeKind::of(label).is_aggregate())
+            .then(|| socket.into())
     }
 
     /// The note that is due if the CPUs were grouped as on this machine, and not by a snapshot.

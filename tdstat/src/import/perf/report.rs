@@ -13,7 +13,7 @@ use shared::{
     Result,
     analyse::{Analysis, Totals, student_t95},
     probe::RecordSink,
-    record::{ALL, Count, Mode, Note, NoteCode, Origin, Record, Run, Span, TargetKind},
+    record::{ALL, Count, Mode, Note, NoteCode, Origin, Record, Run, ScopeKind, TargetKind},
 };
 
 /// The number of runs that perf's `-r` is taken to have made, which CSV and JSON do not say. Few
@@ -64,6 +64,7 @@ impl<'a> IntervalWriter<'a> {
         if self.binding.has_metrics() {
             let totals = Totals {
                 scope: label.as_str().into(),
+                scope_kind: ScopeKind::of_part(&label),
                 time_s: self.time_s,
                 duration_s,
                 events: self.binding.totals(counts, duration_s),
@@ -194,6 +195,7 @@ impl PerfStatImporter<'_> {
             let counts: Vec<_> = sums.iter().map(Sum::count).collect();
             repeats.push(Totals {
                 scope: label.clone(),
+                scope_kind: ScopeKind::of_part(&label),
                 time_s: None,
                 duration_s,
                 events: binding.totals(&counts, duration_s),
@@ -320,7 +322,8 @@ impl PerfStatImporter<'_> {
             None
         } else if workload.is_system_wide() {
             let mut labels = self.table.scopes.iter().map(|scope| &scope.label);
-            let has_only_cpus = labels.all(|label| label == ALL || Span::of(label).is_hardware());
+            let has_only_cpus =
+                labels.all(|label| label == ALL || ScopeKind::of(label).is_hardware());
             has_only_cpus.then_some(TargetKind::Cpus)
         } else if workload.target.starts_with('\'') {
             Some(TargetKind::Command)

@@ -10,7 +10,7 @@ use crate::import::syntax::{Reading, is_duration};
 use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{
     Error, Result,
-    record::{ALL, Span},
+    record::{ALL, ScopeKind},
 };
 use std::{collections::BTreeMap, mem};
 
@@ -262,7 +262,7 @@ impl ChildCounts {
 /// another is also in several groups, so the least number is that of the boxes.
 fn count_boxes<'a>(scope: &ScopeCounts, names: &'a [EventName]) -> FxHashMap<&'a str, u32> {
     let mut boxes_by_kind = FxHashMap::default();
-    if Span::of(&scope.label) != Span::Cpu {
+    if ScopeKind::of(&scope.label) != ScopeKind::Cpu {
         return boxes_by_kind;
     }
 

@@ -1,6 +1,6 @@
 //! What perf's labels and names look like, which tells its lines from a program's own output.
 
-use shared::record::Span;
+use shared::record::ScopeKind;
 
 /// The kernel's and perf's events whose names are plain words.
 const PLAIN_EVENTS: [&str; 10] = [
@@ -66,9 +66,9 @@ pub(super) fn may_be_event(word: &str) -> bool {
 
 /// Whether a scope is a sum over CPUs, so that their number follows its label.
 pub(super) fn is_aggregate(label: &str) -> bool {
-    Span::of(label).is_aggregate()
+    ScopeKind::of(label).is_aggregate()
 }
 
 pub(super) fn is_scope(label: &str) -> bool {
-    Span::of(label) != Span::Other
+    ScopeKind::of(label) != ScopeKind::Other
 }
