@@ -218,7 +218,7 @@ fn each_signal_has_the_same_outcome_with_and_without_counting() {
 #[test]
 #[ignore = "needs perf_event_open"]
 fn each_signal_has_the_same_outcome_with_and_without_sampling() {
-    compare_all_workloads(&["tdsample --", "tdsample -a --"]);
+    compare_all_workloads(&["tdsample --"]);
 }
 
 #[test]

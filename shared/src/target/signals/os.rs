@@ -19,6 +19,8 @@ static INHERITED: LazyLock<InheritedSignals> = LazyLock::new(|| InheritedSignals
     blocked: change_mask(libc::SIG_BLOCK, &set_of([])),
 });
 
+static ALL_SIGNALS: LazyLock<libc::sigset_t> = LazyLock::new(|| set_of(1..=libc::SIGRTMAX()));
+
 /// Notes how signals stand. It must be called before anything changes them.
 pub fn save_inherited() {
     LazyLock::force(&INHERITED);
@@ -68,9 +70,14 @@ pub(super) fn catch(signal: c_int, handler: fn(c_int, c_int, i32)) -> io::Result
     unsafe {
         signal_hook_registry::register_sigaction(signal, move |info| {
             handler(signal, info.si_code, info.si_pid());
-        })
-        .map(drop)
+        })?;
     }
+
+    // Handlers that interrupt each other would see pending signals in reverse order.
+    let mut action = exchange_action(signal, None);
+    action.sa_mask = *ALL_SIGNALS;
+    exchange_action(signal, Some(&action));
+    Ok(())
 }
 
 /// Has a signal do to us what it does by default. This returns if that is only to stop for a time.
@@ -110,7 +117,7 @@ pub fn unblock_all() {
 ///
 /// Our other threads may hold locks, so `work` must not allocate, lock or log.
 pub fn fork(work: impl FnOnce() -> c_int) -> io::Result<Pid> {
-    let mask = change_mask(libc::SIG_SETMASK, &set_of(1..=libc::SIGRTMAX()));
+    let mask = change_mask(libc::SIG_SETMASK, &ALL_SIGNALS);
     // SAFETY: the child has its own copy of the memory, and leaves without returning.
     let pid = unsafe {
         match libc::fork() {
@@ -159,7 +166,7 @@ fn action_of(handler: libc::sighandler_t) -> libc::sigaction {
 /// Gives a signal's action, and sets a new one if there is one.
 fn exchange_action(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
     let mut old = action_of(SIG_DFL);
-    // SAFETY: a new action is the default, to ignore, or one that this function gave before.
+    // SAFETY: a new action is the default, to ignore, or has a handler that this gave before.
     unsafe { libc::sigaction(signal, new.map_or(ptr::null(), ptr::from_ref), &mut old) };
     old
 }
