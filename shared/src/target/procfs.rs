@@ -9,17 +9,30 @@
 use super::Thread;
 use procfs::FromRead;
 pub use procfs::process::{Schedstat, Stat, Status};
+use rustc_hash::FxHashMap;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use std::{
+    cell::RefCell,
     fs::{self, File, Metadata},
     io::{self, Read},
     os::fd::AsRawFd,
     sync::LazyLock,
+    time::{Duration, Instant},
 };
 
 /// From this many threads on, it may be less work to ask each process for its parent than each
 /// thread for its children.
 pub const MANY_THREADS: usize = 100;
+
+/// Attaching asks for the descendants several times in a row, and a process seldom changes its
+/// parent. So each is asked only once in this time, while a new one is still found at once.
+const PARENTS_LAST: Duration = Duration::from_millis(100);
+
+thread_local! {
+    /// The parents of the entries of /proc, and the time of the first reading among them.
+    static KNOWN_PARENTS: RefCell<(Instant, FxHashMap<u32, Option<u32>>)> =
+        RefCell::new((Instant::now(), FxHashMap::default()));
+}
 
 /// How many PID namespaces ours lies below the one that /proc shows.
 static NAMESPACE_DEPTH: LazyLock<usize> = LazyLock::new(|| {
@@ -134,12 +147,25 @@ fn children_among(mut entries: Vec<u32>, parent: u32) -> Vec<u32> {
     let Some(parent) = shown_id(parent) else {
         return Vec::new();
     };
-    entries.retain(|&entry| {
-        entry != parent
-            && parse::<Stat>(&format!("/proc/{entry}/stat"))
-                .is_some_and(|stat| stat.ppid as u32 == parent)
+    KNOWN_PARENTS.with_borrow_mut(|(since, parents)| {
+        if since.elapsed() > PARENTS_LAST {
+            *since = Instant::now();
+            parents.clear();
+        }
+        // The parent's own file is dear, since the kernel adds up all its threads for it.
+        entries.retain(|&entry| {
+            entry != parent
+                && *parents.entry(entry).or_insert_with(|| shown_parent(entry)) == Some(parent)
+        });
     });
     entries.into_iter().filter_map(own_id).collect()
+}
+
+fn shown_parent(entry: u32) -> Option<u32> {
+    parse::<Stat>(&format!("/proc/{entry}/stat"))?
+        .ppid
+        .try_into()
+        .ok()
 }
 
 /// The children of the process that has these threads.
