@@ -154,7 +154,7 @@ fn without_launchers<'a>(words: &'a [&'a str]) -> &'a [&'a str] {
         !LAUNCHERS.contains(&file_name(word))
             && !word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
             && !word.contains('=')
-            && word.contains(|it: char| it.is_lowercase() || it == '/')
+            && !word.chars().all(|it| it.is_ascii_uppercase() || it == '_')
     };
     &words[words.iter().position(is_program).unwrap_or(words.len())..]
 }
@@ -199,6 +199,7 @@ mod tests {
         for command in [
             &["/no/grep", "node", "a.txt"][..],
             &["sh", "-c", "echo python; # java\n# a; node b"],
+            &["sh", "-c", "$GREP node a.txt"],
             &["/no/python3-config"],
             &["/no/node_exporter"],
         ] {
