@@ -33,10 +33,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Samples a second, for an event that is on all the time and for one that is on for a fifth of it.
+/// Samples a second, for an event that is on all the time and for one that is on an eighth of it.
 /// An interrupt costs up to 10 µs in a virtual machine, so this stays within 2% of the time.
 const STEADY_RATE: Period = Period::Hertz(800);
-const RATE_IN_LOANS: Period = Period::Hertz(4000);
+const RATE_IN_LOANS: Period = Period::Hertz(6400);
 /// The suspects of each PMU whose events are sampled.
 const MOST_SUSPECTS: usize = 3;
 /// The leading suspect gets this many loans for each that goes to a lesser one.

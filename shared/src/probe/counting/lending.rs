@@ -1,17 +1,17 @@
 //! When the counters are lent to a sampler.
 //!
-//! Sampled events need counters too, and the turns fill them all. So the turns pause for a fifth of
-//! the time. Errors fall with the square root of the time, so they grow by about an eighth.
+//! Sampled events need counters too, and the turns fill them all. So the turns pause for an eighth
+//! of the time. That makes their rounds longer and less even, so errors grow by about an eighth too.
 //!
 //! Each slice of counting earns the sampler credit, and each lent slice spends it. With cheap
-//! hand-overs, about every fifth slice is lent. A sampler has an event on each CPU, so on a large
-//! machine a hand-over may cost 2 ms. The credit is then saved up for a loan of 40 ms, every 200 ms.
+//! hand-overs, about every eighth slice is lent. A sampler has an event on each CPU, so on a large
+//! machine a hand-over may cost 2 ms. The credit is then saved up for a loan of 40 ms, every 320 ms.
 
 use crate::probe::CounterUse;
 use std::time::{Duration, Instant};
 
 /// The part of the time for which the counters are lent.
-const SHARE: f64 = 0.2;
+const SHARE: f64 = 0.125;
 /// A loan lasts at least this many times its cost, which thus stays within 1% of all the time.
 const COST_BUDGET: u32 = 20;
 /// Longer loans would each see a single phase of the program. The kernel then shares the counters
@@ -107,14 +107,14 @@ mod tests {
     }
 
     #[test]
-    fn a_fifth_of_the_time_is_lent_in_loans_that_grow_with_their_cost() {
+    fn an_eighth_of_the_time_is_lent_in_loans_that_grow_with_their_cost() {
         let (cheap_share, cheap_loans, _) = lend(Duration::from_micros(20));
         let (dear_share, dear_loans, _) = lend(Duration::from_millis(2));
 
-        assert!((cheap_share - 0.2).abs() < 0.01, "{cheap_share}");
-        assert!((dear_share - 0.2).abs() < 0.02, "{dear_share}");
+        assert!((cheap_share - 0.125).abs() < 0.01, "{cheap_share}");
+        assert!((dear_share - 0.125).abs() < 0.02, "{dear_share}");
         assert!(
-            cheap_loans > 190 && dear_loans < 20,
+            cheap_loans > 120 && dear_loans < 20,
             "{cheap_loans} {dear_loans}"
         );
         assert_eq!(lend(Duration::from_millis(6)).2, CounterUse::Shared);
