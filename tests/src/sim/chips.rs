@@ -1,7 +1,9 @@
-//! The hardware, and the rates at which one steady workload makes its events happen.
+//! The hardware, and the rates at which each bottleneck makes its events happen.
 
+use super::Bottleneck;
 use std::ops::Range;
 
+type Rates = &'static [(u64, f64)];
 type Files = &'static [(&'static str, &'static str)];
 
 pub struct Chip {
@@ -36,9 +38,17 @@ pub struct Core {
     pub(super) registers: &'static [(&'static [u64], usize)],
     pub(super) cycles: u64,
     pub(super) instructions: u64,
-    /// Events per cycle.
-    pub(super) rates: &'static [(u64, f64)],
-    /// The nodes that those rates were derived from, in percent.
+    /// Events per cycle under `Bottleneck::Memory`.
+    pub(super) rates: Rates,
+    /// The rates that differ under `Bottleneck::Cache`.
+    pub(super) cache_rates: Rates,
+    /// The rates that differ under `Bottleneck::Branches`.
+    pub(super) branch_rates: Rates,
+    /// The event code that stands for loads which wait, whatever its umask.
+    pub(super) stall_code: u64,
+    /// The event code that stands for mispredicted branches.
+    pub(super) mispredict_code: u64,
+    /// The nodes that `rates` were derived from, in percent.
     pub tree: &'static [(&'static str, f64)],
 }
 
@@ -47,14 +57,30 @@ impl Core {
         self.rate(self.instructions) / self.rate(self.cycles)
     }
 
-    /// Events per cycle. Those that the workload does not name differ too, so that a mix-up shows.
+    /// Events per cycle in the default workload.
     pub fn rate(&self, config: u64) -> f64 {
-        let named = self
-            .rates
-            .iter()
-            .find(|(own, _)| *own == config)
-            .map(|(_, rate)| *rate);
-        named.unwrap_or((1 + config % 97) as f64 / 1000.0)
+        self.rate_under(Bottleneck::Memory, config)
+    }
+
+    /// Events per cycle. Those that no table names differ too, so that a mix-up shows.
+    pub fn rate_under(&self, bottleneck: Bottleneck, config: u64) -> f64 {
+        let changes = match bottleneck {
+            Bottleneck::Memory => &[],
+            Bottleneck::Cache => self.cache_rates,
+            Bottleneck::Branches => self.branch_rates,
+        };
+        match changes.iter().chain(self.rates).find(|it| it.0 == config) {
+            Some((_, rate)) => *rate,
+            None => (1 + config % 97) as f64 / 1000.0,
+        }
+    }
+
+    pub(super) fn stands_for(&self, bottleneck: Bottleneck, config: u64) -> bool {
+        let code = match bottleneck {
+            Bottleneck::Memory | Bottleneck::Cache => self.stall_code,
+            Bottleneck::Branches => self.mispredict_code,
+        };
+        config & 0xff == code
     }
 }
 
@@ -131,6 +157,8 @@ const SERVER: Chip = Chip {
     memory_boxes: 2,
 };
 
+/// The number of CPUs of every chip.
+pub(super) const CPUS: u32 = 4;
 pub(super) const GENERAL: u64 = u32::MAX as u64;
 
 const fn fixed(number: u32) -> u64 {
@@ -198,6 +226,13 @@ const GOLDEN_COVE: Core = Core {
         // Cycles stalled with a load pending, past L1, L2 and L3, and on stores.
         (0x500_21a6, 0.55), (0x300_0347, 0.51), (0x500_0547, 0.48), (0x900_0947, 0.4), (0x200_40a6, 0.02),
     ],
+    cache_rates: &[(0x500_0547, 0.1), (0x900_0947, 0.02)],
+    // Half of the slots move from the back end to bad speculation.
+    branch_rates: &[
+        (0x8100, 3.6), (0x8300, 0.6), (0x8500, 3.48), (0x8700, 0.3), (0x2a4, 0.6), (0x8a4, 3.48), (0x10a4, 0.3),
+        (0x500_21a6, 0.05), (0x300_0347, 0.04), (0x500_0547, 0.03), (0x900_0947, 0.02),
+    ],
+    stall_code: 0xd1, mispredict_code: 0xc5,
     tree: &[
         LEVEL_1[0], ("Fetch_Latency", 6.0), ("Fetch_Bandwidth", 4.0),
         LEVEL_1[1], ("Branch_Mispredicts", 8.0), ("Machine_Clears", 2.0),
@@ -220,7 +255,11 @@ const GRACEMONT: Core = Core {
     counters: |config| if config == 0x13c { fixed(2) | GENERAL } else { intel_counters(config) },
     registers: &[(&[0x1b7, 0x2b7], 2), (&[0x5d0], 1)],
     // Five slots.
-    rates: &[(0x3c, 1.0), (0xc0, 1.4), (0x71, 2.0), (0x73, 0.25), (0x74, 1.25), (0xc2, 1.5)],
+    rates: &[(0x3c, 1.0), (0xc0, 1.4), (0x71, 2.0), (0x73, 0.25), (0x74, 1.25), (0xc2, 1.5), (0x7271, 1.5), (0x8d71, 0.5)],
+    cache_rates: &[],
+    branch_rates: &[(0x71, 0.25), (0x7271, 0.15), (0x8d71, 0.1), (0x73, 2.75), (0x473, 2.6), (0x74, 0.5)],
+    // It is the front end that waits here.
+    stall_code: 0x71,
     tree: &[("Frontend_Bound", 40.0), ("Bad_Speculation", 5.0), ("Backend_Bound", 25.0), ("Retiring", 30.0)],
     ..GOLDEN_COVE
 };
@@ -239,7 +278,13 @@ const SKYLAKE_CORE: Core = Core {
     rates: &[
         (0x3c, 1.0), (0x20_003c, 1.0), (0xc0, 0.4), (0x13c, 0.01), (0x23c, 0.0),
         (0x19c, 0.2), (0x2c2, 0.4), (0x10e, 0.52), (0x10d, 0.02), (0x20_010d, 0.04),
+        // Cycles stalled at all, with a load pending, and past L1, L2 and L3.
+        (0x400_04a3, 0.6), (0x1400_14a3, 0.55), (0xc00_0ca3, 0.51), (0x500_05a3, 0.48), (0x600_06a3, 0.4),
+        // Mispredictions and machine clears.
+        (0xc5, 0.004), (0x104_01c3, 0.001),
     ],
+    cache_rates: &[(0x500_05a3, 0.1), (0x600_06a3, 0.02)],
+    branch_rates: &[(0x10e, 1.52), (0xc5, 0.03)],
     tree: LEVEL_1,
     ..GOLDEN_COVE
 };
@@ -253,7 +298,14 @@ const ZEN_CORE: Core = Core {
     // Six slots.
     rates: &[
         (0x76, 1.0), (0xc0, 1.1), (0x1_0000_01a0, 0.6), (0x1_0000_1ea0, 3.6), (0x1_0000_60a0, 0.0), (0x7aa, 1.8), (0xc1, 1.2),
+        // Cycles in which the oldest operation is not complete, and in which that is a load.
+        (0x2d6, 0.6), (0xa2d6, 0.5),
+        // Mispredictions and restarts.
+        (0xc3, 0.004), (0x96, 0.001),
     ],
+    cache_rates: &[],
+    branch_rates: &[(0x1_0000_1ea0, 0.6), (0x7aa, 4.8), (0xc3, 0.03)],
+    stall_code: 0xd6, mispredict_code: 0xc3,
     tree: LEVEL_1,
     ..GOLDEN_COVE
 };
@@ -267,5 +319,7 @@ const NEOVERSE_CORE: Core = Core {
     pair: None, cycles: 0x11, instructions: 0x08,
     // Eight slots. Each mispredict adds one stalled cycle to the front end and three to the back end.
     rates: &[(0x11, 1.0), (0x08, 1.5), (0x10, 0.01), (0x3e, 0.88), (0x3d, 5.04), (0x3f, 5.92), (0x3a, 1.6), (0x3b, 2.08)],
+    branch_rates: &[(0x3d, 1.04), (0x3f, 1.92), (0x3b, 6.08)],
+    stall_code: 0x24, mispredict_code: 0x22,
     ..ZEN_CORE
 };

@@ -1,27 +1,59 @@
 //! A simulated kernel on a made-up machine, so that hardware behaviour is tested on any host.
 //!
-//! It knows nothing of the product's models: `chips` has the hardware and a steady workload, `rules` what the kernel
-//! refuses, `groups` how they share the counters, `samples` their records, and `sysfs` the machine's files.
+//! It knows nothing of the product's models. It has a clock of its own, so a run gives the same
+//! result however busy the host is, and takes only the time that the product needs to compute.
+//!
+//! | Module | Has |
+//! |---|---|
+//! | `chips`, `sysfs` | the hardware, the rates of its events, and the machine's files |
+//! | `workload`, `program` | the phases of the program, and the binary that has its functions |
+//! | `rules`, `schedule` | what the kernel refuses, and how groups share the counters |
+//! | `groups`, `samples` | the system calls on a group, and its records |
+//! | `state`, `clock` | virtual time, and the end of the command |
+//!
+//! ```
+//! use tests::{Values, sim::{Bottleneck, Sim, Workload, ZEN}};
+//!
+//! let sim = Sim::new(&ZEN).running(Workload::steady(Bottleneck::Branches, 300));
+//! let output = sim.run(tddrill::run, &[]).ok();
+//! assert_eq!(output.first("finding").texts("path")[0], "Bad_Speculation");
+//! assert_eq!(output.first("hotspot").text("symbol"), "guess_branches");
+//! ```
+//!
+//! Every observed task and CPU runs the workload all the time. The kernel's accounts in /proc are
+//! not simulated: they are the host's.
 
 mod chips;
+mod clock;
 mod groups;
+mod program;
 mod rules;
 mod samples;
+mod schedule;
+mod state;
 mod sysfs;
+mod workload;
 
 pub use chips::{ALDER_LAKE, CHIPS, Chip, Core, GUEST, NEOVERSE, SAPPHIRE_RAPIDS, SKYLAKE, ZEN};
-pub use groups::Fault;
-pub use samples::SAMPLES_PER_CPU;
+pub use program::line_of;
+pub use state::Fault;
+pub use workload::{BUSIEST, Bottleneck, CULPRIT_CYCLES, CULPRIT_EVENTS, Workload};
 
-use crate::InProcess;
-use groups::{Handle, State};
+use crate::{InProcess, Output};
+use clock::SimClock;
+use groups::Handle;
+use program::Program;
+use rustix::event::{EventfdFlags, eventfd};
 use shared::{
     catalog::{Catalog, Folders, MachineArgs},
     kernel::{Attr, Group, Kernel, Options, PerfTarget, Refusal},
+    tool::Host,
 };
+use state::State;
 use std::{
-    io,
-    sync::{Arc, Mutex},
+    fs, io,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
 };
 use tempfile::TempDir;
 
@@ -33,6 +65,10 @@ pub struct Settings {
     pub paranoid: i32,
     /// General counters that someone else holds, of which no file tells.
     pub taken: usize,
+    /// Without it, a security policy lets events count, and refuses any that would write records.
+    pub may_sample: bool,
+    /// The time that each system call takes.
+    pub call_cost: Duration,
 }
 
 impl Default for Settings {
@@ -41,6 +77,8 @@ impl Default for Settings {
             watchdog: true,
             paranoid: -1,
             taken: 0,
+            may_sample: true,
+            call_cost: Duration::from_micros(2),
         }
     }
 }
@@ -51,6 +89,10 @@ pub struct Sim {
     settings: Settings,
     root: Arc<TempDir>,
     state: Arc<Mutex<State>>,
+    seed: u64,
+    stdin: Option<String>,
+    /// The commands for `--control`, each with its milliseconds since the start.
+    control: Vec<(u64, &'static str)>,
 }
 
 impl Sim {
@@ -61,68 +103,133 @@ impl Sim {
     pub fn with(chip: &'static Chip, settings: Settings) -> Self {
         let root = Arc::new(tempfile::tempdir().unwrap());
         sysfs::write(root.path(), chip, settings);
-        let state = State::new(settings, None, root.path().join("measured"));
+        fs::write(root.path().join("app"), &Program::get().bytes).unwrap();
+        let state = State::new(chip, settings, root.path().join("app"));
         Self {
             chip,
             settings,
             root,
             state: Arc::new(Mutex::new(state)),
+            seed: 1,
+            stdin: None,
+            control: Vec::new(),
         }
     }
 
-    /// The same machine with a new kernel, which has this fault.
-    pub fn failing(&self, fault: Fault) -> Self {
-        let state = State::new(
-            self.settings,
-            Some(fault),
-            self.root.path().join("measured"),
-        );
+    /// Replaces the default workload, which waits for memory for half a second.
+    pub fn running(self, workload: Workload) -> Self {
+        self.state().workload = workload;
+        self
+    }
+
+    /// Has [`Self::run`] give the tool this input.
+    pub fn with_stdin(&self, text: &str) -> Self {
         Self {
-            state: Arc::new(Mutex::new(state)),
+            stdin: Some(text.into()),
             ..self.clone()
         }
     }
 
+    /// Has [`Self::run`] add `--control`, and send each command after so many milliseconds.
+    pub fn controlled(&self, commands: &[(u64, &'static str)]) -> Self {
+        Self {
+            control: commands.to_vec(),
+            ..self.clone()
+        }
+    }
+
+    /// The same machine and workload with a new kernel, whose tools get this random seed.
+    pub fn seeded(&self, seed: u64) -> Self {
+        let mut state = State::new(self.chip, self.settings, self.root.path().join("app"));
+        state.workload = self.state().workload.clone();
+        Self {
+            state: Arc::new(Mutex::new(state)),
+            seed,
+            ..self.clone()
+        }
+    }
+
+    /// The same machine and workload with a new kernel, which has this fault.
+    pub fn failing(&self, fault: Fault) -> Self {
+        let sim = self.seeded(self.seed);
+        sim.state().fault = Some(fault);
+        sim
+    }
+
+    /// Runs a tool with these options, and with the workload for its command.
+    pub fn run<Cli: clap::Parser>(
+        &self,
+        tool: fn(Cli, &mut Host) -> shared::Result<u8>,
+        options: &[&str],
+    ) -> Output {
+        let fifos = tempfile::tempdir().unwrap();
+        let mut clock = SimClock::new(self.state.clone());
+        let mut arguments = options.to_vec();
+
+        let control = fifos.path().join("control");
+        let control_option = format!("--control=fifo:{}", control.display());
+        if !self.control.is_empty() {
+            clock.control_through(&control, &self.control);
+            arguments.push(&control_option);
+        }
+
+        let end = fifos.path().join("end");
+        clock.end_command_through(&end);
+        arguments.extend([
+            "--",
+            "sh",
+            "-c",
+            r#"read -r _ <"$0""#,
+            end.to_str().unwrap(),
+        ]);
+
+        let mut host = self.host();
+        host.clock = Arc::new(clock);
+        host.run(tool, &arguments)
+    }
+
+    /// The machine, for a tool that starts no command. The workload then never ends.
     pub fn host(&self) -> InProcess {
         self.host_with(self.clone())
     }
 
-    /// This machine's files, with another kernel.
+    /// This machine's files and clock, with another kernel.
     pub fn host_with(&self, kernel: impl Kernel + 'static) -> InProcess {
-        InProcess::new(Arc::new(kernel), self.root.path())
+        self.state().stop_workload();
+        InProcess {
+            clock: Arc::new(SimClock::new(self.state.clone())),
+            seed: self.seed,
+            stdin: self.stdin.clone(),
+            ..InProcess::new(Arc::new(kernel), self.root.path())
+        }
     }
 
     pub fn catalog(&self, folders: &Folders) -> Catalog {
         Catalog::open(self.root.path(), folders, &MachineArgs::default()).unwrap()
     }
 
-    /// A shell command that ends once each group has been read often while running, however busy the host is.
-    pub fn until_measured(&self) -> String {
-        let file = self.root.path().join("measured");
-        format!(
-            "for i in $(seq 1000); do [ -e '{}' ] && break; sleep 0.02; done",
-            file.display()
-        )
-    }
-
     /// How many system calls it has had.
     pub fn calls(&self) -> usize {
-        self.state.lock().unwrap().calls
+        self.state().calls
     }
 
     /// Why it refused each attr that it did.
     pub fn refusals(&self) -> Vec<&'static str> {
-        self.state.lock().unwrap().refusals.clone()
+        self.state().refusals.clone()
     }
 
     /// Every attr that it opened.
     pub fn opened(&self) -> Vec<Attr> {
-        self.state.lock().unwrap().opened.clone()
+        self.state().opened.clone()
     }
 
     /// How many groups are open now.
     pub fn open_groups(&self) -> usize {
-        self.state.lock().unwrap().open_groups()
+        self.state().groups.len()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
     }
 }
 
@@ -130,35 +237,32 @@ impl Kernel for Sim {
     fn open(
         &self,
         attrs: &[Attr],
-        place: PerfTarget,
+        target: PerfTarget,
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal> {
-        let mut state = self.state.lock().unwrap();
+        let mut state = self.state();
         let mut events = Vec::new();
+        let mut descriptors = Vec::new();
         for (member, attr) in attrs.iter().enumerate() {
-            state.call().map_err(|error| Refusal { member, error })?;
-            match rules::admit(
-                self.chip,
-                self.settings.paranoid,
-                &events,
-                attr,
-                place,
-                options,
-            ) {
+            let refusal = |error| Refusal { member, error };
+            state.call().map_err(refusal)?;
+            let descriptor = eventfd(0, EventfdFlags::CLOEXEC).map_err(io::Error::from);
+            descriptors.push(descriptor.map_err(refusal)?);
+
+            match rules::admit(self.chip, self.settings, &events, attr, target, options) {
                 Ok(event) => events.push(event),
                 Err((errno, reason)) => {
                     state.refusals.push(reason);
-                    return Err(Refusal {
-                        member,
-                        error: io::Error::from_raw_os_error(errno),
-                    });
+                    return Err(refusal(io::Error::from_raw_os_error(errno)));
                 }
             }
         }
+
         state.opened.extend(attrs);
         Ok(Box::new(Handle {
-            id: state.add(events, place, *options),
+            id: state.add(events, target, *options),
             state: self.state.clone(),
+            _descriptors: descriptors,
         }))
     }
 }

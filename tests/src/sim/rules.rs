@@ -1,7 +1,7 @@
 //! What `perf_event_open` refuses, and which events can be on a PMU at once.
 
-use super::{Chip, Core, chips::GENERAL};
-use libc::{EACCES, EINVAL, ENODATA, ENOENT, EOPNOTSUPP};
+use super::{Bottleneck, Chip, Core, Settings, chips::GENERAL};
+use libc::{EACCES, EINVAL, ENODATA, ENOENT, EOPNOTSUPP, EPERM};
 use shared::kernel::{Attr, Exclude, Options, PerfTarget, pmu_type};
 use std::collections::BTreeSet;
 
@@ -20,6 +20,9 @@ pub const SLOT_METRICS: [&str; 8] = [
 ];
 
 const CYCLES_PER_NS: f64 = 3.0;
+const CPU_CLOCK: u64 = 0;
+const TASK_CLOCK: u64 = 1;
+const DUMMY: u64 = 9;
 const SLOTS: u64 = 0x400;
 const SLOTS_COUNTER: u64 = 1 << 35;
 const LOADS: u64 = 0x1cd;
@@ -33,7 +36,8 @@ type Refused = (i32, &'static str);
 #[derive(Clone, Copy)]
 pub struct Event {
     pub attr: Attr,
-    pub per_ns: f64,
+    /// Its rate under each of `Bottleneck::ALL`.
+    rates_per_ns: [f64; 3],
     /// The type of the PMU whose counters it needs; None for a software event.
     pub pmu: Option<u32>,
     pub core: Option<&'static Core>,
@@ -43,12 +47,22 @@ pub struct Event {
 }
 
 impl Event {
+    pub fn per_ns(&self, bottleneck: Bottleneck) -> f64 {
+        self.rates_per_ns[bottleneck as usize]
+    }
+
+    /// Whether it is one of the events that a bottleneck's culprit causes.
+    pub fn stands_for(&self, bottleneck: Bottleneck) -> bool {
+        self.core
+            .is_some_and(|core| core.stands_for(bottleneck, self.config))
+    }
+
     /// What holds one of these counters for someone else.
     pub fn holding(core: &'static Core, counters: u64) -> Self {
         let counters = counters & (core.general | !GENERAL);
         Self {
             attr: Attr::default(),
-            per_ns: 0.0,
+            rates_per_ns: [0.0; 3],
             pmu: Some(core.type_id),
             core: Some(core),
             config: 0,
@@ -64,12 +78,18 @@ fn require(holds: bool, errno: i32, reason: &'static str) -> Result<(), Refused>
 /// `attr` as the next member of `group`.
 pub fn admit(
     chip: &'static Chip,
-    paranoid: i32,
+    settings: Settings,
     group: &[Event],
     attr: &Attr,
     place: PerfTarget,
     options: &Options,
 ) -> Result<Event, Refused> {
+    let paranoid = settings.paranoid;
+    require(
+        settings.may_sample || options.recording.is_none(),
+        EPERM,
+        "nothing may be sampled",
+    )?;
     let is_task = matches!(place, PerfTarget::Task { .. });
     require(paranoid <= 2, EACCES, "nothing may be observed")?;
     require(
@@ -80,16 +100,20 @@ pub fn admit(
     require(paranoid <= 0 || is_task, EACCES, "CPUs may not be observed")?;
     let plain = Event {
         attr: *attr,
-        per_ns: 1.0,
+        rates_per_ns: [1.0; 3],
         pmu: None,
         core: None,
         config: attr.config[0],
         counters: 0,
     };
     let event = if attr.type_id == pmu_type::SOFTWARE {
-        // The two clocks count nanoseconds.
+        let per_ns = match attr.config[0] {
+            CPU_CLOCK | TASK_CLOCK => 1.0,
+            DUMMY => 0.0,
+            _ => 1e-5,
+        };
         Event {
-            per_ns: if attr.config[0] < 2 { 1.0 } else { 1e-5 },
+            rates_per_ns: [per_ns; 3],
             ..plain
         }
     } else if (FIRST_BOX_TYPE..FIRST_BOX_TYPE + chip.memory_boxes).contains(&attr.type_id) {
@@ -120,12 +144,9 @@ pub fn admit(
             EACCES,
             "the sibling may not be observed",
         )?;
-        let (counters, per_ns) = (
-            core_counters(core, group, attr, config, options)?,
-            core.rate(config) * CYCLES_PER_NS,
-        );
+        let counters = core_counters(core, group, attr, config, options)?;
         Event {
-            per_ns,
+            rates_per_ns: Bottleneck::ALL.map(|it| core.rate_under(it, config) * CYCLES_PER_NS),
             pmu: Some(core.type_id),
             core: Some(core),
             config,

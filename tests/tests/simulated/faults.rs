@@ -6,8 +6,8 @@ use libc::*;
 use shared::kernel::{Attr, Group, Kernel, Options, PerfTarget, Reading, Refusal};
 use std::io;
 use tests::{
-    InProcess, Output, Values,
-    sim::{Chip, Fault, SAPPHIRE_RAPIDS, SKYLAKE, Sim, ZEN},
+    Output, Values,
+    sim::{Bottleneck, Chip, Fault, SAPPHIRE_RAPIDS, SKYLAKE, Sim, Workload, ZEN},
 };
 
 /// Each errno, and the words of which a message about it has one.
@@ -20,62 +20,82 @@ const CAUSES: [(i32, &[&str]); 13] = [
     (ENODATA, &["mem-loads-aux"]),
     (ENXIO, &["register"]),
     (ENODEV, &["offline"]),
-    (ESRCH, &["exited"]),
+    // The rings are opened on the tool's own thread, of which Linux never says that it has exited.
+    (ESRCH, &["exited", "cannot set up the buffer"]),
     (EMFILE, &["open files"]),
     (EBUSY, &["holds the PMU"]),
     (E2BIG, &["too large"]),
-    (ECHILD, &[]),
+    (ECHILD, &["forking"]),
 ];
 
 /// `measured` asserts that what an output has is right, and gives how much that is.
 fn fail_each_call(
     chip: &'static Chip,
-    run: impl Fn(InProcess) -> Output,
+    run: impl Fn(&Sim) -> Output,
     measured: fn(&Chip, &Output) -> usize,
 ) {
-    let sound = Sim::new(chip);
-    let whole = run(sound.host()).ok();
-    let (all, notes) = (measured(chip, &whole), whole.column("note", "code"));
+    let sound = Sim::new(chip).running(Workload::steady(Bottleneck::Memory, 2));
+    let whole = run(&sound).ok();
+    let all = measured(chip, &whole);
     assert!(all > 0, "{whole}");
-    let faults = (0..sound.calls()).flat_map(|after| CAUSES.map(|cause| (after, cause)));
-    for ((after, (errno, words)), lasts) in faults.flat_map(|fault| [(fault, false), (fault, true)])
-    {
-        let fault = Fault {
-            after,
-            errno,
-            lasts,
-        };
+
+    for fault in faults(sound.calls()) {
         let sim = sound.failing(fault);
-        let output = run(sim.host());
+        let output = run(&sim);
         assert_eq!(sim.open_groups(), 0, "{fault:?}");
+
         let is_told = if output.status == 0 {
-            let has_new_note = output
-                .column("note", "code")
-                .iter()
-                .any(|code| !notes.contains(code));
-            // A group that was split needs more turns than so short a run has.
-            let is_too_short = output
-                .all("finding")
-                .iter()
-                .any(|finding| finding["verdict"] == "too-little-data");
-            measured(chip, &output) >= all || has_new_note || (errno == EINVAL && is_too_short)
+            measured(chip, &output) >= all
+                || has_note_of(fault.errno, &output, &whole)
+                || (fault.errno == EINVAL && was_too_short(&output))
         } else {
-            let number = format!("os error {errno}");
-            output.status == 125
-                && words
-                    .iter()
-                    .chain([&&*number])
-                    .any(|word| output.stderr.contains(word))
+            output.status == 125 && names_cause(&output.stderr, fault.errno)
         };
         assert!(is_told, "{fault:?} is not told of{output}");
     }
+}
+
+/// Each errno at each of so many calls, once and for good.
+fn faults(calls: usize) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    for after in 0..calls {
+        for (errno, _) in CAUSES {
+            faults.extend([false, true].map(|lasts| Fault {
+                after,
+                errno,
+                lasts,
+            }));
+        }
+    }
+    faults
+}
+
+fn names_cause(text: &str, errno: i32) -> bool {
+    let (_, words) = CAUSES.iter().find(|cause| cause.0 == errno).unwrap();
+    text.contains(&format!("os error {errno}")) || words.iter().any(|word| text.contains(word))
+}
+
+/// EINVAL is also how the kernel says that a group is too large. Split, it needs more turns than so
+/// short a run has.
+fn was_too_short(output: &Output) -> bool {
+    output.column("finding", "verdict") == ["too-little-data"]
+}
+
+/// Whether a note that the sound run lacks names the cause.
+fn has_note_of(errno: i32, output: &Output, sound: &Output) -> bool {
+    let usual = sound.all("note");
+    let mut notes = output.all("note");
+    notes.retain(|note| !usual.contains(note));
+    notes
+        .iter()
+        .any(|note| names_cause(&note.to_string(), errno))
 }
 
 #[test]
 fn tdstat_survives_with_a_tree() {
     fail_each_call(
         &SAPPHIRE_RAPIDS,
-        |host| host.run(tdstat::run, &["-l1", "--", "true"]),
+        |sim| sim.run(tdstat::run, &["-l1"]),
         true_nodes,
     );
 }
@@ -102,18 +122,10 @@ fn tdstat_survives_on_cpus() {
             })
             .count()
     };
-    let arguments = [
-        "-C",
-        "0-1",
-        "-A",
-        "-e",
-        "{cycles,instructions}",
-        "--",
-        "true",
-    ];
+    let arguments = ["-C", "0-1", "-A", "-e", "{cycles,instructions}"];
     fail_each_call(
         &ZEN,
-        |host| host.run(tdstat::run, &arguments),
+        |sim| sim.run(tdstat::run, &arguments),
         instructions_per_cycle,
     );
 }
@@ -183,13 +195,7 @@ fn a_cpu_that_goes_offline_is_told_of() {
 
 #[test]
 fn tddrill_survives_with_groups_that_take_turns() {
-    // In so short a run, the number of turns that get time depends on the host.
-    let any = |chip: &Chip, output: &Output| (true_nodes(chip, output) > 0).into();
-    fail_each_call(
-        &SKYLAKE,
-        |host| host.run(tddrill::run, &["-l1", "--", "true"]),
-        any,
-    );
+    fail_each_call(&SKYLAKE, |sim| sim.run(tddrill::run, &["-l1"]), true_nodes);
 }
 
 #[test]
@@ -203,7 +209,7 @@ fn tdsample_survives() {
     };
     fail_each_call(
         &SAPPHIRE_RAPIDS,
-        |host| host.run(tdsample::run, &["-C", "0-1", "-e", "cycles", "--", "true"]),
+        |sim| sim.run(tdsample::run, &["-C", "0-1", "-e", "cycles"]),
         samples,
     );
 }

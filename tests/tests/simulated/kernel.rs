@@ -19,17 +19,20 @@ fn raw(configs: &[u64]) -> Vec<Attr> {
 fn started(sim: &Sim, configs: &[u64], pinned: bool) -> Box<dyn Group> {
     let options = Options {
         pinned,
-        start_on_exec: true,
-        recording: None,
+        ..Options::default()
     };
-    sim.open(&raw(configs), PerfTarget::THIS_THREAD, &options)
-        .unwrap()
+    let mut group = sim
+        .open(&raw(configs), PerfTarget::THIS_THREAD, &options)
+        .unwrap();
+    group.enable().unwrap();
+    group
 }
 
 fn share(group: &mut dyn Group) -> f64 {
-    let mut reading = Reading::default();
-    group.read(&mut reading).unwrap();
-    reading.running_ns as f64 / reading.enabled_ns as f64
+    let [mut before, mut after] = [Reading::default(), Reading::default()];
+    group.read(&mut before).unwrap();
+    group.read(&mut after).unwrap();
+    (after.running_ns - before.running_ns) as f64 / (after.enabled_ns - before.enabled_ns) as f64
 }
 
 #[test]
@@ -156,4 +159,24 @@ fn a_group_that_needs_the_watchdogs_counter_opens_and_never_runs() {
 #[test]
 fn a_task_runs_on_each_kind_of_core_for_a_part_of_its_time() {
     assert!((share(&mut *started(&Sim::new(&ALDER_LAKE), &[0x3c], true)) - 0.7).abs() < 0.01);
+}
+
+#[test]
+fn a_tasks_group_on_one_cpu_competes_with_its_groups_for_any() {
+    let sim = Sim::new(&SKYLAKE);
+    let mut full = started(&sim, &[0x1d1, 0x2d1, 0x4d1, 0x8d1], false);
+    let on_one_cpu = PerfTarget::Task {
+        tid: 0,
+        cpu: Some(1),
+        inherit: false,
+    };
+    let mut bound = sim
+        .open(&raw(&[0x20d1]), on_one_cpu, &Options::default())
+        .unwrap();
+    assert_eq!(share(&mut *full), 1.0);
+
+    // The task is there for a quarter of its time, and the two take turns.
+    bound.enable().unwrap();
+    assert_eq!(share(&mut *full), 0.875);
+    assert_eq!(share(&mut *bound), 0.125);
 }

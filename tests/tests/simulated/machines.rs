@@ -10,13 +10,7 @@ use tests::{
 fn an_event_that_only_this_machine_lacks_loses_only_itself() {
     let sim = Sim::new(&GUEST);
     let events = "cas_count_read,uncore_cha_1/event=1/,power/energy-pkg/,{cycles,topdown-retiring,instructions}";
-    let output = sim
-        .host()
-        .run(
-            tdstat::run,
-            &["-e", events, "--", "sh", "-c", &sim.until_measured()],
-        )
-        .ok();
+    let output = sim.run(tdstat::run, &["-e", events]).ok();
     assert!(
         output.count("cycles").number("value") > 0.0 && output.has_note("refused"),
         "{output}"
@@ -208,13 +202,7 @@ fn evgen_says_when_the_catalog_would_go_deeper() {
 fn ipc_needs_no_catalog() {
     for chip in CHIPS {
         let sim = Sim::new(chip);
-        let output = sim
-            .host()
-            .run(
-                tdstat::run,
-                &["-M", "ipc", "--", "sh", "-c", &sim.until_measured()],
-            )
-            .ok();
+        let output = sim.run(tdstat::run, &["-M", "ipc"]).ok();
         for core in chip.cores {
             let ipc = output
                 .find("value", &[("name", "IPC"), ("pmu", core.name)])

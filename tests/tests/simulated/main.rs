@@ -2,12 +2,16 @@
 //!
 //! These have a binary of their own because a tool that runs a command takes over signals and adopts orphans.
 
+mod drilling;
+mod estimates;
 mod events;
 mod faults;
 mod kernel;
 mod machines;
 mod plans;
+mod refusals;
 mod tools;
+mod windows;
 
 use proptest::test_runner::{Config, RngSeed};
 use tests::{Output, Values, sim::Chip};
@@ -19,6 +23,23 @@ fn cases(cases: u32) -> Config {
         failure_persistence: None,
         ..Config::default()
     }
+}
+
+/// The path of a PMU's strongest finding, with spaces between its nodes.
+#[track_caller]
+fn path_of(output: &Output, pmu: &str) -> String {
+    output
+        .find("finding", &[("pmu", pmu)])
+        .texts("path")
+        .join(" ")
+}
+
+#[track_caller]
+fn assert_near(value: f64, right: f64, tolerance: f64, output: &Output) {
+    assert!(
+        (value - right).abs() <= tolerance,
+        "{value} is not {right}{output}"
+    );
 }
 
 /// Asserts that each node which has a value has the chip's, and gives how many have one.

@@ -3,18 +3,11 @@
 use crate::true_nodes;
 use tests::{
     Output, Values,
-    sim::{
-        ALDER_LAKE, CHIPS, GUEST, SAMPLES_PER_CPU, SAPPHIRE_RAPIDS, SKYLAKE, Settings, Sim, ZEN,
-    },
+    sim::{ALDER_LAKE, CHIPS, GUEST, SAPPHIRE_RAPIDS, SKYLAKE, Settings, Sim, ZEN},
 };
 
 fn tdstat(sim: &Sim, options: &[&str]) -> Output {
-    sim.host()
-        .run(
-            tdstat::run,
-            &[options, &["--", "sh", "-c", &sim.until_measured()]].concat(),
-        )
-        .ok()
+    sim.run(tdstat::run, options).ok()
 }
 
 fn perf_string(sim: &Sim, options: &[&str]) -> Output {
@@ -211,53 +204,17 @@ fn multiplexed_counts_are_scaled_and_time_on_other_cores_is_not() {
             "{name}{output}"
         );
     }
-    // The groups start a moment apart.
     assert!(
-        (cycles("cpu_atom") / cycles("cpu_core") / (0.3 / 0.7) - 1.0).abs() < 0.4,
+        (cycles("cpu_atom") / cycles("cpu_core") / (0.3 / 0.7) - 1.0).abs() < 0.001,
         "{output}"
     );
-}
-
-#[test]
-fn tddrill_finds_the_bottleneck_and_tdsample_samples_its_cause() {
-    let sim = Sim::new(&ALDER_LAKE);
-    let drill = sim
-        .host()
-        .run(tddrill::run, &["--", "sh", "-c", &sim.until_measured()])
-        .ok();
-    let path = |pmu| {
-        drill
-            .find("finding", &[("pmu", pmu)])
-            .texts("path")
-            .join(" ")
-    };
-    assert_eq!(path("cpu_core"), "Backend_Bound Memory_Bound DRAM_Bound");
-    assert!(path("cpu_atom").starts_with("Frontend_Bound"));
-    let output = sim
-        .host()
-        .with_stdin(&drill.stdout)
-        .run(tdsample::run, &["--", "true"])
-        .ok();
-    assert_eq!(
-        output.find("profile", &[("pmu", "cpu_core")])["samples"],
-        2 * SAMPLES_PER_CPU
-    );
-    assert!(
-        sim.opened()
-            .iter()
-            .any(|attr| (attr.type_id, attr.config[0], attr.precise_ip) == (4, 0x20d1, 2))
-    );
-    assert_eq!(sim.refusals(), [""; 0]);
 }
 
 #[test]
 fn tdsample_opens_loads_under_their_leader() {
     for selection in ["--mem=loads", "--event=cpu/event=0xcd,umask=1,ldlat=30/"] {
         let sim = Sim::new(&SAPPHIRE_RAPIDS);
-        sim.host()
-            .run(tdsample::run, &[selection, "--", "true"])
-            .ok()
-            .first("profile");
+        sim.run(tdsample::run, &[selection]).ok().first("profile");
         assert!(
             sim.refusals().is_empty()
                 && sim
