@@ -3,7 +3,7 @@
 use serde_json::Value;
 use std::{env, fs, path::PathBuf, process::Command};
 
-/// A path under `TDTOOLS_MATERIAL`, the folder with `vendor/`, `vpmu/` and `recordings/`.
+/// A path under `TDTOOLS_MATERIAL`, the folder with `vendor/`, `vpmu/`, `silicon/` and `recordings/`.
 pub fn material(path: &str) -> PathBuf {
     let path = folder_from("TDTOOLS_MATERIAL").join(path);
     assert!(path.exists(), "{} is missing", path.display());

@@ -27,7 +27,7 @@ pub struct Shell {
     scratch: TempDir,
     search_path: Vec<PathBuf>,
     variables: Vec<(String, OsString)>,
-    /// vpmu and its options.
+    /// vpmu or silicon, and its options.
     wrapper: Vec<OsString>,
     user: Option<u32>,
 }
@@ -61,13 +61,21 @@ impl Shell {
         Self::new().on(machine, workload)
     }
 
+    /// On an emulated CPU under the kernel's own drivers, where `mix` is on `PATH`. Each run boots
+    /// it anew, and the watchdog is on, as most distributions have it.
+    pub fn silicon(machine: &str) -> Self {
+        let mut shell = Self::new();
+        shell.wrapper = vec![material("silicon/silicon").into()];
+        shell.options(&["--machine", machine, "--watchdog", "1"])
+    }
+
     /// Moves to a simulated machine.
     pub fn on(mut self, machine: &str, workload: &str) -> Self {
         self.wrapper = vec![material("vpmu/vpmu").into()];
         self.options(&["--machine", machine, "--workload", workload])
     }
 
-    /// More options for vpmu, such as `["--watchdog", "1"]`.
+    /// More options for vpmu or silicon, such as `["--watchdog", "1"]`.
     pub fn options(mut self, options: &[&str]) -> Self {
         self.wrapper.extend(options.iter().map(Into::into));
         self

@@ -1,7 +1,8 @@
-//! `tddrill` under vpmu, against `truth`.
+//! `tddrill` under vpmu against `truth`, under silicon, and on this machine's own kernel.
 
 use rayon::prelude::*;
-use tests::{MACHINES, STEADY, Scene, Shell, Values};
+use std::fs;
+use tests::{MACHINES, Output, STEADY, Scene, Shell, Values, material};
 
 #[test]
 #[ignore = "needs vpmu, the vendors' files and root"]
@@ -18,6 +19,11 @@ fn one_run_finds_the_true_path_on_every_machine() {
             .ok();
         assert_eq!(scene.wrong_findings(&output), [""; 0]);
         assert_eq!(shell.read("starts"), "\n");
+        assert_eq!(
+            output.first("hotspot")["symbol"],
+            "hot_sixty",
+            "{machine}{output}"
+        );
         let finding = output.first("finding");
         assert!(
             !finding.text("advice").is_empty() && !finding.texts("sample_events").is_empty(),
@@ -137,4 +143,123 @@ fn a_core_type_that_is_not_observed_gets_no_finding() {
             .chain(&output.all("node"))
             .all(|record| record["pmu"] == "cpu_atom")
     );
+}
+
+/// Asserts that `hot_sixty` leads the functions of `spin`. With `-a` there are other programs too.
+#[track_caller]
+fn assert_hot_sixty_leads(output: &Output) {
+    let hotspots = output.all("hotspot");
+    let first = hotspots
+        .iter()
+        .find(|it| it.text("module").ends_with("/spin"));
+    assert_eq!(
+        first.map(|it| it.text("symbol")),
+        Some("hot_sixty"),
+        "{output}"
+    );
+}
+
+/// A script that runs `spin` in a cgroup of its own, and `tddrill` with this target beside it.
+fn beside_spin(target: &str) -> String {
+    format!(
+        r#"group=tdtools-drill-$$; folder=$(findmnt -nfo TARGET -t cgroup2)/$group; mkdir $folder
+           spin 100 & pid=$!
+           trap 'kill $pid; wait $pid; rmdir $folder' EXIT
+           echo $pid >$folder/cgroup.procs
+           until [ "$(cat /proc/$pid/comm)" = spin ]; do sleep 0.01; done
+           tid=$(ls /proc/$pid/task | paste -sd,)
+           ulimit -n 20000
+           tddrill {target} -- sh -c "{AWAIT_WORK}" $pid"#
+    )
+}
+
+/// Ends when process `$0` has used another 0.6 CPU seconds, however busy the machine is.
+const AWAIT_WORK: &str = r"used() { cut -d' ' -f14 /proc/\$0/stat; }; end=\$((\$(used) + 60))
+    until [ \$(used) -ge \$end ]; do sleep 0.1; done";
+
+const LIVE_TARGETS: [&str; 4] = ["-p $pid", "-t $tid", "-a", "-G $group"];
+
+#[test]
+#[ignore = "needs vpmu, the vendors' files and root"]
+fn a_live_target_gets_the_true_path_and_its_functions_on_every_machine() {
+    for machine in MACHINES {
+        let scene = Scene::new(machine, "mispredict", 1.0);
+        let shell = scene.on(Shell::new()).catalog();
+        for target in LIVE_TARGETS {
+            let output = shell.run(&beside_spin(target)).ok();
+            assert_eq!(scene.wrong_findings(&output), [""; 0], "{target}");
+            assert_hot_sixty_leads(&output);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs perf_event_open, root, and vpmu for its workload"]
+fn every_target_gets_its_functions_on_this_kernel() {
+    let shell = Shell::new();
+    let source = fs::read_to_string(material("vpmu/spin.c")).unwrap();
+    shell.compile("spin", &source, &[]);
+
+    let output = shell
+        .run("tddrill -- sh -c 'echo >>starts; ./spin 0.5'")
+        .ok();
+    assert_eq!(shell.read("starts"), "\n");
+    assert_eq!(output.first("hotspot")["symbol"], "hot_sixty", "{output}");
+
+    for target in LIVE_TARGETS {
+        let script = format!("PATH=$PWD:$PATH; {}", beside_spin(target));
+        assert_hot_sixty_leads(&shell.run(&script).ok());
+    }
+}
+
+#[test]
+#[ignore = "needs vpmu, the vendors' files and root"]
+fn a_thousand_threads_on_144_cpus_fit_20000_descriptors_or_step_down() {
+    let scene = Scene::new("icx", "mispredict", 1.0);
+    let shell = scene.on(Shell::new()).catalog();
+    shell.compile("sleepers", include_str!("../../fixtures/sleepers.c"), &[]);
+
+    let started = shell
+        .run("ulimit -n 20000; tddrill -- spin 0.004 1000")
+        .ok();
+    assert_eq!(scene.wrong_findings(&started), [""; 0]);
+    assert_hot_sixty_leads(&started);
+
+    // The threads end when the script closes the pipe that `cat` reads.
+    let sleepers = "coproc { ./sleepers 1000 & echo $! >sleepers.pid; cat; kill $!; }
+                    read -u ${COPROC[0]}; until [ -s sleepers.pid ]; do sleep 0.01; done";
+    let script = format!("{sleepers}\n{}", beside_spin("-p $pid,$(cat sleepers.pid)"));
+    let attached = shell.run(&script).ok();
+    attached.note("fewer-threads");
+    assert_eq!(
+        attached.first("finding").texts("path")[0],
+        "Bad_Speculation"
+    );
+    assert_hot_sixty_leads(&attached);
+}
+
+#[test]
+#[ignore = "needs silicon"]
+fn under_the_kernels_own_drivers_the_event_leads_to_the_function_that_causes_it() {
+    for machine in ["spr", "skx", "zen4"] {
+        let script = "tddrill -- mix -s 0.5 chase_pointers=44 guess_branches=56";
+        let output = Shell::silicon(machine).run(script).ok();
+        assert_eq!(
+            output.first("finding").texts("path")[0],
+            "Backend_Bound",
+            "{output}"
+        );
+        assert_eq!(
+            output.first("hotspot")["symbol"],
+            "chase_pointers",
+            "{output}"
+        );
+
+        // A profile of cycles would blame the other function.
+        let busiest = output.find(
+            "hotspot",
+            &[("symbol", "guess_branches"), ("event", "cycles")],
+        );
+        assert!(busiest.number("share") > 50.0, "{output}");
+    }
 }

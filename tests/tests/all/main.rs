@@ -1,6 +1,7 @@
 //! The integration tests, in one binary so that they link once.
 
 mod comparing;
+mod debugging;
 mod docs;
 mod drilling;
 mod evgen;

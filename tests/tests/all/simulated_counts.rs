@@ -71,7 +71,8 @@ fn six_levels_are_right_and_each_gap_has_a_reason() {
                     .among(&records)
                     .unwrap_or_else(|| panic!("{machine} lacks {}", node.name));
                 if record["value"].is_null() {
-                    gaps += usize::from(!record.text("reason").is_empty());
+                    assert_ne!(record.text("reason"), "", "{machine} {workload}: {record}");
+                    gaps += 1;
                 } else {
                     let error = (record.number("value") - node.value).abs();
                     assert!(

@@ -149,7 +149,7 @@ fn evgens_events_through_perf_agree_with_a_live_run() {
 }
 
 #[test]
-#[ignore = "needs vpmu and perf"]
+#[ignore = "needs vpmu, perf and root"]
 fn each_of_perfs_breakdowns_reads_alike_in_all_formats() {
     let shell = Shell::vpmu("spr", "dram-latency").peers();
     let modes = [
@@ -160,10 +160,19 @@ fn each_of_perfs_breakdowns_reads_alike_in_all_formats() {
         "--per-node",
         "--for-each-cgroup /",
     ];
+    // The kernel may not start the clock of a cgroup's events until the CPU switches between
+    // cgroups, and perf then writes `<not counted>`. So the workload moves into one on CPU 0.
+    shell.write(
+        "work",
+        "echo $$ >$1/cgroup.procs; exec env -u LD_PRELOAD taskset -c 0 sleep 0.05",
+    );
+    let cgroup = "folder=$(findmnt -nfo TARGET -t cgroup2)/tdtools-import-$$
+                  mkdir $folder; trap 'rmdir $folder' EXIT";
     for mode in modes {
         let scopes = ["", "-x,", "'-x;'", "-j"].map(|format| {
             let record = format!(
-                "perf stat -C 0,1 {mode} {format} -o file -e \"$(evgen -l1 --perf)\" sleep 0.05"
+                r#"{cgroup}
+                perf stat -C 0,1 {mode} {format} -o file -e "$(evgen -l1 --perf)" sh work $folder"#
             );
             let output = shell.run(&format!("{record} && tdstat --import file")).ok();
             assert!(

@@ -171,6 +171,7 @@ fn a_file_that_cannot_be_named_afterwards_is_copied_into_place() {
 }
 
 #[test]
+#[ignore = "needs perf_event_open"]
 fn no_output_takes_the_place_of_an_input() {
     let shell = Shell::new();
     shell.run("tdstat -o run.jsonl -- true && tdsample -o run.data -- true && pmu-list --pmus -o machine").ok();

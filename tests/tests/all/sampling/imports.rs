@@ -158,6 +158,7 @@ fn only_the_accesses_that_are_kept_count_as_cut_stacks() {
 }
 
 #[test]
+#[ignore = "needs perf_event_open"]
 fn a_recording_without_call_chains_folds_into_its_functions() {
     let shell = with_hot(Shell::new());
     shell
@@ -473,6 +474,7 @@ fn what_is_no_recording_is_named() {
 }
 
 #[test]
+#[ignore = "needs perf_event_open"]
 fn a_cut_off_file_gives_what_is_whole_also_through_a_pipe() {
     let shell = with_hot(Shell::new());
     shell
@@ -508,6 +510,7 @@ fn damaged(bytes: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
 }
 
 #[test]
+#[ignore = "needs perf_event_open"]
 fn damaged_recordings_and_binaries_give_an_error_or_a_result() {
     const FORMATS: [&str; 6] = ["json", "text", "svg", "pprof", "firefox", "html"];
     const SOURCE: &str = "

@@ -1,7 +1,7 @@
 //! The names of functions, wherever their code is.
 
 use super::{
-    HOT, assert_three_to_one, hotspot,
+    HOT, assert_heavy_leads, hotspot,
     program::{instructions, record},
     with_hot,
 };
@@ -33,7 +33,7 @@ fn a_binary_that_changed_gives_no_names() {
         let shell = Shell::new();
         shell.compile("hot", HOT, &[build_id, "-ldl"]);
         shell.run("tdsample -o run.data -- ./hot plain 0.2").ok();
-        assert_three_to_one(&shell.run("tdsample --import run.data").ok());
+        assert_heavy_leads(&shell.run("tdsample --import run.data").ok());
         shell.compile("other", HOT, &[build_id, "-ldl", "-Dheavy=wrong", "-O0"]);
         let output = shell.run("cat other >hot; tdsample --import run.data").ok();
         output.note("binary-changed");
@@ -55,7 +55,7 @@ fn a_stream_is_dated_by_its_samples() {
         &["-Wl,--build-id=none", "-ldl", "-Dheavy=wrong"],
     );
     shell.run("tdsample -o run.data -- ./hot plain 0.2").ok();
-    assert_three_to_one(&shell.run("cat run.data | tdsample --import -").ok());
+    assert_heavy_leads(&shell.run("cat run.data | tdsample --import -").ok());
     // The records are moved to just after the boot, long before the binary changes.
     let mut bytes = std::fs::read(shell.path("run.data")).unwrap();
     let word = |bytes: &[u8], at: usize| {
@@ -189,7 +189,7 @@ fn a_program_in_another_mount_namespace_is_named() {
             "mkdir inner; tdsample -- unshare -m sh -c '{inside}'"
         ))
         .ok();
-    assert_three_to_one(&output);
+    assert_heavy_leads(&output);
     assert!(
         output
             .first("hotspot")
