@@ -16,12 +16,13 @@
 //!
 //! let sim = Sim::new(&ZEN).running(Workload::steady(Bottleneck::Branches, 300));
 //! let output = sim.run(tddrill::run, &[]).ok();
-//! assert_eq!(output.first("finding").texts("path")[0], "Bad_Speculation");
+//! let finding = output.find("finding", &[("pmu", "cpu")]);
+//! assert_eq!(finding.texts("path")[0], "Bad_Speculation");
 //! assert_eq!(output.first("hotspot").text("symbol"), "guess_branches");
 //! ```
 //!
 //! Every observed task and CPU runs the workload all the time. The kernel's accounts in /proc are
-//! not simulated: they are the host's.
+//! not simulated: they are the host's, and show the command's stand-in waiting for a pipe.
 
 mod chips;
 mod clock;

@@ -99,7 +99,8 @@ fn intervals_hold_and_sampling_adds_at_most_a_quarter_to_the_errors() {
 /// The records that come from the counters. The kernel's accounts are the host's, and vary.
 fn results(output: &Output) -> Vec<Value> {
     let kinds = ["count", "node", "finding", "profile", "hotspot"];
-    kinds.iter().flat_map(|kind| output.all(kind)).collect()
+    let records = kinds.iter().flat_map(|kind| output.all(kind));
+    records.filter(|record| record["pmu"] == "cpu").collect()
 }
 
 #[test]

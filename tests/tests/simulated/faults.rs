@@ -78,7 +78,8 @@ fn names_cause(text: &str, errno: i32) -> bool {
 /// EINVAL is also how the kernel says that a group is too large. Split, it needs more turns than so
 /// short a run has.
 fn was_too_short(output: &Output) -> bool {
-    output.column("finding", "verdict") == ["too-little-data"]
+    let findings = output.all("finding");
+    findings.iter().any(|it| it["verdict"] == "too-little-data")
 }
 
 /// Whether a note that the sound run lacks names the cause.
