@@ -1,6 +1,8 @@
 //! The library under the five tools. Each step, from `kernel` to `render`, knows only the steps before it;
 //! `error`, `glob` and `record` are the vocabulary of all of them.
 
+#![deny(missing_docs)]
+
 pub mod cache;
 pub mod error;
 pub mod glob;

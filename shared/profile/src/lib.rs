@@ -3,6 +3,8 @@
 //! Kernel records come from the live `sampler` or from a `perfdata` file. `decode` reads them and `collect` adds them up by
 //! address. Then `symbols` names each address once, and `report` or `export` writes the result.
 
+#![deny(missing_docs)]
+
 pub mod collect;
 pub mod decode;
 pub mod export;
