@@ -58,7 +58,8 @@ pub fn records(
     let mut profile = Vec::new();
     let mut imbalance = None;
     if let Some(Located { recorded, notes }) = &located {
-        let report = Report::new(&recorded.header.sources, &recorded.samples, paths.clone())?;
+        let report = Report::new(&recorded.header.sources, &recorded.samples, paths.clone())?
+            .with_times_of(&measured.run);
         profile.extend(
             report
                 .records_with_lines_for(detail.functions_with_lines)

@@ -51,6 +51,10 @@ pub struct Cli {
     /// Only count: give the tree, and no functions, lines or waits
     #[arg(long)]
     no_sample: bool,
+    /// Give functions and lines only for the processes and threads with these names
+    #[arg(long, alias = "comms", value_name = "NAMES", value_delimiter = ',')]
+    #[arg(conflicts_with = "no_sample")]
+    comm: Vec<String>,
     /// Look for split debug files here too
     #[arg(long, value_name = "DIR", conflicts_with = "no_sample")]
     debug_dir: Vec<PathBuf>,
@@ -95,7 +99,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     let mut drill = Drill::new(cli.target.timeout.is_none().then_some(drill::LONGEST));
     let mut counting =
         CountingProbe::new(job.environment, counting_options(&cli, host), &mut drill);
-    let mut locator = Locator::new(job.environment, cli.privilege);
+    let mut locator = Locator::new(job.environment, cli.privilege, cli.comm.clone());
     let mut waits = WaitProbe::new(job.environment);
     let mut probes: Vec<&mut dyn Probe> = vec![&mut counting];
     if !cli.no_sample {
@@ -115,6 +119,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     };
     if let Some(located) = &results.located {
         switches.remove_files(&located.recorded.samples);
+        measured.notes.extend(located.comm_note());
     }
     let paths = SearchPaths {
         debug_folders: cli.debug_dir,

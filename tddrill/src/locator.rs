@@ -71,6 +71,8 @@ struct Suspects {
 pub struct Locator<'a> {
     environment: Environment<'a>,
     privilege: Privilege,
+    /// The names of the only processes and threads whose samples are kept, if there are any.
+    comms: Vec<String>,
     /// It is None before the run, and where the kernel refuses to sample.
     sampler: Option<Sampler<'a>>,
     cycles: Vec<RequestId>,
@@ -88,11 +90,26 @@ pub struct Located {
     pub notes: Vec<Note>,
 }
 
+impl Located {
+    /// The note that `--comm` left out samples, which the other results still include.
+    pub fn comm_note(&self) -> Option<Note> {
+        let mut events = self.recorded.samples.events.iter();
+        if events.all(|event| event.unselected == 0) {
+            return None;
+        }
+
+        let message = "--comm selects the functions and lines. All else is of the whole target.";
+        let fix = "To observe some processes alone, give their ids to -p.";
+        Some(Note::new(NoteCode::CommSamplesOnly, message).with_fix(fix))
+    }
+}
+
 impl<'a> Locator<'a> {
-    pub fn new(environment: Environment<'a>, privilege: Privilege) -> Self {
+    pub fn new(environment: Environment<'a>, privilege: Privilege, comms: Vec<String>) -> Self {
         Self {
             environment,
             privilege,
+            comms,
             sampler: None,
             cycles: Vec::new(),
             candidates: Vec::new(),
@@ -238,6 +255,7 @@ impl<'a> Locator<'a> {
             call_graph: call_graph(catalog.machine.online.len()),
             wanted: Wanted {
                 stacks: true,
+                comms: self.comms.clone(),
                 ..Wanted::default()
             },
             perf_data: None,

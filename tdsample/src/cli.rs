@@ -85,6 +85,10 @@ pub struct Cli {
     /// Show the instructions of this function, or of the hottest three
     #[arg(long, value_name = "SYMBOL")]
     pub annotate: Option<Option<String>>,
+    /// Keep only the samples of the processes and threads with these names
+    #[arg(long, alias = "comms", value_name = "NAMES", value_delimiter = ',')]
+    #[arg(conflicts_with = "waits")]
+    pub comm: Vec<String>,
     /// Show every function, line, stack and instruction, not only the hottest
     #[arg(short, long)]
     pub verbose: bool,

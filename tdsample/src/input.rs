@@ -12,7 +12,7 @@ use std::io::BufRead;
 const INTERRUPTED: u8 = 130;
 
 /// The notes that are about a profile, and so go when it is replaced.
-const PROFILE_NOTES: [NoteCode; 25] = [
+const PROFILE_NOTES: [NoteCode; 28] = [
     NoteCode::NotSampled,
     NoteCode::NotPrecise,
     NoteCode::LessPrecise,
@@ -38,6 +38,9 @@ const PROFILE_NOTES: [NoteCode; 25] = [
     NoteCode::InterpreterOnly,
     NoteCode::OldInterpreter,
     NoteCode::SourceChanged,
+    NoteCode::NoSuchComm,
+    NoteCode::CommSamplesOnly,
+    NoteCode::SyscallsEstimated,
 ];
 
 #[derive(Default)]
@@ -170,6 +173,9 @@ impl Input {
             Record::Profile(_)
             | Record::Hotspot(_)
             | Record::Stack(_)
+            | Record::Callsite(_)
+            | Record::Syscall(_)
+            | Record::Share(_)
             | Record::Annotation(_)
             | Record::Cacheline(_) => false,
             Record::Note(note) => !PROFILE_NOTES.contains(&note.code),
@@ -196,7 +202,7 @@ impl Input {
         Ok(())
     }
 
-    fn records(&self) -> impl Iterator<Item = &Record> {
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
         self.lines.iter().map(|line| &line.record)
     }
 }

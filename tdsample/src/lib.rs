@@ -67,11 +67,15 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
         return waits::run(&cli, input, host, output);
     }
 
-    let stacks = cli.stacks || cli.call_graph.is_some() || export::is_export(format);
+    let stacks = cli.stacks
+        || cli.call_graph.is_some()
+        || export::is_export(format)
+        || select::needs_callers(&cli, &input);
     let mut wanted = Wanted {
         stacks,
         timeline: format == Format::Firefox,
         access: cli.mem,
+        comms: cli.comm.clone(),
     };
     let mut gathered = if let Some(path) = &cli.import {
         if format == Format::PerfData {

@@ -67,7 +67,10 @@ pub fn sample(
         call_graph: cli.call_graph,
         // A recording's summary is flat, so its stacks need not be unwound.
         wanted: if recording.is_some() && !switches.needs_stacks() {
-            Wanted::default()
+            Wanted {
+                comms: wanted.comms,
+                ..Wanted::default()
+            }
         } else {
             wanted
         },

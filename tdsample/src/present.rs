@@ -21,7 +21,8 @@ pub fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) 
     write_distinct_notes(&gathered.notes, &mut output)?;
 
     let paths = search_paths(cli, host);
-    let report = Report::new(&gathered.header.sources, &gathered.samples, paths)?;
+    let report = Report::new(&gathered.header.sources, &gathered.samples, paths)?
+        .with_times_of(&gathered.run);
 
     if export::is_export(output.format()) {
         export::write(&report, &mut output)?;

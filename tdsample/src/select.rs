@@ -2,6 +2,8 @@
 
 use crate::{cli::Cli, input::Input};
 use profile::{
+    collect::registers_for_unwinding,
+    report::Owner,
     sampler::{CallGraph, SampleRequest, clock_stands_in},
     symbols::has_frame_pointers,
 };
@@ -11,7 +13,13 @@ use shared::{
     event::{Event, Purpose, Request, Resolver, USUAL_FREQUENCY},
     record::{Finding, Metric, Note, NoteCode, Record, Verdict},
 };
-use std::path::PathBuf;
+use std::{
+    env::consts::ARCH,
+    path::{Path, PathBuf},
+};
+
+/// Stacks are taken unasked if at least this percent of a piped profile is outside the program.
+const LIBRARY_SHARE: f64 = 20.0;
 
 pub struct Selection {
     /// The events to sample, the most telling first.
@@ -112,6 +120,42 @@ fn named_events(
     Ok(requests)
 }
 
+/// Whether the records that were read put the time in the kernel or in a library. Only stacks can
+/// then name the program's own line.
+pub fn needs_callers(cli: &Cli, input: &Input) -> bool {
+    let is_in_kernel = input.findings().into_iter().any(|finding| {
+        finding.origin.pmu == SOFTWARE && finding.path.iter().any(|node| node == "Kernel_Code")
+    });
+    let needs_callers = !cli.selects() && (is_in_kernel || library_share(input) >= LIBRARY_SHARE);
+    if needs_callers {
+        log::debug!("taking stacks, since the time is in the kernel or a library");
+    }
+    needs_callers
+}
+
+/// The percent of the first piped profile that lies outside the program's own code.
+fn library_share(input: &Input) -> f64 {
+    let mut by_module = 0.0;
+    let mut by_caller = 0.0;
+    let mut profiles = 0;
+    for record in input.records() {
+        match record {
+            Record::Profile(_) => profiles += 1,
+            _ if profiles > 1 => break,
+            // Only stacks show a runtime that is linked into the program's file.
+            Record::Callsite(site) => by_caller += site.share,
+            Record::Hotspot(hotspot) => {
+                let is_file = hotspot.module.starts_with('/');
+                if !is_file || Owner::of_path(Path::new(&hotspot.module)) != Owner::Program {
+                    by_module += hotspot.share;
+                }
+            }
+            _ => {}
+        }
+    }
+    f64::max(by_module, by_caller)
+}
+
 /// The way to take stacks that suits the program, where a format needs them and no option says how.
 pub fn stack_method(cli: &Cli, input: &Input) -> CallGraph {
     // Copies of the stack would overflow the rings of whole CPUs, and at a high or unknown rate.
@@ -120,6 +164,11 @@ pub fn stack_method(cli: &Cli, input: &Input) -> CallGraph {
         cli.count.is_some() || cli.freq > Some(USUAL_FREQUENCY) || !input.selections().is_empty();
     if cli.stacks || target.is_by_cpu() || is_fast {
         return CallGraph::FramePointers;
+    }
+
+    // A library's function has no frame pointer, which hides the very line that calls it.
+    if needs_callers(cli, input) && registers_for_unwinding(ARCH).is_some() {
+        return CallGraph::Dwarf { bytes: None };
     }
 
     let tasks = target.pid.iter().chain(&target.tid);

@@ -6,6 +6,7 @@
 //! `#[serde(default)]`, so that the files of earlier releases still open.
 
 mod amounts;
+mod attribution;
 mod change;
 mod counting;
 mod listing;
@@ -23,6 +24,7 @@ mod text;
 mod time;
 mod wait;
 
+pub use attribution::*;
 pub use change::Change;
 pub use counting::*;
 pub use listing::*;
@@ -108,6 +110,9 @@ records! {
     Profile = "profile",
     Stack = "stack",
     Hotspot = "hotspot",
+    Callsite = "callsite",
+    Syscall = "syscall",
+    Share = "share",
     Annotation = "annotation",
     Cacheline = "cacheline",
     Note = "note",

@@ -178,6 +178,12 @@ note_codes! {
     NoFramePointers = "no-frame-pointers",
     /// Some stacks were too deep, and lack their first callers.
     StacksCut = "stacks-cut",
+    /// The kernel was not sampled, so the times of system calls are estimates.
+    SyscallsEstimated = "syscalls-estimated",
+    /// No sample is of a process or a thread that `--comm` names.
+    NoSuchComm = "no-such-comm",
+    /// Only the samples are limited to the names that `--comm` gives, and not the counts.
+    CommSamplesOnly = "comm-samples-only",
     /// The format holds one event, so it shows the first.
     FirstEvent = "first-event",
 

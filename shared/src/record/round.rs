@@ -54,6 +54,7 @@ impl Record {
             Self::Hotspot(hotspot) => {
                 hotspot.share.round_to(PERCENT);
                 hotspot.cycles_share.round_to(PERCENT);
+                hotspot.total_share.round_to(PERCENT);
                 for line in &mut hotspot.lines {
                     line.share.round_to(PERCENT);
                     line.cycles_share.round_to(PERCENT);
@@ -76,8 +77,22 @@ impl Record {
                 task.blocked_s.round_to(AMOUNT);
                 task.lifetime_s.round_to(AMOUNT);
             }
-            Self::Profile(profile) => profile.coverage.round_to(COVERAGE),
             Self::Wait(wait) => wait.seconds.round_to(PERCENT),
+            Self::Profile(profile) => {
+                profile.coverage.round_to(COVERAGE);
+                profile.idle_share.round_to(PERCENT);
+            }
+            Self::Callsite(site) => {
+                site.share.round_to(PERCENT);
+                for callee in &mut site.callees {
+                    callee.share.round_to(PERCENT);
+                }
+            }
+            Self::Syscall(call) => {
+                call.seconds.round_to(PERCENT);
+                call.share.round_to(PERCENT);
+            }
+            Self::Share(part) => part.share.round_to(PERCENT),
             Self::Stack(stack) => stack.share.round_to(PERCENT),
             Self::Annotation(annotation) => round_instructions(&mut annotation.instructions),
             _ => {}

@@ -1,5 +1,6 @@
 //! The results of sampling: profiles, and the functions, lines and stacks in them.
 
+use super::Place;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,12 @@ pub struct Profile {
     /// The sum of the samples' periods: about how many events there were.
     #[serde(default)]
     pub period: u64,
+    /// The number of samples of time in the kernel's idle task. They are not among `samples`.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub idle_samples: u64,
+    /// The idle task's percent of the event. All other shares are of the rest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle_share: Option<f64>,
     /// The part of the run in which the event was sampled, from 0 to 1, unless that was all of it.
     /// `samples` and `period` are of that part.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -35,6 +42,10 @@ pub struct Profile {
     /// How many sampled accesses took each time, the fastest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub latencies: Vec<Latency>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// One call stack. The hottest comes first.
@@ -51,6 +62,12 @@ pub struct Stack {
     /// The stack's percent of the event, with samples weighed by their period.
     #[serde(default)]
     pub share: f64,
+    /// The innermost frame in the program's own code. It has no line if the samples differ in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Place>,
+    /// One name for the frames beneath the caller, as in a `callsite` record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub callee: Option<String>,
 }
 
 /// A function. The hottest comes first.
@@ -71,6 +88,13 @@ pub struct Hotspot {
     /// The function's percent of cycles, where those were sampled beside the event.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cycles_share: Option<f64>,
+    /// The function's percent of the event with all that it calls, where there are stacks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total_share: Option<f64>,
+    /// The innermost frame in the program's own code that most of the function's samples have,
+    /// where there are stacks. For a function of the program, that is a line of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Place>,
     /// The function's sampled source lines, the hottest first.
     #[serde(default)]
     pub lines: Vec<SourceLine>,

@@ -14,6 +14,7 @@
 //! JSON Lines and CSV write each record as it comes. Text and HTML gather the records in a report,
 //! and lay that out at the end. The wording that they share is in `words` and `number`.
 
+mod attribution;
 mod change;
 mod channel;
 mod command;
@@ -35,6 +36,7 @@ mod relay;
 mod report;
 mod rescue;
 mod sink;
+mod stack_summary;
 mod text;
 mod time;
 mod words;

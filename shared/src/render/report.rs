@@ -1,10 +1,14 @@
 //! Records gathered into the shape that a person reads: scopes, trees and profiles.
 
-use super::outline::{Subtree, outline};
+use super::{
+    outline::{Subtree, outline},
+    stack_summary::StackSummary,
+};
 use crate::catalog::SOFTWARE;
 use crate::record::{
-    ALL, Annotation, Cacheline, Change, Count, Finding, Hotspot, Mark, Mode, Node, Note, NoteCode,
-    Profile, Record, Run, Stack, Task, Time, Value, Verdict, Wait, WaitKind,
+    ALL, Annotation, Cacheline, Callsite, Change, Count, Finding, Hotspot, Mark, Mode, Node, Note,
+    NoteCode, Profile, Record, Run, Share, Stack, Syscall, Task, Time, Value, Verdict, Wait,
+    WaitKind,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -28,6 +32,7 @@ pub(super) struct Report {
     pub interval: Results,
     pub changes: Vec<Change>,
     pub profiles: Vec<Sampled>,
+    pub syscalls: Vec<Syscall>,
     pub cachelines: Vec<Cacheline>,
     pub notes: Vec<Note>,
     /// The notes that state a result, such as a gate's.
@@ -67,7 +72,11 @@ pub(super) struct Tree {
 pub(super) struct Sampled {
     pub profile: Profile,
     pub hotspots: Vec<Hotspot>,
+    pub shares: Vec<Share>,
+    pub call_sites: Vec<Callsite>,
     pub stacks: Vec<Stack>,
+    /// The stacks of a renderer that keeps only their summary.
+    pub folded_stacks: StackSummary,
     pub annotations: Vec<Annotation>,
 }
 
@@ -93,6 +102,9 @@ impl Report {
                 .push(hotspot),
             Record::Stack(stack) => self.sampled(&stack.event, &stack.pmu).stacks.push(stack),
             Record::Annotation(code) => self.sampled(&code.event, &code.pmu).annotations.push(code),
+            Record::Share(part) => self.sampled(&part.event, &part.pmu).shares.push(part),
+            Record::Callsite(site) => self.sampled(&site.event, &site.pmu).call_sites.push(site),
+            Record::Syscall(call) => self.syscalls.push(call),
             Record::Cacheline(line) => self.cachelines.push(line),
             Record::Start(_) | Record::Unknown => {}
             _ => match record.origin() {
@@ -124,6 +136,12 @@ impl Report {
         } else {
             [time.shares(), time.parallelism()].concat()
         }
+    }
+
+    /// Adds a stack to its event's summary, and does not keep it.
+    pub fn fold_stack(&mut self, stack: &Stack) {
+        let sampled = self.sampled(&stack.event, &stack.pmu);
+        sampled.folded_stacks.add(stack);
     }
 
     /// The name of the bottleneck that a profile's event locates, if it is a finding's own event.

@@ -313,6 +313,9 @@ impl Profile {
         if self.precise_ip > 0 && !self.inexact {
             facts.push("precise".into());
         }
+        if let Some(idle) = self.idle_share {
+            facts.push(format!("{idle:.1}% idle, which the shares leave out"));
+        }
         if self.lost > 0 {
             facts.push(format!("{} lost", self.lost));
         }

@@ -5,8 +5,9 @@ use super::{
     data_source::DataSource,
     interpreted::charge_to_interpreted,
     stack::{Stack, StackWalker, sampled_address},
+    tasks::Tasks,
 };
-use crate::decode::{Decoder, Layout, PerfEvent, Raw, Sample, SampledEvent, field};
+use crate::decode::{Decoder, Layout, PerfEvent, Raw, Sample, SampledEvent, field, misc};
 use rustc_hash::FxHashMap;
 use std::path::PathBuf;
 
@@ -22,6 +23,9 @@ pub struct Aggregators {
     walker: Option<StackWalker>,
     /// The last count of each group member that its leader samples for, by id and thread.
     last_counts: FxHashMap<(u64, u32), u64>,
+    tasks: Tasks,
+    /// Whether each event leaves out its samples of the idle task.
+    skips_idle: Vec<bool>,
     samples: Samples,
 }
 
@@ -30,9 +34,11 @@ impl Aggregators {
         let mut aggregators = Self {
             decoder: Decoder::default(),
             arch: arch.into(),
-            wanted,
             walker: wanted.timeline.then(|| StackWalker::new(arch)),
             last_counts: FxHashMap::default(),
+            tasks: Tasks::new(&wanted.comms),
+            skips_idle: Vec::new(),
+            wanted,
             samples: Samples::new(origin),
         };
         for event in events {
@@ -44,6 +50,11 @@ impl Aggregators {
     pub fn add_event(&mut self, event: &SampledEvent) {
         self.decoder.add_event(event);
         self.samples.events.push(EventSamples::default());
+
+        // Without the field, every sample seems to be of pid 0.
+        let tells_idle = event.measures_time() && Layout::of(&event.attr).has(field::TID);
+        self.skips_idle
+            .push(tells_idle && !self.tasks.selects_idle());
 
         if self.lacks_stacks() && Layout::of(&event.attr).has(CALLER_FIELDS) {
             self.make_stacks_of_addresses();
@@ -78,7 +89,9 @@ impl Aggregators {
                     spaces
                         .modules
                         .exec(pid, self.decoder.time(raw).unwrap_or(0));
+                    self.tasks.retire(tid, events);
                 }
+                self.tasks.rename(pid, tid, name);
                 if self.wanted.timeline {
                     thread_names.insert(tid, String::from_utf8_lossy(name).into());
                 }
@@ -95,13 +108,19 @@ impl Aggregators {
                     spaces.fork(pid, parent_pid);
                     spaces.modules.fork(pid, parent_pid, time);
                 }
+                if !is_synthesized {
+                    self.tasks.fork(pid, tid, parent_tid, events);
+                }
                 if let Some(name) = thread_names.get(&parent_tid) {
                     thread_names.insert(tid, name.clone());
                 }
             }
-            Some(PerfEvent::Exit { pid, tid }) if pid == tid => {
-                spaces.exit(pid);
-                spaces.modules.exit(pid);
+            Some(PerfEvent::Exit { pid, tid }) => {
+                if pid == tid {
+                    spaces.exit(pid);
+                    spaces.modules.exit(pid);
+                }
+                self.tasks.exit(tid, events);
             }
             Some(PerfEvent::LostSamples { event, count }) => {
                 events[event].lost = events[event].lost.saturating_add(count);
@@ -110,7 +129,7 @@ impl Aggregators {
                 events[event].ring_lost = events[event].ring_lost.saturating_add(count);
             }
             Some(PerfEvent::Throttled { event }) => events[event].throttled += 1,
-            Some(PerfEvent::Exit { .. } | PerfEvent::Other) => {}
+            Some(PerfEvent::Other) => {}
             None => *damaged += 1,
         }
     }
@@ -121,6 +140,7 @@ impl Aggregators {
         }
 
         let mut samples = self.samples;
+        self.tasks.finish(&mut samples.events);
         samples.tree.seal();
         let last_time = samples.span.map_or(0, |(_, last)| last);
         samples.spaces.modules.end_at(last_time);
@@ -228,15 +248,25 @@ impl Aggregators {
         }
 
         let event = &mut self.samples.events[sample.event];
+        let weight = SampleWeight {
+            period: sample.period,
+            samples: 1,
+        };
+        // A task of another PID namespace has pid 0 too, but the idle task never leaves the kernel.
+        if sample.pid == 0 && sample.mode == misc::KERNEL && self.skips_idle[sample.event] {
+            event.idle.add(weight);
+            return;
+        }
+        if !self.tasks.add(sample, weight) {
+            event.unselected += 1;
+            return;
+        }
+
         if is_access {
             event.accesses.add(address, sample);
             self.samples.lines.add(address, sample);
         }
 
-        let weight = SampleWeight {
-            period: sample.period,
-            samples: 1,
-        };
         event.total.add(weight);
         event.has_exact |= sample.is_exact;
         event.by_site.entry(address).or_default().add(weight);
@@ -262,6 +292,9 @@ impl Aggregators {
         event.total = SampleWeight::default();
         event.by_site = FxHashMap::default();
         event.by_stack = FxHashMap::default();
+        event.by_process_name.clear();
+        event.threads.clear();
+        self.tasks.discard(index);
         event.cut_stacks = 0;
         self.samples.timeline.retain(|moment| moment.event != index);
     }

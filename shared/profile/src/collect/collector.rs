@@ -40,6 +40,7 @@ impl Collector {
         wanted: Wanted,
         origin: Origin,
     ) -> Result<Self> {
+        let keeps_stacks = wanted.stacks;
         let aggregators = Aggregators::new(events, arch, wanted, origin);
         let (message_sender, message_receiver) = sync_channel(MAX_PENDING_MESSAGES);
         let (buffer_sender, buffer_receiver) = channel();
@@ -50,7 +51,7 @@ impl Collector {
 
         Ok(Self {
             decoder: Decoder::new(events),
-            keeps_stacks: wanted.stacks,
+            keeps_stacks,
             stackless_sample: Vec::new(),
             queue: OrderingQueue::default(),
             batches: BatchSender {

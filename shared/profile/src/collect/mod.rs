@@ -48,6 +48,7 @@ mod modules;
 mod order;
 mod origin;
 mod stack;
+mod tasks;
 mod threads;
 mod tree;
 mod unwind;
@@ -60,6 +61,7 @@ pub use memory::{Accesses, Cost, Line, Lines, Touch};
 pub use modules::{ModuleId, Modules};
 pub use origin::Origin;
 pub(crate) use stack::StackWalker;
+pub use tasks::{Comm, ThreadSamples};
 pub use threads::{ThreadTrace, ThreadTraces};
 pub use tree::{NodeId, Tree};
 pub use unwind::registers_for_unwinding;
@@ -68,7 +70,7 @@ use rustc_hash::FxHashMap;
 use shared::event::Access;
 
 /// What a collection keeps beyond the weight of each address.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Wanted {
     /// Whether to keep the weight of each call stack.
     pub stacks: bool,
@@ -76,6 +78,8 @@ pub struct Wanted {
     pub timeline: bool,
     /// The only kind of access to keep, from a PMU that samples all instructions alike.
     pub access: Option<Access>,
+    /// The names of the only processes and threads whose samples are kept, if there are any.
+    pub comms: Vec<String>,
 }
 
 /// The sum of some samples of one event.
@@ -113,6 +117,14 @@ pub struct EventSamples {
     pub by_site: FxHashMap<AddressId, SampleWeight>,
     /// The weight of each call stack. It is empty unless stacks or a timeline were wanted.
     pub by_stack: FxHashMap<NodeId, SampleWeight>,
+    /// The weight of the samples in the processes of each name.
+    pub by_process_name: FxHashMap<Comm, SampleWeight>,
+    /// The busiest threads, the busiest first.
+    pub threads: Vec<ThreadSamples>,
+    /// The weight of the samples of time in the kernel's idle task. No other sum has them.
+    pub idle: SampleWeight,
+    /// The number of samples in tasks whose names were not wanted. No other sum has them.
+    pub unselected: u64,
     /// The levels and latencies of the samples that are loads or stores.
     pub accesses: Accesses,
     /// Whether the PMU vouched for the address of any sample.

@@ -264,7 +264,11 @@ impl<'a> Importer<'a> {
     fn collector(&mut self) -> Result<&mut Collector> {
         let collector = match &mut self.collector {
             Some(collector) => collector,
-            none => none.insert(start_collector(&self.header, self.wanted, self.written)?),
+            none => none.insert(start_collector(
+                &self.header,
+                self.wanted.clone(),
+                self.written,
+            )?),
         };
         while let Some((path, build_id)) = self.header.pending_build_ids.pop_front() {
             collector.add_build_id(path, build_id);

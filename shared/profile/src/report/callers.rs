@@ -11,7 +11,7 @@
 //!
 //! A stack without a frame of the program has the innermost frame of a library for its caller.
 
-use super::{Report, Symbolized, ownership::Owner};
+use super::{EventProfile, Report, Symbolized, ownership::Owner};
 use crate::{
     collect::{AddressId, ModuleId, NodeId, Tree},
     symbols::{Module, SourceLocation},
@@ -39,7 +39,14 @@ pub struct Callers {
     /// By `AddressId`.
     by_address: Vec<OwnedFrame>,
     /// By `NodeId`.
-    by_stack: Vec<OwnedFrame>,
+    by_stack: Vec<StackCaller>,
+}
+
+/// The best frame of a stack, and the address beneath it if the stack goes on.
+#[derive(Clone, Copy)]
+struct StackCaller {
+    best: OwnedFrame,
+    called: Option<AddressId>,
 }
 
 impl Callers {
@@ -48,12 +55,18 @@ impl Callers {
         let by_address: Vec<_> = symbols.addresses().map(|it| rules.best_frame(it)).collect();
 
         // A node comes after its parent, so the parent's caller is already known.
-        let mut by_stack: Vec<OwnedFrame> = Vec::with_capacity(tree.nodes.len());
+        let mut by_stack: Vec<StackCaller> = Vec::with_capacity(tree.nodes.len());
         for &(parent, address) in &tree.nodes {
             let inner = by_address[address as usize];
             by_stack.push(match by_stack.get(parent as usize) {
-                Some(&outer) if outer.owner > inner.owner => outer,
-                _ => inner,
+                Some(outer) if outer.best.owner > inner.owner => StackCaller {
+                    best: outer.best,
+                    called: outer.called.or(Some(address)),
+                },
+                _ => StackCaller {
+                    best: inner,
+                    called: None,
+                },
             });
         }
 
@@ -70,8 +83,13 @@ impl Callers {
 
     /// The caller of a stack, unless the whole stack is the runtime's.
     pub fn of_stack(&self, stack: NodeId) -> Option<FrameId> {
-        let best = self.by_stack.get(stack as usize)?;
+        let best = self.by_stack.get(stack as usize)?.best;
         (best.owner > Owner::Runtime).then_some(best.frame)
+    }
+
+    /// An address in the function that a stack's caller calls, unless the caller was sampled.
+    pub fn called_by_caller(&self, stack: NodeId) -> Option<AddressId> {
+        self.by_stack.get(stack as usize)?.called
     }
 }
 
@@ -182,6 +200,12 @@ impl Report<'_> {
         }
         names.reverse();
         names
+    }
+
+    /// Whether an event's samples have stacks of more than the sampled function.
+    pub(super) fn has_stacks(&self, profile: &EventProfile) -> bool {
+        let mut stacks = profile.samples.by_stack.keys();
+        stacks.any(|&stack| self.samples.tree.frames(stack).nth(1).is_some())
     }
 
     pub(super) fn callers(&self) -> &Callers {

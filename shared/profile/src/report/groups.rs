@@ -50,6 +50,13 @@ pub fn ranked<Key: Ord>(groups: Groups<Key>) -> Vec<(Key, AddressGroup)> {
     groups
 }
 
+/// The keys and their weights, the heaviest first. Ties are in the order of their keys.
+pub fn by_weight<Key: Ord>(weights: FxHashMap<Key, SampleWeight>) -> Vec<(Key, SampleWeight)> {
+    let mut weights: Vec<_> = weights.into_iter().collect();
+    weights.sort_unstable_by(|(key_a, a), (key_b, b)| (b, key_a).cmp(&(a, key_b)));
+    weights
+}
+
 /// Groups, and the weight that their shares are measured against.
 pub struct Shares<Key> {
     pub groups: Groups<Key>,

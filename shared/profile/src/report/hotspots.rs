@@ -5,6 +5,7 @@ use super::{
     groups::{AddressGroup, Groups, Shares, ranked},
     memory,
     symbolized::FunctionId,
+    totals::Totals,
 };
 use crate::{collect::AddressId, symbols::SourceLocation};
 use shared::record::{Hotspot, Instruction, Memory, SourceLine};
@@ -19,6 +20,8 @@ struct Baseline<'a> {
     latency: u64,
     /// The cycles of each function, if cycles were sampled beside the event.
     cycles: Option<Shares<FunctionId>>,
+    /// The totals and the callers, if the event has stacks.
+    totals: Option<Totals<'a>>,
 }
 
 impl Baseline<'_> {
@@ -43,9 +46,9 @@ struct InlinedCall<'a> {
 
 impl Report<'_> {
     /// The hotspots of an event, of which the first `with_lines` have their lines.
-    pub(super) fn hotspots(
-        &self,
-        profile: &EventProfile,
+    pub(super) fn hotspots<'a>(
+        &'a self,
+        profile: &'a EventProfile<'a>,
         with_lines: usize,
     ) -> impl Iterator<Item = Hotspot> {
         let baseline = Baseline {
@@ -55,16 +58,26 @@ impl Report<'_> {
                 groups: self.symbols.by_function(cycles),
                 whole: cycles.total,
             }),
+            totals: self.totals(profile),
         };
 
-        let functions = self.ranked_functions(profile).into_iter();
-        functions.enumerate().map(move |(rank, (id, group))| {
-            let mut hotspot = self.hotspot_without_lines(id, &group, &baseline);
-            if rank < with_lines {
-                hotspot.lines = self.source_lines(id, &group, &baseline);
+        let mut functions = self.ranked_functions(profile);
+        if let Some(totals) = &baseline.totals {
+            for &id in &totals.without_samples {
+                functions.push((id, AddressGroup::default()));
             }
-            hotspot
-        })
+        }
+
+        functions
+            .into_iter()
+            .enumerate()
+            .map(move |(rank, (id, group))| {
+                let mut hotspot = self.hotspot_without_lines(id, &group, &baseline);
+                if rank < with_lines {
+                    hotspot.lines = self.source_lines(id, &group, &baseline);
+                }
+                hotspot
+            })
     }
 
     /// The functions of an event, the hottest first.
@@ -96,6 +109,9 @@ impl Report<'_> {
             addresses.extend(self.ranked_addresses(group).take(MAX_ADDRESSES));
         }
 
+        let totals = baseline.totals.as_ref();
+        let total = totals.and_then(|totals| totals.total(id));
+        let caller = totals.and_then(|totals| totals.caller(id));
         Hotspot {
             event: baseline.profile.event.name.clone(),
             pmu: baseline.profile.event.pmu.clone(),
@@ -104,6 +120,8 @@ impl Report<'_> {
             samples: group.total.samples,
             share: baseline.share(group),
             cycles_share: baseline.cycles.as_ref().map(|cycles| cycles.percent(&id)),
+            total_share: total.map(|it| it.percent_of(baseline.profile.samples.total)),
+            caller: caller.map(|site| self.place(site)),
             lines: Vec::new(),
             addresses,
             memory: baseline.memory(group),

@@ -29,21 +29,27 @@
 //! ```
 
 mod annotate;
+mod call_sites;
 mod callers;
 mod groups;
 mod hotspots;
+mod kernel_entries;
 mod memory;
 mod ownership;
 mod peers;
 mod profiles;
 mod runtime_notes;
 mod sample_notes;
+mod shares;
 mod sources;
 mod stacks;
 mod symbol_notes;
 mod symbolized;
+mod syscalls;
+mod totals;
 
 pub use crate::symbols::SearchPaths;
+pub use ownership::Owner;
 pub(crate) use profiles::EventProfile;
 pub(crate) use stacks::NamedStacks;
 pub(crate) use symbolized::Symbolized;
@@ -51,7 +57,7 @@ pub(crate) use symbolized::Symbolized;
 use crate::{collect::Samples, decode::SampledEvent};
 use shared::{
     Result,
-    record::{Note, Record},
+    record::{Note, Record, Run},
 };
 use sources::SourceFiles;
 use std::{cell::OnceCell, iter, rc::Rc};
@@ -65,6 +71,9 @@ pub struct Report<'a> {
     sources: SourceFiles,
     /// The callers of the stacks, which are found when first needed.
     callers: OnceCell<callers::Callers>,
+    kernel_entries: OnceCell<kernel_entries::KernelEntries>,
+    /// The CPU time of the tasks that were sampled, where it is known.
+    cpu_time: Option<syscalls::CpuTime>,
 }
 
 impl<'a> Report<'a> {
@@ -86,11 +95,22 @@ impl<'a> Report<'a> {
             symbols: Symbolized::new(&samples.spaces, paths)?,
             sources: SourceFiles::default(),
             callers: OnceCell::new(),
+            kernel_entries: OnceCell::new(),
+            cpu_time: None,
         })
     }
 
-    /// Each event's `profile`, followed by its `hotspot` and `stack` records, the hottest first.
-    /// The `cacheline` records come last.
+    /// Takes the CPU time of the run that was sampled, which gives system calls their seconds.
+    pub fn with_times_of(mut self, run: &Run) -> Self {
+        // The run's time includes that of the tasks whose samples were left out.
+        if self.profiles.iter().all(|it| it.samples.unselected == 0) {
+            self.cpu_time = syscalls::CpuTime::of(run);
+        }
+        self
+    }
+
+    /// Each event's `profile`, followed by its `share`, `hotspot`, `callsite` and `stack` records,
+    /// the hottest first. The `syscall` and `cacheline` records come last.
     pub fn records(&self) -> impl Iterator<Item = Record> {
         self.records_with_lines_for(usize::MAX)
     }
@@ -108,9 +128,12 @@ impl<'a> Report<'a> {
             .filter(move |(profile, _)| is_imported || !profile.is_helper())
             .flat_map(move |(profile, lost)| {
                 iter::once(self.profile_record(profile, lost).into())
+                    .chain(self.shares(profile).into_iter().map(Record::from))
                     .chain(self.hotspots(profile, functions).map(Record::from))
-                    .chain(stacks.clone().records(profile).map(Record::from))
+                    .chain(self.call_sites(profile).into_iter().map(Record::from))
+                    .chain(stacks.clone().records(self, profile).map(Record::from))
             })
+            .chain(self.syscalls().into_iter().map(Record::from))
             .chain(self.cachelines().map(Record::from))
     }
 
@@ -122,6 +145,7 @@ impl<'a> Report<'a> {
             self.stack_notes(),
             self.runtime_notes(),
             self.symbol_notes(),
+            Vec::from_iter(self.syscall_note()),
         ]
         .concat()
     }

@@ -54,6 +54,9 @@ impl<'a> Report<'a> {
         let is_imported = !self.samples.spaces.modules.is_live();
         let inexact = is_imported && precise_ip > 0 && profile.has_samples() && !samples.has_exact;
 
+        let mut with_idle = samples.total;
+        with_idle.add(samples.idle);
+
         Profile {
             event: profile.event.name.clone(),
             pmu: profile.event.pmu.clone(),
@@ -63,6 +66,8 @@ impl<'a> Report<'a> {
             lost,
             throttled: samples.throttled,
             period: samples.total.period,
+            idle_samples: samples.idle.samples,
+            idle_share: (samples.idle.samples > 0).then(|| samples.idle.percent_of(with_idle)),
             coverage: profile.event.coverage,
             memory: memory::summary(
                 accesses,

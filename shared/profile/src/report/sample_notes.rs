@@ -28,7 +28,10 @@ impl Report<'_> {
         for profile in self.profiles.iter().filter(|it| cannot_fire(it)) {
             notes.push(kernel_only_note(&profile.event.name));
         }
-        notes.extend(self.too_few_samples_note());
+        notes.extend(
+            self.none_selected_note()
+                .or_else(|| self.too_few_samples_note()),
+        );
 
         let kept = self.sum_over_events(|samples| samples.total.samples);
         let lost = self.lost_samples().into_iter().fold(0, u64::saturating_add);
@@ -55,6 +58,23 @@ impl Report<'_> {
             notes.push(Note::new(NoteCode::NoMemoryData, message));
         }
         notes
+    }
+
+    /// The note for a report whose samples were all left out, as idle or by their names.
+    fn none_selected_note(&self) -> Option<Note> {
+        if self.profiles.iter().any(EventProfile::has_samples) {
+            return None;
+        }
+
+        let unselected = self.sum_over_events(|samples| samples.unselected);
+        if unselected > 0 {
+            let message = format!("None of the {unselected} samples has a name that --comm gives.");
+            let fix = "Without --comm, the report lists the names of processes and threads.";
+            return Some(Note::new(NoteCode::NoSuchComm, message).with_fix(fix));
+        }
+
+        let is_idle = self.sum_over_events(|samples| samples.idle.samples) > 0;
+        is_idle.then(|| Note::new(NoteCode::NoSamples, "The CPUs were idle in every sample."))
     }
 
     fn too_few_samples_note(&self) -> Option<Note> {
@@ -137,7 +157,8 @@ impl Report<'_> {
 
         let message =
             format!("{callerless} of {all} stacks have no caller: the code has no frame pointers.");
-        let fix = "Use --call-graph dwarf, or build with -fno-omit-frame-pointer.";
+        let fix = "Use --call-graph dwarf, or build all code with -fno-omit-frame-pointer \
+                   -mno-omit-leaf-frame-pointer.";
         Some(Note::new(NoteCode::NoFramePointers, message).with_fix(fix))
     }
 

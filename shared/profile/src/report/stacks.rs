@@ -2,7 +2,7 @@
 //!
 //! Stacks that differ only in the addresses inside their functions become one.
 
-use super::{EventProfile, Symbolized};
+use super::{EventProfile, Report, Symbolized, callers::CallSite};
 use crate::collect::{NodeId, SampleWeight, Samples, Tree};
 use rustc_hash::FxHashMap;
 use shared::record::Stack;
@@ -69,8 +69,10 @@ impl<'a> NamedStacks<'a> {
     /// they can be far larger than the tree.
     pub(super) fn records(
         self: Rc<Self>,
+        report: &'a Report,
         profile: &'a EventProfile<'a>,
     ) -> impl Iterator<Item = Stack> {
+        let callers = self.callers(report, profile);
         let stacks = self.ranked(&[profile]).into_iter();
         stacks.map(move |(stack, weight)| Stack {
             event: profile.event.name.clone(),
@@ -78,7 +80,37 @@ impl<'a> NamedStacks<'a> {
             frames: self.frames(stack).map(|it| self.names[it].into()).collect(),
             samples: weight.samples,
             share: weight.percent_of(profile.samples.total),
+            caller: callers.get(&stack).map(|&(site, _)| report.place(site)),
+            callee: callers
+                .get(&stack)
+                .and_then(|&(_, callee)| callee)
+                .map(String::from),
         })
+    }
+
+    /// The caller and its callee for each stack of names. A caller has no line if the stacks of
+    /// addresses that have these names differ in it.
+    fn callers(
+        &self,
+        report: &'a Report,
+        profile: &EventProfile,
+    ) -> FxHashMap<NodeId, (CallSite<'a>, Option<&'a str>)> {
+        let mut callers = FxHashMap::default();
+        if !report.has_stacks(profile) {
+            return callers;
+        }
+
+        for &stack in profile.samples.by_stack.keys() {
+            let Some(site) = report.call_site(stack) else {
+                continue;
+            };
+            let entry = callers.entry(self.named(stack));
+            let (first, _) = entry.or_insert_with(|| (site, report.callee(stack)));
+            if first.source != site.source {
+                first.source = None;
+            }
+        }
+        callers
     }
 }
 

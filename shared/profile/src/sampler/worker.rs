@@ -34,7 +34,7 @@ impl Worker {
         let collector = Collector::new(
             &header.sources,
             &header.arch,
-            options.wanted,
+            options.wanted.clone(),
             Origin::live(),
         )?;
         let backlog = BACKLOG.min(MOST_BACKLOG_BYTES / largest_round.max(1));

@@ -2,9 +2,10 @@
 
 use super::bar;
 use crate::{
-    record::{Cacheline, Hotspot, Instruction, Memory, SourceLine},
+    record::{Cacheline, Callsite, Hotspot, Instruction, Memory, SourceLine, Syscall},
     render::{
-        number::{human, percent, percent_or_blank},
+        attribution::{CALL_SITES_HEADING, callees_in_words, notable_call_sites, share_lines},
+        number::{human, percent, percent_or_blank, quantity},
         report::{Report, Sampled},
         words::{file_name, samples, source_location, without_generics},
     },
@@ -47,7 +48,60 @@ pub fn hotspots(report: &Report) -> Markup {
                 span.muted { (profile.pmu) " · " (report.profile_facts(profile).join(" · ")) }
             }
             (memory(&profile.memory))
+            @for (label, parts) in share_lines(&sampled.shares, LISTED) {
+                p { span.muted { (label) } " " (parts.join(" · ")) }
+            }
+            (call_sites(notable_call_sites(&sampled.call_sites, LISTED)))
             (functions(sampled))
+        }
+        (syscalls(&report.syscalls))
+    }
+}
+
+fn call_sites(sites: &[Callsite]) -> Markup {
+    html! {
+        @if !sites.is_empty() {
+            p.muted { (CALL_SITES_HEADING) }
+            table.code {
+                @for site in sites {
+                    tr style=(heat(site.share)) {
+                        td.number { (percent(Some(site.share))) }
+                        td.muted title=[&site.caller.file] {
+                            (site.caller.short_source().unwrap_or_default())
+                        }
+                        td.source {
+                            b { (without_generics(&site.caller.symbol)) } "  "
+                            (site.text.as_deref().unwrap_or_default())
+                            br;
+                            span.muted {
+                                (callees_in_words(site, |name| without_generics(name).to_string()))
+                            }
+                        }
+                    }
+                }
+            }
+            p.muted { "Functions" }
+        }
+    }
+}
+
+fn syscalls(calls: &[Syscall]) -> Markup {
+    html! {
+        @if !calls.is_empty() {
+            h3 {
+                "CPU time in system calls "
+                @if calls.iter().any(|call| call.estimated) { span.muted { "estimated" } }
+            }
+            table.code {
+                @for call in calls.iter().take(LISTED) {
+                    tr style=(heat(call.share)) {
+                        td.number { (percent(Some(call.share))) }
+                        td.number { (call.seconds.map(|seconds| quantity(seconds, "s")).unwrap_or_default()) }
+                        td { (call.name) }
+                        td.source { @if let Some(caller) = &call.caller { (caller) } }
+                    }
+                }
+            }
         }
     }
 }
@@ -58,7 +112,7 @@ fn functions(sampled: &Sampled) -> Markup {
 
     html! {
         @if sampled.hotspots.iter().any(|hotspot| hotspot.cycles_share.is_some()) {
-            div.function.muted { span.number { "event" } span.number { "cycles" } }
+            div.function.muted { span.number { "share" } span.number { "cycles" } }
         }
         @for (rank, hotspot) in ranked.by_ref().take(LISTED) { (function(sampled, hotspot, rank)) }
         @if count > LISTED {
@@ -82,7 +136,7 @@ fn function(sampled: &Sampled, hotspot: &Hotspot, rank: usize) -> Markup {
         .find(|code| (&code.symbol, &code.module, code.samples) == own);
     let instructions = code.map_or(&hotspot.addresses, |code| &code.instructions);
     html! {
-        details open[rank < UNFOLDED && hotspot.share >= NOTABLE] {
+        details open[rank < UNFOLDED && hotspot.share >= NOTABLE && !hotspot.is_called_library()] {
             summary.function {
                 span.number { (percent(Some(hotspot.share))) }
                 span.number.muted { (percent_or_blank(hotspot.cycles_share)) }
@@ -90,10 +144,16 @@ fn function(sampled: &Sampled, hotspot: &Hotspot, rank: usize) -> Markup {
                 span.name {
                     code title=(hotspot.symbol) { (without_generics(&hotspot.symbol)) } " "
                     span.muted title=(hotspot.module) { (file_name(&hotspot.module)) }
+                    @if let Some(total) = hotspot.total_share && total >= hotspot.share + 1.0 {
+                        span.muted { " · " (percent(Some(total))) " with callees" }
+                    }
                 }
             }
             div.inside {
                 (memory(&hotspot.memory))
+                @if let Some(caller) = &hotspot.caller && hotspot.is_called_library() {
+                    p { "Most often called from " code { (caller) } "." }
+                }
                 @if !hotspot.lines.is_empty() {
                     table.code { @for line in &hotspot.lines { (source_line(line)) } }
                 }

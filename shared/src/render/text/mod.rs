@@ -1,6 +1,7 @@
 //! The view for a terminal. Intervals show as they end, and all else once the records have.
 
 mod annotation;
+mod attribution;
 mod cells;
 mod compare;
 mod counts;
@@ -19,7 +20,7 @@ use super::{
     report::{Report, Results},
     words::tree_label,
 };
-use crate::record::{ALL, Note, Record, Run};
+use crate::record::{ALL, Note, NoteCode, Record, Run};
 use grid::Grid;
 use legend::Legend;
 use page::{ACCENT, ALERT, BOLD, CAUTION, DIM, PLAIN, Page, paint};
@@ -105,14 +106,10 @@ pub(super) fn preview(records: &[Record]) -> String {
 
 impl Renderer for Text {
     fn record(&mut self, record: &Record, _: &mut Vec<u8>) -> io::Result<()> {
-        // A profile may have millions of stacks, and only the first few are shown.
-        let stacks_kept = self
-            .report
-            .profiles
-            .last()
-            .map_or(0, |sampled| sampled.stacks.len());
-        if !matches!(record, Record::Stack(_)) || stacks_kept < profile::stacks_shown(self.view) {
-            self.report.add(record.clone());
+        match record {
+            // A profile may have millions of stacks, and only a few are shown.
+            Record::Stack(stack) => self.report.fold_stack(stack),
+            _ => self.report.add(record.clone()),
         }
         Ok(())
     }
@@ -247,7 +244,11 @@ impl Text {
     }
 
     fn show_new_notes(&mut self) {
-        let notes = &self.report.notes[self.notes_shown..];
+        let mut notes: Vec<_> = self.report.notes[self.notes_shown..].iter().collect();
+        // No clock is precise, so this would end every profile on a machine without counters.
+        if !self.view.all_nodes && profile::is_of_clocks_alone(&self.report) {
+            notes.retain(|note| note.code != NoteCode::NotPrecise);
+        }
         if notes.is_empty() {
             return;
         }

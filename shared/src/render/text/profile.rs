@@ -2,13 +2,14 @@
 //! cache lines.
 
 use super::{
-    annotation,
+    annotation, attribution,
     page::{ACCENT, ALERT, BOLD, DIM, GLUE, PLAIN, Page, bar, clip, pad, paint},
 };
 use crate::{
-    record::{Cacheline, Hotspot, Memory, Profile, SourceLine, Stack},
+    record::{Cacheline, Hotspot, Memory, Profile, SourceLine},
     render::{
         View,
+        attribution::{notable_call_sites, share_of},
         number::{grouped, percent, percent_or_blank},
         report::{Report, Sampled},
         words::{file_name, samples, source_location, without_generics},
@@ -20,8 +21,13 @@ use textwrap::core::display_width;
 const LEAST_SHARE: f64 = 0.5;
 /// How many of the hottest functions the usual text shows source lines for.
 pub const FUNCTIONS_WITH_LINES: usize = 5;
-const BAR_WIDTH: usize = 8;
-const MAX_CALLERS: usize = 14;
+pub(super) const BAR_WIDTH: usize = 8;
+/// Totals get a column if a function's callees have at least this percent of the event.
+const NOTABLE_CALLEES: f64 = 10.0;
+/// A function with this percent in total, as `main` has, tells nothing of where the time goes.
+const WHOLE_PROGRAM: f64 = 99.0;
+/// How many of the program's functions are listed for their totals alone.
+const MAX_BY_TOTAL: usize = 3;
 
 /// How many of each thing are shown.
 #[derive(Clone, Copy)]
@@ -30,6 +36,8 @@ struct Detail {
     functions_with_lines: usize,
     lines: usize,
     least_share: f64,
+    /// Whether a library's function shows its lines, though the program's own line is known.
+    library_lines: bool,
 }
 
 const USUAL: Detail = Detail {
@@ -37,6 +45,12 @@ const USUAL: Detail = Detail {
     functions_with_lines: FUNCTIONS_WITH_LINES,
     lines: 4,
     least_share: LEAST_SHARE,
+    library_lines: false,
+};
+/// The detail below call sites that account for most of the event.
+const BELOW_CALL_SITES: Detail = Detail {
+    functions: 5,
+    ..USUAL
 };
 /// The detail for cycles, once they have been shown beside another event.
 const BRIEF: Detail = Detail {
@@ -49,6 +63,7 @@ const EVERYTHING: Detail = Detail {
     functions_with_lines: usize::MAX,
     lines: usize::MAX,
     least_share: 0.0,
+    library_lines: true,
 };
 
 pub fn show(page: &mut Page, report: &Report, view: View) {
@@ -70,6 +85,8 @@ pub fn show(page: &mut Page, report: &Report, view: View) {
             EVERYTHING
         } else if cycles_were_shown && !has_cycles(sampled) {
             BRIEF
+        } else if share_of(notable_call_sites(&sampled.call_sites, USUAL.lines)) > 50.0 {
+            BELOW_CALL_SITES
         } else {
             USUAL
         };
@@ -79,16 +96,23 @@ pub fn show(page: &mut Page, report: &Report, view: View) {
         if let Some(memory) = &sampled.profile.memory {
             levels(page, memory);
         }
-        functions(page, sampled, detail);
-
-        let stack_count = sampled.stacks.len().min(detail.functions_with_lines);
-        stacks(page, &sampled.stacks[..stack_count]);
+        if detail.functions_with_lines > 0 {
+            attribution::shares(page, sampled, view);
+            attribution::call_sites(page, sampled, view);
+        }
+        functions(page, sampled, detail, time_heading(report));
+        if detail.functions_with_lines > 0 {
+            attribution::stacks(page, sampled, view);
+        }
         for code in &sampled.annotations {
             annotation::show(page, code, view);
         }
     }
 
-    for line in report.cachelines.iter().take(stacks_shown(view)) {
+    attribution::syscalls(page, &report.syscalls, view);
+
+    let detail = if view.all_nodes { EVERYTHING } else { USUAL };
+    for line in report.cachelines.iter().take(detail.functions_with_lines) {
         cacheline(page, line);
     }
 }
@@ -107,14 +131,27 @@ fn heading(page: &mut Page, profile: &Profile, report: &Report) {
     page.paragraph(&lead, 2, DIM, &facts.join(&format!("{GLUE}· ")));
 }
 
-fn unbreakable(text: &str) -> String {
+pub(super) fn unbreakable(text: &str) -> String {
     text.replace(' ', &GLUE.to_string())
 }
 
-/// How many stacks a view shows of each event. The hottest come first, so no more need be kept.
-pub fn stacks_shown(view: View) -> usize {
-    let detail = if view.all_nodes { EVERYTHING } else { USUAL };
-    detail.functions_with_lines
+/// The heading of the column that compares an event with the time.
+fn time_heading(report: &Report) -> &'static str {
+    if report.profiles.iter().any(is_of_clock) {
+        "time"
+    } else {
+        "cycles"
+    }
+}
+
+/// Whether there are profiles, and all are of a timer and not of a counter.
+pub fn is_of_clocks_alone(report: &Report) -> bool {
+    !report.profiles.is_empty() && report.profiles.iter().all(is_of_clock)
+}
+
+fn is_of_clock(sampled: &Sampled) -> bool {
+    let name = sampled.profile.event.split([':', '/']).next();
+    matches!(name, Some("cpu-clock" | "task-clock"))
 }
 
 fn has_cycles(sampled: &Sampled) -> bool {
@@ -127,23 +164,38 @@ fn has_cycles(sampled: &Sampled) -> bool {
 /// The figures that stand before a function or a line.
 #[derive(Clone, Copy)]
 struct Columns {
+    total: bool,
     cycles: bool,
     memory: bool,
 }
 
 impl Columns {
-    fn heading(self) -> Option<String> {
-        let cycles = if self.cycles { " cycles" } else { "" };
+    fn heading(self, time: &str) -> Option<String> {
+        let total = if self.total { "  total" } else { "" };
+        let cycles = if self.cycles {
+            format!(" {time:>6}")
+        } else {
+            String::new()
+        };
         let memory = if self.memory {
             "   wait latency  mostly"
         } else {
             ""
         };
-        (self.cycles || self.memory).then(|| format!(" event{cycles}{memory}"))
+        (self.total || self.cycles || self.memory).then(|| format!(" share{total}{cycles}{memory}"))
     }
 
-    fn figures(self, share: f64, cycles: Option<f64>, memory: Option<&Memory>) -> String {
+    fn figures(
+        self,
+        share: f64,
+        total: Option<f64>,
+        cycles: Option<f64>,
+        memory: Option<&Memory>,
+    ) -> String {
         let mut text = format!("{:>6}", percent(Some(share)));
+        if self.total {
+            text += &format!(" {:>6}", percent_or_blank(total));
+        }
         if self.cycles {
             text += &format!(" {:>6}", percent_or_blank(cycles));
         }
@@ -171,7 +223,7 @@ impl Columns {
     }
 }
 
-fn functions(page: &mut Page, sampled: &Sampled, detail: Detail) {
+fn functions(page: &mut Page, sampled: &Sampled, detail: Detail, time_heading: &str) {
     let hotspots = &sampled.hotspots;
     let notable = hotspots
         .iter()
@@ -180,17 +232,22 @@ fn functions(page: &mut Page, sampled: &Sampled, detail: Detail) {
         .count();
     let (shown, rest) = hotspots.split_at(notable.max(1).min(hotspots.len()));
 
+    let by_total = largest_totals(rest);
+    let calls_much = |it: &Hotspot| it.total_share >= Some(it.share + NOTABLE_CALLEES);
     let columns = Columns {
+        total: !by_total.is_empty() || shown.iter().any(calls_much),
         cycles: has_cycles(sampled),
         memory: sampled.profile.memory.is_some(),
     };
-    if let Some(heading) = columns.heading() {
+    if let Some(heading) = columns.heading(time_heading) {
         page.line(paint(DIM, heading));
     }
 
     for (rank, hotspot) in shown.iter().enumerate() {
         function(page, hotspot, columns, if rank == 0 { BOLD } else { PLAIN });
-        if rank >= detail.functions_with_lines {
+        if rank >= detail.functions_with_lines
+            || (hotspot.is_called_library() && !detail.library_lines)
+        {
             continue;
         }
         for line in hotspot.lines.iter().take(detail.lines) {
@@ -200,6 +257,12 @@ fn functions(page: &mut Page, sampled: &Sampled, detail: Detail) {
         }
     }
 
+    for hotspot in &by_total {
+        function(page, hotspot, columns, PLAIN);
+    }
+
+    let mut rest: Vec<_> = rest.iter().collect();
+    rest.retain(|hotspot| hotspot.samples > 0 && !by_total.contains(hotspot));
     if !rest.is_empty() {
         let share = percent(Some(rest.iter().map(|hotspot| hotspot.share).sum()));
         page.line(paint(
@@ -209,8 +272,27 @@ fn functions(page: &mut Page, sampled: &Sampled, detail: Detail) {
     }
 }
 
+/// The program's functions that have few samples of their own, but a large total.
+fn largest_totals(hotspots: &[Hotspot]) -> Vec<&Hotspot> {
+    let total = |hotspot: &Hotspot| hotspot.total_share.unwrap_or(0.0);
+    let mut large: Vec<_> = hotspots
+        .iter()
+        .filter(|hotspot| hotspot.caller.is_some() && !hotspot.is_called_library())
+        .filter(|hotspot| (NOTABLE_CALLEES..WHOLE_PROGRAM).contains(&total(hotspot)))
+        .collect();
+
+    large.sort_by(|one, other| total(other).total_cmp(&total(one)));
+    large.truncate(MAX_BY_TOTAL);
+    large
+}
+
 fn function(page: &mut Page, hotspot: &Hotspot, columns: Columns, style: anstyle::Style) {
-    let figures = columns.figures(hotspot.share, hotspot.cycles_share, hotspot.memory.as_ref());
+    let figures = columns.figures(
+        hotspot.share,
+        hotspot.total_share,
+        hotspot.cycles_share,
+        hotspot.memory.as_ref(),
+    );
     let lead = format!("{} {}", paint(style, figures), columns.bar(hotspot.share));
 
     // A function without a name is called after its module, which need not be said twice.
@@ -231,7 +313,7 @@ fn function(page: &mut Page, hotspot: &Hotspot, columns: Columns, style: anstyle
 
 /// Cuts a function's name to `width` columns. The end of a long C++ or Rust name says the most, so
 /// its generic arguments go first, and then its start.
-fn shorten(name: &str, width: usize) -> String {
+pub(super) fn shorten(name: &str, width: usize) -> String {
     if display_width(name) <= width {
         return name.into();
     }
@@ -256,7 +338,7 @@ fn without_folders(name: &str) -> String {
 /// Shows a source line. An inlined line of another file, such as a library's header, also says
 /// which of the user's lines brought it in.
 fn source_line(page: &mut Page, line: &SourceLine, columns: Columns) {
-    let figures = columns.figures(line.share, line.cycles_share, line.memory.as_ref());
+    let figures = columns.figures(line.share, None, line.cycles_share, line.memory.as_ref());
     let location = format!("{}:{}", clip(file_name(&line.file), 32), line.line);
     let lead = format!(
         "{} {}  {}  ",
@@ -284,26 +366,6 @@ fn source_line(page: &mut Page, line: &SourceLine, columns: Columns) {
     }
 
     page.line(lead + &paint(PLAIN, text) + &paint(DIM, call_site));
-}
-
-fn stacks(page: &mut Page, stacks: &[Stack]) {
-    if stacks.iter().all(|stack| stack.frames.len() < 2) {
-        return;
-    }
-    page.gap();
-    page.line(paint(DIM, "The hottest stacks"));
-    for stack in stacks {
-        let innermost = stack.frames.iter().rev().take(MAX_CALLERS);
-        let mut names: Vec<_> = innermost
-            .map(|name| unbreakable(&shorten(name, page.width / 2)))
-            .collect();
-        if stack.frames.len() > MAX_CALLERS {
-            names.push("…".into());
-        }
-
-        let lead = format!("{:>6} ", percent(Some(stack.share)));
-        page.paragraph(&lead, 9, PLAIN, &names.join(&format!(" ←{GLUE}")));
-    }
 }
 
 fn levels(page: &mut Page, memory: &Memory) {

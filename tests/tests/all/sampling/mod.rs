@@ -1,5 +1,6 @@
 //! `tdsample`.
 
+mod callers;
 mod faults;
 mod formats;
 mod imports;
