@@ -248,9 +248,17 @@ impl<'a> Locator<'a> {
         } = self.environment;
         let user_only = step_down_to_user_mode(kernel, &catalog.machine, &mut self.privilege);
 
+        let clock = SampleRequest::cpu_clock(&self.resolver(STEADY_RATE))?;
+        let (requests, fallback) = if self.may_lose_cycles() {
+            (vec![clock], None)
+        } else {
+            let cycles = SampleRequest::cycles(&self.resolver(self.rate()))?;
+            (cycles, Some(clock))
+        };
+
         let options = SamplerOptions {
-            requests: SampleRequest::cycles(&self.resolver(self.rate()))?,
-            fallback: Some(SampleRequest::cpu_clock(&self.resolver(STEADY_RATE))?),
+            requests,
+            fallback,
             counters_wanted: self.counters_wanted(),
             call_graph: call_graph(catalog.machine.online.len()),
             wanted: Wanted {
@@ -268,6 +276,16 @@ impl<'a> Locator<'a> {
         self.cycles = sampler.requests().map(|(id, _)| id).collect();
         self.sampler = Some(sampler);
         Ok(())
+    }
+
+    /// Whether cycles might give no samples, because they are withheld or a counter stands still.
+    fn may_lose_cycles(&self) -> bool {
+        let catalog = self.environment.catalog;
+        catalog.machine.cores().iter().any(|pmu| {
+            let cycles = self.resolver(STEADY_RATE).one(&pmu.name, "cycles", &mut Vec::new());
+            cycles.is_ok_and(|cycles| catalog.why_silent(&cycles).is_some())
+                || catalog.faults(&pmu.name).has_dead_counter()
+        })
     }
 
     fn counters_wanted(&self) -> Switch {

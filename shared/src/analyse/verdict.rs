@@ -2,7 +2,8 @@
 //!
 //! At each level, the children that are over their thresholds are *suspects*. The largest leads,
 //! and so does any whose interval overlaps its own, as a tie. Every suspect is followed down, and
-//! a path ends where there are no suspects, or where the data is too vague to rank them.
+//! a path ends where there are no suspects, or where the data is too vague to rank them. It also
+//! ends above a node that the machine withholds, unless that cannot be the largest.
 
 use super::Evaluation;
 use crate::record::{Mark, Verdict};
@@ -80,7 +81,10 @@ impl Suspect {
 /// little of level 1 was asked for.
 pub fn bottleneck_paths(evaluation: &Evaluation, pmu: &str) -> Vec<BottleneckPath> {
     let top: Vec<_> = child_rows(evaluation, pmu, None).collect();
-    if top.is_empty() || may_lack_largest(evaluation, &top) {
+    if top.is_empty()
+        || may_lack_largest(evaluation, &top)
+        || withheld_may_lead(evaluation, pmu, None)
+    {
         return Vec::new();
     }
 
@@ -173,11 +177,43 @@ fn children(evaluation: &Evaluation, pmu: &str, parent: Option<usize>) -> Childr
             });
         }
     }
+
+    if withheld_may_lead(evaluation, pmu, parent) {
+        suspects.clear();
+    }
     Children { suspects, has_gap }
+}
+
+/// Tells whether a child of `parent` that the machine withholds might be the largest. Only shares of
+/// slots rule that out, since they add up to their parent, while shares of cycles overlap.
+fn withheld_may_lead(evaluation: &Evaluation, pmu: &str, parent: Option<usize>) -> bool {
+    let metrics = &evaluation.metric_set.rows;
+    let all: Vec<_> = shown_children(evaluation, pmu, parent).collect();
+    if !all.iter().any(|&row| metrics[row].is_withheld()) {
+        return false;
+    }
+    if all.iter().any(|&row| metrics[row].unit != "slots") {
+        return true;
+    }
+
+    let whole = parent.map_or(Some(100.0), |parent| evaluation.rows[parent].value);
+    let shares = || all.iter().filter_map(|&row| evaluation.rows[row].value);
+    let rest = whole.unwrap_or(f64::INFINITY) - shares().sum::<f64>();
+    shares().all(|share| share < rest)
 }
 
 /// Returns the nodes right below `parent` that are shown and can have a value.
 fn child_rows<'a>(
+    evaluation: &'a Evaluation,
+    pmu: &'a str,
+    parent: Option<usize>,
+) -> impl Iterator<Item = usize> {
+    let metrics = &evaluation.metric_set.rows;
+    shown_children(evaluation, pmu, parent).filter(|&row| metrics[row].formula.is_ok())
+}
+
+/// Returns the nodes right below `parent` that are shown.
+fn shown_children<'a>(
     evaluation: &'a Evaluation,
     pmu: &'a str,
     parent: Option<usize>,
@@ -190,7 +226,6 @@ fn child_rows<'a>(
             && metric.parent == parent
             && metric.path.len() == level
             && metric.pmu == pmu
-            && metric.formula.is_ok()
     })
 }
 

@@ -264,6 +264,15 @@ pub struct Counters {
     pub forward_to: String,
 }
 
+impl Counters {
+    /// Tells whether a fixed counter takes the event with this config.
+    pub fn has_fixed_for(&self, config: u64) -> bool {
+        let mut rules = self.rules.iter();
+        let rule = rules.find(|rule| (rule.first..=rule.last).contains(&(config & rule.mask)));
+        rule.is_some_and(|rule| rule.counters > u64::from(u32::MAX))
+    }
+}
+
 /// A constraint on the counters of the events whose `config & mask` is in `first..=last`.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct CounterRule {

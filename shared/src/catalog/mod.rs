@@ -22,6 +22,7 @@
 
 mod builtin;
 mod entry;
+mod faults;
 mod merge;
 mod snapshot;
 #[cfg(test)]
@@ -29,10 +30,12 @@ mod tests;
 pub mod vendor;
 
 pub use entry::*;
+pub use faults::{CounterHealth, EventCode, Expectation, Faults, Occurs};
 
 use crate::{
     Error, Result,
     error::nearest,
+    event::Event,
     machine::{Machine, Pmu},
     ownership,
     record::{Note, NoteCode},
@@ -41,9 +44,12 @@ use builtin::{Block, Library};
 use std::{
     env,
     path::{Path, PathBuf},
-    sync::{LazyLock, OnceLock},
+    sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 use vendor::Vendor;
+
+/// The end of the reason why a silent event, and each formula that needs it, has no value.
+pub const WITHHELD: &str = "is withheld on this machine: it runs, and never counts";
 
 /// Where the vendors' files and their compiled form are kept.
 #[derive(Debug, Clone, Default)]
@@ -124,6 +130,8 @@ struct Family {
     block: OnceLock<Block>,
     model: OnceLock<Model>,
     counters: OnceLock<Counters>,
+    expectations: OnceLock<Vec<Expectation>>,
+    faults: Mutex<Faults>,
 }
 
 impl Family {
@@ -291,6 +299,31 @@ impl Catalog {
         } else {
             &NONE
         }
+    }
+
+    /// What the model of a core PMU expects of the event of this name in a trial, if anything.
+    pub fn expectation(&self, pmu: &str, event: &str) -> Option<&Expectation> {
+        let family = self.family(pmu)?;
+        let expectations = family
+            .expectations
+            .get_or_init(|| builtin::expectations(self.block(family)));
+        expectations
+            .iter()
+            .find(|it| it.names.iter().any(|glob| glob.matches(event)))
+    }
+
+    /// What trials have shown of a PMU family. An unknown name has the empty entry of [`SOFTWARE`].
+    pub fn faults(&self, pmu: &str) -> MutexGuard<'_, Faults> {
+        let family = self.family(pmu).unwrap_or(&self.families[0]);
+        family.faults.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Tells why an event counts nothing whatever the program does, if a trial has shown that.
+    pub fn why_silent(&self, event: &Event) -> Option<String> {
+        if !self.faults(&event.pmu).is_silent(&event.attr) {
+            return None;
+        }
+        Some(format!("{} {WITHHELD}", event.name))
     }
 
     /// How a PMU family samples memory accesses, if it can.

@@ -149,12 +149,13 @@ impl Resolver<'_> {
             .take(u8::MAX.into())
             .map(|metric| self.sampleable(core, &metric.sample_events))
             .find(|events| !events.is_empty());
-        let clock = if core == SOFTWARE {
-            "cpu-clock"
-        } else {
-            "cycles"
-        };
-        let events = found.unwrap_or_else(|| self.sampleable(core, &[clock.into()]));
+        let mut events = found.unwrap_or_default();
+        if events.is_empty() && core != SOFTWARE {
+            events = self.sampleable(core, &["cycles".into()]);
+        }
+        if events.is_empty() {
+            events = self.sampleable(core, &["cpu-clock".into()]);
+        }
 
         events
             .iter()
@@ -167,6 +168,7 @@ impl Resolver<'_> {
         let mut events: Vec<Event> = Vec::new();
         for name in names {
             if let Ok(event) = self.sampling().one(core, name, &mut Vec::new())
+                && self.catalog.why_silent(&event).is_none()
                 && events
                     .iter()
                     .all(|earlier| earlier.identity() != event.identity())

@@ -5,11 +5,13 @@
 mod attr;
 mod calls;
 mod clock;
+mod doubling;
 mod linux;
 mod ring;
 
 pub use attr::{Attr, Exclude, Period, happens_only_in_kernel, pmu_type};
 pub use clock::{Clock, SystemClock};
+pub use doubling::Doubling;
 pub use linux::Linux;
 
 use std::{fs::File, io, os::fd::BorrowedFd};

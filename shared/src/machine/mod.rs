@@ -176,6 +176,11 @@ impl Machine {
         cores
     }
 
+    /// Whether the machine is a virtual one, or might be: only x86 has a flag that tells.
+    pub fn may_be_guest(&self) -> bool {
+        self.guest || self.cpuid.starts_with("0x")
+    }
+
     /// Whether the machine has more than one kind of core.
     pub fn is_hybrid(&self) -> bool {
         self.pmus.iter().filter(|pmu| pmu.core).count() > 1

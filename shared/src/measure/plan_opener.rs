@@ -3,7 +3,7 @@
 use super::scope_counters::{GroupCounters, ScopeCounters};
 use crate::{
     Error,
-    kernel::{Attr, Options, PerfTarget},
+    kernel::{Attr, Doubling, Options, PerfTarget},
     machine::{Pmu, explain},
     open::{Breakdown, Opener, Placement, Refused, ScopeTargets},
     plan::{
@@ -94,7 +94,18 @@ impl<'a> PlanOpener<'a> {
             .iter()
             .map(|scope| scope.targets.len())
             .sum();
-        (targets * event_count(plan)) as u64
+        (targets * (event_count(plan) + self.copy_count(plan))) as u64
+    }
+
+    /// How many of the plan's events are opened a second time at each place.
+    fn copy_count(&self, plan: &PmuPlan) -> usize {
+        let MetricSet {
+            events, doubled, ..
+        } = self.metric_set;
+        groups_of(plan)
+            .flat_map(|group| &group.events)
+            .filter(|&&id| doubled.contains(&events[id].attr))
+            .count()
     }
 
     /// Opens the groups whose indexes are `wanted`. Those in `on_exec` start by themselves.
@@ -105,6 +116,12 @@ impl<'a> PlanOpener<'a> {
         wanted: &[usize],
         on_exec: &[usize],
     ) -> Result<ScopeCounters, Box<Failure>> {
+        let kernel = &Doubling::new(self.opener.kernel, &self.metric_set.doubled);
+        let opener = Opener {
+            kernel,
+            ..self.opener
+        };
+
         let mut counters = ScopeCounters::new(scope.scope);
         for (index, group) in groups_of(plan).enumerate() {
             if !wanted.contains(&index) {
@@ -119,8 +136,7 @@ impl<'a> PlanOpener<'a> {
                 ..Options::default()
             };
             let attrs = self.attrs(&group.events, scope.pmu);
-            let opened = self
-                .opener
+            let opened = opener
                 .open(&attrs, &scope.targets, &options)
                 .map_err(|refused| self.diagnose(plan, scope.pmu, group, refused))?;
 

@@ -5,7 +5,7 @@
 
 use super::metric_set::{Conditions, Supply};
 use crate::{
-    catalog::{Catalog, Metric, Model, Substitute, constant},
+    catalog::{Catalog, Metric, Model, Substitute, WITHHELD, constant},
     event::{Event, Purpose, Resolver},
     formula::{Expr, Op},
     machine::Machine,
@@ -275,23 +275,33 @@ impl<'a> Binder<'a> {
         let prefers_per_thread =
             self.counts_one_sibling() && !matches!(self.conditions.supply, Supply::Requests);
 
+        let mut withheld = None;
         for substitute in &self.model.substitutes {
             let applies = substitute.event.eq_ignore_ascii_case(name)
                 && (event.is_err() || (substitute.per_thread && prefers_per_thread));
-            if applies && let Ok(mut bound) = self.bind_formula(&substitute.formula) {
-                if substitute.per_thread {
+            if !applies {
+                continue;
+            }
+            match self.bind_formula(&substitute.formula) {
+                Ok(mut bound) if substitute.per_thread => {
                     bound.marks.insert(Mark::SmtEstimate);
-                } else {
+                    return Ok(bound);
+                }
+                Ok(mut bound) => {
                     bound.marks.insert(Mark::Substituted);
                     self.used_substitutes.push(substitute);
+                    return Ok(bound);
                 }
-                return Ok(bound);
+                Err(reason) if reason.ends_with(WITHHELD) => withheld = Some(reason),
+                Err(_) => {}
             }
         }
 
-        event
-            .map(Bound::plain)
-            .map_err(|reason| self.resolver.why_absent(name).unwrap_or(reason))
+        event.map(Bound::plain).map_err(|reason| {
+            withheld
+                .or_else(|| self.resolver.why_absent(name))
+                .unwrap_or(reason)
+        })
     }
 
     fn event(&self, name: &str) -> Result<Expr<Input>, String> {
@@ -316,6 +326,9 @@ impl<'a> Binder<'a> {
             .resolver
             .one(self.pmu, name, &mut Vec::new())
             .map_err(|error| error.message)?;
+        if let Some(reason) = self.resolver.catalog.why_silent(&event) {
+            return Err(reason);
+        }
         let identity = event.identity();
 
         if let Supply::Machine { refused } | Supply::Asked { refused } = self.conditions.supply

@@ -17,7 +17,8 @@
 //!
 //! A cleverer search would accept groups that the kernel then does not run, so this one is as
 //! plain. Some events also program an extra register, such as `offcore_rsp`, which holds only a
-//! few different values at once.
+//! few different values at once. Where a counter stands still, an event that might land on it is
+//! opened twice, and so claims two.
 
 use super::metric_set::EventId;
 use crate::{
@@ -43,6 +44,8 @@ struct Need {
     /// Whether the event also takes the next counter.
     pair: bool,
     register: Option<RegisterValue>,
+    /// Whether the event is opened twice.
+    doubled: bool,
 }
 
 impl Need {
@@ -106,6 +109,7 @@ pub(super) struct CounterConstraints<'c> {
     /// What others hold: first the watchdog, if it is on, and then any other users.
     held: Vec<Need>,
     has_watchdog: bool,
+    has_dead_counter: bool,
     /// What each event needs, by its id.
     needs: Vec<Need>,
 }
@@ -122,6 +126,7 @@ impl<'c> CounterConstraints<'c> {
             uncopyable: Vec::new(),
             held: Vec::new(),
             has_watchdog: machine.nmi_watchdog && machine.pmu(pmu).is_some_and(|pmu| pmu.core),
+            has_dead_counter: catalog.faults(pmu).has_dead_counter(),
             needs: Vec::new(),
         };
 
@@ -151,11 +156,29 @@ impl<'c> CounterConstraints<'c> {
     pub fn learn(&mut self, events: &[Event]) {
         for event in events.iter().skip(self.needs.len()) {
             self.needs.push(if event.pmu == self.pmu {
-                self.need(event)
+                self.with_doubling(self.need(event))
             } else {
                 Need::default()
             });
         }
+    }
+
+    /// Doubles a need that might be served by the dead counter, and has another to go to.
+    fn with_doubling(&self, need: Need) -> Need {
+        let counters = need.counters.unwrap_or(0);
+        let held = self.held.iter().filter_map(|held| held.counters);
+        let own_fixed = counters & !GENERAL & !held.fold(0, |all, mask| all | mask);
+        Need {
+            doubled: self.has_dead_counter
+                && own_fixed == 0
+                && (counters & GENERAL).count_ones() > 1,
+            ..need
+        }
+    }
+
+    /// Tells whether an event is opened twice, because a counter stands still.
+    pub fn is_doubled(&self, id: EventId) -> bool {
+        self.needs[id].doubled
     }
 
     fn need(&self, event: &Event) -> Need {
@@ -187,6 +210,7 @@ impl<'c> CounterConstraints<'c> {
             counters: Some(counters),
             pair: rule.is_some_and(|rule| rule.pair),
             register: register.map(|register| RegisterValue { register, value }),
+            doubled: false,
         }
     }
 
@@ -261,12 +285,14 @@ impl<'c> CounterConstraints<'c> {
             let Some(counters) = need.counters else {
                 continue;
             };
-            *claims.get_mut(count).ok_or(Shortage::Counters)? = Claim {
-                counters,
-                choices: counters.count_ones() as u8,
-                pair: need.pair,
-            };
-            count += 1;
+            for _ in 0..=u8::from(need.doubled) {
+                *claims.get_mut(count).ok_or(Shortage::Counters)? = Claim {
+                    counters,
+                    choices: counters.count_ones() as u8,
+                    pair: need.pair,
+                };
+                count += 1;
+            }
 
             if let Some(value) = need.register {
                 self.program(value, &mut programmed)?;
@@ -311,6 +337,8 @@ impl<'c> CounterConstraints<'c> {
         } else if ids.iter().any(|&id| !self.can_count(id)) {
             fix = "try a lower precise level".into();
             format!("no counter of {pmu} can take one of its events as it is")
+        } else if self.has_dead_counter {
+            format!("a counter of {pmu} stands still, so each event takes two")
         } else if self.assign(&[], ids).is_err() {
             self.describe_limits(ids, events)
         } else if self.has_watchdog && self.assign(&self.held[1..], ids).is_ok() {

@@ -8,9 +8,10 @@ use super::{
 };
 use crate::{
     Error, Result,
-    catalog::{Catalog, Model, SOFTWARE},
+    catalog::{Catalog, Model, SOFTWARE, WITHHELD},
     event::{Event, Identity, Privilege, Request},
     formula::{Expr, Op},
+    kernel::Attr,
     record::{self, Mark, Note, NoteCode},
 };
 use rustc_hash::FxHashMap;
@@ -137,7 +138,18 @@ pub struct MetricSet {
     pub model: record::Model,
     /// What the user should know of how the metrics were bound and packed.
     pub notes: Vec<Note>,
+    /// The events that are opened twice, because a counter of their PMU stands still.
+    pub doubled: Vec<Attr>,
+    /// The events that counted nothing in the trial of the fullest turn.
+    pub zeros_in_trial: Vec<EventId>,
     ids: FxHashMap<Identity, EventId>,
+}
+
+impl BoundMetric {
+    /// Tells whether the metric has no formula because the machine withholds one of its events.
+    pub fn is_withheld(&self) -> bool {
+        matches!(&self.formula, Err(reason) if reason.ends_with(WITHHELD))
+    }
 }
 
 impl Whole {
@@ -207,6 +219,23 @@ impl MetricSet {
         self.rows
             .iter()
             .any(|row| !row.path.is_empty() && row.formula.is_ok())
+    }
+
+    /// Tells whether the machine withholds all of level 1, without which no deeper node can be
+    /// ranked.
+    pub fn is_top_withheld(&self) -> bool {
+        let top = || self.rows.iter().filter(|row| row.path.len() == 1);
+        top().any(BoundMetric::is_withheld) && top().all(|row| row.formula.is_err())
+    }
+
+    /// Takes the formula from each metric that needs an event, for this reason.
+    pub fn give_up(&mut self, id: EventId, reason: &str) {
+        for row in &mut self.rows {
+            if row.events.contains(&id) {
+                row.formula = Err(reason.into());
+                row.events.clear();
+            }
+        }
     }
 
     /// Returns a note on how to get the levels that were asked for, if the built-in model does not

@@ -11,7 +11,8 @@
 //!    beside it. The events of one formula share a turn where they can, so that they see the same
 //!    part of the workload. A formula that no turn holds whole is marked `split`.
 //! 3. [`trial`] opens the fullest turn on the live kernel, and has the events packed again with a
-//!    counter less if it does not run.
+//!    counter less if it does not run. [`doubt`] finds the counters and events that run and never
+//!    count, after which all is planned again.
 //!
 //! Take a core with four general counters, and fixed ones for cycles and instructions. The NMI
 //! watchdog is off, and these metrics are wanted:
@@ -39,6 +40,7 @@
 
 mod bind;
 mod bins;
+pub mod doubt;
 mod fit;
 pub mod metric_set;
 pub mod pack;

@@ -60,6 +60,8 @@ pub fn pack(
         metric.marks.remove(&Mark::Split);
     }
 
+    metric_set.doubled.clear();
+
     let mut plans = Vec::new();
     for pmu in &pmus_in_use(metric_set, style) {
         plans.push(Packer::new(catalog, metric_set, style, pmu, lost(pmu)).pack()?);

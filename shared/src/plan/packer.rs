@@ -84,12 +84,20 @@ impl<'a> Packer<'a> {
             }
         }
 
-        match self.style {
-            Style::Standalone => self.standalone_plan(slots_groups, user_groups),
+        let plan = match self.style {
+            Style::Standalone => self.standalone_plan(slots_groups, user_groups)?,
             Style::Referenced | Style::BesideSampler => {
-                Ok(self.referenced_plan(&slots_groups, &user_groups))
+                self.referenced_plan(&slots_groups, &user_groups)
+            }
+        };
+
+        for id in self.own_events() {
+            if self.constraints.is_doubled(id) {
+                let attr = self.metric_set.events[id].attr;
+                self.metric_set.doubled.push(attr);
             }
         }
+        Ok(plan)
     }
 
     /// Returns the events that this PMU is to count.
@@ -137,7 +145,7 @@ impl<'a> Packer<'a> {
             privilege: Privilege::default(),
         };
         let event = resolver.one(self.pmu, name, &mut Vec::new()).ok()?;
-        (event.pmu == self.pmu).then_some(event)
+        (event.pmu == self.pmu && self.catalog.why_silent(&event).is_none()).then_some(event)
     }
 
     /// Returns the user's groups that this PMU runs.

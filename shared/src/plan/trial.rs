@@ -2,14 +2,15 @@
 //! another user holds.
 
 use super::{
+    doubt::in_user_mode,
     fit::CounterConstraints,
-    metric_set::MetricSet,
+    metric_set::{EventId, MetricSet},
     pack::{Group, PmuPlan, Style, describe, pack},
 };
 use crate::{
     Result,
     catalog::Catalog,
-    kernel::{Attr, Exclude, Kernel, Options, PerfTarget, Reading},
+    kernel::{Attr, Doubling, Kernel, Options, PerfTarget, Reading},
     machine::Pmu,
     record::{Note, NoteCode},
 };
@@ -17,7 +18,8 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::{collections::BTreeMap, fmt, io};
 
 /// Packs, and packs again with a counter less for as long as the fullest turn of a core PMU does
-/// not run. The metric set gets a note if that was needed. A plan for another machine is not tried.
+/// not run. The metric set gets a note if that was needed, and the events that counted nothing.
+/// A plan for another machine is not tried.
 pub fn pack_tried(
     kernel: &dyn Kernel,
     catalog: &Catalog,
@@ -69,7 +71,7 @@ impl LostCounters {
 fn lacks_counters(
     kernel: &dyn Kernel,
     catalog: &Catalog,
-    metric_set: &MetricSet,
+    metric_set: &mut MetricSet,
     plan: &PmuPlan,
     lost: u8,
 ) -> bool {
@@ -88,10 +90,12 @@ fn lacks_counters(
         return false;
     };
 
-    // A turn of one counter cannot shrink, and one that leaves half of them is not worth a trial.
+    // A turn of one counter cannot shrink. One that leaves half of them is not worth a trial, unless
+    // a hypervisor may offer far fewer than the CPU has.
     let spare = spare_beside(&constraints, &fullest);
     let needed = available.saturating_sub(spare);
-    if needed <= 1 || (lost == 0 && spare * 2 >= available) {
+    let is_small = lost == 0 && spare * 2 >= available && !catalog.machine.may_be_guest();
+    if needed <= 1 || is_small {
         log::debug!(
             "no trial on {}: a turn needs at most {needed} of {available} general counters",
             pmu.name
@@ -101,21 +105,38 @@ fn lacks_counters(
 
     let groups: Vec<_> = fullest
         .iter()
-        .map(|group| trial_attrs(&constraints, metric_set, group))
+        .map(|group| on_counters(&constraints, metric_set, group))
         .collect();
-    let outcome = on_cpus_of(pmu, catalog, || try_groups(kernel, &groups));
+    let attrs: Vec<Vec<_>> = groups
+        .iter()
+        .map(|ids| ids.iter().map(|&id| metric_set.events[id].attr))
+        .map(|attrs| attrs.map(in_user_mode).collect())
+        .collect();
+    let doubled = Vec::from_iter(metric_set.doubled.iter().copied().map(in_user_mode));
+    let kernel = Doubling::new(kernel, &doubled);
+
+    let outcome = on_cpus_of(pmu, catalog, || try_groups(&kernel, &attrs));
     let outcome = outcome.unwrap_or_else(|| Outcome::Unknown("its CPUs are not allowed".into()));
     log::debug!(
         "trial on {} of {}, with {lost} counters given up: {outcome}",
         pmu.name,
         describe(metric_set, fullest)
     );
+
+    if let Outcome::Runs(counts) = &outcome {
+        for (id, count) in groups.concat().into_iter().zip(counts) {
+            if *count == 0 {
+                metric_set.zeros_in_trial.push(id);
+            }
+        }
+    }
     matches!(outcome, Outcome::NoRoom)
 }
 
 /// What a trial showed.
 enum Outcome {
-    Runs,
+    /// The groups ran, and their members counted so much.
+    Runs(Vec<u64>),
     NoRoom,
     /// The trial failed for this other reason, which says nothing about the counters.
     Unknown(String),
@@ -124,7 +145,7 @@ enum Outcome {
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Runs => f.write_str("it runs"),
+            Self::Runs(_) => f.write_str("it runs"),
             Self::NoRoom => f.write_str("it has no room"),
             Self::Unknown(cause) => write!(f, "it shows nothing, as {cause}"),
         }
@@ -136,27 +157,15 @@ fn spare_beside(constraints: &CounterConstraints, groups: &[&Group]) -> u32 {
     constraints.spare(events).unwrap_or(0)
 }
 
-/// Returns the attrs of a group's events that take a counter, which topdown events do not. They
-/// are for user mode, which needs the least permission.
-fn trial_attrs(
+/// Returns those of a group's events that take a counter, which topdown events do not.
+fn on_counters(
     constraints: &CounterConstraints,
     metric_set: &MetricSet,
     group: &Group,
-) -> Vec<Attr> {
-    let exclude = Exclude {
-        kernel: true,
-        hypervisor: true,
-        ..Exclude::default()
-    };
-    group
-        .events
-        .iter()
-        .filter(|&&id| metric_set.events[id].pmu == group.pmu && !constraints.needs_slots(id))
-        .map(|&id| Attr {
-            exclude,
-            ..metric_set.events[id].attr
-        })
-        .collect()
+) -> Vec<EventId> {
+    let mut ids = group.events.clone();
+    ids.retain(|&id| metric_set.events[id].pmu == group.pmu && !constraints.needs_slots(id));
+    ids
 }
 
 /// Finds out whether the kernel has room for these groups at once.
@@ -197,17 +206,21 @@ fn try_groups(kernel: &dyn Kernel, groups: &[Vec<Attr>]) -> Outcome {
             return Outcome::Unknown(format!("a group was not enabled: {error}"));
         }
     }
+
+    let mut counts = Vec::new();
     for group in &mut opened {
-        let read = group.read(&mut Reading::default());
-        if read.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof) {
-            return Outcome::NoRoom;
+        let mut reading = Reading::default();
+        match group.read(&mut reading) {
+            Ok(()) => counts.extend(reading.counts),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Outcome::NoRoom,
+            Err(error) => return Outcome::Unknown(format!("a group was not read: {error}")),
         }
     }
-    Outcome::Runs
+    Outcome::Runs(counts)
 }
 
 /// Does `work` with this thread on the PMU's own cores, if it may run there.
-fn on_cpus_of<T>(pmu: &Pmu, catalog: &Catalog, work: impl FnOnce() -> T) -> Option<T> {
+pub(super) fn on_cpus_of<T>(pmu: &Pmu, catalog: &Catalog, work: impl FnOnce() -> T) -> Option<T> {
     if !catalog.machine.is_hybrid() {
         return Some(work());
     }

@@ -92,6 +92,10 @@ note_codes! {
     Substituted = "substituted",
     /// Something else holds counters, so groups are smaller.
     CountersInUse = "counters-in-use",
+    /// A hypervisor lets some events open and never count, so they and their nodes have no value.
+    Withheld = "withheld",
+    /// A counter stands still, so each event is counted on two.
+    DeadCounter = "dead-counter",
     /// Some counts were lost during the run.
     CountingFailed = "counting-failed",
     /// The tree has fewer levels, for lack of file descriptors.

@@ -17,7 +17,7 @@ pub(super) use cpus::Cpu;
 pub(super) use cpus::block_for;
 pub(super) use events::{event, events, sysfs_event};
 pub(super) use named::machine_named;
-pub(super) use tree::{advice, model};
+pub(super) use tree::{advice, expectations, model};
 
 /// The text of all the files, which `build.rs` joins.
 pub(super) const EMBEDDED: &str = include_str!(concat!(env!("OUT_DIR"), "/models.txt"));

@@ -1,8 +1,9 @@
 //! The model of a block, and the advice for a node.
 
-use super::block::{Block, Library};
+use super::block::{Block, Library, first_word};
 use crate::{
-    catalog::{Metric, Model, Substitute},
+    catalog::{Expectation, Metric, Model, Occurs, Substitute},
+    glob::Glob,
     record,
 };
 
@@ -129,6 +130,26 @@ fn substitutes(block: &Block) -> Vec<Substitute> {
         }
     }
     substitutes
+}
+
+/// Reads the `occurs` lines: `NAMES always|provoked|often [unless FORMULA]`.
+pub fn expectations(block: &Block) -> Vec<Expectation> {
+    let mut expectations = Vec::new();
+    for (names, value) in block.all("occurs") {
+        let (when, condition) = first_word(value);
+        expectations.push(Expectation {
+            names: names.split(',').flat_map(Glob::new).collect(),
+            occurs: match when {
+                "always" => Occurs::Always,
+                "provoked" => Occurs::Provoked,
+                _ => Occurs::Often,
+            },
+            unless: condition
+                .strip_prefix("unless ")
+                .map(|formula| block.formula(formula)),
+        });
+    }
+    expectations
 }
 
 /// The advice for the last node of `path` that has any. `Parent/Name` goes before `Name`.

@@ -134,6 +134,7 @@ impl CountAccumulator {
     /// Puts each total into its event's unit, and makes it that of one run.
     fn finish(&self, totals: &mut Totals, setup: &Setup) {
         let runs = f64::from(self.runs);
+        setup.hide_silent(totals);
         for (event, total) in setup.metric_set.events.iter().zip(&mut totals.events) {
             // An event whose whole PMU was refused still gets its `null`.
             if event.pmu != TOOL && setup.plans.iter().all(|plan| plan.pmu != event.pmu) {

@@ -13,6 +13,7 @@ mod run;
 mod setup;
 mod time_finding;
 mod tool_events;
+mod zeros;
 
 pub use policy::{Policy, Survey};
 
@@ -24,7 +25,7 @@ use crate::{
     event::Privilege,
     kernel::Switch,
     open::Breakdown,
-    plan::metric_set::Selection,
+    plan::{doubt, metric_set::Selection},
     record::{Finding, Mode, Note, Origin, Record, Repeat, Run, Value},
     run::Measured,
 };
@@ -32,6 +33,7 @@ use accumulator::CountAccumulator;
 use run::{CountingRun, Shared};
 use setup::Setup;
 use std::{cmp::Reverse, mem, time::Instant};
+use zeros::{ZeroWatch, zeros_in};
 
 /// What to count, and how.
 #[derive(Debug, Clone, Default)]
@@ -77,6 +79,9 @@ pub struct CountingProbe<'a> {
     instructions: Vec<Option<f64>>,
     /// The totals of each scope, for each finished repeat.
     repeats: Vec<Vec<Totals>>,
+    zero_watch: ZeroWatch,
+    /// The notes on the PMUs' faults that were given before the run.
+    faults_told: Vec<Note>,
     notes: Vec<Note>,
     /// Observing was off for a part of the run, or may have been.
     was_paused: bool,
@@ -100,6 +105,8 @@ impl<'a> CountingProbe<'a> {
             random,
             instructions: Vec::new(),
             repeats: Vec::new(),
+            zero_watch: ZeroWatch::starting(environment.clock.now()),
+            faults_told: Vec::new(),
             notes: Vec::new(),
             was_paused: false,
         }
@@ -127,6 +134,11 @@ impl<'a> CountingProbe<'a> {
             scopes: first,
         };
 
+        for note in doubt::notes(catalog) {
+            if !self.faults_told.contains(&note) {
+                notes.push(note);
+            }
+        }
         notes.extend(self.notes);
         notes.extend(result.mostly_waiting());
         if !self.was_paused {
@@ -189,6 +201,14 @@ impl<'a> CountingProbe<'a> {
         Some((self.run.as_mut()?, shared))
     }
 
+    /// Has the events tried that have counted nothing so far, if it is time to look for them.
+    fn watch_for_zeros(&mut self) {
+        if let Some(setup) = &mut self.setup {
+            self.zero_watch
+                .poll(self.environment, setup, &self.accumulator);
+        }
+    }
+
     /// The instructions in the accumulator, which each rerun counts in its reference group.
     fn instructions_so_far(&self) -> Option<f64> {
         let setup = self.setup.as_ref()?;
@@ -223,6 +243,8 @@ impl Probe for CountingProbe<'_> {
             unplanned => {
                 let (setup, opened) = Setup::new(&request, &mut self.random)?;
                 context.notes.extend(setup.all_notes());
+                self.faults_told = doubt::notes(self.environment.catalog);
+                context.notes.extend(self.faults_told.clone());
                 counters = Some(opened);
                 unplanned.insert(setup)
             }
@@ -252,6 +274,7 @@ impl Probe for CountingProbe<'_> {
     }
 
     fn start(&mut self, _context: &mut Context) -> Result<()> {
+        self.zero_watch = ZeroWatch::starting(self.environment.clock.now());
         if let Some((run, shared)) = self.running() {
             run.start(&shared);
         }
@@ -271,6 +294,7 @@ impl Probe for CountingProbe<'_> {
     }
 
     fn poll(&mut self, context: &mut Context, _cause: WakeCause) -> Result<Flow> {
+        self.watch_for_zeros();
         Ok(match self.running() {
             Some((run, mut shared)) => run.poll(&mut shared, context),
             None => Flow::Continue,
@@ -278,6 +302,7 @@ impl Probe for CountingProbe<'_> {
     }
 
     fn end_interval(&mut self, context: &mut Context) -> Result<()> {
+        self.watch_for_zeros();
         match self.running() {
             Some((run, mut shared)) => run.end_interval(&mut shared, context),
             None => Ok(()),
@@ -315,8 +340,13 @@ impl Probe for CountingProbe<'_> {
             &mem::take(&mut self.instructions),
             runs,
         ));
-        if let Some(setup) = &self.setup {
-            self.repeats.push(accumulator.totals(setup));
+        if let Some(setup) = &mut self.setup {
+            let mut scopes = accumulator.totals(setup);
+            setup.doubt_zeros(self.environment, &zeros_in(&scopes));
+            for totals in &mut scopes {
+                setup.hide_silent(totals);
+            }
+            self.repeats.push(scopes);
         }
     }
 

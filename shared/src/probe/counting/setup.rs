@@ -1,20 +1,22 @@
 //! Finds the most that the kernel will count of what is wanted, and says what had to be given up.
 //!
 //! It plans, opens, and on a refusal steps down and tries again: without the events at fault, with
-//! a group split in two, or at last with the software model.
+//! a group split in two, or at last with the software model. Events that open and never count are
+//! given up in the same way.
 
 use super::CountingOptions;
 use crate::{
     Error, Result,
-    analyse::Analysis,
-    catalog::{Catalog, TOOL},
+    analyse::{Analysis, Totals},
+    catalog::{Catalog, TOOL, WITHHELD},
     error::list_some,
     event::{self, Identity, Privilege, Purpose, Resolver},
     kernel::{Switch, happens_only_in_kernel},
     measure::{Failure, PlanOpener, PmuCounters, Start},
     open::{Breakdown, Opener, descriptors_left, raise_descriptor_limit, step_down_to_user_mode},
     plan::{
-        metric_set::{Conditions, MetricSet, Selection, Supply},
+        doubt::{self, Discovery},
+        metric_set::{Conditions, EventId, MetricSet, Selection, Supply},
         pack::{Group, PmuPlan, Style},
         trial::pack_tried,
     },
@@ -49,6 +51,8 @@ pub(super) struct Setup {
     pub software: bool,
     /// The events that cannot be counted, each with the reason.
     refused: Vec<(Identity, String)>,
+    /// The events that are open, and were found during the run to count nothing.
+    silent: Vec<EventId>,
     notes: Vec<Note>,
     selection: Selection,
     /// The first refusal, which explains a run that can count nothing.
@@ -146,6 +150,41 @@ impl Setup {
         [&self.notes[..], &self.metric_set.notes].concat()
     }
 
+    /// Has the PMUs tried whose events `zeros` have counted nothing in the run, and gives up those
+    /// events whose 0 is the PMU's fault.
+    pub fn doubt_zeros(&mut self, environment: Environment, zeros: &[EventId]) {
+        let Environment {
+            kernel, catalog, ..
+        } = environment;
+        if zeros.is_empty() {
+            return;
+        }
+        doubt::during_run(kernel, catalog, &self.metric_set, zeros);
+
+        for id in 0..self.metric_set.events.len() {
+            let event = &self.metric_set.events[id];
+            let faults = catalog.faults(&event.pmu);
+            let was_on_dead_counter = faults.has_dead_counter()
+                && zeros.contains(&id)
+                && !self.metric_set.doubled.contains(&event.attr);
+            if (was_on_dead_counter || faults.is_silent(&event.attr)) && !self.is_refused(event) {
+                let reason = format!("{} {WITHHELD}", event.name);
+                self.refuse(event.identity(), reason.clone());
+                self.metric_set.give_up(id, &reason);
+                self.silent.push(id);
+            }
+        }
+    }
+
+    /// Takes the values from the events that were found during the run to count nothing.
+    pub fn hide_silent(&self, totals: &mut Totals) {
+        for &id in &self.silent {
+            if let Some(Some(total)) = totals.events.get_mut(id) {
+                total.value = None;
+            }
+        }
+    }
+
     /// Leaves out the kernel's mode if this user may not count it. For CPUs, cgroups and uncore
     /// events that would not help.
     fn fit_privilege(&mut self, request: &Request) -> Result<()> {
@@ -202,8 +241,21 @@ impl Setup {
         self.plans.iter().map(|plan| opener.descriptors(plan)).sum()
     }
 
-    /// Plans for what is left after the steps down so far.
+    /// Plans for what is left after the steps down so far, and again for each fault of the PMU that
+    /// the trials find. No counter or event is tried twice, so this ends.
     fn plan(&mut self, request: &Request) -> Result<()> {
+        let Environment {
+            kernel, catalog, ..
+        } = request.environment;
+        loop {
+            self.plan_once(request)?;
+            if doubt::before_run(kernel, catalog, &self.metric_set) == Discovery::Nothing {
+                return Ok(());
+            }
+        }
+    }
+
+    fn plan_once(&mut self, request: &Request) -> Result<()> {
         let Environment {
             kernel, catalog, ..
         } = request.environment;
@@ -211,7 +263,8 @@ impl Setup {
             self.software = true;
         }
         self.metric_set = self.build_metric_set(request)?;
-        if self.selection.depth() > 0 && !self.metric_set.has_tree() && !self.software {
+        let has_tree = self.metric_set.has_tree() && !self.metric_set.is_top_withheld();
+        if self.selection.depth() > 0 && !has_tree && !self.software {
             log::debug!(
                 "no node of the hardware's tree is left: stepping down to the software model"
             );
@@ -317,6 +370,8 @@ impl Setup {
                 let message = format!("{name} could not be counted: {cause}");
                 notes.push(Note::new(NoteCode::Refused, message));
                 self.refuse(event.identity(), format!("{name}: {cause}"));
+            } else if let Some(reason) = resolver.catalog.why_silent(event) {
+                self.refuse(event.identity(), reason);
             } else if attr.exclude.kernel && happens_only_in_kernel(attr.type_id, attr.config[0]) {
                 let reason = format!("{name} happen in the kernel, and only user mode was counted");
                 self.refuse(event.identity(), reason);
@@ -330,7 +385,7 @@ impl Setup {
         let message = format!("The tree shows where the time went, because {cause}.");
         let fix = match &self.cause {
             Some(refusal) => refusal.fix.clone(),
-            None if catalog.machine.cores().is_empty() => None,
+            None if catalog.machine.cores().is_empty() || has_faults(catalog) => None,
             None => catalog.fetch_hint(),
         };
         Note {
@@ -345,6 +400,7 @@ impl Setup {
                 "this machine offers no hardware counters".into()
             }
             Some(cause) => format!("the hardware counters cannot be used: {cause}"),
+            None if has_faults(catalog) => "the events of the hardware's tree do not count".into(),
             None => "this CPU has no top-down events that we know".into(),
         }
     }
@@ -500,4 +556,9 @@ fn leave_out_other_mode(selection: &mut Selection, asked: Privilege) -> Option<N
     selection.nodes.push(format!("-{node}"));
     let message = format!("{option} leaves out {node}. The shares are still of all the time.");
     Some(Note::new(NoteCode::OneMode, message))
+}
+
+fn has_faults(catalog: &Catalog) -> bool {
+    let cores = catalog.machine.cores();
+    cores.iter().any(|pmu| catalog.faults(&pmu.name).any())
 }
