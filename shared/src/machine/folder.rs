@@ -80,5 +80,8 @@ pub(super) fn read_text(path: &Path) -> Option<String> {
         .take(SIZE_LIMIT)
         .read_to_string(&mut text)
         .ok()?;
+
+    // The kernel pads the events of a hybrid CPU's small cores with NUL bytes.
+    let text = text.split('\0').next().unwrap_or_default();
     Some(text.trim().into())
 }
