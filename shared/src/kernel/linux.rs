@@ -2,7 +2,7 @@
 
 use super::{
     Attr, Group, Kernel, Member, Options, PerfTarget, Period, Reading, Recording, Refusal, Ring,
-    calls, ring::LinuxRing,
+    calls, guests::open_beside_guests, ring::LinuxRing,
 };
 use perf_event::{Builder, Clock, Counter, ReadFormat, events::Event};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
@@ -24,6 +24,16 @@ pub struct Linux;
 impl Kernel for Linux {
     fn open(
         &self,
+        attrs: &[Attr],
+        target: PerfTarget,
+        options: &Options,
+    ) -> Result<Box<dyn Group>, Refusal> {
+        open_beside_guests(attrs, |attrs| Self::open_exactly(attrs, target, options))
+    }
+}
+
+impl Linux {
+    fn open_exactly(
         attrs: &[Attr],
         target: PerfTarget,
         options: &Options,

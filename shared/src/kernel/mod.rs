@@ -6,6 +6,7 @@ mod attr;
 mod calls;
 mod clock;
 mod doubling;
+mod guests;
 mod linux;
 mod ring;
 
