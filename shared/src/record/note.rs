@@ -96,6 +96,8 @@ note_codes! {
     Withheld = "withheld",
     /// A counter stands still, so each event is counted on two.
     DeadCounter = "dead-counter",
+    /// The kernel does not know this CPU, and so not the rules of its counters.
+    OldKernel = "old-kernel",
     /// Some counts were lost during the run.
     CountingFailed = "counting-failed",
     /// The tree has fewer levels, for lack of file descriptors.

@@ -4,7 +4,7 @@ use super::{setup::Setup, tool_events};
 use crate::{
     analyse::Totals,
     catalog::SOFTWARE,
-    machine::Machine,
+    machine::{Machine, Pmu},
     open::Breakdown,
     record::{Finding, Note, NoteCode, Repeat, Run, TargetKind},
 };
@@ -94,6 +94,21 @@ impl FirstRepeat<'_> {
             return Some(Note::new(NoteCode::MissedTime, message).with_fix(fix));
         }
         None
+    }
+
+    /// Tells of a kernel that drives the PMU as it would any of its vendor's. Such a kernel lists no
+    /// topdown events, so the others are spared a look at their capabilities.
+    pub fn old_kernel(&self) -> Option<Note> {
+        let is_generic = |pmu: &&Pmu| {
+            self.setup.plans.iter().any(|plan| plan.pmu == pmu.name)
+                && !pmu.event_files().has("topdown-retiring")
+                && (pmu.caps().get("pmu_name")).is_some_and(|name| name.starts_with("generic_arch"))
+        };
+        self.machine.cores().into_iter().find(is_generic)?;
+
+        let message = "This kernel does not know the CPU. It may put an event on a counter that \
+                       cannot count it, and it offers no topdown counters or precise samples.";
+        Some(Note::new(NoteCode::OldKernel, message).with_fix("use a newer kernel"))
     }
 
     /// Tells of a run that ended within the delay of `-D`.

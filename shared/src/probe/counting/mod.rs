@@ -140,6 +140,7 @@ impl<'a> CountingProbe<'a> {
             }
         }
         notes.extend(self.notes);
+        notes.extend(result.old_kernel());
         notes.extend(result.mostly_waiting());
         if !self.was_paused {
             notes.extend(result.missed_time());

@@ -85,6 +85,7 @@ impl Setup {
             match setup.try_open(request, None, random)? {
                 (Ok(counters), note) => {
                     setup.notes.extend(note);
+                    setup.forget_harmless_refusals();
                     setup.check_that_something_counts()?;
                     return Ok((setup, counters));
                 }
@@ -460,6 +461,24 @@ impl Setup {
         for (id, error) in &failure.refused {
             let event = &self.metric_set.events[*id];
             self.refuse(event.identity(), format!("{}: {error}", event.name));
+        }
+    }
+
+    /// Drops the notes on refused events if substitutes have made up for them all, as in a guest that
+    /// lists `slots` and refuses it. The note on the substitutes says enough.
+    fn forget_harmless_refusals(&mut self) {
+        if self.refused.is_empty() {
+            return;
+        }
+        let set = &self.metric_set;
+        let is_refusal = |reason: &String| self.refused.iter().any(|(_, it)| it == reason);
+
+        let mut reasons = set.rows.iter().filter_map(|row| row.formula.as_ref().err());
+        let mut asked = set.asked.iter().map(|asked| &set.events[asked.id]);
+        let is_missed = reasons.any(is_refusal) || asked.any(|event| self.is_refused(event));
+        let mut codes = set.notes.iter().map(|note| &note.code);
+        if !is_missed && codes.any(|code| *code == NoteCode::Substituted) {
+            self.notes.retain(|note| note.code != NoteCode::Refused);
         }
     }
 
