@@ -50,9 +50,9 @@ pub struct Cli {
     /// Fetch them for every CPU
     #[arg(long, requires = "fetch")]
     all: bool,
-    /// Fetch from a mirror that holds intel-perfmon/ and linux-pmu-events/
+    /// Fetch from a mirror that holds intel-perfmon/ and linux-pmu-events/; repeat it for a second
     #[arg(long, value_name = "DIR|URL", requires = "fetch")]
-    from: Option<String>,
+    from: Vec<String>,
     #[command(flatten)]
     machine: MachineArgs,
     #[command(flatten)]
@@ -72,7 +72,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         } else {
             Some(&catalog.machine)
         };
-        let notes = fetch::fetch(machine, cli.from.as_deref(), host)?;
+        let notes = fetch::fetch(machine, &cli.from, host)?;
         write_notes(&mut output, notes)?;
         catalog.warm_cache();
     } else {

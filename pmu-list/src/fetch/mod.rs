@@ -3,12 +3,15 @@
 mod install;
 mod origin;
 mod pins;
+mod resume;
+mod source;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use install::Staging;
 use origin::Origin;
 use pins::Pin;
 use rayon::prelude::*;
+use resume::Downloaded;
 use shared::{
     Error, Result,
     catalog::vendor::{self, INTEL, MAPFILES},
@@ -22,27 +25,38 @@ const CONNECTIONS: usize = 6;
 
 /// Installs the files of a machine's CPU, or with no machine those of every CPU. The notes tell
 /// what was done.
-pub fn fetch(machine: Option<&Machine>, from: Option<&str>, host: &Host) -> Result<Vec<Note>> {
+pub fn fetch(machine: Option<&Machine>, from: &[String], host: &Host) -> Result<Vec<Note>> {
     let origin = Origin::new(from)?;
     let Some(data_folder) = &host.folders.data else {
         let error = Error::usage("there is no folder to install the catalog in");
         return Err(error.with_fix("set HOME or XDG_DATA_HOME"));
     };
     let staging = Staging::new(data_folder)?;
+    let downloaded = if origin.is_remote() {
+        Downloaded::new(&host.folders)
+    } else {
+        Downloaded::default()
+    };
+    let download = Download {
+        origin: &origin,
+        downloaded: &downloaded,
+        staging: &staging,
+    };
 
     // The mapfiles come first, since they tell which of the other files a CPU needs.
     let pins = pins::all();
     let (mapfiles, mut files): (Vec<_>, Vec<_>) = pins
         .iter()
         .partition(|pin| MAPFILES.contains(&pin.path.as_str()));
-    download(&mapfiles, &origin, &staging, &ProgressBar::hidden())?;
+    download.all(&mapfiles, &ProgressBar::hidden())?;
     if let Some(machine) = machine {
         retain_needed(&mut files, machine, &staging)?;
     }
 
     let bytes = files.iter().map(|pin| pin.size).sum();
-    download(&files, &origin, &staging, &progress_bar(bytes, host))?;
+    download.all(&files, &progress_bar(bytes, host))?;
     let folder = staging.install(&pins)?;
+    downloaded.clear();
 
     let message = format!(
         "installed {} files ({:.1} MB) for {} in {}",
@@ -90,17 +104,36 @@ fn progress_bar(bytes: u64, host: &Host) -> ProgressBar {
     bar
 }
 
-/// Downloads files into the staging folder, several at a time.
-fn download(pins: &[&Pin], origin: &Origin, staging: &Staging, bar: &ProgressBar) -> Result<()> {
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(CONNECTIONS)
-        .build()
-        .map_err(|error| Error::new(Kind::Io, format!("cannot start the download: {error}")))?;
+/// Brings files into the staging folder.
+struct Download<'a> {
+    origin: &'a Origin,
+    downloaded: &'a Downloaded,
+    staging: &'a Staging,
+}
 
-    let result = pool.install(|| {
-        pins.par_iter()
-            .try_for_each(|pin| staging.add(&pin.path, &origin.get(pin, bar)?))
-    });
-    bar.finish_and_clear();
-    result
+impl Download<'_> {
+    /// Gets the files, several at a time.
+    fn all(&self, pins: &[&Pin], bar: &ProgressBar) -> Result<()> {
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(CONNECTIONS)
+            .build()
+            .map_err(|error| Error::new(Kind::Io, format!("cannot start the download: {error}")))?;
+
+        let result = pool.install(|| pins.par_iter().try_for_each(|pin| self.one(pin, bar)));
+        bar.finish_and_clear();
+        result
+    }
+
+    fn one(&self, pin: &Pin, bar: &ProgressBar) -> Result<()> {
+        let bytes = match self.downloaded.get(pin) {
+            Some(bytes) => bytes,
+            None => {
+                let bytes = self.origin.get(pin)?;
+                self.downloaded.keep(pin, &bytes);
+                bytes
+            }
+        };
+        bar.inc(pin.size);
+        self.staging.add(&pin.path, &bytes)
+    }
 }

@@ -1,148 +1,124 @@
-//! Where the files come from: the vendors, or a mirror.
+//! Gets a file from the first of several sources that gives it, with retries.
 
-use super::pins::Pin;
-use indicatif::ProgressBar;
-use shared::{Error, Result, catalog::vendor::INTEL, error::Kind};
+use super::{
+    pins::Pin,
+    source::{Failure, INTEL_COMMIT, LINUX_TAG, Source, agent},
+};
+use shared::{Error, Result};
 use std::{
-    fs::File,
-    io::{self, Read},
-    path::PathBuf,
-    sync::Arc,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    thread,
     time::Duration,
 };
-use ureq::{
-    Agent,
-    tls::{RootCerts, TlsConfig},
-};
+use ureq::Agent;
 
-const INTEL_COMMIT: &str = "6dadedf3aa483393943e044ba5ec88a4507cd040";
-const LINUX_TAG: &str = "v7.3.8";
+/// The pauses before the second and later attempts, unless a server asks for a longer one.
+const PAUSES: [Duration; 3] = [
+    Duration::from_millis(250),
+    Duration::from_secs(1),
+    Duration::from_secs(4),
+];
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
-const FILE_TIMEOUT: Duration = Duration::from_secs(600);
+/// A source that asks for a longer pause than this is given up.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// The source of the files.
-pub enum Origin {
-    /// The vendors' own repositories.
-    Upstream(Agent),
-    /// A mirror at this URL.
-    Server(Agent, String),
-    /// A mirror on this machine.
-    Folder(PathBuf),
+/// All sources of the files.
+pub struct Origin {
+    agent: Agent,
+    sources: Vec<Candidate>,
+}
+
+struct Candidate {
+    source: Source,
+    /// Its last attempt failed, so other files try it last.
+    is_failing: AtomicBool,
 }
 
 impl Origin {
-    /// The origin that `--from` names, or else the vendors.
-    pub fn new(from: Option<&str>) -> Result<Self> {
-        let Some(from) = from else {
-            return Ok(Self::Upstream(agent()));
-        };
-        match from.split_once("://") {
-            None => Ok(Self::Folder(from.into())),
-            Some(("file", folder)) => Ok(Self::Folder(folder.into())),
-            Some(("http" | "https", _)) => {
-                Ok(Self::Server(agent(), from.trim_end_matches('/').into()))
-            }
-            Some((scheme, _)) => Err(Error::usage(format!(
-                "--from takes a folder or an http or https URL, not {scheme}"
-            ))),
+    /// The sources that `--from` names, or else the vendors'.
+    pub fn new(from: &[String]) -> Result<Self> {
+        let mut sources = Vec::new();
+        for text in from {
+            sources.push(Source::parse(text)?);
         }
-    }
+        if sources.is_empty() {
+            sources = vec![Source::GitHub, Source::Fallback];
+        }
 
-    /// Downloads a file, and checks that it is the pinned one.
-    pub fn get(&self, pin: &Pin, bar: &ProgressBar) -> Result<Vec<u8>> {
-        let address = self.address(&pin.path);
-        let mut bytes = Vec::new();
-        let read = self.open(&address).and_then(|body| {
-            bar.wrap_read(body)
-                .take(pin.size + 1)
-                .read_to_end(&mut bytes)
+        let candidates = sources.into_iter().map(|source| Candidate {
+            source,
+            is_failing: AtomicBool::new(false),
         });
-
-        if let Err(error) = read {
-            let cause = match error.kind() {
-                io::ErrorKind::UnexpectedEof => {
-                    format!("it was cut off after {} of {} bytes", bytes.len(), pin.size)
-                }
-                _ => error.to_string(),
-            };
-            return Err(self.cannot_fetch(&address, &cause, Error::io(&address, error).kind));
-        }
-        if let Err(cause) = pin.check(&bytes) {
-            return Err(self.cannot_fetch(&address, &cause, Kind::Usage));
-        }
-        Ok(bytes)
-    }
-
-    /// A folder is the user's input, and fails with `kind_in_folder`. A download is never that.
-    fn cannot_fetch(&self, address: &str, cause: &str, kind_in_folder: Kind) -> Error {
-        let kind = match self {
-            Self::Folder(_) => kind_in_folder,
-            _ => Kind::Io,
-        };
-        let fix = match self {
-            Self::Upstream(_) => {
-                "check the network and HTTPS_PROXY, or name a mirror with --from".into()
-            }
-            _ => format!(
-                "a mirror holds intel-perfmon/ at commit {INTEL_COMMIT:.12} \
-                 and linux-pmu-events/ of {LINUX_TAG}"
-            ),
-        };
-
-        let address = without_password(address);
-        let message = format!("cannot fetch {address}: {cause}; nothing was changed");
-        Error::new(kind, message).with_fix(fix)
-    }
-
-    fn address(&self, path: &str) -> String {
-        match (self, path.split_once('/').unwrap_or_default()) {
-            (Self::Folder(folder), _) => folder.join(path).display().to_string(),
-            (Self::Server(_, base), _) => format!("{base}/{path}"),
-            (_, (INTEL, path)) => {
-                format!("https://raw.githubusercontent.com/intel/perfmon/{INTEL_COMMIT}/{path}")
-            }
-            (_, (_, path)) => format!(
-                "https://git.kernel.org/pub/scm/linux/kernel/git/stable/linux.git/plain/\
-                 tools/perf/pmu-events/arch/{path}?h={LINUX_TAG}"
-            ),
-        }
-    }
-
-    fn open(&self, address: &str) -> io::Result<Box<dyn Read>> {
-        Ok(match self {
-            Self::Folder(_) => Box::new(File::open(address)?),
-            Self::Upstream(agent) | Self::Server(agent, _) => Box::new(
-                agent
-                    .get(address)
-                    .call()
-                    .map_err(ureq::Error::into_io)?
-                    .into_body()
-                    .into_reader(),
-            ),
+        Ok(Self {
+            agent: agent(),
+            sources: candidates.collect(),
         })
+    }
+
+    /// Tells whether files may come over the network, and so are worth keeping after a failure.
+    pub fn is_remote(&self) -> bool {
+        let mut sources = self.sources.iter();
+        sources.any(|candidate| !matches!(candidate.source, Source::Folder(_)))
+    }
+
+    /// Gets a file, and checks that it is the pinned one. Each source is tried before any is tried
+    /// again.
+    pub fn get(&self, pin: &Pin) -> Result<Vec<u8>> {
+        let mut hopeful: Vec<_> = self.sources.iter().collect();
+        hopeful.sort_by_key(|candidate| candidate.is_failing.load(Relaxed));
+
+        let mut bytes = Vec::new();
+        let mut given_up = Vec::new();
+        let mut pauses = PAUSES.into_iter();
+        while !hopeful.is_empty() {
+            let usual_pause = pauses.next();
+            let mut pause = Duration::ZERO;
+
+            for candidate in std::mem::take(&mut hopeful) {
+                let attempt = candidate.source.complete(&self.agent, pin, &mut bytes);
+                candidate.is_failing.store(attempt.is_err(), Relaxed);
+                let Err(failure) = attempt else {
+                    return Ok(bytes);
+                };
+
+                match (usual_pause, failure.retry_after) {
+                    (Some(usual), Some(wish)) if wish <= LONGEST_PAUSE => {
+                        log::debug!("{} is to be tried again: {}", pin.path, failure.cause);
+                        pause = pause.max(usual).max(wish);
+                        hopeful.push(candidate);
+                    }
+                    _ => given_up.push((&candidate.source, failure)),
+                }
+            }
+            thread::sleep(pause);
+        }
+        Err(cannot_fetch(pin, &given_up))
     }
 }
 
-/// An HTTP client that takes its proxy from the environment, and its certificates from the system.
-fn agent() -> Agent {
-    #[allow(
-        deprecated,
-        reason = "it lacks post-quantum key exchange, which \
-                  public files with pinned checksums do not need"
-    )]
-    let crypto = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(crypto);
-    Agent::config_builder()
-        .tls_config(tls.build())
-        .user_agent(concat!("tdtools/", env!("CARGO_PKG_VERSION")))
-        .timeout_connect(Some(ANSWER_TIMEOUT))
-        .timeout_recv_response(Some(ANSWER_TIMEOUT))
-        .timeout_recv_body(Some(FILE_TIMEOUT))
-        .build()
-        .into()
+/// The error for a file that no source gave.
+fn cannot_fetch(pin: &Pin, failures: &[(&Source, Failure)]) -> Error {
+    let mut causes = Vec::new();
+    for (source, failure) in failures {
+        let address = without_password(&source.address(&pin.path));
+        causes.push(format!("{address}: {}", failure.cause));
+    }
+    let causes = causes.join("; nor ");
+    let message = format!("cannot fetch {causes}; nothing was changed");
+
+    let Some((source, failure)) = failures.last() else {
+        return Error::usage(message);
+    };
+    let fix = match source {
+        Source::GitHub | Source::Fallback => "check the network and HTTPS_PROXY and run this \
+            again, which goes on where it stopped; or name a mirror with --from"
+            .into(),
+        Source::Server(_) | Source::Folder(_) => format!(
+            "a mirror holds intel-perfmon/ at commit {INTEL_COMMIT:.12} \
+             and linux-pmu-events/ of {LINUX_TAG}"
+        ),
+    };
+    Error::new(failure.kind, message).with_fix(fix)
 }
 
 /// An address without its user and password, since messages end up in logs.
