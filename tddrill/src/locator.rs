@@ -282,7 +282,9 @@ impl<'a> Locator<'a> {
     fn may_lose_cycles(&self) -> bool {
         let catalog = self.environment.catalog;
         catalog.machine.cores().iter().any(|pmu| {
-            let cycles = self.resolver(STEADY_RATE).one(&pmu.name, "cycles", &mut Vec::new());
+            let cycles = self
+                .resolver(STEADY_RATE)
+                .one(&pmu.name, "cycles", &mut Vec::new());
             cycles.is_ok_and(|cycles| catalog.why_silent(&cycles).is_some())
                 || catalog.faults(&pmu.name).has_dead_counter()
         })

@@ -222,10 +222,7 @@ fn shown_children<'a>(
     let level = parent.map_or(0, |parent| metrics[parent].path.len()) + 1;
     (0..metrics.len()).filter(move |&row| {
         let metric = &metrics[row];
-        metric.shown
-            && metric.parent == parent
-            && metric.path.len() == level
-            && metric.pmu == pmu
+        metric.shown && metric.parent == parent && metric.path.len() == level && metric.pmu == pmu
     })
 }
 

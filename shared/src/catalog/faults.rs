@@ -26,8 +26,8 @@ pub struct Faults {
     pub tried: BTreeSet<EventCode>,
     /// The events that open and run, and never count.
     pub silent: BTreeSet<EventCode>,
-    /// The names under which the silent events were tried.
-    pub silent_names: Vec<String>,
+    /// The names of the silent events of which no note has told yet.
+    pub untold: Vec<String>,
 }
 
 /// The outcome of counting one event on every counter.

@@ -59,7 +59,7 @@ pub(super) fn try_named(trial: Trial, names: &[&str], kinds: &[Occurs]) {
         log::debug!("trial of {} on {pmu}: it never counts", event.name);
         let mut faults = trial.catalog.faults(pmu);
         faults.silent.insert(EventCode::of(&event.attr));
-        faults.silent_names.push(event.name);
+        faults.untold.push(event.name);
     }
 }
 

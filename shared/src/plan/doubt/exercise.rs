@@ -48,7 +48,8 @@ impl Exercise {
         // One reservation keeps the memory from being copied as it grows.
         self.memory
             .reserve_exact(MOST_PAGES * PAGE_WORDS - self.memory.len());
-        self.memory.extend_from_slice(&[0; PAGES_PER_ROUND * PAGE_WORDS]);
+        self.memory
+            .extend_from_slice(&[0; PAGES_PER_ROUND * PAGE_WORDS]);
     }
 
     /// Loads from addresses that each depend on the load before, so that every miss is a stall.

@@ -27,7 +27,10 @@ mod counters;
 mod events;
 mod exercise;
 
-use super::{metric_set::{EventId, MetricSet}, trial::on_cpus_of};
+use super::{
+    metric_set::{EventId, MetricSet},
+    trial::on_cpus_of,
+};
 use crate::{
     catalog::{Catalog, CounterHealth, Occurs},
     error::list_some,
@@ -93,12 +96,12 @@ pub fn during_run(
     }
 }
 
-/// Returns the notes on the faults that trials have found.
-pub fn notes(catalog: &Catalog) -> Vec<Note> {
+/// Returns the notes on the faults that trials have found. An event is named in only one call.
+pub fn take_notes(catalog: &Catalog) -> Vec<Note> {
     let mut notes = Vec::new();
     for pmu in catalog.machine.cores() {
         let pmu = &pmu.name;
-        let faults = catalog.faults(pmu);
+        let mut faults = catalog.faults(pmu);
         if faults.has_dead_counter() {
             let message = format!(
                 "A counter of {pmu} stands still, as one does in a virtual machine whose host \
@@ -110,14 +113,14 @@ pub fn notes(catalog: &Catalog) -> Vec<Note> {
 
         let silent = if faults.counters == Some(CounterHealth::AllDead) {
             format!("every event of {pmu}")
-        } else if faults.silent_names.is_empty() {
+        } else if faults.untold.is_empty() {
             continue;
         } else {
-            let names = list_some(&faults.silent_names, MOST_NAMED);
+            let names = list_some(std::mem::take(&mut faults.untold), MOST_NAMED);
             format!("{names} on {pmu}")
         };
         let message = if faults.has_dead_counter() {
-            format!("That counter or the hypervisor withholds {silent}.")
+            format!("The dead counter or a hypervisor withholds {silent}.")
         } else {
             format!("A hypervisor withholds {silent}.")
         };

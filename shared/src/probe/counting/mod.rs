@@ -134,7 +134,7 @@ impl<'a> CountingProbe<'a> {
             scopes: first,
         };
 
-        for note in doubt::notes(catalog) {
+        for note in doubt::take_notes(catalog) {
             if !self.faults_told.contains(&note) {
                 notes.push(note);
             }
@@ -244,7 +244,7 @@ impl Probe for CountingProbe<'_> {
             unplanned => {
                 let (setup, opened) = Setup::new(&request, &mut self.random)?;
                 context.notes.extend(setup.all_notes());
-                self.faults_told = doubt::notes(self.environment.catalog);
+                self.faults_told = doubt::take_notes(self.environment.catalog);
                 context.notes.extend(self.faults_told.clone());
                 counters = Some(opened);
                 unplanned.insert(setup)
