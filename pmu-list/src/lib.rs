@@ -1,5 +1,6 @@
 //! `pmu-list`: finds events, metrics and PMUs, and installs the vendors' catalog.
 
+mod check;
 mod fetch;
 mod list;
 mod query;
@@ -18,7 +19,8 @@ Examples:
   pmu-list --precise mispredict          events by a word in their name or description
   pmu-list --metrics Memory_Bound        a node's formula, and what to sample
   pmu-list --model spr --pmu cha         the events of another CPU's uncore
-  pmu-list --fetch                       install every event and metric of this CPU";
+  pmu-list --fetch                       install every event and metric of this CPU
+  pmu-list --check                       test this machine's counters";
 
 /// List the events, metrics and PMUs of a CPU
 #[derive(Debug, clap::Parser)]
@@ -53,6 +55,10 @@ pub struct Cli {
     /// Fetch from a mirror that holds intel-perfmon/ and linux-pmu-events/; repeat it for a second
     #[arg(long, value_name = "DIR|URL", requires = "fetch")]
     from: Vec<String>,
+    /// Measure workloads whose bottleneck is known, and say whether the counters find it
+    #[arg(long, conflicts_with_all = ["patterns", "pmu", "precise", "metrics", "pmus", "long"])]
+    #[arg(conflicts_with_all = ["fetch", "model", "machine"])]
+    check: bool,
     #[command(flatten)]
     machine: MachineArgs,
     #[command(flatten)]
@@ -66,7 +72,12 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         .sparing(&cli.machine.machine)?;
     let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
 
-    if cli.fetch {
+    let mut status = 0;
+    if cli.check {
+        let notes = check::check(&catalog, host)?;
+        status = check::status(&notes);
+        write_notes(&mut output, notes)?;
+    } else if cli.fetch {
         let machine = if cli.all {
             None
         } else {
@@ -80,7 +91,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     }
 
     output.finish()?;
-    Ok(0)
+    Ok(status)
 }
 
 fn write_notes(output: &mut Output, notes: impl IntoIterator<Item = Note>) -> Result<()> {

@@ -275,6 +275,16 @@ note_codes! {
     /// The baseline counts another mode or kind of target.
     DifferentViews = "different-views",
 
+    // `pmu-list --check`.
+    /// A workload of the check gave the finding that it must.
+    CheckPassed = "check-passed",
+    /// A workload of the check gave another finding.
+    CheckFailed = "check-failed",
+    /// A workload of the check cannot be judged on this machine.
+    CheckSkipped = "check-skipped",
+    /// Who else has perf events open, and whether the watchdog holds a counter.
+    PmuUsers = "pmu-users",
+
     // The catalog and event strings.
     /// The vendors' files are not installed, so only the built-in entries are known.
     NoCatalog = "no-catalog",
