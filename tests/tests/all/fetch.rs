@@ -2,8 +2,9 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::TcpListener,
+    sync::{Arc, Mutex},
     thread,
 };
 use tests::{Output, Shell, material};
@@ -12,6 +13,11 @@ const INSTALLED: &str = "home/.local/share/tdtools";
 
 /// Answers each request with what `respond` makes of its path. Gives its address.
 fn serve(respond: impl Fn(&str) -> Vec<u8> + Send + 'static) -> String {
+    serve_ranges(move |path, _| respond(path))
+}
+
+/// Like [`serve`], but `respond` also gets the offset from which the file is wanted.
+fn serve_ranges(respond: impl Fn(&str, usize) -> Vec<u8> + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     thread::spawn(move || {
@@ -21,9 +27,16 @@ fn serve(respond: impl Fn(&str) -> Vec<u8> + Send + 'static) -> String {
                 .map_while(Result::ok)
                 .take_while(|line| !line.is_empty())
                 .collect();
+            let offset = request.iter().find_map(|line| {
+                let line = line.to_lowercase();
+                line.strip_prefix("range: bytes=")?
+                    .trim_end_matches('-')
+                    .parse()
+                    .ok()
+            });
             // A client that has met an error elsewhere may have gone.
             if let Some(path) = request.first().and_then(|line| line.split(' ').nth(1)) {
-                let _ = client.write_all(&respond(path));
+                let _ = client.write_all(&respond(path, offset.unwrap_or(0)));
             }
         }
     });
@@ -158,4 +171,105 @@ fn fetching_all_gives_what_the_mirror_gives_in_place() {
             "{model}"
         );
     }
+}
+
+/// What a server has been asked for.
+#[derive(Clone, Default)]
+struct Requests(Arc<Mutex<Vec<String>>>);
+
+impl Requests {
+    /// Adds a request, and tells whether it is the first for its path.
+    fn add(&self, path: &str) -> bool {
+        let mut paths = self.0.lock().unwrap();
+        let is_first = paths.iter().all(|earlier| earlier != path);
+        paths.push(path.into());
+        is_first
+    }
+
+    fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
+}
+
+fn vendor_file(path: &str) -> Vec<u8> {
+    fs::read(material(&format!("vendor{path}"))).unwrap()
+}
+
+#[test]
+fn a_busy_source_is_tried_again_and_so_is_the_next() {
+    let requests = Requests::default();
+    let busy = serve(move |path| response(if requests.add(path) { 429 } else { 410 }, 0, b""));
+    let empty = serve(|_| response(404, 0, b""));
+
+    let sources = format!("--model spr --from http://{busy} --from http://{empty}");
+    let output = fetch(&Shell::new(), &sources).exits(125);
+    assert!(!output.stderr.contains("429"), "{output}");
+    output.says("410").says("404");
+}
+
+#[test]
+fn a_socks_proxy_is_used() {
+    // The proxy grants any connection, and answers in the server's place.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let granted = [5, 0, 0, 1, 127, 0, 0, 1, 0, 0];
+            for answer in [&[5, 0][..], &granted, &response(451, 0, b"")] {
+                let _ = client.read(&mut [0; 4096]);
+                let _ = client.write_all(answer);
+            }
+        }
+    });
+
+    let server = serve(|_| response(404, 0, b""));
+    let script = format!(
+        "unset NO_PROXY no_proxy
+         ALL_PROXY=socks5://{proxy} pmu-list --fetch --model spr --from http://{server}"
+    );
+    Shell::new().run(&script).exits(125).says("451");
+}
+
+#[test]
+#[ignore = "needs the vendors' files"]
+fn a_file_that_is_cut_off_goes_on_from_there() {
+    let server = serve_ranges(|path, offset| {
+        let file = vendor_file(path);
+        match offset {
+            0 => response(200, file.len(), &file[..file.len() / 2]),
+            _ => response(206, file.len() - offset, &file[offset..]),
+        }
+    });
+    fetch(
+        &Shell::new(),
+        &format!("--model zen5 --from http://{server}"),
+    )
+    .ok()
+    .note("catalog-installed");
+}
+
+#[test]
+#[ignore = "needs the vendors' files"]
+fn a_second_fetch_downloads_only_what_the_first_did_not_get() {
+    let requests = Requests::default();
+    let server = serve({
+        let requests = requests.clone();
+        move |path| {
+            if requests.add(path) && path.ends_with("amdzen5/pipeline.json") {
+                return response(404, 0, b"");
+            }
+            response(200, vendor_file(path).len(), &vendor_file(path))
+        }
+    });
+
+    let shell = Shell::new();
+    let arguments = format!("--model zen5 --from http://{server}");
+    fetch(&shell, &arguments).exits(125);
+    fetch(&shell, &arguments).ok();
+
+    let mut paths = requests.take();
+    let count = paths.len();
+    paths.sort();
+    paths.dedup();
+    assert_eq!(count, paths.len() + 1);
 }
