@@ -6,6 +6,9 @@ use shared::{
     record::{Finding, Node, Note, NoteCode},
 };
 
+/// The least percent of level 1 for a finding of [`Rank::Large`].
+const LARGE: f64 = 20.0;
+
 /// Returns the note that says whether a workload gave its finding. Only the PMU on which it ran
 /// longest is judged, which is that of the first finding.
 pub fn judge(workload: &Workload, nodes: &[Node], findings: &[Finding]) -> Note {
@@ -17,17 +20,16 @@ pub fn judge(workload: &Workload, nodes: &[Node], findings: &[Finding]) -> Note 
     };
 
     let pmu = &first.origin.pmu;
-    let can_show = |node: &Node| {
-        node.origin.pmu == *pmu && node.value.is_some() && is_same_name(&node.name, expected)
-    };
-    if !nodes.iter().any(can_show) {
+    let is_top = |node: &&Node| node.origin.pmu == *pmu && is_same_name(&node.name, expected);
+    let Some(share) = nodes.iter().find(is_top).and_then(|node| node.value) else {
         let message = format!("{name} cannot be judged, since {expected} has no value on {pmu}.");
         return Note::new(NoteCode::CheckSkipped, message);
-    }
+    };
 
     let candidates = match workload.rank {
         Rank::First => &findings[..1],
-        Rank::Any => findings,
+        Rank::Large if share >= LARGE => findings,
+        Rank::Large => &[],
     };
     let mut own = candidates.iter().filter(|it| it.origin.pmu == *pmu);
     if let Some(finding) = own.find(|finding| is_expected(workload, finding)) {

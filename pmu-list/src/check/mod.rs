@@ -9,7 +9,7 @@ mod workloads;
 
 use shared::{
     Error, Result,
-    catalog::Catalog,
+    catalog::{Catalog, SOFTWARE},
     plan::metric_set::Selection,
     probe::{
         RecordSink,
@@ -153,7 +153,9 @@ fn measure_thread(tid: u32, catalog: &Catalog, host: &Host) -> Result<Outcome> {
     let mut counting = CountingProbe::new(job.environment, options, &mut policy);
     let mut measured = run::measure(&job, &mut [&mut counting], &mut outcome)?;
 
-    outcome.findings = counting.report(&measured.run, &mut measured.notes, &mut outcome)?;
+    outcome.findings = counting.report(&mut measured, &mut outcome)?;
+    // On a busy machine the time spent waiting leads, which says nothing of the counters.
+    outcome.findings.retain(|it| it.origin.pmu != SOFTWARE);
     outcome.notes.append(&mut measured.notes);
     outcome.was_interrupted = measured.run.interrupted;
     Ok(outcome)

@@ -19,8 +19,8 @@ pub struct Workload {
 pub enum Rank {
     /// It is the strongest.
     First,
-    /// It is one of them.
-    Any,
+    /// It is one of them, and its node of level 1 is well over any threshold.
+    Large,
 }
 
 /// All workloads. Intel's small cores book waits for both loads and results as Resource_Bound.
@@ -44,7 +44,7 @@ pub const WORKLOADS: [Workload; 3] = [
         prepare: guess_branches,
         path: &[&["Bad_Speculation"]],
         // Some CPUs book more of a flush to the front end, which has to start again.
-        rank: Rank::Any,
+        rank: Rank::Large,
     },
     Workload {
         name: "A chain of multiplications",

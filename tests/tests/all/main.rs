@@ -5,6 +5,7 @@ mod debugging;
 mod docs;
 mod drilling;
 mod evgen;
+mod faulty_pmus;
 mod fetch;
 mod fleets;
 mod fuzz_seeds;

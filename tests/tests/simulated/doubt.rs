@@ -166,7 +166,10 @@ fn nothing_suggests_sampling_a_withheld_event() {
 fn other_events_stand_in_for_a_withheld_one() {
     let sim = machine(&GUEST, Bottleneck::Branches);
     let output = stat(sim, Silence::Codes(&[MISPREDICT_SLOTS]), &["-l2"]);
-    assert_eq!(output.node("Branch_Mispredicts").texts("marks")[0], "substituted");
+    assert_eq!(
+        output.node("Branch_Mispredicts").texts("marks")[0],
+        "substituted"
+    );
     assert!(output.node("Branch_Mispredicts").number("value") > 10.0);
 }
 
@@ -294,7 +297,11 @@ fn a_guest_with_two_counters_has_its_tree() {
         taken: 4,
         ..Settings::default()
     };
-    let output = stat(Sim::with(&NEOVERSE, settings), Silence::Codes(&[]), &["-M", "Backend_Bound,IPC"]);
+    let output = stat(
+        Sim::with(&NEOVERSE, settings),
+        Silence::Codes(&[]),
+        &["-M", "Backend_Bound,IPC"],
+    );
     assert!(true_nodes(&NEOVERSE, &output) > 0, "{output}");
     assert!(output.has_note("counters-in-use"), "{output}");
 }
@@ -303,7 +310,9 @@ fn a_guest_with_two_counters_has_its_tree() {
 fn the_epyc_7a53_is_a_zen_3() {
     let listed = |cpuid| {
         let host = Sim::new(&ZEN).host();
-        let output = host.run(pmu_list::run, &["--model", cpuid, "--metrics"]).ok();
+        let output = host
+            .run(pmu_list::run, &["--model", cpuid, "--metrics"])
+            .ok();
         output.column("metric", "name")
     };
     assert_eq!(listed("AuthenticAMD-25-30-1"), listed("zen3"));
