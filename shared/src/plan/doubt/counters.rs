@@ -53,7 +53,9 @@ fn count_on_all(trial: Trial, event: &Event) -> Option<Vec<u64>> {
     }
     let clocks = attrs.len();
     let fixed = usize::from(counters.has_fixed_for(event.attr.config[0]));
-    attrs.resize(clocks + fixed + usize::from(counters.general), event.attr);
+    let watchdog = trial.catalog.machine.nmi_watchdog && !counters.has_fixed_for(counters.cycles);
+    let general = usize::from(counters.general).saturating_sub(watchdog.into());
+    attrs.resize(clocks + fixed + general, event.attr);
 
     while attrs.len() > clocks {
         if let Some(mut counts) = count(trial, &attrs) {
