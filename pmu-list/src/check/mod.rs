@@ -1,5 +1,5 @@
-//! `--check`: measures workloads whose bottleneck is known, and says whether this machine's counters
-//! find it.
+//! `--check`: measures workloads whose bottleneck is known, and says whether this machine's
+//! counters find it.
 //!
 //! Each workload runs on a thread of this process, and is measured as `tdstat -t` would measure it.
 

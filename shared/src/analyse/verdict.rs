@@ -184,8 +184,8 @@ fn children(evaluation: &Evaluation, pmu: &str, parent: Option<usize>) -> Childr
     Children { suspects, has_gap }
 }
 
-/// Tells whether a child of `parent` that the machine withholds might be the largest. Only shares of
-/// slots rule that out, since they add up to their parent, while shares of cycles overlap.
+/// Tells whether a child of `parent` that the machine withholds might be the largest. Only shares
+/// of slots rule that out, since they add up to their parent, while shares of cycles overlap.
 fn withheld_may_lead(evaluation: &Evaluation, pmu: &str, parent: Option<usize>) -> bool {
     let metrics = &evaluation.metric_set.rows;
     let all: Vec<_> = shown_children(evaluation, pmu, parent).collect();

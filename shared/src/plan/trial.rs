@@ -90,8 +90,8 @@ fn lacks_counters(
         return false;
     };
 
-    // A turn of one counter cannot shrink. One that leaves half of them is not worth a trial, unless
-    // a hypervisor may offer far fewer than the CPU has.
+    // A turn of one counter cannot shrink. One that leaves half of them is not worth a trial,
+    // unless a hypervisor may offer far fewer than the CPU has.
     let spare = spare_beside(&constraints, &fullest);
     let needed = available.saturating_sub(spare);
     let is_small = lost == 0 && spare * 2 >= available && !catalog.machine.may_be_guest();

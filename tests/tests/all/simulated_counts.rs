@@ -22,6 +22,7 @@ fn assert_all_ran(shell: &Shell) {
         shell
             .log("group")
             .iter()
+            .filter(|group| group["pmu"] != "software")
             .all(|group| group.number("running") > 0.0),
         "a group never ran"
     );

@@ -318,3 +318,39 @@ fn the_epyc_7a53_is_a_zen_3() {
     assert_eq!(listed("AuthenticAMD-25-30-1"), listed("zen3"));
     assert_ne!(listed("AuthenticAMD-25-11-1"), listed("zen3"));
 }
+
+/// A hypervisor under which sysfs lists `slots`, and the kernel refuses it.
+struct WithoutSlots(Sim);
+
+impl Kernel for WithoutSlots {
+    fn open(
+        &self,
+        attrs: &[Attr],
+        target: PerfTarget,
+        options: &Options,
+    ) -> Result<Box<dyn Group>, Refusal> {
+        match attrs.iter().position(|attr| attr.config[0] == 0x400) {
+            Some(member) => Err(Refusal {
+                member,
+                error: io::Error::from_raw_os_error(libc::EINVAL),
+            }),
+            None => self.0.open(attrs, target, options),
+        }
+    }
+}
+
+#[test]
+fn a_refusal_that_substitutes_make_up_for_gets_no_note() {
+    let sim = machine(&SAPPHIRE_RAPIDS, Bottleneck::Memory);
+    let host = sim.host_with(WithoutSlots(sim.clone()));
+
+    let tree = host.run(tdstat::run, &["-l2", "-C0", "--timeout=500"]).ok();
+    assert_eq!(leaf(&tree), "Memory_Bound");
+    assert!(
+        tree.has_note("substituted") && !tree.has_note("refused"),
+        "{tree}"
+    );
+
+    let named = host.run(tdstat::run, &["-l2", "-eslots", "-C0", "--timeout=500"]);
+    assert!(named.has_note("refused"), "{named}");
+}

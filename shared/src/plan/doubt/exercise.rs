@@ -1,5 +1,5 @@
-//! Code that makes common events happen: mispredicted branches, divisions, and misses of every cache
-//! and TLB.
+//! Code that makes common events happen: mispredicted branches, divisions, and misses of every
+//! cache and TLB.
 
 use std::hint::black_box;
 

@@ -1,8 +1,8 @@
 //! Finds out which counters and events of a core PMU really count.
 //!
-//! The kernel of a guest cannot tell. An event that the hypervisor filters opens, runs and counts 0,
-//! and so does any event that lands on a counter which the host has kept for itself. A formula then
-//! gives a wrong answer that looks sure:
+//! The kernel of a guest cannot tell. An event that the hypervisor filters opens, runs and counts
+//! 0, and so does any event that lands on a counter which the host has kept for itself. A formula
+//! then gives a wrong answer that looks sure:
 //!
 //! ```text
 //!                 STALLS_L2_MISS   STALLS_L3_MISS   L3_Bound   L3_Miss_Bound
@@ -15,8 +15,8 @@
 //!
 //! - `counters` counts one event on all counters at once. If one of them stands still, each event
 //!   is opened twice from then on, since the kernel does not let us choose counters.
-//! - `events` runs code that provokes the events of a model's `occurs` lines. One that stays at 0 is
-//!   *silent*: formulas do without it, and nothing suggests sampling it.
+//! - `events` runs code that provokes the events of a model's `occurs` lines. One that stays at 0
+//!   is *silent*: formulas do without it, and nothing suggests sampling it.
 //!
 //! Trials take time, so they need a reason. A guest is one. On other machines the reason is a 0,
 //! either in the trial of the fullest turn, or in the run itself.

@@ -96,8 +96,8 @@ impl FirstRepeat<'_> {
         None
     }
 
-    /// Tells of a kernel that drives the PMU as it would any of its vendor's. Such a kernel lists no
-    /// topdown events, so the others are spared a look at their capabilities.
+    /// Tells of a kernel that drives the PMU as it would any of its vendor's. Such a kernel lists
+    /// no topdown events, so the others are spared a look at their capabilities.
     pub fn old_kernel(&self) -> Option<Note> {
         let is_generic = |pmu: &&Pmu| {
             self.setup.plans.iter().any(|plan| plan.pmu == pmu.name)

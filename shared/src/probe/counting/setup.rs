@@ -464,8 +464,8 @@ impl Setup {
         }
     }
 
-    /// Drops the notes on refused events if substitutes have made up for them all, as in a guest that
-    /// lists `slots` and refuses it. The note on the substitutes says enough.
+    /// Drops the notes on refused events if substitutes have made up for them all, as in a guest
+    /// that lists `slots` and refuses it. The note on the substitutes says enough.
     fn forget_harmless_refusals(&mut self) {
         if self.refused.is_empty() {
             return;

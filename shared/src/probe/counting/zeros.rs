@@ -28,8 +28,8 @@ impl ZeroWatch {
         }
     }
 
-    /// Looks at the counts so far, if it is time to. That keeps wrong nodes out of the intervals, and
-    /// out of the sampler's suspects.
+    /// Looks at the counts so far, if it is time to. That keeps wrong nodes out of the intervals,
+    /// and out of the sampler's suspects.
     pub fn poll(&mut self, environment: Environment, setup: &mut Setup, counts: &CountAccumulator) {
         let elapsed = environment.clock.now() - self.started;
         if elapsed >= self.next_look {
