@@ -18,7 +18,8 @@ type Percents = HashMap<String, f64>;
 
 pub fn print(cli: &Cli) {
     println!(
-        "| Machine | Workload | tdstat | toplev | perf | Intervals that hold | Mean half-width |\n|---|---|--:|--:|--:|--:|--:|"
+        "| Machine | Workload | {} | toplev | perf | Intervals that hold | Mean half-width |\n|---|---|--:|--:|--:|--:|--:|",
+        cli.command
     );
     for machine in cli.machines(&["spr", "icx", "skx"]) {
         for workload in ["bursty", "phased"].iter().chain(&HARD) {
@@ -35,7 +36,10 @@ fn row(cli: &Cli, machine: &str, workload: &str) -> String {
     let (mut ours, mut toplevs, mut perfs) = (Vec::new(), Vec::new(), Vec::new());
     for seed in 1..=cli.seeds {
         let shell = cli.shell(&scene, seed).logged();
-        let records = shell.run("tdstat -l6 -- spin 2").ok().all("node");
+        let records = shell
+            .run(&format!("{} -- spin 2", cli.command))
+            .ok()
+            .all("node");
         for node in judged(machine, workload, &scene, &shell) {
             let record = node.among(&records).expect("every node has a record");
             ours.push((

@@ -5,6 +5,7 @@
 mod errors;
 mod gates;
 mod overhead;
+mod services;
 mod verdicts;
 
 use clap::Parser;
@@ -19,6 +20,8 @@ enum Part {
     Verdicts,
     /// The workload's slowdown on this machine's own kernel
     Overhead,
+    /// The throughput that pgbench and a ping-pong lose, beside perf and strace
+    Services,
     /// How often --fail-if-slower passes and fails when it should
     Gates,
 }
@@ -35,6 +38,9 @@ struct Cli {
     /// How many of the seeds perf and toplev get too
     #[arg(long, default_value_t = 3)]
     peer_seeds: u32,
+    /// The command whose errors are measured
+    #[arg(long, default_value = "tdstat -l6")]
+    command: String,
     /// Use the tools in this folder
     #[arg(long, value_name = "DIR", default_value = "a new build")]
     tools: PathBuf,
@@ -61,10 +67,11 @@ fn main() {
         .tools
         .canonicalize()
         .unwrap_or_else(|_| tests::build_tools("release"));
-    let parts: [(_, fn(&Cli)); 4] = [
+    let parts: [(_, fn(&Cli)); 5] = [
         (Part::Errors, errors::print),
         (Part::Verdicts, verdicts::print),
         (Part::Overhead, overhead::print),
+        (Part::Services, services::print),
         (Part::Gates, gates::print),
     ];
     for (part, print) in parts {
@@ -73,6 +80,11 @@ fn main() {
             println!();
         }
     }
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 fn mean(values: impl IntoIterator<Item = f64>) -> f64 {

@@ -1,10 +1,10 @@
 //! What our scheduler costs a workload on this machine's own kernel, with software events in place of a Sapphire
 //! Rapids' six levels.
 
-use crate::{Cli, mean};
+use crate::{Cli, mean, median};
 use shared::kernel::{Attr, Group, Kernel, Linux, Options, PerfTarget, Refusal, pmu_type};
 use std::{process::Command, sync::Arc};
-use tests::{InProcess, Shell, Values, material};
+use tests::{InProcess, Output, Shell, Values, material};
 
 /// Prints the share of its CPUs' time in which it made progress. That varies far less than the speed of a loop.
 const WORKLOAD: &str = r#"
@@ -45,13 +45,18 @@ impl Kernel for StandIn {
         place: PerfTarget,
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal> {
-        let page_faults = |attr: &Attr| Attr {
-            type_id: pmu_type::SOFTWARE,
-            config: [2, 0, 0, 0],
-            ..*attr
+        // A timer stands in for an event that samples, and page faults for one that counts.
+        let stand_in = |attr: &Attr| match (attr.type_id, attr.period) {
+            (pmu_type::SOFTWARE, _) => *attr,
+            (_, period) => Attr {
+                type_id: pmu_type::SOFTWARE,
+                config: [if period.is_some() { 0 } else { 2 }, 0, 0, 0],
+                precise_ip: 0,
+                ..*attr
+            },
         };
         Linux.open(
-            &attrs.iter().map(page_faults).collect::<Vec<_>>(),
+            &attrs.iter().map(stand_in).collect::<Vec<_>>(),
             place,
             options,
         )
@@ -72,20 +77,35 @@ pub fn print(cli: &Cli) {
     let mut host = InProcess::new(Arc::new(StandIn), shell.path("spr"));
     host.folders.catalog = Some(material("vendor"));
 
-    println!("| Threads | Slowdown |\n|--:|--:|");
-    for threads in ["1", "64", "1000"] {
-        let command = [program.to_str().unwrap(), threads, result.to_str().unwrap()];
+    println!(
+        "| Threads | `tdstat -l6` | `tddrill` | `tddrill` without counters |
+|--:|--:|--:|--:|"
+    );
+    for threads in ["1", "2", "64", "1000"] {
+        let command = [
+            "--",
+            program.to_str().unwrap(),
+            threads,
+            result.to_str().unwrap(),
+        ];
         let progress = || shell.read("result").parse::<f64>().unwrap();
-        let slowdown = |_| {
-            shell.exec(&command).ok();
+        let runs: [&dyn Fn() -> Output; 3] = [
+            &|| host.run(tdstat::run, &[&["-l6"][..], &command].concat()),
+            &|| host.run(tddrill::run, &command),
+            &|| shell.exec(&[&["tddrill", "--software"][..], &command].concat()),
+        ];
+
+        let mut slowdowns = runs.map(|_| Vec::new());
+        for _ in 0..cli.seeds {
+            shell.exec(&command[1..]).ok();
             let alone = progress();
-            host.run(tdstat::run, &[&["-l6", "--"][..], &command].concat())
-                .ok();
-            100.0 * (alone / progress() - 1.0)
-        };
-        let mut slowdowns: Vec<_> = (0..cli.seeds).map(slowdown).collect();
-        slowdowns.sort_by(f64::total_cmp);
-        println!("| {threads} | {:.2}% |", slowdowns[slowdowns.len() / 2]);
+            for (run, slowdowns) in runs.iter().zip(&mut slowdowns) {
+                run().ok();
+                slowdowns.push(100.0 * (alone / progress() - 1.0));
+            }
+        }
+        let cells = slowdowns.map(|slowdowns| format!("{:.2}%", median(slowdowns)));
+        println!("| {threads} | {} |", cells.join(" | "));
     }
 
     println!(
