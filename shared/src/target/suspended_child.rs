@@ -6,7 +6,7 @@ use crate::{Error, Result, error::Kind};
 use libc::{c_char, c_int};
 use rustix::{
     fs::{self, SeekFrom},
-    process::{self, Pid, Resource, Rlimit},
+    process::{self, Pid, Resource, Rlimit, Signal},
     stdio,
     thread::{CpuSet, sched_getaffinity, sched_setaffinity},
 };
@@ -97,6 +97,8 @@ impl CommandSpec {
         let (report_reader, mut report_writer) = io::pipe()?;
         let forked = Instant::now();
         let pid = os::fork(|| {
+            // SIGKILL is the one signal that we cannot pass on, so the kernel does it for us.
+            let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
             os::close_in_fork(&release_writer);
             if rustix::io::read(&release_reader, &mut [0]) == Ok(1) {
                 let error = self.exec(&argv, forked, &report_writer);

@@ -349,11 +349,18 @@ fn the_way_out_of_a_stuck_run_is_told_and_gives_the_result() {
 }
 
 #[test]
-fn the_workload_outlives_a_killed_tool() {
+fn sigkill_to_the_tool_reaches_the_command_and_not_its_children() {
     let program = Program::compile();
-    let job = program.start(&format!("exec {STAT} $SIGNALLED main counts"), &["main"]);
-    job.send(libc::SIGKILL, Addressee::Pid);
-    assert_eq!(job.finish(&["main"]).0.log, ["main had 0 of signal 0"]);
+    let end_under = |tool| {
+        let script = "$SIGNALLED job counts & exec $SIGNALLED main counts";
+        let job = program.start(&format!("exec {tool} sh -c '{script}'"), &["main", "job"]);
+        job.send(libc::SIGKILL, Addressee::Pid);
+        job.finish(&["job"]).0
+    };
+
+    let expected = end_under("");
+    assert_eq!(expected.log, ["job had 0 of signal 0"]);
+    assert_eq!(end_under(STAT), expected);
 }
 
 #[test]
