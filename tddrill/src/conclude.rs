@@ -1,7 +1,7 @@
 //! Puts the results of a run's probes together: the tree, the waits and the profile.
 
 use crate::{
-    imbalance,
+    callers, imbalance,
     locator::Located,
     waiting::{BLOCKED, Rank, Waiting},
 };
@@ -65,6 +65,7 @@ pub fn records(
                 .records_with_lines_for(detail.functions_with_lines)
                 .filter(|record| detail.stacks || !matches!(record, Record::Stack(_))),
         );
+        callers::name_callers(&mut findings, &report);
         imbalance = imbalance::find(catalog, &measured.time, &measured.tasks, &report);
 
         measured.notes.extend(notes.iter().cloned());

@@ -1,5 +1,6 @@
 //! `tddrill`: a program's bottleneck, and the functions and lines behind it, from one run.
 
+mod callers;
 mod conclude;
 mod drill;
 mod imbalance;

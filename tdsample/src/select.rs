@@ -218,7 +218,7 @@ fn locators(node: &str, resolver: &Resolver, notes: &mut Vec<Note>) -> Result<Ve
     }
 
     if records.is_empty() {
-        return Err(catalog.no_such_metric(node, known.into_iter()));
+        return Err(catalog.no_such_metric(node, known));
     }
     resolver.records(&records, notes)
 }

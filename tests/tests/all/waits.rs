@@ -177,6 +177,28 @@ fn a_thread_with_most_of_a_job_is_imbalance() {
 }
 
 #[test]
+#[ignore = "needs perf_event_open"]
+fn time_in_the_kernel_or_a_library_is_charged_to_the_programs_line() {
+    let cases = [
+        ("writes", "System_Calls", "write(file"),
+        ("faults", "Page_Faults", "pages[at] = 1"),
+        ("churn", "User_Code", "calloc(1"),
+    ];
+    for shell in [Shell::new(), Shell::new().unprivileged()] {
+        let shell = with_bottlenecks(shell, &["-O2"]);
+        for (mode, name, line) in cases {
+            let output = shell.run(&format!("tddrill --software ./slow {mode}")).ok();
+
+            // A busy machine may put `CPU_Wait` first.
+            let findings = output.all("finding");
+            let finding = findings.iter().find(|it| last_name(it) == name);
+            let finding = finding.unwrap_or_else(|| panic!("no {name}: {output}"));
+            assert_eq!(finding["caller"]["line"], line_of(BOTTLENECKS, line));
+        }
+    }
+}
+
+#[test]
 fn waits_are_drawn_as_a_flame_graph_and_shown_in_each_format() {
     let shell = with_bottlenecks(Shell::new(), &[]);
     shell

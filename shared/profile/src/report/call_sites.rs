@@ -16,12 +16,34 @@ use super::{
 };
 use crate::collect::{NodeId, SampleWeight};
 use rustc_hash::FxHashMap;
-use shared::record::{Callee, Callsite};
+use shared::record::{Callee, Callsite, Place};
 
 /// A call site lists this many of its largest callees.
 const MAX_CALLEES: usize = 8;
 
 impl Report<'_> {
+    /// The call sites of the event that measures time, the largest first.
+    pub fn call_sites_of_time(&self) -> Vec<Callsite> {
+        let profiles = self.time_profiles();
+        let busiest = profiles.iter().max_by_key(|it| it.samples.total.samples);
+        busiest.map_or(Vec::new(), |profile| self.call_sites(profile))
+    }
+
+    /// The program's line that has the most of an event, with all that it calls, and its percent.
+    pub fn hottest_own_line(&self, event: &str) -> Option<(Place, f64)> {
+        let mut profiles = self.profiles.iter();
+        let profile = profiles.find(|it| it.event.name.split(':').next() == Some(event))?;
+
+        let mut totals = FxHashMap::<CallSite, SampleWeight>::default();
+        for (&stack, &weight) in &profile.samples.by_stack {
+            if let Some(site) = self.call_site(stack) {
+                totals.entry(site).or_default().add(weight);
+            }
+        }
+        let (site, weight) = by_weight(totals).into_iter().next()?;
+        Some((self.place(site), weight.percent_of(profile.samples.total)))
+    }
+
     /// The call sites of an event, the largest first.
     pub(super) fn call_sites(&self, profile: &EventProfile) -> Vec<Callsite> {
         let mut totals = FxHashMap::<CallSite, SampleWeight>::default();

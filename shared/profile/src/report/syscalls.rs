@@ -56,7 +56,7 @@ struct Calls<'a> {
 
 impl Report<'_> {
     /// The `syscall` records, the largest first.
-    pub(super) fn syscalls(&self) -> Vec<Syscall> {
+    pub fn syscalls(&self) -> Vec<Syscall> {
         let profiles = self.time_profiles();
         let Some(first) = profiles.first() else {
             return Vec::new();
@@ -159,7 +159,7 @@ impl Report<'_> {
     }
 
     /// The first event that measures time and has stacks, on each PMU of a hybrid CPU.
-    fn time_profiles(&self) -> Vec<&EventProfile<'_>> {
+    pub(super) fn time_profiles(&self) -> Vec<&EventProfile<'_>> {
         let mut profiles: Vec<_> = self.profiles.iter().collect();
         profiles.retain(|profile| profile.is_cycles && self.has_stacks(profile));
 

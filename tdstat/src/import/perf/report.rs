@@ -64,7 +64,7 @@ impl<'a> IntervalWriter<'a> {
         if self.binding.has_metrics() {
             let totals = Totals {
                 scope: label.as_str().into(),
-                scope_kind: ScopeKind::of_part(&label),
+                scope_kind: ScopeKind::of_part(label),
                 time_s: self.time_s,
                 duration_s,
                 events: self.binding.totals(counts, duration_s),
