@@ -79,7 +79,7 @@ pub struct Cli {
     /// Give call stacks, by frame pointers
     #[arg(short = 'g')]
     pub stacks: bool,
-    /// Give call stacks: fp, or dwarf[,BYTES] for code without frame pointers
+    /// Give call stacks: fp, or `dwarf[,BYTES]` for code without frame pointers
     #[arg(long, value_name = "METHOD", value_parser = parse_call_graph)]
     pub call_graph: Option<CallGraph>,
     /// Show the instructions of this function, or of the hottest three

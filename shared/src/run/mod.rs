@@ -72,7 +72,7 @@ pub struct WindowArgs {
     #[arg(short = 'D', long, value_name = "MS", allow_negative_numbers = true)]
     #[arg(requires_if("-1", "control"), value_parser = clap::value_parser!(i64).range(-1..))]
     pub delay: Option<i64>,
-    /// Take `enable`, `disable` and `stop` from fd:CTL[,ACK] or fifo:CTL[,ACK], as perf does
+    /// Take `enable`, `disable` and `stop` from `fd:CTL[,ACK]` or `fifo:CTL[,ACK]`, as perf does
     #[arg(long, value_name = "CHANNEL")]
     pub control: Option<Control>,
 }
