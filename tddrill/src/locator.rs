@@ -307,8 +307,10 @@ impl<'a> Locator<'a> {
                 continue;
             }
             taken.push(pmu);
+            log::debug!("{pmu}: suspecting {}", finding.path.join(" > "));
 
-            let Some(request) = self.best_event(finding, target) else {
+            let own = self.best_event(finding, target);
+            let Some(request) = own.or_else(|| self.event_below(finding)) else {
                 continue;
             };
             match all.iter_mut().find(|suspects| suspects.pmu == pmu) {
@@ -349,6 +351,23 @@ impl<'a> Locator<'a> {
             }
         }
         first_silent
+    }
+
+    /// The latest event that was sampled for a node under a finding. Early estimates waver, so a
+    /// path that has become shorter is likely to lead there again.
+    fn event_below(&self, finding: &Finding) -> Option<RequestId> {
+        for candidate in self.candidates.iter().rev() {
+            let is_below = |path: &Vec<String>| {
+                path.len() > finding.path.len() && path.starts_with(&finding.path)
+            };
+            if let CandidateState::Open(id) = candidate.state
+                && candidate.pmu == finding.origin.pmu
+                && candidate.paths.iter().any(is_below)
+            {
+                return Some(id);
+            }
+        }
+        None
     }
 
     /// Opens an event string, and gives its index among the candidates.

@@ -242,8 +242,7 @@ fn a_thousand_threads_on_144_cpus_fit_20000_descriptors_or_step_down() {
 #[ignore = "needs silicon"]
 fn under_the_kernels_own_drivers_the_event_leads_to_the_function_that_causes_it() {
     for machine in ["spr", "skx", "zen4"] {
-        // The functions alternate quickly, so that each stretch of sampling sees both.
-        let script = "tddrill -- mix -s 0.5 -a 100 chase_pointers=44 guess_branches=56";
+        let script = "tddrill -- mix -s 0.5 chase_pointers=44 guess_branches=56";
         let output = Shell::silicon(machine).run(script).ok();
         assert_eq!(
             output.first("finding").texts("path")[0],

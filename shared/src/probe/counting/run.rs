@@ -34,6 +34,8 @@ const FIRST_RESCAN: Duration = Duration::from_millis(2);
 const RESCAN_EVERY: Duration = Duration::from_millis(10);
 /// A review or a rescan is not done again until this many times its cost has passed.
 const CHORE_BUDGET: u32 = 50;
+/// The budget is smaller where a sampler waits for the suspects.
+const SUSPECTS_BUDGET: u32 = 5;
 /// The budget is smaller after new threads were found: more of their pool are likely on the way.
 const BURST_BUDGET: u32 = 5;
 
@@ -131,7 +133,7 @@ impl CountingRun {
                 .map(|_| CountAccumulator::new(random.fork())),
             accounts: Accounts::default(),
             timer: SliceTimer::new(targets, random.fork()),
-            lending: Lending::new(user, clock.now()),
+            lending: Lending::new(user, clock.now(), random.fork()),
             deadlines: Deadlines::default(),
             started: clock.now(),
             last_step: clock.now(),
@@ -218,10 +220,7 @@ impl CountingRun {
             if self.review(shared, context) == Flow::Stop {
                 return Flow::Stop;
             }
-            let cost = shared.cpu_time().saturating_sub(before);
-            let now = shared.now();
-            let pause = ((now - self.started) / 2).max(cost * CHORE_BUDGET);
-            self.deadlines.review = Some(now + pause.min(REVIEW_EVERY.max(cost * 10)));
+            self.plan_next_review(shared, shared.cpu_time().saturating_sub(before));
         }
         Flow::Continue
     }
@@ -323,7 +322,27 @@ impl CountingRun {
         if self.interval.is_none() {
             length = length.min((now - self.started).max(FIRST_READ));
         }
+        // A pause does not end a loan, so its end is not waited for then.
+        if self.on_since.is_some()
+            && let Some(rest) = self.lending.rest_of_loan(now)
+        {
+            length = length.min(rest);
+        }
         self.deadlines.step = Some(now + length);
+    }
+
+    fn plan_next_review(&mut self, shared: &Shared, cost: Duration) {
+        let now = shared.now();
+        let elapsed = now - self.started;
+
+        // The first suspects rest on a slice or two of each turn, and the right event has no
+        // samples until a review has named it. So a short run cannot wait for a dear review.
+        let pause = if shared.options.beside_sampler {
+            (elapsed / 4).max(cost * SUSPECTS_BUDGET)
+        } else {
+            (elapsed / 2).max(cost * CHORE_BUDGET)
+        };
+        self.deadlines.review = Some(now + pause.min(REVIEW_EVERY.max(cost * 10)));
     }
 
     fn is_switching(&self) -> bool {
