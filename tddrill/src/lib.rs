@@ -110,6 +110,8 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
 
     let mut output = host.live_output(output, &cli.target);
     let mut measured = run::measure(&job, &mut probes, &mut output)?;
+    measured.run.settings.runtime = cli.runtimes.runtime;
+    measured.run.settings.comm = cli.comm;
 
     let mut tree = Vec::new();
     let findings = counting.report(&mut measured, &mut tree)?;

@@ -82,13 +82,15 @@ pub fn sample(
     let mut sampler = Sampler::new(job.environment, options);
     let mut sink = Sink::new(cli, input, host, output);
     let Measured {
-        run,
+        mut run,
         notes: late_notes,
         ..
     } = match run::measure(&job, &mut [&mut sampler], &mut sink) {
         Err(error) if sampler.was_refused() => return Ok(Sampling::Refused(error)),
         measured => measured?,
     };
+    run.settings.runtime.clone_from(&cli.runtimes.runtime);
+    run.settings.comm.clone_from(&cli.comm);
     let mut notes = [notes, sink.into_notes(), late_notes, switches.notes.clone()].concat();
 
     let Recorded {

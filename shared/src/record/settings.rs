@@ -32,6 +32,12 @@ pub struct Settings {
     /// The mode that `--user` or `--kernel` asked the counters for.
     #[serde(skip_serializing_if = "Mode::is_all")]
     pub mode: Mode,
+    /// The names of `--runtime`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub runtime: Vec<String>,
+    /// The names of `--comm`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub comm: Vec<String>,
     /// Whether `--software` was given.
     #[serde(skip_serializing_if = "is_false")]
     pub software: bool,

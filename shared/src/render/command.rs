@@ -120,6 +120,11 @@ fn setting_options(settings: &Settings) -> Vec<String> {
         };
         options.push(format!("--stdin{joint}{}", quote(path)));
     }
+    for (option, names) in [("--runtime", &settings.runtime), ("--comm", &settings.comm)] {
+        if !names.is_empty() {
+            options.push(format!("{option}={}", quote(names.join(","))));
+        }
+    }
     if let Some(ms) = settings.delay_ms {
         options.push(format!("-D {ms}"));
     }

@@ -18,9 +18,10 @@ fn story_with(fields: Value) -> String {
 fn the_next_commands_carry_the_settings() {
     let records = story_with(json!({"tool": "tdstat", "settings": {
         "command": ["./app", [99, 233]], "stdin": "my in", "timeout_ms": 400, "delay_ms": -1,
-        "control": "fifo:c", "mode": "user", "software": true}}));
-    let arguments =
-        r"--user --stdin 'my in' -D -1 --control fifo:c --timeout 400 -- ./app $'c\xe9'";
+        "control": "fifo:c", "mode": "user", "software": true,
+        "runtime": ["node"], "comm": ["my app"]}}));
+    let arguments = "--user --stdin 'my in' --runtime=node --comm='my app' -D -1 \
+                     --control fifo:c --timeout 400 -- ./app $'c\\xe9'";
 
     on_terminal(&records, &[]).prints(&format!(
         "  tddrill --software {arguments}\nOr, to only sample:\n  tdsample -e l3_miss:pp {arguments}\n"
@@ -39,6 +40,17 @@ fn a_run_records_its_settings_byte_for_byte() {
         json!({"command": ["true", [233]], "stdin": [255], "had_input": true, "timeout_ms": 90000,
             "delay_ms": 1, "control": "fifo:c", "mode": "user", "software": true})
     );
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn the_tools_that_sample_record_their_own_settings() {
+    for tool in ["tddrill", "tdsample"] {
+        let output = Shell::new().run(&format!("{tool} --runtime none --comm true,sh -- true"));
+        let settings = &output.first("run")["settings"];
+        assert_eq!(settings["runtime"], json!(["none"]), "{output}");
+        assert_eq!(settings["comm"], json!(["true", "sh"]), "{output}");
+    }
 }
 
 /// What `tdsample -- true` makes of a first run of `true` with these fields.
