@@ -12,6 +12,7 @@ use shared::{
     catalog::SOFTWARE,
     event::{Event, Purpose, Request, Resolver, USUAL_FREQUENCY},
     record::{Finding, Metric, Note, NoteCode, Record, Verdict},
+    target::procfs::process_path,
 };
 use std::{
     env::consts::ARCH,
@@ -172,7 +173,7 @@ pub fn stack_method(cli: &Cli, input: &Input) -> CallGraph {
     }
 
     let tasks = target.pid.iter().chain(&target.tid);
-    let running = tasks.map(|task| PathBuf::from(format!("/proc/{task}/exe")));
+    let running = tasks.filter_map(|&task| process_path(task, "exe").map(PathBuf::from));
     match running.chain(target.files()).find(|path| path.is_file()) {
         Some(program) if !has_frame_pointers(&program) => CallGraph::Dwarf { bytes: None },
         _ => CallGraph::FramePointers,

@@ -6,7 +6,7 @@ pub(crate) mod child;
 mod control;
 mod environment;
 mod named_files;
-pub(crate) mod procfs;
+pub mod procfs;
 pub(crate) mod resource_usage;
 mod signals;
 mod stdin;

@@ -117,6 +117,15 @@ pub fn process_of(tid: u32) -> Option<u32> {
     own_id(status(tid)?.tgid.try_into().ok()?)
 }
 
+/// The processes that /proc shows, but for those outside our namespace.
+pub fn processes() -> Vec<u32> {
+    let shown = numbered("/proc").into_iter();
+    shown
+        .filter(|&shown| own_id(shown).and_then(shown_id) == Some(shown))
+        .filter_map(own_id)
+        .collect()
+}
+
 /// The threads of a process.
 pub fn threads(pid: u32) -> Vec<Thread> {
     let Some(shown) = shown_id(pid) else {
@@ -203,7 +212,8 @@ fn numbered(folder: &str) -> Vec<u32> {
         .collect()
 }
 
-fn thread_path(Thread { pid, tid }: Thread, name: &str) -> Option<String> {
+/// The path of an entry in a thread's folder.
+pub fn thread_path(Thread { pid, tid }: Thread, name: &str) -> Option<String> {
     let tasks = format!("/proc/{}/task", shown_id(pid)?);
     // Before Linux 6.9, only the first thread of a process has a pidfd.
     let shown = shown_id(tid).or_else(|| {
@@ -211,6 +221,11 @@ fn thread_path(Thread { pid, tid }: Thread, name: &str) -> Option<String> {
         entries.find(|&entry| own_id(entry) == Some(tid))
     })?;
     Some(format!("{tasks}/{shown}/{name}"))
+}
+
+/// The path of an entry in a process's folder, such as `exe` or `fd/3`.
+pub fn process_path(pid: u32, name: &str) -> Option<String> {
+    Some(format!("/proc/{}/{name}", shown_id(pid)?))
 }
 
 /// The number under which /proc shows a task of our namespace.

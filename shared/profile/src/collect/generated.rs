@@ -6,9 +6,9 @@ use crate::{
     runtimes::Runtime,
     symbols::{JitCode, JitProcess, Module, Root, is_jitdump},
 };
-use procfs::process::Process;
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
+use shared::target::procfs::{process_path, process_stat, status};
 use std::{
     fs,
     path::PathBuf,
@@ -170,14 +170,13 @@ impl Modules {
 }
 
 fn working_folder(pid: u32) -> Option<PathBuf> {
-    fs::read_link(format!("/proc/{pid}/cwd")).ok()
+    fs::read_link(process_path(pid, "cwd")?).ok()
 }
 
 /// When the process that has this id at present began, and its user ids.
 fn start_and_users(pid: u32) -> Option<(SystemTime, Vec<u32>)> {
-    let process = Process::new(pid.try_into().ok()?).ok()?;
-    let ticks = process.stat().ok()?.starttime;
-    let status = process.status().ok()?;
+    let ticks = process_stat(pid)?.starttime;
+    let status = status(pid)?;
 
     let after_boot = Duration::from_millis(ticks.checked_mul(1000)? / procfs::ticks_per_second());
     let uptime = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;

@@ -154,7 +154,7 @@ impl Report<'_> {
         if !self.samples.spaces.modules.is_live() {
             return None;
         }
-        pids.filter(|pid| Path::new(&format!("/proc/{pid}")).exists())
+        pids.filter(|pid| shared::target::procfs::process_stat(*pid).is_some())
             .min()
     }
 }

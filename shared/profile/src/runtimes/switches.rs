@@ -20,7 +20,7 @@ use shared::{
     kernel::{Attr, Kernel, Options, PerfTarget},
     record::{Note, NoteCode, Run},
     render::run_arguments,
-    target::TargetArgs,
+    target::{TargetArgs, procfs::process_path},
 };
 use std::{
     collections::BTreeSet,
@@ -288,7 +288,8 @@ fn is_too_old(runtime: &Runtime, program: &Option<PathBuf>) -> bool {
 
 /// Whether a running process has a map whose names are only callers of its interpreter.
 fn has_names_on_callers(pid: u32) -> bool {
-    let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+    let link = process_path(pid, "exe").unwrap_or_default();
+    let program = fs::read_link(link).unwrap_or_default();
     Runtime::of_module(&program).is_some_and(|runtime| runtime.caller_prefix.is_some())
         && map_path(pid).exists()
 }

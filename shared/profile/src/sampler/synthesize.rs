@@ -5,9 +5,8 @@ use crate::{
     decode::{MAX_BUILD_ID_BYTES, Raw, bytes_of, kind, misc},
     symbols::{ANCHOR, KERNEL_NAME, kernel_address, running_build_id},
 };
-use procfs::process::{Process, all_processes};
-use shared::target::Thread;
-use std::{fs, io::Read};
+use shared::target::{Thread, procfs};
+use std::fs;
 
 const PROT_READ_EXEC: u32 = 5;
 const MAP_PRIVATE: u32 = 2;
@@ -55,45 +54,30 @@ impl SynthesizedRecords {
     }
 
     pub fn add_all_processes(&mut self) {
-        for process in all_processes().into_iter().flatten().flatten() {
-            self.describe(&process);
+        for pid in procfs::processes() {
+            self.add_process(pid);
         }
-    }
-
-    pub fn add_process(&mut self, pid: u32) {
-        if let Ok(process) = Process::new(pid as i32) {
-            self.describe(&process);
-        }
-    }
-
-    /// Adds the mappings of code that a thread's process has now.
-    pub fn add_mappings(&mut self, thread: Thread) {
-        let maps = fs::read(format!("/proc/{}/task/{}/maps", thread.pid, thread.tid));
-        self.add_maps(thread.pid, &maps.unwrap_or_default());
     }
 
     /// Adds the name of each of a process's threads, and its mappings of code.
-    fn describe(&mut self, process: &Process) {
-        let pid = process.pid as u32;
+    pub fn add_process(&mut self, pid: u32) {
         let mut maps = Vec::new();
-        for task in process.tasks().into_iter().flatten().flatten() {
-            let read = |file: &str| {
-                let mut bytes = Vec::new();
-                if let Ok(mut file) = process.open_relative(format!("task/{}/{file}", task.tid)) {
-                    let _ = file.read_to_end(&mut bytes);
-                }
-                bytes
-            };
-            let name = [read("comm").trim_ascii_end(), b"\0"].concat();
-            self.add(kind::COMM, 0, &[pair(pid, task.tid as u32)], &name, 0);
+        for thread in procfs::threads(pid) {
+            let name = [read(thread, "comm").trim_ascii_end(), b"\0"].concat();
+            self.add(kind::COMM, 0, &[pair(pid, thread.tid)], &name, 0);
 
             // A main thread that has exited shows no mappings.
             if maps.is_empty() {
-                maps = read("maps");
+                maps = read(thread, "maps");
             }
         }
 
         self.add_maps(pid, &maps);
+    }
+
+    /// Adds the mappings of code that a thread's process has now.
+    pub fn add_mappings(&mut self, thread: Thread) {
+        self.add_maps(thread.pid, &read(thread, "maps"));
     }
 
     fn add_maps(&mut self, pid: u32, maps: &[u8]) {
@@ -174,6 +158,12 @@ impl<'a> CodeMapping<'a> {
             path,
         })
     }
+}
+
+/// The bytes of a file in a thread's folder, or none if the thread has gone.
+fn read(thread: Thread, name: &str) -> Vec<u8> {
+    let bytes = procfs::thread_path(thread, name).and_then(|path| fs::read(path).ok());
+    bytes.unwrap_or_default()
 }
 
 fn hex(text: &str) -> Option<u64> {

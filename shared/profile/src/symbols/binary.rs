@@ -10,6 +10,7 @@ use super::{
 };
 use crate::files::{map, open_regular};
 use memmap2::{Mmap, MmapMut, MmapOptions};
+use shared::target::procfs::process_path;
 use std::{
     fs::{self, File, Metadata},
     ops::{Deref, Range},
@@ -162,10 +163,11 @@ impl Binary {
     fn links_in_process(&self) -> Vec<PathBuf> {
         let Range { start, end } = self.mapping;
         match self.pid {
-            Some(pid) if self.path.is_absolute() => vec![
-                format!("/proc/{pid}/exe").into(),
-                format!("/proc/{pid}/map_files/{start:x}-{end:x}").into(),
-            ],
+            Some(pid) if self.path.is_absolute() => {
+                let links = ["exe".into(), format!("map_files/{start:x}-{end:x}")];
+                let paths = links.iter().filter_map(|link| process_path(pid, link));
+                paths.map(PathBuf::from).collect()
+            }
             _ => Vec::new(),
         }
     }

@@ -1,5 +1,6 @@
 //! Reaches the files of a process that sees other folders than we do.
 
+use shared::target::procfs::process_path;
 use std::{
     fs::{self, File},
     os::fd::AsRawFd,
@@ -22,9 +23,9 @@ impl Root {
             return None;
         }
 
-        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+        let status = fs::read(process_path(pid, "status")?).ok()?;
         Some(Self {
-            folder: File::open(format!("/proc/{pid}/root")).ok()?,
+            folder: File::open(process_path(pid, "root")?).ok()?,
             inner_pid: innermost_pid(&String::from_utf8_lossy(&status)).unwrap_or(pid),
         })
     }
@@ -46,7 +47,7 @@ impl Root {
 }
 
 fn differs_from_ours(pid: u32, link: &str) -> bool {
-    let theirs = fs::read_link(format!("/proc/{pid}/{link}"));
+    let theirs = fs::read_link(process_path(pid, link).unwrap_or_default());
     let ours = fs::read_link(format!("/proc/self/{link}"));
     matches!((theirs, ours), (Ok(theirs), Ok(ours)) if theirs != ours)
 }

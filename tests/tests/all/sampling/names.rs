@@ -45,6 +45,17 @@ fn a_binary_that_changed_gives_no_names() {
 }
 
 #[test]
+#[ignore = "needs root, to make a PID namespace"]
+fn a_running_process_has_names_in_a_pid_namespace_that_kept_the_outer_proc() {
+    let shell = with_hot(Shell::new());
+    for target in ["-p $!", "-a --comm hot"] {
+        let script = format!("./hot plain 30 & sleep 0.1; tdsample {target} --timeout 500");
+        let output = shell.run(&format!("unshare -pf sh -c '{script}'")).ok();
+        assert_eq!(output.first("hotspot")["symbol"], "heavy", "{output}");
+    }
+}
+
+#[test]
 #[ignore = "needs perf_event_open"]
 fn a_stream_is_dated_by_its_samples() {
     let shell = Shell::new();
