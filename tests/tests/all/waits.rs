@@ -5,6 +5,7 @@ use tests::{Output, Shell, Values};
 
 const SIX_WAITS: &str = include_str!("../../fixtures/six_waits.c");
 const BOTTLENECKS: &str = include_str!("../../fixtures/bottlenecks.c");
+const MIXED_FRAMES: &str = include_str!("../../fixtures/mixed_frames.c");
 
 fn with_bottlenecks(shell: Shell, flags: &[&str]) -> Shell {
     shell.compile("slow", BOTTLENECKS, flags);
@@ -112,6 +113,14 @@ fn a_blocked_program_is_told_what_it_waits_for_and_where() {
             "{wait}"
         );
     }
+}
+
+#[test]
+fn callers_without_frame_pointers_are_found_above_a_library_that_has_them() {
+    let shell = Shell::new();
+    shell.compile("mixed", MIXED_FRAMES, &["-O2"]);
+    let folded = shell.run("tdsample --waits --format folded -- ./mixed");
+    folded.ok().prints(";main;run;serve;fetch;library_wait;");
 }
 
 #[test]

@@ -89,6 +89,15 @@ impl StackWalker {
         }
     }
 
+    /// The number of frames that a sample's copy of the stack unwinds to. They go into no tree.
+    pub fn count_unwound_frames(&mut self, sample: &Sample, spaces: &mut AddressSpaces) -> usize {
+        self.frames.clear();
+        if let Some(unwinder) = &mut self.unwinder {
+            unwinder.unwind(sample, spaces, &mut self.frames);
+        }
+        self.frames.len()
+    }
+
     /// Adds the frames of the kernel's call chain. Gives whether it ended at the kernel's limit.
     fn follow_chain(&mut self, sample: &Sample, spaces: &mut AddressSpaces) -> bool {
         let sampled_context = if sample.mode == misc::KERNEL {

@@ -2,8 +2,13 @@
 //!
 //! /proc gives a blocked thread's stack pointer and instruction, which is all that the unwinding
 //! tables of code without frame pointers need. Code that has them needs the frame pointer too, and
-//! /proc does not give it. So we take the first pair of words in the stack that looks like a frame
-//! record: a pointer further up the stack, and an address of code.
+//! /proc does not give it. So we search the stack for a frame record: the caller's frame pointer,
+//! and then an address of code.
+//!
+//! Often only the library has frame pointers, as Rust's has, and Ubuntu's libc. The saved pointer
+//! is then whatever the program kept in that register, and the first record that leads up the stack
+//! lies beyond the program's frames. So the return addresses before it are tried too, and the one
+//! that unwinds to the deepest stack is taken.
 
 use super::look::Call;
 use crate::{
@@ -24,6 +29,8 @@ use std::{
 const STACK_BYTES: usize = 32 << 10;
 /// No stack is taken to be larger, when a word is tried as a pointer into it.
 const LARGEST_STACK: u64 = 8 << 20;
+/// The most return addresses that are tried as a part of the innermost frame record.
+const MOST_CANDIDATES: usize = 12;
 /// A process's mappings are read again for a new stack, but no more often than this.
 const REMAP_AFTER: Duration = Duration::from_millis(50);
 /// The most processes whose memory is kept open.
@@ -147,31 +154,56 @@ impl StackReader {
 
     fn walk(&mut self, pid: u32, call: &Call) -> NodeId {
         let Samples { spaces, tree, .. } = &mut self.samples;
-        let frame_pointer = guess_frame_pointer(&self.stack, call.sp, pid, spaces);
 
-        // The masks have the kernel's numbers for these registers. Arm's link register is unknown.
-        let (mask, values) = match ARCH {
-            "aarch64" => (
-                0b1111 << 29,
-                bytes_of(&[frame_pointer, 0, call.sp, call.pc]),
-            ),
-            _ => (0b111 << 6, bytes_of(&[frame_pointer, call.sp, call.pc])),
-        };
-        let sample = Sample {
-            mode: misc::USER,
-            ip: call.pc,
-            pid,
-            registers: Registers::new(mask, &values),
-            stack: &self.stack,
-            ..Sample::default()
-        };
+        // Of equally deep stacks, the later candidate's is kept, since the last is the likeliest.
+        let mut frame_pointer = 0;
+        let mut most_frames = 0;
+        for candidate in frame_pointer_candidates(&self.stack, call.sp, pid, spaces) {
+            let registers = register_values(call, candidate);
+            let sample = sample_of(pid, call, &registers, &self.stack);
+            let frames = self.walker.count_unwound_frames(&sample, spaces);
+            if frames >= most_frames {
+                frame_pointer = candidate;
+                most_frames = frames;
+            }
+        }
+
+        let registers = register_values(call, frame_pointer);
+        let sample = sample_of(pid, call, &registers, &self.stack);
         let leaf = spaces.in_process(pid, call.pc);
         self.walker.walk(&sample, leaf, spaces, tree).node
     }
 }
 
-/// The address of the first frame record in a copy of a stack, or 0 if it has none.
-fn guess_frame_pointer(stack: &[u8], sp: u64, pid: u32, spaces: &AddressSpaces) -> u64 {
+/// The registers that unwinding needs, in the kernel's order. Arm's link register is unknown.
+fn register_values(call: &Call, frame_pointer: u64) -> Vec<u8> {
+    match ARCH {
+        "aarch64" => bytes_of(&[frame_pointer, 0, call.sp, call.pc]),
+        _ => bytes_of(&[frame_pointer, call.sp, call.pc]),
+    }
+}
+
+/// The sample that the kernel would take of a thread in this call.
+fn sample_of<'a>(pid: u32, call: &Call, registers: &'a [u8], stack: &'a [u8]) -> Sample<'a> {
+    // The masks have the kernel's numbers for the registers.
+    let mask = match ARCH {
+        "aarch64" => 0b1111 << 29,
+        _ => 0b111 << 6,
+    };
+    Sample {
+        mode: misc::USER,
+        ip: call.pc,
+        pid,
+        registers: Registers::new(mask, registers),
+        stack,
+        ..Sample::default()
+    }
+}
+
+/// The addresses in a copy of a stack at which its innermost frame record may be. They end with the
+/// first record that leads up the stack.
+fn frame_pointer_candidates(stack: &[u8], sp: u64, pid: u32, spaces: &AddressSpaces) -> Vec<u64> {
+    let mut candidates = Vec::new();
     let words = stack.as_chunks::<8>().0;
     for (index, pair) in words.windows(2).enumerate() {
         let address = sp + 8 * index as u64;
@@ -179,11 +211,16 @@ fn guess_frame_pointer(stack: &[u8], sp: u64, pid: u32, spaces: &AddressSpaces) 
         let return_address = u64::from_ne_bytes(pair[1]);
 
         // Both ABIs keep frames aligned to 16 bytes.
-        let leads_up = saved_pointer > address && saved_pointer - address < LARGEST_STACK;
-        let is_aligned = address.is_multiple_of(16) && saved_pointer.is_multiple_of(16);
-        if leads_up && is_aligned && spaces.has_code_at(pid, return_address) {
-            return address;
+        let leads_up = saved_pointer > address
+            && saved_pointer - address < LARGEST_STACK
+            && saved_pointer.is_multiple_of(16);
+        let is_wanted = leads_up || candidates.len() < MOST_CANDIDATES;
+        if is_wanted && address.is_multiple_of(16) && spaces.has_code_at(pid, return_address) {
+            candidates.push(address);
+            if leads_up {
+                break;
+            }
         }
     }
-    0
+    candidates
 }
