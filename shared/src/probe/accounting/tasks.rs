@@ -32,6 +32,8 @@ const LONGEST_LOSSY_PAUSE: Duration = Duration::from_millis(10);
 const CPU_FRACTION: u32 = 50;
 /// A look that is this late after a SIGCONT shows that the tool was stopped.
 const LATE: Duration = Duration::from_millis(20);
+/// From this ratio of unseen to seen CPU time, processes come and go as fast as a look is taken.
+const MUCH_UNSEEN: f64 = 0.1;
 /// The name of the `task` record that has the CPU time which no look could attribute.
 const UNSEEN: &str = "(unseen)";
 
@@ -300,6 +302,15 @@ impl TaskAccounting {
 
         let seen = self.threads.sum();
         let unseen_cpu = at_least_zero((self.latest - self.before).cpu() - seen.cpu());
+
+        // A look takes time. Between the listing and the reading of the states, a parent may start
+        // a child and wait for it. All known threads then sleep, though the target never did.
+        if activity.runnable == Some(0) && unseen_cpu > MUCH_UNSEEN * seen.cpu() {
+            let listing = target.processes();
+            let threads = listing.into_iter().flat_map(|(_, threads)| threads);
+            activity.runnable = Some(self.threads.have_moved(threads).into());
+        }
+
         let stopped = self.timeline.advance(now, &activity, unseen_cpu, &seen);
         self.threads.forget_stop(stopped);
         self.processes.add_waits(&activity.waits, stopped);

@@ -182,6 +182,16 @@ impl Threads {
         activity
     }
 
+    /// Whether one of these threads is new, or has run, since the last `update`.
+    pub fn have_moved(&self, threads: impl IntoIterator<Item = Thread>) -> bool {
+        let turns = |schedstat: &Schedstat| (schedstat.pcount, schedstat.sum_exec_runtime);
+        threads.into_iter().any(|thread| {
+            self.living.get(&thread).is_none_or(|entry| {
+                entry.schedstat.as_ref().map(turns) != procfs::schedstat(thread).as_ref().map(turns)
+            })
+        })
+    }
+
     fn remove(&mut self, thread: Thread) {
         let Some(entry) = self.living.remove(&thread) else {
             return;

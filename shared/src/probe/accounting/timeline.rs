@@ -7,6 +7,9 @@
 
 use super::{ResourceUsage, at_least_zero, threads::Activity};
 
+/// An unseen process is taken to wait for a CPU at most this many times as much as the others do.
+const MOST_WAIT_RATIO: f64 = 4.0;
+
 /// What the looks so far say of the time between them. Times are in nanoseconds.
 #[derive(Default)]
 pub struct Timeline {
@@ -86,7 +89,15 @@ impl Timeline {
         let unseen_cpu = at_least_zero(cpu - seen.cpu());
         let unexplained = at_least_zero(self.end - self.stopped - cpu - seen.runqueue);
         let like_seen = (unseen_cpu * wait_per_cpu(seen)).min(unexplained);
-        seen.runqueue + like_seen.max(sampled * unseen_cpu / cpu.max(1.0))
+
+        // They may well wait for longer than their parent. Time that no look found idle is theirs,
+        // within a bound that keeps the chance in those looks from making up a wait.
+        let not_idle =
+            at_least_zero(unexplained - self.sampled_idle).min(MOST_WAIT_RATIO * like_seen);
+        seen.runqueue
+            + like_seen
+                .max(not_idle)
+                .max(sampled * unseen_cpu / cpu.max(1.0))
     }
 
     /// The time in which no thread ran or wanted to, given the sum of the times in which they did.
@@ -123,6 +134,25 @@ mod tests {
             );
         }
         timeline.blocked(800.0)
+    }
+
+    #[test]
+    fn short_children_wait_for_a_cpu_in_the_time_that_no_look_found_idle() {
+        // In a second, a parent runs and waits for 100 ms each, and its children run for 300 ms.
+        let parent = ResourceUsage {
+            user: 100e6,
+            runqueue: 100e6,
+            ..ResourceUsage::default()
+        };
+        let activity = Activity {
+            runnable: Some(1),
+            ..Activity::default()
+        };
+        let mut timeline = Timeline::starting_with(1);
+        timeline.advance(1e9, &activity, 300e6, &parent);
+
+        let cpu_wait = timeline.cpu_wait(400e6, &parent);
+        assert_eq!((cpu_wait, timeline.blocked(400e6 + cpu_wait)), (600e6, 0.0));
     }
 
     #[test]
