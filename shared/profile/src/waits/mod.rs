@@ -59,6 +59,8 @@ const SHORTEST_RESCAN: Duration = Duration::from_millis(2);
 const LONGEST_RESCAN: Duration = Duration::from_millis(40);
 /// That search takes up to 1% of one CPU.
 const RESCAN_BUDGET: u32 = 100;
+/// A running thread's account is read this often, since it leaves /proc with the thread.
+const ACCOUNT_GAP: Duration = Duration::from_millis(10);
 /// If a look comes this late, we were stopped together with the program, as by Ctrl-Z.
 const STOPPED_FOR: Duration = Duration::from_millis(500);
 
@@ -88,6 +90,9 @@ struct Watched {
     /// The time up to which its blocked time has been charged, and its account then.
     charged_until: Instant,
     account: Option<Account>,
+    /// When its account was last read while it ran, and that account.
+    running_read_at: Instant,
+    running_account: Option<Account>,
     /// The wait that it was last seen in.
     place: Option<PlaceId>,
     /// The latest look found it in that wait.
@@ -175,7 +180,7 @@ impl<'a> WaitProbe<'a> {
                 Look::Gone => gone.push(thread),
                 Look::Running => {
                     is_any_running = true;
-                    watched.saw_running(now);
+                    watched.saw_running(thread, now);
                 }
                 Look::StillBlocked => watched.charge(now, last_account, watched.place),
                 Look::Blocked(blocked) => {
@@ -262,14 +267,21 @@ impl Watched {
         Self {
             charged_until: now,
             account,
+            running_read_at: now,
+            running_account: None,
             place: None,
             is_blocked: false,
             waits: ThreadWaits::new(account),
         }
     }
 
-    fn saw_running(&mut self, now: Instant) {
+    fn saw_running(&mut self, thread: Thread, now: Instant) {
         self.is_blocked = false;
+        if now - self.running_read_at >= ACCOUNT_GAP {
+            self.running_read_at = now;
+            self.running_account = Account::read(thread).or(self.running_account);
+        }
+
         // Without the scheduler's account, only the looks tell that it ran.
         if self.account.is_none() {
             self.charged_until = now;
@@ -306,7 +318,11 @@ impl Watched {
         if self.is_blocked {
             self.waits.add(self.place, unseen.as_nanos() as i64 / 2);
         }
-        totals.add_thread(self.waits, Account::read(thread).or(self.account));
+
+        // The work that it did after its last wait counts too, when that wait is weighed.
+        let accounts = [Account::read(thread), self.account, self.running_account];
+        let latest = accounts.into_iter().flatten().max_by_key(|it| it.ran_ns);
+        totals.add_thread(self.waits, latest);
     }
 }
 
