@@ -1,7 +1,9 @@
 //! Commands for the user to run next, as a shell needs them.
 
 use super::{printable, report::Report};
-use crate::record::{Finding, Mode, Run, RunTarget, Settings, TaskId, Verdict};
+use crate::record::{
+    Finding, Mode, NoteCode, Run, RunTarget, Settings, TargetKind, TaskId, Verdict,
+};
 use rustc_hash::FxHashSet;
 use std::borrow::Cow;
 
@@ -53,8 +55,24 @@ impl Report {
             });
         }
 
-        let events = sample_events(&bottlenecks);
-        if !events.is_empty() {
+        // Samples cannot locate a wait, and a kernel that has refused them will do so again.
+        let is_refused = self.notes.iter().any(|it| it.code == NoteCode::NotSampled);
+        let (blocking, on_cpu): (Vec<_>, Vec<_>) = bottlenecks
+            .into_iter()
+            .partition(|finding| finding.is_about_blocking());
+        let has_threads = !matches!(
+            run.target_kind,
+            Some(TargetKind::Cpus | TargetKind::Cgroups)
+        );
+        if !blocking.is_empty() && has_threads && self.waits.is_empty() && steps.is_empty() {
+            steps.push(NextStep {
+                purpose: "find the waits",
+                command: format!("tdsample --waits {arguments}"),
+            });
+        }
+
+        let events = sample_events(&on_cpu);
+        if !events.is_empty() && !is_refused {
             steps.push(NextStep {
                 purpose: if steps.is_empty() {
                     "find the lines"

@@ -158,7 +158,7 @@ impl Report {
             .results
             .trees()
             .filter(|(_, tree)| !has_own_tree || tree.pmu == profile.pmu)
-            .flat_map(|(_, tree)| tree.leaders())
+            .flat_map(|(_, tree)| tree.leaders_on_cpu())
             .filter(|finding| finding.verdict != Verdict::TooLittleData)
             .find(|finding| {
                 let mut events = finding.sample_events.iter();
@@ -347,6 +347,17 @@ impl Tree {
             .take_while(|finding| finding.verdict == Verdict::Tie)
             .count();
         self.findings.get(..tied.max(1)).unwrap_or_default()
+    }
+
+    /// The findings that samples locate: the leaders that are about time on a CPU, or else the
+    /// strongest finding that is.
+    fn leaders_on_cpu(&self) -> Vec<&Finding> {
+        let is_on_cpu = |it: &&Finding| !it.is_about_blocking() && !it.is_about_cpu_wait();
+        let mut leaders: Vec<_> = self.leaders().iter().filter(is_on_cpu).collect();
+        if leaders.is_empty() {
+            leaders.extend(self.findings.iter().find(is_on_cpu));
+        }
+        leaders
     }
 
     /// Whether the node at `path` is a leading bottleneck, or above one.

@@ -5,7 +5,7 @@ use super::{
     number::{grouped, human, quantity},
     report::{Report, Results, Scope, Tree},
 };
-use crate::record::{ALL, Cacheline, Finding, Mark, Model, Profile, Run, Verdict};
+use crate::record::{ALL, Cacheline, Finding, Mark, Model, Profile, Run, Verdict, WaitKind};
 
 impl Mark {
     /// The mark as records spell it.
@@ -206,6 +206,19 @@ impl Tree {
 }
 
 impl Finding {
+    /// Whether the finding is about time in which threads are blocked, which no sample can locate.
+    pub(super) fn is_about_blocking(&self) -> bool {
+        let mut kinds = WaitKind::ALL.into_iter().filter_map(WaitKind::finding_name);
+        self.path
+            .first()
+            .is_some_and(|root| root == "Blocked" || kinds.any(|kind| kind == root))
+    }
+
+    /// Whether the finding is about time in which threads are ready to run, and have no CPU.
+    pub(super) fn is_about_cpu_wait(&self) -> bool {
+        self.path == ["CPU_Wait"]
+    }
+
     /// The finding in a word or two, for a narrow column.
     pub(super) fn gist(&self) -> String {
         match (self.verdict, self.path.last()) {

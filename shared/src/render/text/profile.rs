@@ -81,6 +81,11 @@ pub fn show(page: &mut Page, report: &Report, view: View) {
 
     let mut cycles_were_shown = false;
     for sampled in &report.profiles {
+        // A program that only waits has no samples, and its waits have been shown.
+        if sampled.profile.samples == 0 && !report.waits.is_empty() && report.is_about_waiting() {
+            continue;
+        }
+
         let detail = if view.all_nodes {
             EVERYTHING
         } else if cycles_were_shown && !has_cycles(sampled) {

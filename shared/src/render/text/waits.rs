@@ -35,6 +35,11 @@ pub fn show(page: &mut Page, report: &Report, view: View) {
             .count();
     }
 
+    // A server's idle helpers wait for longest, but the reader is after the bottleneck's waits.
+    if let Some(kind) = leading_kind(report) {
+        listed[..shown].sort_by_key(|wait| wait.kind != kind);
+    }
+
     page.gap();
     page.line(format!(
         "{}  {}",
@@ -75,6 +80,15 @@ pub fn show(page: &mut Page, report: &Report, view: View) {
         rest.push(format!("{time} idle, or until a thread or child ended"));
     }
     page.facts(&rest);
+}
+
+/// The kind of wait that the first finding names, if it names one.
+fn leading_kind(report: &Report) -> Option<WaitKind> {
+    let (_, tree) = report.results.busiest()?;
+    let name = tree.findings.first()?.path.last()?;
+    WaitKind::ALL
+        .into_iter()
+        .find(|kind| kind.finding_name() == Some(name))
 }
 
 /// The share, the time, the kind, the call and the place.

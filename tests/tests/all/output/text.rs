@@ -231,3 +231,49 @@ fn a_comparison_shows_what_moved_though_its_share_did_not() {
         .prints("50.0% 50.0%  2.00 G 1.00 G  -50.0% ±1.0 ▼");
     assert!(output.stdout.ends_with("▶ The gate passed.\n"), "{output}");
 }
+
+/// The records of a run of `tddrill` whose software findings have these paths, and then `more`.
+fn software_run(paths: &[&[&str]], more: &[serde_json::Value]) -> String {
+    let mut records = vec![
+        json!({"type": "node", "name": "User_Code", "path": ["User_Code"], "level": 1,
+            "pmu": "software", "scope": "all", "value": 30, "unit": "time"}),
+    ];
+    for path in paths {
+        records.push(
+            json!({"type": "finding", "path": path, "pmu": "software", "scope": "all",
+            "value": 50, "verdict": "clear", "advice": "", "sample_events": ["cpu-clock"]}),
+        );
+    }
+    records.extend_from_slice(more);
+
+    let run = STORY.trim_end().rsplit_once('\n').unwrap().1;
+    format!("{}{}\n", lines(records), run.replace("tdstat", "tddrill"))
+}
+
+#[test]
+fn samples_are_headed_with_a_finding_about_time_on_a_cpu() {
+    let profile = SAMPLES.lines().find(|line| line.contains(r#""profile""#));
+    let profile = profile.unwrap().replace("l3_miss:pp", "cpu-clock");
+    let profile = serde_json::from_str(&profile).unwrap();
+
+    let records = software_run(&[&["CPU_Wait"], &["User_Code"]], &[profile]);
+    on_terminal(&records, &[]).ok().prints("for User_Code");
+}
+
+#[test]
+fn a_blocked_program_is_not_sent_to_the_cpu_clock() {
+    let output = on_terminal(&software_run(&[&["Blocked"]], &[]), &[]).ok();
+    assert!(!output.stdout.contains("cpu-clock"), "{output}");
+    output.prints("tdsample --waits");
+}
+
+#[test]
+fn the_bottlenecks_waits_are_listed_before_longer_ones() {
+    let waits = [("pipe", "epoll_wait", 9.0), ("lock", "futex", 1.0)].map(|(kind, call, seconds)| {
+        json!({"type": "wait", "kind": kind, "call": call, "seconds": seconds, "frames": []})
+    });
+    let output = on_terminal(&software_run(&[&["Lock"]], &waits), &[]).ok();
+
+    let places = ["futex", "epoll_wait"].map(|call| output.stdout.find(call));
+    assert!(places.is_sorted() && places[0].is_some(), "{output}");
+}
