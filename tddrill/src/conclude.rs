@@ -12,7 +12,7 @@ use profile::{
 use shared::{
     Result,
     catalog::{Catalog, SOFTWARE},
-    record::{ALL, Finding, Note, NoteCode, Record, Verdict},
+    record::{ALL, Finding, Note, NoteCode, Record, TargetKind, Verdict},
     run::Measured,
 };
 
@@ -69,7 +69,7 @@ pub fn records(
         imbalance = imbalance::find(catalog, &measured.time, &measured.tasks, &report);
 
         measured.notes.extend(notes.iter().cloned());
-        add_profile_notes(report.notes(), &findings, &mut measured.notes);
+        add_profile_notes(&report, &findings, &mut measured.notes);
     }
 
     let waiting = Waiting {
@@ -83,6 +83,10 @@ pub fn records(
     {
         refine(&mut findings, &waiting, imbalance);
     }
+
+    measured
+        .notes
+        .extend(no_waits_note(&findings, measured.run.target_kind));
 
     records.extend(findings.into_iter().map(Record::from));
     records.extend(
@@ -150,15 +154,42 @@ fn is_blocked(finding: &Finding) -> bool {
     finding.origin.pmu == SOFTWARE && finding.path == [BLOCKED]
 }
 
+/// Tells why a `Blocked` of CPUs or cgroups has no kind and no line.
+fn no_waits_note(findings: &[Finding], target: Option<TargetKind>) -> Option<Note> {
+    let has_no_threads = matches!(target, Some(TargetKind::Cpus | TargetKind::Cgroups));
+    if !has_no_threads || !findings.iter().any(is_blocked) {
+        return None;
+    }
+
+    let message = "With -a, -C and -G, Blocked is idle time, and the waits are not looked for.";
+    let fix = "To see what a program waits for, give its process id to -p.";
+    Some(Note::new(NoteCode::NoWaits, message).with_fix(fix))
+}
+
+/// Whether the program's time goes to system calls, though only user mode could be sampled.
+fn is_in_unsampled_calls(findings: &[Finding], report: &Report) -> bool {
+    report.leaves_out_kernel()
+        && findings
+            .iter()
+            .any(|finding| finding.path == ["Kernel_Code", "System_Calls"])
+}
+
 /// Adds the profile's notes, with the fixes that suit this tool. A run that was short, or mostly
 /// waited, needs no word on its few samples.
-fn add_profile_notes(of_profile: Vec<Note>, findings: &[Finding], notes: &mut Vec<Note>) {
+fn add_profile_notes(report: &Report, findings: &[Finding], notes: &mut Vec<Note>) {
     let expects_few = notes.iter().any(|note| note.code == NoteCode::ShortRun)
         || findings.first().is_some_and(is_blocked);
+    let is_in_calls = is_in_unsampled_calls(findings, report);
 
-    for note in of_profile {
+    for note in report.notes() {
         match note.code {
             NoteCode::NoSamples | NoteCode::FewSamples if expects_few => {}
+            NoteCode::NoSamples | NoteCode::FewSamples if is_in_calls => {
+                let message = "Too few samples show which system calls take the time: calls that \
+                               are few and long leave none in user mode.";
+                let fix = "Sample the kernel too: as root, or with kernel.perf_event_paranoid=1.";
+                notes.push(Note::new(note.code, message).with_fix(fix));
+            }
             NoteCode::NoSamples | NoteCode::FewSamples => {
                 notes.push(
                     note.with_fix(

@@ -233,6 +233,15 @@ pub fn software_finding(path: Vec<String>) -> Finding {
 
 /// The end of a sentence about a wait: `waits on a socket, in slow_query, waits.c:5.`
 fn describe(wait: &Wait) -> String {
+    // The caller of this wait is a line of the interpreter, and says nothing to its user.
+    if wait
+        .frames
+        .iter()
+        .any(|frame| frame.starts_with("take_gil"))
+    {
+        return "waits for Python's GIL, which only several processes avoid.".into();
+    }
+
     let what = match wait.kind {
         WaitKind::Lock => "waits for a lock".into(),
         WaitKind::Disk => format!("waits for the disk ({})", wait.call),

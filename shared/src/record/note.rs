@@ -174,7 +174,7 @@ note_codes! {
     MostlyBlocked = "mostly-blocked",
     /// The kernel would not tell the calls and stacks of some waits.
     NoWaitStacks = "no-wait-stacks",
-    /// No thread was seen to wait.
+    /// No thread was seen to wait, or the target is one whose waits are not looked for.
     NoWaits = "no-waits",
     /// No sample tells of a load or a store.
     NoMemoryData = "no-memory-data",

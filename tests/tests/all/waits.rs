@@ -237,3 +237,58 @@ fn waits_are_drawn_as_a_flame_graph_and_shown_in_each_format() {
         .says("--format svg");
     assert!(!shell.path("ran").exists());
 }
+
+#[test]
+#[ignore = "needs vpmu and root"]
+fn with_counters_waiting_or_the_kernel_takes_the_headline() {
+    let shell = with_bottlenecks(Shell::vpmu("spr", "dram-latency"), &["-O2"]);
+    for (mode, headline) in [("client", "Network"), ("writes", "System_Calls")] {
+        let output = shell.run(&format!("tddrill -- ./slow {mode}")).ok();
+        let findings = output.all("finding");
+        assert_eq!(findings[0]["pmu"], "software", "{output}");
+        assert_eq!(last_name(&findings[0]), headline, "{output}");
+        assert!(findings.iter().any(|it| it["pmu"] == "cpu"), "{output}");
+
+        shell.write("saved.jsonl", &output.stdout);
+        for format in ["text", "html"] {
+            let page = shell.run(&format!("tdsample --format {format} <saved.jsonl"));
+            let page = page.ok().stdout;
+            let line = page.find("% · kernel ").expect(&page);
+            let tree = page.rfind("Frontend_Bound").expect(&page);
+            assert!(line < tree && page.contains(headline), "{page}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs vpmu and root"]
+fn the_kernel_takes_the_headline_of_a_process_with_very_many_threads() {
+    let source = "#include <fcntl.h>\n#include <pthread.h>\n#include <unistd.h>\n\
+        char buffer[1 << 20];\n\
+        void *rest(void *none) { pause(); return none; }\n\
+        int main(void) {\n\
+            pthread_t thread;\n\
+            for (int i = 0; i < 300; i++) pthread_create(&thread, 0, rest, 0);\n\
+            close(creat(\"ready\", 0600));\n\
+            for (int zero = open(\"/dev/zero\", 0); read(zero, buffer, sizeof buffer) > 0;) {}\n\
+        }";
+    let shell = Shell::vpmu("spr", "dram-latency");
+    shell.compile("many", source, &["-pthread"]);
+    let script = "nice -n -19 ./many & until [ -e ready ]; do sleep 0.01; done; \
+                  tdstat -p $! --timeout 500; kill $!";
+    let output = shell.run(script).ok();
+
+    // On a busy machine the process has too little of a CPU to be judged.
+    let is_busy = output.first("time").number("cpus_busy") > 0.5;
+    let leads = output.first("finding")["path"][0] == "Kernel_Code";
+    assert_eq!(leads, is_busy, "{output}");
+}
+
+#[test]
+#[ignore = "needs perf_event_open, and kernel.perf_event_paranoid=2"]
+fn a_user_is_told_why_long_system_calls_have_no_line() {
+    let shell = Shell::new().unprivileged();
+    let copy = "dd if=/dev/urandom of=/dev/null bs=64M count=6 status=none";
+    let output = shell.run(&format!("tddrill --software -- {copy}")).ok();
+    output.prints("calls that are few and long");
+}

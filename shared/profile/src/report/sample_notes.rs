@@ -60,6 +60,12 @@ impl Report<'_> {
         notes
     }
 
+    /// Whether every event was sampled in user mode only.
+    pub fn leaves_out_kernel(&self) -> bool {
+        let mut profiles = self.profiles.iter();
+        profiles.all(|profile| profile.layout().leaves_out_kernel)
+    }
+
     /// The note for a report whose samples were all left out, as idle or by their names.
     fn none_selected_note(&self) -> Option<Note> {
         if self.profiles.iter().any(EventProfile::has_samples) {

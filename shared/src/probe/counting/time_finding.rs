@@ -19,10 +19,14 @@ pub(super) fn of(
     asked: Privilege,
     catalog: &Catalog,
 ) -> Option<Finding> {
-    let whole_s = time.whole_s()?;
-    let blocked_s = time.blocked_s?;
     let kernel_s = time.kernel_s?;
     let cpu_s = time.cpu_s()?;
+    let (whole_s, blocked_s) = match time.whole_s().zip(time.blocked_s) {
+        Some(known) => known,
+        // Very many threads are not followed, but a target that keeps a CPU busy does not wait.
+        None if cpu_s > time.elapsed_s / 2.0 => (cpu_s.max(time.elapsed_s), 0.0),
+        None => return None,
+    };
     let is_counted_throughout =
         counted_s.is_some_and(|seconds| seconds > MOST_COUNTED * time.elapsed_s);
 
