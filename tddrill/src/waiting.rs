@@ -17,6 +17,8 @@ pub const BLOCKED: &str = "Blocked";
 const LEAST_PERCENT: f64 = 10.0;
 /// A program that keeps this part of its CPUs busy would gain little from fewer waits.
 const SATURATED: f64 = 0.85;
+/// Threads that wait this many times as long for a CPU as for a lock need CPUs first.
+const STARVED: f64 = 3.0;
 
 /// For each kind, the percent of the threads' time from which it is a finding while others run, and
 /// whether it may lead. A wait on a socket or a pipe may as well be one for work, so it never does.
@@ -98,11 +100,6 @@ impl Waiting<'_> {
         let Some(cpu_s) = self.time.cpu_s() else {
             return Vec::new();
         };
-        let cpus = self.time.cpus_allowed.map_or(f64::INFINITY, f64::from);
-        let is_saturated = self
-            .time
-            .cpus_busy
-            .is_some_and(|busy| busy >= SATURATED * cpus);
 
         let mut findings = Vec::new();
         for (kind, least_percent, rank) in WHILE_OTHERS_RUN {
@@ -128,7 +125,8 @@ impl Waiting<'_> {
                 caller: place.caller,
                 ..software_finding(path)
             };
-            findings.push((if is_saturated { Rank::Lesser } else { rank }, finding));
+            let may_lead = !lacks_cpus(self.time, &total);
+            findings.push((if may_lead { rank } else { Rank::Lesser }, finding));
         }
         findings
     }
@@ -218,6 +216,17 @@ impl Waiting<'_> {
     }
 }
 
+/// Whether a lack of CPUs holds the program up more than these waits do.
+fn lacks_cpus(time: &Time, waits: &KindTotal) -> bool {
+    let cpus = time.cpus_allowed.map_or(f64::INFINITY, f64::from);
+    let is_saturated = time.cpus_busy.is_some_and(|busy| busy >= SATURATED * cpus);
+
+    // A lock is held for as long as its holder waits for a CPU, so more CPUs would help.
+    let is_starved =
+        waits.kind == WaitKind::Lock && time.cpu_wait_s.unwrap_or(0.0) > STARVED * waits.seconds;
+    is_saturated || is_starved
+}
+
 /// A finding about the whole target that comes from no hardware counter.
 pub fn software_finding(path: Vec<String>) -> Finding {
     Finding {
@@ -255,5 +264,27 @@ fn describe(wait: &Wait) -> String {
     match &wait.caller {
         Some(caller) => format!("{what}, in {caller}."),
         None => format!("{what}."),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_does_not_lead_where_threads_wait_far_longer_for_a_cpu() {
+        let lock = KindTotal {
+            kind: WaitKind::Lock,
+            seconds: 1.0,
+            weighted_s: 1.0,
+        };
+        let with_cpu_wait = |seconds| Time {
+            cpu_wait_s: Some(seconds),
+            cpus_busy: Some(0.6),
+            cpus_allowed: Some(2),
+            ..Time::default()
+        };
+        assert!(lacks_cpus(&with_cpu_wait(3.5), &lock));
+        assert!(!lacks_cpus(&with_cpu_wait(1.5), &lock));
     }
 }
