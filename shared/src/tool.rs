@@ -194,6 +194,7 @@ pub fn main<Cli: clap::Parser>(tool: fn(Cli, &mut Host) -> Result<u8>) -> ExitCo
     let cli =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut command).exit());
 
+    crate::open::grow_descriptor_table();
     let mut host = Host::real();
     if matches.get_flag(DEBUG) {
         start_log(&command);

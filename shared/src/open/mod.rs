@@ -9,7 +9,7 @@ mod privilege;
 mod scope;
 mod targets;
 
-pub use descriptors::{descriptors_left, raise_descriptor_limit};
+pub use descriptors::{descriptors_left, grow_descriptor_table, raise_descriptor_limit};
 pub use privilege::{step_down_to_user_mode, user_only_note};
 pub use scope::{Breakdown, CpuGroup, Scope, ScopeId};
 pub use targets::{Placement, ScopeTargets};
