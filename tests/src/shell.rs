@@ -175,8 +175,10 @@ impl Shell {
             .iter()
             .map(OsString::as_os_str)
             .chain(self.wrapper.first().map(|_| "--".as_ref()));
-        let mut words = wrapper.chain(arguments.iter().map(AsRef::as_ref));
-        let mut command = Command::new(words.next().unwrap());
+        let words = wrapper.chain(arguments.iter().map(AsRef::as_ref));
+        // The tests may run as a script's background job, which ignores these signals.
+        let mut command = Command::new("/usr/bin/env");
+        command.arg("--default-signal=INT,QUIT,HUP");
         command.args(words).current_dir(self.path(""));
         command
             .stdin(Stdio::null())

@@ -90,8 +90,7 @@ impl Program {
     /// Starts a line of bash as a process group, and waits until these processes are ready.
     fn start(&self, line: &str, processes: &[&str]) -> Job {
         let shell = Shell::new().env("SIGNALLED", &self.path);
-        // The test itself may have been started with these ignored.
-        let words = ["env", "--default-signal=INT,QUIT,HUP", "bash", "-c", line];
+        let words = ["bash", "-c", line];
         let leader = shell.command(&words).process_group(0).spawn().unwrap();
 
         let job = Job { shell, leader };
