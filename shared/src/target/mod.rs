@@ -38,11 +38,13 @@ use rustc_hash::FxHashSet;
 use rustix::event::{PollFd, PollFlags};
 use signals::{Activity, ActivityGuard};
 use std::{
+    cell::RefCell,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     process::ExitStatus,
     time::{Duration, Instant},
 };
 use suspended_child::CommandSpec;
+use tasks::Listing;
 use tasks::Task;
 
 /// How often orphans are collected and cgroups are checked.
@@ -121,6 +123,10 @@ pub struct Target {
     label: Option<String>,
     /// The processes and threads of `-p` and `-t`.
     pub(crate) tasks: Vec<Task>,
+    /// The latest listing of those processes before the start. Several steps of attaching need it,
+    /// and it takes a file for each thread.
+    listing: RefCell<Option<Listing>>,
+    has_started: bool,
     /// The command, which need not be the subject.
     pub(crate) child: Option<Child>,
     /// The command, or else the tasks that are still alive.
@@ -167,6 +173,8 @@ impl Target {
             subject,
             notes,
             tasks,
+            listing: RefCell::default(),
+            has_started: false,
             child,
             awaited,
             _observing: observing,
@@ -206,6 +214,7 @@ impl Target {
             let before = self.threads();
             let opened = open(&before)?;
 
+            self.listing.take();
             let known = FxHashSet::from_iter(before.iter().map(|thread| thread.tid));
             if self
                 .threads()
@@ -228,6 +237,7 @@ impl Target {
     /// Lets the command exec, which is the start of the run. After a request to stop, the command
     /// is not run. Gives the time that the command still took before its exec.
     pub fn start(&mut self, clock: &dyn Clock) -> Result<Duration> {
+        self.has_started = true;
         let released = clock.now();
         self.started = released;
         if let Some(child) = &mut self.child

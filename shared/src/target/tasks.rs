@@ -102,17 +102,27 @@ impl Task {
     }
 }
 
+/// Processes with their threads, each after its parent.
+pub(super) type Listing = Vec<(u32, Vec<Thread>)>;
+
 impl Target {
     /// The subject's processes with their threads, each after its parent: the command or the
     /// processes of `-p`, and all that descends from them.
-    pub(crate) fn processes(&self) -> Vec<(u32, Vec<Thread>)> {
+    pub(crate) fn processes(&self) -> Listing {
         if let (Subject::Command { .. }, Some(child)) = (&self.subject, &self.child) {
             return child.processes();
         }
+        if self.has_started {
+            return self.list_processes();
+        }
+        let mut listing = self.listing.borrow_mut();
+        listing.get_or_insert_with(|| self.list_processes()).clone()
+    }
 
+    fn list_processes(&self) -> Listing {
         // A list from pidof names parents and children alike. A child that was listed before its
         // parent is listed again after it.
-        let mut processes: Vec<(u32, Vec<Thread>)> = Vec::new();
+        let mut processes = Listing::new();
         let mut listed = FxHashSet::default();
         for task in self.tasks.iter().filter(|task| task.tid.is_none()) {
             if listed.contains(&task.pid) {

@@ -401,10 +401,7 @@ fn any_fatal_signal_ends_a_run_without_a_command() {
 fn a_wait_for_an_idle_stdin_is_told_and_ctrl_c_ends_it() {
     let shell = Shell::new();
     let tools = ["tdsample -- true", "tdstat -e - -- true", "evgen"].map(|line| {
-        let words: Vec<_> = ["env", "--default-signal=INT"]
-            .into_iter()
-            .chain(line.split(' '))
-            .collect();
+        let words: Vec<_> = line.split(' ').collect();
         shell
             .command(&words)
             .stdin(Stdio::piped())
