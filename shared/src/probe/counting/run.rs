@@ -215,7 +215,10 @@ impl CountingRun {
             self.deadlines.rescan = Some(shared.now() + RESCAN_EVERY.max(cost * budget));
         }
 
-        if is_due(self.deadlines.review) {
+        if is_due(self.deadlines.review) && self.rest_of_loan(now).is_some() {
+            // A review would stretch the loan, whose one phase would then outweigh the others.
+            self.deadlines.review = self.deadlines.step;
+        } else if is_due(self.deadlines.review) {
             let before = shared.cpu_time();
             if self.review(shared, context) == Flow::Stop {
                 return Flow::Stop;
@@ -322,13 +325,16 @@ impl CountingRun {
         if self.interval.is_none() {
             length = length.min((now - self.started).max(FIRST_READ));
         }
-        // A pause does not end a loan, so its end is not waited for then.
-        if self.on_since.is_some()
-            && let Some(rest) = self.lending.rest_of_loan(now)
-        {
+        if let Some(rest) = self.rest_of_loan(now) {
             length = length.min(rest);
         }
         self.deadlines.step = Some(now + length);
+    }
+
+    /// What is left of the present loan. No loan ends during a pause, so none is waited for then.
+    fn rest_of_loan(&self, now: Instant) -> Option<Duration> {
+        self.on_since?;
+        self.lending.rest_of_loan(now)
     }
 
     fn plan_next_review(&mut self, shared: &Shared, cost: Duration) {
