@@ -29,6 +29,15 @@ fn the_next_commands_carry_the_settings() {
 }
 
 #[test]
+fn no_command_is_suggested_that_would_be_refused() {
+    let note =
+        json!({"type": "note", "v": 1, "code": "not-sampled", "message": "It is forbidden."});
+    let output = on_terminal(&format!("{note}\n{STORY}"), &[]).ok();
+    assert!(output.stdout.contains("It is forbidden."), "{output}");
+    assert!(!output.stdout.contains("Next,"), "{output}");
+}
+
+#[test]
 #[ignore = "needs perf_event_open"]
 fn a_run_records_its_settings_byte_for_byte() {
     let output = Shell::new().run(
