@@ -23,6 +23,8 @@ use std::{
 const SHELL_SYNTAX: &[u8] = b";|&<>()'\"`\n";
 /// What ends a path in an option's value, such as a list or `@FILE`.
 const OPTION_SYNTAX: &[u8] = b"=,:@";
+/// What stands between the scheme of a URL and its path.
+const URL_START: &[u8] = b"://";
 /// How many scripts deep words are looked for, as in `ssh host "sh -c '...'"`.
 const SCRIPT_DEPTH: usize = 3;
 
@@ -80,6 +82,13 @@ fn add_with_values(word: &[u8], pieces: &mut BTreeSet<Vec<u8>>) {
         && letter.is_ascii_alphabetic()
     {
         pieces.insert(value.into());
+    }
+    // A database's URL such as `sqlite:///app.db` holds a relative path.
+    if let Some(start) = word.windows(URL_START.len()).position(|it| it == URL_START) {
+        let rest = &word[start + URL_START.len()..];
+        let path = rest.split(|&byte| byte == b'?').next().unwrap_or(rest);
+        pieces.insert(path.into());
+        pieces.extend(path.strip_prefix(b"/").map(Vec::from));
     }
     for value in word.split(|byte| OPTION_SYNTAX.contains(byte)) {
         pieces.insert(value.into());

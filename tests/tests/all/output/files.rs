@@ -223,6 +223,8 @@ fn no_output_takes_the_place_of_a_file_that_the_command_names() {
         "wc soft",
         "app --input=./hard",
         "app -fsoft",
+        "app sqlite:///soft",
+        "app '--db=sqlite://hard?mode=rw'",
         "app --inputs=a,hard",
         "dd 'if=home/my data'",
         "sh -c 'true;wc<soft|cat'",
