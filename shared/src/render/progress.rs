@@ -102,7 +102,8 @@ fn writes_to_terminal(task: u32) -> bool {
         return false;
     };
     [1, 2].iter().any(|descriptor| {
-        rustix::fs::stat(format!("/proc/{task}/fd/{descriptor}"))
+        let path = crate::target::procfs::process_path(task, &format!("fd/{descriptor}"));
+        rustix::fs::stat(path.unwrap_or_default())
             .is_ok_and(|file| file.st_rdev == terminal.st_rdev)
     })
 }

@@ -376,6 +376,13 @@ fn a_pid_namespace_that_kept_the_outer_proc_has_its_own_times() {
 }
 
 #[test]
+#[ignore = "needs root, to make a PID namespace"]
+fn a_pid_namespace_that_kept_the_outer_proc_has_its_own_waits() {
+    let output = Shell::new().run("unshare -pf tddrill --software -- sleep 0.5");
+    assert_eq!(output.ok().first("wait")["kind"], "sleep");
+}
+
+#[test]
 #[ignore = "needs root, to make a set-uid program, and perf_event_open"]
 fn a_set_uid_child_is_named_as_unsampled() {
     let shell = with_work(Shell::new());

@@ -5,7 +5,13 @@ use super::{
     look::{self, Call},
     stacks::StackReader,
 };
-use shared::{record::WaitKind, target::Thread};
+use shared::{
+    record::WaitKind,
+    target::{
+        Thread,
+        procfs::{process_path, thread_path},
+    },
+};
 use std::{
     fs::{self, File},
     io::Read,
@@ -175,8 +181,8 @@ fn of_futex(thread: Thread, operation: u64, value: u32) -> WaitKind {
     }
 }
 
-fn exists(Thread { pid, tid }: Thread) -> bool {
-    Path::new(&format!("/proc/{pid}/task/{tid}")).exists()
+fn exists(thread: Thread) -> bool {
+    thread_path(thread, "").is_some_and(|folder| Path::new(&folder).exists())
 }
 
 fn of_descriptor(thread: Thread, descriptor: i32) -> WaitKind {
@@ -208,7 +214,8 @@ fn of_descriptors(thread: Thread, descriptors: &[i32]) -> WaitKind {
 }
 
 fn of_link(pid: u32, descriptor: i32) -> WaitKind {
-    let Ok(link) = fs::read_link(format!("/proc/{pid}/fd/{descriptor}")) else {
+    let path = process_path(pid, &format!("fd/{descriptor}"));
+    let Some(Ok(link)) = path.map(fs::read_link) else {
         return WaitKind::Other;
     };
     let link = link.to_string_lossy();
@@ -252,7 +259,8 @@ fn selected(memory: &StackReader, pid: u32, limit: u64, sets: [u64; 2]) -> Vec<i
 /// /proc describes an epoll instance with a line `tfd: NUMBER ...` for each descriptor.
 fn watched_by_epoll(pid: u32, instance: i32) -> Vec<i32> {
     let mut text = String::new();
-    if let Ok(file) = File::open(format!("/proc/{pid}/fdinfo/{instance}")) {
+    let path = process_path(pid, &format!("fdinfo/{instance}"));
+    if let Some(Ok(file)) = path.map(File::open) {
         let _ = file.take(4096).read_to_string(&mut text);
     }
     let number = |line: &str| {

@@ -4,7 +4,10 @@ use rustix::{
     fs::{Mode, OFlags},
     io::Errno,
 };
-use shared::target::Thread;
+use shared::target::{
+    Thread,
+    procfs::{thread_path, thread_stat},
+};
 
 /// No file that a look reads is longer than this.
 const LONGEST_FILE: usize = 512;
@@ -118,10 +121,7 @@ impl Call {
 
 /// The letter of a thread's state, such as `S` for asleep and `D` for waiting on a device.
 pub(super) fn state(thread: Thread) -> Option<char> {
-    let task = procfs::process::Process::new(thread.pid as i32)
-        .ok()?
-        .task_from_tid(thread.tid as i32);
-    Some(task.ok()?.stat().ok()?.state)
+    Some(thread_stat(thread)?.state)
 }
 
 /// The kernel's function in which a thread sleeps. It is empty where the kernel hides it.
@@ -133,7 +133,7 @@ pub(super) fn kernel_function(thread: Thread) -> String {
 
 /// Reads a file of a thread with a single call, as a look is taken a thousand times a second.
 fn read<'a>(thread: Thread, name: &str, buffer: &'a mut [u8]) -> Result<&'a str, Errno> {
-    let path = format!("/proc/{}/task/{}/{name}", thread.pid, thread.tid);
+    let path = thread_path(thread, name).ok_or(Errno::NOENT)?;
     let file = rustix::fs::open(path, OFlags::CLOEXEC, Mode::empty())?;
     let length = rustix::io::read(file, &mut *buffer)?;
     str::from_utf8(&buffer[..length]).map_err(|_| Errno::INVAL)

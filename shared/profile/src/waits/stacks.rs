@@ -17,7 +17,7 @@ use crate::{
     sampler::SynthesizedRecords,
 };
 use rustc_hash::FxHashMap;
-use shared::target::Thread;
+use shared::target::{Thread, procfs::thread_path};
 use std::{
     env::consts::ARCH,
     fs::File,
@@ -72,8 +72,8 @@ impl StackReader {
                 self.memory.clear();
             }
             self.memory.extend(
-                File::open(format!("/proc/{pid}/task/{tid}/mem"))
-                    .ok()
+                thread_path(Thread { pid, tid }, "mem")
+                    .and_then(|path| File::open(path).ok())
                     .map(|file| (pid, file)),
             );
             length = self.read_into_stack(pid, sp);

@@ -1,6 +1,7 @@
 //! A shell sees only us, so we stop when the command stops, and go on when it does.
 
 use super::{RunningCommand, os};
+use crate::target::procfs::process_path;
 use libc::{SIGCONT, SIGKILL, SIGTTOU, c_int};
 use rustix::{
     process::{self, Pid, Signal, WaitId, WaitIdOptions},
@@ -88,7 +89,8 @@ fn take_stop(command: Pid) -> Option<c_int> {
 
 /// Starts a process that continues us if the command alone is continued or killed.
 fn spawn_waker(command: Pid) -> io::Result<Pid> {
-    let stat = File::open(format!("/proc/{}/stat", command.as_raw_pid()))?;
+    let path = process_path(command.as_raw_pid() as u32, "stat");
+    let stat = File::open(path.ok_or(io::ErrorKind::NotFound)?)?;
     let tool = process::getpid();
     os::fork(|| {
         let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
