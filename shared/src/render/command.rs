@@ -26,10 +26,6 @@ impl Report {
         if !self.profiles.is_empty() || run.failure().is_some() {
             return Vec::new();
         }
-        // The next command would be refused too, and the note says what to do about that.
-        if self.notes.iter().any(|it| it.code == NoteCode::NotSampled) {
-            return Vec::new();
-        }
 
         let bottlenecks: Vec<_> = tree
             .leaders()
