@@ -165,11 +165,13 @@ fn ctrl_c_ends_a_whole_pipeline_before_its_second_run() {
     let shell = Shell::new();
     shell.write(
         "pipeline",
-        "trap : INT; tddrill -- sh -c 'touch ready; sleep 600' | tdsample -- touch sampled",
+        "trap : INT; tddrill -- sleep 600 | tdsample -- touch sampled",
     );
-    let mut pipeline = shell.command(&["bash", "pipeline"]);
+    // A test that was started in the background has inherited an ignored SIGINT.
+    let mut pipeline = shell.command(&["env", "--default-signal=INT", "bash", "pipeline"]);
     let pipeline = pipeline.process_group(0).spawn().unwrap();
-    eventually("the workload is ready", || shell.path("ready").exists());
+    let is_running = format!("pgrep -g {} -x sleep", pipeline.id());
+    eventually("the workload runs", || shell.run(&is_running).status == 0);
     kill_process_group(Pid::from_child(&pipeline), Signal::INT).unwrap();
     Output::from(pipeline.wait_with_output().unwrap()).first("run");
     assert_eq!(
