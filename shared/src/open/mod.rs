@@ -15,11 +15,15 @@ pub use scope::{Breakdown, CpuGroup, Scope, ScopeId};
 pub use targets::{Placement, ScopeTargets};
 
 use crate::{
-    kernel::{Attr, Group, Kernel, Options, PerfTarget},
+    kernel::{Attr, Group, Kernel, Options, PerfTarget, Refusal},
     machine::Machine,
     target::{Subject, Thread},
 };
 use std::io;
+
+/// How often a group is tried on a running task. One that forks all the time spoils a few tries
+/// in a hundred.
+const OPEN_TRIES: usize = 8;
 
 /// Opens groups of events on a subject.
 #[derive(Clone, Copy)]
@@ -74,7 +78,7 @@ impl Opener<'_> {
 
         let mut opened = OpenGroups::default();
         for &target in targets {
-            let refusal = match self.kernel.open(attrs, target, options) {
+            let refusal = match self.open_group(attrs, target, options) {
                 Ok(group) => {
                     opened.groups.push((target.cpu(), group));
                     continue;
@@ -87,6 +91,9 @@ impl Opener<'_> {
                 (PerfTarget::Cpu(cpu) | PerfTarget::Cgroup { cpu, .. }, Some(libc::ENODEV)) => {
                     opened.offline_cpus.push(cpu);
                 }
+                // Some kernels and PMUs take no task's event for a CPU that is not online yet.
+                (PerfTarget::Task { cpu: Some(cpu), .. }, _)
+                    if !self.machine.online.contains(&cpu) => {}
                 _ => {
                     return Err(Refused {
                         member: refusal.member,
@@ -97,5 +104,95 @@ impl Opener<'_> {
             }
         }
         Ok(opened)
+    }
+
+    /// Opens one group, and again if a running task may have spoiled it. At a switch to its new
+    /// child, the kernel may swap the two tasks' events, and a member then misses its leader.
+    fn open_group(
+        &self,
+        attrs: &[Attr],
+        target: PerfTarget,
+        options: &Options,
+    ) -> Result<Box<dyn Group>, Refusal> {
+        let tries = match self.subject {
+            Subject::Tasks => OPEN_TRIES,
+            _ => 1,
+        };
+        for _ in 1..tries {
+            match self.kernel.open(attrs, target, options) {
+                Err(refusal) if may_have_missed_leader(&refusal) => {
+                    log::debug!("opening the group on {target:?} again");
+                }
+                result => return result,
+            }
+        }
+        self.kernel.open(attrs, target, options)
+    }
+}
+
+fn may_have_missed_leader(refusal: &Refusal) -> bool {
+    let errno = refusal.error.raw_os_error();
+    refusal.member > 0 && matches!(errno, Some(libc::ENODEV | libc::EINVAL))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::Reading;
+    use std::{
+        path::Path,
+        sync::atomic::{AtomicUsize, Ordering},
+    };
+
+    /// A kernel that refuses the second member of its first few groups.
+    struct Swapping {
+        spoiled: usize,
+        tries: AtomicUsize,
+    }
+
+    struct Idle;
+
+    impl Group for Idle {
+        fn enable(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+
+        fn disable(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+
+        fn read(&mut self, _: &mut Reading) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    impl Kernel for Swapping {
+        fn open(&self, _: &[Attr], _: PerfTarget, _: &Options) -> Result<Box<dyn Group>, Refusal> {
+            let tries = self.tries.fetch_add(1, Ordering::Relaxed);
+            if tries >= self.spoiled {
+                return Ok(Box::new(Idle));
+            }
+            let error = io::Error::from_raw_os_error([libc::ENODEV, libc::EINVAL][tries % 2]);
+            Err(Refusal { member: 1, error })
+        }
+    }
+
+    fn groups_opened(spoiled: usize) -> Option<usize> {
+        let tries = AtomicUsize::new(0);
+        let opener = Opener {
+            kernel: &Swapping { spoiled, tries },
+            machine: &Machine::read(Path::new("/nonexistent")),
+            subject: &Subject::Tasks,
+            threads: &[],
+        };
+        let targets = [PerfTarget::THIS_THREAD];
+        let opened = opener.open(&[Attr::DUMMY; 2], &targets, &Options::default());
+        opened.ok().map(|opened| opened.groups.len())
+    }
+
+    #[test]
+    fn a_group_that_a_fork_spoiled_is_opened_again() {
+        assert_eq!(groups_opened(3), Some(1));
+        assert_eq!(groups_opened(usize::MAX), None);
     }
 }
