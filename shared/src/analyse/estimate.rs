@@ -322,7 +322,7 @@ impl PhasedEstimate {
 }
 
 /// Returns the nth sign of a Walsh pattern, which the module's comment derives.
-fn walsh_sign(pattern: usize, nth: usize) -> f64 {
+pub(super) fn walsh_sign(pattern: usize, nth: usize) -> f64 {
     if (pattern & nth).count_ones().is_multiple_of(2) {
         1.0
     } else {

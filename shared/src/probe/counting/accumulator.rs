@@ -5,7 +5,7 @@ use super::{
     tool_events::{self, Accounts},
 };
 use crate::{
-    analyse::{Estimator, Total, Totals},
+    analyse::{Estimator, Total, Totals, add_rounding_errors},
     catalog::TOOL,
     measure::Slice,
     open::{Scope, ScopeId},
@@ -135,6 +135,7 @@ impl CountAccumulator {
     fn finish(&self, totals: &mut Totals, setup: &Setup) {
         let runs = f64::from(self.runs);
         setup.hide_silent(totals);
+        add_rounding_errors(totals, &setup.metric_set);
         for (event, total) in setup.metric_set.events.iter().zip(&mut totals.events) {
             // An event whose whole PMU was refused still gets its `null`.
             if event.pmu != TOOL && setup.plans.iter().all(|plan| plan.pmu != event.pmu) {
