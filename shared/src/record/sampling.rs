@@ -11,7 +11,8 @@ pub struct Profile {
     pub event: String,
     /// The PMU that took the samples.
     pub pmu: String,
-    /// The precise level that the kernel accepted, from 0 (any skid) to 3 (no skid).
+    /// The precise level that the kernel accepted, from 0 (any skid) to 3 (no skid). A PMU that
+    /// is exact without being asked, as IBS is, has 2.
     pub precise_ip: u8,
     /// Whether a recording's PMU accepted that level, but marked no sample as exact.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -189,6 +190,16 @@ pub struct Memory {
     pub levels: Vec<Level>,
 }
 
+impl Memory {
+    /// The level at which the accesses waited longest in all or, where the CPU gives no
+    /// latencies, the most frequent one.
+    pub fn main_level(&self) -> Option<&Level> {
+        let wait = |level: &Level| level.samples as f64 * level.mean_latency.unwrap_or(0.0);
+        let last_first = self.levels.iter().rev();
+        last_first.max_by(|a, b| wait(a).total_cmp(&wait(b)))
+    }
+}
+
 /// The sampled accesses that one level of memory served.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Level {
@@ -247,4 +258,30 @@ pub struct LineAccess {
     pub samples: u64,
     /// The threads that made the accesses.
     pub tids: Vec<u32>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn main_level(l1_latency: Option<f64>, ram_latency: Option<f64>) -> String {
+        let level = |level: &str, samples, mean_latency| Level {
+            level: level.into(),
+            samples,
+            mean_latency,
+        };
+        let memory = Memory {
+            levels: vec![level("L1", 90, l1_latency), level("RAM", 10, ram_latency)],
+            ..Memory::default()
+        };
+        memory.main_level().unwrap().level.clone()
+    }
+
+    #[test]
+    fn the_main_level_is_where_the_wait_is() {
+        assert_eq!(main_level(None, Some(300.0)), "RAM");
+        assert_eq!(main_level(Some(5.0), Some(300.0)), "RAM");
+        assert_eq!(main_level(Some(50.0), Some(300.0)), "L1");
+        assert_eq!(main_level(None, None), "L1");
+    }
 }

@@ -7,6 +7,9 @@ use crate::{
 };
 use shared::record::{Latency, Profile};
 
+/// The precise level at which a sample has the very instruction of its event.
+const NO_SKID: u8 = 2;
+
 /// An event and its samples.
 pub struct EventProfile<'a> {
     pub event: &'a SampledEvent,
@@ -47,7 +50,11 @@ impl<'a> Report<'a> {
     pub(super) fn profile_record(&self, profile: &EventProfile, lost: u64) -> Profile {
         let samples = profile.samples;
         let accesses = &samples.accesses;
-        let precise_ip = profile.layout().precise_ip;
+        // IBS is exact without being asked for a precise level.
+        let precise_ip = match profile.layout().precise_ip {
+            0 if samples.has_exact => NO_SKID,
+            level => level,
+        };
 
         // perf asks any PMU for a precise level, and some ignore it. A live run asks only those
         // that have it.

@@ -186,7 +186,7 @@ fn source_line(line: &SourceLine) -> Markup {
             }
             @if let Some(memory) = &line.memory {
                 td.muted {
-                    @if let Some(most_frequent) = memory.levels.first() { (most_frequent.level) }
+                    @if let Some(main) = memory.main_level() { (main.level) }
                     (latency(memory.mean_latency))
                 }
             }

@@ -211,7 +211,7 @@ impl Columns {
                 .map(|mean| format!("{mean:.0}"))
                 .unwrap_or_default();
             let level = memory
-                .and_then(|it| it.levels.first())
+                .and_then(Memory::main_level)
                 .map_or("", |it| it.level.trim_end_matches(" hit"));
             text += &format!(" {wait:>6} {latency:>7}  {:10}", clip(level, 10));
         }
