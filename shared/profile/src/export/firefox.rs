@@ -17,6 +17,9 @@ use std::{
 /// The weight of a sample that has the mean period. The format takes only whole weights.
 const MEAN_WEIGHT: f64 = 100.0;
 
+/// The interval of a profile in which no thread has two samples.
+const DEFAULT_INTERVAL_NS: u64 = 1_000_000;
+
 /// Writes the samples of the first event that has any.
 pub fn write(report: &Report, event: &str, out: &mut dyn Write) -> io::Result<()> {
     let samples = report.samples;
@@ -27,13 +30,13 @@ pub fn write(report: &Report, event: &str, out: &mut dyn Write) -> io::Result<()
         .filter(|sample| shown_events.contains(&sample.event))
         .collect();
 
-    let (start, end) = samples.span.unwrap_or_default();
-    let mean_gap = end.saturating_sub(start) / timeline.len().max(1) as u64;
+    let (start, _) = samples.span.unwrap_or_default();
+    let interval = interval_ns(timeline.iter().map(|sample| (sample.tid, sample.time)));
     let mut builder = ProfileBuilder {
         profile: Profile::new(
             &format!("tdsample: {event}"),
             SystemTime::now().into(),
-            SamplingInterval::from_nanos(mean_gap.max(1)),
+            SamplingInterval::from_nanos(interval),
         ),
         samples,
         stacks: NamedStacks::new(samples, &report.symbols),
@@ -56,6 +59,25 @@ pub fn write(report: &Report, event: &str, out: &mut dyn Write) -> io::Result<()
 
     builder.profile.set_symbolicated(true);
     Ok(serde_json::to_writer(out, &builder.profile)?)
+}
+
+/// The usual time between two samples of one thread, from each sample's thread and time. It is the
+/// median, which a thread's sleeps do not lengthen.
+fn interval_ns(samples: impl Iterator<Item = (u32, u64)>) -> u64 {
+    let mut last_times = FxHashMap::default();
+    let mut gaps = Vec::new();
+    for (tid, time) in samples {
+        if let Some(last) = last_times.insert(tid, time) {
+            gaps.push(time.saturating_sub(last));
+        }
+    }
+    if gaps.is_empty() {
+        return DEFAULT_INTERVAL_NS;
+    }
+
+    let middle = gaps.len() / 2;
+    let (_, &mut median, _) = gaps.select_nth_unstable(middle);
+    median.max(1)
 }
 
 /// A profile in the making, with the handles of what it already has.
@@ -113,5 +135,17 @@ fn thread_name(samples: &Samples, tid: u32) -> String {
     match samples.thread_names.get(&tid) {
         Some(name) => name.clone(),
         None => tid.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::interval_ns;
+
+    #[test]
+    fn the_interval_is_that_of_one_running_thread() {
+        let times = [0, 250, 500, 750, 90_000].into_iter();
+        let samples = times.flat_map(|time| (0..4).map(move |tid| (tid, time + u64::from(tid))));
+        assert_eq!(interval_ns(samples), 250);
     }
 }
