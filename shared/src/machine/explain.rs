@@ -10,6 +10,10 @@ use std::io;
 /// Turns the errno of `perf_event_open` into a cause and a fix. The caller adds the event's name
 /// with [`Error::at`].
 pub fn explain(error: &io::Error, attr: &Attr, target: PerfTarget, machine: &Machine) -> Error {
+    if let Some(error) = ibs_limit(error, attr, target, machine) {
+        return error;
+    }
+
     let (cause, fix) = match error.raw_os_error() {
         Some(libc::EACCES | libc::EPERM) => {
             return forbidden(error, attr, target, machine.paranoid);
@@ -29,6 +33,14 @@ pub fn explain(error: &io::Error, attr: &Attr, target: PerfTarget, machine: &Mac
         }
         Some(libc::ENOENT) if attr.type_id == pmu_type::SOFTWARE => {
             ("this kernel does not have the event", None)
+        }
+        Some(libc::ENOENT)
+            if !machine.cores().is_empty() && matches!(target, PerfTarget::Cgroup { .. }) =>
+        {
+            (
+                "the cgroup has no perf_event controller, or the PMU does not have this event",
+                None,
+            )
         }
         Some(libc::ENOENT) if !machine.cores().is_empty() => {
             ("the PMU does not have this event", None)
@@ -87,6 +99,32 @@ pub fn explain(error: &io::Error, attr: &Attr, target: PerfTarget, machine: &Mac
 }
 
 const LESS_PRECISE: &str = "leave out the `p` modifier";
+
+/// Explains a refusal by AMD's IBS of a mode or of a task, for which it has no errno of its own.
+fn ibs_limit(
+    error: &io::Error,
+    attr: &Attr,
+    target: PerfTarget,
+    machine: &Machine,
+) -> Option<Error> {
+    let ibs = machine.pmu("ibs_op")?;
+    let is_unfit = matches!(error.raw_os_error()?, libc::EINVAL | libc::EOPNOTSUPP);
+    if attr.type_id != ibs.type_id() || !is_unfit {
+        return None;
+    }
+
+    if (attr.exclude.kernel || attr.exclude.user) && ibs.format("swfilt").is_none() {
+        let cause = "on this kernel IBS samples user and kernel mode together or not at all";
+        let fix = "sample both modes: without --user or :u, and as root or with \
+                   kernel.perf_event_paranoid=1";
+        return Some(Error::unmeasurable(cause).with_fix(fix));
+    }
+    if matches!(target, PerfTarget::Task { .. }) && machine.is_linux_before(6, 2) {
+        let cause = "before Linux 6.2, IBS samples whole CPUs and cannot follow a task";
+        return Some(Error::unmeasurable(cause).with_fix("add -a"));
+    }
+    None
+}
 
 fn invalid(attr: &Attr) -> &'static str {
     match attr.period {

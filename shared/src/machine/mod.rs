@@ -215,6 +215,56 @@ impl Machine {
             .clone()
     }
 
+    /// The CPUs that are in the machine, and were not online when it was read.
+    pub fn offline(&self) -> Vec<u32> {
+        let mut cpus = self.cpu_list("present");
+        cpus.retain(|cpu| self.online.binary_search(cpu).is_err());
+        cpus
+    }
+
+    /// The CPUs that have come online since the machine was read.
+    pub fn newly_online(&self) -> Vec<u32> {
+        let mut cpus = self.cpu_list("online");
+        cpus.retain(|cpu| self.online.binary_search(cpu).is_err());
+        cpus
+    }
+
+    /// The number and the CPUs of each NUMA node. A kernel that shows none has one.
+    pub fn numa_nodes(&self) -> Vec<(u32, String)> {
+        let mut nodes = Vec::new();
+        if let Some(folder) = self.root().map(|root| root.join("sys/devices/system/node")) {
+            let list = read_text(&folder.join("online")).unwrap_or_default();
+            for node in parse_cpu_list(&list).unwrap_or_default() {
+                let cpus = read_text(&folder.join(format!("node{node}/cpulist")));
+                nodes.push((node, cpus.unwrap_or_default()));
+            }
+        }
+        if nodes.is_empty() {
+            nodes.push((0, format_cpu_list(&self.online)));
+        }
+        nodes
+    }
+
+    fn cpu_list(&self, name: &str) -> Vec<u32> {
+        self.root()
+            .and_then(|root| read_text(&root.join(CPU_FOLDER).join(name)))
+            .and_then(|text| parse_cpu_list(&text).ok())
+            .unwrap_or_default()
+    }
+
+    /// Whether the kernel is known to be older than this version.
+    fn is_linux_before(&self, major: u32, minor: u32) -> bool {
+        let release = self
+            .root()
+            .and_then(|root| read_text(&root.join("proc/sys/kernel/osrelease")));
+        release.is_some_and(|release| {
+            let numbers = release
+                .split(['.', '-'])
+                .map_while(|it| it.parse::<u32>().ok());
+            numbers.take(2).lt([major, minor])
+        })
+    }
+
     /// The kernel's word for why SMT is on or off, such as `off` or `notsupported`.
     pub fn smt_control(&self) -> &str {
         let read = || read_text(&self.root()?.join(CPU_FOLDER).join("smt/control"));

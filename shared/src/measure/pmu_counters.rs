@@ -401,11 +401,16 @@ impl PmuCounters {
         }
 
         if self.scopes.iter().any(ScopeCounters::is_behind) {
-            let message = format!("The last counts on {pmu} were lost: its tasks were forking.");
+            let message =
+                format!("The last counts on {pmu} were lost: its tasks were forking or exiting.");
             notes.push(Note::new(NoteCode::CountingFailed, message));
         }
         if let Some(error) = &self.reads.error {
             let cause = match error.kind() {
+                // The kernel evicts a pinned group from a CPU that goes offline too.
+                io::ErrorKind::UnexpectedEof if self.time_base == TimeBase::Cpus => {
+                    "a CPU went offline, or another user of the PMU holds the counters".into()
+                }
                 io::ErrorKind::UnexpectedEof => "another user of the PMU holds the counters".into(),
                 _ => error.to_string(),
             };
