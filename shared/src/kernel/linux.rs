@@ -152,12 +152,13 @@ fn builder<'a>(attr: &Attr, target: PerfTarget<'a>, recording: Option<Recording>
         // The kernel refuses an unprivileged user's call chains unless their kernel part is
         // excluded too.
         builder.exclude_callchain_kernel(exclude.kernel);
-        builder.exclude_callchain_user(recording.user_stack_bytes > 0);
+        builder.exclude_callchain_user(recording.user_stack_bytes > 0 && !recording.user_chain);
         builder.sample_id_all(true).clockid(Clock::MONOTONIC);
 
         let raw = builder.attrs_mut();
         raw.sample_type = recording.sample_type;
         raw.sample_regs_user = recording.user_registers;
+        raw.sample_regs_intr = recording.event_registers;
         raw.sample_stack_user = recording.user_stack_bytes;
         if recording.count_lost {
             raw.read_format |= ReadFormat::LOST.bits();

@@ -77,6 +77,10 @@ pub struct Recording {
     pub user_registers: u64,
     /// How much of the user stack a sample copies.
     pub user_stack_bytes: u32,
+    /// The call chain has the frames of user mode even beside a copy of the stack.
+    pub user_chain: bool,
+    /// The registers of the event itself in a sample, as a mask.
+    pub event_registers: u64,
     /// The leader also reports mappings, names, forks and exits.
     pub side_band: bool,
     /// Mappings carry their file's build id. Needs Linux 5.12.

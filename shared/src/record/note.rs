@@ -118,7 +118,7 @@ note_codes! {
     NoSuchCgroup = "no-such-cgroup",
     /// A cgroup was removed during the run.
     CgroupRemoved = "cgroup-removed",
-    /// A CPU was offline, or went offline during the run.
+    /// A CPU was offline, or went offline or came online during the run.
     CpuOffline = "cpu-offline",
     /// Some threads were found late or not at all.
     MissedThreads = "missed-threads",
@@ -162,6 +162,8 @@ note_codes! {
     RateLimited = "rate-limited",
     /// The limit on locked memory allows only small buffers.
     SmallRing = "small-ring",
+    /// Sampled events took turns on the PMU, so each has the samples of a part of the run.
+    SampledInTurns = "sampled-in-turns",
     /// The kernel dropped samples, because a buffer was full.
     SamplesLost = "samples-lost",
     /// The kernel paused an event that fired too fast.

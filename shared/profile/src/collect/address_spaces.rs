@@ -191,7 +191,7 @@ impl AddressSpaces {
         Some(id)
     }
 
-    fn intern(&mut self, code: CodeAddress) -> AddressId {
+    pub(super) fn intern(&mut self, code: CodeAddress) -> AddressId {
         *self.address_ids.entry(code).or_insert_with(|| {
             self.sites.push(code);
             (self.sites.len() - 1) as AddressId

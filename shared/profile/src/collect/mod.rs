@@ -47,6 +47,7 @@ mod memory;
 mod modules;
 mod order;
 mod origin;
+mod skid;
 mod stack;
 mod tasks;
 mod threads;

@@ -6,6 +6,7 @@
 
 use super::{
     AddressId, AddressSpaces, NodeId, Tree,
+    skid::SkidRepair,
     unwind::{Unwind, unwinder_for},
 };
 use crate::decode::{Sample, misc};
@@ -24,6 +25,13 @@ pub fn sampled_address(sample: &Sample, spaces: &mut AddressSpaces) -> AddressId
     }
 }
 
+/// The address at which user mode was interrupted, if the kernel's call chain has it.
+fn interrupted_address(sample: &Sample, spaces: &mut AddressSpaces) -> Option<AddressId> {
+    let entries = sample.chain.iter();
+    let address = entries.skip_while(|&it| it != CONTEXT_USER).nth(1)?;
+    spaces.in_mapping(sample.pid, address)
+}
+
 /// The call stack of one sample.
 #[derive(Clone, Copy)]
 pub struct Stack {
@@ -35,6 +43,7 @@ pub struct Stack {
 /// Finds the stacks of samples, and adds them to a tree.
 pub struct StackWalker {
     unwinder: Option<Box<dyn Unwind + Send>>,
+    skid: SkidRepair,
     /// The frames of the current sample, the innermost first.
     frames: Vec<AddressId>,
     /// The nodes of the last stack, the outermost first. The next stack shares most of them.
@@ -51,6 +60,7 @@ impl StackWalker {
         };
         Self {
             unwinder: unwinder_for(arch),
+            skid: SkidRepair::default(),
             frames: Vec::new(),
             last_nodes: Vec::new(),
         }
@@ -72,15 +82,30 @@ impl StackWalker {
             self.frames.push(spaces.in_process(sample.pid, call));
         }
 
+        // A branch stack stops at the event, so it has no skid.
+        let has_skid = sample.is_exact && sample.mode == misc::USER && sample.calls.is_empty();
+        let interrupted = if has_skid {
+            interrupted_address(sample, spaces)
+        } else {
+            None
+        };
+
         if let Some(unwinder) = &mut self.unwinder
             && !sample.stack.is_empty()
         {
             let first_unwound = self.frames.len();
-            is_cut = unwinder.unwind(sample, spaces, &mut self.frames);
+            is_cut = unwinder.unwind(sample, interrupted, spaces, &mut self.frames);
             // Unwinding starts where user mode was interrupted, and the leaf stands for that frame.
             if sample.mode == misc::USER && self.frames.len() > first_unwound {
                 self.frames.remove(first_unwound);
             }
+        }
+
+        if let Some(interrupted) = interrupted {
+            self.skid
+                .after_interrupt(&mut self.frames, interrupted, spaces);
+        } else if has_skid {
+            self.skid.after_late_copy(&mut self.frames, spaces);
         }
 
         Stack {
@@ -93,7 +118,7 @@ impl StackWalker {
     pub fn count_unwound_frames(&mut self, sample: &Sample, spaces: &mut AddressSpaces) -> usize {
         self.frames.clear();
         if let Some(unwinder) = &mut self.unwinder {
-            unwinder.unwind(sample, spaces, &mut self.frames);
+            unwinder.unwind(sample, None, spaces, &mut self.frames);
         }
         self.frames.len()
     }

@@ -50,10 +50,12 @@ pub fn unwinder_for(arch: &str) -> Option<Box<dyn Unwind + Send>> {
 /// An unwinder of any architecture.
 pub trait Unwind {
     /// Adds the sample's frames of user mode to `frames`, the innermost first. Gives whether the
-    /// copy of the stack ended before the stack did.
+    /// copy of the stack ended before the stack did. `start` is the code that the sample's
+    /// registers belong to, if that is not where they point.
     fn unwind(
         &mut self,
         sample: &Sample,
+        start: Option<AddressId>,
         spaces: &mut AddressSpaces,
         frames: &mut Vec<AddressId>,
     ) -> bool;
@@ -185,6 +187,7 @@ impl<U: Architecture> Unwind for TableUnwinder<U> {
     fn unwind(
         &mut self,
         sample: &Sample,
+        start: Option<AddressId>,
         spaces: &mut AddressSpaces,
         frames: &mut Vec<AddressId>,
     ) -> bool {
@@ -196,7 +199,7 @@ impl<U: Architecture> Unwind for TableUnwinder<U> {
             start: context.sp,
         };
         let mut registers = context.registers;
-        let mut frame = spaces.in_process(sample.pid, context.ip);
+        let mut frame = start.unwrap_or_else(|| spaces.in_process(sample.pid, context.ip));
         let mut is_caller = false;
 
         for _ in 0..MAX_FRAMES {

@@ -40,6 +40,8 @@ pub mod field {
     pub const DATA_SRC: u64 = 1 << 15;
     /// The event's id, as the first word of a sample and the last of any other record.
     pub const IDENTIFIER: u64 = 1 << 16;
+    /// The registers of the event itself, in whichever mode it happened.
+    pub const REGS_INTR: u64 = 1 << 18;
     /// Several latencies, in the place of [`WEIGHT`].
     pub const WEIGHT_STRUCT: u64 = 1 << 24;
 }

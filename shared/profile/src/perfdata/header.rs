@@ -31,6 +31,8 @@ pub struct Header {
     /// The number of CPUs, offline ones included.
     pub(super) available_cpus: usize,
     pub(super) online_cpus: usize,
+    /// The number and the list of CPUs of each NUMA node, in a recording that is to be saved.
+    pub(crate) numa_nodes: Vec<(u32, String)>,
     /// The type number and the name of each PMU.
     pmu_names: Vec<(u32, String)>,
     /// The files and their build ids that the collector has not been given yet.

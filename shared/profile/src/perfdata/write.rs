@@ -99,7 +99,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The number and the body of each feature, in the order of the numbers.
-    fn features(&self) -> [(u64, Vec<u8>); 7] {
+    fn features(&self) -> [(u64, Vec<u8>); 8] {
         let header = self.header;
         let cpu_counts = [
             u32_bytes(header.available_cpus),
@@ -115,6 +115,7 @@ impl<'a> Writer<'a> {
                 feature::EVENT_NAMES,
                 event_names(&header.sources, self.attr_size),
             ),
+            (feature::NUMA_NODES, numa_nodes(&header.numa_nodes)),
             (feature::PMU_NAMES, pmu_names(&header.sources)),
         ]
     }
@@ -128,6 +129,18 @@ fn event_names(events: &[SampledEvent], attr_size: usize) -> Vec<u8> {
         body.extend(u32_bytes(event.ids.len()));
         body.extend(string_bytes(&event.name));
         body.extend(bytes_of(&event.ids));
+    }
+    body
+}
+
+/// The body of the feature that has each NUMA node's CPUs, without which `perf c2c` refuses a file.
+fn numa_nodes(nodes: &[(u32, String)]) -> Vec<u8> {
+    let mut body = u32_bytes(nodes.len()).to_vec();
+    for (node, cpus) in nodes {
+        let total_and_free_memory = [0, 0];
+        body.extend(node.to_le_bytes());
+        body.extend(bytes_of(&total_and_free_memory));
+        body.extend(string_bytes(cpus));
     }
     body
 }

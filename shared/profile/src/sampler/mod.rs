@@ -18,11 +18,13 @@
 //! A tool can also add events while the target runs, and switch each on and off, as `tddrill` does
 //! once it suspects a bottleneck.
 
+mod late_cpus;
 mod open;
 mod options;
 mod rings;
 mod synthesize;
 mod threads;
+mod turns;
 mod worker;
 
 pub use options::{CallGraph, Role, SampleRequest, SamplerOptions, clock_stands_in, not_sampled};
@@ -186,6 +188,7 @@ impl<'a> Sampler<'a> {
             options: &self.options,
             features: live.features,
             start_on_exec: false,
+            late_cpus: live.rings.late_cpus(&self.environment.catalog.machine),
             notes: Vec::new(),
         };
         let mut opened = opener
@@ -248,7 +251,8 @@ impl<'a> Sampler<'a> {
             ..
         } = self.live.ok_or_else(not_open)?;
         for request in &requests {
-            let coverage = request.time_on.total.div_duration_f64(observing.total);
+            let wanted = request.time_on.total.div_duration_f64(observing.total);
+            let coverage = wanted * request.running_share;
             for index in request.indexes() {
                 header.sources[index].coverage = (coverage < 0.99).then_some(coverage);
             }
@@ -280,12 +284,14 @@ impl<'a> Sampler<'a> {
                 ..Recording::default()
             },
             start_on_exec: is_command,
+            late_cpus: late_cpus::expected(machine, &target.subject),
             notes,
         };
         raise_descriptor_limit(opener.descriptors())?;
 
         let mut side_band = opener.side_band()?;
-        let rings = Rings::open(&opener.opener, &self.options, &mut opener.notes)?;
+        let cpus = [&machine.online[..], &opener.late_cpus].concat();
+        let rings = Rings::open(&opener.opener, &cpus, &self.options, &mut opener.notes)?;
         rings.connect(&mut side_band)?;
 
         opener.start_on_exec = is_command && opening.initial == Switch::On;
@@ -387,7 +393,11 @@ impl Probe for Sampler<'_> {
             request.first_event = events.len();
             events.extend(request.sampled_events());
         }
-        let header = Header::here(events, &self.environment.catalog.machine);
+        let machine = &self.environment.catalog.machine;
+        let mut header = Header::here(events, machine);
+        if self.options.perf_data.is_some() {
+            header.numa_nodes = machine.numa_nodes();
+        }
         let mut worker = Worker::start(&header, &self.options, rings.total_bytes())?;
 
         // The side band starts first, so that nothing falls between it and the description.
@@ -462,6 +472,18 @@ impl Probe for Sampler<'_> {
             context
                 .notes
                 .push(Note::new(NoteCode::SamplesLost, message).with_fix(fix));
+        }
+
+        let machine = &self.environment.catalog.machine;
+        let subject = &context.target.subject;
+        context
+            .notes
+            .extend(late_cpus::missed(machine, subject, &live.requests));
+
+        // A tool that switches the requests itself expects each to have only a part of the run.
+        turns::measure(&mut live.requests, &mut live.side_band);
+        if self.options.role == Role::Main {
+            context.notes.extend(turns::note(&live.requests));
         }
 
         let mut losses = SynthesizedRecords::default();

@@ -14,6 +14,11 @@ use shared::{
 };
 use std::{fs, mem, ops::Range, time::Instant};
 
+/// The PMU that takes AMD's precise samples.
+const IBS: &str = "ibs_op";
+/// The bit of `rsp` in a mask of registers.
+const X86_STACK_POINTER: u64 = 1 << 7;
+
 /// One request, open at each of its places.
 pub(super) struct OpenRequest {
     /// The events, as the kernel accepted them.
@@ -26,6 +31,8 @@ pub(super) struct OpenRequest {
     /// Whether it should sample while the run is being observed.
     pub wanted: Switch,
     pub time_on: Stopwatch,
+    /// The part of that time in which it had the PMU. It is measured at the end.
+    pub running_share: f64,
     /// The command's exec starts it, so we must not.
     awaits_exec: bool,
     /// How it had to step down, if it was added during the run.
@@ -113,6 +120,8 @@ pub(super) struct EventOpener<'a> {
     pub features: Recording,
     /// The events that are wanted from the start are started by the command's exec.
     pub start_on_exec: bool,
+    /// The offline CPUs on which threads get events too, in case they come online.
+    pub late_cpus: Vec<u32>,
     pub notes: Vec<Note>,
 }
 
@@ -123,7 +132,8 @@ impl<'a> EventOpener<'a> {
         for request in &self.options.requests {
             events += request.events.len() * self.targets(&request.events[0].pmu).len();
         }
-        events as u64 + Rings::descriptors_for(self.opener.machine.online.len() as u64)
+        let cpus = self.opener.machine.online.len() + self.late_cpus.len();
+        events as u64 + Rings::descriptors_for(cpus as u64)
     }
 
     /// Opens the event that reports mappings, names, forks and exits. It also learns which features
@@ -269,7 +279,18 @@ impl<'a> EventOpener<'a> {
         let scopes = self
             .opener
             .targets(core, Breakdown::None, Placement::EachCpu);
-        scopes.into_iter().flat_map(|scope| scope.targets).collect()
+        let mut targets: Vec<_> = scopes.into_iter().flat_map(|scope| scope.targets).collect();
+
+        for &cpu in &self.late_cpus {
+            if core.is_none_or(|pmu| pmu.serves(cpu)) {
+                targets.extend(self.opener.threads.iter().map(|thread| PerfTarget::Task {
+                    tid: thread.tid,
+                    cpu: Some(cpu),
+                    inherit: true,
+                }));
+            }
+        }
+        targets
     }
 
     /// A process may map its code on another CPU than those observed, or before it joins the cgroup.
@@ -330,6 +351,25 @@ impl<'a> EventOpener<'a> {
         }
     }
 
+    /// Unwinding needs registers and an address of the same moment. Left alone, the kernel gives a
+    /// precise sample the address of the event and the registers of the interrupt.
+    fn match_registers_to_code(&self, events: &[Event], recording: &mut Recording) {
+        let is_precise = |event: &Event| event.attr.precise_ip > 0 || event.pmu == IBS;
+        if !cfg!(target_arch = "x86_64") || !events.iter().any(is_precise) {
+            return;
+        }
+
+        if self.opener.machine.pmu(IBS).is_some() {
+            // IBS has no registers, and only the chain has the interrupt's address. In a saved
+            // recording, perf would show the chain's frames as well as those that it unwinds.
+            recording.user_chain = self.options.perf_data.is_none();
+        } else {
+            // Asked for any register of the event, PEBS gives its own for user mode too.
+            recording.sample_type |= field::REGS_INTR;
+            recording.event_registers = X86_STACK_POINTER;
+        }
+    }
+
     fn try_open<'t>(
         &mut self,
         events: Vec<Event>,
@@ -344,6 +384,10 @@ impl<'a> EventOpener<'a> {
             .any(|attr| matches!(attr.period, Some(Period::Hertz(_))))
         {
             recording.sample_type &= !field::PERIOD;
+        }
+
+        if recording.user_stack_bytes > 0 {
+            self.match_registers_to_code(&events, &mut recording);
         }
 
         let options = Options {
@@ -363,6 +407,7 @@ impl<'a> EventOpener<'a> {
             is_cycles: false,
             wanted,
             time_on: Stopwatch::default(),
+            running_share: 1.0,
             awaits_exec: options.start_on_exec,
             notes: Vec::new(),
         })
@@ -371,5 +416,7 @@ impl<'a> EventOpener<'a> {
 
 /// The error for events that have no place to be opened.
 pub(super) fn nowhere() -> Error {
-    Error::unmeasurable("the events' PMU has none of the CPUs or tasks to observe")
+    Error::unmeasurable(
+        "the events' PMU has none of the CPUs or tasks to observe, or they are offline or gone",
+    )
 }

@@ -193,6 +193,10 @@ impl SamplerOptions {
         if with_memory_data {
             recording.sample_type |= field::ADDR | field::WEIGHT | field::DATA_SRC;
         }
+        // `perf c2c` needs each sample's CPU, and perf wants the same trailer on all records.
+        if self.perf_data.is_some() && self.requests.iter().any(|it| it.with_memory_data) {
+            recording.sample_type |= field::CPU;
+        }
         if self.call_graph.is_some() {
             recording.sample_type |= field::CALLCHAIN;
         }

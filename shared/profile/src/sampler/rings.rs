@@ -6,7 +6,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use shared::{
     Error, Result,
     kernel::{Attr, Group, Options, PerfTarget, Recording, Ring},
-    machine::explain,
+    machine::{Machine, explain},
     open::Opener,
     record::{Note, NoteCode},
 };
@@ -41,7 +41,12 @@ impl Rings {
     }
 
     /// Maps a ring for each CPU. Their size is halved until the limit on locked memory allows it.
-    pub fn open(opener: &Opener, sampler: &SamplerOptions, notes: &mut Vec<Note>) -> Result<Self> {
+    pub fn open(
+        opener: &Opener,
+        cpus: &[u32],
+        sampler: &SamplerOptions,
+        notes: &mut Vec<Note>,
+    ) -> Result<Self> {
         // A held command keeps its own limit.
         let maximum = getrlimit(Resource::Memlock).maximum;
         let _ = setrlimit(
@@ -57,7 +62,7 @@ impl Rings {
             cpu: Some(cpu),
             inherit: false,
         };
-        let targets: Vec<_> = opener.machine.online.iter().map(on_cpu).collect();
+        let targets: Vec<_> = cpus.iter().map(on_cpu).collect();
         let options = Options {
             recording: Some(Recording::default()),
             ..Options::default()
@@ -97,6 +102,12 @@ impl Rings {
             full: BTreeSet::new(),
             _owners: owners,
         })
+    }
+
+    /// The CPUs that have a ring although they were offline at the start.
+    pub fn late_cpus(&self, machine: &Machine) -> Vec<u32> {
+        let cpus = self.by_cpu.keys().copied();
+        cpus.filter(|cpu| !machine.online.contains(cpu)).collect()
     }
 
     pub fn total_bytes(&self) -> usize {

@@ -12,6 +12,7 @@ mod peers;
 mod program;
 pub mod recording;
 mod runtimes;
+mod silicon;
 mod simulated;
 
 use serde_json::Value;
