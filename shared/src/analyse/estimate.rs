@@ -86,10 +86,22 @@ pub struct Estimator {
     raw_counts: FxHashMap<EventId, RawCount>,
     /// The time on the PMU, over all slices.
     present_ns: f64,
+    /// Further time on the PMU, in which the reference group was off its counters.
+    lost_ns: f64,
+    /// The events that have been starved at some time.
+    starved: FxHashMap<EventId, Starvation>,
     /// The signature of the latest slice. It is kept so that a slice needs no allocation.
     latest: Signature,
     /// Draws the signs that make separate pairs of visits, and separate scopes, independent.
     random: fastrand::Rng,
+}
+
+/// The time for which another user of the PMU kept one event off the counters.
+#[derive(Debug, Clone, Copy, Default)]
+struct Starvation {
+    missed_ns: f64,
+    /// The time on the PMU at the end of the event's latest slice, if it starved in that.
+    until_ns: Option<f64>,
 }
 
 /// What the kernel counted of one event, unscaled.
@@ -157,6 +169,8 @@ impl Estimator {
             phases: Vec::new(),
             raw_counts: FxHashMap::default(),
             present_ns: 0.0,
+            lost_ns: 0.0,
+            starved: FxHashMap::default(),
             latest: Signature::default(),
             random: fastrand::Rng::with_seed(seed),
         }
@@ -164,10 +178,14 @@ impl Estimator {
 
     /// Adds the next slice of the run. A slice with no time on the PMU is ignored.
     pub fn observe(&mut self, slice: &Slice) {
+        self.lost_ns += slice.lost_ns;
         if slice.present_ns <= 0.0 {
             return;
         }
         self.present_ns += slice.present_ns;
+        for delta in slice.parts {
+            self.observe_starvation(delta, slice);
+        }
 
         self.latest.set(slice.work, slice.phase_counts);
         let phase_index = self.classify_latest();
@@ -187,6 +205,44 @@ impl Estimator {
     /// Estimates an event's total over all slices so far. It has no value if the event was never
     /// on a counter.
     pub fn total(&self, id: EventId) -> Total {
+        let mut total = self.total_while_present(id);
+        let starved_ns = self.starved.get(&id).map_or(0.0, |it| it.missed_ns);
+        if starved_ns + self.lost_ns == 0.0 {
+            return total;
+        }
+
+        let whole_ns = self.present_ns + self.lost_ns;
+        total.present_s = Some(whole_ns / 1e9);
+        total.missed = (starved_ns + self.lost_ns) / whole_ns;
+        if let Some(value) = total.value {
+            total.coverage *= self.present_ns / whole_ns;
+            let error = BORROWED_ERROR * total.missed * value / (DEVIATIONS as f64).sqrt();
+            for (nth, deviation) in total.deviations.iter_mut().enumerate() {
+                *deviation += walsh_sign(id + MOST_PHASES, nth) * error;
+            }
+            total.scale(whole_ns / self.present_ns);
+        }
+        total
+    }
+
+    /// An event that starves in two of its slices in a row has also missed the time between them.
+    fn observe_starvation(&mut self, delta: &GroupDelta, slice: &Slice) {
+        if delta.starved_share == 0.0 && self.starved.is_empty() {
+            return;
+        }
+        for &id in &delta.events {
+            let starvation = self.starved.entry(id).or_default();
+            let until_ns = starvation.until_ns.take();
+            if delta.starved_share > 0.0 {
+                let since_ns = until_ns.unwrap_or(self.present_ns - slice.present_ns);
+                starvation.missed_ns += delta.starved_share * (self.present_ns - since_ns);
+                starvation.until_ns = Some(self.present_ns);
+            }
+        }
+    }
+
+    /// Estimates an event's total over the time that the reference group saw.
+    fn total_while_present(&self, id: EventId) -> Total {
         let mut total = Total {
             sources: Some(1),
             present_s: Some(self.present_ns / 1e9),
@@ -434,11 +490,13 @@ mod tests {
             events: vec![group],
             enabled_ns: 1e6,
             running_ns: 1e6,
+            starved_share: 0.0,
             counts: vec![count],
         };
         estimator.observe(&Slice {
             elapsed_ns: 1e6,
             present_ns: 1e6,
+            lost_ns: 0.0,
             work,
             phase_counts: &[phase_count],
             parts: &[&delta],

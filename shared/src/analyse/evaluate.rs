@@ -67,7 +67,8 @@ impl<'a> Evaluation<'a> {
             degrees_of_freedom: (runs > 1).then_some(runs as f64 - 1.0),
         };
         let estimates = metric_set.rows.iter().map(|metric| match &metric.formula {
-            Ok(formula) => evaluation.estimate(formula, &metric.events),
+            Ok(formula) if metric.path.is_empty() => evaluation.estimate(formula, &metric.events),
+            Ok(formula) => evaluation.estimate_node(formula, &metric.events),
             Err(_) => Estimate::default(),
         });
         evaluation.rows = estimates.collect();
@@ -95,6 +96,18 @@ impl<'a> Evaluation<'a> {
             value: Some(value),
             error: half_width(deviations, self.degrees_of_freedom),
         }
+    }
+
+    /// Evaluates a node. In the time that its events missed, it may have been anything from 0 to
+    /// 100%.
+    fn estimate_node(&self, formula: &Expr<Term>, events: &[EventId]) -> Estimate {
+        let mut estimate = self.estimate(formula, events);
+        let totals = events.iter().filter_map(|&id| self.totals.event(id));
+        let missed = totals.map(|total| total.missed).fold(0.0, f64::max);
+        if let (Some(value), Some(error)) = (estimate.value, &mut estimate.error) {
+            *error = error.max(missed * value.max(100.0 - value));
+        }
+        estimate
     }
 
     /// Returns how many deviations a formula over these events has. It has none if one of them

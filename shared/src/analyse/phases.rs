@@ -24,8 +24,12 @@ impl Signature {
             .extend(counts.iter().map(|count| count / work.max(1.0)));
     }
 
-    /// Returns the greatest relative difference of a rate, from 0 to 1.
+    /// Returns the greatest relative difference of a rate, from 0 to 1. Signatures of different
+    /// groups, from before and after a change of plan, have nothing in common.
     pub fn distance(&self, other: &Self) -> f64 {
+        if self.rates.len() != other.rates.len() {
+            return 1.0;
+        }
         let all_rates: f64 = self.rates.iter().chain(&other.rates).sum();
         let floor = SMALL_RATE * all_rates + f64::MIN_POSITIVE;
         self.rates

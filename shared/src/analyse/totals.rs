@@ -10,6 +10,9 @@ pub struct Total {
     pub value: Option<f64>,
     /// The share of that time in which the event was on a counter, from 0 to 1.
     pub coverage: f64,
+    /// The share of that time in which another user of the PMU kept the event off the counters for
+    /// long stretches. The rest of the time is no fair sample of those.
+    pub missed: f64,
     /// Independent errors whose squares sum to the variance; empty where that is unknown. Events
     /// that were counted together err together, so a formula is evaluated with the nth deviation
     /// of all its events at once.
@@ -47,6 +50,7 @@ impl Total {
         } else if other_s > 0.0 {
             self.value = self.value.zip(other.value).map(|(a, b)| a + b);
             self.coverage = (self.coverage * own_s + other.coverage * other_s) / (own_s + other_s);
+            self.missed = (self.missed * own_s + other.missed * other_s) / (own_s + other_s);
             self.present_s = Some(own_s + other_s);
 
             let length = self.deviations.len().max(other.deviations.len());
@@ -91,6 +95,7 @@ impl Total {
         Some(Self {
             value,
             coverage: mean(runs.iter().map(|run| run.coverage))?,
+            missed: mean(runs.iter().map(|run| run.missed))?,
             deviations,
             sources,
             present_s: mean(runs.iter().filter_map(|run| run.present_s)),

@@ -30,6 +30,11 @@
 //! A slice can also be *lent*: no turn is on, and a sampler has the counters. The reference group
 //! still counts its work, so the totals cover it.
 //!
+//! A *rival* is another user of the PMU. A turn *starves* if it is enabled and a rival keeps it off
+//! the counters. The turns of a [`Fallback`](crate::plan::fallback::Fallback) are then opened beside
+//! the planned ones, and used until a retry shows that the rival has left. Time in which a group
+//! starved, or the reference group was off its counters, widens the errors.
+//!
 //! `PmuCounters` holds all of this for one PMU. It has a `ScopeCounters` for each scope, which
 //! holds the groups that are open on that scope's threads or CPUs.
 
@@ -39,6 +44,7 @@ mod scheduler;
 mod scope_counters;
 mod slice;
 mod slice_timer;
+mod starvation;
 
 pub use plan_opener::{Failure, PlanOpener, Start};
 pub use pmu_counters::{NextSlice, PmuCounters};

@@ -5,13 +5,14 @@ use crate::{
     Error,
     kernel::{Attr, Doubling, Options, PerfTarget},
     machine::{Pmu, explain},
-    open::{Breakdown, Opener, Placement, Refused, ScopeTargets},
+    open::{Breakdown, OpenGroups, Opener, Placement, Refused, ScopeTargets},
     plan::{
+        fallback::Fallback,
         metric_set::{EventId, MetricSet},
         pack::{Group, PmuPlan},
     },
 };
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, io};
 
 /// What makes the first groups start counting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -112,17 +113,11 @@ impl<'a> PlanOpener<'a> {
     pub(super) fn open_scope(
         &self,
         plan: &PmuPlan,
-        scope: ScopeTargets,
+        scope: &ScopeTargets,
         wanted: &[usize],
         on_exec: &[usize],
     ) -> Result<ScopeCounters, Box<Failure>> {
-        let kernel = &Doubling::new(self.opener.kernel, &self.metric_set.doubled);
-        let opener = Opener {
-            kernel,
-            ..self.opener
-        };
-
-        let mut counters = ScopeCounters::new(scope.scope);
+        let mut counters = ScopeCounters::new(scope.scope.clone());
         for (index, group) in groups_of(plan).enumerate() {
             if !wanted.contains(&index) {
                 counters.groups.push(None);
@@ -135,22 +130,61 @@ impl<'a> PlanOpener<'a> {
                 pinned: is_reference || self.metric_set.events[group.events[0]].pinned,
                 ..Options::default()
             };
-            let attrs = self.attrs(&group.events, scope.pmu);
-            let opened = opener
-                .open(&attrs, &scope.targets, &options)
+            let opened = self
+                .open_group(&self.attrs(&group.events, scope.pmu), scope, &options)
                 .map_err(|refused| self.diagnose(plan, scope.pmu, group, refused))?;
 
             counters.offline_cpus.extend(opened.offline_cpus);
-            let handles = opened
-                .groups
-                .into_iter()
-                .map(|(_, handle)| handle)
-                .collect();
             counters
                 .groups
-                .push(GroupCounters::new(index, &group.events, handles));
+                .push(GroupCounters::new(index, &group.events, opened.groups));
         }
         Ok(counters)
+    }
+
+    /// Opens a fallback's groups in one scope, with indexes from `first` on. The first of them is
+    /// its *clock*: a software event, whose time goes on whoever has the counters.
+    pub(super) fn open_fallback(
+        &self,
+        fallback: &Fallback,
+        scope: &ScopeTargets,
+        first: usize,
+    ) -> io::Result<Vec<Option<GroupCounters>>> {
+        let clock = Attr {
+            period: None,
+            ..Attr::DUMMY
+        };
+        let opened = self
+            .open_group(&[clock], scope, &Options::default())
+            .map_err(|refused| refused.error)?;
+        let mut groups = vec![GroupCounters::new(first, &[], opened.groups)];
+
+        let options = Options {
+            pinned: fallback.pinned,
+            ..Options::default()
+        };
+        for (group, index) in fallback.turns.iter().flatten().zip(first + 1..) {
+            let opened = self
+                .open_group(&self.attrs(&group.events, scope.pmu), scope, &options)
+                .map_err(|refused| refused.error)?;
+            let counters = GroupCounters::new(index, &group.events, opened.groups);
+            groups.push(counters.map(GroupCounters::expecting_eviction));
+        }
+        Ok(groups)
+    }
+
+    fn open_group<'t>(
+        &self,
+        attrs: &[Attr],
+        scope: &ScopeTargets<'t>,
+        options: &Options,
+    ) -> Result<OpenGroups, Refused<'t>> {
+        let kernel = &Doubling::new(self.opener.kernel, &self.metric_set.doubled);
+        let opener = Opener {
+            kernel,
+            ..self.opener
+        };
+        opener.open(attrs, &scope.targets, options)
     }
 
     fn attrs(&self, events: &[EventId], pmu: Option<&Pmu>) -> Vec<Attr> {

@@ -1,27 +1,35 @@
 //! One PMU's counters in all scopes, and which of its groups are on.
 
 use super::{
-    GroupDelta, Slice,
-    plan_opener::{Failure, PlanOpener, Start, event_count},
+    Slice,
+    plan_opener::{Failure, PlanOpener, Start, event_count, groups_of},
     scheduler::TurnScheduler,
     scope_counters::{ReadState, ScopeCounters},
+    starvation::{Retry, Suspect, TurnTimes},
 };
 use crate::{
+    catalog::Catalog,
     kernel::Switch,
     machine::Pmu,
     open::{Scope, ScopeId, raise_descriptor_limit},
-    plan::{metric_set::EventId, pack::PmuPlan},
+    plan::{
+        fallback::{Fallback, Starved},
+        metric_set::EventId,
+        pack::{Group, PmuPlan},
+    },
     record::{Note, NoteCode},
     target::Subject,
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
     io, mem,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 /// An enabled time that stands still for longer than this has stopped.
 const STALL_NS: f64 = 1e6;
+/// The kernel's rotation comes to a group within this time for each group that is enabled.
+const LONGEST_WAIT_NS: f64 = 12e6;
 
 /// Which turns are on beside the reference group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,6 +40,38 @@ enum ActiveTurn {
     Lent,
     /// All are on, and the kernel rotates them if it must.
     All,
+    /// This planned turn is on in place of a fallback's, to see whether the rival has left.
+    Retry(usize),
+}
+
+/// A fallback whose groups are open.
+struct OpenFallback {
+    plan: Fallback,
+    /// The index of its clock. Those of its other groups follow.
+    clock: usize,
+    /// The indexes of each turn's groups.
+    turns: Vec<Vec<usize>>,
+}
+
+/// A change of turns, which the next step makes.
+enum Change {
+    ToFallback(OpenFallback),
+    ToPlan,
+}
+
+/// The groups that are on during a slice, by their indexes.
+struct SliceGroups {
+    active: ActiveTurn,
+    /// Those of the turn, or of all turns while the kernel rotates them.
+    turn: Vec<usize>,
+    /// The fallback's clock, if there is a fallback.
+    clock: Vec<usize>,
+    /// Those of the turn, and then the clock.
+    others: Vec<usize>,
+    /// The reference group, and then all others.
+    all: Vec<usize>,
+    /// There is no other turn.
+    is_only_turn: bool,
 }
 
 /// What follows the slice that a step ends.
@@ -50,8 +90,10 @@ pub enum NextSlice {
 enum TimeBase {
     /// Both follow the wall clock, until the kernel takes the groups off a CPU that goes offline.
     Cpus,
-    /// Both are the CPU time of the tasks or cgroups.
+    /// Both are the CPU time of the tasks.
     Tasks,
+    /// Both are the CPU time of the cgroups, by a clock that can stand still or jump.
+    Cgroups,
     /// The tasks also run on another type of core, during which groups are enabled and not running.
     HybridTasks,
 }
@@ -63,8 +105,27 @@ pub struct PmuCounters {
     scopes_opened: usize,
     /// The index of the reference group, if there is one.
     reference: Vec<usize>,
-    /// The indexes of each turn's groups.
+    /// The indexes of each planned turn's groups.
     turns: Vec<Vec<usize>>,
+    /// The turns that are used instead, while a rival starves the planned ones.
+    fallback: Option<OpenFallback>,
+    change: Option<Change>,
+    /// How many indexes groups have been given.
+    group_count: usize,
+    suspect: Option<Suspect>,
+    /// It is there from the first fallback on.
+    retry: Option<Retry>,
+    /// A starved turn may still be cured by a fallback.
+    may_fall_back: bool,
+    /// Some fallback has had pinned turns.
+    has_pinned_turns: bool,
+    /// A turn has been starved for long enough to tell of.
+    has_starved: bool,
+    has_impossible_times: bool,
+    /// The reference group counts in every mode that the turns count in, so it measures their work.
+    reference_sees_all: bool,
+    /// The seed of each further scheduler.
+    random: fastrand::Rng,
     active: ActiveTurn,
     scheduler: TurnScheduler,
     /// What the scheduler's present shares make each event weigh.
@@ -94,6 +155,7 @@ impl PmuCounters {
         let is_core = pmu.is_some_and(|pmu| pmu.core);
         let time_base = match opener.opener.subject {
             Subject::Cpus(_) => TimeBase::Cpus,
+            Subject::Cgroups { .. } => TimeBase::Cgroups,
             subject if is_core && subject.is_tasks() && machine.is_hybrid() => {
                 TimeBase::HybridTasks
             }
@@ -117,7 +179,20 @@ impl PmuCounters {
             } else {
                 ActiveTurn::All
             },
-            scheduler: TurnScheduler::new(turns.len(), random),
+            scheduler: TurnScheduler::new(turns.len(), random.clone()),
+            random,
+            fallback: None,
+            change: None,
+            group_count: groups_of(plan).count(),
+            suspect: None,
+            retry: None,
+            may_fall_back: is_core
+                && opener.only_turn.is_none()
+                && (has_reference || time_base != TimeBase::HybridTasks),
+            has_pinned_turns: false,
+            has_starved: false,
+            has_impossible_times: false,
+            reference_sees_all: reference_sees_all(plan, opener),
             reference,
             turns,
             weights: Vec::new(),
@@ -141,7 +216,7 @@ impl PmuCounters {
     /// Opens the groups for each of the opener's scopes. They start at once if the others are on.
     fn add_scopes(&mut self, opener: &PlanOpener) -> Result<(), Box<Failure>> {
         let wanted = [self.reference.clone(), self.turns.concat()].concat();
-        let active = self.active_groups();
+        let active = self.slice_groups().all;
         let on_exec = if self.start == Start::OnExec {
             &active[..]
         } else {
@@ -149,7 +224,14 @@ impl PmuCounters {
         };
 
         for scope in opener.scopes(&self.plan) {
-            let mut counters = opener.open_scope(&self.plan, scope, &wanted, on_exec)?;
+            let mut counters = opener.open_scope(&self.plan, &scope, &wanted, on_exec)?;
+            if let Some(fallback) = &self.fallback {
+                match opener.open_fallback(&fallback.plan, &scope, fallback.clock) {
+                    Ok(groups) => counters.insert(fallback.clock, groups),
+                    Err(error) => self.reads.error = Some(error),
+                }
+            }
+            counters.groups.resize_with(self.group_count, || None);
             counters.id = self.scopes_opened;
             self.scopes_opened += 1;
             if self.state == Switch::On {
@@ -199,7 +281,7 @@ impl PmuCounters {
 
     /// The number of turns, while we are the ones who switch them.
     pub fn own_turns(&self) -> Option<usize> {
-        (self.active != ActiveTurn::All).then_some(self.turns.len())
+        (self.active != ActiveTurn::All).then_some(self.present_turns().len())
     }
 
     /// Whether the turns can pause for a sampler. The reference group has to count the work then.
@@ -212,6 +294,73 @@ impl PmuCounters {
         self.is_multiplexed
     }
 
+    /// Whether a rival starves a turn, or may do so.
+    pub fn is_contended(&self) -> bool {
+        self.suspect.is_some() || self.fallback.is_some()
+    }
+
+    /// Whether a turn has been enabled for so long without running, and a fallback may cure that.
+    pub fn has_starved_for(&self, patience: Duration) -> bool {
+        self.change.is_none() && self.suspect.is_some_and(|it| it.has_starved_for(patience))
+    }
+
+    /// Opens the next fallback for the turn that starves, which the next step changes to. The
+    /// opener has the threads that live now, since only those that come later inherit its groups.
+    pub fn fall_back(&mut self, opener: &PlanOpener, catalog: &Catalog, now: Instant) {
+        let Some(suspect) = self.suspect.take() else {
+            return;
+        };
+        self.has_starved = true;
+        if self.fallback.is_none() {
+            self.retry = Some(Retry::new(suspect.turn, now, self.retry.as_ref()));
+        }
+
+        let starved = Starved {
+            plan: &self.plan,
+            turn: &self.present_plan()[suspect.turn],
+            pinned: self.fallback.as_ref().is_some_and(|it| it.plan.pinned),
+        };
+        let next = Fallback::after(&starved, catalog, opener.metric_set, opener.opener.subject);
+        let pmu = self.plan.pmu.clone();
+        match next.map(|plan| self.open_fallback(opener, plan)) {
+            Some(Ok(fallback)) => {
+                log::debug!(
+                    "{pmu}: a turn starves, so {} others are used, pinned: {}",
+                    fallback.turns.len(),
+                    fallback.plan.pinned
+                );
+                self.has_pinned_turns |= fallback.plan.pinned;
+                self.change = Some(Change::ToFallback(fallback));
+            }
+            Some(Err(error)) => {
+                log::debug!("{pmu}: a turn starves, and no others could be opened: {error}");
+                self.may_fall_back = false;
+            }
+            None => {
+                log::debug!("{pmu}: a turn starves, and no fallback is left");
+                self.may_fall_back = false;
+            }
+        }
+    }
+
+    /// Opens a fallback's groups in all scopes, or else in none.
+    fn open_fallback(&mut self, opener: &PlanOpener, plan: Fallback) -> io::Result<OpenFallback> {
+        let clock = self.group_count;
+        let mut opened = BTreeMap::new();
+        for scope in opener.scopes(&self.plan) {
+            opened.insert(scope.scope.id, opener.open_fallback(&plan, &scope, clock)?);
+        }
+
+        let turns = number_groups(&plan.turns, clock + 1);
+        self.group_count += 1 + turns.concat().len();
+        for counters in &mut self.scopes {
+            let groups = opened.remove(&counters.scope.id).unwrap_or_default();
+            counters.insert(clock, groups);
+            counters.groups.resize_with(self.group_count, || None);
+        }
+        Ok(OpenFallback { plan, clock, turns })
+    }
+
     /// Whether the PMU is a core's, and not an uncore or software one.
     pub fn is_core(&self) -> bool {
         self.is_core
@@ -220,7 +369,7 @@ impl PmuCounters {
     /// Starts or stops the counting.
     pub fn switch(&mut self, switch: Switch) {
         if mem::replace(&mut self.start, Start::OnEnable) == Start::OnEnable {
-            let groups = self.active_groups();
+            let groups = self.slice_groups().all;
             for counters in &mut self.scopes {
                 counters.switch(&groups, switch, &mut self.reads);
             }
@@ -231,7 +380,7 @@ impl PmuCounters {
     /// Leaves the turns to the kernel from now on, if a reference group keeps the time. Call it
     /// right after a step.
     pub fn leave_turns_to_kernel(&mut self) {
-        if !self.can_lend() {
+        if !self.can_lend() || self.is_contended() || self.change.is_some() {
             return;
         }
         log::debug!(
@@ -239,7 +388,7 @@ impl PmuCounters {
             self.plan.pmu
         );
 
-        let already_on = self.groups_of(self.active);
+        let already_on = self.slice_groups().turn;
         let mut others = self.turns.concat();
         others.retain(|index| !already_on.contains(index));
         if self.state == Switch::On {
@@ -256,16 +405,25 @@ impl PmuCounters {
         if self.active == ActiveTurn::All {
             return;
         }
-        let mut turns: Vec<Vec<EventId>> = Vec::new();
-        for turn in &self.plan.turns {
-            turns.push(
-                turn.iter()
-                    .flat_map(|group| &group.events)
-                    .copied()
-                    .collect(),
-            );
-        }
+        let turns = events_by_turn(self.present_plan());
         self.weights = self.scheduler.favour(&turns, influence);
+        self.weigh_fallback();
+    }
+
+    /// Makes each event weigh as much more as a fallback counts it less often than the plan does.
+    /// The part of the run before the rival came would otherwise outweigh the rest.
+    fn weigh_fallback(&mut self) {
+        let Some(fallback) = &self.fallback else {
+            return;
+        };
+        let planned = events_by_turn(&self.plan.turns);
+        let present = events_by_turn(&fallback.plan.turns);
+        for id in BTreeSet::from_iter(present.concat()) {
+            if self.weights.len() <= id {
+                self.weights.resize(id + 1, 1.0);
+            }
+            self.weights[id] *= share_of_turns(&planned, id) / share_of_turns(&present, id);
+        }
     }
 
     /// Ends a slice in each scope, and begins the next. `observe` gets each scope's number, the
@@ -277,37 +435,42 @@ impl PmuCounters {
         mut observe: impl FnMut(usize, &Scope, &Slice),
     ) {
         let elapsed_ns = (now - mem::replace(&mut self.slice_began, now)).as_nanos() as f64;
-        let were_on = self.active_groups();
-        let ending = &were_on[self.reference.len()..];
+        let ending = self.slice_groups();
+        let retired = self.change_turns();
+        self.active = self.choose(next, now);
+        let beginning = self.slice_groups();
+        let to_disable = without(&ending.others, &beginning.others);
+        let to_enable = without(&beginning.others, &ending.others);
 
-        let next = self.choose(next);
-        let (to_disable, to_enable) = if next == self.active {
-            (&[][..], Vec::new())
-        } else {
-            (ending, self.groups_of(next))
-        };
-        self.active = next;
-
+        self.reads.elapsed_ns = elapsed_ns;
+        self.reads.longest_wait_ns = LONGEST_WAIT_NS * ending.turn.len() as f64;
+        let mut times = TurnTimes::default();
         for index in 0..self.scopes.len() {
             // The ending groups are read last: once they are off, that disturbs nobody.
             let counters = &mut self.scopes[index];
-            counters.switch(to_disable, Switch::Off, &mut self.reads);
+            counters.switch(&to_disable, Switch::Off, &mut self.reads);
             counters.read(&self.reference, &mut self.reads);
             counters.switch(&to_enable, Switch::On, &mut self.reads);
-            counters.read(ending, &mut self.reads);
+            counters.read(&ending.others, &mut self.reads);
 
-            if self.time_base == TimeBase::Cpus && self.state == Switch::On && elapsed_ns > STALL_NS
-            {
-                self.has_lost_cpu |= counters.has_stalled(&were_on);
-            }
+            self.check_times(index, &ending, elapsed_ns);
+            let lost_ns = self.revive_groups(index, &ending, &beginning);
+            let present_ns = self.present_ns(index, &ending);
 
-            let present_ns = self.present_ns(index, &were_on);
             let counters = &self.scopes[index];
-            let deltas: Vec<_> = counters.deltas(&were_on).collect();
-            let (work, phase_counts) = self.work_and_phase_counts(counters, &deltas, present_ns);
+            times.running_ns += counters.running_ns(&ending.turn);
+            times.due_ns += if ending.clock.is_empty() {
+                present_ns
+            } else {
+                present_ns.min(counters.enabled_ns(&ending.clock))
+            };
+
+            let deltas: Vec<_> = counters.deltas(&ending.all).collect();
+            let (work, phase_counts) = self.work_and_phase_counts(counters, &ending, present_ns);
             let slice = Slice {
                 elapsed_ns,
                 present_ns,
+                lost_ns,
                 work,
                 phase_counts,
                 parts: &deltas,
@@ -315,41 +478,145 @@ impl PmuCounters {
             };
             observe(counters.id, &counters.scope, &slice);
         }
+
+        match retired {
+            Some(groups) => self.close(&groups),
+            None => self.judge(&ending, times, elapsed_ns),
+        }
     }
 
-    fn choose(&mut self, next: NextSlice) -> ActiveTurn {
-        if self.active == ActiveTurn::All || self.state == Switch::Off {
+    /// Makes the change of turns that is due, if any. Gives the groups that it leaves unused.
+    fn change_turns(&mut self) -> Option<Vec<usize>> {
+        if self.state == Switch::Off {
+            return None;
+        }
+        let fallback = match self.change.take()? {
+            Change::ToFallback(fallback) => Some(fallback),
+            Change::ToPlan => None,
+        };
+        let retired = mem::replace(&mut self.fallback, fallback);
+
+        self.scheduler = TurnScheduler::new(self.present_turns().len(), self.random.fork());
+        self.weights.clear();
+        self.weigh_fallback();
+        self.suspect = None;
+        if self.fallback.is_none() && self.reference.is_empty() {
+            self.active = ActiveTurn::All;
+        } else if self.active != ActiveTurn::Lent {
+            self.active = ActiveTurn::One(0);
+        }
+        Some(retired.map_or(Vec::new(), |it| {
+            [vec![it.clock], it.turns.concat()].concat()
+        }))
+    }
+
+    fn close(&mut self, groups: &[usize]) {
+        for counters in &mut self.scopes {
+            for &index in groups {
+                counters.groups[index] = None;
+            }
+        }
+    }
+
+    fn choose(&mut self, next: NextSlice, now: Instant) -> ActiveTurn {
+        if self.active == ActiveTurn::All || self.state == Switch::Off || next == NextSlice::Same {
             return self.active;
         }
-        match next {
-            NextSlice::Same => self.active,
-            NextSlice::Lent if self.can_lend() => ActiveTurn::Lent,
-            NextSlice::Lent | NextSlice::NextTurn => ActiveTurn::One(self.scheduler.next_turn()),
+        if next == NextSlice::Lent && self.can_lend() {
+            return ActiveTurn::Lent;
         }
+        if let Some(suspect) = self.suspect {
+            return ActiveTurn::One(suspect.turn);
+        }
+        if self.fallback.is_some()
+            && let Some(retry) = &mut self.retry
+            && retry.take_due(now)
+        {
+            return ActiveTurn::Retry(retry.turn);
+        }
+        ActiveTurn::One(self.scheduler.next_turn())
+    }
+
+    /// Learns from the slice that has ended whether a rival has come or left.
+    fn judge(&mut self, ended: &SliceGroups, times: TurnTimes, elapsed_ns: f64) {
+        let turn = match ended.active {
+            ActiveTurn::One(turn) => turn,
+            ActiveTurn::All if ended.is_only_turn => 0,
+            ActiveTurn::Retry(_) if times.ran_freely() && self.change.is_none() => {
+                log::debug!("{}: the planned turns run again", self.plan.pmu);
+                self.change = Some(Change::ToPlan);
+                self.may_fall_back = true;
+                return;
+            }
+            ActiveTurn::All | ActiveTurn::Lent | ActiveTurn::Retry(_) => return,
+        };
+        if self.may_fall_back {
+            self.suspect = Suspect::after(self.suspect, turn, times, elapsed_ns);
+        }
+    }
+
+    /// Looks for times that cannot be those of a scope's slice that was just read.
+    fn check_times(&mut self, scope: usize, ended: &SliceGroups, elapsed_ns: f64) {
+        let counters = &mut self.scopes[scope];
+        if self.time_base == TimeBase::Cpus && self.state == Switch::On && elapsed_ns > STALL_NS {
+            self.has_lost_cpu |= counters.has_stalled(&ended.all);
+        }
+        if self.time_base != TimeBase::Cgroups || !counters.has_impossible_time(&ended.all) {
+            return;
+        }
+
+        // The counts are true, and a group that had the counters to itself ran all the time. What
+        // share of it the kernel's rotation gave to each of several is not known.
+        self.has_impossible_times = true;
+        let most_ns = elapsed_ns * counters.target_count() as f64;
+        let present_ns = counters.enabled_ns(&ended.all).max(elapsed_ns).min(most_ns);
+        let is_rotated = ended.active == ActiveTurn::All && !ended.is_only_turn;
+        let running_ns = if is_rotated { 0.0 } else { present_ns };
+        counters.set_times(&self.reference, present_ns, present_ns);
+        counters.set_times(&ended.clock, present_ns, present_ns);
+        counters.set_times(&ended.turn, present_ns, running_ns);
+    }
+
+    /// Enables those of a scope's pinned groups again that a rival has evicted. Gives the time that
+    /// the reference group lost.
+    fn revive_groups(&mut self, scope: usize, ended: &SliceGroups, next: &SliceGroups) -> f64 {
+        let counters = &mut self.scopes[scope];
+        if self.state == Switch::Off {
+            return 0.0;
+        }
+
+        let is_fallback = !ended.clock.is_empty() && matches!(ended.active, ActiveTurn::One(_));
+        if is_fallback && counters.enabled_ns(&ended.clock) > 0.0 {
+            counters.mark_starved(&ended.turn);
+            if ended.turn == next.turn {
+                counters.switch(&next.turn, Switch::On, &mut self.reads);
+            }
+        }
+
+        if !self.is_multiplexed || counters.deltas(&self.reference).next().is_none() {
+            return 0.0;
+        }
+        counters.revive_reference(&self.reference, &ended.others, &mut self.reads)
     }
 
     /// The time that a scope spent on this PMU during the slice that was just read.
-    fn present_ns(&mut self, scope: usize, groups: &[usize]) -> f64 {
+    fn present_ns(&mut self, scope: usize, ended: &SliceGroups) -> f64 {
         let counters = &mut self.scopes[scope];
         if self.is_multiplexed
             && let Some(reference) = counters.deltas(&self.reference).next()
         {
             return reference.running_ns;
         }
+        if !ended.clock.is_empty() {
+            return counters.enabled_ns(&ended.clock);
+        }
 
-        let enabled_ns = counters
-            .deltas(groups)
-            .map(|delta| delta.enabled_ns)
-            .fold(0.0, f64::max);
-        let running_ns = counters
-            .deltas(groups)
-            .map(|delta| delta.running_ns)
-            .fold(0.0, f64::max);
+        let enabled_ns = counters.enabled_ns(&ended.all);
         let present_ns = match self.time_base {
-            TimeBase::HybridTasks => running_ns,
-            TimeBase::Cpus | TimeBase::Tasks => enabled_ns,
+            TimeBase::HybridTasks => counters.running_ns(&ended.all),
+            TimeBase::Cpus | TimeBase::Tasks | TimeBase::Cgroups => enabled_ns,
         };
-        counters.align(groups, enabled_ns, present_ns);
+        counters.align(&ended.all, enabled_ns, present_ns);
         present_ns
     }
 
@@ -358,31 +625,50 @@ impl PmuCounters {
     fn work_and_phase_counts<'a>(
         &'a self,
         counters: &'a ScopeCounters,
-        deltas: &[&'a GroupDelta],
+        ended: &'a SliceGroups,
         present_ns: f64,
     ) -> (f64, &'a [f64]) {
-        if let Some(reference) = counters.deltas(&self.reference).next()
-            && let Some((work, members)) = reference.counts.split_first()
-        {
-            return (*work, members);
+        if let Some(reference) = counters.deltas(&self.reference).next() {
+            return match reference.counts.split_first() {
+                Some((work, members)) if self.reference_sees_all => (*work, members),
+                _ => (present_ns, &reference.counts),
+            };
         }
-        match deltas.first() {
-            Some(only) if self.is_core && self.turns.len() == 1 => (present_ns, &only.counts),
+        match counters.deltas(&ended.turn).next() {
+            Some(only) if self.is_core && ended.is_only_turn => (present_ns, &only.counts),
             _ => (present_ns, &[]),
         }
     }
 
-    /// The indexes of the groups that are on while counting is, the reference first.
-    fn active_groups(&self) -> Vec<usize> {
-        [self.reference.clone(), self.groups_of(self.active)].concat()
-    }
-
-    fn groups_of(&self, active: ActiveTurn) -> Vec<usize> {
-        match active {
-            ActiveTurn::One(turn) => self.turns[turn].clone(),
+    /// The groups that are on while counting is.
+    fn slice_groups(&self) -> SliceGroups {
+        let turn = match self.active {
+            ActiveTurn::One(turn) => self.present_turns()[turn].clone(),
+            ActiveTurn::Retry(turn) => self.turns[turn].clone(),
             ActiveTurn::Lent => Vec::new(),
             ActiveTurn::All => self.turns.concat(),
+        };
+        let clock = Vec::from_iter(self.fallback.as_ref().map(|fallback| fallback.clock));
+        let others = [&turn[..], &clock].concat();
+        SliceGroups {
+            active: self.active,
+            all: [&self.reference[..], &others].concat(),
+            is_only_turn: self.present_turns().len() == 1,
+            turn,
+            clock,
+            others,
         }
+    }
+
+    /// The indexes of the groups of each turn that the scheduler chooses from.
+    fn present_turns(&self) -> &[Vec<usize>] {
+        self.fallback.as_ref().map_or(&self.turns, |it| &it.turns)
+    }
+
+    /// The groups of each turn that the scheduler chooses from.
+    fn present_plan(&self) -> &[Vec<Group>] {
+        let fallback = self.fallback.as_ref();
+        fallback.map_or(&self.plan.turns, |it| &it.plan.turns)
     }
 
     /// The notes on what went wrong while counting.
@@ -398,6 +684,17 @@ impl PmuCounters {
         if self.has_lost_cpu {
             let message = format!("A CPU went offline, and its counts on {pmu} end there.");
             notes.push(Note::new(NoteCode::CpuOffline, message));
+        }
+
+        if self.has_starved {
+            notes.push(self.rival_note());
+        }
+        if self.has_impossible_times {
+            let message = format!(
+                "The kernel's clock for a cgroup stood still or jumped, so the wall clock stands in \
+                 for some of the times on {pmu}."
+            );
+            notes.push(Note::new(NoteCode::ImpossibleTimes, message));
         }
 
         if self.scopes.iter().any(ScopeCounters::is_behind) {
@@ -419,18 +716,65 @@ impl PmuCounters {
         }
         notes
     }
+
+    fn rival_note(&self) -> Note {
+        let outcome = if !self.may_fall_back {
+            "The errors cover the time in which they did not count."
+        } else if self.has_pinned_turns {
+            "They were pinned from then on, so that user may have counted less of this program."
+        } else {
+            "Smaller groups were used, so errors are larger."
+        };
+        let pmu = &self.plan.pmu;
+        let message = format!("Another user of {pmu} kept groups off the counters. {outcome}");
+        Note::new(NoteCode::CountersInUse, message)
+    }
+}
+
+/// Whether the reference group's leader counts in each mode that some event of the plan counts in.
+fn reference_sees_all(plan: &PmuPlan, opener: &PlanOpener) -> bool {
+    let events = groups_of(plan).flat_map(|group| &group.events);
+    let mut excludes = events.map(|&id| opener.metric_set.events[id].attr.exclude);
+    let Some(leader) = excludes.next() else {
+        return true;
+    };
+    excludes.all(|other| (other.user || !leader.user) && (other.kernel || !leader.kernel))
+}
+
+fn events_by_turn(turns: &[Vec<Group>]) -> Vec<Vec<EventId>> {
+    let mut events = Vec::new();
+    for turn in turns {
+        events.push(turn.iter().flat_map(|it| &it.events).copied().collect());
+    }
+    events
+}
+
+/// The share of the turns that count an event.
+fn share_of_turns(turns: &[Vec<EventId>], id: EventId) -> f64 {
+    turns.iter().filter(|turn| turn.contains(&id)).count() as f64 / turns.len() as f64
+}
+
+fn without(groups: &[usize], others: &[usize]) -> Vec<usize> {
+    let kept = groups.iter().filter(|index| !others.contains(index));
+    kept.copied().collect()
+}
+
+/// Gives the indexes of each turn's groups, which count up from `next`.
+fn number_groups(turns: &[Vec<Group>], mut next: usize) -> Vec<Vec<usize>> {
+    let mut indexes = Vec::new();
+    for turn in turns {
+        indexes.push((next..next + turn.len()).collect());
+        next += turn.len();
+    }
+    indexes
 }
 
 /// Numbers the plan's groups, and gives the reference group's index and each turn's indexes.
 fn group_indexes(plan: &PmuPlan, only_turn: Option<usize>) -> (Vec<usize>, Vec<Vec<usize>>) {
-    let mut next = usize::from(plan.reference.is_some());
-    let reference = (0..next).collect();
+    let first = usize::from(plan.reference.is_some());
+    let reference = (0..first).collect();
 
-    let mut turns = Vec::new();
-    for turn in &plan.turns {
-        turns.push((next..next + turn.len()).collect());
-        next += turn.len();
-    }
+    let mut turns = number_groups(&plan.turns, first);
     if let Some(only) = only_turn
         && !turns.is_empty()
     {

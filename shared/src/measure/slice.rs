@@ -9,7 +9,9 @@ pub struct Slice<'a> {
     pub elapsed_ns: f64,
     /// The time on this PMU, summed over the scope's threads or CPUs.
     pub present_ns: f64,
-    /// The work done in that time: the reference group's slots or cycles, or else just the time.
+    /// Further time on this PMU, in which a rival kept the reference group off its counters.
+    pub lost_ns: f64,
+    /// The work done in the present time: the reference group's slots or cycles, or else just the time.
     pub work: f64,
     /// The counts of the events that are on all the time, by which phases are told apart.
     pub phase_counts: &'a [f64],
@@ -31,6 +33,8 @@ pub struct GroupDelta {
     pub enabled_ns: f64,
     /// The part of that time for which it had counters.
     pub running_ns: f64,
+    /// The share of the slice that it missed at places where it has not run for a long time.
+    pub starved_share: f64,
     /// The count of each of its events.
     pub counts: Vec<f64>,
 }

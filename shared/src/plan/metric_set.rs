@@ -142,6 +142,8 @@ pub struct MetricSet {
     pub doubled: Vec<Attr>,
     /// The events that counted nothing in the trial of the fullest turn.
     pub zeros_in_trial: Vec<EventId>,
+    /// The PMUs on which another user holds the one counter of `slots`.
+    pub slots_held: Vec<String>,
     ids: FxHashMap<Identity, EventId>,
 }
 

@@ -35,12 +35,15 @@
 //! turn 3      e f g
 //! ```
 //!
+//! If another user of the PMU keeps a turn from running, [`fallback`] plans the turns again.
+//!
 //! Behind `pack`, `fit` says whether events fit together, `reference` chooses the reference group,
 //! and `bins` packs the turns. `evgen` has no reference group, since perf would not keep it on.
 
 mod bind;
 mod bins;
 pub mod doubt;
+pub mod fallback;
 mod fit;
 pub mod metric_set;
 pub mod pack;

@@ -45,6 +45,9 @@ pub enum Style {
     /// As `Referenced`, but a sampler needs counters too. If the events would leave it too few, they
     /// also get a reference group, so that they can pause.
     BesideSampler,
+    /// The kernel rotates all groups, and none stays on. That suits scopes which overlap, since
+    /// each would need counters for a reference group at the same time.
+    Rotated,
 }
 
 /// Packs the metric set's events, adds the leaders that they need, and marks the metrics that had

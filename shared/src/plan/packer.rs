@@ -70,14 +70,7 @@ impl<'a> Packer<'a> {
         if self.constraints.needs_no_counters() {
             return Ok(self.counterless_plan());
         }
-        self.constraints.learn(&self.metric_set.events);
-
-        let slots_groups = self.slots_groups()?;
-        let mut user_groups = self.user_groups();
-        for group in &mut user_groups {
-            *group = with_slots_leaders(group, &slots_groups);
-            self.constraints.require(group, &self.metric_set.events)?;
-        }
+        let (slots_groups, user_groups) = self.given_groups()?;
         for id in self.own_events() {
             if !self.constraints.can_count(id) {
                 self.constraints.require(&[id], &self.metric_set.events)?;
@@ -86,7 +79,7 @@ impl<'a> Packer<'a> {
 
         let plan = match self.style {
             Style::Standalone => self.standalone_plan(slots_groups, user_groups)?,
-            Style::Referenced | Style::BesideSampler => {
+            Style::Referenced | Style::BesideSampler | Style::Rotated => {
                 self.referenced_plan(&slots_groups, &user_groups)
             }
         };
@@ -98,6 +91,34 @@ impl<'a> Packer<'a> {
             }
         }
         Ok(plan)
+    }
+
+    /// Packs the turns beside a reference group that is already open. Fails if a group of the
+    /// user's cannot fit.
+    pub fn turns_beside(mut self, reference: &[EventId]) -> Result<Vec<Vec<Group>>> {
+        let (slots_groups, user_groups) = self.given_groups()?;
+        let seeds = bins::seeds(&self.constraints, reference, &slots_groups, &user_groups);
+        let turns = self.fill(reference, seeds, &[]);
+        Ok(self.rotation(Bin::new(), turns).turns)
+    }
+
+    /// Returns the slots groups and the user's groups. Fails if one of the latter cannot fit.
+    fn given_groups(&mut self) -> Result<(Vec<Bin>, Vec<Bin>)> {
+        self.constraints.learn(&self.metric_set.events);
+
+        let slots_groups = self.slots_groups()?;
+        let mut user_groups = self.user_groups();
+        for group in &mut user_groups {
+            *group = with_slots_leaders(group, &slots_groups);
+            self.constraints.require(group, &self.metric_set.events)?;
+        }
+        Ok((slots_groups, user_groups))
+    }
+
+    /// Tells whether the PMU has the event `slots`, and no other user holds its counter.
+    pub fn has_free_slots(&self) -> bool {
+        let mut held = self.metric_set.slots_held.iter();
+        self.constraints.has_slots() && held.all(|pmu| pmu != self.pmu)
     }
 
     /// Returns the events that this PMU is to count.
@@ -285,7 +306,7 @@ impl<'a> Packer<'a> {
         let all = bins::union(first, &self.own_events());
         let needed_spare = match self.style {
             Style::BesideSampler => SAMPLER_COUNTERS,
-            Style::Standalone | Style::Referenced => 0,
+            Style::Standalone | Style::Referenced | Style::Rotated => 0,
         };
         if self
             .constraints
@@ -296,7 +317,7 @@ impl<'a> Packer<'a> {
         }
 
         let pmu = self.catalog.machine.pmu(self.pmu);
-        let mut reference = if pmu.is_some_and(|pmu| pmu.core) {
+        let mut reference = if pmu.is_some_and(|pmu| pmu.core) && self.style != Style::Rotated {
             reference::choose(self, slots_groups, user_groups)
         } else {
             Bin::new()

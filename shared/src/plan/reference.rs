@@ -36,7 +36,7 @@ pub(super) fn choose(packer: &mut Packer, slots_groups: &[Bin], user_groups: &[B
     pinned.retain(|&id| packer.metric_set.events[id].pinned && !packer.constraints.needs_slots(id));
 
     let mut start = slots_groups.first().cloned().unwrap_or_default();
-    if start.is_empty() && packer.constraints.has_slots() {
+    if start.is_empty() && packer.has_free_slots() {
         start.extend(packer.add("slots", like));
     }
     let mut preferred = with_clocks(packer, start, like);

@@ -43,6 +43,16 @@ pub fn pack_tried(
     Ok(plans)
 }
 
+/// Tells whether another user has pinned a core PMU's one counter for `slots`.
+pub fn is_slots_held(kernel: &dyn Kernel, catalog: &Catalog, pmu: &Pmu, slots: Attr) -> bool {
+    let groups = [vec![in_user_mode(slots)]];
+    let outcome = on_cpus_of(pmu, catalog, || try_groups(kernel, &groups));
+    if let Some(outcome) = &outcome {
+        log::debug!("trial on {} of slots: {outcome}", pmu.name);
+    }
+    matches!(outcome, Some(Outcome::NoRoom))
+}
+
 /// How many general counters of each PMU others were found to hold.
 #[derive(Default)]
 struct LostCounters(BTreeMap<String, u8>);

@@ -90,8 +90,10 @@ note_codes! {
     Refused = "refused",
     /// Other events stand in for some that the machine lacks.
     Substituted = "substituted",
-    /// Something else holds counters, so groups are smaller.
+    /// Something else holds counters, so groups are smaller or pinned, or other events stand in.
     CountersInUse = "counters-in-use",
+    /// The kernel's times for a cgroup could not be true, so the wall clock stands in for them.
+    ImpossibleTimes = "impossible-times",
     /// A hypervisor lets some events open and never count, so they and their nodes have no value.
     Withheld = "withheld",
     /// A counter stands still, so each event is counted on two.

@@ -6,7 +6,7 @@ use std::{
     collections::HashSet,
     fs::{self, File},
     io,
-    os::unix::fs::MetadataExt,
+    os::{fd::AsRawFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
 };
 
@@ -54,6 +54,11 @@ impl Cgroup {
             name: name.into(),
             folder,
         })
+    }
+
+    /// The full path of its folder, however the user spelled it.
+    pub(super) fn path(&self) -> Option<PathBuf> {
+        fs::read_link(format!("/proc/self/fd/{}", self.folder.as_raw_fd())).ok()
     }
 
     /// Whether the cgroup has not been removed.

@@ -32,6 +32,16 @@ impl Subject {
         matches!(self, Self::Command { .. } | Self::Tasks)
     }
 
+    /// Whether one of its cgroups lies within another, so that a task counts for both at once.
+    pub fn has_nested_cgroups(&self) -> bool {
+        let Self::Cgroups { cgroups, .. } = self else {
+            return false;
+        };
+        let mut paths: Vec<_> = cgroups.iter().filter_map(Cgroup::path).collect();
+        paths.sort();
+        paths.windows(2).any(|pair| pair[1].starts_with(&pair[0]))
+    }
+
     /// The kind of target, as the `run` record has it.
     pub fn kind(&self) -> TargetKind {
         match self {

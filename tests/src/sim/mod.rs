@@ -66,10 +66,25 @@ pub struct Settings {
     pub paranoid: i32,
     /// General counters that someone else holds, of which no file tells.
     pub taken: usize,
+    /// Another user, who counts on all CPUs.
+    pub rival: Option<Rival>,
     /// Without it, a security policy lets events count, and refuses any that would write records.
     pub may_sample: bool,
     /// The time that each system call takes.
     pub call_cost: Duration,
+}
+
+/// Another user of the PMU. Its events go before a task's of the same kind, pinned or flexible.
+#[derive(Debug, Clone, Copy)]
+pub struct Rival {
+    /// How many general counters it takes.
+    pub counters: usize,
+    /// It also takes the counter of `slots`.
+    pub slots: bool,
+    pub pinned: bool,
+    /// It is there from and until so many milliseconds after the workload's start. From 0, it is
+    /// there before the start too.
+    pub stay_ms: (u64, u64),
 }
 
 impl Default for Settings {
@@ -78,6 +93,7 @@ impl Default for Settings {
             watchdog: true,
             paranoid: -1,
             taken: 0,
+            rival: None,
             may_sample: true,
             call_cost: Duration::from_micros(2),
         }

@@ -8,7 +8,7 @@ use super::{
     Chip, Settings,
     chips::{CPUS, GENERAL},
     groups::OpenGroup,
-    rules::{Event, fit},
+    rules::{Event, SLOTS_COUNTER, fit},
 };
 use std::collections::BTreeMap;
 
@@ -33,8 +33,11 @@ pub fn running_shares(chip: &Chip, settings: Settings, groups: &[&OpenGroup]) ->
         } else {
             1.0
         };
-        let rivals: Vec<_> = indexes.iter().map(|&index| groups[index]).collect();
-        for (index, share) in indexes.into_iter().zip(share_counters(&rivals, settings)) {
+        let groups_here: Vec<_> = indexes.iter().map(|&index| groups[index]).collect();
+        for (index, share) in indexes
+            .into_iter()
+            .zip(share_counters(&groups_here, settings))
+        {
             shares[index] += presence * share;
         }
     }
@@ -48,18 +51,31 @@ fn time_on(chip: &Chip, cpu: u32) -> f64 {
 }
 
 /// Pinned groups go first. The others follow, up to the first that does not fit.
-fn share_counters(rivals: &[&OpenGroup], settings: Settings) -> Vec<f64> {
+fn share_counters(groups_here: &[&OpenGroup], settings: Settings) -> Vec<f64> {
     let mut held = Vec::new();
-    if let Some(core) = rivals[0].hardware().and_then(|event| event.core) {
+    let mut flexible_rival = Vec::new();
+    if let Some(core) = groups_here[0].hardware().and_then(|event| event.core) {
         if settings.watchdog {
             held.push(Event::holding(core, (core.counters)(core.cycles)));
         }
         held.extend(vec![Event::holding(core, GENERAL); settings.taken]);
+
+        if let Some(rival) = settings.rival {
+            let events = if rival.pinned {
+                &mut held
+            } else {
+                &mut flexible_rival
+            };
+            events.extend(vec![Event::holding(core, GENERAL); rival.counters]);
+            if rival.slots {
+                events.push(Event::holding(core, SLOTS_COUNTER));
+            }
+        }
     }
 
-    let mut shares = vec![0.0; rivals.len()];
+    let mut shares = vec![0.0; groups_here.len()];
     let mut flexible = Vec::new();
-    for (index, group) in rivals.iter().enumerate() {
+    for (index, group) in groups_here.iter().enumerate() {
         if !group.options.pinned {
             flexible.push(index);
         } else if fit(held.iter().chain(&group.events)) {
@@ -68,12 +84,18 @@ fn share_counters(rivals: &[&OpenGroup], settings: Settings) -> Vec<f64> {
         }
     }
 
+    for event in flexible_rival {
+        if fit(held.iter().chain([&event])) {
+            held.push(event);
+        }
+    }
+
     let orders = flexible.len();
-    let mut times_placed = vec![0; rivals.len()];
+    let mut times_placed = vec![0; groups_here.len()];
     for _ in 0..orders {
         let mut placed = held.clone();
         for &index in &flexible {
-            placed.extend(&rivals[index].events);
+            placed.extend(&groups_here[index].events);
             if !fit(placed.iter()) {
                 break;
             }

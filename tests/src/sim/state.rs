@@ -39,8 +39,9 @@ pub struct State {
     pub groups: BTreeMap<usize, OpenGroup>,
     /// The rings' contents, by their descriptors.
     pub rings: BTreeMap<i32, Records>,
-    /// The running shares for each set of enabled groups, since turns bring the same sets again.
-    schedules: BTreeMap<Vec<usize>, Vec<f64>>,
+    /// The running shares for each set of enabled groups, with and without the rival, since turns
+    /// bring the same sets again.
+    schedules: BTreeMap<(Vec<usize>, bool), Vec<f64>>,
     pub calls: usize,
     pub refusals: Vec<&'static str>,
     pub opened: Vec<Attr>,
@@ -129,7 +130,7 @@ impl State {
             self.report_mappings();
             self.booked += length;
             let end = self.booked;
-            for (id, share) in self.schedule() {
+            for (id, share) in self.schedule(elapsed) {
                 let group = self.group(id);
                 if group.options.pinned && share == 0.0 {
                     group.status = Status::Evicted;
@@ -141,13 +142,19 @@ impl State {
     }
 
     /// Each enabled group, with the part of the time for which it has counters.
-    fn schedule(&mut self) -> Vec<(usize, f64)> {
+    fn schedule(&mut self, elapsed: Duration) -> Vec<(usize, f64)> {
+        let mut settings = self.settings;
+        let ms = elapsed.as_millis() as u64;
+        settings
+            .rival
+            .take_if(|rival| !(rival.stay_ms.0..rival.stay_ms.1).contains(&ms));
+
         let enabled = self.groups.iter().filter(|it| it.1.status == Status::On);
         let (ids, groups): (Vec<usize>, Vec<&OpenGroup>) = enabled.unzip();
         let shares = self
             .schedules
-            .entry(ids.clone())
-            .or_insert_with(|| running_shares(self.chip, self.settings, &groups));
+            .entry((ids.clone(), settings.rival.is_some()))
+            .or_insert_with(|| running_shares(self.chip, settings, &groups));
         ids.into_iter().zip(shares.iter().copied()).collect()
     }
 

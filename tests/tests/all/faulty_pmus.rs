@@ -33,3 +33,25 @@ fn the_leaf_is_found_beside_a_dead_counter() {
         assert!(output.has_note("dead-counter"), "{output}");
     }
 }
+
+/// Runs a script that ends with `tdstat`, and asserts that it found what `chase_pointers` does.
+fn assert_waits_for_memory(script: &str) -> Output {
+    let output = Shell::silicon("spr")
+        .options(&["--cpus", "2"])
+        .run(script)
+        .ok();
+    let node = output.node("Backend_Bound");
+    assert!(node.number("value") > 80.0, "{output}");
+    assert!(node.number("error") < 5.0, "{output}");
+    output
+}
+
+#[test]
+#[ignore = "needs silicon"]
+fn level_1_is_right_beside_our_own_system_wide_run() {
+    let output = assert_waits_for_memory(
+        "tdstat -a -l3 -o /dev/null --timeout 9000 >/dev/null 2>&1 & sleep 0.5
+         tdstat -l1 -- mix -s 0.3 chase_pointers; kill $!",
+    );
+    assert!(output.has_note("counters-in-use"), "{output}");
+}

@@ -11,6 +11,7 @@ mod kernel;
 mod machines;
 mod plans;
 mod refusals;
+mod rivals;
 mod tools;
 mod windows;
 

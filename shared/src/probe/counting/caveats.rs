@@ -13,6 +13,8 @@ use crate::{
 const ALIKE: f64 = 0.05;
 /// Missed CPU time is worth a note from this share on.
 const MISSED: f64 = 0.02;
+/// Time that a rival took from an event is worth a note from this share on.
+const CROWDED_OUT: f64 = 0.1;
 /// The kernel's accounts can be off by this much.
 const TICK_S: f64 = 0.01;
 /// The counters never see a process start or end, which can be much of a script's time, but not
@@ -94,6 +96,22 @@ impl FirstRepeat<'_> {
             return Some(Note::new(NoteCode::MissedTime, message).with_fix(fix));
         }
         None
+    }
+
+    /// Tells of events that a rival kept off the counters for much of the run. That, and not the
+    /// length of the run, is then why errors are large.
+    pub fn crowded_out(&self) -> Option<Note> {
+        let totals = self.scopes.iter().flat_map(|scope| &scope.events).flatten();
+        let share = totals.map(|total| total.missed).fold(0.0, f64::max);
+        if share <= CROWDED_OUT {
+            return None;
+        }
+        let message = format!(
+            "Another user of the PMU kept some events from counting for {:.0}% of the time. The \
+             errors allow for whatever happened then.",
+            100.0 * share
+        );
+        Some(Note::new(NoteCode::CountersInUse, message).with_fix("stop the other profiler"))
     }
 
     /// Tells of a kernel that drives the PMU as it would any of its vendor's. Such a kernel lists

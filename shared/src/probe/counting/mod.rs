@@ -146,6 +146,7 @@ impl<'a> CountingProbe<'a> {
             notes.extend(result.missed_time());
         }
         let never_on = result.never_on();
+        let missed = result.crowded_out();
         let has_values = never_on.is_some() || self.repeats.iter().flatten().any(is_accounted_for);
 
         let mut findings = Vec::new();
@@ -180,7 +181,9 @@ impl<'a> CountingProbe<'a> {
             }
         }
 
-        if has_values {
+        if let Some(note) = missed {
+            notes.push(note);
+        } else if has_values {
             notes.extend(never_on.or_else(|| caveats::short_run(&strongest)));
         }
         notes.dedup();

@@ -39,6 +39,11 @@ const SUSPECTS_BUDGET: u32 = 5;
 /// The budget is smaller after new threads were found: more of their pool are likely on the way.
 const BURST_BUDGET: u32 = 5;
 
+/// A turn that has been enabled for this long without running is starved.
+const PATIENCE: Duration = Duration::from_millis(4);
+/// It may wait for longer while the kernel rotates it with our own sampler's events.
+const PATIENCE_BESIDE_SAMPLER: Duration = Duration::from_millis(50);
+
 /// What all runs of a job share.
 pub(super) struct Shared<'a> {
     pub environment: Environment<'a>,
@@ -203,6 +208,8 @@ impl CountingRun {
             self.plan_next_step(shared);
         }
 
+        self.fall_back_if_starved(shared, context);
+
         if is_due(self.deadlines.rescan) {
             let before = shared.cpu_time();
             let new_threads = self.follow_threads(shared, context);
@@ -248,6 +255,35 @@ impl CountingRun {
         self.book_time(shared, context);
         self.plan_next_step(shared);
         self.deadlines.slow_read = Some(shared.now() + SLOW_READ);
+    }
+
+    /// Gives other turns to each PMU on which a rival keeps one from running.
+    fn fall_back_if_starved(&mut self, shared: &mut Shared, context: &mut Context) {
+        let is_shared = shared.options.beside_sampler && self.lending.user == CounterUse::Shared;
+        let patience = if is_shared {
+            PATIENCE_BESIDE_SAMPLER
+        } else {
+            PATIENCE
+        };
+        if !self.pmus.iter().any(|pmu| pmu.has_starved_for(patience)) {
+            return;
+        }
+
+        let request = Request {
+            environment: shared.environment,
+            options: shared.options,
+            target: context.target,
+            initial: Switch::Off,
+        };
+        let threads = context.target.threads();
+        let opener = shared.setup.opener(&request, &threads);
+        for pmu in &mut self.pmus {
+            if pmu.has_starved_for(patience) {
+                pmu.fall_back(&opener, shared.environment.catalog, shared.now());
+            }
+        }
+        self.step(shared, NextSlice::Same, Pmus::Watched);
+        self.plan_next_step(shared);
     }
 
     /// Ends a slice, and gives the counters to the next turn or to the sampler. Whoever has them
@@ -501,7 +537,9 @@ impl CountingRun {
     }
 }
 
-/// Whether error bars need a PMU read often: it is multiplexed, or it feeds formulas.
+/// Whether error bars need a PMU read often: it is multiplexed or contended, or it feeds formulas.
 fn is_watched(pmu: &PmuCounters, setup: &Setup) -> bool {
-    pmu.is_multiplexed() || (pmu.is_core() && !setup.metric_set.rows.is_empty())
+    pmu.is_multiplexed()
+        || pmu.is_contended()
+        || (pmu.is_core() && !setup.metric_set.rows.is_empty())
 }

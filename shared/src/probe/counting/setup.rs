@@ -18,12 +18,13 @@ use crate::{
         doubt::{self, Discovery},
         metric_set::{Conditions, EventId, MetricSet, Selection, Supply},
         pack::{Group, PmuPlan, Style},
-        trial::pack_tried,
+        trial::{is_slots_held, pack_tried},
     },
     probe::Environment,
     record::{Note, NoteCode},
     target::{Subject, Target, Thread},
 };
+use std::collections::BTreeMap;
 
 /// The descriptors that a sampler needs on each CPU: for its ring, and for each thread's side band,
 /// cycles and a few events.
@@ -51,6 +52,8 @@ pub(super) struct Setup {
     pub software: bool,
     /// The events that cannot be counted, each with the reason.
     refused: Vec<(Identity, String)>,
+    /// For each PMU whose `slots` was tried, whether another user holds its counter.
+    slots_held: BTreeMap<String, bool>,
     /// The events that are open, and were found during the run to count nothing.
     silent: Vec<EventId>,
     notes: Vec<Note>,
@@ -264,6 +267,9 @@ impl Setup {
             self.software = true;
         }
         self.metric_set = self.build_metric_set(request)?;
+        while self.refuse_held_slots(request.environment) {
+            self.metric_set = self.build_metric_set(request)?;
+        }
         let has_tree = self.metric_set.has_tree() && !self.metric_set.is_top_withheld();
         if self.selection.depth() > 0 && !has_tree && !self.software {
             log::debug!(
@@ -273,7 +279,16 @@ impl Setup {
             self.metric_set = self.build_metric_set(request)?;
         }
 
-        let style = if request.options.beside_sampler {
+        for (pmu, &is_held) in &self.slots_held {
+            if is_held {
+                self.metric_set.slots_held.push(pmu.clone());
+                self.metric_set.notes.push(slots_held_note(pmu));
+            }
+        }
+
+        let style = if request.target.subject.has_nested_cgroups() {
+            Style::Rotated
+        } else if request.options.beside_sampler {
             Style::BesideSampler
         } else {
             Style::Referenced
@@ -285,6 +300,42 @@ impl Setup {
         plans.retain(|plan| plan.reference.is_some() || !plan.turns.is_empty());
         self.plans = plans;
         Ok(())
+    }
+
+    /// Refuses `slots` and the topdown events where another user holds their one counter, so that
+    /// general counters stand in. Tells whether any event was newly refused.
+    fn refuse_held_slots(&mut self, environment: Environment) -> bool {
+        let Environment {
+            kernel, catalog, ..
+        } = environment;
+
+        let mut held = Vec::new();
+        for event in &self.metric_set.events {
+            let Some(pmu) = catalog.machine.pmu(&event.pmu).filter(|pmu| pmu.core) else {
+                continue;
+            };
+            let counters = catalog.counters(&event.pmu);
+            let Some(slots) = counters.slots else {
+                continue;
+            };
+            let config = event.attr.config[0];
+            let needs_slots = config == slots || counters.slot_metrics.contains(&config);
+            if !needs_slots || event.is_generic() || self.is_refused(event) {
+                continue;
+            }
+
+            let mut leader = event.attr;
+            leader.config[0] = slots;
+            let is_held = self.slots_held.entry(pmu.name.clone());
+            if *is_held.or_insert_with(|| is_slots_held(kernel, catalog, pmu, leader)) {
+                let reason = format!("{}: another user of the PMU holds its counter", event.name);
+                held.push((event.identity(), reason));
+            }
+        }
+
+        let is_any_held = !held.is_empty();
+        self.refused.extend(held);
+        is_any_held
     }
 
     fn remove_refused(&self, plan: &mut PmuPlan) {
@@ -575,6 +626,14 @@ fn leave_out_other_mode(selection: &mut Selection, asked: Privilege) -> Option<N
     selection.nodes.push(format!("-{node}"));
     let message = format!("{option} leaves out {node}. The shares are still of all the time.");
     Some(Note::new(NoteCode::OneMode, message))
+}
+
+fn slots_held_note(pmu: &str) -> Note {
+    let message = format!(
+        "Another user of {pmu} holds its one counter for slots, so the topdown events are not \
+         counted."
+    );
+    Note::new(NoteCode::CountersInUse, message)
 }
 
 fn has_faults(catalog: &Catalog) -> bool {
