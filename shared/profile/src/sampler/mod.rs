@@ -481,7 +481,7 @@ impl Probe for Sampler<'_> {
             .extend(late_cpus::missed(machine, subject, &live.requests));
 
         // A tool that switches the requests itself expects each to have only a part of the run.
-        turns::measure(&mut live.requests, &mut live.side_band);
+        turns::measure(&mut live.requests, &mut live.side_band, subject);
         if self.options.role == Role::Main {
             context.notes.extend(turns::note(&live.requests));
         }

@@ -9,6 +9,7 @@ use super::open::OpenRequest;
 use shared::{
     kernel::Reading,
     record::{Note, NoteCode},
+    target::Subject,
 };
 use std::collections::BTreeMap;
 
@@ -25,10 +26,18 @@ struct Times {
 type TimesByCpu = BTreeMap<Option<u32>, Times>;
 
 /// Sets the `running_share` of each request that takes a counter.
-pub(super) fn measure(requests: &mut [OpenRequest], side_band: &mut OpenRequest) {
+pub(super) fn measure(
+    requests: &mut [OpenRequest],
+    side_band: &mut OpenRequest,
+    subject: &Subject,
+) {
     let mut presence = None;
     for request in requests.iter_mut().filter(|it| it.needs_counter()) {
         let presence = presence.get_or_insert_with(|| read_times(side_band));
+        if matches!(subject, Subject::Command { .. } | Subject::Tasks) && is_impossible(presence) {
+            log::debug!("by the side band's times, threads ran on several CPUs at once");
+            return;
+        }
         request.running_share = running_share(&read_times(request), presence);
     }
 }
@@ -66,6 +75,13 @@ fn read_times(request: &mut OpenRequest) -> TimesByCpu {
         }
     }
     by_cpu
+}
+
+/// Whether the threads' shares of their time on each CPU add up to far more than the whole.
+fn is_impossible(side_band: &TimesByCpu) -> bool {
+    let cpus = side_band.values().filter(|times| times.enabled_ns > 0.0);
+    let whole: f64 = cpus.map(|times| times.running_ns / times.enabled_ns).sum();
+    whole > 1.5
 }
 
 fn running_share(request: &TimesByCpu, side_band: &TimesByCpu) -> f64 {
