@@ -65,7 +65,11 @@ pub fn records(
                 .records_with_lines_for(detail.functions_with_lines)
                 .filter(|record| detail.stacks || !matches!(record, Record::Stack(_))),
         );
-        callers::name_callers(&mut findings, &report);
+        if has_note(&measured.notes, NoteCode::ShortProcesses) {
+            measured.notes.push(short_processes_note());
+        } else {
+            callers::name_callers(&mut findings, &report);
+        }
         imbalance = imbalance::find(catalog, &measured.time, &measured.tasks, &report);
 
         measured.notes.extend(notes.iter().cloned());
@@ -174,10 +178,23 @@ fn is_in_unsampled_calls(findings: &[Finding], report: &Report) -> bool {
             .any(|finding| finding.path == ["Kernel_Code", "System_Calls"])
 }
 
+fn has_note(notes: &[Note], code: NoteCode) -> bool {
+    notes.iter().any(|note| note.code == code)
+}
+
+/// Each new process starts a whole period away from its first sample.
+fn short_processes_note() -> Note {
+    let message = "A process that ends within a millisecond gets no sample, so the functions \
+                   leave out much of the short processes' time.";
+    Note::new(NoteCode::FewSamples, message)
+        .with_fix("Sample faster, in a second run: tdsample -g -F 20000 -- COMMAND")
+}
+
 /// Adds the profile's notes, with the fixes that suit this tool. A run that was short, or mostly
 /// waited, needs no word on its few samples.
 fn add_profile_notes(report: &Report, findings: &[Finding], notes: &mut Vec<Note>) {
-    let expects_few = notes.iter().any(|note| note.code == NoteCode::ShortRun)
+    let expects_few = has_note(notes, NoteCode::ShortRun)
+        || has_note(notes, NoteCode::ShortProcesses)
         || findings.first().is_some_and(is_blocked);
     let is_in_calls = is_in_unsampled_calls(findings, report);
 

@@ -208,6 +208,17 @@ fn time_in_the_kernel_or_a_library_is_charged_to_the_programs_line() {
 }
 
 #[test]
+#[ignore = "needs perf_event_open"]
+fn a_profile_that_misses_short_processes_says_so_and_blames_no_line() {
+    let line = "tddrill --software -- sh -c 'for i in $(seq 3000); do (:); done'";
+    let output = Shell::new().run(line).ok().prints("gets no sample");
+    for finding in output.all("finding") {
+        let is_of_cpu_time = finding["path"][0] == "Kernel_Code";
+        assert!(!is_of_cpu_time || finding["caller"].is_null(), "{finding}");
+    }
+}
+
+#[test]
 fn waits_are_drawn_as_a_flame_graph_and_shown_in_each_format() {
     let shell = with_bottlenecks(Shell::new(), &[]);
     shell
