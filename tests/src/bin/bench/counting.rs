@@ -108,7 +108,8 @@ fn starting() -> Vec<Job> {
             "-r 100 -e cycles true",
         )
         .on("spr")
-        .less("true", 100),
+        .less("true", 100)
+        .target(1.0),
         Job::new("tddrill", "tddrill -- spin 0.3")
             .peer("toplev --drilldown spin 0.3")
             .on("spr")

@@ -119,20 +119,24 @@ fn imports() -> Vec<Job> {
             .peer("cat perf.data")
             .before_each(EVICT)
             .gross(),
-        flat("95 MB of debug information, cold cache", &large_debug).before_each(EMPTY_CACHE),
+        flat("95 MB of debug information, cold cache", &large_debug)
+            .before_each(EMPTY_CACHE)
+            .target(1.0),
         job(
             "JSON, 95 MB of debug information, cold cache",
             &large_debug,
             "--json",
             FLAT,
         )
-        .before_each(EMPTY_CACHE),
+        .before_each(EMPTY_CACHE)
+        .target(1.0),
         job(
             "all inlined calls in 95 MB of debug information",
             &large_debug,
             "--json -v",
             "report --stdio --sort srcline",
-        ),
+        )
+        .target(1.0),
         flat("a build", &build),
         flat("all CPUs", &all_cpus),
         flat("a tiny recording", &tiny),
