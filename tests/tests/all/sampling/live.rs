@@ -202,7 +202,7 @@ fn a_flame_graph_gets_its_stacks_by_the_method_that_suits_the_program() {
 #[ignore = "needs perf_event_open"]
 fn a_program_that_may_not_be_observed_does_not_make_us_spin() {
     // The kernel treats a program that cannot be read like a set-uid one.
-    let script = "cp /bin/sleep . && chmod 111 sleep; TIMEFORMAT='%U %S'; { time tdsample -- ./sleep 2 >out; } 2>&1";
+    let script = "cp /bin/sleep . && chmod 111 sleep; TIMEFORMAT='%U %S'; { time tdsample -- ./sleep 2 &>out; } 2>&1";
     let output = Shell::new().unprivileged().run(script).ok();
     let cpu_seconds: f64 = output
         .stdout
