@@ -167,8 +167,16 @@ impl Input {
             .any(|record| matches!(record, Record::Note(note) if note.code == *code))
     }
 
-    /// Drops the profile that was read, with its notes, since ours takes its place.
+    /// Drops `tddrill`'s profile, with its notes, since ours takes its place. That of an earlier
+    /// `tdsample` was asked for, and stays.
     pub fn drop_profile(&mut self) {
+        if self
+            .records()
+            .any(|record| matches!(record, Record::Run(run) if run.tool == "tdsample"))
+        {
+            return;
+        }
+
         self.lines.retain(|line| match &line.record {
             Record::Profile(_)
             | Record::Hotspot(_)
