@@ -5,7 +5,10 @@
 //! terminal, and so leaves nothing to undo, however the tool ends.
 
 use super::text::preview;
-use crate::{record::Record, target::TargetArgs};
+use crate::{
+    record::Record,
+    target::{TargetArgs, sys},
+};
 use indicatif::{ProgressBar, ProgressFinish};
 use std::{
     io,
@@ -87,7 +90,7 @@ fn new_spinner() -> ProgressBar {
 
 /// Whether the terminal is ours to draw on. A job in the background must leave it alone.
 fn is_in_foreground() -> bool {
-    rustix::termios::tcgetpgrp(io::stderr()) == Ok(rustix::process::getpgrp())
+    sys::is_in_foreground(io::stderr())
 }
 
 /// Whether the target has our terminal. A command inherits it, and a running task may have been

@@ -137,7 +137,7 @@ impl Child {
     pub fn terminate(&mut self) {
         // The status that we cause is not the command's own.
         self.relay = None;
-        let sessions = [None, Some(self.pid)].map(|pid| process::getsid(pid).ok());
+        let sessions = [None, Some(self.pid)].map(sys::session_of);
 
         // A handler of SIGTERM may start helpers, so newcomers get theirs only after it has ended.
         let began = Instant::now();
@@ -172,7 +172,7 @@ impl Child {
 
     /// The sorted pids of the command and those of its descendants that are in one of these
     /// sessions. A daemon detaches by making a session of its own.
-    fn processes_in(&self, sessions: &[Option<Pid>]) -> Vec<i32> {
+    fn processes_in(&self, sessions: &[Option<i32>]) -> Vec<i32> {
         let mut found = Vec::new();
         if self.status.is_none() {
             found.push(self.pid.as_raw_pid());
@@ -183,9 +183,8 @@ impl Child {
 
         let began = Instant::now();
         for (pid, _) in procfs::descend(self.roots()) {
-            if let Ok(session) = process::getsid(Pid::from_raw(pid as i32))
-                && sessions.contains(&Some(session))
-            {
+            let session = sys::session_of(Pid::from_raw(pid as i32));
+            if session.is_some() && sessions.contains(&session) {
                 found.push(pid as i32);
             }
             if began.elapsed() > SEARCH_FOR {

@@ -1,8 +1,17 @@
 //! Safe forms of a few system calls.
 #![allow(unsafe_code)]
 
-use rustix::time::{ClockId, clock_getres, clock_gettime};
-use std::{fs::File, io, os::fd::FromRawFd, time::Duration};
+use rustix::{
+    process::Pid,
+    termios::tcgetpgrp,
+    time::{ClockId, clock_getres, clock_gettime},
+};
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsFd, FromRawFd},
+    time::Duration,
+};
 
 /// Our own copy of a descriptor that we inherited.
 pub fn duplicate(number: i32) -> io::Result<File> {
@@ -11,6 +20,31 @@ pub fn duplicate(number: i32) -> io::Result<File> {
         -1 => Err(io::Error::last_os_error()),
         copy => Ok(unsafe { File::from_raw_fd(copy) }),
     }
+}
+
+/// The session of a process, or our own. It is 0 if its leader is outside our PID namespace, or if
+/// init never made one. rustix's calls cannot give that number, here and for a process group.
+pub fn session_of(pid: Option<Pid>) -> Option<i32> {
+    // SAFETY: the call takes no pointer.
+    let session = unsafe { libc::getsid(Pid::as_raw(pid)) };
+    (session >= 0).then_some(session)
+}
+
+/// The process group of a process, or our own. Like a session, it may be 0.
+pub fn group_of(pid: Option<Pid>) -> Option<i32> {
+    // SAFETY: the call takes no pointer.
+    let group = unsafe { libc::getpgid(Pid::as_raw(pid)) };
+    (group >= 0).then_some(group)
+}
+
+/// Whether this process leads our process group.
+pub fn leads_our_group(pid: Pid) -> bool {
+    group_of(None) == Some(pid.as_raw_pid())
+}
+
+/// Whether our process group is the one that has this terminal.
+pub fn is_in_foreground(terminal: impl AsFd) -> bool {
+    tcgetpgrp(terminal).is_ok_and(leads_our_group)
 }
 
 /// A child that has exited and been collected.

@@ -383,6 +383,14 @@ fn a_stop_lets_a_slow_handler_finish_and_spares_a_daemon() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn a_timeout_ends_the_command_where_the_session_and_the_group_have_no_number() {
+    let script = format!("{STAT} --timeout 50 sh -c \"sleep 600; true\"; ! pgrep sleep");
+    let output = Shell::new().run(&format!("unshare -pf --mount-proc sh -c '{script}'"));
+    assert_eq!(output.ok().first("run")["timed_out"], true);
+}
+
+#[test]
 fn any_fatal_signal_ends_a_run_without_a_command() {
     let line = format!("exec {STAT} -p {}", std::process::id());
     let program = Program::compile();

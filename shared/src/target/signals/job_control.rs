@@ -1,7 +1,7 @@
 //! A shell sees only us, so we stop when the command stops, and go on when it does.
 
 use super::{RunningCommand, os};
-use crate::target::procfs::process_path;
+use crate::target::{procfs::process_path, sys};
 use libc::{SIGCONT, SIGKILL, SIGTTOU, c_int};
 use rustix::{
     process::{self, Pid, Signal, WaitId, WaitIdOptions},
@@ -47,7 +47,7 @@ impl JobControl {
         // `fg` gives the terminal to our group, and an interactive shell has one of its own.
         if let Some(terminal) = terminal
             && command_had_terminal
-            && tcgetpgrp(&terminal) == Ok(process::getpgrp())
+            && sys::is_in_foreground(&terminal)
         {
             let _ = tcsetpgrp(&terminal, command.pid);
         }
@@ -65,9 +65,9 @@ pub fn allow_background_writes() {
 /// An interactive shell and `timeout` make themselves leaders of a group. Without us they would
 /// lead the job's group already, and so would go on getting its signals.
 pub fn has_split_our_group(command: Pid) -> bool {
-    process::getpgrp() == process::getpid()
-        && process::getpgid(Some(command)) == Ok(command)
-        && process::getsid(Some(command)) == process::getsid(None)
+    sys::leads_our_group(process::getpid())
+        && sys::group_of(Some(command)) == Some(command.as_raw_pid())
+        && sys::session_of(Some(command)) == sys::session_of(None)
 }
 
 /// Whether our parent has put us in another group of its session, as a shell with jobs does.
@@ -75,8 +75,8 @@ fn is_shell_job() -> bool {
     let Some(parent) = process::getppid() else {
         return false;
     };
-    process::getsid(Some(parent)) == process::getsid(None)
-        && process::getpgid(Some(parent)) != Ok(process::getpgrp())
+    sys::session_of(Some(parent)) == sys::session_of(None)
+        && sys::group_of(Some(parent)) != sys::group_of(None)
 }
 
 /// The signal that has stopped the command. Each stop is given once.

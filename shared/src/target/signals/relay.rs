@@ -7,6 +7,7 @@ use super::{
     job_control::{self, JobControl},
     lock, os, tell,
 };
+use crate::target::sys;
 use libc::{
     SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG,
     SIGWINCH, SIGXCPU, c_int,
@@ -16,7 +17,7 @@ use rustix::{
     pipe::{PipeFlags, pipe_with},
     process::{self, Pid},
     stdio::stderr,
-    termios::{LocalModes, tcgetattr, tcgetpgrp},
+    termios::{LocalModes, tcgetattr},
 };
 use std::{
     collections::VecDeque,
@@ -240,7 +241,7 @@ impl Relay {
         // timeout(1) leads the group. It signals its child and then the group, so quickly that a
         // program sees one signal.
         let group_time = self.group_times.get(&arrival.signal);
-        let is_doubled = arrival.sender == Some(process::getpgrp())
+        let is_doubled = arrival.sender.is_some_and(sys::leads_our_group)
             && group_time.is_some_and(|time| time.elapsed() < 4 * HOLD_BACK);
 
         if group_received(arrival) {
@@ -398,7 +399,6 @@ fn end_observing(signal: c_int) {
 /// program has made raw. Ctrl-C is ordinary input to those.
 fn is_terminal_taken() -> bool {
     tcgetattr(stderr()).is_ok_and(|modes| {
-        !modes.local_modes.contains(LocalModes::ICANON)
-            || tcgetpgrp(stderr()) != Ok(process::getpgrp())
+        !modes.local_modes.contains(LocalModes::ICANON) || !sys::is_in_foreground(stderr())
     })
 }
