@@ -119,15 +119,20 @@ fn observing_tasks_ends_when_they_do() {
 
 #[test]
 fn the_workload_inherits_what_the_tool_was_given() {
-    let show = "sh -c 'grep -E \"^(Sig(Ign|Blk)|Cpus_allowed:)\" /proc/self/status; ulimit -Sn; ls /proc/self/fd'";
-    for given in [":", "trap '' INT HUP PIPE; ulimit -Sn 40"] {
+    // Unlike /proc, env leaves out the two signals that libc keeps for its threads.
+    let show = "sh -c 'env --list-signal-handling grep Cpus_allowed: /proc/self/status 2>&1
+        ulimit -Sn; ls /proc/self/fd'";
+    for (given, shown) in [
+        (":", "Cpus_allowed"),
+        ("trap '' INT HUP PIPE; ulimit -Sn 40", "IGNORE"),
+    ] {
         let output = Shell::new()
             .run(&format!(
                 "{given}; {show}; tdstat -o run.jsonl -- {show} >seen; cat seen"
             ))
             .ok();
         let (direct, observed) = output.stdout.split_at(output.stdout.len() / 2);
-        assert!(direct.contains("SigIgn") && direct == observed, "{output}");
+        assert!(direct.contains(shown) && direct == observed, "{output}");
     }
 }
 
