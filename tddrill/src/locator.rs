@@ -60,6 +60,8 @@ enum CandidateState {
     IsCycles,
     Open(RequestId),
     Refused(Error),
+    /// The program forks too often to inherit it. It has a request if it was open before.
+    TooDear(Option<RequestId>),
 }
 
 /// The events of one PMU's present suspects, the strongest first.
@@ -80,6 +82,8 @@ pub struct Locator<'a> {
     suspects: Vec<Suspects>,
     counter_use: CounterUse,
     loans: usize,
+    /// How many of our events the program's new threads and processes can afford to inherit.
+    affordable: usize,
     /// What ended the sampling during the run.
     failure: Option<Error>,
 }
@@ -116,6 +120,7 @@ impl<'a> Locator<'a> {
             suspects: Vec::new(),
             counter_use: CounterUse::Shared,
             loans: 0,
+            affordable: usize::MAX,
             failure: None,
         }
     }
@@ -166,7 +171,11 @@ impl<'a> Locator<'a> {
         recorded: &Recorded,
     ) -> (Option<RequestId>, Option<Note>) {
         let has_samples = |candidate: &Candidate| match candidate.state {
-            CandidateState::Open(id) if recorded.sample_count(id) > 0 => Some(id),
+            CandidateState::Open(id) | CandidateState::TooDear(Some(id))
+                if recorded.sample_count(id) > 0 =>
+            {
+                Some(id)
+            }
             _ => None,
         };
 
@@ -210,6 +219,7 @@ impl<'a> Locator<'a> {
 
         let cause = match own.first().map(|candidate| &candidate.state) {
             Some(CandidateState::Refused(error)) => format!("could not be sampled: {error}"),
+            Some(CandidateState::TooDear(_)) => "would have slowed the program's forks".into(),
             Some(_) => "gave no samples".into(),
             None => "was not sampled: the run ended before it was suspected".into(),
         };
@@ -333,13 +343,19 @@ impl<'a> Locator<'a> {
                 Some(index) => index,
                 None => self.add_candidate(text, &finding.origin.pmu, target)?,
             };
+            if matches!(self.candidates[index].state, CandidateState::TooDear(_))
+                && self.can_afford_more()
+            {
+                self.candidates[index].state =
+                    self.open_candidate(text, &finding.origin.pmu, target)?;
+            }
             let candidate = &mut self.candidates[index];
             if !candidate.paths.contains(&finding.path) {
                 candidate.paths.push(finding.path.clone());
             }
 
             match candidate.state {
-                CandidateState::IsCycles => return None,
+                CandidateState::IsCycles | CandidateState::TooDear(_) => return None,
                 CandidateState::Refused(_) => {}
                 CandidateState::Open(id) => {
                     let (samples, time_on) = self.sampler.as_ref()?.yield_of(id);
@@ -372,6 +388,17 @@ impl<'a> Locator<'a> {
 
     /// Opens an event string, and gives its index among the candidates.
     fn add_candidate(&mut self, text: &str, pmu: &str, target: &Target) -> Option<usize> {
+        let state = self.open_candidate(text, pmu, target)?;
+        self.candidates.push(Candidate {
+            text: text.into(),
+            pmu: pmu.into(),
+            state,
+            paths: Vec::new(),
+        });
+        Some(self.candidates.len() - 1)
+    }
+
+    fn open_candidate(&mut self, text: &str, pmu: &str, target: &Target) -> Option<CandidateState> {
         let open = self.candidates.iter().filter(|candidate| {
             candidate.pmu == pmu && matches!(candidate.state, CandidateState::Open(_))
         });
@@ -379,6 +406,8 @@ impl<'a> Locator<'a> {
             CandidateState::IsCycles
         } else if open.count() == MOST_EVENTS_PER_PMU {
             CandidateState::Refused(Error::unmeasurable("the bottleneck changed too often"))
+        } else if !self.can_afford_more() {
+            CandidateState::TooDear(None)
         } else {
             log::debug!("{pmu}: sampling {text} from now on");
             let request = self.resolve(text);
@@ -388,14 +417,32 @@ impl<'a> Locator<'a> {
                 Err(error) => CandidateState::Refused(error),
             }
         };
+        Some(state)
+    }
 
-        self.candidates.push(Candidate {
-            text: text.into(),
-            pmu: pmu.into(),
-            state,
-            paths: Vec::new(),
-        });
-        Some(self.candidates.len() - 1)
+    /// Whether new threads can afford one more event on each CPU.
+    fn can_afford_more(&self) -> bool {
+        let cpus = self.environment.catalog.machine.online.len();
+        let inherited = self.sampler.as_ref().map_or(0, Sampler::inherited_events);
+        inherited + cpus <= self.affordable
+    }
+
+    /// Closes the events of suspects, the latest first, until new threads can afford the rest.
+    fn close_dear_events(&mut self) -> Result<()> {
+        let Some(sampler) = &mut self.sampler else {
+            return Ok(());
+        };
+        for candidate in self.candidates.iter_mut().rev() {
+            if let CandidateState::Open(id) = candidate.state
+                && sampler.inherited_events() > self.affordable
+            {
+                log::debug!("{} is too dear for the program's forks", candidate.text);
+                candidate.state = CandidateState::TooDear(Some(id));
+                sampler.close(id)?;
+                self.suspects.clear();
+            }
+        }
+        Ok(())
     }
 
     fn resolve(&self, text: &str) -> Result<SampleRequest> {
@@ -520,6 +567,12 @@ impl Probe for Locator<'_> {
             Notice::Counters(user) => {
                 self.loans += usize::from(user == CounterUse::Sampling);
                 self.counter_use = user;
+            }
+            Notice::Affordable(events) => {
+                self.affordable = events;
+                if let Err(error) = self.close_dear_events() {
+                    self.give_up(error);
+                }
             }
         }
         if let Err(error) = self.switch_events() {

@@ -14,6 +14,7 @@ mod output;
 pub mod parsers;
 mod shell;
 pub mod sim;
+pub mod stand_in;
 mod tree;
 mod workloads;
 

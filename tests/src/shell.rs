@@ -64,9 +64,13 @@ impl Shell {
     /// On an emulated CPU under the kernel's own drivers, where `mix` is on `PATH`. Each run boots
     /// it anew, and the watchdog is on, as most distributions have it.
     pub fn silicon(machine: &str) -> Self {
-        let mut shell = Self::new();
-        shell.wrapper = vec![material("silicon/silicon").into()];
-        shell.options(&["--machine", machine, "--watchdog", "1"])
+        Self::new().on_silicon(machine)
+    }
+
+    /// Moves to an emulated CPU.
+    pub fn on_silicon(mut self, machine: &str) -> Self {
+        self.wrapper = vec![material("silicon/silicon").into()];
+        self.options(&["--machine", machine, "--watchdog", "1"])
     }
 
     /// Moves to a simulated machine.

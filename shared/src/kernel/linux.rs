@@ -1,13 +1,13 @@
 //! The real kernel, through perf-event2.
 
 use super::{
-    Attr, Group, Kernel, Member, Options, PerfTarget, Period, Reading, Recording, Refusal, Ring,
-    calls, guests::open_beside_guests, ring::LinuxRing,
+    Attr, Forks, Group, Kernel, Member, Options, PerfTarget, Period, Reading, Recording, Refusal,
+    Ring, calls, guests::open_beside_guests, ring::LinuxRing,
 };
 use perf_event::{Builder, Clock, Counter, ReadFormat, events::Event};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
 use std::{
-    io, iter,
+    fs, io, iter,
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
 };
 
@@ -29,6 +29,16 @@ impl Kernel for Linux {
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal> {
         open_beside_guests(attrs, |attrs| Self::open_exactly(attrs, target, options))
+    }
+
+    fn forks(&self) -> Option<Forks> {
+        // The count in /proc/stat comes with a sum over all CPUs and interrupts, which is dear.
+        let load = fs::read_to_string("/proc/loadavg").ok()?;
+        let newest: u32 = load.split_whitespace().nth(4)?.parse().ok()?;
+        Some(Forks {
+            total: newest.into(),
+            newest,
+        })
     }
 }
 

@@ -137,6 +137,20 @@ pub trait Kernel: Send + Sync {
         target: PerfTarget,
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal>;
+
+    /// Tells of the threads and processes that have been started, which inherit open events.
+    fn forks(&self) -> Option<Forks> {
+        None
+    }
+}
+
+/// The threads and processes that anyone has started in our PID namespace.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Forks {
+    /// A number that grows by one with each, until it wraps around.
+    pub total: u64,
+    /// The id of the latest.
+    pub newest: u32,
 }
 
 /// Open events that the kernel puts on the counters together. Dropping it closes them.

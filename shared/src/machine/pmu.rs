@@ -6,6 +6,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::OnceLock,
+    time::Duration,
 };
 
 /// A PMU that the kernel offers. Each of its files is read when it is first needed.
@@ -105,6 +106,12 @@ impl Pmu {
         self.cpus
             .get_or_init(|| parse_cpu_list(&read_text(&self.folder.join(file))?).ok())
             .as_deref()
+    }
+
+    /// How often the kernel rotates groups that do not all fit. It is 4 ms where sysfs does not tell.
+    pub fn rotation_tick(&self) -> Duration {
+        let text = read_text(&self.folder.join("perf_event_mux_interval_ms"));
+        Duration::from_millis(text.and_then(|ms| ms.parse().ok()).unwrap_or(4))
     }
 
     /// The files of the `caps` folder, which tell its capabilities.

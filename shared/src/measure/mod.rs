@@ -25,7 +25,8 @@
 //! - A turn whose events matter more to the result is in more rounds. Each slice carries the
 //!   inverse of its turn's share as a weight, so a change of shares adds no bias.
 //! - A slice lasts many times what a step is measured to cost. Where steps are dear, as with a
-//!   thousand threads, all turns are enabled at once and the kernel rotates them.
+//!   thousand threads, all turns are enabled at once and the kernel rotates them, unless
+//!   that is dearer still, as in a guest.
 //!
 //! A slice can also be *lent*: no turn is on, and a sampler has the counters. The reference group
 //! still counts its work, so the totals cover it.
@@ -35,11 +36,14 @@
 //! the planned ones, and used until a retry shows that the rival has left. Time in which a group
 //! starved, or the reference group was off its counters, widens the errors.
 //!
+//! The groups of deep levels are *closed* while the target forks too often to copy them.
+//!
 //! `PmuCounters` holds all of this for one PMU. It has a `ScopeCounters` for each scope, which
 //! holds the groups that are open on that scope's threads or CPUs.
 
 mod plan_opener;
 mod pmu_counters;
+mod rotation;
 mod scheduler;
 mod scope_counters;
 mod slice;
@@ -47,6 +51,6 @@ mod slice_timer;
 mod starvation;
 
 pub use plan_opener::{Failure, PlanOpener, Start};
-pub use pmu_counters::{NextSlice, PmuCounters};
+pub use pmu_counters::{NextSlice, PmuCounters, Reopened};
 pub use slice::{GroupDelta, Slice};
 pub use slice_timer::{SliceTimer, StepKind};

@@ -187,7 +187,7 @@ impl<'a> PlanOpener<'a> {
         opener.open(attrs, &scope.targets, options)
     }
 
-    fn attrs(&self, events: &[EventId], pmu: Option<&Pmu>) -> Vec<Attr> {
+    pub(super) fn attrs(&self, events: &[EventId], pmu: Option<&Pmu>) -> Vec<Attr> {
         let events = events.iter().map(|&id| &self.metric_set.events[id]);
         match pmu {
             Some(pmu) if pmu.is_uncore() => events.map(|event| event.attr_on(pmu)).collect(),

@@ -213,11 +213,8 @@ impl ScopeCounters {
 
     /// The number of threads or CPUs that the groups are open on.
     pub fn target_count(&self) -> usize {
-        self.groups
-            .iter()
-            .flatten()
-            .next()
-            .map_or(0, |group| group.places.len())
+        let groups = self.groups.iter().flatten();
+        groups.map(|group| group.places.len()).max().unwrap_or(0)
     }
 
     fn chosen<'a>(&'a self, groups: &'a [usize]) -> impl Iterator<Item = &'a GroupCounters> {

@@ -128,6 +128,8 @@ pub enum Notice<'a> {
     Counters(CounterUse),
     /// The bottlenecks so far, the strongest first.
     Suspects(&'a [Finding]),
+    /// The target's new threads and processes can afford to inherit so many events of each probe.
+    Affordable(usize),
 }
 
 /// Who may use the hardware counters.

@@ -102,8 +102,10 @@ note_codes! {
     OldKernel = "old-kernel",
     /// Some counts were lost during the run.
     CountingFailed = "counting-failed",
-    /// The tree has fewer levels, for lack of file descriptors.
+    /// The tree has fewer levels, for lack of file descriptors or to keep the program's forks cheap.
     Shallower = "shallower",
+    /// New threads and processes took much time to inherit the counters, which counts as theirs.
+    DearForks = "dear-forks",
     /// An event is meant for precise sampling, and a plain count of it may be too low.
     NeedsPrecise = "needs-precise",
     /// An event is counted, so its precise level and period do not apply.

@@ -112,3 +112,9 @@ pub fn with_cpu_cost<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     let before = own_cpu_time();
     (work(), own_cpu_time().saturating_sub(before))
 }
+
+/// Whether a thread or process has this id, be it only a zombie.
+pub fn task_exists(id: u32) -> bool {
+    let pid = i32::try_from(id).ok().and_then(Pid::from_raw);
+    pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+}

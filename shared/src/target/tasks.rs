@@ -6,6 +6,9 @@ use rustc_hash::FxHashSet;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use std::{io::ErrorKind, os::fd::OwnedFd, time::Duration};
 
+/// A task that is further below the subject than this is not recognised by its ancestors.
+const MOST_GENERATIONS: usize = 32;
+
 /// One thread of one process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Thread {
@@ -117,6 +120,34 @@ impl Target {
         }
         let mut listing = self.listing.borrow_mut();
         listing.get_or_insert_with(|| self.list_processes()).clone()
+    }
+
+    /// Whether a thread belongs to the subject or descends from it. It is None once it has gone.
+    pub(crate) fn has_task(&self, tid: u32) -> Option<bool> {
+        let tool = std::process::id();
+        let is_command = matches!(self.subject, Subject::Command { .. });
+
+        let mut pid = procfs::process_of(tid)?;
+        for _ in 0..MOST_GENERATIONS {
+            if pid == tool {
+                break;
+            }
+            if self.tasks.iter().any(|task| task.pid == pid)
+                || self
+                    .child
+                    .as_ref()
+                    .is_some_and(|it| is_command && it.pid() == pid)
+            {
+                return Some(true);
+            }
+            match procfs::parent(&procfs::process_stat(pid)?) {
+                // The command's orphans become our children.
+                Some(parent) if parent == tool => return Some(is_command),
+                Some(parent) if parent > 0 => pid = parent,
+                _ => break,
+            }
+        }
+        Some(false)
     }
 
     fn list_processes(&self) -> Listing {

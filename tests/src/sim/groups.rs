@@ -26,11 +26,26 @@ pub enum Status {
     Evicted,
 }
 
+/// A time in which the program does one thing.
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    pub bottleneck: Bottleneck,
+    pub length: Duration,
+    pub end: Duration,
+    /// Whether it runs in kernel mode, where modes are simulated.
+    pub in_kernel: Option<bool>,
+    /// The clock of cgroups runs.
+    pub has_cgroup_clock: bool,
+}
+
 pub struct OpenGroup {
     pub events: Vec<Event>,
     /// The task that it observes, unless it observes all.
     pub tid: Option<u32>,
     cpu: Option<u32>,
+    is_on_cgroup: bool,
+    /// New tasks get a copy of it.
+    pub is_inherited: bool,
     pub options: Options,
     pub status: Status,
     /// The id of the leader's records. Those of the other events count up from it.
@@ -54,6 +69,8 @@ impl OpenGroup {
         Self {
             tid,
             cpu: target.cpu(),
+            is_on_cgroup: matches!(target, PerfTarget::Cgroup { .. }),
+            is_inherited: matches!(target, PerfTarget::Task { inherit: true, .. }),
             options,
             status: if options.start_on_exec {
                 Status::AwaitsExec
@@ -81,13 +98,28 @@ impl OpenGroup {
         self.cpu.is_none_or(|own| own == cpu) && core.is_none_or(|core| core.cpus.contains(&cpu))
     }
 
-    /// Books a stretch of time that ends at `end`, for `share` of which the group had counters.
-    pub fn run(&mut self, bottleneck: Bottleneck, length: Duration, share: f64, end: Duration) {
+    /// Books a stretch of time, for `share` of which the group had counters.
+    pub fn run(&mut self, stretch: Stretch, share: f64) {
+        let Stretch {
+            bottleneck,
+            length,
+            end,
+            ..
+        } = stretch;
         let running_ns = length.as_nanos() as f64 * share;
-        self.enabled_ns += length.as_nanos() as f64;
-        self.running_ns += running_ns;
+        if stretch.has_cgroup_clock || !self.is_on_cgroup {
+            self.enabled_ns += length.as_nanos() as f64;
+            self.running_ns += running_ns;
+        }
 
         for (index, event) in self.events.iter().enumerate() {
+            let exclude = event.attr.exclude;
+            // The tool's own thread runs in both modes.
+            match stretch.in_kernel.filter(|_| self.tid != Some(0)) {
+                Some(true) if exclude.kernel => continue,
+                Some(false) if exclude.user => continue,
+                _ => {}
+            }
             self.counts[index] += event.per_ns(bottleneck) * running_ns;
             let Some(writer) = &self.writer else {
                 continue;
@@ -113,19 +145,26 @@ impl Handle {
         state.call()?;
         Ok(state)
     }
+
+    fn switch(&self, state: &mut State, status: Status) {
+        if state.group(self.id).status != status {
+            state.spend(state.settings.trap_cost);
+            state.group(self.id).status = status;
+        }
+    }
 }
 
 impl Group for Handle {
     fn enable(&mut self) -> io::Result<()> {
-        self.call()?.group(self.id).status = Status::On;
+        let mut state = self.call()?;
+        self.switch(&mut state, Status::On);
         Ok(())
     }
 
     fn disable(&mut self) -> io::Result<()> {
         let mut state = self.call()?;
-        let group = state.group(self.id);
-        if group.status != Status::AwaitsExec {
-            group.status = Status::Off;
+        if state.group(self.id).status != Status::AwaitsExec {
+            self.switch(&mut state, Status::Off);
         }
         Ok(())
     }

@@ -9,6 +9,7 @@
 //! | `workload`, `program` | the phases of the program, and the binary that has its functions |
 //! | `rules`, `schedule` | what the kernel refuses, and how groups share the counters |
 //! | `groups`, `samples` | the system calls on a group, and its records |
+//! | `forks` | the short tasks that the command starts |
 //! | `state`, `clock` | virtual time, and the end of the command |
 //!
 //! ```
@@ -26,6 +27,7 @@
 
 mod chips;
 mod clock;
+mod forks;
 mod groups;
 mod program;
 mod rules;
@@ -36,6 +38,7 @@ mod sysfs;
 mod workload;
 
 pub use chips::{ALDER_LAKE, CHIPS, Chip, Core, GUEST, NEOVERSE, SAPPHIRE_RAPIDS, SKYLAKE, ZEN};
+pub use forks::Storm;
 pub use program::line_of;
 pub use state::Fault;
 pub use workload::{BUSIEST, Bottleneck, CULPRIT_CYCLES, CULPRIT_EVENTS, Workload};
@@ -47,7 +50,7 @@ use program::Program;
 use rustix::event::{EventfdFlags, eventfd};
 use shared::{
     catalog::{Catalog, Folders, MachineArgs},
-    kernel::{Attr, Group, Kernel, Options, PerfTarget, Refusal},
+    kernel::{Attr, Forks, Group, Kernel, Options, PerfTarget, Refusal},
     tool::Host,
 };
 use state::State;
@@ -72,6 +75,14 @@ pub struct Settings {
     pub may_sample: bool,
     /// The time that each system call takes.
     pub call_cost: Duration,
+    /// The further time that it takes to put a group on the counters or to take it off, as in a guest.
+    pub trap_cost: Duration,
+    /// The short tasks that the command starts.
+    pub storm: Option<Storm>,
+    /// The phase that runs in kernel mode. Without one, an event counts the same in any mode.
+    pub kernel_phase: Option<Bottleneck>,
+    /// The clock of cgroups stands still from so many milliseconds after the workload's start.
+    pub cgroup_clock_stops_ms: Option<u64>,
 }
 
 /// Another user of the PMU. Its events go before a task's of the same kind, pinned or flexible.
@@ -96,6 +107,10 @@ impl Default for Settings {
             rival: None,
             may_sample: true,
             call_cost: Duration::from_micros(2),
+            trap_cost: Duration::ZERO,
+            storm: None,
+            kernel_phase: None,
+            cgroup_clock_stops_ms: None,
         }
     }
 }
@@ -245,6 +260,16 @@ impl Sim {
         self.state().groups.len()
     }
 
+    /// The most groups that have been enabled at once.
+    pub fn most_enabled(&self) -> usize {
+        self.state().most_enabled
+    }
+
+    /// How many events the short tasks have inherited, on average.
+    pub fn events_inherited(&self) -> f64 {
+        self.state().tasks.mean_inherited()
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
@@ -281,5 +306,12 @@ impl Kernel for Sim {
             state: self.state.clone(),
             _descriptors: descriptors,
         }))
+    }
+
+    fn forks(&self) -> Option<Forks> {
+        self.settings.storm?;
+        let mut state = self.state();
+        state.catch_up();
+        Some(state.tasks.look())
     }
 }

@@ -2,7 +2,8 @@
 
 use super::{
     Chip, Settings, Workload,
-    groups::{OpenGroup, Status},
+    forks::ShortTasks,
+    groups::{OpenGroup, Status, Stretch},
     rules::Event,
     samples::Records,
     schedule::running_shares,
@@ -22,7 +23,7 @@ pub struct Fault {
 
 pub struct State {
     chip: &'static Chip,
-    settings: Settings,
+    pub settings: Settings,
     pub workload: Workload,
     pub fault: Option<Fault>,
     /// The program's file.
@@ -45,6 +46,8 @@ pub struct State {
     pub calls: usize,
     pub refusals: Vec<&'static str>,
     pub opened: Vec<Attr>,
+    pub most_enabled: usize,
+    pub tasks: ShortTasks,
 }
 
 impl State {
@@ -65,14 +68,14 @@ impl State {
             calls: 0,
             refusals: Vec::new(),
             opened: Vec::new(),
+            most_enabled: 0,
+            tasks: ShortTasks::default(),
         }
     }
 
     /// What each system call begins with: time passes, and it may fail.
     pub fn call(&mut self) -> io::Result<()> {
-        self.now += self.settings.call_cost;
-        self.cpu_time += self.settings.call_cost;
-        self.catch_up();
+        self.spend(self.settings.call_cost);
 
         let earlier = self.calls;
         self.calls += 1;
@@ -82,6 +85,13 @@ impl State {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Lets time pass in a system call.
+    pub fn spend(&mut self, cost: Duration) {
+        self.now += cost;
+        self.cpu_time += cost;
+        self.catch_up();
     }
 
     /// Opens a group, and gives its id.
@@ -129,13 +139,26 @@ impl State {
 
             self.report_mappings();
             self.booked += length;
-            let end = self.booked;
+            let stretch = Stretch {
+                bottleneck,
+                length,
+                end: self.booked,
+                in_kernel: self
+                    .started
+                    .and(self.settings.kernel_phase)
+                    .map(|phase| phase == bottleneck),
+                has_cgroup_clock: (self.settings.cgroup_clock_stops_ms)
+                    .is_none_or(|ms| elapsed < Duration::from_millis(ms)),
+            };
+            if let (Some(storm), Some(_)) = (self.settings.storm, self.started) {
+                self.tasks.run(storm, elapsed, length, self.groups.values());
+            }
             for (id, share) in self.schedule(elapsed) {
                 let group = self.group(id);
                 if group.options.pinned && share == 0.0 {
                     group.status = Status::Evicted;
                 } else {
-                    group.run(bottleneck, length, share, end);
+                    group.run(stretch, share);
                 }
             }
         }
@@ -151,6 +174,7 @@ impl State {
 
         let enabled = self.groups.iter().filter(|it| it.1.status == Status::On);
         let (ids, groups): (Vec<usize>, Vec<&OpenGroup>) = enabled.unzip();
+        self.most_enabled = self.most_enabled.max(ids.len());
         let shares = self
             .schedules
             .entry((ids.clone(), settings.rival.is_some()))

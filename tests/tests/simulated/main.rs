@@ -7,11 +7,13 @@ mod drilling;
 mod estimates;
 mod events;
 mod faults;
+mod forks;
 mod kernel;
 mod machines;
 mod plans;
 mod refusals;
 mod rivals;
+mod time_bases;
 mod tools;
 mod windows;
 

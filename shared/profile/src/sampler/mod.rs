@@ -220,6 +220,26 @@ impl<'a> Sampler<'a> {
         request.switch(live.observing.state(), now)
     }
 
+    /// Closes a request for good, so that new threads no longer inherit it. Its samples stay.
+    pub fn close(&mut self, id: RequestId) -> Result<()> {
+        self.want(id, Switch::Off)?;
+        let Some(live) = &mut self.live else {
+            return Ok(());
+        };
+        live.worker.add_round(close_all([&mut live.requests[id.0]]))
+    }
+
+    /// How many events a new thread inherits from this sampler: each of the open ones, on each CPU.
+    pub fn inherited_events(&self) -> usize {
+        let Some(live) = &self.live else { return 0 };
+        let mut events = 0;
+        for request in live.requests.iter().chain([&live.side_band]) {
+            let cpus = BTreeSet::from_iter(request.groups.iter().map(|(cpu, _)| cpu));
+            events += request.events.len() * cpus.len();
+        }
+        events
+    }
+
     /// How many samples a request that was added has given, and for how long it has been on.
     pub fn yield_of(&self, id: RequestId) -> (u64, Duration) {
         let Some(live) = &self.live else {
@@ -486,13 +506,8 @@ impl Probe for Sampler<'_> {
             context.notes.extend(turns::note(&live.requests));
         }
 
-        let mut losses = SynthesizedRecords::default();
-        for request in live.requests.iter_mut().chain([&mut live.side_band]) {
-            for (id, count) in request.close() {
-                losses.add_loss(id, count);
-            }
-        }
-        live.worker.add_round(losses.into_bytes())
+        let losses = close_all(live.requests.iter_mut().chain([&mut live.side_band]));
+        live.worker.add_round(losses)
     }
 
     fn describe(&self, run: &mut Run) {
@@ -531,6 +546,17 @@ impl Recorded {
         self.samples.timeline.clear();
         self.events_by_request.fill(Vec::new());
     }
+}
+
+/// Closes requests, and gives the records that tell what they lost.
+fn close_all<'a>(requests: impl IntoIterator<Item = &'a mut OpenRequest>) -> Vec<u8> {
+    let mut losses = SynthesizedRecords::default();
+    for request in requests {
+        for (id, count) in request.close() {
+            losses.add_loss(id, count);
+        }
+    }
+    losses.into_bytes()
 }
 
 fn opener<'a>(

@@ -1,16 +1,20 @@
 //! One PMU's counters in all scopes, and which of its groups are on.
 
+mod closing;
 mod rivals;
+
+pub use closing::Reopened;
 
 use super::{
     Slice,
     plan_opener::{Failure, PlanOpener, Start, event_count, groups_of},
+    rotation,
     scheduler::TurnScheduler,
     scope_counters::{ReadState, ScopeCounters},
     starvation::{Retry, Suspect, TurnTimes},
 };
 use crate::{
-    kernel::Switch,
+    kernel::{Clock, Switch},
     machine::Pmu,
     open::{Scope, ScopeId, raise_descriptor_limit},
     plan::{
@@ -20,6 +24,7 @@ use crate::{
     record::{Note, NoteCode},
     target::Subject,
 };
+use closing::Closed;
 use rivals::{Change, OpenFallback};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -37,7 +42,7 @@ const LONGEST_WAIT_NS: f64 = 12e6;
 enum ActiveTurn {
     /// One is on, and we switch them.
     One(usize),
-    /// None is on, because a sampler has the counters.
+    /// None is on, because a sampler has the counters, or because all are closed.
     Lent,
     /// All are on, and the kernel rotates them if it must.
     All,
@@ -96,6 +101,7 @@ pub struct PmuCounters {
     /// The turns that are used instead, while a rival starves the planned ones.
     fallback: Option<OpenFallback>,
     change: Option<Change>,
+    closed: Closed,
     /// How many indexes groups have been given.
     group_count: usize,
     suspect: Option<Suspect>,
@@ -117,6 +123,12 @@ pub struct PmuCounters {
     /// What the scheduler's present shares make each event weigh.
     weights: Vec<f64>,
     is_core: bool,
+    /// The groups are open on tasks, and not on CPUs.
+    follows_tasks: bool,
+    /// Whether the kernel's rotation costs little, once that has been tried.
+    is_rotation_cheap: Option<bool>,
+    /// How many CPUs the subject kept busy on this PMU, in the last slice.
+    cpus_busy: Option<f64>,
     /// Some groups are off their counters for a part of the time.
     is_multiplexed: bool,
     time_base: TimeBase,
@@ -169,6 +181,7 @@ impl PmuCounters {
             random,
             fallback: None,
             change: None,
+            closed: Closed::default(),
             group_count: groups_of(plan).count(),
             suspect: None,
             retry: None,
@@ -183,6 +196,9 @@ impl PmuCounters {
             turns,
             weights: Vec::new(),
             is_core,
+            follows_tasks: opener.opener.subject.is_tasks() && !pmu.is_some_and(Pmu::is_uncore),
+            is_rotation_cheap: None,
+            cpus_busy: None,
             is_multiplexed,
             time_base,
             start: if pmu.is_some_and(Pmu::is_uncore) {
@@ -285,6 +301,11 @@ impl PmuCounters {
         self.is_core
     }
 
+    /// How many CPUs the subject kept busy on this PMU in the last slice, if there has been one.
+    pub fn cpus_busy(&self) -> Option<f64> {
+        self.cpus_busy
+    }
+
     /// Starts or stops the counting.
     pub fn switch(&mut self, switch: Switch) {
         if mem::replace(&mut self.start, Start::OnEnable) == Start::OnEnable {
@@ -296,10 +317,14 @@ impl PmuCounters {
         self.state = switch;
     }
 
-    /// Leaves the turns to the kernel from now on, if a reference group keeps the time. Call it
-    /// right after a step.
-    pub fn leave_turns_to_kernel(&mut self) {
+    /// Leaves the turns to the kernel from now on, if a reference group keeps the time and the
+    /// kernel's rotation is cheap. Call it right after a step.
+    pub fn leave_turns_to_kernel(&mut self, opener: &PlanOpener, clock: &dyn Clock) {
         if !self.can_lend() || self.is_contended() || self.change.is_some() {
+            return;
+        }
+        let try_rotation = || rotation::is_cheap(&self.plan, opener, clock);
+        if !*self.is_rotation_cheap.get_or_insert_with(try_rotation) {
             return;
         }
         log::debug!(
@@ -348,6 +373,7 @@ impl PmuCounters {
         self.reads.elapsed_ns = elapsed_ns;
         self.reads.longest_wait_ns = LONGEST_WAIT_NS * ending.turn.len() as f64;
         let mut times = TurnTimes::default();
+        let mut all_present_ns = 0.0;
         for index in 0..self.scopes.len() {
             // The ending groups are read last: once they are off, that disturbs nobody.
             let counters = &mut self.scopes[index];
@@ -359,6 +385,7 @@ impl PmuCounters {
             self.check_times(index, &ending, elapsed_ns);
             let lost_ns = self.revive_groups(index, &ending, &beginning);
             let present_ns = self.present_ns(index, &ending);
+            all_present_ns += present_ns;
 
             let counters = &self.scopes[index];
             times.running_ns += counters.running_ns(&ending.turn);
@@ -368,7 +395,10 @@ impl PmuCounters {
                 present_ns.min(counters.enabled_ns(&ending.clock))
             };
 
-            let deltas: Vec<_> = counters.deltas(&ending.all).collect();
+            let mut deltas: Vec<_> = counters.deltas(&ending.all).collect();
+            if !self.closed.delta.events.is_empty() {
+                deltas.push(&self.closed.delta);
+            }
             let (work, phase_counts) = self.work_and_phase_counts(counters, &ending, present_ns);
             let slice = Slice {
                 elapsed_ns,
@@ -382,6 +412,10 @@ impl PmuCounters {
             observe(counters.id, &counters.scope, &slice);
         }
 
+        self.closed.book(all_present_ns);
+        if elapsed_ns > STALL_NS {
+            self.cpus_busy = Some(all_present_ns / elapsed_ns);
+        }
         match retired {
             Some(groups) => self.close(&groups),
             None => self.judge(&ending, times, elapsed_ns),
@@ -412,7 +446,8 @@ impl PmuCounters {
         {
             return ActiveTurn::Retry(retry.turn);
         }
-        ActiveTurn::One(self.scheduler.next_turn())
+        self.next_open_turn()
+            .map_or(ActiveTurn::Lent, ActiveTurn::One)
     }
 
     /// Looks for times that cannot be those of a scope's slice that was just read.

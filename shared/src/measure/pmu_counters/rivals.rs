@@ -134,6 +134,7 @@ impl PmuCounters {
         self.scheduler = TurnScheduler::new(self.present_turns().len(), self.random.fork());
         self.weights.clear();
         self.weigh_fallback();
+        self.close_unneeded();
         self.suspect = None;
         if self.fallback.is_none() && self.reference.is_empty() {
             self.active = ActiveTurn::All;
@@ -158,7 +159,7 @@ impl PmuCounters {
             }
             ActiveTurn::All | ActiveTurn::Lent | ActiveTurn::Retry(_) => return,
         };
-        if self.may_fall_back {
+        if self.may_fall_back && self.closed.spares(&ended.turn) {
             self.suspect = Suspect::after(self.suspect, turn, times, elapsed_ns);
         }
     }

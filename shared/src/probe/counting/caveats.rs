@@ -14,7 +14,7 @@ const ALIKE: f64 = 0.05;
 /// Missed CPU time is worth a note from this share on.
 const MISSED: f64 = 0.02;
 /// Time that a rival took from an event is worth a note from this share on.
-const CROWDED_OUT: f64 = 0.1;
+pub(super) const CROWDED_OUT: f64 = 0.1;
 /// The kernel's accounts can be off by this much.
 const TICK_S: f64 = 0.01;
 /// The counters never see a process start or end, which can be much of a script's time, but not
@@ -99,10 +99,11 @@ impl FirstRepeat<'_> {
     }
 
     /// Tells of events that a rival kept off the counters for much of the run. That, and not the
-    /// length of the run, is then why errors are large.
-    pub fn crowded_out(&self) -> Option<Note> {
+    /// length of the run, is then why errors are large. We ourselves kept some closed for
+    /// `closed_share` of it.
+    pub fn crowded_out(&self, closed_share: f64) -> Option<Note> {
         let totals = self.scopes.iter().flat_map(|scope| &scope.events).flatten();
-        let share = totals.map(|total| total.missed).fold(0.0, f64::max);
+        let share = totals.map(|total| total.missed).fold(0.0, f64::max) - closed_share;
         if share <= CROWDED_OUT {
             return None;
         }

@@ -3,10 +3,13 @@
 //! `setup` plans the events and opens them. While the target runs, `run` steps from slice to
 //! slice, and an `accumulator` folds the slices into totals. A few times a second, those totals are
 //! reviewed: a [`Policy`] says which nodes matter, and their events get more of the counters' time.
+//! If `forks` finds that the target starts many short tasks, `depth` closes the deep levels.
 //! At the end, [`CountingProbe::report`] writes the counts, nodes and findings.
 
 mod accumulator;
 mod caveats;
+mod depth;
+mod forks;
 mod lending;
 mod policy;
 mod run;
@@ -30,6 +33,7 @@ use crate::{
     run::Measured,
 };
 use accumulator::CountAccumulator;
+use depth::Loss;
 use run::{CountingRun, Shared};
 use setup::Setup;
 use std::{cmp::Reverse, mem, time::Instant};
@@ -83,6 +87,8 @@ pub struct CountingProbe<'a> {
     /// The notes on the PMUs' faults that were given before the run.
     faults_told: Vec<Note>,
     notes: Vec<Note>,
+    /// The most that any run has given up to keep forks cheap.
+    loss: Option<Loss>,
     /// Observing was off for a part of the run, or may have been.
     was_paused: bool,
 }
@@ -108,6 +114,7 @@ impl<'a> CountingProbe<'a> {
             zero_watch: ZeroWatch::starting(environment.clock.now()),
             faults_told: Vec::new(),
             notes: Vec::new(),
+            loss: None,
             was_paused: false,
         }
     }
@@ -146,7 +153,9 @@ impl<'a> CountingProbe<'a> {
             notes.extend(result.missed_time());
         }
         let never_on = result.never_on();
-        let missed = result.crowded_out();
+        let closed_share = self.loss.as_ref().map_or(0.0, |loss| loss.share);
+        let missed = result.crowded_out(closed_share);
+        notes.extend(self.loss.as_ref().map(Loss::note));
         let has_values = never_on.is_some() || self.repeats.iter().flatten().any(is_accounted_for);
 
         let mut findings = Vec::new();
@@ -183,7 +192,7 @@ impl<'a> CountingProbe<'a> {
 
         if let Some(note) = missed {
             notes.push(note);
-        } else if has_values {
+        } else if has_values && closed_share <= caveats::CROWDED_OUT {
             notes.extend(never_on.or_else(|| caveats::short_run(&strongest)));
         }
         notes.dedup();
@@ -277,10 +286,10 @@ impl Probe for CountingProbe<'_> {
         Ok(())
     }
 
-    fn start(&mut self, _context: &mut Context) -> Result<()> {
+    fn start(&mut self, context: &mut Context) -> Result<()> {
         self.zero_watch = ZeroWatch::starting(self.environment.clock.now());
         if let Some((run, shared)) = self.running() {
-            run.start(&shared);
+            run.start(&shared, context);
         }
         Ok(())
     }
@@ -317,7 +326,17 @@ impl Probe for CountingProbe<'_> {
         if let Some((run, mut shared)) = self.running() {
             run.end(&mut shared, context)?;
         }
-        self.run = None;
+        let loss = self.run.take().and_then(|run| run.loss());
+        if let (Some(loss), Some(setup)) = (loss, &mut self.setup) {
+            setup.give_up(&loss.mostly_closed, depth::TOO_DEAR);
+            if self
+                .loss
+                .as_ref()
+                .is_none_or(|most| most.share < loss.share)
+            {
+                self.loss = Some(loss);
+            }
+        }
         if self.options.rerun {
             self.instructions.push(self.instructions_so_far());
         }

@@ -3,7 +3,9 @@
 use super::{
     CountingOptions, Policy,
     accumulator::CountAccumulator,
+    depth::{Depth, Loss},
     findings_among,
+    forks::{ForkWatch, Load},
     lending::Lending,
     setup::{Request, Setup},
     tool_events::{self, Accounts},
@@ -12,9 +14,10 @@ use crate::{
     Result,
     analyse::Evaluation,
     kernel::Switch,
-    measure::{NextSlice, PmuCounters, SliceTimer, StepKind},
+    measure::{NextSlice, PlanOpener, PmuCounters, SliceTimer, StepKind},
     open::{Breakdown, Scope, ScopeId},
     probe::{Context, CounterUse, Environment, Flow, Notice, Opening},
+    target::{Target, Thread},
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -44,6 +47,9 @@ const PATIENCE: Duration = Duration::from_millis(4);
 /// It may wait for longer while the kernel rotates it with our own sampler's events.
 const PATIENCE_BESIDE_SAMPLER: Duration = Duration::from_millis(50);
 
+/// The events that a sampler may have on each CPU, all of which a new task inherits.
+const SAMPLER_EVENTS: usize = 16;
+
 /// What all runs of a job share.
 pub(super) struct Shared<'a> {
     pub environment: Environment<'a>,
@@ -54,7 +60,21 @@ pub(super) struct Shared<'a> {
     pub whole: &'a mut CountAccumulator,
 }
 
-impl Shared<'_> {
+impl<'a> Shared<'a> {
+    /// What opens further groups on a target that runs.
+    fn opener<'t>(&self, target: &'t Target, threads: &'t [Thread]) -> PlanOpener<'t>
+    where
+        'a: 't,
+    {
+        let request = Request {
+            environment: self.environment,
+            options: self.options,
+            target,
+            initial: Switch::Off,
+        };
+        self.setup.opener(&request, threads)
+    }
+
     fn now(&self) -> Instant {
         self.environment.clock.now()
     }
@@ -90,6 +110,9 @@ pub(super) struct CountingRun {
     accounts: Accounts,
     timer: SliceTimer,
     lending: Lending,
+    /// It is there if new tasks inherit events that could be closed.
+    forks: Option<ForkWatch>,
+    depth: Depth,
     deadlines: Deadlines,
     started: Instant,
     last_step: Instant,
@@ -139,6 +162,8 @@ impl CountingRun {
             accounts: Accounts::default(),
             timer: SliceTimer::new(targets, random.fork()),
             lending: Lending::new(user, clock.now(), random.fork()),
+            forks: None,
+            depth: Depth::new(setup),
             deadlines: Deadlines::default(),
             started: clock.now(),
             last_step: clock.now(),
@@ -147,7 +172,7 @@ impl CountingRun {
         }
     }
 
-    pub fn start(&mut self, shared: &Shared) {
+    pub fn start(&mut self, shared: &Shared, context: &Context) {
         if self.opening.initial == Switch::On {
             for pmu in &mut self.pmus {
                 pmu.switch(Switch::On);
@@ -159,11 +184,13 @@ impl CountingRun {
         self.on_since = (self.opening.initial == Switch::On).then_some(now);
         self.lending.skip_to(now);
 
-        self.plan_next_step(shared);
+        self.plan_next_step(shared, context);
         self.deadlines.slow_read = Some(now + SLOW_READ);
         self.deadlines.review = Some(now + FIRST_REVIEW);
         if shared.options.breakdown == Breakdown::Thread {
             self.deadlines.rescan = Some(now + FIRST_RESCAN);
+        } else if context.target.subject.is_tasks() {
+            self.forks = self.watch_forks(shared);
         }
     }
 
@@ -186,7 +213,8 @@ impl CountingRun {
             review,
             rescan,
         } = self.deadlines;
-        [step, slow_read, review, rescan]
+        let forks = self.forks.as_ref().and_then(ForkWatch::deadline);
+        [step, slow_read, review, rescan, forks]
             .into_iter()
             .flatten()
             .min()
@@ -205,10 +233,11 @@ impl CountingRun {
                     .cpu_time()
                     .saturating_sub(context.cpu_time_before_sleep),
             );
-            self.plan_next_step(shared);
+            self.plan_next_step(shared, context);
         }
 
         self.fall_back_if_starved(shared, context);
+        self.keep_forks_cheap(shared, context);
 
         if is_due(self.deadlines.rescan) {
             let before = shared.cpu_time();
@@ -246,14 +275,72 @@ impl CountingRun {
         context
             .notes
             .extend(self.pmus.iter().flat_map(PmuCounters::notes));
+        if let Some(forks) = self.forks.take() {
+            context.notes.extend(forks.finish(self.load(shared)));
+        }
         self.report_interval(shared, context)
+    }
+
+    /// What the run has given up to keep the target's forks cheap.
+    pub fn loss(&self) -> Option<Loss> {
+        self.depth.loss(&self.pmus)
+    }
+
+    fn watch_forks(&self, shared: &Shared) -> Option<ForkWatch> {
+        let Environment {
+            kernel, catalog, ..
+        } = shared.environment;
+        let mut most_events = self.load(shared).open_events;
+        if shared.options.beside_sampler {
+            most_events = most_events.max(SAMPLER_EVENTS * catalog.machine.online.len());
+        } else if !self.pmus.iter().any(PmuCounters::is_multiplexed) {
+            return None;
+        }
+        ForkWatch::start(kernel, most_events, shared.now())
+    }
+
+    fn load(&self, shared: &Shared) -> Load {
+        let cores = self
+            .pmus
+            .iter()
+            .filter(|pmu| pmu.is_core() && is_watched(pmu, shared.setup));
+        let cpus_busy = cores
+            .filter_map(PmuCounters::cpus_busy)
+            .reduce(|a, b| a + b);
+        Load {
+            cpus_busy: cpus_busy.unwrap_or(1.0),
+            open_events: self.pmus.iter().map(PmuCounters::inherited_events).sum(),
+        }
+    }
+
+    /// Has every probe close the events that the target's new tasks cannot afford, or open those
+    /// that they can afford again.
+    fn keep_forks_cheap(&mut self, shared: &mut Shared, context: &mut Context) {
+        let now = shared.now();
+        if !self.forks.as_ref().is_some_and(|forks| forks.is_due(now)) {
+            return;
+        }
+        let load = self.load(shared);
+        let kernel = shared.environment.kernel;
+        let look = |forks: &mut ForkWatch| forks.look(kernel, context.target, load, now);
+        let Some(limit) = self.forks.as_mut().and_then(look) else {
+            return;
+        };
+
+        self.step(shared, NextSlice::Same, Pmus::Watched);
+        let opener = shared.opener(context.target, &[]);
+        self.depth
+            .fit(limit, &mut self.pmus, &opener, context.target);
+        (context.announce)(&Notice::Affordable(limit));
+        self.advance(shared, context, Pmus::Watched);
+        self.plan_next_step(shared, context);
     }
 
     /// Brings the accumulators up to now, and begins the next slice.
     fn read_everything(&mut self, shared: &mut Shared, context: &mut Context) {
         self.advance(shared, context, Pmus::All);
         self.book_time(shared, context);
-        self.plan_next_step(shared);
+        self.plan_next_step(shared, context);
         self.deadlines.slow_read = Some(shared.now() + SLOW_READ);
     }
 
@@ -269,21 +356,15 @@ impl CountingRun {
             return;
         }
 
-        let request = Request {
-            environment: shared.environment,
-            options: shared.options,
-            target: context.target,
-            initial: Switch::Off,
-        };
         let threads = context.target.threads();
-        let opener = shared.setup.opener(&request, &threads);
+        let opener = shared.opener(context.target, &threads);
         for pmu in &mut self.pmus {
             if pmu.has_starved_for(patience) {
                 pmu.fall_back(&opener, shared.environment.catalog, shared.now());
             }
         }
         self.step(shared, NextSlice::Same, Pmus::Watched);
-        self.plan_next_step(shared);
+        self.plan_next_step(shared, context);
     }
 
     /// Ends a slice, and gives the counters to the next turn or to the sampler. Whoever has them
@@ -337,12 +418,13 @@ impl CountingRun {
 
     /// Sets the time of the next step. It first hands a PMU's turns to the kernel's rotation, if
     /// that now does better.
-    fn plan_next_step(&mut self, shared: &Shared) {
+    fn plan_next_step(&mut self, shared: &Shared, context: &Context) {
         for pmu in &mut self.pmus {
             if let Some(turns) = pmu.own_turns()
                 && self.timer.kernel_does_better(turns, self.opening.interval)
             {
-                pmu.leave_turns_to_kernel();
+                let opener = shared.opener(context.target, &[]);
+                pmu.leave_turns_to_kernel(&opener, shared.environment.clock);
             }
         }
         if !self.pmus.iter().any(|pmu| is_watched(pmu, shared.setup)) {
@@ -522,13 +604,7 @@ impl CountingRun {
             self.step(shared, NextSlice::Same, Pmus::All);
         }
 
-        let request = Request {
-            environment: shared.environment,
-            options: shared.options,
-            target: context.target,
-            initial: Switch::Off,
-        };
-        let opener = shared.setup.opener(&request, &new_threads);
+        let opener = shared.opener(context.target, &new_threads);
         for pmu in &mut self.pmus {
             pmu.follow_threads(&opener, &living);
         }

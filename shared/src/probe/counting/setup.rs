@@ -54,7 +54,7 @@ pub(super) struct Setup {
     refused: Vec<(Identity, String)>,
     /// For each PMU whose `slots` was tried, whether another user holds its counter.
     slots_held: BTreeMap<String, bool>,
-    /// The events that are open, and were found during the run to count nothing.
+    /// The events that are open, and were found during the run to count nothing or too little.
     silent: Vec<EventId>,
     notes: Vec<Note>,
     selection: Selection,
@@ -174,9 +174,25 @@ impl Setup {
             if (was_on_dead_counter || faults.is_silent(&event.attr)) && !self.is_refused(event) {
                 let reason = format!("{} {WITHHELD}", event.name);
                 self.refuse(event.identity(), reason.clone());
-                self.metric_set.give_up(id, &reason);
-                self.silent.push(id);
+                self.give_up(&[id], &reason);
             }
+        }
+    }
+
+    /// The depth of a tree whose lower levels may be given up during a run, or else 0. Nodes that
+    /// the user named are what the run is for.
+    pub fn dispensable_depth(&self) -> usize {
+        if self.software || !self.selection.nodes.is_empty() {
+            return 0;
+        }
+        self.selection.depth().into()
+    }
+
+    /// Leaves events without a value, which were open and saw too little of the run.
+    pub fn give_up(&mut self, events: &[EventId], reason: &str) {
+        for &id in events {
+            self.metric_set.give_up(id, reason);
+            self.silent.push(id);
         }
     }
 

@@ -2,7 +2,9 @@
 //!
 //! `cargo run -p tests --release --bin accuracy -- [PART...]`, as root, with `TDTOOLS_MATERIAL` and `TDTOOLS_PEERS`.
 
+mod busy;
 mod errors;
+mod forks;
 mod gates;
 mod overhead;
 mod services;
@@ -20,6 +22,10 @@ enum Part {
     Verdicts,
     /// The workload's slowdown on this machine's own kernel
     Overhead,
+    /// The CPU time of programs that start many short threads or processes
+    Forks,
+    /// The slowdown under silicon with every CPU busy, beside perf
+    Busy,
     /// The throughput that pgbench and a ping-pong lose, beside perf and strace
     Services,
     /// How often --fail-if-slower passes and fails when it should
@@ -67,10 +73,12 @@ fn main() {
         .tools
         .canonicalize()
         .unwrap_or_else(|_| tests::build_tools("release"));
-    let parts: [(_, fn(&Cli)); 5] = [
+    let parts: [(_, fn(&Cli)); _] = [
         (Part::Errors, errors::print),
         (Part::Verdicts, verdicts::print),
         (Part::Overhead, overhead::print),
+        (Part::Forks, forks::print),
+        (Part::Busy, busy::print),
         (Part::Services, services::print),
         (Part::Gates, gates::print),
     ];

@@ -2,9 +2,7 @@
 //! Rapids' six levels.
 
 use crate::{Cli, mean, median};
-use shared::kernel::{Attr, Group, Kernel, Linux, Options, PerfTarget, Refusal, pmu_type};
-use std::{process::Command, sync::Arc};
-use tests::{InProcess, Output, Shell, Values, material};
+use tests::{Output, Shell, Values, stand_in};
 
 /// Prints the share of its CPUs' time in which it made progress. That varies far less than the speed of a loop.
 const WORKLOAD: &str = r#"
@@ -36,46 +34,10 @@ int main(int argc, char **argv) {
 }
 "#;
 
-struct StandIn;
-
-impl Kernel for StandIn {
-    fn open(
-        &self,
-        attrs: &[Attr],
-        place: PerfTarget,
-        options: &Options,
-    ) -> Result<Box<dyn Group>, Refusal> {
-        // A timer stands in for an event that samples, and page faults for one that counts.
-        let stand_in = |attr: &Attr| match (attr.type_id, attr.period) {
-            (pmu_type::SOFTWARE, _) => *attr,
-            (_, period) => Attr {
-                type_id: pmu_type::SOFTWARE,
-                config: [if period.is_some() { 0 } else { 2 }, 0, 0, 0],
-                precise_ip: 0,
-                ..*attr
-            },
-        };
-        Linux.open(
-            &attrs.iter().map(stand_in).collect::<Vec<_>>(),
-            place,
-            options,
-        )
-    }
-}
-
 pub fn print(cli: &Cli) {
     let shell = Shell::with_tools(&cli.tools);
     let (program, result) = (shell.compile("work", WORKLOAD, &[]), shell.path("result"));
-    let mut dump = Command::new(material("vpmu/vpmu"));
-    assert!(
-        dump.args(["--machine", "spr", "--dump-tree"])
-            .arg(shell.path("spr"))
-            .status()
-            .unwrap()
-            .success()
-    );
-    let mut host = InProcess::new(Arc::new(StandIn), shell.path("spr"));
-    host.folders.catalog = Some(material("vendor"));
+    let host = stand_in::sapphire_rapids(&shell);
 
     println!(
         "| Threads | `tdstat -l6` | `tddrill` | `tddrill` without counters |

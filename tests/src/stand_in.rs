@@ -1,0 +1,57 @@
+//! This machine's own kernel, with software events in place of a hardware PMU's.
+
+use crate::{InProcess, Output, Shell, material};
+use shared::kernel::{Attr, Forks, Group, Kernel, Linux, Options, PerfTarget, Refusal, pmu_type};
+use std::{fs, process::Command, sync::Arc};
+
+struct StandIn;
+
+impl Kernel for StandIn {
+    fn open(
+        &self,
+        attrs: &[Attr],
+        place: PerfTarget,
+        options: &Options,
+    ) -> Result<Box<dyn Group>, Refusal> {
+        // A timer stands in for an event that samples, and page faults for one that counts.
+        let stand_in = |attr: &Attr| match (attr.type_id, attr.period) {
+            (pmu_type::SOFTWARE, _) => *attr,
+            (_, period) => Attr {
+                type_id: pmu_type::SOFTWARE,
+                config: [if period.is_some() { 0 } else { 2 }, 0, 0, 0],
+                precise_ip: 0,
+                ..*attr
+            },
+        };
+        Linux.open(
+            &attrs.iter().map(stand_in).collect::<Vec<_>>(),
+            place,
+            options,
+        )
+    }
+
+    fn forks(&self) -> Option<Forks> {
+        Linux.forks()
+    }
+}
+
+/// A host that has the events of a Sapphire Rapids, on the CPUs of this machine. It lasts as long as the shell.
+pub fn sapphire_rapids(shell: &Shell) -> InProcess {
+    let mut dump = Command::new(material("vpmu/vpmu"));
+    dump.args(["--machine", "spr", "--dump-tree"])
+        .arg(shell.path("spr"));
+    Output::from(dump.output().expect("vpmu runs")).ok();
+
+    // A sampler opens its events on each CPU, and the kernel refuses those that it does not have.
+    for list in ["online", "present", "possible"] {
+        let path = format!("sys/devices/system/cpu/{list}");
+        shell.write(
+            &format!("spr/{path}"),
+            fs::read(format!("/{path}")).unwrap(),
+        );
+    }
+
+    let mut host = InProcess::new(Arc::new(StandIn), shell.path("spr"));
+    host.folders.catalog = Some(material("vendor"));
+    host
+}
