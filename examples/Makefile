@@ -1,6 +1,6 @@
 # make profile    the bottleneck and its lines, in profile.html
-# make baseline   saves five runs, to compare with later
-# make check      fails if the program is now more than 3% slower than its baseline
+# make baseline   keeps the program as it is now, to compare with later
+# make check      runs both in turns, and fails if the program is now more than 3% slower
 PROGRAM ?= slow
 CFLAGS ?= -O2 -g
 
@@ -14,7 +14,7 @@ profile: $(PROGRAM)
 	tddrill -o profile.html -- ./$<
 
 baseline: $(PROGRAM)
-	tdstat -r5 -o baseline.jsonl -- ./$<
+	cp $< baseline.bin
 
 check: $(PROGRAM)
-	tdstat -r5 --baseline baseline.jsonl --fail-if-slower 3 --format text -- ./$<
+	tdstat --against ./baseline.bin --fail-if-slower 3 --format text -- ./$<

@@ -1,17 +1,18 @@
 //! The command line, and the job that it describes.
 
-use crate::judge::JudgeArgs;
+use crate::judge::{JudgeArgs, MOST_REPEATS};
 use shared::{
+    Result,
     catalog::MachineArgs,
     event::Privilege,
     open::Breakdown,
     plan::metric_set::Selection,
     render::OutputArgs,
     run::{Timing, WindowArgs},
-    target::TargetArgs,
+    target::{TargetArgs, named_files, split_command},
     tool::Host,
 };
-use std::{path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 const DEFAULT_LEVEL: u8 = 2;
 /// How often `--listen` has new values, unless `-I` says.
@@ -20,7 +21,7 @@ const LISTEN_INTERVAL_MS: u64 = 5000;
 const EXAMPLES: &str = "Examples:
   tdstat -l3 -- ./app
   tdstat -e cycles,instructions -p 1234 -I 1000
-  tdstat -r5 --baseline main.jsonl --fail-if-slower 3 -- ./bench
+  tdstat --against ./old --fail-if-slower 3 -- ./new
   tdstat --import perf-stat.csv --model spr";
 
 /// Count events and show the top-down tree
@@ -60,7 +61,7 @@ pub struct Cli {
     #[arg(short = 'I', long, value_name = "MS", help_heading = "Time")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     pub interval_print: Option<u64>,
-    /// Run the command N times, and give the mean and its interval
+    /// Run the command N times, and give the mean and its interval; with --against, N pairs
     #[arg(
         short,
         long,
@@ -69,8 +70,16 @@ pub struct Cli {
         requires = "command"
     )]
     #[arg(conflicts_with_all = ["interval_print", "listen"])]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=10_000))]
-    repeat: Option<u32>,
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_REPEATS)))]
+    pub repeat: Option<u32>,
+    /// Run this shell script before each run, and do not measure it
+    #[arg(
+        long,
+        value_name = "SCRIPT",
+        help_heading = "Time",
+        requires = "command"
+    )]
+    pre: Option<OsString>,
     #[command(flatten, next_help_heading = "Time")]
     window: WindowArgs,
     /// Run the command once for each set of counters, instead of switching them
@@ -133,16 +142,45 @@ impl Cli {
             interval_ms.get_or_insert(LISTEN_INTERVAL_MS);
         }
 
+        // Runs in turns end when their test says so.
+        let repeats = match self.judge.against {
+            Some(_) => MOST_REPEATS,
+            None => self.repeat.unwrap_or(1),
+        };
         Timing {
             interval: interval_ms.map(Duration::from_millis),
-            repeats: self.repeat.unwrap_or(1),
+            repeats,
+            pre: self.pre.clone(),
             ..self.window.timing()
         }
+    }
+
+    /// The target of `--against`, which has the new one's input and timeout.
+    pub fn old_target(&self) -> Result<Option<TargetArgs>> {
+        let Some(text) = &self.judge.against else {
+            return Ok(None);
+        };
+        Ok(Some(TargetArgs {
+            command: split_command(text).map_err(|error| error.at("--against"))?,
+            ..self.target.clone()
+        }))
+    }
+
+    /// The files that the commands and the script of `--pre` may name.
+    pub fn named_files(&self) -> Result<Vec<PathBuf>> {
+        let mut files = self.target.files();
+        if let Some(old) = self.old_target()? {
+            files.extend(old.files());
+        }
+        if let Some(script) = &self.pre {
+            files.extend(named_files(&["sh".into(), script.clone()]));
+        }
+        Ok(files)
     }
 
     /// Whether the result may be one side of a comparison, now or later.
     pub fn may_be_gated(&self, host: &Host) -> bool {
         let is_kept = host.keeps_results(&self.output) || self.judge.baseline.is_some();
-        self.repeat > Some(1) || (is_kept && !self.target.command.is_empty())
+        self.timing().repeats > 1 || (is_kept && !self.target.command.is_empty())
     }
 }

@@ -1,11 +1,15 @@
 //! The sink of tdstat's records: they pass the gates and the listener on their way to the output.
 
-use crate::{judge::Judge, listen::Listener};
+use crate::{
+    judge::{Judge, OldSide},
+    listen::Listener,
+};
 use shared::{
     Result,
+    error::Kind,
     probe::RecordSink,
-    record::{Record, Start},
-    render::LiveOutput,
+    record::{Note, Record, Start},
+    render::{LiveOutput, Stream},
 };
 use std::time::Duration;
 
@@ -18,6 +22,8 @@ pub struct GatedOutput {
     held_run: Option<Record>,
     /// Whether a result that fails a gate must leave the file of `-o` as it was.
     replaces_only_if_passed: bool,
+    /// Where the gates' verdicts are told, unless the output itself puts them there.
+    stderr: Option<Stream>,
 }
 
 impl GatedOutput {
@@ -29,7 +35,18 @@ impl GatedOutput {
             listener,
             held_run: None,
             replaces_only_if_passed: false,
+            stderr: None,
         }
+    }
+
+    /// Has the gates' verdicts told on `stderr` too, where the log of a CI job shows them.
+    pub fn tell_verdicts(&mut self, stderr: Stream) {
+        self.stderr = Some(stderr);
+    }
+
+    /// Has the run compared with the old side of `--against`.
+    pub fn compare_with(&mut self, old: OldSide) {
+        self.judge.compare_with(old);
     }
 
     /// Keeps the file of `-o` unless the gates pass. A baseline that a failed result replaced would
@@ -43,23 +60,37 @@ impl GatedOutput {
     pub fn finish(mut self, status: Result<u8>) -> Result<u8> {
         let status = status.map_err(|error| self.judge.blame(error))?;
 
-        let (records, passed) = self.judge.conclude();
-        for record in records {
-            self.output.record(record)?;
-        }
-        if let Some(run) = self.held_run {
-            self.output.record(run)?;
-        }
+        let conclusion = self.judge.conclude();
 
-        if self.replaces_only_if_passed && !matches!(passed, Ok(true)) {
+        let gates = conclusion.gates.iter().cloned().map(Record::from);
+        let mut records = conclusion
+            .comparison
+            .into_iter()
+            .chain(gates)
+            .chain(self.held_run);
+        if self.replaces_only_if_passed && !conclusion.passed {
             self.output.fail();
         }
-        self.output.finish()?;
+        let written = records
+            .try_for_each(|record| self.output.record(record))
+            .and_then(|()| self.output.finish());
 
-        if status != 0 {
-            return Ok(status);
+        if let Some(stderr) = &mut self.stderr {
+            for gate in conclusion.gates.iter().map(Note::masked) {
+                stderr.say(&format!("tdstat: {}", gate.message), gate.fix.as_deref());
+            }
         }
-        Ok(if passed? { 0 } else { 1 })
+
+        let status = if status == 0 {
+            conclusion.status
+        } else {
+            status
+        };
+        match written {
+            // A reader that has gone must not turn a gate that failed into a success.
+            Err(error) if error.kind != Kind::ClosedPipe || status == 0 => Err(error),
+            _ => Ok(status),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! `tdstat`: counts and the top-down tree, measured or imported.
 
+mod against;
 mod cli;
 mod describe;
 mod gated_output;
@@ -13,7 +14,7 @@ mod pool;
 pub use cli::Cli;
 
 use gated_output::GatedOutput;
-use judge::Judge;
+use judge::{Judge, Needs};
 use listen::Listener;
 use shared::{
     Result,
@@ -40,6 +41,9 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
         stdin_taken: cli.event.iter().any(|list| list == live::FROM_STDIN),
     };
     let renews_baseline = renews_baseline(&cli, &output);
+    let is_read_on_terminal = !output.owns_stdout() && host.console.stdout_is_terminal;
+    let shows_verdicts =
+        output.notes_go_to_stderr() || (is_read_on_terminal && host.stderr_is_terminal);
     let output = if cli.import.is_empty() {
         host.live_output(output, &cli.target)
     } else {
@@ -49,11 +53,16 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     if renews_baseline {
         output.replace_only_if_passed();
     }
+    if !shows_verdicts {
+        output.tell_verdicts(host.console.stderr.clone());
+    }
 
     let status = if cli.import.is_empty() {
-        live::run(&cli, gated, stdio, host, &mut output)
+        live::run(&cli, &gated, stdio, host, &mut output)
     } else {
-        import.needed = gated;
+        if !gated.is_empty() {
+            import.needed = Needs::of(&gated, &import.catalog(&cli.machine)?).metrics;
+        }
         import::import(&cli.import, &import, &mut host.stdin, &mut output).map(|()| 0)
     };
     output.finish(status)
@@ -70,6 +79,7 @@ fn import_job(cli: &Cli, host: &Host) -> import::Job {
         root: host.root.clone(),
         folders: host.folders.clone(),
         progress: host.may_show_progress(),
+        last_run_counts: false,
     }
 }
 
@@ -85,7 +95,7 @@ fn open_output(cli: &Cli, host: &Host) -> Result<Output> {
     if !renews_baseline(cli, &output) {
         inputs.extend(cli.judge.baseline.clone());
     }
-    inputs.extend(cli.target.files());
+    inputs.extend(cli.named_files()?);
 
     let mut output = output.sparing(inputs)?;
     if !cli.import.is_empty() {

@@ -1,13 +1,10 @@
 //! Counting on this machine.
 
-use crate::Cli;
+use crate::{Cli, against, gated_output::GatedOutput, judge::Needs};
 use shared::{
     Error, Result,
     catalog::Catalog,
-    probe::{
-        RecordSink,
-        counting::{CountingOptions, CountingProbe, Survey},
-    },
+    probe::counting::{CountingOptions, CountingProbe, Survey},
     record::{Reader, Record},
     run::{self, Job},
     target::ChildStdio,
@@ -17,22 +14,33 @@ use shared::{
 /// The `-e` argument that stands for records on stdin.
 pub const FROM_STDIN: &str = "-";
 
-/// Counts what the options name, and the nodes and metrics that are `gated`. Gives the workload's
-/// exit status.
+/// Counts what the options name, and the names that are `gated`. Gives the workload's exit status.
 pub fn run(
     cli: &Cli,
-    gated: Vec<String>,
+    gated: &[String],
     stdio: ChildStdio,
     host: &mut Host,
-    sink: &mut dyn RecordSink,
+    sink: &mut GatedOutput,
 ) -> Result<u8> {
     if cli.machine.model.is_some() || cli.machine.machine.is_some() {
         return Err(Error::usage("only this machine can be measured")
             .with_fix("--model and --machine go with --import"));
     }
 
+    let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
+    let needs = Needs::of(gated, &catalog);
     let mut events = cli.event.clone();
     events.retain(|list| list != FROM_STDIN);
+    for event in needs.events {
+        if !events
+            .iter()
+            .flat_map(|list| list.split(','))
+            .any(|it| it == event)
+        {
+            events.push(event);
+        }
+    }
+
     let options = CountingOptions {
         events,
         records: if stdio.stdin_taken {
@@ -40,7 +48,7 @@ pub fn run(
         } else {
             Vec::new()
         },
-        selection: cli.live_selection(gated),
+        selection: cli.live_selection(needs.metrics),
         privilege: cli.privilege,
         software: cli.software,
         breakdown: cli.breakdown(),
@@ -49,7 +57,6 @@ pub fn run(
         ..CountingOptions::default()
     };
 
-    let catalog = Catalog::open(&host.root, &host.folders, &cli.machine)?;
     let job = Job {
         tool: "tdstat",
         environment: host.environment(&catalog),
@@ -57,6 +64,12 @@ pub fn run(
         stdio,
         timing: cli.timing(),
     };
+    if let Some(old_target) = cli.old_target()? {
+        let (status, old_side) = against::run(cli, &old_target, &job, options, sink)?;
+        sink.compare_with(old_side);
+        return Ok(status);
+    }
+
     let mut survey = Survey;
     let mut counting = CountingProbe::new(job.environment, options, &mut survey);
 

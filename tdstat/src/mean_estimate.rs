@@ -1,6 +1,7 @@
 //! The mean of a measure with what is known of its noise, and the difference between two.
 
 use shared::analyse::student_t95;
+use std::ops::Range;
 
 /// The degrees of freedom of a variance that is assumed, and not estimated.
 const KNOWN_FREEDOM: f64 = 1e6;
@@ -18,27 +19,36 @@ pub struct MeanEstimate {
 impl MeanEstimate {
     /// The mean of all the repeats, if there are any.
     pub fn of(repeats: &[f64]) -> Option<Self> {
-        Self::of_lowest(repeats, repeats.len())
+        Self::of_ranks(repeats, 0..repeats.len())
     }
 
     /// The mean of the fastest three fifths, with Yuen's variance: other programs only ever add
     /// time.
     pub fn of_fastest(repeats: &[f64]) -> Option<Self> {
-        Self::of_lowest(repeats, repeats.len() - repeats.len() * 2 / 5)
+        Self::of_ranks(repeats, 0..repeats.len() - repeats.len() * 2 / 5)
     }
 
-    /// The mean of the lowest `kept` repeats. For the variance, the others count as the highest of
-    /// those.
-    fn of_lowest(repeats: &[f64], kept: usize) -> Option<Self> {
+    /// The mean without the lowest and the highest sixth, with Yuen's variance.
+    pub fn of_middle(values: &[f64]) -> Option<Self> {
+        let dropped = values.len() / 6;
+        Self::of_ranks(values, dropped..values.len() - dropped)
+    }
+
+    /// The mean of the repeats with these ranks. For the variance, each of the others counts as the
+    /// nearest of those.
+    fn of_ranks(repeats: &[f64], ranks: Range<usize>) -> Option<Self> {
         let mut values = repeats.to_vec();
         values.sort_by(f64::total_cmp);
-        let limit = *values.get(kept.checked_sub(1)?)?;
-        values[kept..].fill(limit);
+        let kept = ranks.len();
+        let highest = *values.get(ranks.end.checked_sub(1)?)?;
+        let lowest = values[ranks.start];
+        values[..ranks.start].fill(lowest);
+        values[ranks.end..].fill(highest);
 
         let centre = mean(&values);
         let squares: f64 = values.iter().map(|value| (value - centre).powi(2)).sum();
         Some(Self {
-            mean: mean(&values[..kept]),
+            mean: mean(&values[ranks]),
             variance: squares / (kept * (kept - 1)).max(1) as f64,
             runs: kept,
         })
@@ -65,6 +75,11 @@ impl MeanEstimate {
     /// Half the 95% interval of the mean.
     pub fn error(self) -> Option<f64> {
         (self.runs > 1).then(|| student_t95(self.degrees_of_freedom()) * self.variance.sqrt())
+    }
+
+    /// The standard deviation of the mean.
+    pub fn standard_error(self) -> f64 {
+        self.variance.sqrt()
     }
 
     /// The standard deviation of one run, as far as repeats show it.

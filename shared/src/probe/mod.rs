@@ -88,6 +88,9 @@ pub trait Probe {
     /// after whole ones is not reported, and the probe leaves it out.
     fn end_repeat(&mut self, _runs: &[Repeat]) {}
 
+    /// The repeats so far were a warm-up, and are no part of the result.
+    fn forget_repeats(&mut self) {}
+
     /// Adds to the `run` record what only this probe knows.
     fn describe(&self, _run: &mut Run) {}
 }

@@ -274,6 +274,8 @@ note_codes! {
     Explanation = "explanation",
     /// One run shows no noise, so a usual amount was assumed.
     SingleRun = "single-run",
+    /// The baseline's file holds several runs, and this is what became of them.
+    BaselineRuns = "baseline-runs",
     /// The baseline is from another kind of CPU.
     DifferentCpus = "different-cpus",
     /// The baseline's formulas are from another source or version.

@@ -203,4 +203,15 @@ pub struct Repeat {
     /// The time for which no thread was running or ready to run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked_s: Option<f64>,
+    /// The mean number of CPUs that the threads used or waited for while any of them did, up to
+    /// the number that they were allowed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parallelism: Option<f64>,
+}
+
+impl Repeat {
+    /// The CPU time in both modes.
+    pub fn cpu_s(&self) -> Option<f64> {
+        Some(self.user_s? + self.system_s?)
+    }
 }

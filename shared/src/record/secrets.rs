@@ -13,7 +13,7 @@
 //!
 //! Masking twice changes nothing, so a saved run can be compared with a live one.
 
-use super::{Record, Run, Word};
+use super::{Note, Record, Run, Word};
 use std::ops::Range;
 
 const MASK: &[u8] = b"***";
@@ -35,15 +35,21 @@ impl Record {
     pub fn masked(&self) -> Option<Self> {
         let masked: Self = match self {
             Self::Run(run) => run.masked().into(),
-            Self::Note(note) => {
-                let mut note = note.clone();
-                note.message = mask_text(&note.message);
-                note.fix = note.fix.as_deref().map(mask_text);
-                note.into()
-            }
+            Self::Note(note) => note.masked().into(),
             _ => return None,
         };
         (masked != *self).then_some(masked)
+    }
+}
+
+impl Note {
+    /// A copy of the note with its secrets masked.
+    pub fn masked(&self) -> Self {
+        Self {
+            message: mask_text(&self.message),
+            fix: self.fix.as_deref().map(mask_text),
+            ..self.clone()
+        }
     }
 }
 
@@ -51,10 +57,12 @@ impl Run {
     /// A copy of the run with its secrets masked.
     pub fn masked(&self) -> Self {
         let mut run = self.clone();
-        run.command = mask_words(&self.command)
-            .iter()
-            .map(|word| lossy(word))
-            .collect();
+        for words in [&mut run.command, &mut run.settings.against] {
+            *words = mask_words(words).iter().map(|word| lossy(word)).collect();
+        }
+        if let Some(script) = &mut run.settings.pre {
+            *script = Word::from(mask_script(script.as_ref()).as_slice());
+        }
         run.settings.command = mask_words(&self.settings.command)
             .iter()
             .map(|word| Word::from(word.as_slice()))

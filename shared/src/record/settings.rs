@@ -29,6 +29,12 @@ pub struct Settings {
     /// The value of `--control`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub control: Option<String>,
+    /// The script of `--pre`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pre: Option<Word>,
+    /// The words of `--against`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub against: Vec<String>,
     /// The mode that `--user` or `--kernel` asked the counters for.
     #[serde(skip_serializing_if = "Mode::is_all")]
     pub mode: Mode,

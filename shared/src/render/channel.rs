@@ -2,7 +2,7 @@
 
 use super::{
     Exposition, Format, OutputArgs, Renderer, Screen, View, WholeFile, csv::Csv, html::Html,
-    printable, sink::Sink, text::Text,
+    markdown::Markdown, printable, sink::Sink, text::Text,
 };
 use crate::{
     Result,
@@ -36,6 +36,7 @@ impl Channel {
             Format::Text => Box::new(Text::new(view, screen)),
             Format::Json => Box::new(JsonLines),
             Format::Html => Box::new(Html::default()),
+            Format::Markdown => Box::new(Markdown::default()),
             Format::Prometheus => Box::new(Exposition::new()),
             Format::Csv => Box::new(Csv::new(args.field_separator.unwrap_or(b','))),
             Format::Folded

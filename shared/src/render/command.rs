@@ -35,13 +35,12 @@ impl Report {
         if bottlenecks.is_empty() {
             return Vec::new();
         }
-        let arguments = run_arguments(run);
         let mut steps = Vec::new();
 
         if run.tool == "tdstat" {
             let is_shallow = tree.nodes.iter().all(|node| node.level <= 2);
             let software = if run.settings.software {
-                "--software "
+                " --software"
             } else {
                 ""
             };
@@ -51,7 +50,7 @@ impl Report {
                 } else {
                     "find the lines"
                 },
-                command: format!("tddrill {software}{arguments}"),
+                command: run_command(&format!("tddrill{software}"), run),
             });
         }
 
@@ -67,7 +66,7 @@ impl Report {
         if !blocking.is_empty() && has_threads && self.waits.is_empty() && steps.is_empty() {
             steps.push(NextStep {
                 purpose: "find the waits",
-                command: format!("tdsample --waits {arguments}"),
+                command: run_command("tdsample --waits", run),
             });
         }
 
@@ -79,7 +78,7 @@ impl Report {
                 } else {
                     "only sample"
                 },
-                command: format!("tdsample -e {} {arguments}", quote(events.join(","))),
+                command: run_command(&format!("tdsample -e {}", quote(events.join(","))), run),
             });
         }
         steps
@@ -95,6 +94,15 @@ fn sample_events<'a>(findings: &[&'a Finding]) -> Vec<&'a str> {
         .map(String::as_str)
         .filter(|event| seen.insert(*event))
         .collect()
+}
+
+/// The command by which a `tool`, with any options of its own, observes what a run observed.
+pub fn run_command(tool: &str, run: &Run) -> String {
+    let command = format!("{tool} {}", run_arguments(run));
+    match &run.settings.pre {
+        Some(script) => format!("sh -c {} && {command}", quote(script)),
+        None => command,
+    }
 }
 
 /// The arguments that observe what a run observed, in the same way: its live target, its settings

@@ -46,7 +46,7 @@ impl Stream {
 
     /// Writes a message and its fix. A failure is ignored, since it is no reason to lose the
     /// result.
-    pub(crate) fn say(&mut self, message: &str, fix: Option<&str>) {
+    pub fn say(&mut self, message: &str, fix: Option<&str>) {
         let fix = fix
             .map(|fix| format!("  {}\n", printable(fix)))
             .unwrap_or_default();

@@ -50,6 +50,9 @@ pub enum Format {
     Csv,
     /// One web page that needs no other file.
     Html,
+    /// The verdicts and the comparison, for a pull request.
+    #[value(alias = "md")]
+    Markdown,
     /// Prometheus's text exposition format.
     Prometheus,
     /// Folded stacks, as flame graph tools read them.
@@ -77,6 +80,7 @@ impl Format {
         Self::Text,
         Self::Csv,
         Self::Html,
+        Self::Markdown,
         Self::Prometheus,
     ];
     /// The formats of the tools that list events and metrics.
@@ -111,6 +115,7 @@ impl Format {
             (".csv", Format::Csv),
             (".html", Format::Html),
             (".htm", Format::Html),
+            (".md", Format::Markdown),
             (".prom", Format::Prometheus),
             (".folded", Format::Folded),
             (".svg", Format::Svg),

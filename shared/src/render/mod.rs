@@ -1,4 +1,4 @@
-//! Records into JSON Lines, text, CSV, HTML and Prometheus's format.
+//! Records into JSON Lines, text, CSV, HTML, Markdown and Prometheus's format.
 //!
 //! A tool writes its records to an [`Output`], which hands them to the renderer of the chosen
 //! [`Format`] and sends the bytes to stdout or a file. A renderer sees only records, so a saved run
@@ -26,6 +26,7 @@ mod file_name;
 mod format;
 mod html;
 mod live_output;
+mod markdown;
 mod number;
 mod outline;
 mod output;
@@ -41,7 +42,7 @@ mod text;
 mod time;
 mod words;
 
-pub use command::run_arguments;
+pub use command::{run_arguments, run_command};
 pub use console::{Console, Stream};
 pub use file::WholeFile;
 pub use format::{Format, OutputArgs};

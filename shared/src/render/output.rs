@@ -120,6 +120,12 @@ impl Output {
         self.owns_stdout
     }
 
+    /// Whether notes are written to stderr, since nothing else would show them.
+    pub fn notes_go_to_stderr(&self) -> bool {
+        use Format::{Html, Json, Markdown, Text};
+        self.summary.is_none() && !matches!(self.format, Json | Text | Html | Markdown)
+    }
+
     /// For how many of an event's hottest functions the result shows source lines.
     pub fn functions_with_lines(&self) -> usize {
         match self.format {
@@ -272,9 +278,8 @@ impl Output {
 
     /// Writes a note to stderr, unless the output itself shows notes.
     fn show_note(&mut self, note: &Note) {
-        if self.summary.is_none()
-            && !matches!(self.format, Format::Json | Format::Text | Format::Html)
-        {
+        if self.notes_go_to_stderr() {
+            let note = note.masked();
             self.stderr
                 .say(&format!("note: {}", note.message), note.fix.as_deref());
         }

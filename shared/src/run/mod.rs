@@ -1,12 +1,14 @@
 //! The one loop: it owns the target and the clock, drives the probes, and makes the `run` record.
 //!
 //! `repeats` starts the target as often as the job and the probes ask, and `event_loop` follows
-//! one run from its start to its end.
+//! one run from its start to its end. `pairs` runs two jobs in turns.
 
 mod event_loop;
+mod pairs;
 mod record;
 mod repeats;
 
+pub use pairs::{Pair, Paired, Pairs, Side, measure_pairs};
 pub use record::describe;
 pub use repeats::{Measured, measure};
 
@@ -15,7 +17,7 @@ use crate::{
     probe::Environment,
     target::{ChildStdio, Control, TargetArgs},
 };
-use std::time::Duration;
+use std::{ffi::OsString, time::Duration};
 
 /// Whom to observe, and when.
 pub struct Job<'a> {
@@ -42,6 +44,8 @@ pub struct Timing {
     pub control: Option<Control>,
     /// How often the command is run. 0 means once too.
     pub repeats: u32,
+    /// A shell script that is run before each run, and not observed.
+    pub pre: Option<OsString>,
 }
 
 /// When observing begins.

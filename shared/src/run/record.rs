@@ -62,6 +62,7 @@ fn settings(job: &Job) -> Settings {
             Begin::OnEnable => Some(-1),
         },
         control: job.timing.control.as_ref().map(Control::to_string),
+        pre: job.timing.pre.as_ref().map(|it| it.as_bytes().into()),
         ..Settings::default()
     };
 
@@ -113,6 +114,7 @@ pub(super) fn add_repeat(run: &mut Run, runs: &[Repeat]) {
         user_s: mean(runs, |times| times.user_s),
         system_s: mean(runs, |times| times.system_s),
         blocked_s: mean(runs, |times| times.blocked_s),
+        parallelism: mean(runs, |times| times.parallelism),
     });
     run.elapsed_s = mean(&run.repeats, |times| Some(times.elapsed_s));
 }

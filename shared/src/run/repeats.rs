@@ -2,11 +2,19 @@
 
 use super::{Job, event_loop::EventLoop, record};
 use crate::{
-    Result,
-    probe::{Probe, RecordSink},
+    Error, Result,
+    probe::{Environment, Probe, RecordSink},
     record::{Note, NoteCode, Repeat, Run, Start, Task, Time},
-    target::{Control, InputLeft, Outcome, PipedStdin, Spool, Target, TargetArgs, stop_request},
+    target::{
+        ChildStdio, Control, InputLeft, Outcome, PipedStdin, Spool, Target, TargetArgs,
+        catch_signals_for, stop_request,
+    },
 };
+use std::mem;
+
+/// What to do about runs that share a pipe as their input.
+pub(super) const SHARED_INPUT_FIX: &str =
+    "with --stdin /dev/stdin, or --stdin FILE, each run gets all of it";
 
 /// What the loop itself knows of a finished job. The probes have the rest.
 pub struct Measured {
@@ -44,71 +52,39 @@ pub fn measure(
     probes: &mut [&mut dyn Probe],
     sink: &mut dyn RecordSink,
 ) -> Result<Measured> {
-    let repeats = job.timing.repeats.max(1) as usize;
-
-    // Each run needs all of the input, and a pipe can be read only once.
+    let repeats = job.timing.repeats.max(1);
     let mut spool = None;
-    if let Some(input) = &job.target.stdin
-        && (repeats > 1 || probes.iter().any(|probe| probe.may_rerun()))
-    {
-        spool = Spool::of(input)?;
+    if repeats > 1 || probes.iter().any(|probe| probe.may_rerun()) {
+        spool = spool_input(job)?;
     }
-    let mut args = job.target.clone();
-    args.stdin = spool.as_ref().map(Spool::path).or(args.stdin);
+    if job.timing.pre.is_some() {
+        catch_signals_for(&job.target.command)?;
+    }
 
-    let mut runner = Runner {
-        job,
-        args,
-        control: job.timing.control.clone(),
-        run: Run::default(),
-        notes: Vec::new(),
-        times: Vec::new(),
-        tasks: Vec::new(),
-        stdin: None,
-        input: InputLeft::All,
-    };
-    for repeat in 0..repeats {
-        let (times, outcome) = runner.run_repeat(probes, sink)?;
-
-        // A repeat that was cut short would spoil the mean of the whole ones.
-        if repeat == 0 || outcome.is_whole() {
-            record::add_repeat(&mut runner.run, &times);
-            for probe in probes.iter_mut() {
-                probe.end_repeat(&times);
-            }
-        }
-        if repeat + 1 < repeats && !runner.may_run_again(&outcome) {
+    let mut runner = Runner::new(job, spool.as_ref());
+    for repeat in 1..=repeats {
+        let outcome = runner.add_repeat(probes, sink)?;
+        if repeat < repeats && !runner.may_run_again(&outcome) {
             break;
         }
     }
+    Ok(runner.finish(probes))
+}
 
-    let Runner {
-        mut run,
-        mut notes,
-        times,
-        tasks,
-        input,
-        ..
-    } = runner;
-    for probe in probes {
-        probe.describe(&mut run);
-    }
-    notes.extend(input_note(input));
-    Ok(Measured {
-        run,
-        notes,
-        time: record::mean_time(&times),
-        tasks,
-    })
+/// Copies the pipe of `--stdin`: each run needs all of the input, and a pipe can be read only once.
+pub(super) fn spool_input(job: &Job) -> Result<Option<Spool>> {
+    job.target.stdin.as_deref().map_or(Ok(None), Spool::of)
 }
 
 /// What lasts from one run to the next.
-struct Runner<'a> {
+pub(super) struct Runner<'a> {
     job: &'a Job<'a>,
     /// The job's target, with the copy of a piped input in place of the pipe.
     args: TargetArgs,
     control: Option<Control>,
-    run: Run,
+    pub run: Run,
+    /// Whether a run has begun, be it only a warm-up.
+    has_begun: bool,
     notes: Vec<Note>,
     /// The `time` of each run that counts.
     times: Vec<Time>,
@@ -116,10 +92,70 @@ struct Runner<'a> {
     /// Our stdin, if it is a pipe that several runs share.
     stdin: Option<PipedStdin>,
     /// What the latest run found there, or the one that was left out.
-    input: InputLeft,
+    pub input: InputLeft,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    /// Makes a runner that has run nothing. `spool` is the copy of the job's piped input.
+    pub fn new(job: &'a Job<'a>, spool: Option<&Spool>) -> Self {
+        let mut args = job.target.clone();
+        args.stdin = spool.map(Spool::path).or(args.stdin);
+        Self {
+            job,
+            args,
+            control: job.timing.control.clone(),
+            run: Run::default(),
+            has_begun: false,
+            notes: Vec::new(),
+            times: Vec::new(),
+            tasks: Vec::new(),
+            stdin: None,
+            input: InputLeft::All,
+        }
+    }
+
+    /// Adds a repeat to the result, and tells how it ended.
+    pub fn add_repeat(
+        &mut self,
+        probes: &mut [&mut dyn Probe],
+        sink: &mut dyn RecordSink,
+    ) -> Result<Outcome> {
+        let (times, outcome) = self.run_repeat(probes, sink)?;
+
+        // A repeat that was cut short would spoil the mean of the whole ones.
+        if self.run.repeats.is_empty() || outcome.is_whole() {
+            record::add_repeat(&mut self.run, &times);
+            for probe in probes {
+                probe.end_repeat(&times);
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// Takes the repeats so far out of the result.
+    pub fn forget_repeats(&mut self, probes: &mut [&mut dyn Probe]) {
+        self.run.repeats.clear();
+        self.run.runs = 0;
+        self.times.clear();
+        for probe in probes {
+            probe.forget_repeats();
+        }
+    }
+
+    /// Ends the job.
+    pub fn finish(mut self, probes: &mut [&mut dyn Probe]) -> Measured {
+        for probe in probes {
+            probe.describe(&mut self.run);
+        }
+        self.notes.extend(input_note(self.input));
+        Measured {
+            run: self.run,
+            notes: self.notes,
+            time: record::mean_time(&self.times),
+            tasks: self.tasks,
+        }
+    }
+
     /// Takes one measurement of everything. Gives the times of its runs, and how the last ended.
     fn run_repeat(
         &mut self,
@@ -144,6 +180,7 @@ impl Runner<'_> {
         probes: &mut [&mut dyn Probe],
         sink: &mut dyn RecordSink,
     ) -> Result<(Repeat, Outcome)> {
+        self.run_pre()?;
         let environment = self.job.environment;
         let mut target = Target::prepare(&self.args, &environment.catalog.machine, self.job.stdio)?;
 
@@ -164,6 +201,34 @@ impl Runner<'_> {
         }
     }
 
+    /// Runs the script of `--pre`. It gets no input, since that is the command's.
+    fn run_pre(&self) -> Result<()> {
+        let Some(script) = &self.job.timing.pre else {
+            return Ok(());
+        };
+        let args = TargetArgs {
+            command: vec!["/bin/sh".into(), "-c".into(), script.clone()],
+            ..TargetArgs::default()
+        };
+        let stdio = ChildStdio {
+            stdin_taken: true,
+            ..self.job.stdio
+        };
+
+        let Environment { catalog, clock, .. } = self.job.environment;
+        let mut target = Target::prepare(&args, &catalog.machine, stdio)?;
+        target.start(clock)?;
+        target.await_end(clock)?;
+
+        // After a request to stop, the run that follows is not started, and tells why.
+        match target.finish().exit_code {
+            Some(code @ 1..) if stop_request().is_none() => Err(Error::unmeasurable(format!(
+                "the script of --pre failed with status {code}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// Opens the probes on a target, starts it and follows it. Gives the times of the run, and
     /// where they went.
     fn observe(
@@ -175,7 +240,7 @@ impl Runner<'_> {
     ) -> Result<(Repeat, Time)> {
         let job = self.job;
         let catalog = job.environment.catalog;
-        let is_first = self.run.runs == 0;
+        let is_first = !mem::replace(&mut self.has_begun, true);
 
         let mut notes = [catalog.all_notes(), target.notes.clone()].concat();
         if is_first {
@@ -217,7 +282,7 @@ impl Runner<'_> {
     }
 
     /// Whether another run may follow one that ended so.
-    fn may_run_again(&mut self, outcome: &Outcome) -> bool {
+    pub fn may_run_again(&mut self, outcome: &Outcome) -> bool {
         if !outcome.is_whole() {
             return false;
         }
@@ -263,5 +328,5 @@ fn input_note(left: InputLeft) -> Option<Note> {
             "The command was not run again: it has emptied the pipe that is its input.",
         ),
     };
-    Some(note.with_fix("with --stdin /dev/stdin, or --stdin FILE, each run gets all of it"))
+    Some(note.with_fix(SHARED_INPUT_FIX))
 }

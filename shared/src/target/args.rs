@@ -6,7 +6,11 @@ use crate::{
     machine::{Machine, format_cpu_list, parse_cpu_list},
     record::{Note, NoteCode},
 };
-use std::{ffi::OsString, path::PathBuf};
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::PathBuf,
+};
 
 /// The options that choose a target.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -128,6 +132,29 @@ impl TargetArgs {
             notes,
         )
     }
+}
+
+/// Splits a command into words as a shell would. Nothing is expanded, and no shell is run.
+pub fn split_command(text: &OsStr) -> Result<Vec<OsString>> {
+    const OPERATORS: [&str; 8] = ["|", "||", "&&", ";", "<", ">", ">>", "2>&1"];
+
+    let Some(words) = shlex::bytes::split(text.as_bytes()) else {
+        return Err(Error::usage("a quote is not closed"));
+    };
+    if words.is_empty() {
+        return Err(Error::usage("the command is empty"));
+    }
+
+    // As an argument, a bare operator would make this another command than the one that was meant.
+    let text = text.to_string_lossy();
+    for operator in OPERATORS {
+        let is_word = words.iter().any(|word| word == operator.as_bytes());
+        if is_word && text.split_whitespace().any(|part| part == operator) {
+            let message = format!("`{operator}` needs a shell, and none is run");
+            return Err(Error::usage(message).with_fix("run both commands by sh -c '...'"));
+        }
+    }
+    Ok(words.into_iter().map(OsString::from_vec).collect())
 }
 
 /// Rewrites the lists that `pidof` and `pgrep` print, quoted or not, as `-p 12,34`.

@@ -16,11 +16,11 @@ pub(crate) mod sys;
 pub(crate) mod tasks;
 mod upstream;
 
-pub use args::{TargetArgs, join_id_lists};
+pub use args::{TargetArgs, join_id_lists, split_command};
 pub use cgroup::Cgroup;
 pub use control::{Command, Control};
 pub use named_files::named_files;
-pub use signals::{run_as_tool, stop_request};
+pub use signals::{catch_signals_for, run_as_tool, stop_request};
 pub use stdin::{InputLeft, PipedStdin, Spool};
 pub use subject::Subject;
 pub use tasks::Thread;
@@ -371,15 +371,19 @@ impl Target {
                 let message = crate::render::printable(&cause.message);
                 signals::tell(&message, "The command runs on to its end, unobserved.");
             }
-            loop {
-                match self.wait(clock, None, &[]) {
-                    Ok(Wake::Ended) => break,
-                    Ok(_) => self.collect(),
-                    Err(_) => return,
-                }
+            if self.await_end(clock).is_err() {
+                return;
             }
         }
         self.finish();
+    }
+
+    /// Sleeps until the run ends.
+    pub fn await_end(&mut self, clock: &dyn Clock) -> Result<()> {
+        while self.wait(clock, None, &[])? != Wake::Ended {
+            self.collect();
+        }
+        Ok(())
     }
 
     /// Collects the command. It is ended if it still runs, which it does only after `--timeout` or

@@ -17,6 +17,8 @@ pub struct ResourceUsage {
     pub split_doubt: f64,
     /// The time spent ready to run, but without a CPU.
     pub runqueue: f64,
+    /// The CPU time that would have been used if no other program had wanted the CPUs meanwhile.
+    pub wanted: f64,
     /// The time spent neither running nor ready to.
     pub blocked: f64,
     /// The time spent stopped by a signal, which is no part of `blocked`.
@@ -40,6 +42,7 @@ impl ResourceUsage {
         split_doubt: 0.0,
         stopped: 0.0,
         runqueue: f64::NAN,
+        wanted: f64::NAN,
         blocked: f64::NAN,
         faults: f64::NAN,
         huge_faults: f64::NAN,
@@ -111,6 +114,7 @@ impl ResourceUsage {
             split_doubt: with(self.split_doubt, other.split_doubt),
             stopped: with(self.stopped, other.stopped),
             runqueue: with(self.runqueue, other.runqueue),
+            wanted: with(self.wanted, other.wanted),
             blocked: with(self.blocked, other.blocked),
             faults: with(self.faults, other.faults),
             huge_faults: with(self.huge_faults, other.huge_faults),

@@ -59,6 +59,7 @@ pub fn is_judgement(note: &Note) -> bool {
         NoteCode::Gate,
         NoteCode::Explanation,
         NoteCode::SingleRun,
+        NoteCode::BaselineRuns,
         NoteCode::DifferentCpus,
         NoteCode::DifferentModels,
         NoteCode::DifferentViews,

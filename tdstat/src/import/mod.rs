@@ -60,6 +60,9 @@ pub struct Job {
     pub folders: Folders,
     /// Whether to show a bar on stderr while large files are read.
     pub progress: bool,
+    /// Whether saved runs that follow each other are a history, of which the last one counts.
+    /// The ranks of one job are merged all the same.
+    pub last_run_counts: bool,
 }
 
 impl Job {

@@ -39,6 +39,8 @@ pub struct RunMerger<'a> {
     notes: MergedNotes,
     /// Whether any run had metrics outside the tree.
     has_values: bool,
+    /// How many runs were dropped for a later one.
+    superseded: u32,
 }
 
 /// The runs with one model of CPU, mode and kind of target, as only their slots are alike.
@@ -74,6 +76,7 @@ impl<'a> RunMerger<'a> {
             groups: Vec::new(),
             notes: MergedNotes::default(),
             has_values: false,
+            superseded: 0,
         }
     }
 
@@ -126,6 +129,9 @@ impl<'a> RunMerger<'a> {
 
     /// Writes what is held back, or the merged results.
     pub fn finish(mut self) -> Result<()> {
+        if let Some(note) = self.several_runs_note() {
+            self.sink.record(note.into())?;
+        }
         let records = if self.is_merging {
             self.merged_records()?
         } else {
@@ -136,6 +142,33 @@ impl<'a> RunMerger<'a> {
             self.sink.record(record)?;
         }
         Ok(())
+    }
+
+    /// Tells what became of the runs of a file that was meant to hold one.
+    fn several_runs_note(&self) -> Option<Note> {
+        let file = &self.file;
+        let message = if self.superseded > 0 {
+            let runs = self.superseded + 1;
+            format!("{file} holds {runs} runs, and only the last is the baseline")
+        } else if self.is_merging && self.job.last_run_counts {
+            format!("{file} holds several runs, which are merged as the ranks of one job")
+        } else {
+            return None;
+        };
+        Some(Note::new(NoteCode::SeveralRuns, message))
+    }
+
+    /// Makes way for the next run, now that the held one, from `file`, is known not to be the last.
+    fn end_held_run(&mut self, file: &str) {
+        let mut runs = self.held.iter().filter_map(as_run);
+        let is_rank = runs.any(|run| run.rank.is_some());
+        if self.job.last_run_counts && !is_rank && !self.is_merging {
+            self.held.clear();
+            self.superseded += 1;
+        } else {
+            self.is_merging = true;
+            self.merge_held_run(file);
+        }
     }
 
     fn merged_records(&mut self) -> Result<Vec<Record>> {
@@ -197,8 +230,7 @@ impl RecordSink for RunMerger<'_> {
         if record.is_measurement()
             && let Some(file) = self.ended_in.take()
         {
-            self.is_merging = true;
-            self.merge_held_run(&file);
+            self.end_held_run(&file);
         }
 
         let is_interval = record

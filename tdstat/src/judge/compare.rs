@@ -27,8 +27,9 @@ struct Comparison<'a> {
     is_alike: bool,
 }
 
-/// The changes from `before` to `after`, and then the notes on them.
-pub fn compare(before: &ComparedRun, after: &ComparedRun) -> Vec<Record> {
+/// The changes from `before` to `after`, and then the notes on them. Runs in turns also have the
+/// change that their pairs show.
+pub fn compare(before: &ComparedRun, after: &ComparedRun, paired: Option<Change>) -> Vec<Record> {
     let comparison = Comparison {
         before,
         after,
@@ -37,7 +38,8 @@ pub fn compare(before: &ComparedRun, after: &ComparedRun) -> Vec<Record> {
         is_alike: before.run.is_like(&after.run),
     };
 
-    let mut changes = comparison.times();
+    let mut changes = Vec::from_iter(paired);
+    changes.extend(comparison.times());
     if before.run.has_view_of(&after.run) {
         for role in ["cycles", "instructions", "slots"] {
             changes.extend(comparison.role(role));
@@ -47,11 +49,11 @@ pub fn compare(before: &ComparedRun, after: &ComparedRun) -> Vec<Record> {
     }
     changes.extend(comparison.nodes());
 
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(before.several_runs.clone());
     notes.extend(difference_note(&before.run, &after.run));
     if before.repeat_count() < 2 || after.repeat_count() < 2 {
         let message = format!(
-            "A single run shows no noise, so it is assumed to vary by {}% from run to run",
+            "A single run shows no noise, so changes are marked as if it varied by {}%",
             100.0 * ASSUMED_NOISE
         );
         notes.push(Note::new(NoteCode::SingleRun, message).with_fix("measure both sides with -r5"));

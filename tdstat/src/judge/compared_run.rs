@@ -1,5 +1,6 @@
 //! One of the two runs that are compared.
 
+use super::times::check_alike;
 use crate::{
     import::{self, Job},
     mean_estimate::MeanEstimate,
@@ -9,7 +10,7 @@ use shared::{
     Error, Result,
     plan::metric_set::Selection,
     probe::RecordSink,
-    record::{Count, NoteCode, Record, Repeat, Run},
+    record::{Count, Note, NoteCode, Record, Repeat, Run},
 };
 use std::{io, path::Path};
 
@@ -26,6 +27,8 @@ pub struct ComparedRun {
     pub records: Vec<Record>,
     /// What shows that its file was cut off.
     cut_off_reason: Option<String>,
+    /// What became of the runs of a baseline's file, if it holds several.
+    pub several_runs: Option<Note>,
 }
 
 impl ComparedRun {
@@ -39,6 +42,7 @@ impl ComparedRun {
         let job = Job {
             selection: Selection::default(),
             needed: job.selection.metrics.clone(),
+            last_run_counts: true,
             ..job.clone()
         };
         let mut baseline = Self::default();
@@ -63,6 +67,9 @@ impl ComparedRun {
             Record::Note(note) if note.code == NoteCode::CutOff => {
                 self.cut_off_reason = Some(note.message.clone())
             }
+            Record::Note(note) if note.code == NoteCode::SeveralRuns => {
+                self.several_runs = Some(Note::new(NoteCode::BaselineRuns, &note.message))
+            }
             _ if record.is_measurement()
                 && record
                     .origin()
@@ -74,18 +81,23 @@ impl ComparedRun {
         }
     }
 
-    /// Fails if the run ended early, since it would then look fast.
+    /// Fails if the run ended early or did not do its work each time, since it would then look fast.
     pub fn check_complete(&self, name: &str) -> Result<()> {
         let problem = match self.run.exit_code {
             _ if self.cut_off_reason.is_some() => "is cut off".into(),
             _ if self.run.interrupted => "was interrupted".into(),
             _ if self.run.timed_out => "was stopped before it had finished".into(),
             Some(code @ 1..) => format!("failed with status {code}"),
-            _ => return Ok(()),
+            _ => return self.check_work(name),
         };
         Err(Error::unmeasurable(format!(
             "{name} {problem}, so its time means nothing"
         )))
+    }
+
+    /// Fails if a repeat was not observed, or did other work than the rest.
+    pub fn check_work(&self, name: &str) -> Result<()> {
+        check_alike(name, &self.run.repeats)
     }
 
     /// One kind of time for each repeat, unless some repeat lacks it.
@@ -113,7 +125,7 @@ impl ComparedRun {
 
     /// The mean CPU time, from the repeats or else from the `task-clock` in the run's `pool`.
     pub fn cpu_time(&self, pool: &Pool) -> Option<MeanEstimate> {
-        if let Some(times) = self.times(cpu_s) {
+        if let Some(times) = self.times(Repeat::cpu_s) {
             return MeanEstimate::of(&times);
         }
 
@@ -178,9 +190,4 @@ fn in_baseline(error: Error) -> Error {
         .fix
         .get_or_insert("save one with: tdstat -r5 -o FILE -- COMMAND".into());
     error
-}
-
-/// The CPU time of a repeat, in user mode and in the kernel.
-pub fn cpu_s(repeat: &Repeat) -> Option<f64> {
-    Some(repeat.user_s? + repeat.system_s?)
 }

@@ -1,7 +1,7 @@
-//! `--fail-if`: a comparison of nodes and metrics, tried in each scope and on each PMU.
+//! `--fail-if`: a comparison of nodes, metrics, counts and times, tried in each scope and on each PMU.
 
-use super::{GateOutcome, compared_run::ComparedRun};
-use crate::import::Job;
+use super::{GateOutcome, Verdict, compared_run::ComparedRun, totals::total};
+use crate::{import::Job, pool::Pool};
 use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{
     Error, Result,
@@ -22,6 +22,8 @@ struct MetricValue<'a> {
     origin: &'a Origin,
     /// The value, or why there is none to trust.
     value: Result<f64, &'a str>,
+    /// Half the 95% interval of the value, or 0.
+    error: f64,
     /// Whether its record has a value, even an impossible one.
     is_counted: bool,
 }
@@ -31,7 +33,7 @@ impl Condition {
     pub fn parse(text: &str) -> Result<Self> {
         let formula = parse_comparison(text).map_err(|error| {
             error.at(format_args!("--fail-if '{text:.200}'")).with_fix(
-                "compare nodes, in percent, or metrics: --fail-if 'Memory_Bound > 30 | IPC < 1'",
+                "compare nodes in percent, metrics, counts or times: 'Memory_Bound > 30 | time > 2'",
             )
         })?;
 
@@ -41,7 +43,7 @@ impl Condition {
         })
     }
 
-    /// The nodes and metrics that the condition names, each once.
+    /// The names in the condition, each once.
     pub fn names(&self) -> Vec<&String> {
         let mut names = Vec::new();
         self.formula.for_each_name(&mut |name| {
@@ -57,6 +59,8 @@ impl Condition {
     /// If it holds nowhere, it must be known not to hold wherever there was work. Anything less
     /// is an error, so that a gate never passes for lack of numbers.
     pub(super) fn decide(&self, run: &ComparedRun, job: &Job) -> Result<GateOutcome> {
+        run.check_work("the run")?;
+
         let metrics: Vec<_> = run.records.iter().filter_map(MetricValue::of).collect();
         let is_hybrid = metrics
             .iter()
@@ -67,27 +71,38 @@ impl Condition {
             .map(|name| spellings(name, &metrics, run, job))
             .collect();
 
+        let pool = Pool::of(&run.records);
+        let totals = names.iter().filter_map(|name| total(name, run, &pool));
+        let totals: Vec<_> = totals.map(Record::from).collect();
+        let totals: Vec<_> = totals.iter().filter_map(MetricValue::of).collect();
+        let mut groups = busy_groups(&metrics, run);
+        if totals.len() == names.len() {
+            groups = vec![Vec::new()];
+        }
+
         let mut passes = Vec::new();
         let mut first_undecided = None;
-        for group in busy_groups(&metrics, run) {
+        for mut group in groups {
+            group.extend(&totals);
             let Some(operands) = find_operands(&spellings, &group) else {
                 continue;
             };
 
             let mut state = describe(&operands);
-            if is_hybrid && let Some(metric) = operands.first() {
+            if is_hybrid && let Some(metric) = operands.iter().find(|it| !it.origin.pmu.is_empty())
+            {
                 state += &format!(" on {}", metric.origin.pmu);
             }
 
             match self.holds(&names, &operands) {
                 Some(true) => return Ok(self.failure(&state)),
                 Some(false) => passes.push(state),
-                None => first_undecided = first_undecided.or(Some(state)),
+                None => _ = first_undecided.get_or_insert(self.undecided(&operands, &state)),
             }
         }
 
         match (first_undecided, passes.split_first()) {
-            (Some(state), _) => Err(self.lacks_numbers(&state)),
+            (Some(error), _) => Err(error),
             (None, Some((state, others))) => Ok(self.pass(state, others.len())),
             (None, None) => {
                 let names: Vec<_> = names.iter().map(|name| name.as_str()).collect();
@@ -100,17 +115,15 @@ impl Condition {
     fn holds(&self, names: &[&String], operands: &[&MetricValue]) -> Option<bool> {
         evaluate(&self.formula, &|name| {
             let index = names.iter().position(|known| *known == name);
-            index
-                .and_then(|index| operands[index].value.ok())
-                .unwrap_or(f64::NAN)
+            index.map_or((f64::NAN, 0.0), |index| {
+                let operand = operands[index];
+                (operand.value.unwrap_or(f64::NAN), operand.error)
+            })
         })
     }
 
     fn failure(&self, state: &str) -> GateOutcome {
-        GateOutcome {
-            passed: false,
-            message: format!("'{}' holds: {state}", self.text),
-        }
+        GateOutcome::new(Verdict::Failed, format!("'{}' holds: {state}", self.text))
     }
 
     fn pass(&self, state: &str, others: usize) -> GateOutcome {
@@ -118,10 +131,16 @@ impl Condition {
         if others > 0 {
             message += &format!(", and nor in {others} other scopes or PMUs");
         }
-        GateOutcome {
-            passed: true,
-            message,
+        GateOutcome::new(Verdict::Passed, message)
+    }
+
+    fn undecided(&self, operands: &[&MetricValue], state: &str) -> Error {
+        if operands.iter().any(|it| it.value.is_err()) || operands.iter().all(|it| it.error == 0.0)
+        {
+            return self.lacks_numbers(state);
         }
+        Error::unmeasurable(format!("'{}' may or may not hold: {state}", self.text))
+            .with_fix("narrow the interval with more repeats (-r) or a longer run")
     }
 
     fn lacks_numbers(&self, reason: &str) -> Error {
@@ -135,6 +154,7 @@ impl<'a> MetricValue<'a> {
             name,
             origin,
             value,
+            error,
             reason,
             marks,
             ..
@@ -143,6 +163,7 @@ impl<'a> MetricValue<'a> {
             name,
             origin,
             value,
+            error,
             reason,
             marks,
             ..
@@ -160,19 +181,44 @@ impl<'a> MetricValue<'a> {
             name,
             origin,
             value: trusted,
+            error: error.filter(|error| error.is_finite()).unwrap_or(0.0),
             is_counted: value.is_some(),
         })
     }
 }
 
 fn parse_comparison(text: &str) -> Result<Expr> {
-    let formula = text.trim_end().trim_end_matches('%').parse()?;
+    let formula = quote_events(text.trim_end().trim_end_matches('%')).parse()?;
     if !is_comparison(&formula) {
         return Err(Error::usage(
             "it does not compare a node or metric with anything",
         ));
     }
     Ok(formula)
+}
+
+/// Puts backquotes round words such as `page-faults` and `LLC-loads`, whose hyphens are no minus.
+fn quote_events(text: &str) -> String {
+    if text.contains(['`', '\\']) {
+        return text.into();
+    }
+    let is_outside_word = |c: char| !c.is_ascii_alphanumeric() && !"_-.:".contains(c);
+    let is_event = |word: &str| {
+        word.starts_with(|c: char| c.is_ascii_alphabetic())
+            && !word.contains('_')
+            && (word.rsplit_once('-')).is_some_and(|(_, end)| end.starts_with(char::is_lowercase))
+    };
+
+    let mut quoted = String::new();
+    for piece in text.split_inclusive(is_outside_word) {
+        let word = piece.trim_end_matches(is_outside_word);
+        if is_event(word) {
+            quoted += &format!("`{word}`{}", &piece[word.len()..]);
+        } else {
+            quoted += piece;
+        }
+    }
+    quoted
 }
 
 /// The name, and those that the run's models have for the same metric.
@@ -261,18 +307,30 @@ fn describe(operands: &[&MetricValue]) -> String {
     let values: Vec<_> = operands
         .iter()
         .map(|metric| match metric.value {
-            Ok(value) => format!("{} is {value:.2}", metric.name),
+            Ok(value) => format!("{} is {}", metric.name, figure(value, metric.error)),
             Err(reason) => format!("{} is unknown ({reason})", metric.name),
         })
         .collect();
 
     let mut state = values.join(", ");
-    if let Some(metric) = operands.first()
-        && metric.origin.scope != ALL
-    {
+    if let Some(metric) = operands.iter().find(|it| it.origin.scope != ALL) {
         state += &format!(" in {}", metric.origin.scope);
     }
     state
+}
+
+/// A value with its error, if that shows in the digits that the value gets.
+fn figure(value: f64, error: f64) -> String {
+    let decimals = match value.abs() {
+        1000.0.. => 0,
+        0.1.. | 0.0 => 2,
+        _ => 5,
+    };
+    let mut figure = format!("{value:.decimals$}");
+    if error >= 0.1f64.powi(decimals as i32) {
+        figure += &format!(" ± {error:.decimals$}");
+    }
+    figure
 }
 
 fn is_comparison(formula: &Expr) -> bool {
@@ -286,8 +344,9 @@ fn is_comparison(formula: &Expr) -> bool {
 }
 
 /// The truth of a comparison, or `None` if it depends on an unknown value, which a formula alone
-/// would take to be false.
-fn evaluate(formula: &Expr, value_of: &impl Fn(&String) -> f64) -> Option<bool> {
+/// would take to be false, or on where in its interval a value is. `value_of` gives a name's value
+/// and its error.
+fn evaluate(formula: &Expr, value_of: &impl Fn(&String) -> (f64, f64)) -> Option<bool> {
     let Expr::Binary(op, parts) = formula else {
         return None;
     };
@@ -299,10 +358,27 @@ fn evaluate(formula: &Expr, value_of: &impl Fn(&String) -> f64) -> Option<bool> 
             evaluate(&parts[1], value_of),
         ) {
             (Op::Or, Some(true), _) | (Op::Or, _, Some(true)) => Some(true),
+            (Op::And, Some(false), _) | (Op::And, _, Some(false)) => Some(false),
             (_, a, b) => Some(is_true(op.apply(a?.into(), b?.into()))),
         };
     }
 
-    let [a, b] = parts.each_ref().map(|part| part.evaluate(value_of));
-    (!a.is_nan() && !b.is_nan()).then(|| is_true(op.apply(a, b)))
+    // The gap between the two sides, with one of the names at the end of its interval.
+    let gap_with = |moved: Option<&String>| {
+        let [a, b] = parts.each_ref().map(|part| {
+            part.evaluate(&|name| match value_of(name) {
+                (value, error) if Some(name) == moved => value + error,
+                (value, _) => value,
+            })
+        });
+        a - b
+    };
+    let gap = gap_with(None);
+
+    let mut names = FxHashSet::default();
+    formula.for_each_name(&mut |name| _ = names.insert(name));
+    let errors = names.into_iter().map(|name| gap_with(Some(name)) - gap);
+    let error = errors.fold(0.0, f64::hypot);
+
+    (gap.abs() >= error).then(|| is_true(op.apply(gap, 0.0)))
 }

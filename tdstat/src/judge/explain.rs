@@ -1,5 +1,6 @@
 //! Sums the changes up in a sentence that says which node accounts for them.
 
+use super::paired::PAIRED_TIME;
 use shared::record::Change;
 
 /// A node that moved against the main one is named if it moved by this much of it.
@@ -15,7 +16,7 @@ pub fn explain(changes: &[Change]) -> String {
     let opening = match time {
         Some(time) => format!(
             "The {} {}",
-            time.name.replace("cpu_", "CPU "),
+            time.name.replace("cpu", "CPU").replace('_', " "),
             movement(time)
         ),
         None => "The runs have no time in common".into(),
@@ -52,6 +53,10 @@ fn outside_tree<'a>(changes: &'a [Change], name: &str) -> Option<&'a Change> {
 
 /// The best measure of time that changed significantly, or else the best that both runs have.
 fn leading_time(changes: &[Change]) -> Option<&Change> {
+    if let Some(paired) = outside_tree(changes, PAIRED_TIME) {
+        return Some(paired);
+    }
+
     let times: Vec<_> = ["time", "cpu_time", "cycles"]
         .into_iter()
         .filter_map(|name| outside_tree(changes, name))

@@ -108,8 +108,149 @@ fn a_gate_fails_only_on_a_significant_slowdown_over_its_limit() {
     assert_note(&gate(&around(1.02)).ok(), "gate", "within the limit");
     gate(&around(0.5)).ok();
     gate(&[1.0, 1.0, 1.0, 1.001, 3.0]).ok();
-    assert_note(&gate(&[0.7, 1.5]).ok(), "gate", "not significant");
+    gate(&[0.7, 1.5]).ok().says("Gate undecided: ");
     gate(&[1.1]).exits(1);
+}
+
+#[test]
+fn an_interval_that_spans_the_limit_is_undecided_on_either_side_of_it() {
+    for seconds in [1.0, 1.06] {
+        let noisy = [0.9, 0.95, 1.0, 1.05, 1.1].map(|factor| factor * seconds);
+        judge(&timed(&around(1.0)), &timed(&noisy), "--fail-if-slower 3")
+            .ok()
+            .says("Gate undecided: ")
+            .says("--against");
+    }
+}
+
+#[test]
+fn single_runs_decide_only_a_large_change() {
+    let gate = |seconds| judge(&timed(&[1.0]), &timed(&[seconds]), "--fail-if-slower 3");
+    gate(1.15).ok().says("Gate undecided: ");
+    gate(1.0).ok().says("Gate undecided: ");
+    gate(0.7).ok().says("Gate passed: ");
+    gate(1.3).exits(1).says("Gate failed: ");
+}
+
+#[test]
+fn repeats_that_did_unlike_work_or_were_not_counted_decide_nothing() {
+    let good = timed(&around(1.0));
+    for (seconds, cause) in [
+        ([3.0, 0.001, 0.001], "unlike work"),
+        ([0.0; 3], "before counting began"),
+    ] {
+        for gate in ["--fail-if-slower 3", "--fail-if 'time > 2'"] {
+            judge(&good, &timed(&seconds), gate).exits(125).says(cause);
+        }
+        judge(&timed(&seconds), &good, "--fail-if-slower 3")
+            .exits(125)
+            .says("the baseline");
+    }
+}
+
+/// A saved run of five repeats, each with about this elapsed, CPU and blocked time, and parallelism.
+fn threaded([elapsed, cpu, blocked, parallelism]: [f64; 4]) -> String {
+    let repeats = around(1.0).map(|factor| {
+        json!({"elapsed_s": elapsed * factor, "user_s": cpu * factor, "system_s": 0,
+            "blocked_s": blocked * factor, "parallelism": parallelism})
+    });
+    let count = json!({"type": "count", "event": "cycles", "value": 1});
+    let run = json!({"type": "run", "tool": "tdstat", "runs": 5, "repeats": repeats});
+    format!("{count}\n{run}\n")
+}
+
+#[test]
+fn sleep_and_lost_parallelism_count_and_a_neighbour_does_not() {
+    let alone = threaded([1.0, 2.0, 0.0, 2.0]);
+    for (case, times, verdict) in [
+        ("neighbours", [2.0, 2.0, 0.0, 2.0], "passed"),
+        ("a neighbour on one CPU", [2.0, 2.0, 0.0, 1.5], "undecided"),
+        ("more work beside them", [2.2, 2.2, 0.0, 2.0], "failed"),
+        ("sleep beside them", [2.1, 2.0, 0.1, 2.0], "failed"),
+        ("a serial part", [1.25, 2.0, 0.0, 1.6], "failed"),
+        ("a lock beside neighbours", [4.0, 2.0, 0.0, 1.0], "failed"),
+        ("more work on more threads", [0.6, 2.4, 0.0, 4.0], "passed"),
+    ] {
+        let output = judge(&alone, &threaded(times), "--fail-if-slower 3");
+        let said = format!("Gate {verdict}: ");
+        assert!(output.stderr.contains(&said), "{case}{output}");
+    }
+}
+
+#[test]
+fn the_last_of_several_runs_is_the_baseline_unless_they_are_ranks() {
+    let runs = [3.0, 0.5].map(|seconds| timed(&around(seconds)));
+    let gate = |baseline: String| judge(&baseline, &timed(&around(1.5)), "--fail-if-slower 3");
+    assert_note(&gate(runs.concat()).exits(1), "baseline-runs", "2 runs");
+
+    let ranks = runs.map(|run| run.replace("\"tool\"", "\"rank\":1,\"tool\""));
+    assert_note(&gate(ranks.concat()).ok(), "baseline-runs", "merged");
+}
+
+#[test]
+fn the_verdict_is_on_stderr_once_in_every_format() {
+    for options in ["", "-o new.jsonl", "-x,", "--format text", "-o new.md"] {
+        let options = format!("--fail-if-slower 3 {options}");
+        let output = judge(&timed(&around(1.0)), &timed(&around(2.0)), &options).exits(1);
+        let said = "Gate failed: elapsed time went from 0.9990 s to 1.9980 s";
+        assert_eq!(output.stderr.matches(said).count(), 1, "{output}");
+    }
+}
+
+#[test]
+fn markdown_has_the_verdict_and_the_changes_and_no_markup_of_the_user() {
+    let command = r#""command":["a|<b>*c*@d"],"tool""#;
+    let slower = saved("spr", [12e9, 4e9], &around(1.6)).replace("\"tool\"", command);
+    judge(
+        &timed(&around(1.0)),
+        &slower,
+        "--fail-if-slower 3 --format markdown",
+    )
+    .exits(1)
+    .prints(r"### 'a\|\<b\>\*c\*\@d'")
+    .prints("\n**Gate failed: ")
+    .prints("\n| time | 1.00 s | 1.60 s | +60.0% ±0.3 ▲ |\n")
+    .prints("\n| Backend_Bound | 6.00 G | 12.0 G | +100.0% ");
+}
+
+#[test]
+fn a_condition_takes_counts_and_times() {
+    let count = |event, pmu, value: f64, role: Option<&str>| {
+        let count = json!({"type": "count", "event": event, "pmu": pmu, "scope": "all", "value": value, "role": role});
+        format!("{count}\n")
+    };
+    let run = count(
+        "cpu_core/instructions/",
+        "cpu_core",
+        6e7,
+        Some("instructions"),
+    ) + &count(
+        "cpu_atom/instructions/",
+        "cpu_atom",
+        6e7,
+        Some("instructions"),
+    ) + &count("page-faults:u", "software", 500.0, None)
+        + &timed(&around(2.0));
+    let gate = |condition| judge(&run, &run, &format!("--fail-if '{condition}'"));
+
+    gate("instructions > 1e8")
+        .exits(1)
+        .says("instructions is 120000000");
+    gate("instructions / time > 1e8").ok();
+    gate("page-faults > 400 & Backend_Bound-Retiring > 10").exits(1);
+    gate("cpu_time > 1.5").exits(1);
+    gate("time > 2.001").exits(125).says("may or may not hold");
+    gate("time > 2.001 & Retiring > 90").ok();
+    gate("branches > 1").exits(125).says("has no branches");
+}
+
+#[test]
+#[ignore = "needs vpmu"]
+fn a_live_run_counts_the_events_that_a_condition_names() {
+    let shell = Shell::vpmu("spr", "dram-latency");
+    let gate = |condition| shell.run(&format!("tdstat --fail-if '{condition}' -- spin 0.2"));
+    gate("instructions > 1e3").exits(1).node("Memory_Bound");
+    gate("branch-misses > 1e15 | time > 1e3").ok();
 }
 
 #[test]
@@ -213,6 +354,7 @@ fn a_baseline_is_replaced_only_by_a_run_that_passes() {
         shell.run("tdstat --import run --baseline main.jsonl --fail-if-slower 3 -o ./main.jsonl")
     };
     gate(2.0).exits(1).says("main.jsonl.failed");
+    gate(1.03).ok().says("Gate undecided");
     assert_eq!(shell.read("main.jsonl"), old);
     gate(0.5).ok();
     gate(1.0).exits(1);
@@ -277,7 +419,7 @@ fn a_drift_as_large_as_the_spread_of_the_repeats_fails_no_gate() {
     assert_note(
         &judge(&noisy(1.0), &noisy(1.04), "--fail-if-slower 3").ok(),
         "gate",
-        "not significant",
+        "Gate undecided",
     );
     judge(&noisy(1.0), &noisy(1.1), "--fail-if-slower 3").exits(1);
     judge(

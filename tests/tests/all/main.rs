@@ -1,5 +1,6 @@
 //! The integration tests, in one binary so that they link once.
 
+mod against;
 mod comparing;
 mod debugging;
 mod docs;

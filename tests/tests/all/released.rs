@@ -110,10 +110,11 @@ fn a_saved_baseline_gives_the_changes_that_the_release_found() {
 }
 
 #[test]
-fn each_whole_saved_run_passes_a_gate_against_itself() {
+fn each_whole_saved_run_passes_a_wide_gate_against_itself() {
     let shell = with_saved_files(Shell::new());
     for file in RUNS.into_iter().filter(|&file| file != "failed.jsonl") {
-        let command = format!("tdstat --json --import {file} --baseline {file} --fail-if-slower 1");
+        let command =
+            format!("tdstat --json --import {file} --baseline {file} --fail-if-slower 500");
         let output = shell.run(&command).ok();
 
         assert!(

@@ -106,6 +106,8 @@ pub struct Detail {
     pub tasks: bool,
     /// A note names the processes that could not be sampled.
     pub unsampled: bool,
+    /// The time for which the tool waits for a CPU after a command's exit is not called blocked.
+    pub exact_end: bool,
 }
 
 /// The part of the target that an account belongs to.
@@ -157,6 +159,7 @@ impl Accounting {
         kept.by_thread |= detail.by_thread;
         kept.unsampled |= detail.unsampled;
         kept.tasks |= detail.tasks;
+        kept.exact_end |= detail.exact_end;
     }
 
     /// Takes the first reading, just before the target starts.
@@ -221,6 +224,7 @@ impl Accounting {
             user_s: self.seconds(tool_event::USER_TIME),
             system_s: self.seconds(tool_event::SYSTEM_TIME),
             blocked_s: self.seconds(tool_event::BLOCKED_TIME),
+            parallelism: self.observed.parallelism(),
         }
     }
 

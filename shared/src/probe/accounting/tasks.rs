@@ -68,6 +68,10 @@ pub struct TaskAccounting {
     process_list: TaskList,
     thread_list: TaskList,
     most_threads: usize,
+    /// The tool's own wait for a CPU, up to its last wake-up, if the end must be exact.
+    own_wait: Option<f64>,
+    /// How long the tool waited for a CPU before it saw that the command had exited.
+    lateness: f64,
 }
 
 impl TaskAccounting {
@@ -89,6 +93,8 @@ impl TaskAccounting {
             process_list: TaskList::default(),
             thread_list: TaskList::default(),
             most_threads: 0,
+            own_wait: None,
+            lateness: 0.0,
         }
     }
 
@@ -119,6 +125,9 @@ impl TaskAccounting {
             // A held command is about to run.
             self.timeline = Timeline::starting_with(1);
             WAS_CONTINUED.store(false, Ordering::Relaxed);
+            if detail.exact_end {
+                self.own_wait = own_wait();
+            }
         }
         if self.detail.following > Following::Totals {
             self.plan_next_look(Duration::ZERO, cost);
@@ -137,6 +146,7 @@ impl TaskAccounting {
 
     /// Takes a look if one is due.
     pub fn poll(&mut self, target: &Target, elapsed: Duration) {
+        self.own_wait = self.own_wait.and_then(|_| own_wait());
         if self.next_look.is_none_or(|due| elapsed < due) {
             return;
         }
@@ -151,6 +161,10 @@ impl TaskAccounting {
 
     /// Reads what would go with a command that has exited.
     pub fn look_before_collection(&mut self, target: &Target, elapsed: Duration) {
+        if let Some(before) = self.own_wait {
+            self.lateness = own_wait().map_or(0.0, |now| now - before);
+        }
+
         if self.detail.tasks || self.detail.following == Following::Processes {
             self.look(target, elapsed, Depth::State);
         } else if self.follows_threads() {
@@ -172,9 +186,7 @@ impl TaskAccounting {
         }
 
         let seen = self.threads.sum();
-        total.runqueue = self.timeline.cpu_wait(total.cpu(), &seen);
-        total.blocked = self.timeline.blocked(total.cpu() + total.runqueue);
-        total.stopped = self.timeline.stopped();
+        self.add_waits(&mut total, &seen);
         total.huge_faults = (self.huge_faults() - self.huge_faults_before).min(total.faults);
         total.voluntary = total.voluntary.max(seen.voluntary);
         total.involuntary = total.involuntary.max(seen.involuntary);
@@ -186,6 +198,23 @@ impl TaskAccounting {
             short_processes.correct(&mut total, &unseen);
         }
         total
+    }
+
+    /// Adds the times that were not spent on a CPU. `seen` is the sum of the known threads.
+    fn add_waits(&self, total: &mut ResourceUsage, seen: &ResourceUsage) {
+        let timeline = &self.timeline;
+        let cpu_wait = timeline.cpu_wait(total.cpu(), seen);
+        let busy = total.cpu() + cpu_wait;
+        let blocked = timeline.blocked(busy);
+        let cpus = self.cpus_allowed().map_or(f64::INFINITY, f64::from);
+        let parallelism = timeline.parallelism(busy, blocked).min(cpus);
+
+        // On a busy machine a run seems to last until the tool gets a CPU, which is not sleep.
+        let lateness = self.lateness.min(timeline.last_idle()).min(blocked);
+        total.runqueue = cpu_wait + lateness;
+        total.blocked = blocked - lateness;
+        total.stopped = timeline.stopped();
+        total.wanted = parallelism * (timeline.end() - total.stopped - total.blocked);
     }
 
     /// What each thread has used since the start.
@@ -358,4 +387,9 @@ impl TaskAccounting {
         self.most_threads = self.most_threads.max(threads.len());
         threads
     }
+}
+
+/// How long this thread has waited for a CPU in its life, in nanoseconds.
+fn own_wait() -> Option<f64> {
+    Some(procfs::schedstat(Thread::current())?.run_delay as f64)
 }

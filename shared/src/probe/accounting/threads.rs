@@ -31,6 +31,8 @@ pub enum Depth {
 pub struct Activity {
     /// How many of them run or want to at the later look, if it read their states.
     pub runnable: Option<usize>,
+    /// The number of CPUs that they may use, once one of them has run.
+    pub cpus: Option<usize>,
     /// Whether all of them were stopped by a signal, at either look.
     pub was_stopped: bool,
     /// The longest time for which one of them ran or waited to.
@@ -169,6 +171,7 @@ impl Threads {
             self.widest = (ran.len(), cpus_allowed(&ran));
         }
 
+        activity.cpus = Some(self.widest.1 as usize).filter(|&cpus| cpus > 0);
         activity.was_stopped = self.are_stopped;
         if depth >= Depth::State {
             let alive = self.living.values().filter(|entry| !entry.has_exited());

@@ -9,6 +9,8 @@ use super::{ResourceUsage, at_least_zero, threads::Activity};
 
 /// An unseen process is taken to wait for a CPU at most this many times as much as the others do.
 const MOST_WAIT_RATIO: f64 = 4.0;
+/// Threads compete with each other if they ask for this many times the CPUs that they can have.
+const OVERSUBSCRIBED: f64 = 1.1;
 
 /// What the looks so far say of the time between them. Times are in nanoseconds.
 #[derive(Default)]
@@ -19,10 +21,14 @@ pub struct Timeline {
     unseen_cpu: f64,
     /// The number of runnable threads, summed over time.
     demand: f64,
+    /// The same, but never more at a time than there are CPUs for them.
+    usable_demand: f64,
     /// The time in which the looks found no thread runnable.
     sampled_idle: f64,
     /// The time that would be idle if all threads had been busy together.
     most_idle: f64,
+    /// The part of that between the last two looks.
+    last_idle: f64,
     stopped: f64,
 }
 
@@ -53,11 +59,13 @@ impl Timeline {
         let half = (length - stopped) / 2.0;
         for count in [self.runnable, runnable] {
             self.demand += half * count as f64;
+            self.usable_demand += half * count.min(activity.cpus.unwrap_or(count)) as f64;
             if count == 0 {
                 self.sampled_idle += half;
             }
         }
-        self.most_idle += idle - stopped;
+        self.last_idle = idle - stopped;
+        self.most_idle += self.last_idle;
         self.stopped += stopped;
 
         self.end = now;
@@ -104,6 +112,26 @@ impl Timeline {
     pub fn blocked(&self, busy: f64) -> f64 {
         let least_idle = at_least_zero(self.end - self.stopped - busy);
         self.sampled_idle.min(self.most_idle).max(least_idle)
+    }
+
+    /// The most time between the last two looks in which no thread can have run or wanted to.
+    pub fn last_idle(&self) -> f64 {
+        self.last_idle
+    }
+
+    /// The mean number of CPUs that the threads could have used while they were not `blocked`.
+    /// `busy` is the sum of the times in which they ran or wanted to.
+    ///
+    /// That sum is exact, but it includes their waits for each other if they outnumber the CPUs.
+    /// Only the looks tell those apart.
+    pub fn parallelism(&self, busy: f64, blocked: f64) -> f64 {
+        let running = self.end - self.stopped;
+        let exact = busy / (running - blocked);
+        if self.demand > OVERSUBSCRIBED * self.usable_demand {
+            exact.min(self.usable_demand / (running - self.sampled_idle))
+        } else {
+            exact
+        }
     }
 }
 
@@ -153,6 +181,21 @@ mod tests {
 
         let cpu_wait = timeline.cpu_wait(400e6, &parent);
         assert_eq!((cpu_wait, timeline.blocked(400e6 + cpu_wait)), (600e6, 0.0));
+    }
+
+    #[test]
+    fn threads_that_outnumber_the_cpus_are_no_more_parallel_than_those() {
+        // Eight threads on two CPUs, for half of the time, and one for the rest.
+        let mut timeline = Timeline::starting_with(8);
+        for look in 1..=100 {
+            let activity = Activity {
+                runnable: Some(if look % 2 == 0 { 8 } else { 1 }),
+                cpus: Some(2),
+                ..Activity::default()
+            };
+            timeline.advance(look.into(), &activity, 0.0, &ResourceUsage::default());
+        }
+        assert_eq!(timeline.parallelism(450.0, 0.0), 1.5);
     }
 
     #[test]

@@ -59,6 +59,13 @@ impl Usage {
         self.resources.stopped.max(0.0)
     }
 
+    /// The mean number of CPUs that the scope wanted while it wanted any, if that was followed.
+    pub(super) fn parallelism(&self) -> Option<f64> {
+        let used = &self.resources;
+        let active = self.duration - used.blocked - used.stopped;
+        (used.wanted > 0.0 && active > 0.0).then(|| (used.wanted / active).max(1.0))
+    }
+
     /// An estimate that fills the kernel time is right for a program that only faults. It is wrong
     /// for one that starts many processes, whose kernel time then stays unsplit.
     fn known_fault_time(&self) -> Option<f64> {

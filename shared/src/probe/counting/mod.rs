@@ -373,6 +373,10 @@ impl Probe for CountingProbe<'_> {
         }
     }
 
+    fn forget_repeats(&mut self) {
+        self.repeats.clear();
+    }
+
     fn describe(&self, run: &mut Run) {
         let asked = self.options.privilege;
         run.settings.mode = Mode::of(asked.user, asked.kernel);

@@ -89,6 +89,7 @@ pub(super) fn detail(metric_set: &MetricSet, options: &CountingOptions) -> Detai
             .any(|(_, config)| matches!(config, VOLUNTARY_SWITCHES | INVOLUNTARY_SWITCHES)),
         following,
         by_thread,
+        exact_end: options.may_be_gated,
         tasks: options.lists_tasks || (by_thread && following == Following::Threads),
         ..Detail::default()
     }

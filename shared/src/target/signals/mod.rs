@@ -135,6 +135,12 @@ fn start_catching(activity: Activity, command: &[OsString]) -> io::Result<()> {
     relay::start()
 }
 
+/// Catches signals from here on, for a tool that starts another command before the one with which
+/// its own command line ends.
+pub fn catch_signals_for(command: &[OsString]) -> Result<()> {
+    ActivityGuard::begin(Activity::OwnWork, command).map(drop)
+}
+
 /// Runs `work` as the whole of a tool's life, and gives the status to exit with.
 ///
 /// If that status stands for a signal that we received, the process dies of the signal instead.

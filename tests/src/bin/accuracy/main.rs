@@ -7,7 +7,9 @@ mod errors;
 mod forks;
 mod gates;
 mod overhead;
+mod pairs;
 mod services;
+mod trials;
 mod verdicts;
 
 use clap::Parser;
@@ -30,6 +32,8 @@ enum Part {
     Services,
     /// How often --fail-if-slower passes and fails when it should
     Gates,
+    /// The same for --against beside busy neighbours, and for hyperfine
+    Pairs,
 }
 
 #[derive(Parser)]
@@ -47,6 +51,18 @@ struct Cli {
     /// The command whose errors are measured
     #[arg(long, default_value = "tdstat -l6")]
     command: String,
+    /// Only these programs, for `pairs`
+    #[arg(long, value_delimiter = ',')]
+    programs: Vec<pairs::Program>,
+    /// The trials of each case on this machine's own kernel [default: 100 for `pairs`, else 20]
+    #[arg(long)]
+    trials: Option<u32>,
+    /// The busy threads that come and go beside those trials
+    #[arg(long, default_value_t = 2)]
+    neighbours: u32,
+    /// Add those trials to this file, and count all that it holds
+    #[arg(long, value_name = "FILE")]
+    tally: Option<PathBuf>,
     /// Use the tools in this folder
     #[arg(long, value_name = "DIR", default_value = "a new build")]
     tools: PathBuf,
@@ -81,6 +97,7 @@ fn main() {
         (Part::Busy, busy::print),
         (Part::Services, services::print),
         (Part::Gates, gates::print),
+        (Part::Pairs, pairs::print),
     ];
     for (part, print) in parts {
         if cli.parts.is_empty() || cli.parts.contains(&part) {
