@@ -604,11 +604,14 @@ fn names_a_node(finding: &Finding) -> bool {
     finding.verdict != Verdict::TooLittleData && !finding.path.is_empty()
 }
 
-/// The strongest finding of each PMU and scope, and those that tie with it.
+/// The strongest finding of each PMU and scope, and those that tie with it. A wait for a CPU has
+/// no place in the code, so the finding after it is located too.
 fn leading(findings: &[Finding]) -> Vec<&Finding> {
     let mut leading = Vec::new();
     for finding in findings {
-        let strongest = findings.iter().find(|other| other.origin == finding.origin);
+        let strongest = findings
+            .iter()
+            .find(|other| other.origin == finding.origin && other.path != ["CPU_Wait"]);
         let leads = finding.verdict == Verdict::Tie || strongest == Some(finding);
         if leads && names_a_node(finding) {
             leading.push(finding);
