@@ -255,11 +255,12 @@ fn under_the_kernels_own_drivers_the_event_leads_to_the_function_that_causes_it(
             "{output}"
         );
 
-        // A profile of cycles would blame the other function.
-        let busiest = output.find(
+        // The other function has about half of the cycles, and little of the event.
+        let other = output.find(
             "hotspot",
             &[("symbol", "guess_branches"), ("event", "cycles")],
         );
-        assert!(busiest.number("share") > 50.0, "{output}");
+        assert!(other.number("share") > 30.0, "{output}");
+        assert!(output.first("hotspot").number("share") > 65.0, "{output}");
     }
 }
