@@ -43,11 +43,11 @@ pub struct Cli {
     sample: bool,
     /// Sample once in N events [default: the vendor's period]
     #[arg(short, long, visible_alias = "period", value_name = "N")]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(value_parser = shared::usage::parse_period)]
     count: Option<u64>,
     /// Sample N times a second
     #[arg(short = 'F', long, value_name = "N", conflicts_with = "count")]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(value_parser = shared::usage::parse_frequency)]
     freq: Option<u64>,
     /// Sample memory accesses, on each PMU that can
     #[arg(long, value_name = "ACCESS", ignore_case = true)]

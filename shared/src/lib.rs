@@ -35,6 +35,8 @@ pub mod run;
 
 pub mod render;
 
+pub mod usage;
+
 pub mod tool;
 
 pub use error::{Error, Result};

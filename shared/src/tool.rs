@@ -8,6 +8,7 @@ use crate::{
     probe::Environment,
     render::{Console, Format, LiveOutput, Output, OutputArgs, Progress, Screen, Stream, View},
     target::{AwaitedInput, TargetArgs, run_as_tool},
+    usage,
 };
 use clap::{Arg, ArgAction, Command};
 use rustix::{
@@ -187,10 +188,8 @@ pub fn command<Cli: clap::Parser>() -> Command {
 /// Parses the command line, and runs the tool on this machine.
 pub fn main<Cli: clap::Parser>(tool: fn(Cli, &mut Host) -> Result<u8>) -> ExitCode {
     let mut command = command::<Cli>();
-    let words = crate::target::join_id_lists(std::env::args_os().collect(), &command);
-    let matches = command
-        .try_get_matches_from_mut(words)
-        .unwrap_or_else(|error| error.exit());
+    let matches =
+        usage::parse(&mut command, env::args_os().collect()).unwrap_or_else(|error| error.exit());
     let cli =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut command).exit());
 

@@ -7,6 +7,7 @@ use shared::{
     render::{Format, OutputArgs},
     run::WindowArgs,
     target::TargetArgs,
+    usage::{parse_frequency, parse_period},
 };
 use std::path::PathBuf;
 
@@ -71,10 +72,10 @@ pub struct Cli {
     #[arg(long, value_name = "CYCLES", requires = "mem")]
     pub ldlat: Option<u32>,
     /// Take a sample after every N events
-    #[arg(short, long, value_name = "N", conflicts_with = "freq", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
+    #[arg(short, long, value_name = "N", conflicts_with = "freq", value_parser = parse_period)]
     pub count: Option<u64>,
-    /// Take this many samples a second [default: 4000, or 1000 with dwarf]
-    #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
+    /// Take this many samples a second, or `max` [default: 4000, or 1000 with dwarf]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = parse_frequency)]
     pub freq: Option<u64>,
     /// Give call stacks, by frame pointers
     #[arg(short = 'g')]

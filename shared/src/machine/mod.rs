@@ -31,6 +31,13 @@ use std::{
 
 const CPU_FOLDER: &str = "sys/devices/system/cpu";
 
+/// The most samples a second that the kernel allows, on the machine whose `proc` is under `root`.
+pub fn max_sample_rate(root: &Path) -> Option<u64> {
+    read_text(&root.join("proc/sys/kernel/perf_event_max_sample_rate"))?
+        .parse()
+        .ok()
+}
+
 /// A machine's CPUs and PMUs, and the kernel's settings that bear on them.
 #[derive(Debug)]
 pub struct Machine {

@@ -16,10 +16,10 @@ pub(crate) mod sys;
 pub(crate) mod tasks;
 mod upstream;
 
-pub use args::{TargetArgs, join_id_lists, split_command};
+pub use args::{TargetArgs, split_command};
 pub use cgroup::Cgroup;
 pub use control::{Command, Control};
-pub use named_files::named_files;
+pub use named_files::{is_program, named_files};
 pub use signals::{catch_signals_for, run_as_tool, stop_request};
 pub use stdin::{InputLeft, PipedStdin, Spool};
 pub use subject::Subject;

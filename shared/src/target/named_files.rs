@@ -11,6 +11,7 @@
 //! print(open('a b').read())    a b
 //! ```
 
+use rustix::fs::{Access, access};
 use std::{
     collections::BTreeSet,
     env,
@@ -44,6 +45,12 @@ pub fn named_files(command: &[OsString]) -> Vec<PathBuf> {
         files.push(expand_folder(Path::new(OsStr::from_bytes(piece))));
     }
     files
+}
+
+/// Whether a word would start a program.
+pub fn is_program(word: &OsStr) -> bool {
+    let is_executable = |path: &PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
+    places_of_program(word).iter().any(is_executable)
 }
 
 fn places_of_program(program: &OsStr) -> Vec<PathBuf> {

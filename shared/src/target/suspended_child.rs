@@ -200,19 +200,28 @@ impl SuspendedChild {
 
 /// Explains a failed exec as a shell would.
 fn exec_error(program: &str, errno: c_int) -> Error {
-    if !matches!(errno, libc::ENOENT | libc::ENOTDIR) {
+    let is_missing = matches!(errno, libc::ENOENT | libc::ENOTDIR);
+    let error = if is_missing {
+        let message = format!("{program}: command not found");
+        Error::new(Kind::CommandNotFound, message)
+    } else {
         let cause = io::Error::from_raw_os_error(errno);
         let message = format!("{program}: cannot execute: {cause}");
-        return Error::new(Kind::CommandNotExecutable, message);
-    }
+        Error::new(Kind::CommandNotExecutable, message)
+    };
 
-    let message = format!("{program}: command not found");
-    let missing = Error::new(Kind::CommandNotFound, message);
-    if !Path::new(program).is_file() {
-        missing
+    let file = Path::new(".").join(program);
+    if !file.is_file() {
+        error
+    } else if !super::is_program(file.as_os_str()) {
+        error.with_fix(format!(
+            "A program needs chmod +x. For a recording or saved counts: --import {program}"
+        ))
+    } else if !is_missing {
+        error
     } else if program.contains('/') {
-        missing.with_fix("The file is there, but its interpreter is not: check its #! line.")
+        error.with_fix("The file is there, but its interpreter is not: check its #! line.")
     } else {
-        missing.with_fix(format!("For the file in this folder, write ./{program}"))
+        error.with_fix(format!("For the file in this folder, write ./{program}"))
     }
 }

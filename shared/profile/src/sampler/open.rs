@@ -12,7 +12,7 @@ use shared::{
     record::{Note, NoteCode},
     target::Subject,
 };
-use std::{fs, mem, ops::Range, time::Instant};
+use std::{mem, ops::Range, time::Instant};
 
 /// The PMU that takes AMD's precise samples.
 const IBS: &str = "ibs_op";
@@ -312,12 +312,7 @@ impl<'a> EventOpener<'a> {
         let Some(Period::Hertz(asked)) = event.attr.period else {
             return None;
         };
-        let setting = self
-            .opener
-            .machine
-            .root()?
-            .join("proc/sys/kernel/perf_event_max_sample_rate");
-        let most: u64 = fs::read_to_string(setting).ok()?.trim().parse().ok()?;
+        let most = shared::machine::max_sample_rate(self.opener.machine.root()?)?;
         if asked <= most {
             return None;
         }
