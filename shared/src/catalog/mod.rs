@@ -58,19 +58,28 @@ pub struct Folders {
     pub catalog: Option<PathBuf>,
     /// The folder that `pmu-list --fetch` installs into.
     pub data: Option<PathBuf>,
+    /// Where the release archive has Intel's files.
+    pub bundled: Option<PathBuf>,
     /// The folder of the files that can be made again.
     pub cache: Option<PathBuf>,
 }
 
 impl Folders {
-    /// The folders that `TDTOOLS_CATALOG`, the XDG variables and `HOME` give.
+    /// The folders that `TDTOOLS_CATALOG`, the XDG variables, `HOME` and the tool's own path give.
     pub fn from_env() -> Self {
         Self {
             catalog: path_from_env("TDTOOLS_CATALOG"),
             data: xdg_folder("XDG_DATA_HOME", ".local/share"),
+            bundled: bundled_folder(),
             cache: cache_folder(),
         }
     }
+}
+
+/// The archive's catalog, in the prefix whose `bin` holds this tool.
+fn bundled_folder() -> Option<PathBuf> {
+    let tool = env::current_exe().ok()?;
+    Some(tool.ancestors().nth(2)?.join("share/tdtools/bundled"))
 }
 
 /// The user's cache folder. Root keeps to its own, also when it has a user's variables.

@@ -1,14 +1,15 @@
 //! The release archive, unpacked far from the checkout.
 
 use std::process::Command;
-use tests::{Output, Shell, TOOLS, checkout};
+use tests::{Output, Shell, TOOLS, Values, checkout, material};
 
 /// A shell with only the archive's tools, in the prefix `local`.
 fn installed() -> Shell {
     let mut archive = Command::new(checkout().join("packaging/archive"));
     let built = Output::from(
         tests::without_cargo_variables(&mut archive)
-            .arg("dev")
+            .args(["--profile", "dev", "--from"])
+            .arg(material("vendor"))
             .output()
             .unwrap(),
     )
@@ -22,7 +23,7 @@ fn installed() -> Shell {
 }
 
 #[test]
-#[ignore = "needs root, man, zsh and fish"]
+#[ignore = "needs root, vpmu, the vendors' files, man, zsh, fish and the tools of packaging/archive"]
 fn the_archive_works_with_no_checkout_no_home_and_no_network() {
     let shell = installed().env("CHECKOUT", checkout());
     shell.compile("work", include_str!("../../fixtures/work.c"), &[]);
@@ -34,6 +35,13 @@ fn the_archive_works_with_no_checkout_no_home_and_no_network() {
         .ok();
     output.first("finding");
     assert_eq!(output.first("hotspot")["symbol"], "busy");
+
+    let newest =
+        "objdump -T local/bin/* | grep -o 'GLIBC_2[.][0-9]*' | cut -d. -f2 | sort -n | tail -1";
+    let minor: u32 = shell.run(newest).ok().stdout.trim().parse().unwrap();
+    assert!(minor <= 28, "it needs glibc 2.{minor}");
+    let notices = shell.read("local/share/doc/tdtools/THIRD-PARTY.yml");
+    assert!(notices.contains("package_name: perf-event2") && !notices.contains("NOT FOUND"));
 
     for tool in TOOLS {
         let manual = shell
@@ -59,4 +67,9 @@ fn the_archive_works_with_no_checkout_no_home_and_no_network() {
             .run(&format!("zsh -n local/share/zsh/site-functions/_{tool}"))
             .ok();
     }
+
+    let simulated = shell.on("spr", "dram-latency");
+    let output = simulated.run("tdstat -l6 -v -- spin 0.3").ok();
+    output.node("Local_MEM").number("value");
+    assert!(output.all("node").iter().any(|node| node["level"] == 6));
 }

@@ -217,7 +217,7 @@ fn every_level_of_the_vendors_trees_is_planned() {
     let folders = Folders {
         catalog: Some(material("vendor")),
         cache: Some(cache.path().into()),
-        data: None,
+        ..Folders::default()
     };
     [&SKYLAKE, &SAPPHIRE_RAPIDS, &GUEST, &ALDER_LAKE]
         .into_iter()
