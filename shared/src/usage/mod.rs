@@ -60,7 +60,10 @@ fn begins_with_subcommand_of_perf(tool: &Command, words: &[OsString]) -> bool {
     let Some(first) = words.get(1) else {
         return false;
     };
-    let is_plain_word = first.as_encoded_bytes().iter().all(u8::is_ascii_alphanumeric);
+    let is_plain_word = first
+        .as_encoded_bytes()
+        .iter()
+        .all(u8::is_ascii_alphanumeric);
     is_plain_word
         && habits::look_up(tool.get_name(), &first.to_string_lossy()).is_some()
         && !is_program(first)

@@ -219,6 +219,26 @@ fn a_profile_that_misses_short_processes_says_so_and_blames_no_line() {
 }
 
 #[test]
+#[ignore = "needs perf_event_open"]
+fn a_clock_that_is_sampled_in_bursts_still_stands_for_all_the_time() {
+    let shell = Shell::new();
+    shell.compile("ping-pong", include_str!("../../fixtures/ping_pong.c"), &[]);
+    shell.compile("work", include_str!("../../fixtures/work.c"), &[]);
+    let line = "tddrill --software --debug -- sh -c './ping-pong 1 rate; ./work busy 1'";
+    let output = shell.run(line).ok().says("in bursts");
+
+    let [profile] = &output.all("profile")[..] else {
+        panic!("{output}");
+    };
+    let time = output.first("time");
+    let cpu_s = time.number("user_s") + time.number("kernel_s");
+    let sampled_s = profile.number("period") / 1e9;
+    assert!((0.3..3.0).contains(&(sampled_s / cpu_s)), "{output}");
+    assert!(profile["coverage"].is_null(), "{profile}");
+    output.find("hotspot", &[("symbol", "busy")]);
+}
+
+#[test]
 fn waits_are_drawn_as_a_flame_graph_and_shown_in_each_format() {
     let shell = with_bottlenecks(Shell::new(), &[]);
     shell

@@ -7,7 +7,7 @@ use super::{
     stack::{Stack, StackWalker, sampled_address},
     tasks::Tasks,
 };
-use crate::decode::{Decoder, Layout, PerfEvent, Raw, Sample, SampledEvent, field, misc};
+use crate::decode::{Decoder, Layout, PerfEvent, Raw, Sample, SampledEvent, StandIn, field, misc};
 use rustc_hash::FxHashMap;
 use std::path::PathBuf;
 
@@ -26,6 +26,8 @@ pub struct Aggregators {
     tasks: Tasks,
     /// Whether each event leaves out its samples of the idle task.
     skips_idle: Vec<bool>,
+    /// The events whose samples count for another, by their indexes.
+    stand_ins: FxHashMap<usize, StandIn>,
     samples: Samples,
 }
 
@@ -38,6 +40,7 @@ impl Aggregators {
             last_counts: FxHashMap::default(),
             tasks: Tasks::new(&wanted.comms),
             skips_idle: Vec::new(),
+            stand_ins: FxHashMap::default(),
             wanted,
             samples: Samples::new(origin),
         };
@@ -48,6 +51,9 @@ impl Aggregators {
     }
 
     pub fn add_event(&mut self, event: &SampledEvent) {
+        if let Some(stand_in) = event.stands_in {
+            self.stand_ins.insert(self.samples.events.len(), stand_in);
+        }
         self.decoder.add_event(event);
         self.samples.events.push(EventSamples::default());
 
@@ -140,6 +146,13 @@ impl Aggregators {
         }
 
         let mut samples = self.samples;
+        for (&index, stand_in) in &self.stand_ins {
+            let own = std::mem::take(&mut samples.events[index]);
+            let other = &mut samples.events[stand_in.event];
+            other.lost = other.lost.saturating_add(own.lost);
+            other.ring_lost = other.ring_lost.saturating_add(own.ring_lost);
+            other.throttled += own.throttled;
+        }
         self.tasks.finish(&mut samples.events);
         samples.tree.seal();
         let last_time = samples.span.map_or(0, |(_, last)| last);
@@ -188,7 +201,14 @@ impl Aggregators {
                 .add(sample.tid, sample.time, stack.node);
         }
 
-        if sample.counts.is_empty() {
+        if let Some(&StandIn { event, weight }) = self.stand_ins.get(&sample.event) {
+            let sample = Sample {
+                event,
+                period: sample.period.saturating_mul(weight),
+                ..*sample
+            };
+            self.count(&sample, address, stack);
+        } else if sample.counts.is_empty() {
             self.count(sample, address, stack);
         } else {
             self.count_group(sample, address, stack);

@@ -22,6 +22,17 @@ pub struct SampledEvent {
     pub is_known_as_cycles: bool,
     /// The part of a live run in which the event was on, unless that was all of it.
     pub coverage: Option<f64>,
+    /// The event whose place it takes, if its samples count for another.
+    pub stands_in: Option<StandIn>,
+}
+
+/// How the samples of one event count for another.
+#[derive(Debug, Clone, Copy)]
+pub struct StandIn {
+    /// The index of the other event.
+    pub event: usize,
+    /// The factor for each sample's period.
+    pub weight: u64,
 }
 
 impl SampledEvent {

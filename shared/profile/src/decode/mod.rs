@@ -34,7 +34,7 @@ mod tests;
 
 pub use bytes::{Bytes, Words, bytes_of};
 pub use decoder::Decoder;
-pub use event::{SampledEvent, is_helper};
+pub use event::{SampledEvent, StandIn, is_helper};
 pub use layout::{Layout, field};
 pub use raw::{Raw, kind, misc};
 pub use record::{Mmap, PerfEvent};

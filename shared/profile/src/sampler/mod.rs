@@ -18,6 +18,7 @@
 //! A tool can also add events while the target runs, and switch each on and off, as `tddrill` does
 //! once it suspects a bottleneck.
 
+mod bursts;
 mod late_cpus;
 mod open;
 mod options;
@@ -31,6 +32,7 @@ pub use options::{CallGraph, Role, SampleRequest, SamplerOptions, clock_stands_i
 pub(crate) use synthesize::SynthesizedRecords;
 
 use crate::{collect::Samples, perfdata::Header};
+use bursts::Pace;
 use open::{EventOpener, OpenRequest};
 use rings::Rings;
 use shared::{
@@ -72,6 +74,7 @@ pub struct Sampler<'a> {
     /// The notes that `open` did not hand to the loop.
     notes: Vec<Note>,
     was_refused: bool,
+    pace: Pace,
 }
 
 /// What a sampler has recorded.
@@ -130,6 +133,10 @@ impl<'a> Sampler<'a> {
     pub fn new(environment: Environment<'a>, options: SamplerOptions) -> Self {
         Self {
             environment,
+            pace: match options.role {
+                Role::Main => Pace::FIXED,
+                Role::Companion => Pace::ADAPTIVE,
+            },
             options,
             live: None,
             notes: Vec::new(),
@@ -148,7 +155,9 @@ impl<'a> Sampler<'a> {
             .live
             .iter()
             .flat_map(|live| live.requests.iter().enumerate());
-        requests.map(|(index, request)| (RequestId(index), request.needs_counter()))
+        requests
+            .filter(|(_, request)| request.stands_in.is_none())
+            .map(|(index, request)| (RequestId(index), request.needs_counter()))
     }
 
     /// Opens another request while the target runs. It stays off until [`Self::want`] says otherwise.
@@ -456,7 +465,12 @@ impl Probe for Sampler<'_> {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        Some(self.live.as_ref()?.next_drain)
+        let next_drain = self.live.as_ref()?.next_drain;
+        Some(
+            self.pace
+                .deadline()
+                .map_or(next_drain, |due| due.min(next_drain)),
+        )
     }
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
@@ -468,7 +482,10 @@ impl Probe for Sampler<'_> {
 
     fn poll(&mut self, context: &mut Context, cause: WakeCause) -> Result<Flow> {
         let clock = self.environment.clock;
-        if cause == WakeCause::Descriptor || self.deadline().is_some_and(|due| due <= clock.now()) {
+        self.keep_pace(context)?;
+
+        let next_drain = self.live.as_ref().map(|live| live.next_drain);
+        if cause == WakeCause::Descriptor || next_drain.is_some_and(|due| due <= clock.now()) {
             self.drain()?;
             if self.options.role == Role::Main {
                 context.sink.progress(context.target.elapsed(clock), &[]);

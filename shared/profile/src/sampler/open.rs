@@ -1,7 +1,7 @@
 //! Requests into open groups, stepping down where the kernel refuses.
 
 use super::{SampleRequest, SamplerOptions, Stopwatch, clock_stands_in, rings::Rings};
-use crate::decode::{SampledEvent, field};
+use crate::decode::{SampledEvent, StandIn, field};
 use shared::{
     Error, Result,
     catalog::SOFTWARE,
@@ -28,6 +28,7 @@ pub(super) struct OpenRequest {
     /// The index of the first of its events among those of the recording.
     pub first_event: usize,
     is_cycles: bool,
+    pub stands_in: Option<StandIn>,
     /// Whether it should sample while the run is being observed.
     pub wanted: Switch,
     pub time_on: Stopwatch,
@@ -57,6 +58,7 @@ impl OpenRequest {
                 name: event.name.clone(),
                 pmu: event.pmu.clone(),
                 is_known_as_cycles: self.is_cycles,
+                stands_in: self.stands_in,
                 ..SampledEvent::default()
             })
             .collect();
@@ -245,6 +247,7 @@ impl<'a> EventOpener<'a> {
                     }
                     return Ok(Some(OpenRequest {
                         is_cycles: request.is_cycles,
+                        stands_in: request.stands_in,
                         ..opened
                     }));
                 }
@@ -400,6 +403,7 @@ impl<'a> EventOpener<'a> {
             events,
             first_event: 0,
             is_cycles: false,
+            stands_in: None,
             wanted,
             time_on: Stopwatch::default(),
             running_share: 1.0,

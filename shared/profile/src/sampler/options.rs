@@ -3,7 +3,7 @@
 use super::rings::USUAL_RING_BYTES;
 use crate::{
     collect::{Wanted, registers_for_unwinding},
-    decode::{field, is_helper},
+    decode::{StandIn, field, is_helper},
 };
 use shared::{
     Error, Result,
@@ -53,6 +53,8 @@ pub struct SampleRequest {
     pub with_memory_data: bool,
     /// What there is to say of it, if it opens.
     pub notes: Vec<Note>,
+    /// The event whose place it takes, if it has no profile of its own.
+    pub stands_in: Option<StandIn>,
 }
 
 /// What a sampler does.
@@ -98,6 +100,7 @@ impl SampleRequest {
                     events,
                     is_cycles: false,
                     notes: own.clone(),
+                    stands_in: None,
                 });
             }
         }

@@ -50,7 +50,8 @@ const QUIET_GAP: Duration = Duration::from_millis(5);
 /// The program only computes if some thread has run, and no wait has begun, for this long.
 const QUIET_AFTER: Duration = Duration::from_millis(100);
 /// A gap lasts at least this many times the cost of the looks. They take up to 6% of one CPU from a
-/// program that leaves its CPUs idle, 2% from one that does not, and 0.5% if it only computes.
+/// program that leaves its CPUs idle, and 2% from one that does not. They take 0.5% if it only
+/// computes, or has a thread ready for every CPU, so that all our time is taken from it.
 const IDLE_BUDGET: f64 = 16.0;
 const BUSY_BUDGET: f64 = 50.0;
 const QUIET_BUDGET: u32 = 200;
@@ -82,6 +83,9 @@ pub struct WaitProbe<'a> {
     cost: Duration,
     /// The recent share of the looks that found some thread running.
     running_share: f64,
+    /// The recent share of the looks that found a running thread for each of the `cpus`.
+    saturated_share: f64,
+    cpus: usize,
     shows_progress: bool,
 }
 
@@ -117,6 +121,8 @@ impl<'a> WaitProbe<'a> {
             last_wait: now,
             cost: Duration::ZERO,
             running_share: 0.0,
+            saturated_share: 0.0,
+            cpus: environment.catalog.machine.online.len(),
             shows_progress: false,
         }
     }
@@ -172,14 +178,14 @@ impl<'a> WaitProbe<'a> {
     /// Looks at every thread, and closes the accounts of those that have gone.
     fn look_at_all(&mut self, last_look: Instant) {
         let mut gone = Vec::new();
-        let mut is_any_running = false;
+        let mut running = 0;
         for (&thread, watched) in &mut self.threads {
             let now = self.clock.now();
             let last_account = watched.account.filter(|_| watched.is_blocked);
             match look::look(thread, last_account) {
                 Look::Gone => gone.push(thread),
                 Look::Running => {
-                    is_any_running = true;
+                    running += 1;
                     watched.saw_running(thread, now);
                 }
                 Look::StillBlocked => watched.charge(now, last_account, watched.place),
@@ -194,8 +200,10 @@ impl<'a> WaitProbe<'a> {
         }
 
         let now = self.clock.now();
-        self.running_share += (f64::from(is_any_running) - self.running_share) / 32.0;
-        if !is_any_running {
+        self.running_share += (f64::from(running > 0) - self.running_share) / 32.0;
+        let is_saturated = running >= self.cpus.max(2);
+        self.saturated_share += (f64::from(is_saturated) - self.saturated_share) / 32.0;
+        if running == 0 {
             self.last_wait = now;
         }
 
@@ -217,7 +225,9 @@ impl<'a> WaitProbe<'a> {
         self.cost = (self.cost * 7 + cost.min(self.cost * 4 + BUSY_GAP / 10)) / 8;
 
         let mean = if now - self.last_wait < QUIET_AFTER {
-            let budget = IDLE_BUDGET + (BUSY_BUDGET - IDLE_BUDGET) * self.running_share;
+            let budget = IDLE_BUDGET
+                + (BUSY_BUDGET - IDLE_BUDGET) * self.running_share
+                + (f64::from(QUIET_BUDGET) - BUSY_BUDGET) * self.saturated_share;
             BUSY_GAP.max(self.cost.mul_f64(budget))
         } else {
             QUIET_GAP.max(self.cost * QUIET_BUDGET)

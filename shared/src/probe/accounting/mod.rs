@@ -256,6 +256,17 @@ impl Accounting {
         time
     }
 
+    /// How often the followed threads have been given a CPU so far, and their CPU time in seconds.
+    pub fn switches_and_cpu_s(&self) -> (u64, f64) {
+        match &self.source {
+            Source::Tasks(tasks) => {
+                let (switches, cpu_ns) = tasks.switches();
+                (switches, cpu_ns / 1e9)
+            }
+            Source::System(_) => (0, 0.0),
+        }
+    }
+
     /// The `task` records of the stretches in which observing was on, if they were asked for.
     pub fn tasks(&self) -> Vec<Task> {
         match &self.source {

@@ -251,6 +251,11 @@ impl TaskAccounting {
         records
     }
 
+    /// How often the threads that were looked at got a CPU, and their CPU time in nanoseconds.
+    pub fn switches(&self) -> (u64, f64) {
+        self.threads.switches
+    }
+
     /// The number of CPUs that the threads were allowed to use.
     pub fn cpus_allowed(&self) -> Option<u32> {
         self.threads.cpus_allowed()

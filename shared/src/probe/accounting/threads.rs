@@ -50,6 +50,8 @@ pub struct Threads {
     are_stopped: bool,
     /// The most threads that ran between two looks, and the number of CPUs that those may use.
     widest: (usize, u32),
+    /// How often they got a CPU between looks, and the CPU time of those stretches.
+    pub switches: (u64, f64),
 }
 
 #[derive(Default)]
@@ -80,6 +82,11 @@ impl Entry {
         let used = self.latest - self.before;
         let blocked = at_least_zero(self.last_seen - self.first_seen - used.cpu() - used.runqueue);
         ResourceUsage { blocked, ..used }
+    }
+
+    /// How often it has got a CPU.
+    fn switches(&self) -> u64 {
+        self.schedstat.as_ref().map_or(0, |totals| totals.pcount)
     }
 
     fn has_exited(&self) -> bool {
@@ -147,6 +154,7 @@ impl Threads {
         let mut has_raced = false;
         for (&thread, entry) in &mut self.living {
             let earlier = entry.used();
+            let earlier_switches = entry.switches();
             let is_there = entry.update(thread, depth);
             has_raced |= entry.first_seen == now && !is_there;
             if !is_there {
@@ -160,6 +168,8 @@ impl Threads {
             let change = entry.used() - earlier;
             if change.cpu() > 0.0 && now > 0.0 {
                 ran.push(thread);
+                self.switches.0 += entry.switches().saturating_sub(earlier_switches);
+                self.switches.1 += change.cpu();
                 activity.longest_busy = activity.longest_busy.max(change.cpu() + change.runqueue);
                 *activity.waits.entry(thread.pid).or_default() += change.runqueue;
             }

@@ -1,0 +1,184 @@
+//! Samples the CPU clock in bursts, for a program whose threads switch all the time.
+//!
+//! The clock is a timer, which the kernel starts and stops whenever a thread gets or leaves a CPU.
+//! In a virtual machine that costs up to 12 µs each time, whatever the rate of sampling, and a
+//! database that switches 50,000 times a second loses a third of its throughput. A clock that is
+//! off costs nothing. So a faster clock takes over, and is on for a sixteenth of the time:
+//!
+//! ```text
+//! steady   .    .    .    .
+//! bursts                     ....              ....           ....
+//! ```
+//!
+//! Its samples count for the steady clock, each with sixteen times its own period. So the profile
+//! weighs the time before and after the change alike.
+
+use super::{MOST_LATE_OPENS, RequestId, SampleRequest, Sampler, close_all};
+use crate::decode::StandIn;
+use shared::{
+    Result,
+    kernel::{Period, Switch},
+    open::descriptors_left,
+    probe::Context,
+    target::Thread,
+};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+/// From this many switches in a second of CPU time, a steady clock may cost over 3%.
+const MANY_SWITCHES: f64 = 3000.0;
+/// With less CPU time than this, the switches are those of start-up.
+const LEAST_CPU_S: f64 = 0.02;
+const RATE_IN_BURSTS: Period = Period::Hertz(6400);
+/// The time from one burst to the next, in lengths of a burst.
+const SPACING: u32 = 16;
+const SHORTEST_BURST: Duration = Duration::from_millis(1);
+/// A burst lasts this many times what it takes to start, which then stays within 2% of a CPU.
+const COST_BUDGET: u32 = 6;
+/// How often the faster clock is opened, if a thread is born each time that it might miss.
+const MOST_TRIES: u32 = 8;
+
+/// The steady clock is the first request.
+const STEADY: usize = 0;
+
+/// How the CPU clock is sampled.
+pub(super) enum Pace {
+    /// All the time, until the program is seen to switch often.
+    Steady {
+        tries_left: u32,
+    },
+    Bursts(Bursts),
+}
+
+pub(super) struct Bursts {
+    request: RequestId,
+    /// When the present burst began.
+    on_since: Option<Instant>,
+    next_switch: Instant,
+    jitter: fastrand::Rng,
+}
+
+impl Pace {
+    /// A steady pace that may change, or one that may not.
+    pub const ADAPTIVE: Self = Self::Steady {
+        tries_left: MOST_TRIES,
+    };
+    pub const FIXED: Self = Self::Steady { tries_left: 0 };
+
+    pub fn deadline(&self) -> Option<Instant> {
+        match self {
+            Self::Steady { .. } => None,
+            Self::Bursts(bursts) => Some(bursts.next_switch),
+        }
+    }
+}
+
+impl Sampler<'_> {
+    /// Changes to bursts if that has become worth it, and begins or ends one if that is due.
+    pub(super) fn keep_pace(&mut self, context: &Context) -> Result<()> {
+        let (switches, cpu_s) = context.accounting.switches_and_cpu_s();
+        let switches_often = cpu_s > LEAST_CPU_S && switches as f64 > MANY_SWITCHES * cpu_s;
+
+        match &mut self.pace {
+            Pace::Steady { tries_left } if *tries_left > 0 && switches_often => {
+                *tries_left -= 1;
+                self.replace_steady_clock(context)
+            }
+            Pace::Steady { .. } => Ok(()),
+            Pace::Bursts(_) => self.switch_burst(),
+        }
+    }
+
+    /// Opens the faster clock, and closes the steady one if no thread is left without a clock.
+    fn replace_steady_clock(&mut self, context: &Context) -> Result<()> {
+        let threads = self.living_threads()?;
+        let opens = (threads.len() * self.environment.catalog.machine.online.len()) as u64;
+        let request = self.faster_clock();
+        let Some(request) = request.filter(|_| opens <= descriptors_left().min(MOST_LATE_OPENS))
+        else {
+            self.pace = Pace::FIXED;
+            return Ok(());
+        };
+
+        let Ok(id) = self.add(&request, context.target) else {
+            return Ok(());
+        };
+        if !self.living_threads()?.is_subset(&threads) {
+            return self.close(id);
+        }
+
+        log::debug!("the threads switch often, so the CPU clock is sampled in bursts");
+        self.pace = Pace::Bursts(Bursts {
+            request: id,
+            on_since: None,
+            next_switch: self.environment.clock.now(),
+            jitter: fastrand::Rng::with_seed(self.environment.seed),
+        });
+        match &mut self.live {
+            Some(live) => live
+                .worker
+                .add_round(close_all([&mut live.requests[STEADY]])),
+            None => Ok(()),
+        }
+    }
+
+    /// The request for the clock of the bursts, if it is the CPU clock that is being sampled.
+    fn faster_clock(&self) -> Option<SampleRequest> {
+        let steady = self.live.as_ref()?.requests.get(STEADY)?;
+        let [clock] = &steady.events[..] else {
+            return None;
+        };
+        if steady.needs_counter() {
+            return None;
+        }
+
+        let mut clock = clock.clone();
+        clock.attr.period = Some(RATE_IN_BURSTS);
+        Some(SampleRequest {
+            events: vec![clock],
+            is_cycles: true,
+            with_memory_data: false,
+            notes: Vec::new(),
+            stands_in: Some(StandIn {
+                event: steady.first_event,
+                weight: SPACING.into(),
+            }),
+        })
+    }
+
+    fn living_threads(&mut self) -> Result<BTreeSet<Thread>> {
+        self.drain()?;
+        let tracker = self.live.iter().flat_map(|live| &live.threads);
+        Ok(tracker.flat_map(|threads| threads.busiest()).collect())
+    }
+
+    /// The pause follows the length that the burst really had, and varies so as to keep step with
+    /// no loop of the program.
+    fn switch_burst(&mut self) -> Result<()> {
+        let clock = self.environment.clock;
+        let now = clock.now();
+        let Pace::Bursts(bursts) = &self.pace else {
+            return Ok(());
+        };
+        if now < bursts.next_switch {
+            return Ok(());
+        }
+
+        let (request, on_since) = (bursts.request, bursts.on_since);
+        let before = clock.cpu_time();
+        self.want(request, on_since.map_or(Switch::On, |_| Switch::Off))?;
+        let cost = clock.cpu_time().saturating_sub(before);
+
+        if let Pace::Bursts(bursts) = &mut self.pace {
+            let length = match on_since {
+                Some(since) => ((now - since) * (SPACING - 1)).mul_f64(0.5 + bursts.jitter.f64()),
+                None => SHORTEST_BURST.max(cost * COST_BUDGET),
+            };
+            bursts.on_since = on_since.xor(Some(now));
+            bursts.next_switch = now + length;
+        }
+        Ok(())
+    }
+}
