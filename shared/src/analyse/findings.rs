@@ -1,6 +1,8 @@
 //! The `finding` records of an analysis.
 
-use super::{Analysis, BottleneckPath, Evaluation, bottleneck_paths, report::origin};
+use super::{
+    Analysis, BottleneckPath, Evaluation, bottleneck_paths, causes::cause_of, report::origin,
+};
 use crate::{
     event::{Purpose, Resolver},
     record::{Finding, Verdict},
@@ -57,6 +59,8 @@ impl Analysis<'_> {
             value: None,
             error: None,
             verdict: path.verdict,
+            cause: None,
+            evidence: None,
             advice: String::new(),
             sample_events: Vec::new(),
             residency: None,
@@ -70,20 +74,44 @@ impl Analysis<'_> {
             finding.error = evaluation.rows[row].error;
             finding.advice = self.catalog.advice(&finding.path);
             finding.sample_events = self.locators_of(pmu, row).to_vec();
+            self.add_cause(evaluation, row, &mut finding);
         } else {
             finding.advice = advice_without_node(path.verdict, needs_s);
         }
         finding
     }
 
+    /// Gives a finding the cause behind its node, if one stands out, with its advice and events.
+    fn add_cause(&self, evaluation: &Evaluation, node: usize, finding: &mut Finding) {
+        let Some((cause, evidence)) = cause_of(evaluation, node) else {
+            return;
+        };
+        let rule = &cause.rule;
+        finding.cause = Some(rule.name.clone());
+        finding.evidence = Some(evidence);
+        finding.advice = self.catalog.advice(std::slice::from_ref(&rule.name));
+
+        let events = self.locators[cause.cost].get_or_init(|| {
+            self.resolver()
+                .locators_among(&finding.origin.pmu, &rule.sample_events)
+        });
+        if !events.is_empty() {
+            finding.sample_events.clone_from(events);
+        }
+    }
+
     /// Returns the events whose samples show where in the code a node's cause is.
     fn locators_of(&self, pmu: &str, row: usize) -> &[String] {
-        let resolver = Resolver {
+        let name = &self.metric_set.rows[row].name;
+        self.locators[row].get_or_init(|| self.resolver().locators(pmu, name))
+    }
+
+    fn resolver(&self) -> Resolver<'_> {
+        Resolver {
             catalog: self.catalog,
             purpose: Purpose::Sample(None),
             privilege: self.privilege,
-        };
-        self.locators[row].get_or_init(|| resolver.locators(pmu, &self.metric_set.rows[row].name))
+        }
     }
 }
 

@@ -7,6 +7,7 @@
 //! 3. [`bottleneck_paths`] follows the largest nodes down the tree.
 //! 4. An [`Analysis`] does steps 2 and 3, and writes the results as records.
 
+mod causes;
 mod counts;
 mod estimate;
 mod evaluate;

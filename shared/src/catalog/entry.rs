@@ -73,6 +73,8 @@ pub struct Model {
     pub slots: String,
     /// The formulas that stand in for events that cannot be counted.
     pub substitutes: Vec<Substitute>,
+    /// The causes that may lie behind the last nodes, with those of one node together.
+    pub causes: Vec<CauseRule>,
     /// Whether the built-in tree is all there is, since the vendor publishes no deeper one.
     pub whole_tree: bool,
     /// What to tell anyone who uses this model, such as that the CPU is unknown.
@@ -193,6 +195,21 @@ pub(super) fn compare_names(a: &str, b: &str) -> Ordering {
     let a = a.bytes().map(|byte| byte.to_ascii_lowercase());
     let b = b.bytes().map(|byte| byte.to_ascii_lowercase());
     a.cmp(b)
+}
+
+/// Our rule for one cause behind a node at which the vendor's tree ends.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct CauseRule {
+    /// The cause's name, such as `dram`.
+    pub name: String,
+    /// The name of the node.
+    pub node: String,
+    /// The percent of the node that it must explain to be named.
+    pub least_share: f64,
+    /// The formula for its cost, in percent of cycles.
+    pub formula: String,
+    /// Events that locate it in the code, the best first.
+    pub sample_events: Vec<String>,
 }
 
 /// A formula that stands in for an event that cannot be counted.

@@ -395,6 +395,13 @@ impl Catalog {
                 .notes
                 .push(Note::new(NoteCode::UnknownCpu, message));
         }
+        if block.setting("estimated").is_some() {
+            let message = "This CPU counts no slots, so the tree is our estimate. Backend_Bound is \
+                           what the other nodes leave, with the slots of the core's other thread.";
+            built_in
+                .notes
+                .push(Note::new(NoteCode::EstimatedTree, message));
+        }
 
         let Some((about, metrics)) = self.vendor().and_then(|vendor| vendor.metrics(&pmu.name))
         else {

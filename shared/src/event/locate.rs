@@ -147,24 +147,21 @@ impl Resolver<'_> {
         // The limit ends the walk in a model whose parents form a cycle.
         let found = upward
             .take(u8::MAX.into())
-            .map(|metric| self.sampleable(core, &metric.sample_events))
+            .map(|metric| self.locators_among(core, &metric.sample_events))
             .find(|events| !events.is_empty());
         let mut events = found.unwrap_or_default();
         if events.is_empty() && core != SOFTWARE {
-            events = self.sampleable(core, &["cycles".into()]);
+            events = self.locators_among(core, &["cycles".into()]);
         }
         if events.is_empty() {
-            events = self.sampleable(core, &["cpu-clock".into()]);
+            events = self.locators_among(core, &["cpu-clock".into()]);
         }
-
         events
-            .iter()
-            .map(|event| event.short(self.catalog))
-            .collect()
     }
 
-    /// Resolves those of `names` that this machine can sample, each once, the precise ones first.
-    fn sampleable(&self, core: &str, names: &[String]) -> Vec<Event> {
+    /// Returns the event strings of those `names` that this machine can sample, each once, the
+    /// precise ones first.
+    pub fn locators_among(&self, core: &str, names: &[String]) -> Vec<String> {
         let mut events: Vec<Event> = Vec::new();
         for name in names {
             if let Ok(event) = self.sampling().one(core, name, &mut Vec::new())
@@ -180,6 +177,9 @@ impl Resolver<'_> {
         events.sort_by_key(|event| event.attr.precise_ip == 0);
         events.truncate(MOST_LOCATORS);
         events
+            .iter()
+            .map(|event| event.short(self.catalog))
+            .collect()
     }
 
     /// Returns this resolver, made to resolve for sampling.

@@ -4,6 +4,7 @@ pub use super::select::Selection;
 
 use super::{
     bind::{Binder, Binding, Input, Smt},
+    causes::{BoundCause, CAUSE_LEVEL, add_causes},
     select::{parent_of, position},
 };
 use crate::{
@@ -89,7 +90,7 @@ pub struct BoundMetric {
     pub pmu: String,
     /// The names from level 1 down to this node; empty for a metric outside the tree.
     pub path: Vec<String>,
-    /// The node's parent, as an earlier index into [`MetricSet::rows`].
+    /// The node's parent or a cause's node, as an earlier index into [`MetricSet::rows`].
     pub parent: Option<usize>,
     /// The unit of the value or, for a node, the quantity that it is a percentage of.
     pub unit: String,
@@ -132,6 +133,8 @@ pub struct MetricSet {
     pub groups: Vec<Vec<EventId>>,
     /// The metrics, with those of one PMU together. A *row* is an index into this list.
     pub rows: Vec<BoundMetric>,
+    /// The causes that may lie behind the last nodes, where the vendor's tree ends early.
+    pub causes: Vec<BoundCause>,
     /// The absolute quantities of each PMU whose tree is wanted.
     pub wholes: Vec<Whole>,
     /// Where the formulas came from.
@@ -329,6 +332,31 @@ impl MetricSet {
         metric_set
     }
 
+    /// Adds the events of a bound formula, and returns it as a metric outside the tree that is not
+    /// shown.
+    pub(super) fn bound_metric(&mut self, name: &str, pmu: &str, binding: Binding) -> BoundMetric {
+        let marks = binding
+            .as_ref()
+            .map(|bound| bound.marks.clone())
+            .unwrap_or_default();
+        let of_whole_machine = binding.as_ref().is_ok_and(|bound| bound.size_degree != 0);
+        let formula = self.add_formula(binding);
+
+        BoundMetric {
+            name: name.into(),
+            pmu: pmu.into(),
+            path: Vec::new(),
+            parent: None,
+            unit: String::new(),
+            shown: false,
+            events: formula.as_ref().map(sorted_events).unwrap_or_default(),
+            formula,
+            threshold: None,
+            marks,
+            of_whole_machine,
+        }
+    }
+
     /// Adds the events of a bound formula, and returns the formula over their ids.
     fn add_formula(&mut self, binding: Binding) -> Result<Expr<Term>, String> {
         let formula = binding?.formula;
@@ -412,6 +440,9 @@ impl RowBuilder<'_> {
             self.add_whole();
             self.metric_set.notes.extend(model.notes.iter().cloned());
         }
+        if selection.is_empty() || selection.depth() >= CAUSE_LEVEL {
+            add_causes(self.metric_set, &mut self.binder, self.pmu, model);
+        }
         if self.metric_set.model.source.is_empty() {
             self.metric_set.model = model.about.clone();
         }
@@ -441,26 +472,16 @@ impl RowBuilder<'_> {
 
         let metric = &self.model.metrics[index];
         let binding = self.binder.bind_name(&metric.name);
-        let marks = binding
-            .as_ref()
-            .map(|bound| bound.marks.clone())
-            .unwrap_or_default();
-        let of_whole_machine = binding.as_ref().is_ok_and(|bound| bound.size_degree != 0);
-        let formula = self.metric_set.add_formula(binding);
+        let bound = self
+            .metric_set
+            .bound_metric(&metric.name, self.pmu, binding);
 
         let row = self.metric_set.rows.len();
         self.metric_set.rows.push(BoundMetric {
-            name: metric.name.clone(),
-            pmu: self.pmu.into(),
             path: self.model.path(metric),
             parent: parent_of(self.model, index).and_then(|parent| self.row_of_metric[parent]),
             unit: metric.unit.clone(),
-            shown: false,
-            events: formula.as_ref().map(sorted_events).unwrap_or_default(),
-            formula,
-            threshold: None,
-            marks,
-            of_whole_machine,
+            ..bound
         });
         self.row_of_metric[index] = Some(row);
         row

@@ -42,6 +42,7 @@
 
 mod bind;
 mod bins;
+pub mod causes;
 pub mod doubt;
 pub mod fallback;
 mod fit;

@@ -1,6 +1,6 @@
 //! The results of `tdstat` and `tddrill`.
 
-use super::{Mode, Place, is_false};
+use super::{Evidence, Mode, Place, is_false};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -163,6 +163,13 @@ pub struct Finding {
     /// How sure the finding is.
     #[serde(default)]
     pub verdict: Verdict,
+    /// What lies behind the last node, where the vendor's tree ends early: `dram`, `cache`,
+    /// `data-tlb`, `instruction-cache`, `instruction-tlb` or `execution`. It is our estimate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// The figures that the cause rests on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Evidence>,
     /// What usually causes such a bottleneck, and what helps.
     #[serde(default)]
     pub advice: String,

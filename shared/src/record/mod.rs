@@ -7,6 +7,7 @@
 
 mod amounts;
 mod attribution;
+mod cause;
 mod change;
 mod counting;
 mod listing;
@@ -25,6 +26,7 @@ mod time;
 mod wait;
 
 pub use attribution::*;
+pub use cause::{CauseShare, EventRate, Evidence};
 pub use change::Change;
 pub use counting::*;
 pub use listing::*;

@@ -304,6 +304,8 @@ note_codes! {
     CatalogOverridden = "catalog-overridden",
     /// There is no model for this CPU, so its tree comes from the events in sysfs.
     UnknownCpu = "unknown-cpu",
+    /// The CPU has no top-down events, so its tree is estimated from others.
+    EstimatedTree = "estimated-tree",
     /// Why an event string is as it is, for `evgen --explain`.
     Explain = "explain",
     /// Two names mean one event, which perf takes only once.

@@ -42,6 +42,14 @@ impl Record {
                 finding.error.round_to(ERROR);
                 finding.residency.round_to(COVERAGE);
                 finding.needs_s.round_to(ERROR);
+                if let Some(evidence) = &mut finding.evidence {
+                    for cause in &mut evidence.shares {
+                        cause.share.round_to(ERROR);
+                    }
+                    for event in &mut evidence.events {
+                        event.per_thousand_cycles.round_to(ERROR);
+                    }
+                }
             }
             Self::Change(change) => {
                 let digits = if change.is_node() { PERCENT } else { AMOUNT };

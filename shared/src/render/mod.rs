@@ -15,6 +15,7 @@
 //! and lay that out at the end. The wording that they share is in `words` and `number`.
 
 mod attribution;
+mod cause;
 mod change;
 mod channel;
 mod command;

@@ -33,7 +33,7 @@ pub fn findings(nodes: &[Node], counts: &[Count], saved: &[Finding], job: &Job) 
 }
 
 /// The finding for the node at `path` in the tree of `pmu`.
-pub fn finding_at<'a>(findings: &'a [Finding], pmu: &str, path: &[String]) -> Option<&'a Finding> {
+fn finding_at<'a>(findings: &'a [Finding], pmu: &str, path: &[String]) -> Option<&'a Finding> {
     findings
         .iter()
         .find(|finding| finding.origin.pmu == pmu && finding.path == path)
@@ -49,7 +49,7 @@ fn finding(tree: &[Node], bottleneck: &BottleneckPath, saved: &[Finding], job: &
     let same = finding_at(saved, &origin.pmu, &path)
         .filter(|finding| (finding.verdict == Verdict::TooLittleData) == lacks_data);
 
-    let advice = match same {
+    let advice = match same.filter(|finding| !finding.advice.is_empty()) {
         Some(finding) => finding.advice.clone(),
         None => job
             .catalog(&MachineArgs::default())
@@ -70,6 +70,8 @@ fn finding(tree: &[Node], bottleneck: &BottleneckPath, saved: &[Finding], job: &
         verdict: bottleneck.verdict,
         value: node.and_then(|node| node.value),
         error: node.and_then(|node| node.error),
+        cause: same.and_then(|finding| finding.cause.clone()),
+        evidence: same.and_then(|finding| finding.evidence.clone()),
         advice,
         sample_events,
         residency,

@@ -3,13 +3,7 @@
 //! A single run passes through as it is. But one file may hold several saved runs, so the results
 //! of a saved run are held back until it is known whether another follows.
 
-use super::{
-    Job,
-    findings::{finding_at, findings},
-    input::Input,
-    merged_notes::MergedNotes,
-    outliers::Outliers,
-};
+use super::{Job, findings::findings, input::Input, merged_notes::MergedNotes, outliers::Outliers};
 use crate::pool::Pool;
 use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{
@@ -318,13 +312,21 @@ impl RunGroup {
     }
 
     /// Keeps a finding for its advice and events, without the fields that hold for one run alone.
+    /// A cause, and its advice, stay only if all runs with that finding agree on it.
     fn add_finding(&mut self, finding: Finding) {
-        if finding_at(&self.findings, &finding.origin.pmu, &finding.path).is_none() {
-            self.findings.push(Finding {
+        let mut kept = self.findings.iter_mut();
+        match kept.find(|it| it.origin.pmu == finding.origin.pmu && it.path == finding.path) {
+            Some(earlier) if earlier.cause != finding.cause => {
+                earlier.cause = None;
+                earlier.advice.clear();
+            }
+            Some(_) => {}
+            None => self.findings.push(Finding {
                 residency: None,
                 needs_s: None,
+                evidence: None,
                 ..finding
-            });
+            }),
         }
     }
 

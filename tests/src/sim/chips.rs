@@ -44,8 +44,8 @@ pub struct Core {
     pub(super) cache_rates: Rates,
     /// The rates that differ under `Bottleneck::Branches`.
     pub(super) branch_rates: Rates,
-    /// The event code that stands for loads which wait, whatever its umask.
-    pub(super) stall_code: u64,
+    /// The event codes that stand for loads which wait, whatever their umask.
+    pub(super) stall_codes: &'static [u64],
     /// The event code that stands for mispredicted branches.
     pub(super) mispredict_code: u64,
     /// The nodes that `rates` were derived from, in percent.
@@ -76,11 +76,11 @@ impl Core {
     }
 
     pub(super) fn stands_for(&self, bottleneck: Bottleneck, config: u64) -> bool {
-        let code = match bottleneck {
-            Bottleneck::Memory | Bottleneck::Cache => self.stall_code,
-            Bottleneck::Branches => self.mispredict_code,
-        };
-        config & 0xff == code
+        let code = config & 0xff;
+        match bottleneck {
+            Bottleneck::Memory | Bottleneck::Cache => self.stall_codes.contains(&code),
+            Bottleneck::Branches => code == self.mispredict_code,
+        }
     }
 }
 
@@ -134,6 +134,15 @@ pub static SKYLAKE: Chip = Chip {
 pub static ZEN: Chip = Chip {
     name: "Zen 4",
     id: &["AuthenticAMD", "25", "17", "1"],
+    cores: &[ZEN_CORE],
+    memory_boxes: 0,
+    ..SERVER
+};
+
+/// It has Zen 4's rates, of which it knows fewer. So it has no true tree, and is not among `CHIPS`.
+pub static ZEN_3: Chip = Chip {
+    name: "Zen 3",
+    id: &["AuthenticAMD", "25", "1", "1"],
     cores: &[ZEN_CORE],
     memory_boxes: 0,
     ..SERVER
@@ -232,7 +241,7 @@ const GOLDEN_COVE: Core = Core {
         (0x8100, 3.6), (0x8300, 0.6), (0x8500, 3.48), (0x8700, 0.3), (0x2a4, 0.6), (0x8a4, 3.48), (0x10a4, 0.3),
         (0x500_21a6, 0.05), (0x300_0347, 0.04), (0x500_0547, 0.03), (0x900_0947, 0.02),
     ],
-    stall_code: 0xd1, mispredict_code: 0xc5,
+    stall_codes: &[0xd1], mispredict_code: 0xc5,
     tree: &[
         LEVEL_1[0], ("Fetch_Latency", 6.0), ("Fetch_Bandwidth", 4.0),
         LEVEL_1[1], ("Branch_Mispredicts", 8.0), ("Machine_Clears", 2.0),
@@ -259,7 +268,7 @@ const GRACEMONT: Core = Core {
     cache_rates: &[],
     branch_rates: &[(0x71, 0.25), (0x7271, 0.15), (0x8d71, 0.1), (0x73, 2.75), (0x473, 2.6), (0x74, 0.5)],
     // It is the front end that waits here.
-    stall_code: 0x71,
+    stall_codes: &[0x71],
     tree: &[("Frontend_Bound", 40.0), ("Bad_Speculation", 5.0), ("Backend_Bound", 25.0), ("Retiring", 30.0)],
     ..GOLDEN_COVE
 };
@@ -302,10 +311,15 @@ const ZEN_CORE: Core = Core {
         (0x2d6, 0.6), (0xa2d6, 0.5),
         // Mispredictions and restarts.
         (0xc3, 0.004), (0x96, 0.001),
+        // Fills from L2, L3, near and far caches, and near and far memory. Then TLB misses and page walks.
+        (0x143, 0.002), (0x243, 0.001), (0x443, 1e-5), (0x1043, 1e-5), (0x843, 0.002), (0x4043, 1e-4),
+        (0xff45, 0.002), (0xf045, 0.001), (0x346, 0.001),
+        // Code that misses L1, L2 and the two TLBs, and cycles with an empty queue.
+        (0x1060, 1e-4), (0x164, 1e-5), (0x84, 1e-4), (0xf85, 1e-5), (0xff85, 1e-5), (0xa9, 0.15),
     ],
-    cache_rates: &[],
+    cache_rates: &[(0x143, 0.03), (0x843, 1e-4), (0x4043, 1e-5)],
     branch_rates: &[(0x1_0000_1ea0, 0.6), (0x7aa, 4.8), (0xc3, 0.03)],
-    stall_code: 0xd6, mispredict_code: 0xc3,
+    stall_codes: &[0xd6, 0x43], mispredict_code: 0xc3,
     tree: LEVEL_1,
     ..GOLDEN_COVE
 };
@@ -318,8 +332,15 @@ const NEOVERSE_CORE: Core = Core {
     counters: |config| if config == 0x11 { fixed(0) | GENERAL } else { GENERAL },
     pair: None, cycles: 0x11, instructions: 0x08,
     // Eight slots. Each mispredict adds one stalled cycle to the front end and three to the back end.
-    rates: &[(0x11, 1.0), (0x08, 1.5), (0x10, 0.01), (0x3e, 0.88), (0x3d, 5.04), (0x3f, 5.92), (0x3a, 1.6), (0x3b, 2.08)],
+    rates: &[
+        (0x11, 1.0), (0x08, 1.5), (0x10, 0.01), (0x3e, 0.88), (0x3d, 5.04), (0x3f, 5.92), (0x3a, 1.6), (0x3b, 2.08),
+        // Reads that miss L1, L2 and the last cache, and cycles stalled past L2. Then TLB misses and page walks.
+        (0x39, 0.005), (0x36, 0.003), (0x37, 0.002), (0x4005, 0.5), (0x05, 0.002), (0x34, 0.001),
+        // Code that misses L1 and the two TLBs.
+        (0x01, 1e-4), (0x02, 1e-4), (0x35, 1e-5),
+    ],
+    cache_rates: &[(0x39, 0.04), (0x36, 0.001), (0x37, 1e-4), (0x4005, 0.1)],
     branch_rates: &[(0x3d, 1.04), (0x3f, 1.92), (0x3b, 6.08)],
-    stall_code: 0x24, mispredict_code: 0x22,
+    stall_codes: &[0x24, 0x37, 0x39], mispredict_code: 0x22,
     ..ZEN_CORE
 };

@@ -37,7 +37,9 @@ mod state;
 mod sysfs;
 mod workload;
 
-pub use chips::{ALDER_LAKE, CHIPS, Chip, Core, GUEST, NEOVERSE, SAPPHIRE_RAPIDS, SKYLAKE, ZEN};
+pub use chips::{
+    ALDER_LAKE, CHIPS, Chip, Core, GUEST, NEOVERSE, SAPPHIRE_RAPIDS, SKYLAKE, ZEN, ZEN_3,
+};
 pub use forks::Storm;
 pub use program::line_of;
 pub use state::Fault;

@@ -189,7 +189,7 @@ fn a_named_model_has_all_its_events_and_nodes() {
 #[test]
 fn a_cpu_with_no_tree_says_so() {
     Shell::new()
-        .run("evgen --model zen3 -l1")
+        .run("evgen --model zen1 -l1")
         .exits(125)
         .says("no top-down events");
 }

@@ -1,6 +1,7 @@
 //! The integration tests, in one binary so that they link once.
 
 mod against;
+mod causes;
 mod comparing;
 mod debugging;
 mod docs;

@@ -128,6 +128,25 @@ fn assert_withheld(record: &Value) {
 }
 
 #[test]
+fn a_withheld_event_gives_no_cause() {
+    // Page walks and fills from memory on Zen. Stalls past L2 and the last cache's misses on Arm.
+    let cases: [(_, &[u64]); 4] = [
+        (&ZEN, &[0xf045]),
+        (&ZEN, &[0x843, 0x4043]),
+        (&NEOVERSE, &[0x4005]),
+        (&NEOVERSE, &[0x37]),
+    ];
+    for (chip, codes) in cases {
+        let whole = tree(chip, Silence::Codes(&[])).first("finding");
+        assert_eq!(whole["cause"], "dram");
+
+        let finding = tree(chip, Silence::Codes(codes)).first("finding");
+        assert_eq!(finding["path"], whole["path"]);
+        assert!(finding["cause"].is_null(), "{codes:x?}: {finding}");
+    }
+}
+
+#[test]
 fn a_finding_ends_above_a_withheld_event() {
     let output = tree(&GUEST, Silence::Codes(&[STALLS_L3_MISS]));
 

@@ -2,6 +2,7 @@
 //!
 //! These have a binary of their own because a tool that runs a command takes over signals and adopts orphans.
 
+mod causes;
 mod doubt;
 mod drilling;
 mod estimates;

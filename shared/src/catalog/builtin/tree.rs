@@ -2,7 +2,7 @@
 
 use super::block::{Block, Library, first_word};
 use crate::{
-    catalog::{Expectation, Metric, Model, Occurs, Substitute},
+    catalog::{CauseRule, Expectation, Metric, Model, Occurs, Substitute},
     glob::Glob,
     record,
 };
@@ -30,6 +30,7 @@ pub fn model(block: &Block, name: &str, source: &str) -> Model {
         instructions: setting("instructions"),
         slots: setting("slots"),
         substitutes: substitutes(block),
+        causes: causes(block),
         whole_tree: block.setting("whole-tree").is_some(),
         notes: Vec::new(),
     }
@@ -87,9 +88,7 @@ fn node(block: &Block, key: &str, value: &str, parent: Option<&Metric>) -> Optio
         threshold,
         description: description.into(),
         groups: vec![format!("TopdownL{level}")],
-        sample_events: words(block, "sample", key)
-            .map(|name| block.text(name))
-            .collect(),
+        sample_events: sample_events(block, key),
         core_wide: unit == "slots" && block.setting("core-wide").is_some(),
         default_latency: false,
     })
@@ -101,6 +100,31 @@ fn words<'a>(block: &'a Block, keyword: &str, key: &str) -> impl Iterator<Item =
         .get(keyword, key)
         .unwrap_or_default()
         .split_ascii_whitespace()
+}
+
+/// The events that locate a node or a cause.
+fn sample_events(block: &Block, key: &str) -> Vec<String> {
+    words(block, "sample", key)
+        .map(|name| block.text(name))
+        .collect()
+}
+
+/// Reads each node's `causes` line, and for each name on it `LEAST_SHARE FORMULA`.
+fn causes(block: &Block) -> Vec<CauseRule> {
+    let mut causes = Vec::new();
+    for (node, names) in block.all("causes") {
+        for name in names.split(' ') {
+            let (least_share, formula) = first_word(block.get("cause", name).unwrap_or_default());
+            causes.push(CauseRule {
+                name: name.into(),
+                node: node.into(),
+                least_share: least_share.parse().unwrap_or_default(),
+                formula: block.formula(formula),
+                sample_events: sample_events(block, name),
+            });
+        }
+    }
+    causes
 }
 
 /// A metric outside the tree.

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 
 const KEYWORDS: &str = "cpu core pmu let set event alias period unit format cap node metric same formula \
     over threshold sample aka rename substitute estimate fixed rule term-rule precise-rule \
-    register twin precise-twin forward memory for occurs";
-const SETTINGS: &str = "smt listed-as per-task guessed core-wide counters counters-without-smt \
+    register twin precise-twin forward memory for occurs cause causes";
+const SETTINGS: &str = "smt listed-as per-task guessed estimated core-wide counters counters-without-smt \
     most-precise event-mask cycles whole-tree generic-counters instructions slots cycles-config \
     slots-config";
 
@@ -158,6 +158,7 @@ fn every_name_in_every_model_is_known() {
                 .filter(|one| catalog.event(pmu, &one.event).is_some());
             for formula in wholes
                 .chain(nodes)
+                .chain(model.causes.iter().map(|cause| &cause.formula))
                 .chain(substitutes.map(|one| &one.formula))
             {
                 let formula: Expr = formula.parse().unwrap();
@@ -167,6 +168,14 @@ fn every_name_in_every_model_is_known() {
                         assert_is_event(&catalog, pmu, name, Purpose::Count);
                     }
                 });
+            }
+            for cause in &model.causes {
+                for event in &cause.sample_events {
+                    assert_is_event(&catalog, pmu, event, Purpose::Sample(None));
+                }
+                let advice = catalog.advice(std::slice::from_ref(&cause.name));
+                assert!(model.metric(&cause.node).is_some(), "{cause:?}");
+                assert!(cause.least_share > 0.0 && !advice.is_empty(), "{cause:?}");
             }
             for node in &model.metrics {
                 for event in &node.sample_events {

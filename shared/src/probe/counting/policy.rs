@@ -27,7 +27,11 @@ impl Policy for Survey {
         let metrics = &evaluation.metric_set.rows;
         metrics
             .iter()
-            .map(|metric| 1.0 / metric.path.len().max(1) as f64)
+            .map(|metric| {
+                // A cause has no path, and lies one level below its node.
+                let above = metric.parent.map_or(0, |node| metrics[node].path.len());
+                1.0 / metric.path.len().max(above + 1) as f64
+            })
             .collect()
     }
 }

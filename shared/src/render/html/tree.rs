@@ -39,7 +39,10 @@ fn findings(tree: &Tree) -> Markup {
     html! {
         @for (index, finding) in tree.findings.iter().enumerate() {
             @let (kind, text) = tree.headline(finding);
-            @let advice = html! { @if !finding.advice.is_empty() { p { (finding.advice) } } };
+            @let advice = html! {
+                @if let Some(cause) = finding.cause_in_words() { p { (cause) } }
+                @if !finding.advice.is_empty() { p { (finding.advice) } }
+            };
             @if index < tree.leaders().len() {
                 p.headline { b { (kind) ": " } (text) }
                 (advice)

@@ -184,6 +184,9 @@ pub fn findings(page: &mut Page, tree: &Tree) {
             (ALERT, BOLD)
         };
         headline(page, tree.headline(finding), styles);
+        if let Some(cause) = finding.cause_in_words() {
+            page.paragraph("  ", 2, PLAIN, &cause);
+        }
         if !finding.advice.is_empty() {
             page.paragraph("  ", 2, PLAIN, &finding.advice);
         }
