@@ -66,6 +66,9 @@ impl Host {
                 stdout_is_terminal: io::stdout().is_terminal(),
                 stdout_is_pipe: file_type(io::stdout()) == Some(FileType::Fifo),
                 stdout_is_own_file: stdout_is_own_file(),
+                default_format: env::var("TDTOOLS_FORMAT")
+                    .ok()
+                    .filter(|name| !name.is_empty()),
                 screen: Screen::of(&io::stdout()),
                 stderr: Stream::of_descriptor(stdio::stderr()),
             },

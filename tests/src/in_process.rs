@@ -78,6 +78,7 @@ impl InProcess {
                 stdout_is_terminal: self.terminal,
                 stdout_is_pipe: false,
                 stdout_is_own_file: false,
+                default_format: None,
                 screen: Screen::PLAIN,
                 stderr: Stream::new(stderr.clone()),
             },

@@ -13,7 +13,8 @@ use std::{
 use tempfile::TempDir;
 
 const NOBODY: u32 = 65_534;
-const UNSET: [&str; 6] = [
+const UNSET: [&str; 7] = [
+    "TDTOOLS_FORMAT",
     "TDTOOLS_CATALOG",
     "XDG_CACHE_HOME",
     "XDG_DATA_HOME",

@@ -29,6 +29,7 @@ mod snapshot;
 mod tests;
 pub mod vendor;
 
+pub use builtin::title_of_midr;
 pub use entry::*;
 pub use faults::{CounterHealth, EventCode, Expectation, Faults, Occurs};
 

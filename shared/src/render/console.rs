@@ -22,6 +22,8 @@ pub struct Console {
     pub stdout_is_pipe: bool,
     /// Whether stdout is a regular file, and not the one that stderr is.
     pub stdout_is_own_file: bool,
+    /// The value of `TDTOOLS_FORMAT`, which names the format of stdout where no option does.
+    pub default_format: Option<String>,
     /// What text on stdout may look like.
     pub screen: Screen,
     /// The stream for errors, and for notes that the format cannot hold.

@@ -18,7 +18,7 @@ pub struct OutputArgs {
     #[arg(short = 'x', long, value_name = "SEP", value_parser = separator)]
     #[arg(conflicts_with_all = ["json", "format"])]
     pub field_separator: Option<u8>,
-    /// The output format [default: text on a terminal, else json]
+    /// The output format [default: $TDTOOLS_FORMAT, or text on a terminal, else json]
     #[arg(long, ignore_case = true, value_parser = Format::parser(Format::COUNTING))]
     pub format: Option<Format>,
     /// Write to FILE, in the format of its extension (%h is the host, %r the MPI or Slurm rank)
@@ -37,6 +37,9 @@ fn separator(text: &str) -> Result<u8, &'static str> {
         _ => Err("expected one character, such as , ; | or \\t"),
     }
 }
+
+/// The extensions of formats that no tool writes. Such a file would not open with JSON in it.
+const FOREIGN: [&str; 7] = ["png", "jpg", "jpeg", "gif", "pdf", "xls", "xlsx"];
 
 /// A format of output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -109,6 +112,24 @@ impl Format {
         PossibleValuesParser::new(names).try_map(|name| Self::from_str(&name, true))
     }
 
+    /// One variable serves all tools, so a tool that lacks its format goes by stdout.
+    fn of_stdout(offered: &[Self], console: &Console) -> Result<Self> {
+        if let Some(name) = &console.default_format {
+            let format = Self::from_str(name, true).map_err(|_| {
+                Error::usage(format!("TDTOOLS_FORMAT: there is no format `{name}`"))
+                    .with_fix("set it to text, json or csv, or unset it")
+            })?;
+            if offered.contains(&format) {
+                return Ok(format);
+            }
+        }
+        Ok(if console.stdout_is_terminal {
+            Self::Text
+        } else {
+            Self::Json
+        })
+    }
+
     fn of_file(path: &Path) -> Option<Self> {
         const ENDINGS: &[(&str, Format)] = &[
             (".txt", Format::Text),
@@ -148,15 +169,13 @@ impl OutputArgs {
             return Ok(format);
         }
         let Some(path) = self.file() else {
-            return Ok(if console.stdout_is_terminal {
-                Format::Text
-            } else {
-                Format::Json
-            });
+            return Format::of_stdout(offered, console);
         };
 
         let format = Format::of_file(path).unwrap_or(Format::Json);
-        if !offered.contains(&format) {
+        let extension = path.extension().unwrap_or_default();
+        let is_foreign = FOREIGN.iter().any(|it| extension.eq_ignore_ascii_case(it));
+        if is_foreign || !offered.contains(&format) {
             let path = path.display();
             let message = format!("{path}: this tool does not write the format of that extension");
             return Err(

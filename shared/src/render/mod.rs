@@ -25,6 +25,7 @@ mod ending;
 mod file;
 mod file_name;
 mod format;
+mod gain;
 mod html;
 mod live_output;
 mod markdown;

@@ -1,5 +1,7 @@
 //! Numbers for people, the same in every locale.
 
+const UNSURE: &str = "unsure";
+
 /// Gives a number three digits and a prefix: `18.6 G`.
 pub(super) fn human(value: f64) -> String {
     let prefixes = [
@@ -74,9 +76,10 @@ pub(super) fn percent_or_blank(value: Option<f64>) -> String {
 }
 
 /// Gives an error as `±1.2`, or nothing if it is too small to show beside one decimal.
+/// An interval that is wider than the whole scale has no digits worth reading.
 pub(super) fn plus_minus(error: Option<f64>) -> String {
     match error {
-        Some(error @ 99.5..) => format!("±{error:.0}"),
+        Some(50.0..) => UNSURE.into(),
         Some(error @ 0.05..) => format!("±{error:.1}"),
         _ => String::new(),
     }
@@ -90,7 +93,11 @@ pub(super) fn relative_error(value: Option<f64>, error: Option<f64>) -> String {
         .filter(|share| share.is_finite());
 
     let text = plus_minus(relative);
-    if text.is_empty() { text } else { text + "%" }
+    if text.starts_with('±') {
+        text + "%"
+    } else {
+        text
+    }
 }
 
 fn with_digits(value: f64, count: u8) -> String {

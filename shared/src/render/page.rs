@@ -91,10 +91,9 @@ pub fn metric(metric: &Metric, pmu: &str, catalog: &Catalog) -> String {
     facts.push(("Also called", metric.aliases.join(", ")));
     if let Some(model) = model {
         let about = &model.about;
-        facts.push((
-            "Source",
-            format!("{} {} {}", about.source, about.name, about.version),
-        ));
+        let mut words = vec![&*about.source, &about.name, &about.version];
+        words.dedup();
+        facts.push(("Source", words.join(" ")));
     }
 
     page(&metric.name, &metric.description, &facts)

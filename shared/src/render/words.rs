@@ -5,7 +5,12 @@ use super::{
     number::{grouped, human, quantity},
     report::{Report, Results, Scope, Tree},
 };
-use crate::record::{ALL, Cacheline, Finding, Mark, Model, Profile, Run, Verdict, WaitKind};
+use crate::{
+    catalog::{SOFTWARE, title_of_midr},
+    record::{
+        ALL, Cacheline, Finding, Mark, Model, Profile, Run, RunTarget, TaskId, Verdict, WaitKind,
+    },
+};
 
 impl Mark {
     /// The mark as records spell it.
@@ -17,18 +22,6 @@ impl Mark {
             Self::DefaultLatency => "default-latency",
             Self::Substituted => "substituted",
             Self::Split => "split",
-        }
-    }
-
-    /// The sign that stands beside a number with this mark.
-    pub(super) fn sign(self) -> char {
-        match self {
-            Self::OutOfRange => '!',
-            Self::Impossible => '?',
-            Self::SmtEstimate => '~',
-            Self::DefaultLatency => '^',
-            Self::Substituted => '*',
-            Self::Split => '/',
         }
     }
 
@@ -57,23 +50,40 @@ impl Verdict {
 impl Run {
     /// What was measured.
     pub(super) fn title(&self) -> String {
-        match &self.target {
-            Some(target) if self.command.is_empty() => target.clone(),
+        match self.several_processes().or(self.target.clone()) {
+            Some(target) if self.command.is_empty() => target,
             Some(target) => format!("{} ({target})", quoted(&self.command)),
             None => quoted(&self.command),
         }
+    }
+
+    /// A target of several processes, without the word before each id.
+    fn several_processes(&self) -> Option<String> {
+        let RunTarget::Tasks(tasks) = self.typed_target()? else {
+            return None;
+        };
+        let mut pids = Vec::new();
+        for task in tasks {
+            let TaskId::Process(pid) = task else {
+                return None;
+            };
+            pids.push(pid.to_string());
+        }
+        (pids.len() > 1).then(|| format!("processes {}", pids.join(", ")))
     }
 
     /// The CPU, the model and the length of the run, for the line under the title.
     pub(super) fn facts(&self) -> Vec<String> {
         let mut facts = Vec::new();
         if !self.cpu.is_empty() {
-            facts.push(self.cpu.clone());
+            facts.push(title_of_midr(&self.cpu).unwrap_or_else(|| self.cpu.clone()));
         }
 
         let Model { name, source, .. } = &self.model;
         if !name.is_empty() {
-            if name == source || source.is_empty() {
+            if name == SOFTWARE {
+                facts.push("by the kernel's accounts".into());
+            } else if name == source || source.is_empty() {
                 facts.push(format!("{name} model"));
             } else {
                 facts.push(format!("{name} model ({source})"));
@@ -94,7 +104,7 @@ impl Run {
         let times = self.repeats.iter().map(|repeat| repeat.elapsed_s);
         let shortest = quantity(times.clone().reduce(f64::min)?, "seconds");
         let longest = quantity(times.reduce(f64::max)?, "seconds");
-        Some(format!(", from {shortest} to {longest}"))
+        (shortest != longest).then(|| format!(", from {shortest} to {longest}"))
     }
 
     /// A sentence that tells that the workload failed or was interrupted.

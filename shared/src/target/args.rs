@@ -30,8 +30,8 @@ pub struct TargetArgs {
     /// Observe these cgroups
     #[arg(short = 'G', long, value_name = "PATHS", value_delimiter = ',')]
     pub cgroup: Vec<String>,
-    /// Stop after this many milliseconds
-    #[arg(long, value_name = "MS")]
+    /// Stop after this many milliseconds, or after a time such as 5s or 2m
+    #[arg(long, value_name = "MS", value_parser = parse_milliseconds)]
     pub timeout: Option<u64>,
     /// Give the command this file as its input
     #[arg(long, value_name = "FILE")]
@@ -132,6 +132,20 @@ impl TargetArgs {
             notes,
         )
     }
+}
+
+/// Parses a time, which is in milliseconds as for perf unless it has a unit.
+fn parse_milliseconds(text: &str) -> Result<u64, &'static str> {
+    let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000)];
+    let (digits, factor) = units
+        .into_iter()
+        .find_map(|(unit, factor)| Some((text.strip_suffix(unit)?, factor)))
+        .unwrap_or((text, 1));
+
+    let number = digits.parse::<u64>().ok();
+    number
+        .and_then(|number| number.checked_mul(factor))
+        .ok_or("expected milliseconds, or a time such as 5s or 2m")
 }
 
 /// Splits a command into words as a shell would. Nothing is expanded, and no shell is run.

@@ -125,3 +125,28 @@ fn every_option_of_the_peers_is_taken_or_answered() {
         assert!(unanswered.is_empty(), "{peer}: {unanswered:?}");
     }
 }
+
+#[test]
+fn a_variable_sets_the_default_format_and_an_option_or_a_file_overrules_it() {
+    let shell = Shell::new().env("TDTOOLS_FORMAT", "text");
+    shell
+        .run("tdstat -- true | cat")
+        .ok()
+        .prints("Share of time");
+    shell.run("tdstat --json -- true").ok().first("run");
+    shell
+        .run("tdstat -o run -- true; cat run")
+        .ok()
+        .first("run");
+
+    let misspelt = shell.run("TDTOOLS_FORMAT=txet tdstat -- touch ran");
+    misspelt.exits(2).says("TDTOOLS_FORMAT");
+    shell.run("tdstat -o chart.PNG -- touch ran").exits(2);
+    assert!(!shell.path("ran").exists());
+}
+
+#[test]
+fn a_timeout_may_have_a_unit() {
+    let output = Shell::new().run("tdstat --timeout 2m -- true").ok();
+    output.prints("\"timeout_ms\":120000");
+}

@@ -17,8 +17,12 @@ const MAX_LISTED: usize = 3;
 /// been built with `-g`. The others are taken to have lines if their module has DWARF.
 const FUNCTIONS_CHECKED_FOR_LINES: usize = 5;
 
-const GET_DEBUG_INFO: &str = "Build with -g and do not strip, install the debug package, or name \
-                              its folder with --debug-dir.";
+const GET_DEBUG_INFO: &str = "Build with -g and do not strip, or name the folder of the debug \
+                              files with --debug-dir.";
+const GET_DEBUG_PACKAGE: &str = "Install the debug package (-dbgsym or -debuginfo), or name the \
+                                 folder of the debug files with --debug-dir.";
+/// The folders of programs that come from packages, which their user does not build.
+const PACKAGED: [&str; 5] = ["/usr/", "/bin/", "/sbin/", "/lib/", "/opt/"];
 
 /// What is missing for a function to have its name and its lines.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,8 +36,8 @@ enum Missing {
 impl Report<'_> {
     pub(super) fn symbol_notes(&self) -> Vec<Note> {
         let mut notes = Vec::new();
-        for (missing, modules) in self.affected_modules() {
-            notes.push(missing.note(&short_list(&modules)));
+        for (missing, paths) in self.affected_modules() {
+            notes.push(missing.note(&paths));
         }
 
         let edited = self.sources.edited_files();
@@ -46,7 +50,7 @@ impl Report<'_> {
         notes
     }
 
-    /// The names of the modules that are worth a note, by what they miss.
+    /// The paths of the modules that are worth a note, by what they miss.
     fn affected_modules(&self) -> BTreeMap<Missing, Vec<String>> {
         let mut shares = self.affected_shares();
         shares.retain(|&(missing, _), &mut share| {
@@ -60,13 +64,7 @@ impl Report<'_> {
             {
                 continue;
             }
-
-            // The folder matters only where the file itself is the problem.
-            let name = match missing {
-                Missing::Symbols | Missing::Lines => path.rsplit('/').next().unwrap_or(path),
-                _ => path,
-            };
-            modules.entry(*missing).or_default().push(name.into());
+            modules.entry(*missing).or_default().push(path.clone());
         }
         modules
     }
@@ -143,21 +141,33 @@ impl Diagnosis<'_> {
 }
 
 impl Missing {
-    fn note(self, modules: &str) -> Note {
+    fn note(self, paths: &[String]) -> Note {
+        // The folder matters only where the file itself is the problem.
+        let names = paths
+            .iter()
+            .map(|path| path.rsplit('/').next().unwrap_or(path).into());
+        let modules = short_list(&names.collect::<Vec<String>>());
+        let is_packaged = |path: &String| PACKAGED.iter().any(|folder| path.starts_with(folder));
+        let fix = if paths.iter().all(is_packaged) {
+            GET_DEBUG_PACKAGE
+        } else {
+            GET_DEBUG_INFO
+        };
+
         match self {
-            Self::File(problem) => file_note(problem, modules),
+            Self::File(problem) => file_note(problem, &short_list(paths)),
             Self::Symbols => Note::new(
                 NoteCode::NoSymbols,
                 format!("Functions of {modules} are given by address: their names were stripped."),
             )
-            .with_fix(GET_DEBUG_INFO),
+            .with_fix(fix),
             Self::Lines => Note::new(
                 NoteCode::NoLines,
                 format!(
                     "Functions of {modules} have no source lines, for lack of debug information."
                 ),
             )
-            .with_fix(GET_DEBUG_INFO),
+            .with_fix(fix),
             Self::KernelSymbols => Note::new(
                 NoteCode::NoKernelSymbols,
                 "The kernel's functions have no names: it hides their addresses, or another \

@@ -121,6 +121,16 @@ fn cpus_of(library: &Library, cpuid: &str) -> Vec<Cpu> {
         .unwrap_or_default()
 }
 
+/// A name for people of the Arm core that has this MIDR, since Linux gives none.
+pub fn title_of_midr(midr: &str) -> Option<String> {
+    CpuId::parse(midr).filter(|id| id.vendor == ARM && !id.numbers.is_empty())?;
+    let cpus = cpus_of(&super::library(), midr);
+    Some(match cpus.iter().find(|cpu| !cpu.is_fallback()) {
+        Some(cpu) => format!("Arm {}", cpu.title),
+        None => format!("An Arm core (MIDR {midr})"),
+    })
+}
+
 /// The block that describes a PMU family on a machine; empty if there is none.
 pub fn block_for(library: &Library, machine: &Machine, family: &str) -> Block {
     if [SOFTWARE, TOOL].contains(&family) {

@@ -15,6 +15,7 @@ pub(super) use counters::{counters, memory_recipe};
 #[cfg(test)]
 pub(super) use cpus::Cpu;
 pub(super) use cpus::block_for;
+pub use cpus::title_of_midr;
 pub(super) use events::{event, events, sysfs_event};
 pub(super) use named::machine_named;
 pub(super) use tree::{advice, expectations, model};

@@ -464,9 +464,7 @@ impl Setup {
 
     fn why_software(&self, catalog: &Catalog) -> String {
         match &self.cause {
-            _ if catalog.machine.cores().is_empty() => {
-                "this machine offers no hardware counters".into()
-            }
+            _ if catalog.machine.cores().is_empty() => "this machine has no counters".into(),
             Some(cause) => format!("the hardware counters cannot be used: {cause}"),
             None if has_faults(catalog) => "the events of the hardware's tree do not count".into(),
             None => "this CPU has no top-down events that we know".into(),

@@ -1,7 +1,7 @@
 //! The counts and metrics that were asked for, in perf's order of columns.
 
 use super::{
-    legend::Legend,
+    legend::{Legend, about},
     page::{DIM, PLAIN, Page, paint},
 };
 use crate::{
@@ -20,11 +20,15 @@ pub fn show(page: &mut Page, scope: &Scope, legend: &mut Legend) {
 
     let mut rows = Vec::new();
     for count in scope.asked_counts() {
-        let signs = legend.signs(&[], &count.reason);
+        // Without the event's name, events that lack a count for one reason share a footnote.
+        let own_name = format!("{}: ", count.event);
+        let reason = count.reason.as_ref();
+        let reason = reason.map(|text| text.strip_prefix(&own_name).unwrap_or(text).into());
+        let remarks = legend.remarks(&[], &reason);
         rows.push(vec![
             count.value.map_or("not counted".into(), grouped),
             paint(PLAIN, &count.unit),
-            format!("{} {signs}", paint(PLAIN, &count.event)),
+            format!("{} {remarks}", paint(PLAIN, &count.event)),
             pmu_cell(&count.event, &count.origin.pmu, &ambiguous),
             paint(DIM, relative_error(count.value, count.error)),
             coverage_cell(count),
@@ -36,11 +40,11 @@ pub fn show(page: &mut Page, scope: &Scope, legend: &mut Legend) {
 
     let mut rows = Vec::new();
     for metric in &scope.values {
-        let signs = legend.signs(&metric.marks, &metric.reason);
+        let remarks = legend.remarks(&metric.marks, &metric.reason);
         rows.push(vec![
-            metric.value.map_or("-".into(), grouped),
+            about(&metric.marks, metric.value.map_or("-".into(), grouped)),
             paint(PLAIN, &metric.unit),
-            format!("{} {signs}", paint(PLAIN, &metric.name)),
+            format!("{} {remarks}", paint(PLAIN, &metric.name)),
             pmu_cell(&metric.name, &metric.origin.pmu, &ambiguous),
             paint(DIM, relative_error(metric.value, metric.error)),
         ]);

@@ -2,7 +2,7 @@
 
 use super::{
     cells::{self, Cell, ColumnKind, Heading, Row},
-    legend::Legend,
+    legend::{Legend, about},
     page::{BOLD, DIM, PLAIN, Page, clip, pad, paint},
 };
 use crate::{
@@ -184,13 +184,14 @@ impl Grid {
     }
 }
 
-/// A cell's signs and text. A footnote takes the place of the value that it says is missing.
+/// A cell's text. A remark takes the place of a value that is missing or impossible.
 fn paint_cell(cell: &Cell, legend: &mut Legend) -> String {
-    let signs = legend.signs(cell.marks, cell.reason);
-    if cell.reason.is_some() && !signs.is_empty() {
-        return signs;
+    let remarks = legend.remarks(cell.marks, cell.reason);
+    if !remarks.is_empty() {
+        return remarks;
     }
-    signs + &paint(if cell.stands_out { BOLD } else { PLAIN }, &cell.text)
+    let style = if cell.stands_out { BOLD } else { PLAIN };
+    paint(style, about(cell.marks, cell.text.clone()))
 }
 
 /// Cuts a long scope to its end, where a cgroup's path differs from the others.

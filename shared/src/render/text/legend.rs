@@ -1,33 +1,44 @@
-//! The signs beside values, and the lines below a tree that explain them.
+//! The remarks beside values, and the footnotes below a tree.
 
 use super::page::{CAUTION, DIM, Page, paint};
 use crate::record::Mark;
-use std::collections::BTreeSet;
 
 const MAX_FOOTNOTES: usize = 8;
 
-/// What the signs on a page mean, gathered so that each is said once.
+/// The marks of a value that rests on an assumption.
+const APPROXIMATE: [Mark; 3] = [Mark::SmtEstimate, Mark::DefaultLatency, Mark::Substituted];
+
+/// Writes `≈` before a value that rests on an assumption.
+pub fn about(marks: &[Mark], value: String) -> String {
+    let is_approximate = marks.iter().any(|mark| APPROXIMATE.contains(mark));
+    if is_approximate && value != "-" {
+        format!("≈{value}")
+    } else {
+        value
+    }
+}
+
+/// The lines below a tree, gathered so that each is said once.
 #[derive(Default)]
 pub struct Legend {
-    marks: BTreeSet<Mark>,
     /// The reasons why values are missing. The first is `[1]`.
     footnotes: Vec<String>,
     /// How many nodes the view leaves out.
     pub hidden_nodes: usize,
+    /// Whether a node is shown that is larger than its parent.
+    pub has_overlap: bool,
 }
 
 impl Legend {
-    /// The painted signs to put beside a value. The legend will explain them.
-    pub fn signs(&mut self, marks: &[Mark], reason: &Option<String>) -> String {
-        self.marks.extend(marks);
-
-        let mut signs: String = marks.iter().map(|mark| mark.sign()).collect();
-        if let Some(reason) = reason
-            && let Some(number) = self.footnote(reason)
-        {
-            signs += &format!("[{number}]");
+    /// The painted remark on a value that is missing or impossible.
+    pub fn remarks(&mut self, marks: &[Mark], reason: &Option<String>) -> String {
+        if let Some(number) = reason.as_ref().and_then(|reason| self.footnote(reason)) {
+            paint(CAUTION, format!("[{number}]"))
+        } else if marks.contains(&Mark::Impossible) {
+            paint(CAUTION, "impossible")
+        } else {
+            String::new()
         }
-        paint(CAUTION, signs)
     }
 
     /// The number of a reason's footnote, which is added if there is room.
@@ -41,12 +52,12 @@ impl Legend {
 
     pub fn show(&self, page: &mut Page) {
         page.gap();
-        for mark in &self.marks {
-            let lead = paint(CAUTION, format!("{} ", mark.sign()));
-            page.paragraph(&lead, 2, DIM, mark.meaning());
-        }
         for (index, reason) in self.footnotes.iter().enumerate() {
             page.paragraph(&paint(CAUTION, format!("[{}] ", index + 1)), 4, DIM, reason);
+        }
+        if self.has_overlap {
+            let text = "Stalls overlap, so a node can be larger than its parent.";
+            page.line(paint(DIM, text));
         }
         if self.hidden_nodes > 0 {
             let hint = format!("-v shows {} more of the nodes.", self.hidden_nodes);

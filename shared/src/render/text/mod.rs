@@ -5,6 +5,7 @@ mod attribution;
 mod cells;
 mod compare;
 mod counts;
+mod findings;
 mod grid;
 mod legend;
 mod listing;
@@ -176,8 +177,8 @@ impl Text {
         if results.scopes.len() > FEW_SCOPES && !wants_every_tree {
             self.show_scopes_as_rows();
         } else {
-            self.show_scopes_in_full();
             self.show_findings();
+            self.show_scopes_in_full();
         }
     }
 
@@ -194,7 +195,7 @@ impl Text {
                 DIM,
                 format!("The busiest is {label}; -v shows every tree."),
             ));
-            tree::findings(page, tree);
+            findings::of_tree(page, &self.report, tree);
         }
     }
 
@@ -222,7 +223,7 @@ impl Text {
     fn show_findings(&mut self) {
         if !self.report.time_findings.is_empty() {
             self.page.gap();
-            tree::time_findings(&mut self.page, &self.report.time_findings);
+            findings::of_time(&mut self.page, &self.report);
         }
 
         let results = &self.report.results;
@@ -239,7 +240,7 @@ impl Text {
             if has_several_trees {
                 self.page.line(paint(DIM, label));
             }
-            tree::findings(&mut self.page, tree);
+            findings::of_tree(&mut self.page, &self.report, tree);
         }
     }
 

@@ -1,11 +1,11 @@
-//! The top-down tree, and what was found in it.
+//! The top-down tree.
 
 use super::{
-    legend::Legend,
-    page::{ALERT, BOLD, CAUTION, DIM, GLUE, PLAIN, Page, bar, paint},
+    legend::{Legend, about},
+    page::{ALERT, BOLD, DIM, PLAIN, Page, bar, paint},
 };
 use crate::{
-    record::{Finding, Node, Verdict},
+    record::Node,
     render::{
         View,
         number::{percent, plus_minus},
@@ -14,7 +14,7 @@ use crate::{
         words::{hue, share_of},
     },
 };
-use anstyle::{AnsiColor, Style};
+use anstyle::AnsiColor;
 use std::collections::BTreeSet;
 
 const HUES: [AnsiColor; 5] = [
@@ -26,7 +26,6 @@ const HUES: [AnsiColor; 5] = [
 ];
 const LAYOUT: &str = "<  > < <  <";
 const POINTER: &str = "◀ bottleneck";
-const MAX_LESSER_FINDINGS: usize = 3;
 
 /// An item of an outline, as one row of a drawing.
 pub struct TreeRow<'a, T> {
@@ -88,6 +87,7 @@ pub fn show(page: &mut Page, label: &str, tree: &Tree, view: View, legend: &mut 
         return;
     };
     legend.hidden_nodes += nodes.len() - rows.len();
+    legend.has_overlap |= rows.iter().any(|row| exceeds_parent(row.item, &nodes));
 
     let mut table: Vec<_> = rows
         .iter()
@@ -107,6 +107,14 @@ pub fn show(page: &mut Page, label: &str, tree: &Tree, view: View, legend: &mut 
 fn is_of_interest(node: &Node, tree: &Tree) -> bool {
     let parent = node.path.split_last().map(|(_, parent)| parent);
     node.level <= 2 || node.over_threshold || parent.is_some_and(|path| tree.leads_through(path))
+}
+
+/// Whether a node is plainly larger than its parent, as stalls that overlap make it.
+fn exceeds_parent(node: &Node, nodes: &[Node]) -> bool {
+    let parent_path = &node.path[..node.path.len().saturating_sub(1)];
+    let parent = nodes.iter().find(|other| other.path == parent_path);
+    let values = parent.and_then(|parent| node.drawn_value().zip(parent.value));
+    values.is_some_and(|(own, parents)| own > parents + 1.0)
 }
 
 fn caption(label: &str, unit: &str) -> String {
@@ -161,59 +169,12 @@ fn figures(row: &TreeRow<Node>, tree: &Tree, tree_unit: &str, legend: &mut Legen
     } else {
         share_of(&node.unit)
     };
-    let remarks = [legend.signs(&node.marks, &node.reason), paint(DIM, unit)];
+    let remarks = [legend.remarks(&node.marks, &node.reason), paint(DIM, unit)];
 
     vec![
         paint(DIM, &row.guide) + &paint(style, &node.name),
-        paint(style, percent(node.value)),
+        paint(style, about(&node.marks, percent(node.value))),
         paint(DIM, plus_minus(node.error)),
         remarks.join(" ").trim().into(),
     ]
-}
-
-/// Shows the leading findings with their advice, and a few lesser ones without.
-pub fn findings(page: &mut Page, tree: &Tree) {
-    let (leaders, lesser) = tree.findings.split_at(tree.leaders().len());
-
-    for finding in leaders {
-        let styles = if finding.verdict == Verdict::TooLittleData {
-            (CAUTION, PLAIN)
-        } else if finding.path.is_empty() {
-            (BOLD, PLAIN)
-        } else {
-            (ALERT, BOLD)
-        };
-        headline(page, tree.headline(finding), styles);
-        if let Some(cause) = finding.cause_in_words() {
-            page.paragraph("  ", 2, PLAIN, &cause);
-        }
-        if !finding.advice.is_empty() {
-            page.paragraph("  ", 2, PLAIN, &finding.advice);
-        }
-    }
-
-    for finding in lesser.iter().take(MAX_LESSER_FINDINGS) {
-        headline(page, tree.headline(finding), (PLAIN, PLAIN));
-    }
-}
-
-/// Shows the findings about the time that outrank a hardware tree, the first with its advice.
-pub fn time_findings(page: &mut Page, findings: &[Finding]) {
-    let Some((first, lesser)) = findings.split_first() else {
-        return;
-    };
-    headline(
-        page,
-        ("Bottleneck", first.headline_of_time()),
-        (ALERT, BOLD),
-    );
-    page.paragraph("  ", 2, PLAIN, &first.advice);
-    for finding in lesser.iter().take(MAX_LESSER_FINDINGS) {
-        headline(page, ("Also", finding.headline_of_time()), (PLAIN, PLAIN));
-    }
-}
-
-fn headline(page: &mut Page, (kind, text): (&str, String), (kind_style, style): (Style, Style)) {
-    let text = text.replace("% of ", &format!("%{GLUE}of{GLUE}"));
-    page.paragraph(&paint(kind_style, format!("{kind}: ")), 2, style, &text);
 }

@@ -17,10 +17,9 @@ fn the_pipeline_tells_one_story() {
     let output = on_terminal(&[STORY, SAMPLES].concat(), &[]).ok();
     let places = [
         "./app",
-        "◀ bottleneck",
         "Loads wait",
-        "walk_list",
-        "app.c:41",
+        "◀ bottleneck",
+        "Hot functions and lines",
     ]
     .map(|text| output.stdout.find(text));
     assert!(places.is_sorted() && places[0].is_some(), "{output}");
@@ -28,16 +27,16 @@ fn the_pipeline_tells_one_story() {
 }
 
 #[test]
-fn one_run_goes_from_the_tree_to_the_advice_to_the_lines() {
+fn one_run_gives_the_answer_and_then_the_tree_and_the_lines() {
     let output = on_terminal(&tree_and_profile(), &[]).ok();
     let places = [
         "./app",
-        "◀ bottleneck",
+        "Where   walk_list, app.c:41, with ",
         "Loads wait",
+        "Gain    At most about 6",
+        "◀ bottleneck",
         "Hot functions and lines",
         "l3_miss:pp  for Memory_Bound · 1,000 samples · precise\n",
-        "walk_list",
-        "app.c:41",
     ]
     .map(|text| output.stdout.find(text));
 
