@@ -276,3 +276,33 @@ fn the_bottlenecks_waits_are_listed_before_longer_ones() {
     let places = ["futex", "epoll_wait"].map(|call| output.stdout.find(call));
     assert!(places.is_sorted() && places[0].is_some(), "{output}");
 }
+
+#[test]
+fn the_gain_is_bounded_by_level_3_and_for_a_lock_by_the_idle_cpus() {
+    let path = ["Backend_Bound", "Memory_Bound", "DRAM_Bound", "MEM_Latency"];
+    let mut records = Vec::new();
+    for (level, value) in (1..).zip([84, 74, 69, 40]) {
+        records.push(json!({"type": "node", "v": 1, "name": path[level - 1], "path": path[..level],
+            "level": level, "pmu": "cpu", "scope": "all", "value": value, "error": 1, "unit": "slots",
+            "coverage": 1, "over_threshold": true}));
+    }
+    records.push(
+        json!({"type": "finding", "v": 1, "path": path, "pmu": "cpu", "scope": "all",
+        "value": 40, "verdict": "clear", "advice": "", "sample_events": [], "residency": 0.5}),
+    );
+    on_terminal(&lines(records.clone()), &[])
+        .ok()
+        .prints("At most about 35% of the CPU time");
+
+    records.push(
+        json!({"type": "time", "v": 1, "elapsed_s": 1, "cpus_busy": 1, "cpus_allowed": 8,
+        "threads": 4}),
+    );
+    records.push(
+        json!({"type": "finding", "v": 1, "path": ["Lock"], "pmu": "software",
+        "scope": "all", "value": 33, "verdict": "clear", "advice": "", "sample_events": []}),
+    );
+    on_terminal(&lines(records), &[])
+        .ok()
+        .prints("At most about 75% of the time, with 4 CPUs busy");
+}
