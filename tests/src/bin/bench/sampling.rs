@@ -103,6 +103,11 @@ fn imports() -> Vec<Job> {
     let folded = |name: &str, recording| {
         stacks(&format!("folded, {name}"), recording, "--format folded").target(10.0)
     };
+    // Like ours, this file has the functions' names, and needs no server.
+    let firefox = |name: &str, recording| {
+        job(name, recording, "-o ours.firefox.json", "script")
+            .peer("samply import -s --unstable-presymbolicate -o theirs.json perf.data")
+    };
     vec![
         flat("160,000 samples", &python),
         flat("1,600,000 samples", &python_tenfold),
@@ -153,7 +158,8 @@ fn imports() -> Vec<Job> {
         folded("cold cache", &python).before_each(EMPTY_CACHE),
         stacks("flame graph", &python, "--format svg"),
         stacks("pprof", &python, "--format pprof"),
-        job("Firefox profiler", &python, "--format firefox", "script"),
+        firefox("Firefox profiler", &python).target(5.0),
+        firefox("Firefox profiler, DWARF stacks", &stack_copies).target(3.0),
         job(
             "annotated",
             &compiled,
