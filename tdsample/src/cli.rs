@@ -18,6 +18,7 @@ Examples:
   tdsample -o flame.svg -- ./app           a flame graph
   tdsample --waits -- ./app                what it waits for, and where
   tdsample --mem loads -- ./app            slow loads and contended cache lines
+  tdsample --baseline old.jsonl -- ./app   which function got slower
   tdsample --import perf.data              what perf recorded";
 
 /// The options that make no sense for a recording.
@@ -96,6 +97,9 @@ pub struct Cli {
     /// Read a perf.data (- for stdin) instead of sampling
     #[arg(long, value_name = "FILE", conflicts_with_all = LIVE)]
     pub import: Option<PathBuf>,
+    /// Show which functions, callers and waits changed since this saved profile or perf.data
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
     /// Look for split debug files here too
     #[arg(long, value_name = "DIR")]
     pub debug_dir: Vec<PathBuf>,

@@ -191,6 +191,17 @@ impl Input {
         });
     }
 
+    /// Drops the comparison of an earlier `--baseline`, since ours takes its place.
+    pub fn drop_comparison(&mut self) {
+        let is_ours = |record: &Record| matches!(record, Record::Change(it) if it.kind.is_some());
+        if self.records().any(is_ours) {
+            self.lines.retain(|line| match &line.record {
+                Record::Note(note) => note.code != NoteCode::Explanation,
+                record => !is_ours(record),
+            });
+        }
+    }
+
     /// Drops the waits that were read, since ours take their place.
     pub fn drop_waits(&mut self) {
         self.lines

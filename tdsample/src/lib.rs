@@ -3,6 +3,7 @@
 //! It reads the records of the tool before it, if there is one. It then samples a `live` run or
 //! imports a perf.data, and writes the report.
 
+mod baseline;
 mod cli;
 mod difference;
 mod input;
@@ -14,6 +15,7 @@ mod waits;
 
 pub use cli::Cli;
 
+use baseline::Baseline;
 use input::Input;
 use live::Sampling;
 use profile::{
@@ -48,11 +50,23 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     };
     let mut output = host
         .output(Format::SAMPLING, &cli.output, view)?
-        .sparing(cli.import.iter().chain(&cli.target.files()))?;
+        .sparing(cli.import.iter().chain(&cli.baseline))?
+        .sparing(cli.target.files())?;
     let format = output.format();
 
+    let baseline = Baseline::prepare(&mut cli, format, host)?;
+    let baseline = baseline.as_ref();
+
     let mut input = read_input(&cli, host)?;
-    if !cli.target.is_given() && input.has_results() && !present::is_raw(format) {
+    if baseline.is_some() {
+        input.drop_comparison();
+    }
+    let needs_samples =
+        format == Format::PerfData || (export::is_export(format) && baseline.is_none());
+    if !cli.target.is_given() && input.has_results() && !needs_samples {
+        if let Some(baseline) = baseline {
+            baseline.compare(input.records().cloned(), &mut output)?;
+        }
         let status = input.failure().map_or(0, |(_, status)| status);
         return pass_on(&input, None, output).map(|()| status);
     }
@@ -64,12 +78,18 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     }
 
     if cli.waits {
-        return waits::run(&cli, input, host, output);
+        return waits::run(&cli, input, baseline, host, output);
+    }
+
+    if !cli.selects() && input.is_empty() {
+        cli.event
+            .extend(baseline.and_then(Baseline::event).map(String::from));
     }
 
     let stacks = cli.stacks
         || cli.call_graph.is_some()
         || export::is_export(format)
+        || (cli.import.is_some() && baseline.is_some_and(Baseline::has_stacks))
         || select::needs_callers(&cli, &input);
     let mut wanted = Wanted {
         stacks,
@@ -124,7 +144,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
         .iter()
         .filter_map(Module::binary);
     let output = output.sparing(binaries.map(|binary| &binary.path))?;
-    present::conclude(&cli, host, output, gathered)
+    present::conclude(&cli, baseline, host, output, gathered)
 }
 
 /// Reads the records on stdin. Where an option says what to sample, stdin is the workload's,
@@ -148,16 +168,22 @@ fn pass_on(input: &Input, note: Option<Note>, mut output: Output) -> Result<()> 
 
 fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
     let progress = &mut host.progress();
-    let Imported {
-        header,
-        samples,
-        notes,
-    } = if path == Path::new("-") {
+    let imported = if path == Path::new("-") {
         perfdata::import_stream(&mut host.stdin, wanted, progress)
             .map_err(|error| error.at("stdin"))?
     } else {
         perfdata::import(path, wanted, progress)?
     };
+    Ok(gather(path, imported))
+}
+
+/// Gives the recording that was read from `path` its `run` record.
+fn gather(path: &Path, imported: Imported) -> Gathered {
+    let Imported {
+        header,
+        samples,
+        notes,
+    } = imported;
 
     let run = Run {
         tool: "tdsample".into(),
@@ -170,10 +196,10 @@ fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
         runs: 1,
         ..Run::default()
     };
-    Ok(Gathered {
+    Gathered {
         header,
         samples,
         notes,
         run,
-    })
+    }
 }

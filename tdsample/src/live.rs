@@ -13,7 +13,7 @@ use shared::{
     kernel::Switch,
     open::step_down_to_user_mode,
     probe::{Environment, RecordSink},
-    record::{Note, Record, Start},
+    record::{Note, Record, StackMethod, Start},
     render::{Format, Output, Progress},
     run::{self, Job, Measured},
     target::ChildStdio,
@@ -90,6 +90,10 @@ pub fn sample(
         measured => measured?,
     };
     run.settings.runtime.clone_from(&cli.runtimes.runtime);
+    run.settings.call_graph = cli.call_graph.map(|method| match method {
+        CallGraph::FramePointers => StackMethod::Fp,
+        CallGraph::Dwarf { .. } => StackMethod::Dwarf,
+    });
     run.settings.comm.clone_from(&cli.comm);
     let mut notes = [notes, sink.into_notes(), late_notes, switches.notes.clone()].concat();
 

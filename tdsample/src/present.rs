@@ -1,6 +1,6 @@
 //! Writes the report of a recording in the format that the options ask for.
 
-use crate::{Gathered, cli::Cli};
+use crate::{Gathered, baseline::Baseline, cli::Cli};
 use profile::{
     decode::is_helper,
     export,
@@ -16,7 +16,13 @@ use shared::{
 };
 
 /// Names the samples, writes the result, and returns the exit status.
-pub fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) -> Result<u8> {
+pub fn conclude(
+    cli: &Cli,
+    baseline: Option<&Baseline>,
+    host: &Host,
+    mut output: Output,
+    gathered: Gathered,
+) -> Result<u8> {
     let workload_status = gathered.run.exit_code.unwrap_or(0) as u8;
     write_distinct_notes(&gathered.notes, &mut output)?;
 
@@ -24,7 +30,10 @@ pub fn conclude(cli: &Cli, host: &Host, mut output: Output, gathered: Gathered) 
     let report = Report::new(&gathered.header.sources, &gathered.samples, paths)?
         .with_times_of(&gathered.run);
 
-    if export::is_export(output.format()) {
+    if let Some(baseline) = baseline {
+        let records = report.records_with_lines_for(0);
+        baseline.compare(records.chain([gathered.run.clone().into()]), &mut output)?;
+    } else if export::is_export(output.format()) {
         export::write(&report, &mut output)?;
     }
     if shows_records(host, &output) {

@@ -1,18 +1,24 @@
 //! `--waits`: the time that the target's threads spend blocked, by kind and by stack.
 
-use crate::{cli::Cli, input::Input, live::Sink, present};
+use crate::{baseline::Baseline, cli::Cli, input::Input, live::Sink, present};
 use profile::{export, waits::WaitProbe};
 use shared::{
     Error, Result,
     catalog::{Catalog, MachineArgs},
-    record::{Note, NoteCode},
+    record::{Note, NoteCode, Record},
     render::{Format, Output},
     run,
     tool::Host,
 };
 
 /// Runs the target, writes its waits after the records that were read, and gives the exit status.
-pub fn run(cli: &Cli, mut input: Input, host: &Host, mut output: Output) -> Result<u8> {
+pub fn run(
+    cli: &Cli,
+    mut input: Input,
+    baseline: Option<&Baseline>,
+    host: &Host,
+    mut output: Output,
+) -> Result<u8> {
     if matches!(output.format(), Format::PerfData | Format::Firefox) {
         return Err(
             Error::usage("this format holds samples, and --waits takes none")
@@ -36,20 +42,21 @@ pub fn run(cli: &Cli, mut input: Input, host: &Host, mut output: Output) -> Resu
         notes.push(Note::new(NoteCode::NoWaits, "No thread was seen to wait."));
     }
 
+    let status = measured.status();
+    let waits = ranked.into_iter().map(|ranked| Record::from(ranked.wait));
+    let mut records: Vec<_> = waits.chain(notes.into_iter().map(Record::from)).collect();
+    records.push(measured.run.into());
+
     input.drop_waits();
     input.pass_on(&mut output)?;
-    if export::is_export(output.format()) {
+    if let Some(baseline) = baseline {
+        baseline.compare(records.iter().cloned(), &mut output)?;
+    } else if export::is_export(output.format()) {
         export::write(&report, &mut output)?;
     }
-    for ranked in ranked {
-        output.write(ranked.wait.into())?;
+    for record in records {
+        output.write(record)?;
     }
-    for note in notes {
-        output.write(note.into())?;
-    }
-
-    let status = measured.status();
-    output.write(measured.run.into())?;
     output.finish()?;
     Ok(status)
 }

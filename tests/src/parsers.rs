@@ -132,11 +132,20 @@ pub fn records(data: &[u8]) {
                 &[&["--format", format, "--import", file], more].concat(),
             )
         };
-        match data.len() % 5 {
+        match data.len() % 6 {
             0 => import(&["--baseline", file, "--fail-if-slower", "3"]),
             1 => import(&[file, file]),
             2 => import(&["-l1", "--nodes", "Memory_Bound*"]),
             3 => host().run(evgen::run, &["--machine", file, "-l1"]),
+            4 => host().with_stdin(&String::from_utf8_lossy(data)).run(
+                tdsample::run,
+                &[
+                    "--baseline",
+                    file,
+                    "--format",
+                    pick(&["text", "svg", "markdown"], data),
+                ],
+            ),
             _ => host()
                 .with_stdin(&String::from_utf8_lossy(data))
                 .run(evgen::run, &["--model", "icx"]),

@@ -24,6 +24,6 @@ pub use estimate::{DEVIATIONS, Estimator};
 pub use evaluate::{Estimate, Evaluation};
 pub use report::Analysis;
 pub use rounding::add_rounding_errors;
-pub use statistics::student_t95;
+pub use statistics::{median, student_t95};
 pub use totals::{Total, Totals};
 pub use verdict::{BottleneckPath, Children, Suspect, bottleneck_paths, search};

@@ -16,6 +16,14 @@ pub fn student_t95(degrees_of_freedom: f64) -> f64 {
     SERIES.iter().rev().fold(0.0, |sum, term| sum / n + term)
 }
 
+/// Returns the middle one of some values, if there are any.
+pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    let upper = *values.get(values.len() / 2)?;
+    Some(upper.midpoint(values[(values.len() - 1) / 2]))
+}
+
 /// Returns half the width of the 95% interval, if there are deviations and they are finite.
 /// `degrees_of_freedom` is given where the deviations are those of repeated runs.
 pub(super) fn half_width(

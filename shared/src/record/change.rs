@@ -10,8 +10,17 @@ const LARGE_FACTOR: f64 = 10.0;
 /// One measure in a baseline and in this run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
-    /// The name of the node, the metric, the event or the time.
+    /// The name of the node, the metric, the event, the time, the function or the wait.
     pub name: String,
+    /// Which time of a piece of code this is. It is absent for any other measure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<CodeKind>,
+    /// The function, or the one that waits, without a compiler's suffixes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub symbol: Option<String>,
+    /// The program or library that holds the function, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
     /// A node's path from level 1. It is empty for a measure that is not a node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<String>,
@@ -36,6 +45,18 @@ pub struct Change {
     pub error: Option<f64>,
     /// Whether the difference is more than noise explains.
     pub significant: bool,
+}
+
+/// Which time of a piece of code is compared. Within each kind, the largest change comes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CodeKind {
+    /// The time in a function itself.
+    Function,
+    /// The time in all that a function calls.
+    Caller,
+    /// The time for which a function waits in one system call.
+    Wait,
 }
 
 impl Change {

@@ -27,7 +27,7 @@ mod wait;
 
 pub use attribution::*;
 pub use cause::{CauseShare, EventRate, Evidence};
-pub use change::Change;
+pub use change::{Change, CodeKind};
 pub use counting::*;
 pub use listing::*;
 pub use note::{Note, NoteCode};
@@ -36,7 +36,7 @@ pub use run::*;
 pub use sampling::*;
 pub use scope::{ALL, ScopeKind};
 pub use secrets::{SecretArgument, secret_arguments};
-pub use settings::{Settings, Word};
+pub use settings::{Settings, StackMethod, Word};
 pub(crate) use stream::write_number;
 pub use stream::{Line, Reader, write_line};
 pub use target::{RunTarget, TaskId};

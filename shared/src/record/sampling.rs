@@ -45,6 +45,26 @@ pub struct Profile {
     pub latencies: Vec<Latency>,
 }
 
+impl Profile {
+    /// The event without its PMU and its modifiers, as it is named on any type of core.
+    pub fn plain_event(&self) -> &str {
+        let event = without_modifiers(&self.event);
+        match event.split_once('/') {
+            Some((_, terms)) => terms.trim_end_matches('/'),
+            None => event,
+        }
+    }
+}
+
+/// An event without modifiers such as `:pp` or the `u` of `cpu/event=1/u`. Sampling changes those
+/// when it steps down in precision or to user mode.
+pub(crate) fn without_modifiers(event: &str) -> &str {
+    match event.rsplit_once([':', '/']) {
+        Some((name, modifiers)) if modifiers.chars().all(|c| "ukhpPIGH".contains(c)) => name,
+        _ => event,
+    }
+}
+
 fn is_zero(count: &u64) -> bool {
     *count == 0
 }

@@ -41,6 +41,9 @@ pub struct Settings {
     /// The names of `--runtime`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub runtime: Vec<String>,
+    /// How `tdsample` took stacks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_graph: Option<StackMethod>,
     /// The names of `--comm`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub comm: Vec<String>,
@@ -53,6 +56,16 @@ impl Settings {
     pub(super) fn is_default(&self) -> bool {
         *self == Self::default()
     }
+}
+
+/// A way to take call stacks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum StackMethod {
+    /// By frame pointers.
+    Fp,
+    /// By unwinding a copy of the stack.
+    Dwarf,
 }
 
 /// A word of a command line: a string, or the list of its bytes if they are not UTF-8.

@@ -1,19 +1,31 @@
 //! Changes from a baseline, as the formats group and word them.
 
 use super::{
-    number::{human, plus_minus},
+    number::{human, plus_minus, quantity},
     report::on_several_pmus,
+    words::without_generics,
 };
-use crate::record::{ALL, Change, Origin};
+use crate::record::{ALL, Change, CodeKind, Origin};
 use rustc_hash::FxHashSet;
 
 /// A node matters once it has more than this percent, in either run.
 const NOTABLE_PERCENT: f64 = 3.0;
+/// Of the functions, callers or waits, so many are shown, and any further significant ones.
+const CODE_ROWS: usize = 8;
 
 impl Change {
+    /// The name and the amounts in a few words: `parse (46.2 ms to 60.1 ms, +30.1%)`.
+    pub fn summary(&self) -> String {
+        let (before, after) = self.amounts();
+        let [before, after] = [before, after].map(|it| quantity(it.unwrap_or(0.0), &self.unit));
+        let name = without_generics(&self.name);
+        format!("{name} ({before} to {after}, {})", self.difference())
+    }
+
     /// Whether more of the measure is worse.
     pub(super) fn is_cost(&self) -> bool {
         self.is_node()
+            || self.kind.is_some()
             || ["seconds", "s", "cycles", "slots"].contains(&self.unit.as_str())
             || self.name == "cycles"
     }
@@ -36,6 +48,7 @@ impl Change {
         match (self.factor(), self.percent()) {
             (Some(factor), _) => format!("×{}", human(factor)),
             (_, Some(percent)) => format!("{percent:+.1}%"),
+            _ if self.kind.is_some() => "new".into(),
             _ => String::new(),
         }
     }
@@ -74,12 +87,24 @@ pub(super) fn comparisons(changes: &[Change]) -> Vec<(String, &[Change])> {
         .into_iter()
         .map(|(_, pmu)| pmu)
         .collect();
-    let label = |change: &Change| group_label(&change.origin, &ambiguous_pmus);
+    let label = |change: &Change| match change.kind {
+        Some(CodeKind::Function) => "Functions".into(),
+        Some(CodeKind::Caller) => "Callers, by all that they call".into(),
+        Some(CodeKind::Wait) => "Waits".into(),
+        None => group_label(&change.origin, &ambiguous_pmus),
+    };
 
     changes
         .chunk_by(|one, other| one.is_node() == other.is_node() && label(one) == label(other))
-        .map(|group| (label(&group[0]), group))
+        .map(|group| (label(&group[0]), worth_showing(group)))
         .collect()
+}
+
+/// A group without its tail of code that has not changed.
+fn worth_showing(group: &[Change]) -> &[Change] {
+    let is_wanted = |change: &Change| change.kind.is_none() || change.significant;
+    let wanted = group.iter().rposition(is_wanted).map_or(0, |last| last + 1);
+    &group[..wanted.max(CODE_ROWS).min(group.len())]
 }
 
 fn group_label(origin: &Origin, ambiguous_pmus: &FxHashSet<&str>) -> String {

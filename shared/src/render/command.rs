@@ -194,7 +194,7 @@ fn task_options(tasks: &[TaskId]) -> Vec<String> {
 }
 
 /// Joins words so that a shell splits them back into the same words.
-pub(super) fn quoted(words: &[impl AsRef<[u8]>]) -> String {
+pub fn quoted(words: &[impl AsRef<[u8]>]) -> String {
     let words: Vec<_> = words.iter().map(quote).collect();
     words.join(" ")
 }

@@ -97,6 +97,7 @@ impl<'a> ResultRow<'a> {
             },
             Record::Change(change) => Self {
                 kind: "change",
+                scope: change.module.as_deref().unwrap_or(&change.origin.scope),
                 name: change.name.as_str().into(),
                 path: &change.path,
                 value: change.after,

@@ -94,6 +94,7 @@ impl Format {
         Self::Text,
         Self::Csv,
         Self::Html,
+        Self::Markdown,
         Self::Folded,
         Self::Svg,
         Self::Firefox,

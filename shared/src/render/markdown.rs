@@ -5,13 +5,14 @@ use super::{
     change::comparisons,
     number::{grouped, percent, plus_minus, quantity, relative_error},
     printable,
-    report::{Report, Results},
+    report::{Report, Results, Sampled},
 };
 use crate::record::{ALL, Change, Note, Record};
 use std::io::{self, Write};
 
 /// The characters that could be markup, also in a table and on GitHub.
 const MARKUP: &str = r"\`*_[]<>|&~$#@!";
+const MOST_HOTSPOTS: usize = 10;
 
 #[derive(Default)]
 pub(super) struct Markdown {
@@ -47,6 +48,7 @@ impl Renderer for Markdown {
 
         if report.changes.is_empty() {
             write_results(out, &report.results)?;
+            write_hotspots(out, &report.profiles)?;
         } else {
             write_changes(out, &report.changes)?;
         }
@@ -125,6 +127,19 @@ fn write_results(out: &mut Vec<u8>, results: &Results) -> io::Result<()> {
         }
     }
     writeln!(out)
+}
+
+fn write_hotspots(out: &mut Vec<u8>, profiles: &[Sampled]) -> io::Result<()> {
+    for sampled in profiles.iter().filter(|it| !it.hotspots.is_empty()) {
+        let event = escape(&sampled.profile.event);
+        writeln!(out, "| Function | Share of {event} |\n|---|--:|")?;
+        for hotspot in sampled.hotspots.iter().take(MOST_HOTSPOTS) {
+            let share = percent(Some(hotspot.share));
+            writeln!(out, "| {} | {share} |", escape(&hotspot.symbol))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
 }
 
 fn write_notes(out: &mut Vec<u8>, notes: &[Note]) -> io::Result<()> {

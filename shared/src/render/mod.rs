@@ -44,7 +44,7 @@ mod text;
 mod time;
 mod words;
 
-pub use command::{run_arguments, run_command};
+pub use command::{quoted, run_arguments, run_command};
 pub use console::{Console, Stream};
 pub use file::WholeFile;
 pub use format::{Format, OutputArgs};

@@ -8,7 +8,7 @@ use crate::catalog::SOFTWARE;
 use crate::record::{
     ALL, Annotation, Cacheline, Callsite, Change, Count, Finding, Hotspot, Mark, Mode, Node, Note,
     NoteCode, Profile, Record, Run, Share, Stack, Syscall, Task, Time, Value, Verdict, Wait,
-    WaitKind,
+    WaitKind, without_modifiers,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -419,15 +419,6 @@ impl Node {
         } else {
             self.value
         }
-    }
-}
-
-/// An event without modifiers such as `:pp` or the `u` of `cpu/event=1/u`. Sampling changes those
-/// when it steps down in precision or to user mode.
-fn without_modifiers(event: &str) -> &str {
-    match event.rsplit_once([':', '/']) {
-        Some((name, modifiers)) if modifiers.chars().all(|c| "ukhpPIGH".contains(c)) => name,
-        _ => event,
     }
 }
 

@@ -27,6 +27,8 @@ pub struct ComparedRun {
     pub records: Vec<Record>,
     /// What shows that its file was cut off.
     cut_off_reason: Option<String>,
+    /// Whether the run has samples, as one of `tddrill` has.
+    pub has_profile: bool,
     /// What became of the runs of a baseline's file, if it holds several.
     pub several_runs: Option<Note>,
 }
@@ -64,6 +66,7 @@ impl ComparedRun {
         match record {
             // A pipeline's file ends with the run of tdsample.
             Record::Run(run) if self.run.tool.is_empty() => self.run = run.clone(),
+            Record::Hotspot(_) => self.has_profile = true,
             Record::Note(note) if note.code == NoteCode::CutOff => {
                 self.cut_off_reason = Some(note.message.clone())
             }

@@ -4,6 +4,7 @@ mod compare;
 mod compared_run;
 mod condition;
 mod explain;
+mod next_step;
 mod paired;
 mod sequential;
 mod slowdown;
@@ -130,6 +131,8 @@ pub struct Judge {
     job: Job,
     /// The saved baseline, or the old side once it has run.
     baseline: Option<ComparedRun>,
+    /// The file of `--baseline`.
+    baseline_path: Option<PathBuf>,
     /// Whether there is a comparison or a gate at all.
     has_work: bool,
     paired: Option<(PairedTest, Pairs)>,
@@ -162,6 +165,7 @@ impl Judge {
         Ok(Self {
             job: job.clone(),
             has_work: baseline.is_some() || args.against.is_some() || !args.fail_if.is_empty(),
+            baseline_path: args.baseline.clone(),
             paired: None,
             baseline,
             slowdown_limit: args.fail_if_slower,
@@ -284,11 +288,19 @@ impl Judge {
     }
 
     fn decide_slowdown(&self, baseline: &ComparedRun, limit: f64) -> Result<GateOutcome> {
-        let Some((test, pairs)) = &self.paired else {
-            return slower::decide(baseline, &self.current, limit);
+        let mut outcome = match &self.paired {
+            Some((test, pairs)) => {
+                self.current.check_complete("the new command")?;
+                baseline.check_complete("the old command")?;
+                test.decide(pairs, limit)?
+            }
+            None => slower::decide(baseline, &self.current, limit)?,
         };
-        self.current.check_complete("the new command")?;
-        baseline.check_complete("the old command")?;
-        test.decide(pairs, limit)
+
+        if outcome.verdict == Verdict::Failed {
+            let saved = self.baseline_path.as_deref();
+            outcome.fix = Some(next_step::after_slowdown(baseline, &self.current, saved));
+        }
+        Ok(outcome)
     }
 }

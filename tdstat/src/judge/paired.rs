@@ -3,11 +3,12 @@
 use super::{
     GateOutcome, JudgeArgs, Verdict, sequential,
     slowdown::{SINGLE_RUN_NOISE, Slowdown, most_telling},
-    times::{self, UNDISTURBED, median},
+    times::{self, UNDISTURBED},
 };
 use crate::mean_estimate::MeanEstimate;
 use shared::{
     Error, Result,
+    analyse::median,
     probe::Flow,
     record::{ALL, Change, Origin, Repeat},
     run::Pairs,

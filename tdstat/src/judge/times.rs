@@ -10,7 +10,7 @@
 //! with a lock round it all    110        10        100          1        110
 //! ```
 
-use shared::{Error, Result, record::Repeat};
+use shared::{Error, Result, analyse::median, record::Repeat};
 
 /// The name of the undisturbed time, for a message.
 pub const UNDISTURBED: &str = "elapsed time less waits for a CPU";
@@ -42,7 +42,7 @@ pub fn hidden_s(repeat: &Repeat) -> Option<f64> {
 }
 
 /// The run's parallelism. A file of an older release has only the CPUs that it kept busy.
-fn parallelism(repeat: &Repeat) -> Option<f64> {
+pub fn parallelism(repeat: &Repeat) -> Option<f64> {
     let active_s = repeat.elapsed_s - repeat.blocked_s?;
     let busy = repeat.cpu_s()? / active_s;
     let busy = if busy.is_finite() { busy } else { 1.0 };
@@ -53,14 +53,6 @@ fn parallelism(repeat: &Repeat) -> Option<f64> {
 pub fn common_parallelism(sides: [&[Repeat]; 2]) -> Option<f64> {
     let [old, new] = sides.map(|runs| median(runs.iter().filter_map(parallelism)));
     Some(old?.max(new?)).filter(|&parallelism| parallelism > SERIAL)
-}
-
-/// The middle one of some values, if there are any.
-pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    let upper = *values.get(values.len() / 2)?;
-    Some(upper.midpoint(values[(values.len() - 1) / 2]))
 }
 
 /// Fails unless each of the runs of `name` was observed, and all did about the same work.

@@ -38,7 +38,10 @@ fn the_sides_run_in_shuffled_pairs_after_a_warm_up() {
 fn pairs_are_repeated_until_the_gate_is_decided() {
     let shell = Shell::new();
     let gate = |old, new| against(&shell, old, "--fail-if-slower 3", new);
-    gate("true", "sleep 0.1").exits(1).says("Gate failed: ");
+    gate("true", "sleep 0.1")
+        .exits(1)
+        .says("Gate failed: ")
+        .says("--waits -o old.profile.jsonl -- true && tdsample --waits --baseline old.profile.jsonl -- sleep 0.1");
     let passed = gate("sleep 0.1", "true").ok().says("Gate passed: ");
     assert!(passed.first("run").number("runs") >= 7.0, "{passed}");
 }

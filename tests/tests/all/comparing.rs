@@ -198,6 +198,24 @@ fn the_verdict_is_on_stderr_once_in_every_format() {
 }
 
 #[test]
+fn a_failed_gate_tells_how_to_find_the_function() {
+    let of = |program: &str, seconds| {
+        let command = format!(r#""command":["{program}","a b"],"tool""#);
+        timed(&around(seconds)).replace("\"tool\"", &command)
+    };
+    let gate = |before: String| judge(&before, &of("./new", 2.0), "--fail-if-slower 3").exits(1);
+
+    gate(of("./old", 1.0)).says(
+        "tdsample -g -o old.profile.jsonl -- ./old 'a b' && \
+         tdsample -g --baseline old.profile.jsonl -- ./new 'a b'",
+    );
+    gate(of("./new", 1.0)).says("on the old build");
+
+    let hotspot = json!({"type": "hotspot", "event": "cycles", "pmu": "cpu", "symbol": "f", "module": "m", "samples": 1, "share": 100});
+    gate(format!("{hotspot}\n") + &of("./new", 1.0)).says(": tdsample --baseline before -- ./new");
+}
+
+#[test]
 fn markdown_has_the_verdict_and_the_changes_and_no_markup_of_the_user() {
     let command = r#""command":["a|<b>*c*@d"],"tool""#;
     let slower = saved("spr", [12e9, 4e9], &around(1.6)).replace("\"tool\"", command);

@@ -49,7 +49,7 @@ fn has_one_period(stacks: &[(NodeId, SampleWeight)]) -> bool {
 
 /// Makes a name safe as a frame. Readers split a line at `;` and take a number before the count
 /// for a second count, and XML forbids two of Unicode's code points.
-fn escape(name: &str) -> String {
+pub(super) fn escape(name: &str) -> String {
     let name = printable(name)
         .trim()
         .replace(';', ":")
@@ -65,13 +65,18 @@ fn escape(name: &str) -> String {
 pub fn write_svg(report: &Report, event: &str, out: &mut dyn Write) -> io::Result<()> {
     let mut folded = Vec::new();
     write_folded(report, &mut folded)?;
+    draw(&String::from_utf8_lossy(&folded), event, out)
+}
+
+/// Draws the flame graph of folded stacks. With two weights on each line, it is a differential one.
+pub(super) fn draw(folded: &str, title: &str, out: &mut dyn Write) -> io::Result<()> {
     if folded.is_empty() {
         return writeln!(out, "{EMPTY_SVG}");
     }
 
     let mut options = flamegraph::Options::default();
-    options.title = escape(event);
+    options.title = escape(title);
     options.count_name = "weight".into();
     options.deterministic = true;
-    flamegraph::from_lines(&mut options, String::from_utf8_lossy(&folded).lines(), out)
+    flamegraph::from_lines(&mut options, folded.lines(), out)
 }

@@ -1,9 +1,12 @@
 //! Writes a report's stacks in the formats of other viewers.
 
+mod differential;
 mod firefox;
 mod flame;
 mod pprof;
 mod pprof_messages;
+
+pub use differential::write_differential;
 
 use crate::report::Report;
 use shared::{

@@ -46,6 +46,11 @@ const BIG_ENDIAN_MAGIC: &[u8; 8] = b"2ELIFREP";
 const FILE_HEADER_BYTES: u64 = 104;
 const PIPE_HEADER_BYTES: u64 = 16;
 
+/// Whether a file that begins with these bytes is a perf.data.
+pub fn is_recording(start: &[u8]) -> bool {
+    start.starts_with(MAGIC) || start.starts_with(BIG_ENDIAN_MAGIC)
+}
+
 /// The kinds of the records that perf itself writes. All kinds below `ATTR` are the kernel's.
 mod kind {
     pub const ATTR: u32 = 64;

@@ -1,7 +1,7 @@
 //! A baseline and this run, side by side.
 
 use super::{
-    page::{ALERT, BOLD, DIM, GOOD, PLAIN, Page, paint},
+    page::{ALERT, BOLD, DIM, GOOD, PLAIN, Page, clip, paint},
     tree::tree_rows,
 };
 use crate::{
@@ -11,10 +11,13 @@ use crate::{
         change::comparisons,
         number::{percent, quantity},
         outline::outline,
+        words::without_generics,
     },
 };
 
 const LAYOUT: &str = "<  > >  > >  > < <";
+/// What the figures leave of 80 columns for the name of a function or a wait.
+const CODE_NAME_WIDTH: usize = 40;
 
 pub fn show(page: &mut Page, changes: &[Change], view: View) {
     if changes.is_empty() {
@@ -59,7 +62,11 @@ pub fn show(page: &mut Page, changes: &[Change], view: View) {
 }
 
 fn row(guide: &str, change: &Change) -> Vec<String> {
-    let mut cells = vec![paint(DIM, guide) + &paint(PLAIN, &change.name)];
+    let name = match change.kind {
+        Some(_) => clip(&without_generics(&change.name), CODE_NAME_WIDTH),
+        None => change.name.clone(),
+    };
+    let mut cells = vec![paint(DIM, guide) + &paint(PLAIN, name)];
     for share in [change.before, change.after] {
         cells.push(if change.is_node() {
             percent(share)

@@ -3,6 +3,7 @@
 //! `cargo run -p tests --release --bin accuracy -- [PART...]`, as root, with `TDTOOLS_MATERIAL` and `TDTOOLS_PEERS`.
 
 mod busy;
+mod differences;
 mod errors;
 mod forks;
 mod gates;
@@ -34,6 +35,8 @@ enum Part {
     Gates,
     /// The same for --against beside busy neighbours, and for hyperfine
     Pairs,
+    /// How often tdsample --baseline names the function that got slower, and no other
+    Differences,
 }
 
 #[derive(Parser)]
@@ -98,6 +101,7 @@ fn main() {
         (Part::Services, services::print),
         (Part::Gates, gates::print),
         (Part::Pairs, pairs::print),
+        (Part::Differences, differences::print),
     ];
     for (part, print) in parts {
         if cli.parts.is_empty() || cli.parts.contains(&part) {

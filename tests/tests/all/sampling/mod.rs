@@ -1,5 +1,6 @@
 //! `tdsample`.
 
+mod baseline;
 mod callers;
 mod faults;
 mod formats;
