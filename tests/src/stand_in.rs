@@ -4,7 +4,19 @@ use crate::{InProcess, Output, Shell, material};
 use shared::kernel::{Attr, Forks, Group, Kernel, Linux, Options, PerfTarget, Refusal, pmu_type};
 use std::{fs, process::Command, sync::Arc};
 
-struct StandIn;
+/// The configs of the software events that stand in.
+const CPU_CLOCK: u64 = 0;
+const TASK_CLOCK: u64 = 1;
+const PAGE_FAULTS: u64 = 2;
+
+/// What the events of the reference group count.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reference {
+    PageFaults,
+    Time,
+}
+
+struct StandIn(Reference);
 
 impl Kernel for StandIn {
     fn open(
@@ -14,11 +26,16 @@ impl Kernel for StandIn {
         options: &Options,
     ) -> Result<Box<dyn Group>, Refusal> {
         // A timer stands in for an event that samples, and page faults for one that counts.
+        let counted = if options.pinned && self.0 == Reference::Time {
+            TASK_CLOCK
+        } else {
+            PAGE_FAULTS
+        };
         let stand_in = |attr: &Attr| match (attr.type_id, attr.period) {
             (pmu_type::SOFTWARE, _) => *attr,
             (_, period) => Attr {
                 type_id: pmu_type::SOFTWARE,
-                config: [if period.is_some() { 0 } else { 2 }, 0, 0, 0],
+                config: [if period.is_some() { CPU_CLOCK } else { counted }, 0, 0, 0],
                 precise_ip: 0,
                 ..*attr
             },
@@ -37,6 +54,11 @@ impl Kernel for StandIn {
 
 /// A host that has the events of a Sapphire Rapids, on the CPUs of this machine. It lasts as long as the shell.
 pub fn sapphire_rapids(shell: &Shell) -> InProcess {
+    sapphire_rapids_with(shell, Reference::PageFaults)
+}
+
+/// The same host, with a choice of what its reference group counts.
+pub fn sapphire_rapids_with(shell: &Shell, reference: Reference) -> InProcess {
     let mut dump = Command::new(material("vpmu/vpmu"));
     dump.args(["--machine", "spr", "--dump-tree"])
         .arg(shell.path("spr"));
@@ -51,7 +73,7 @@ pub fn sapphire_rapids(shell: &Shell) -> InProcess {
         );
     }
 
-    let mut host = InProcess::new(Arc::new(StandIn), shell.path("spr"));
+    let mut host = InProcess::new(Arc::new(StandIn(reference)), shell.path("spr"));
     host.folders.catalog = Some(material("vendor"));
     host
 }

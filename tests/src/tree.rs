@@ -77,28 +77,7 @@ impl Scene {
     }
 
     pub fn nodes(&self) -> Vec<TrueNode> {
-        let trees = self
-            .truth
-            .as_object()
-            .unwrap()
-            .iter()
-            .filter(|(pmu, _)| *pmu != "bottleneck");
-        let nodes = trees.flat_map(|(pmu, tree)| {
-            tree.as_object()
-                .unwrap()
-                .iter()
-                .map(move |node| (pmu, node))
-        });
-        let node = |(pmu, (name, node)): (&String, (&String, &Value))| {
-            let (level, value) = (node["level"].as_u64()?, node["value"].as_f64()?);
-            Some(TrueNode {
-                pmu: pmu.clone(),
-                name: plain_name(name),
-                level,
-                value,
-            })
-        };
-        nodes.filter_map(node).collect()
+        TrueNode::all_of(&self.truth)
     }
 
     /// Each PMU whose first finding is not the true bottleneck, with both paths.
@@ -124,6 +103,25 @@ impl Scene {
 }
 
 impl TrueNode {
+    /// The nodes of each PMU in what a `truth` program printed.
+    pub fn all_of(truth: &Value) -> Vec<Self> {
+        let mut nodes = Vec::new();
+        for (pmu, tree) in truth.as_object().unwrap() {
+            for (name, node) in tree.as_object().into_iter().flatten() {
+                if let (Some(level), Some(value)) = (node["level"].as_u64(), node["value"].as_f64())
+                {
+                    nodes.push(Self {
+                        pmu: pmu.clone(),
+                        name: plain_name(name),
+                        level,
+                        value,
+                    });
+                }
+            }
+        }
+        nodes
+    }
+
     /// Its record among a run's `node` records.
     pub fn among<'a>(&self, records: &'a [Value]) -> Option<&'a Value> {
         records

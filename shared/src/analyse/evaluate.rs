@@ -1,6 +1,6 @@
 //! Applies a metric set's formulas to one scope's totals.
 
-use super::{Totals, estimate::DEVIATIONS, statistics::half_width};
+use super::{Totals, estimate::DEVIATIONS, rounding::Rounding, statistics::half_width};
 use crate::{
     formula::{Expr, is_true},
     plan::metric_set::{BoundMetric, EventId, MetricSet, Term},
@@ -55,6 +55,7 @@ pub struct Evaluation<'a> {
     pub rows: Vec<Estimate>,
     /// Known only where the errors come from repeated runs.
     degrees_of_freedom: Option<f64>,
+    rounding: Rounding,
 }
 
 impl<'a> Evaluation<'a> {
@@ -65,6 +66,7 @@ impl<'a> Evaluation<'a> {
             totals,
             rows: Vec::new(),
             degrees_of_freedom: (runs > 1).then_some(runs as f64 - 1.0),
+            rounding: Rounding::of(metric_set, totals),
         };
         let estimates = metric_set.rows.iter().map(|metric| match &metric.formula {
             Ok(formula) if metric.path.is_empty() => evaluation.estimate(formula, &metric.events),
@@ -82,8 +84,14 @@ impl<'a> Evaluation<'a> {
             return Estimate::default();
         };
 
+        let Some(count) = self.deviation_count(events) else {
+            return Estimate {
+                value: Some(value),
+                error: None,
+            };
+        };
+
         // Repeated runs have a deviation each, so there can be more than one batch of them.
-        let count = self.deviation_count(events);
         let deviations = (0..count)
             .step_by(DEVIATIONS)
             .flat_map(|first| {
@@ -92,35 +100,43 @@ impl<'a> Evaluation<'a> {
             .take(count)
             .map(|deviated| deviated - value);
 
+        let rounding = self.rounding.error(formula, events, self.totals, value);
+        let error = if count == 0 {
+            rounding
+        } else {
+            let noise = half_width(deviations, self.degrees_of_freedom);
+            noise.map(|noise| noise.hypot(rounding.unwrap_or(0.0)))
+        };
         Estimate {
             value: Some(value),
-            error: half_width(deviations, self.degrees_of_freedom),
+            error,
         }
     }
 
     /// Evaluates a node. In the time that its events missed, it may have been anything from 0 to
-    /// 100%.
+    /// 100%. No error need reach further than that.
     fn estimate_node(&self, formula: &Expr<Term>, events: &[EventId]) -> Estimate {
         let mut estimate = self.estimate(formula, events);
         let totals = events.iter().filter_map(|&id| self.totals.event(id));
         let missed = totals.map(|total| total.missed).fold(0.0, f64::max);
         if let (Some(value), Some(error)) = (estimate.value, &mut estimate.error) {
-            *error = error.max(missed * value.max(100.0 - value));
+            let widest = value.max(100.0 - value);
+            *error = error.max(missed * widest).min(widest);
         }
         estimate
     }
 
-    /// Returns how many deviations a formula over these events has. It has none if one of them
-    /// was multiplexed and came without an error.
-    fn deviation_count(&self, events: &[EventId]) -> usize {
+    /// Returns how many deviations a formula over these events has, unless one of them was
+    /// multiplexed and came without an error.
+    fn deviation_count(&self, events: &[EventId]) -> Option<usize> {
         let mut count = 0;
         for total in events.iter().filter_map(|&id| self.totals.event(id)) {
             if total.coverage != 1.0 && total.deviations.is_empty() {
-                return 0;
+                return None;
             }
             count = count.max(total.deviations.len());
         }
-        count
+        Some(count)
     }
 
     /// Returns, for each event, how much its error adds to those of the metrics. `interest` has a

@@ -5,7 +5,8 @@
 //! 2. An [`Evaluation`] applies the formulas to the totals, which gives each metric an
 //!    [`Estimate`].
 //! 3. [`bottleneck_paths`] follows the largest nodes down the tree.
-//! 4. An [`Analysis`] does steps 2 and 3, and writes the results as records.
+//! 4. An [`Analysis`] does steps 2 and 3, and writes the results as records. It does so for each of
+//!    the estimator's phases too, to tell whether the bottleneck changes during the run.
 
 mod causes;
 mod counts;
@@ -20,10 +21,10 @@ mod statistics;
 mod totals;
 mod verdict;
 
-pub use estimate::{DEVIATIONS, Estimator};
+pub use estimate::{DEVIATIONS, Estimates, Estimator};
 pub use evaluate::{Estimate, Evaluation};
+pub use phases::PhasedRun;
 pub use report::Analysis;
-pub use rounding::add_rounding_errors;
 pub use statistics::{median, student_t95};
 pub use totals::{Total, Totals};
 pub use verdict::{BottleneckPath, Children, Suspect, bottleneck_paths, search};

@@ -156,6 +156,16 @@ fn may_lack_largest(evaluation: &Evaluation, top: &[usize]) -> bool {
     shares.len() < 4 && shares.iter().all(|&share| share < rest)
 }
 
+/// Returns the row of the largest suspect right below `parent`, whatever its error.
+pub(super) fn largest_suspect(
+    evaluation: &Evaluation,
+    pmu: &str,
+    parent: Option<usize>,
+) -> Option<usize> {
+    let suspects = children(evaluation, pmu, parent).suspects.into_iter();
+    Some(suspects.max_by(|a, b| a.value.total_cmp(&b.value))?.row)
+}
+
 fn children(evaluation: &Evaluation, pmu: &str, parent: Option<usize>) -> Children {
     let mut suspects = Vec::new();
     let mut has_gap = false;

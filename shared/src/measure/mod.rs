@@ -52,5 +52,5 @@ mod starvation;
 
 pub use plan_opener::{Failure, PlanOpener, Start};
 pub use pmu_counters::{NextSlice, PmuCounters, Reopened};
-pub use slice::{GroupDelta, Slice};
+pub use slice::{Gap, GroupDelta, Slice};
 pub use slice_timer::{SliceTimer, StepKind};

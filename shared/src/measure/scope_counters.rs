@@ -1,6 +1,6 @@
 //! A PMU's groups, open on all the threads or CPUs of one scope.
 
-use super::GroupDelta;
+use super::{Gap, GroupDelta};
 use crate::{
     kernel::{Group, Reading, Switch},
     open::Scope,
@@ -14,6 +14,8 @@ const READ_TRIES: usize = 4;
 const TIME_SLACK_NS: f64 = 20e6;
 /// The reference group lags if it lacks this share of the time of the other groups.
 const LAG_SHARE: f64 = 0.2;
+/// CPUs are quiet if they do fewer cycles or slots than this in a nanosecond.
+const QUIET_WORK: f64 = 1.0;
 
 pub(super) struct ScopeCounters {
     /// A number that stays the same when a command is run again, and when other scopes close.
@@ -25,6 +27,8 @@ pub(super) struct ScopeCounters {
     pub offline_cpus: BTreeSet<u32>,
     /// In the last slice, the reference group's time fell behind that of the other groups.
     reference_lagged: bool,
+    /// The gap at the start of the present slice.
+    pub gap: Gap,
 }
 
 /// A group at one thread or CPU.
@@ -82,6 +86,7 @@ impl ScopeCounters {
             groups: Vec::new(),
             offline_cpus: BTreeSet::new(),
             reference_lagged: false,
+            gap: Gap::default(),
         }
     }
 
@@ -102,6 +107,28 @@ impl ScopeCounters {
         for &index in groups {
             if let Some(group) = &mut self.groups[index] {
                 group.read(state);
+            }
+        }
+    }
+
+    /// Measures what the reference group has counted since it was read, if its CPUs are quiet. Call
+    /// it once the next turn is on. The turn then sees as much of our own work as the rest of the
+    /// slice has: this read, where that has the disabling of the turn.
+    pub fn measure_gap(&mut self, reference: &[usize], state: &mut ReadState) {
+        let Some(Some(group)) = reference.first().map(|&index| &mut self.groups[index]) else {
+            return;
+        };
+        let work_of = |reading: &Reading| reading.counts.first().copied().unwrap_or(0);
+        let last_work = group.delta.counts.first().copied().unwrap_or(0.0);
+        if last_work >= QUIET_WORK * group.delta.running_ns {
+            return;
+        }
+
+        for Place { handle, last, .. } in &mut group.places {
+            let now = &mut state.buffer;
+            if handle.read(now).is_ok() {
+                self.gap.present_ns += now.running_ns.saturating_sub(last.running_ns) as f64;
+                self.gap.work += work_of(now).saturating_sub(work_of(last)) as f64;
             }
         }
     }

@@ -12,6 +12,7 @@ mod change;
 mod counting;
 mod listing;
 mod note;
+mod phase;
 mod place;
 mod round;
 mod run;
@@ -31,6 +32,7 @@ pub use change::{Change, CodeKind};
 pub use counting::*;
 pub use listing::*;
 pub use note::{Note, NoteCode};
+pub use phase::{Phase, PhaseNode};
 pub use place::Place;
 pub use run::*;
 pub use sampling::*;
@@ -107,6 +109,7 @@ records! {
     Node = "node",
     Value = "value",
     Finding = "finding",
+    Phase = "phase",
     Change = "change",
     Wait = "wait",
     Profile = "profile",
@@ -128,16 +131,18 @@ impl Record {
             | Self::Node(Node { origin, .. })
             | Self::Value(Value { origin, .. })
             | Self::Finding(Finding { origin, .. })
+            | Self::Phase(Phase { origin, .. })
             | Self::Change(Change { origin, .. }) => Some(origin),
             _ => None,
         }
     }
 
-    /// The path in the tree of a node, a finding or a change. It is empty for other records.
+    /// The path in the tree of a node, a finding, a phase or a change, and else an empty one.
     pub fn path(&self) -> &[String] {
         match self {
             Self::Node(Node { path, .. })
             | Self::Finding(Finding { path, .. })
+            | Self::Phase(Phase { path, .. })
             | Self::Change(Change { path, .. }) => path,
             _ => &[],
         }

@@ -51,6 +51,13 @@ impl Record {
                     }
                 }
             }
+            Self::Phase(phase) => {
+                phase.share.round_to(PERCENT);
+                for node in &mut phase.nodes {
+                    node.value.round_to(PERCENT);
+                    node.error.round_to(ERROR);
+                }
+            }
             Self::Change(change) => {
                 let digits = if change.is_node() { PERCENT } else { AMOUNT };
                 change.before.round_to(digits);

@@ -95,6 +95,15 @@ impl<'a> ResultRow<'a> {
                 note: finding.verdict.name().into(),
                 ..Self::at(&finding.origin)
             },
+            Record::Phase(phase) => Self {
+                kind: "phase",
+                name: phase.path.last().map_or("", String::as_str).into(),
+                path: &phase.path,
+                value: Some(phase.share),
+                unit: "time",
+                note: phase.verdict.name().into(),
+                ..Self::at(&phase.origin)
+            },
             Record::Change(change) => Self {
                 kind: "change",
                 scope: change.module.as_deref().unwrap_or(&change.origin.scope),

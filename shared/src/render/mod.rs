@@ -6,6 +6,7 @@
 //!
 //! ```text
 //! count.. node.. value.. finding..    for each scope of each interval, and then of the whole run
+//! phase..                             after a scope's findings, if its bottleneck changes
 //! change..                            with a baseline
 //! profile hotspot.. stack..           for each sampled event
 //! run                                 last; notes come at any time
@@ -33,6 +34,7 @@ mod number;
 mod outline;
 mod output;
 pub mod page;
+mod phase;
 mod progress;
 mod prometheus;
 mod relay;

@@ -7,7 +7,7 @@ use super::{
 use crate::catalog::SOFTWARE;
 use crate::record::{
     ALL, Annotation, Cacheline, Callsite, Change, Count, Finding, Hotspot, Mark, Mode, Node, Note,
-    NoteCode, Profile, Record, Run, Share, Stack, Syscall, Task, Time, Value, Verdict, Wait,
+    NoteCode, Phase, Profile, Record, Run, Share, Stack, Syscall, Task, Time, Value, Verdict, Wait,
     WaitKind, without_modifiers,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -65,6 +65,7 @@ pub(super) struct Tree {
     pub pmu: String,
     pub nodes: Vec<Node>,
     pub findings: Vec<Finding>,
+    pub phases: Vec<Phase>,
 }
 
 /// The profile of one sampled event, with all the records that belong to it.
@@ -221,6 +222,7 @@ impl Results {
         match record {
             Record::Count(count) => scope.counts.push(count),
             Record::Node(node) => scope.tree(&node.origin.pmu).nodes.push(node),
+            Record::Phase(phase) => scope.tree(&phase.origin.pmu).phases.push(phase),
             Record::Value(value) => scope.values.push(value),
             Record::Finding(finding) => scope.tree(&finding.origin.pmu).findings.push(finding),
             _ => {}

@@ -113,6 +113,10 @@ impl<'a> MetricFilter<'a> {
         if batch.iter().any(|record| self.is_stale_finding(record)) {
             self.replace_findings(&mut batch);
         }
+        // The saved nodes are too few to find the phases anew.
+        if batch.iter().any(|record| self.is_stale_phase(record)) {
+            batch.retain(|record| !matches!(record, Record::Phase(_)));
+        }
 
         for record in batch {
             self.sink.record(record)?;
@@ -137,6 +141,10 @@ impl<'a> MetricFilter<'a> {
 
     fn is_stale_finding(&self, record: &Record) -> bool {
         matches!(record, Record::Finding(finding) if self.dropped_paths.contains(&finding.path))
+    }
+
+    fn is_stale_phase(&self, record: &Record) -> bool {
+        matches!(record, Record::Phase(phase) if self.dropped_paths.contains(&phase.path))
     }
 
     /// Finds the bottlenecks anew, among the nodes that are left.

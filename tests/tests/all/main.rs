@@ -13,6 +13,7 @@ mod fleets;
 mod fuzz_seeds;
 mod importing;
 mod install;
+mod intervals;
 mod limits;
 mod live_counts;
 mod models;

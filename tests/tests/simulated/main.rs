@@ -11,6 +11,7 @@ mod faults;
 mod forks;
 mod kernel;
 mod machines;
+mod phases;
 mod plans;
 mod refusals;
 mod rivals;

@@ -380,6 +380,11 @@ impl PmuCounters {
             counters.switch(&to_disable, Switch::Off, &mut self.reads);
             counters.read(&self.reference, &mut self.reads);
             counters.switch(&to_enable, Switch::On, &mut self.reads);
+            let gap = mem::take(&mut counters.gap);
+            if self.time_base == TimeBase::Cpus && self.reference_sees_all && !to_enable.is_empty()
+            {
+                counters.measure_gap(&self.reference, &mut self.reads);
+            }
             counters.read(&ending.others, &mut self.reads);
 
             self.check_times(index, &ending, elapsed_ns);
@@ -404,6 +409,7 @@ impl PmuCounters {
                 elapsed_ns,
                 present_ns,
                 lost_ns,
+                gap,
                 work,
                 phase_counts,
                 parts: &deltas,

@@ -5,10 +5,11 @@ use super::{
     tool_events::{self, Accounts},
 };
 use crate::{
-    analyse::{Estimator, Total, Totals, add_rounding_errors},
+    analyse::{Analysis, Estimator, PhasedRun, Total, Totals},
     catalog::TOOL,
     measure::Slice,
     open::{Scope, ScopeId},
+    record::Phase,
 };
 use std::{collections::BTreeMap, mem};
 
@@ -68,6 +69,24 @@ impl CountAccumulator {
         totals.pop().unwrap_or_else(|| self.empty(setup, &all))
     }
 
+    /// The phases of each tree, given the totals of each scope.
+    pub fn phases(&self, setup: &Setup, analysis: &Analysis, scopes: &[Totals]) -> Vec<Phase> {
+        let mut phases = Vec::new();
+        for (&(pmu, _), (scope, estimator)) in &self.estimators {
+            let pmu = &setup.plans[pmu].pmu;
+            if setup.metric_set.whole(pmu).is_some()
+                && let Some(totals) = scopes.iter().find(|totals| totals.scope == scope.label)
+            {
+                phases.extend(analysis.phases(&PhasedRun {
+                    pmu,
+                    estimates: &estimator.estimates(),
+                    totals,
+                }));
+            }
+        }
+        phases
+    }
+
     fn totals_by<'a>(
         &'a self,
         setup: &Setup,
@@ -90,8 +109,9 @@ impl CountAccumulator {
             let totals = scopes
                 .entry(scope.id)
                 .or_insert_with(|| self.empty(setup, scope));
+            let estimates = estimator.estimates();
             for &id in &events_by_pmu[pmu] {
-                let total = estimator.total(id);
+                let total = estimates.total(id);
                 match &mut totals.events[id] {
                     Some(sum) => sum.add(&total),
                     none => *none = Some(total),
@@ -135,7 +155,6 @@ impl CountAccumulator {
     fn finish(&self, totals: &mut Totals, setup: &Setup) {
         let runs = f64::from(self.runs);
         setup.hide_silent(totals);
-        add_rounding_errors(totals, &setup.metric_set);
         for (event, total) in setup.metric_set.events.iter().zip(&mut totals.events) {
             // An event whose whole PMU was refused still gets its `null`.
             if event.pmu != TOOL && setup.plans.iter().all(|plan| plan.pmu != event.pmu) {

@@ -29,7 +29,7 @@ use crate::{
     kernel::Switch,
     open::Breakdown,
     plan::{doubt, metric_set::Selection},
-    record::{Finding, Mode, Note, Origin, Record, Repeat, Run, Value},
+    record::{Finding, Mode, Note, Origin, Phase, Record, Repeat, Run, Value},
     run::Measured,
 };
 use accumulator::CountAccumulator;
@@ -83,6 +83,8 @@ pub struct CountingProbe<'a> {
     instructions: Vec<Option<f64>>,
     /// The totals of each scope, for each finished repeat.
     repeats: Vec<Vec<Totals>>,
+    /// The phases of the first repeat.
+    phases: Vec<Phase>,
     zero_watch: ZeroWatch,
     /// The notes on the PMUs' faults that were given before the run.
     faults_told: Vec<Note>,
@@ -111,6 +113,7 @@ impl<'a> CountingProbe<'a> {
             random,
             instructions: Vec::new(),
             repeats: Vec::new(),
+            phases: Vec::new(),
             zero_watch: ZeroWatch::starting(environment.clock.now()),
             faults_told: Vec::new(),
             notes: Vec::new(),
@@ -180,6 +183,12 @@ impl<'a> CountingProbe<'a> {
             analysis.report(&scope, &mut records);
             if is_by_thread && setup.metric_set.has_tree() {
                 records.push(cpu_time_record(setup, &scope).into());
+            }
+
+            for phase in &self.phases {
+                if phase.origin.scope == scope[0].scope {
+                    records.push(phase.clone().into());
+                }
             }
 
             let own = findings_among(&records);
@@ -368,6 +377,13 @@ impl Probe for CountingProbe<'_> {
             setup.doubt_zeros(self.environment, &zeros_in(&scopes));
             for totals in &mut scopes {
                 setup.hide_silent(totals);
+            }
+
+            // The reruns of one repeat need not go through the same phases.
+            let is_whole = self.options.breakdown == Breakdown::None && accumulator.runs == 1;
+            if is_whole && self.repeats.is_empty() {
+                let analysis = setup.analysis(self.environment.catalog);
+                self.phases = accumulator.phases(setup, &analysis, &scopes);
             }
             self.repeats.push(scopes);
         }

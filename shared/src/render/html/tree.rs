@@ -2,10 +2,11 @@
 
 use super::width;
 use crate::{
-    record::Node,
+    record::{Node, Phase},
     render::{
         number::{percent, plus_minus, quantity},
         outline::{Subtree, outline},
+        phase::PHASES_CAPTION,
         report::{Results, Scope, Tree},
         words::{hue, share_of, tree_label},
     },
@@ -48,6 +49,34 @@ fn findings(tree: &Tree) -> Markup {
                 (advice)
             } @else {
                 details.lesser { summary { (kind) ": " (text) } (advice) }
+            }
+        }
+        @if !tree.phases.is_empty() {
+            p.headline { b { (PHASES_CAPTION) } }
+            @for phase in &tree.phases { (folded_phase(phase, tree)) }
+        }
+    }
+}
+
+/// A phase as one bar of its level 1, which unfolds to its advice and its nodes.
+fn folded_phase(phase: &Phase, tree: &Tree) -> Markup {
+    let roots = phase.nodes.iter().filter(|node| node.level == 1);
+    html! {
+        details.scope {
+            summary {
+                span.name { (phase.lead()) }
+                (stacked_bar(roots.map(|node| (node.name.as_str(), node.value))))
+                span { (phase.headline()) }
+            }
+            @if let Some(advice) = phase.own_advice(tree) { p { (advice) } }
+            div.tree {
+                @for node in &phase.nodes {
+                    div.node.path[phase.path.contains(&node.name)] {
+                        span.name style={ "--depth:" (node.level.saturating_sub(1)) } { (node.name) }
+                        span.number { (percent(node.value)) }
+                        span.muted { (plus_minus(node.error)) }
+                    }
+                }
             }
         }
     }
@@ -108,12 +137,17 @@ fn stacked(tree: &Tree) -> Markup {
     let nodes = tree.with_ancestors();
     let roots = outline(&nodes, |node| &node.path);
 
+    stacked_bar(roots.iter().map(|root| (&*root.item.name, root.item.value)))
+}
+
+/// One bar with a part for each node of level 1, given by its name and its value.
+pub fn stacked_bar<'a>(nodes: impl Iterator<Item = (&'a str, Option<f64>)>) -> Markup {
     html! {
         span.bar.stacked {
-            @for (position, node) in roots.iter().map(|root| root.item).enumerate() {
-                i class={ "hue" (hue(&node.name, position)) }
-                    style=(width(node.value.unwrap_or(0.0)))
-                    title={ (node.name) " " (percent(node.value)) } {}
+            @for (position, (name, value)) in nodes.enumerate() {
+                i class={ "hue" (hue(name, position)) }
+                    style=(width(value.unwrap_or(0.0)))
+                    title={ (name) " " (percent(value)) } {}
             }
         }
     }

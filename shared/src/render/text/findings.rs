@@ -3,14 +3,17 @@
 use super::page::{ALERT, BOLD, CAUTION, DIM, GLUE, PLAIN, Page, paint};
 use crate::{
     record::{Finding, Verdict},
-    render::report::{Report, Tree},
+    render::{
+        phase::PHASES_CAPTION,
+        report::{Report, Tree},
+    },
 };
 use anstyle::Style;
 
 const MAX_LESSER_FINDINGS: usize = 3;
 const LABEL_WIDTH: usize = 7;
 
-/// Shows a tree's leading findings with their details, and a few lesser ones without.
+/// Shows a tree's leading findings with their details, a few lesser ones without, and its phases.
 pub fn of_tree(page: &mut Page, report: &Report, tree: &Tree) {
     let (leaders, lesser) = tree.findings.split_at(tree.leaders().len());
 
@@ -28,6 +31,22 @@ pub fn of_tree(page: &mut Page, report: &Report, tree: &Tree) {
 
     for finding in lesser.iter().take(MAX_LESSER_FINDINGS) {
         headline(page, tree.headline(finding), (PLAIN, PLAIN));
+    }
+    phases(page, tree);
+}
+
+fn phases(page: &mut Page, tree: &Tree) {
+    if tree.phases.is_empty() {
+        return;
+    }
+
+    page.gap();
+    page.line(paint(BOLD, format!("{PHASES_CAPTION}:")));
+    for phase in &tree.phases {
+        headline(page, (&phase.lead(), phase.headline()), (BOLD, PLAIN));
+        if let Some(advice) = phase.own_advice(tree) {
+            detail(page, "Advice", advice);
+        }
     }
 }
 
@@ -63,8 +82,12 @@ fn details(page: &mut Page, report: &Report, finding: &Finding, tree: Option<&Tr
     ];
     for (label, text) in lines {
         if let Some(text) = text {
-            let lead = paint(DIM, format!("  {label:LABEL_WIDTH$} "));
-            page.paragraph(&lead, LABEL_WIDTH + 3, PLAIN, &text);
+            detail(page, label, &text);
         }
     }
+}
+
+fn detail(page: &mut Page, label: &str, text: &str) {
+    let lead = paint(DIM, format!("  {label:LABEL_WIDTH$} "));
+    page.paragraph(&lead, LABEL_WIDTH + 3, PLAIN, text);
 }

@@ -230,7 +230,7 @@ impl Text {
         let has_several_trees = results.trees().nth(1).is_some();
 
         for (label, _, tree) in results.labelled_trees() {
-            if tree.findings.is_empty() {
+            if tree.findings.is_empty() && tree.phases.is_empty() {
                 continue;
             }
             self.page.gap();

@@ -2,13 +2,16 @@
 //!
 //! `cargo run -p tests --release --bin accuracy -- [PART...]`, as root, with `TDTOOLS_MATERIAL` and `TDTOOLS_PEERS`.
 
+mod bursts;
 mod busy;
 mod differences;
 mod errors;
 mod forks;
 mod gates;
+mod mixes;
 mod overhead;
 mod pairs;
+mod peers;
 mod services;
 mod trials;
 mod verdicts;
@@ -21,6 +24,10 @@ use tests::Shell;
 enum Part {
     /// The error of each node and the coverage of the intervals
     Errors,
+    /// The same under silicon, for a program that changes at random times
+    Mixes,
+    /// The coverage of the intervals for the page faults of xz, sort and cc
+    Bursts,
     /// tddrill's paths and ties
     Verdicts,
     /// The workload's slowdown on this machine's own kernel
@@ -94,6 +101,8 @@ fn main() {
         .unwrap_or_else(|_| tests::build_tools("release"));
     let parts: [(_, fn(&Cli)); _] = [
         (Part::Errors, errors::print),
+        (Part::Mixes, mixes::print),
+        (Part::Bursts, bursts::print),
         (Part::Verdicts, verdicts::print),
         (Part::Overhead, overhead::print),
         (Part::Forks, forks::print),

@@ -21,7 +21,7 @@
 //! and one is subtracted from the other, which cancels slow drift and leaves the noise. Say that
 //! phase A had four visits of 25 work each, which counted 4, 6, 7 and 3. The pairs differ by 2 and
 //! by 4. The phase has 9 times the work that was seen, so its 180 has a standard error of
-//! 9 * sqrt(2^2 + 4^2) = 40, before [`WIDENING`].
+//! 9 * sqrt(2^2 + 4^2) = 40.
 //!
 //! The differences are not kept. Each is added, with a random sign, to the next of 16 sums, the
 //! *deviations*. Because of the signs the cross terms cancel on average, so the squares of the
@@ -29,35 +29,23 @@
 //! deviation. A formula that is evaluated with the nth deviation of all its events at once thus
 //! sees their correlation: the ratio of two events that rise and fall together has a small error.
 //!
-//! # The assumed error, and Walsh signs
-//!
-//! A rate that was borrowed or seldom seen has too few pairs, so an error `e` is assumed as well.
-//! It is spread as `e / 4` or `-e / 4` over all 16 deviations, whose squares then add up to `e^2`.
-//! With the same signs for all events, these errors would cancel in a ratio and pile up in a sum.
-//! So each gets the pattern of signs number `k = event + phase`, which is negative in deviation
-//! `n` if `k & n` has an odd number of bits set:
-//!
-//! ```text
-//! n        0 1 2 3 4 5 6 7 ...
-//! k = 1    + - + - + - + -
-//! k = 2    + + - - + + - -
-//! k = 3    + - - + + - - +
-//! ```
-//!
-//! The product of patterns `j` and `k` is pattern `j ^ k`. That has as many minuses as pluses,
-//! since to flip in `n` a bit that `j ^ k` has flips the sign. So the cross terms of two errors
-//! sum to exactly 0, as if the errors were independent. There are only 16 patterns: they differ
-//! among the at most 12 phases of one event, and among 16 successive events in one phase, but two
-//! errors whose `k` are equal modulo 16 move together.
+//! This module keeps the sums. `estimates` makes the totals from them, and adds the errors that an
+//! event's own visits cannot show.
 
-use super::{Total, phases::Signature};
+mod estimates;
+mod signature;
+mod surprises;
+
+pub use estimates::Estimates;
+
 use crate::{
     measure::{GroupDelta, Slice},
     plan::metric_set::EventId,
 };
 use rustc_hash::FxHashMap;
+use signature::Signature;
 
-/// How many deviations an estimated [`Total`] has. Walsh signs need a power of two.
+/// How many deviations an estimated total has. Walsh signs need a power of two.
 pub const DEVIATIONS: usize = 16;
 
 /// Beyond this many phases, the smallest is merged into the one most like it.
@@ -68,16 +56,6 @@ const VISIT_NS: f64 = 12e6;
 
 /// The kernel's rotation gives a group the counters for about this long at a time.
 const KERNEL_TURN_NS: f64 = 4e6;
-
-/// The relative error that is assumed of a rate that was seen once in a phase.
-const SEEN_ONCE_ERROR: f64 = 0.2;
-
-/// The relative error that is assumed of a rate that was borrowed from another phase.
-const BORROWED_ERROR: f64 = 0.7;
-
-/// Differences do not show the bias of slices that straddle two phases. In simulation, this factor
-/// covers it.
-const WIDENING: f64 = 1.12;
 
 /// Estimates the totals of the events of one PMU in one scope, from the slices of a run.
 #[derive(Debug, Clone)]
@@ -107,6 +85,8 @@ struct Starvation {
 /// What the kernel counted of one event, unscaled.
 #[derive(Debug, Clone, Copy, Default)]
 struct RawCount {
+    /// The group that counted it last.
+    group: usize,
     count: f64,
     running_ns: f64,
 }
@@ -139,6 +119,8 @@ struct Visit {
 #[derive(Debug, Clone, Default)]
 struct EventSums {
     observed: Observation,
+    /// The slice whose count was furthest above the rate.
+    peak: Observation,
     visits: usize,
     /// How often the kernel's rotation came to the event within those visits.
     kernel_turns: f64,
@@ -151,14 +133,6 @@ struct EventSums {
 struct Observation {
     count: f64,
     work: f64,
-}
-
-/// One event's estimate, summed over the phases.
-#[derive(Default)]
-struct PhasedEstimate {
-    value: f64,
-    visits: usize,
-    deviations: [f64; DEVIATIONS],
 }
 
 impl Estimator {
@@ -195,6 +169,7 @@ impl Estimator {
             phase.observe(delta, slice, &mut self.random);
             for (&id, count) in delta.events.iter().zip(&delta.counts) {
                 let raw = self.raw_counts.entry(id).or_default();
+                raw.group = delta.group;
                 raw.count += count;
                 raw.running_ns += delta.running_ns;
             }
@@ -202,27 +177,9 @@ impl Estimator {
         phase.present_ns += slice.present_ns;
     }
 
-    /// Estimates an event's total over all slices so far. It has no value if the event was never
-    /// on a counter.
-    pub fn total(&self, id: EventId) -> Total {
-        let mut total = self.total_while_present(id);
-        let starved_ns = self.starved.get(&id).map_or(0.0, |it| it.missed_ns);
-        if starved_ns + self.lost_ns == 0.0 {
-            return total;
-        }
-
-        let whole_ns = self.present_ns + self.lost_ns;
-        total.present_s = Some(whole_ns / 1e9);
-        total.missed = (starved_ns + self.lost_ns) / whole_ns;
-        if let Some(value) = total.value {
-            total.coverage *= self.present_ns / whole_ns;
-            let error = BORROWED_ERROR * total.missed * value / (DEVIATIONS as f64).sqrt();
-            for (nth, deviation) in total.deviations.iter_mut().enumerate() {
-                *deviation += walsh_sign(id + MOST_PHASES, nth) * error;
-            }
-            total.scale(whole_ns / self.present_ns);
-        }
-        total
+    /// Returns the estimates from all slices so far.
+    pub fn estimates(&self) -> Estimates<'_> {
+        Estimates::new(self)
     }
 
     /// An event that starves in two of its slices in a row has also missed the time between them.
@@ -239,42 +196,6 @@ impl Estimator {
                 starvation.until_ns = Some(self.present_ns);
             }
         }
-    }
-
-    /// Estimates an event's total over the time that the reference group saw.
-    fn total_while_present(&self, id: EventId) -> Total {
-        let mut total = Total {
-            sources: Some(1),
-            present_s: Some(self.present_ns / 1e9),
-            ..Total::default()
-        };
-        let Some(raw) = self.raw_counts.get(&id) else {
-            return total;
-        };
-
-        // Groups are read one after another, so their times differ a little even when all are on.
-        let was_always_on = raw.running_ns > self.present_ns * 0.999;
-        total.coverage = if was_always_on {
-            1.0
-        } else {
-            raw.running_ns / self.present_ns
-        };
-
-        let estimate = self.sum_over_phases(id, total.coverage);
-        let has_rate = self.phases.iter().any(|phase| phase.sums(id).is_some());
-        total.value = Some(if was_always_on || !has_rate {
-            self.scaled_by_time(raw)
-        } else {
-            estimate.value
-        });
-
-        // One visit has no other to differ from, and the rounding of its rate is no error.
-        total.deviations = if was_always_on && estimate.visits <= 1 {
-            vec![0.0; DEVIATIONS]
-        } else {
-            estimate.deviations.into()
-        };
-        total
     }
 
     /// Adds the latest slice's signature to the phase that it is like, or to a new one, and
@@ -307,46 +228,6 @@ impl Estimator {
             self.phases[index].merge(smallest);
         }
     }
-
-    fn sum_over_phases(&self, id: EventId, coverage: f64) -> PhasedEstimate {
-        let mut estimate = PhasedEstimate::default();
-        for (phase_index, phase) in self.phases.iter().enumerate() {
-            let own = phase.sums(id);
-            let Some(sums) = own.or_else(|| self.borrowed_sums(id, phase)) else {
-                continue;
-            };
-            let amount = sums.rate() * phase.signature.work;
-            estimate.value += amount;
-
-            if let Some(own) = own {
-                estimate.add_differences(own, phase.signature.work);
-            }
-
-            // Only the part of the time in which the event was not counted is in doubt.
-            let relative_error = own.map_or(BORROWED_ERROR, EventSums::assumed_error);
-            let assumed_error = relative_error * amount * (1.0 - coverage);
-            estimate.add_assumed_error(assumed_error, id + phase_index);
-        }
-        estimate
-    }
-
-    /// Returns an event's sums in the phase most like `phase`, among those that counted it.
-    fn borrowed_sums(&self, id: EventId, phase: &Phase) -> Option<&EventSums> {
-        let phases = self.phases.iter().enumerate();
-        let lenders = phases.filter(|(_, lender)| lender.sums(id).is_some());
-        self.phases[nearest(lenders, &phase.signature)?].sums(id)
-    }
-
-    /// Scales a count to the whole time. That leaves it exact if one group had the event on all
-    /// the time, and divides it where several groups had it on at once.
-    fn scaled_by_time(&self, raw: &RawCount) -> f64 {
-        let scale = self.present_ns / raw.running_ns;
-        if (scale - 1.0).abs() < 0.002 {
-            raw.count
-        } else {
-            raw.count * scale
-        }
-    }
 }
 
 /// Returns the index of the phase whose signature is nearest to `to`.
@@ -355,35 +236,6 @@ fn nearest<'a>(phases: impl Iterator<Item = (usize, &'a Phase)>, to: &Signature)
         .map(|(index, phase)| (index, phase.signature.distance(to)))
         .min_by(|a, b| a.1.total_cmp(&b.1))
         .map(|(index, _)| index)
-}
-
-impl PhasedEstimate {
-    /// Adds the noise that the paired visits show, scaled to all the work of their phase.
-    fn add_differences(&mut self, sums: &EventSums, phase_work: f64) {
-        let rate = sums.rate();
-        let scale = phase_work / sums.observed.work;
-        for (deviation, difference) in self.deviations.iter_mut().zip(&sums.differences) {
-            // The part of a difference that comes from unequal work is no noise.
-            *deviation += WIDENING * scale * (difference.count - rate * difference.work);
-        }
-        self.visits += sums.visits;
-    }
-
-    /// Spreads an error over all deviations, with the Walsh signs of `pattern`.
-    fn add_assumed_error(&mut self, error: f64, pattern: usize) {
-        for (nth, deviation) in self.deviations.iter_mut().enumerate() {
-            *deviation += walsh_sign(pattern, nth) * error / (DEVIATIONS as f64).sqrt();
-        }
-    }
-}
-
-/// Returns the nth sign of a Walsh pattern, which the module's comment derives.
-pub(super) fn walsh_sign(pattern: usize, nth: usize) -> f64 {
-    if (pattern & nth).count_ones().is_multiple_of(2) {
-        1.0
-    } else {
-        -1.0
-    }
 }
 
 impl Phase {
@@ -395,7 +247,7 @@ impl Phase {
     fn observe(&mut self, delta: &GroupDelta, slice: &Slice, random: &mut fastrand::Rng) {
         // The share is below 1 where the kernel rotates the group within the slice.
         let share = delta.running_ns / slice.present_ns;
-        let work = slice.work * share;
+        let work = slice.work_while(delta.running_ns);
         let kernel_turns = share * (1.0 - share) * slice.elapsed_ns / KERNEL_TURN_NS;
 
         if self.visits.len() <= delta.group {
@@ -412,6 +264,7 @@ impl Phase {
             let weight = slice.weights.get(id).copied().unwrap_or(1.0);
             let sums = self.events.entry(id).or_default();
             sums.observed.add(observation, weight);
+            sums.keep_if_peak(observation.times(weight));
             sums.differences[visit.deviation].add(observation, weight * visit.sign);
             sums.visits += usize::from(is_new_visit);
             sums.kernel_turns += kernel_turns;
@@ -452,14 +305,16 @@ impl EventSums {
         self.observed.count / self.observed.work
     }
 
-    /// Returns the relative error that stands in for the differences while they are too few.
-    fn assumed_error(&self) -> f64 {
-        let visits = self.visits.max(1) as f64;
-        SEEN_ONCE_ERROR / visits.powf(1.5) / self.kernel_turns.max(1.0).sqrt()
+    fn keep_if_peak(&mut self, slice: Observation) {
+        let rate = self.rate();
+        if self.peak.work == 0.0 || slice.excess(rate) > self.peak.excess(rate) {
+            self.peak = slice;
+        }
     }
 
     fn merge(&mut self, other: Self) {
         self.observed.add(other.observed, 1.0);
+        self.keep_if_peak(other.peak);
         self.visits += other.visits;
         self.kernel_turns += other.kernel_turns;
         for (own, other) in self.differences.iter_mut().zip(other.differences) {
@@ -473,12 +328,27 @@ impl Observation {
         self.count += other.count * weight;
         self.work += other.work * weight;
     }
+
+    fn times(self, weight: f64) -> Self {
+        Self {
+            count: self.count * weight,
+            work: self.work * weight,
+        }
+    }
+
+    /// Returns how far the count is above what its work gives at this rate.
+    fn excess(self, rate: f64) -> f64 {
+        self.count - rate * self.work
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analyse::statistics::half_width;
+    use crate::{
+        analyse::{Total, statistics::half_width},
+        measure::Gap,
+    };
 
     const GROUPS: usize = 20;
     const SEEDS: u32 = 100;
@@ -497,6 +367,7 @@ mod tests {
             elapsed_ns: 1e6,
             present_ns: 1e6,
             lost_ns: 0.0,
+            gap: Gap::default(),
             work,
             phase_counts: &[phase_count],
             parts: &[&delta],
@@ -532,7 +403,7 @@ mod tests {
             );
             truth += rate;
         }
-        (truth, estimator.total(0))
+        (truth, estimator.estimates().total(0))
     }
 
     /// Returns the mean relative error, and the share of intervals that hold the truth.
@@ -568,7 +439,47 @@ mod tests {
         observe(&mut estimator, 0, 20.0, 100.0, 100.0);
         observe(&mut estimator, 1, 0.0, 800.0, 800.0);
         observe(&mut estimator, 0, 80.0, 100.0, 10.0);
-        assert_eq!(estimator.total(0).value, Some(260.0));
+        assert_eq!(estimator.estimates().total(0).value, Some(260.0));
+    }
+
+    /// Returns the relative error that event 0 is given, and its true one. All events have the same
+    /// counts, and the slice of turn 7 in the first of 20 rounds has this many more.
+    fn beside_a_burst(burst: f64) -> (f64, f64) {
+        let mut estimator = Estimator::new(1);
+        for slice in 0..20 * GROUPS {
+            let count = if slice == 7 { 100.0 + burst } else { 100.0 };
+            observe(&mut estimator, slice % GROUPS, count, 1e6, 1e6);
+        }
+        let total = estimator.estimates().total(0);
+        let value = total.value.unwrap();
+        let error = half_width(total.deviations.into_iter(), None).unwrap();
+        (error / value, burst / value)
+    }
+
+    #[test]
+    fn a_burst_that_one_turn_saw_widens_the_others() {
+        let (given, missed) = beside_a_burst(10_000.0);
+        assert!(missed == 0.25 && given > missed, "{given} {missed}");
+        assert!(beside_a_burst(0.0).0 < 0.005);
+    }
+
+    #[test]
+    fn a_phase_that_a_turn_never_met_is_as_doubtful_as_it_was_different_for_the_others() {
+        for factor in [1.0, 20.0] {
+            let mut estimator = Estimator::new(1);
+            for slice in 0..10 * GROUPS {
+                observe(&mut estimator, slice % GROUPS, 100.0, 1e6, 1e6);
+            }
+            for group in 1..GROUPS {
+                observe(&mut estimator, group, 100.0 * factor, 1e6, 5e6);
+            }
+
+            let total = estimator.estimates().total(0);
+            let missed = 1900.0 * (factor - 1.0);
+            let error = half_width(total.deviations.into_iter(), None).unwrap();
+            assert_eq!(total.value.map(f64::round), Some(21_900.0));
+            assert!(error > missed && error < 4.0 * missed + 2500.0, "{error}");
+        }
     }
 
     #[test]
@@ -578,6 +489,6 @@ mod tests {
             observe(&mut estimator, 0, 7.0, 1e6, 1.5f64.powi(slice % 50));
         }
         assert_eq!(estimator.phases.len(), MOST_PHASES);
-        assert_eq!(estimator.total(0).value, Some(35_000.0));
+        assert_eq!(estimator.estimates().total(0).value, Some(35_000.0));
     }
 }

@@ -1,0 +1,73 @@
+//! Errors that no number of slices or repeats takes away, and phases, under vpmu and silicon.
+
+use rayon::prelude::*;
+use tests::{Shell, Values};
+
+#[test]
+#[ignore = "needs vpmu, the vendors' files and root"]
+fn a_phased_workload_is_reported_as_its_phases_and_a_noisy_one_is_not() {
+    let machines = ["spr", "zen4", "zen5", "neoverse-v2"];
+    machines.into_par_iter().for_each(|machine| {
+        let phases = |workload| {
+            let shell = Shell::vpmu(machine, workload).catalog();
+            let shell = shell.options(&["--noise", "0.1"]);
+            shell.run("tddrill -- spin 1.08").ok().all("phase")
+        };
+        assert_eq!(phases("dram-latency").len(), 0, "{machine}");
+
+        // A loaded machine makes slices long, and so blurs the shares.
+        let phases = phases("phased");
+        let share_of = |root| {
+            let own = phases.iter().filter(|it| it["path"][0] == root);
+            own.map(|it| it.number("share")).sum::<f64>()
+        };
+        assert!(
+            share_of("Backend_Bound") > 50.0 && share_of("Bad_Speculation") > 10.0,
+            "{machine}: {phases:?}"
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs vpmu and root"]
+fn repeats_keep_the_rounding_of_the_topdown_register() {
+    let output = Shell::vpmu("spr", "dram-latency")
+        .run("tdstat -r3 -l2 -- spin 0.05")
+        .ok();
+    let error = output.node("Machine_Clears").number("error");
+    assert!(error > 0.5, "{output}");
+}
+
+#[test]
+fn an_import_has_the_rounding_of_the_topdown_register() {
+    let shell = Shell::new();
+    let counts = [
+        ("slots", 25_500),
+        ("topdown-retiring", 5100),
+        ("topdown-bad-spec", 2500),
+        ("topdown-fe-bound", 5100),
+        ("topdown-be-bound", 12_800),
+    ];
+    let lines =
+        counts.map(|(event, count)| format!("{count}000000,,{event},1000000000,100.00,,\n"));
+    shell.write("run.csv", lines.concat());
+
+    // One 255th of this field moves it by 0.31 points, and those of the other three by 0.26.
+    let output = shell.run("tdstat --import run.csv --model spr").ok();
+    let error = output.node("Retiring").number("error");
+    assert!((0.39..0.42).contains(&error), "{output}");
+}
+
+#[test]
+#[ignore = "needs silicon and the vendors' files"]
+fn turns_on_quiet_cpus_count_as_much_as_a_group_that_is_always_on() {
+    let shell = Shell::silicon("spr").options(&["--cpus", "2"]).catalog();
+    let output = shell
+        .run("tdstat -a -l6 -e instructions,INST_RETIRED.ANY_P -- sleep 1")
+        .ok();
+
+    let in_turns = output.count("INST_RETIRED.ANY_P");
+    let ratio = in_turns.number("value") / output.count("instructions").number("value");
+    assert!(in_turns.number("coverage") < 0.5, "{in_turns}");
+    assert!((0.8..1.25).contains(&ratio), "{ratio}");
+}
