@@ -57,9 +57,15 @@ pub fn records(
 
     let mut profile = Vec::new();
     let mut imbalance = None;
-    if let Some(Located { recorded, notes }) = &located {
+    if let Some(Located {
+        recorded,
+        trees,
+        notes,
+    }) = &located
+    {
         let report = Report::new(&recorded.header.sources, &recorded.samples, paths.clone())?
             .with_times_of(&measured.run);
+        profile.extend(trees.iter().flat_map(|trees| report.function_trees(trees)));
         profile.extend(
             report
                 .records_with_lines_for(detail.functions_with_lines)

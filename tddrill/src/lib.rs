@@ -100,7 +100,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     let mut drill = Drill::new(cli.target.timeout.is_none().then_some(drill::LONGEST));
     let mut counting =
         CountingProbe::new(job.environment, counting_options(&cli, host), &mut drill);
-    let mut locator = Locator::new(job.environment, cli.privilege, cli.comm.clone());
+    let mut locator = Locator::new(job.environment, &cli);
     let mut waits = WaitProbe::new(job.environment);
     let mut probes: Vec<&mut dyn Probe> = vec![&mut counting];
     if !cli.no_sample {

@@ -14,6 +14,7 @@ use std::path::PathBuf;
 const EXAMPLES: &str = "\
 Examples:
   tddrill -- ./app | tdsample -- ./app     the bottleneck, then its lines
+  tdsample --topdown -- ./app              each function's own bottleneck
   tdsample --annotate -- ./app             the hottest instructions
   tdsample -o flame.svg -- ./app           a flame graph
   tdsample --waits -- ./app                what it waits for, and where
@@ -69,13 +70,16 @@ pub struct Cli {
     /// Show the time that threads are blocked, by kind, call and stack, instead of their CPU time
     #[arg(long, conflicts_with_all = NOT_WITH_WAITS)]
     pub waits: bool,
+    /// Give each hot function its own top-down tree, down to level 2
+    #[arg(long, conflicts_with_all = ["waits", "import"])]
+    pub topdown: bool,
     /// Only loads that take at least this long
     #[arg(long, value_name = "CYCLES", requires = "mem")]
     pub ldlat: Option<u32>,
     /// Take a sample after every N events
     #[arg(short, long, value_name = "N", conflicts_with = "freq", value_parser = parse_period)]
     pub count: Option<u64>,
-    /// Take this many samples a second, or `max` [default: 4000, or 1000 with dwarf]
+    /// Take this many samples a second, or `max` [default: 4000, or 1000 with dwarf or --topdown]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = parse_frequency)]
     pub freq: Option<u64>,
     /// Give call stacks, by frame pointers
@@ -119,7 +123,7 @@ impl Cli {
     /// A vendor's period gives a rare event hardly a sample and a common one too many. A frequency suits both.
     pub fn usual_period(&self) -> Period {
         Period::Hertz(
-            if matches!(self.call_graph, Some(CallGraph::Dwarf { .. })) {
+            if self.topdown || matches!(self.call_graph, Some(CallGraph::Dwarf { .. })) {
                 1000
             } else {
                 USUAL_FREQUENCY
@@ -135,7 +139,11 @@ impl Cli {
 
     /// Whether an argument says what to sample, so that stdin is the workload's.
     pub fn selects(&self) -> bool {
-        !self.event.is_empty() || !self.nodes.is_empty() || self.mem.is_some() || self.waits
+        !self.event.is_empty()
+            || !self.nodes.is_empty()
+            || self.mem.is_some()
+            || self.waits
+            || self.topdown
     }
 }
 

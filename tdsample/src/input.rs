@@ -202,6 +202,15 @@ impl Input {
         }
     }
 
+    /// Drops the functions' trees that were read, since ours take their place.
+    pub fn drop_function_trees(&mut self) {
+        self.lines.retain(|line| match &line.record {
+            Record::Function(_) | Record::Unattributed(_) => false,
+            Record::Note(note) => note.code != NoteCode::NoFunctionTrees,
+            _ => true,
+        });
+    }
+
     /// Drops the waits that were read, since ours take their place.
     pub fn drop_waits(&mut self) {
         self.lines

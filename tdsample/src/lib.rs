@@ -28,6 +28,7 @@ use profile::{
 };
 use shared::{
     Error, Result,
+    analyse::sampled::TreeEstimator,
     record::{Note, Run},
     render::{Format, Output, View},
     target::{await_upstream, stdin_announces_a_run},
@@ -39,6 +40,8 @@ use std::path::Path;
 struct Gathered {
     header: Header,
     samples: Samples,
+    /// What makes the functions' trees, if their events were sampled.
+    trees: Option<TreeEstimator>,
     notes: Vec<Note>,
     run: Run,
 }
@@ -53,6 +56,10 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
         .sparing(cli.import.iter().chain(&cli.baseline))?
         .sparing(cli.target.files())?;
     let format = output.format();
+    if cli.topdown && present::is_raw(format) {
+        let error = Error::usage("this format has no place for the trees of --topdown");
+        return Err(error.with_fix("Write text, JSON, CSV or HTML."));
+    }
 
     let baseline = Baseline::prepare(&mut cli, format, host)?;
     let baseline = baseline.as_ref();
@@ -135,6 +142,9 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     }
 
     input.drop_profile();
+    if cli.topdown {
+        input.drop_function_trees();
+    }
     input.pass_on(&mut output)?;
     let binaries = gathered
         .samples
@@ -199,6 +209,7 @@ fn gather(path: &Path, imported: Imported) -> Gathered {
     Gathered {
         header,
         samples,
+        trees: None,
         notes,
         run,
     }

@@ -4,7 +4,7 @@ use crate::{Gathered, cli::Cli, input::Input, select::select, stack_secrets};
 use profile::{
     collect::Wanted,
     runtimes::Switches,
-    sampler::{CallGraph, Recorded, Role, Sampler, SamplerOptions},
+    sampler::{CallGraph, Recorded, Role, Sampler, SamplerOptions, SamplerWithTrees},
 };
 use shared::{
     Error, Result,
@@ -81,11 +81,20 @@ pub fn sample(
 
     let mut sampler = Sampler::new(job.environment, options);
     let mut sink = Sink::new(cli, input, host, output);
+    let mut trees = None;
+    let outcome = if cli.topdown {
+        let mut both = SamplerWithTrees::new(&mut sampler, privilege);
+        let outcome = run::measure(&job, &mut [&mut both], &mut sink);
+        trees = both.trees;
+        outcome
+    } else {
+        run::measure(&job, &mut [&mut sampler], &mut sink)
+    };
     let Measured {
         mut run,
         notes: late_notes,
         ..
-    } = match run::measure(&job, &mut [&mut sampler], &mut sink) {
+    } = match outcome {
         Err(error) if sampler.was_refused() => return Ok(Sampling::Refused(error)),
         measured => measured?,
     };
@@ -97,9 +106,15 @@ pub fn sample(
     run.settings.comm.clone_from(&cli.comm);
     let mut notes = [notes, sink.into_notes(), late_notes, switches.notes.clone()].concat();
 
+    let profiles: Vec<_> = sampler.requests().map(|(id, _)| id).collect();
+    let mut recorded = sampler.finish()?;
+    let trees = trees.map(|trees| trees.finish(&recorded));
+    if trees.is_some() {
+        recorded.keep(&profiles);
+    }
     let Recorded {
         header, samples, ..
-    } = sampler.finish()?;
+    } = recorded;
     if let Some(recording) = recording {
         notes.extend(switches.keep_maps(&samples));
         if matches!(cli.call_graph, Some(CallGraph::Dwarf { .. })) {
@@ -112,6 +127,7 @@ pub fn sample(
     Ok(Sampling::Done(Box::new(Gathered {
         header,
         samples,
+        trees,
         notes,
         run,
     })))

@@ -37,6 +37,13 @@ pub fn conclude(
         export::write(&report, &mut output)?;
     }
     if shows_records(host, &output) {
+        for record in gathered
+            .trees
+            .iter()
+            .flat_map(|it| report.function_trees(it))
+        {
+            output.write(record)?;
+        }
         write_records(&report, &mut output)?;
     }
 

@@ -7,6 +7,8 @@
 //! 3. [`bottleneck_paths`] follows the largest nodes down the tree.
 //! 4. An [`Analysis`] does steps 2 and 3, and writes the results as records. It does so for each of
 //!    the estimator's phases too, to tell whether the bottleneck changes during the run.
+//!
+//! [`sampled`] takes the same steps for a part of a program, such as a function, from its samples.
 
 mod causes;
 mod counts;
@@ -17,6 +19,7 @@ mod metrics;
 mod phases;
 mod report;
 mod rounding;
+pub mod sampled;
 mod statistics;
 mod totals;
 mod verdict;

@@ -37,6 +37,7 @@ use crate::{
     Error, Result,
     error::nearest,
     event::Event,
+    glob::Glob,
     machine::{Machine, Pmu},
     ownership,
     record::{Note, NoteCode},
@@ -320,6 +321,26 @@ impl Catalog {
         expectations
             .iter()
             .find(|it| it.names.iter().any(|glob| glob.matches(event)))
+    }
+
+    /// The formula that takes an event's place in a tree that is made of samples, if one does.
+    pub fn sampled_form(&self, pmu: &str, event: &str) -> Option<String> {
+        let block = self.block(self.family(pmu)?);
+        Some(block.formula(block.get("sampled", event)?))
+    }
+
+    /// About how often an event can occur in one cycle. It is 0 for an event that does not depend
+    /// on the code that runs.
+    pub fn peak(&self, pmu: &str, event: &str) -> f64 {
+        let listed = self.family(pmu).and_then(|family| {
+            let block = self.block(family);
+            let (_, peak) = block.all("peak").into_iter().find(|(names, _)| {
+                let mut globs = names.split(',').flat_map(Glob::new);
+                globs.any(|glob| glob.matches(event))
+            })?;
+            block.text(peak).parse().ok()
+        });
+        listed.unwrap_or(1.0)
     }
 
     /// What trials have shown of a PMU family. An unknown name has the empty entry of [`SOFTWARE`].

@@ -269,6 +269,13 @@ impl<'a> Binder<'a> {
     }
 
     fn event_or_substitute(&mut self, name: &str) -> Binding {
+        if matches!(self.conditions.supply, Supply::Samples)
+            && let Some(formula) = self.resolver.catalog.sampled_form(self.pmu, name)
+            && let Ok(bound) = self.bind_formula(&formula)
+        {
+            return Ok(bound);
+        }
+
         let event = self.event(name);
         // One thread's share of a core-wide event is estimated. But a file that holds such an
         // event was measured for whole cores.
@@ -335,6 +342,15 @@ impl<'a> Binder<'a> {
             && let Some((_, reason)) = refused.iter().find(|(other, _)| *other == identity)
         {
             return Err(reason.clone());
+        }
+
+        if matches!(self.conditions.supply, Supply::Samples) {
+            let counters = self.resolver.catalog.counters(self.pmu);
+            let config = event.attr.config[0];
+            if counters.slots == Some(config) || counters.slot_metrics.contains(&config) {
+                return Err(format!("{name} cannot be sampled"));
+            }
+            return Ok(event);
         }
 
         let is_supplied = matches!(self.conditions.supply, Supply::Machine { .. })

@@ -41,6 +41,8 @@ pub enum Supply<'a> {
     /// Formulas may use only the events of an imported file, which also tell whether SMT was on. An
     /// empty selection means every node that they allow.
     Requests,
+    /// Formulas may use all that the machine can sample.
+    Samples,
 }
 
 /// The circumstances of a measurement that decide how formulas are bound.

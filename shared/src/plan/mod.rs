@@ -39,6 +39,9 @@
 //!
 //! Behind `pack`, `fit` says whether events fit together, `reference` chooses the reference group,
 //! and `bins` packs the turns. `evgen` has no reference group, since perf would not keep it on.
+//!
+//! [`sampled`] plans the events that give each function a tree, and [`interrupts`] finds out what
+//! their samples cost.
 
 mod bind;
 mod bins;
@@ -46,9 +49,11 @@ pub mod causes;
 pub mod doubt;
 pub mod fallback;
 mod fit;
+pub mod interrupts;
 pub mod metric_set;
 pub mod pack;
 mod packer;
 mod reference;
+pub mod sampled;
 mod select;
 pub mod trial;

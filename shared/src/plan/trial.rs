@@ -78,7 +78,7 @@ impl LostCounters {
 
 /// Tells whether a core PMU has no room for its fullest turn, which was packed without `lost`
 /// counters.
-fn lacks_counters(
+pub(super) fn lacks_counters(
     kernel: &dyn Kernel,
     catalog: &Catalog,
     metric_set: &mut MetricSet,

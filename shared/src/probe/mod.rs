@@ -13,6 +13,7 @@ pub mod counting;
 use crate::{
     Result,
     catalog::Catalog,
+    event::Event,
     kernel::{Clock, Kernel, Switch},
     record::{Finding, Note, Record, Repeat, Run, Start},
     target::Target,
@@ -129,6 +130,10 @@ pub enum Flow {
 pub enum Notice<'a> {
     /// The hardware counters have changed hands.
     Counters(CounterUse),
+    /// These events keep their counters even while the others are lent.
+    Held(&'a [Event]),
+    /// The counters are about to be lent, until this time.
+    LoanUntil(Instant),
     /// The bottlenecks so far, the strongest first.
     Suspects(&'a [Finding]),
     /// The target's new threads and processes can afford to inherit so many events of each probe.

@@ -10,6 +10,7 @@ mod attribution;
 mod cause;
 mod change;
 mod counting;
+mod function;
 mod listing;
 mod note;
 mod phase;
@@ -30,6 +31,7 @@ pub use attribution::*;
 pub use cause::{CauseShare, EventRate, Evidence};
 pub use change::{Change, CodeKind};
 pub use counting::*;
+pub use function::{Function, SampledNode, SampledTree, Unattributed};
 pub use listing::*;
 pub use note::{Note, NoteCode};
 pub use phase::{Phase, PhaseNode};
@@ -112,6 +114,8 @@ records! {
     Phase = "phase",
     Change = "change",
     Wait = "wait",
+    Function = "function",
+    Unattributed = "unattributed",
     Profile = "profile",
     Stack = "stack",
     Hotspot = "hotspot",

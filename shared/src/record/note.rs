@@ -160,6 +160,8 @@ note_codes! {
     LessPrecise = "less-precise",
     /// The PMU samples loads, stores and all other instructions alike.
     AllOperations = "all-operations",
+    /// Functions have no trees of their own, or only from a part of the run.
+    NoFunctionTrees = "no-function-trees",
     /// Only the busiest threads were sampled, for lack of file descriptors.
     FewerThreads = "fewer-threads",
     /// The sampling rate was lowered to the kernel's maximum.

@@ -1,7 +1,7 @@
 //! Drops the digits that mean nothing. Rounding twice changes nothing, so a saved run shows as
 //! the live one did.
 
-use super::{Instruction, Record};
+use super::{Instruction, Record, SampledTree};
 
 // The significant digits of each kind of number.
 const PERCENT: i32 = 5;
@@ -76,6 +76,15 @@ impl Record {
                 }
                 round_instructions(&mut hotspot.addresses);
             }
+            Self::Function(function) => {
+                function.share.round_to(PERCENT);
+                round_tree(&mut function.tree);
+            }
+            Self::Unattributed(rest) => {
+                rest.share.round_to(PERCENT);
+                rest.kernel.round_to(PERCENT);
+                rest.unsampled.round_to(PERCENT);
+            }
             Self::Time(time) => {
                 time.elapsed_s.round_to(AMOUNT);
                 time.user_s.round_to(AMOUNT);
@@ -112,6 +121,13 @@ impl Record {
             Self::Annotation(annotation) => round_instructions(&mut annotation.instructions),
             _ => {}
         }
+    }
+}
+
+fn round_tree(tree: &mut SampledTree) {
+    for node in &mut tree.nodes {
+        node.value.round_to(PERCENT);
+        node.error.round_to(ERROR);
     }
 }
 

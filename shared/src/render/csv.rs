@@ -132,6 +132,17 @@ impl<'a> ResultRow<'a> {
                 note: hotspot.event.as_str().into(),
                 ..Self::default()
             },
+            Record::Function(function) => Self {
+                kind: "function",
+                scope: &function.module,
+                pmu: &function.pmu,
+                name: function.symbol.as_str().into(),
+                value: Some(function.share),
+                unit: "cycles",
+                amount: Some(function.tree.samples as f64),
+                note: super::words::gist(function.tree.verdict, &function.tree.path).into(),
+                ..Self::default()
+            },
             Record::Run(run) => Self {
                 kind: "run",
                 name: run.command.join(" ").into(),

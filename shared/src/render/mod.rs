@@ -26,6 +26,7 @@ mod ending;
 mod file;
 mod file_name;
 mod format;
+mod functions;
 mod gain;
 mod html;
 mod live_output;

@@ -1,6 +1,7 @@
 //! Records gathered into the shape that a person reads: scopes, trees and profiles.
 
 use super::{
+    functions::FunctionTrees,
     outline::{Subtree, outline},
     stack_summary::StackSummary,
 };
@@ -31,6 +32,7 @@ pub(super) struct Report {
     /// The results of the interval under way, until the renderer takes them.
     pub interval: Results,
     pub changes: Vec<Change>,
+    pub functions: Vec<FunctionTrees>,
     pub profiles: Vec<Sampled>,
     pub syscalls: Vec<Syscall>,
     pub cachelines: Vec<Cacheline>,
@@ -105,6 +107,8 @@ impl Report {
             Record::Annotation(code) => self.sampled(&code.event, &code.pmu).annotations.push(code),
             Record::Share(part) => self.sampled(&part.event, &part.pmu).shares.push(part),
             Record::Callsite(site) => self.sampled(&site.event, &site.pmu).call_sites.push(site),
+            Record::Function(function) => self.functions_on(&function.pmu).functions.push(function),
+            Record::Unattributed(rest) => self.functions_on(&rest.pmu).rest = Some(rest.clone()),
             Record::Syscall(call) => self.syscalls.push(call),
             Record::Cacheline(line) => self.cachelines.push(line),
             Record::Start(_) | Record::Unknown => {}
@@ -195,6 +199,17 @@ impl Report {
         if notes.len() < MAX_NOTES && !notes.contains(&note) {
             notes.push(note);
         }
+    }
+
+    fn functions_on(&mut self, pmu: &str) -> &mut FunctionTrees {
+        find_or_add(
+            &mut self.functions,
+            |trees| trees.pmu == pmu,
+            || FunctionTrees {
+                pmu: pmu.into(),
+                ..FunctionTrees::default()
+            },
+        )
     }
 
     fn sampled(&mut self, event: &str, pmu: &str) -> &mut Sampled {

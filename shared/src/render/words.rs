@@ -231,12 +231,17 @@ impl Finding {
 
     /// The finding in a word or two, for a narrow column.
     pub(super) fn gist(&self) -> String {
-        match (self.verdict, self.path.last()) {
-            (Verdict::TooLittleData, _) => "(too little data)".into(),
-            (_, None) => "(none)".into(),
-            (Verdict::Tie, Some(name)) => format!("{name} (tie)"),
-            (Verdict::Clear, Some(name)) => name.clone(),
-        }
+        gist(self.verdict, &self.path)
+    }
+}
+
+/// A path and its verdict in a word or two.
+pub(super) fn gist(verdict: Verdict, path: &[String]) -> String {
+    match (verdict, path.last()) {
+        (Verdict::TooLittleData, _) => "(too little data)".into(),
+        (_, None) => "(none)".into(),
+        (Verdict::Tie, Some(name)) => format!("{name} (tie)"),
+        (Verdict::Clear, Some(name)) => name.clone(),
     }
 }
 

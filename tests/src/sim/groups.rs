@@ -83,7 +83,7 @@ impl OpenGroup {
             enabled_ns: 0.0,
             running_ns: 0.0,
             counts: vec![0.0; events.len()],
-            overflows: vec![Overflow::default(); events.len()],
+            overflows: vec![Overflow::on(target.cpu()); events.len()],
             events,
         }
     }

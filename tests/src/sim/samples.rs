@@ -173,14 +173,26 @@ pub struct Sample {
 }
 
 /// One event's way to its next sample. Like a hardware counter, it stands still while it is off.
-#[derive(Default, Clone)]
+#[derive(Clone)]
 pub struct Overflow {
     /// The part of the way that lies behind, from 0 to 1.
     progress: f64,
     samples: u64,
+    /// Its distance from the other CPUs' in progress and in draws, from 0 to 1.
+    offset: f64,
 }
 
 impl Overflow {
+    /// A task runs on all CPUs at once here, and they must not all take the same sample.
+    pub fn on(cpu: Option<u32>) -> Self {
+        let offset = f64::from(cpu.unwrap_or(0).reverse_bits()) / 2f64.powi(32);
+        Self {
+            progress: offset,
+            samples: 0,
+            offset,
+        }
+    }
+
     /// The samples that an event gives in so much time on a counter.
     pub fn run(&mut self, event: &Event, bottleneck: Bottleneck, ns: f64) -> Vec<Sample> {
         let events_per_ns = event.per_ns(bottleneck);
@@ -200,7 +212,7 @@ impl Overflow {
         while self.progress >= 1.0 {
             self.progress -= 1.0;
             self.samples += 1;
-            let draw = (self.samples as f64 * GOLDEN_RATIO).fract() * 100.0;
+            let draw = (self.samples as f64 * GOLDEN_RATIO + self.offset).fract() * 100.0;
             samples.push(Sample {
                 function: if draw < culprits_percent {
                     bottleneck.culprit()

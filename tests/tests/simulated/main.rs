@@ -9,6 +9,7 @@ mod estimates;
 mod events;
 mod faults;
 mod forks;
+mod functions;
 mod kernel;
 mod machines;
 mod phases;

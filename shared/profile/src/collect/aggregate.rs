@@ -9,6 +9,7 @@ use super::{
 };
 use crate::decode::{Decoder, Layout, PerfEvent, Raw, Sample, SampledEvent, StandIn, field, misc};
 use rustc_hash::FxHashMap;
+use shared::analyse::sampled::Cell;
 use std::path::PathBuf;
 
 /// The fields of a sample that can tell its callers.
@@ -28,6 +29,8 @@ pub struct Aggregators {
     skips_idle: Vec<bool>,
     /// The events whose samples count for another, by their indexes.
     stand_ins: FxHashMap<usize, StandIn>,
+    /// Whether each event serves the functions' trees.
+    is_for_trees: Vec<bool>,
     samples: Samples,
 }
 
@@ -41,6 +44,7 @@ impl Aggregators {
             tasks: Tasks::new(&wanted.comms),
             skips_idle: Vec::new(),
             stand_ins: FxHashMap::default(),
+            is_for_trees: Vec::new(),
             wanted,
             samples: Samples::new(origin),
         };
@@ -56,6 +60,7 @@ impl Aggregators {
         }
         self.decoder.add_event(event);
         self.samples.events.push(EventSamples::default());
+        self.is_for_trees.push(event.is_for_trees);
 
         // Without the field, every sample seems to be of pid 0.
         let tells_idle = event.measures_time() && Layout::of(&event.attr).has(field::TID);
@@ -82,6 +87,9 @@ impl Aggregators {
         } = &mut self.samples;
 
         match self.decoder.decode(raw) {
+            Some(PerfEvent::Sample(sample)) if self.is_for_trees[sample.event] => {
+                self.add_tree_sample(&sample)
+            }
             Some(PerfEvent::Sample(sample)) => self.add_sample(&sample),
             Some(PerfEvent::Mmap(mmap)) => spaces.map(mmap, self.decoder.time(raw).unwrap_or(0)),
             Some(PerfEvent::Comm {
@@ -212,6 +220,26 @@ impl Aggregators {
             self.count(sample, address, stack);
         } else {
             self.count_group(sample, address, stack);
+        }
+    }
+
+    /// Counts a sample in its cell. Its event's total has all samples, since it is compared with
+    /// the event's count.
+    fn add_tree_sample(&mut self, sample: &Sample) {
+        let Samples {
+            spaces,
+            events,
+            cells,
+            ..
+        } = &mut self.samples;
+        events[sample.event].total.samples += 1;
+
+        let is_idle = sample.pid == 0 && sample.mode == misc::KERNEL && !self.tasks.selects_idle();
+        if !is_idle && self.tasks.add(sample, SampleWeight::default()) {
+            spaces.advance_to(sample.pid, sample.time);
+            let address = sampled_address(sample, spaces);
+            let cell = Cell::new(sample.event, sample.time);
+            *cells.entry((address, cell)).or_default() += 1;
         }
     }
 

@@ -68,7 +68,7 @@ pub use tree::{NodeId, Tree};
 pub use unwind::registers_for_unwinding;
 
 use rustc_hash::FxHashMap;
-use shared::event::Access;
+use shared::{analyse::sampled::Cell, event::Access};
 
 /// What a collection keeps beyond the weight of each address.
 #[derive(Debug, Clone, Default)]
@@ -163,6 +163,8 @@ pub struct Samples {
     pub events: Vec<EventSamples>,
     /// The code addresses that were sampled or are callers, and their modules.
     pub spaces: AddressSpaces,
+    /// How many samples the events of the functions' trees have at each address, by cell.
+    pub cells: FxHashMap<(AddressId, Cell), u32>,
     /// The call stacks of all events. Each frame is an [`AddressId`].
     pub tree: Tree,
     /// The cache lines that sampled loads and stores accessed.
@@ -185,6 +187,7 @@ impl Samples {
         Self {
             events: Vec::new(),
             spaces: AddressSpaces::new(Modules::new(origin)),
+            cells: FxHashMap::default(),
             tree: Tree::default(),
             lines: Lines::default(),
             timeline: Vec::new(),

@@ -31,6 +31,7 @@
 mod annotate;
 mod call_sites;
 mod callers;
+mod functions;
 mod groups;
 mod hotspots;
 mod kernel_entries;

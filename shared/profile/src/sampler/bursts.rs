@@ -139,12 +139,11 @@ impl Sampler<'_> {
         Some(SampleRequest {
             events: vec![clock],
             is_cycles: true,
-            with_memory_data: false,
-            notes: Vec::new(),
             stands_in: Some(StandIn {
                 event: steady.first_event,
                 weight: SPACING.into(),
             }),
+            ..SampleRequest::default()
         })
     }
 

@@ -16,7 +16,7 @@
 //! is always ready to empty the rings, however long a binary's unwinding tables take to load.
 //!
 //! A tool can also add events while the target runs, and switch each on and off, as `tddrill` does
-//! once it suspects a bottleneck.
+//! once it suspects a bottleneck. The `trees` of functions are made of such events.
 
 mod bursts;
 mod late_cpus;
@@ -25,11 +25,13 @@ mod options;
 mod rings;
 mod synthesize;
 mod threads;
+mod trees;
 mod turns;
 mod worker;
 
 pub use options::{CallGraph, Role, SampleRequest, SamplerOptions, clock_stands_in, not_sampled};
 pub(crate) use synthesize::SynthesizedRecords;
+pub use trees::{SamplerWithTrees, TreeSampler};
 
 use crate::{collect::Samples, perfdata::Header};
 use bursts::Pace;
@@ -75,6 +77,8 @@ pub struct Sampler<'a> {
     notes: Vec<Note>,
     was_refused: bool,
     pace: Pace,
+    /// Events may be added while the target runs.
+    adds_later: bool,
 }
 
 /// What a sampler has recorded.
@@ -137,6 +141,7 @@ impl<'a> Sampler<'a> {
                 Role::Main => Pace::FIXED,
                 Role::Companion => Pace::ADAPTIVE,
             },
+            adds_later: options.role == Role::Companion,
             options,
             live: None,
             notes: Vec::new(),
@@ -149,14 +154,14 @@ impl<'a> Sampler<'a> {
         self.was_refused
     }
 
-    /// The requests that are open, each with whether it takes a hardware counter.
+    /// The requests that are open for a profile, each with whether it takes a hardware counter.
     pub fn requests(&self) -> impl Iterator<Item = (RequestId, bool)> {
         let requests = self
             .live
             .iter()
             .flat_map(|live| live.requests.iter().enumerate());
         requests
-            .filter(|(_, request)| request.stands_in.is_none())
+            .filter(|(_, request)| request.stands_in.is_none() && !request.is_for_trees)
             .map(|(index, request)| (RequestId(index), request.needs_counter()))
     }
 
@@ -165,16 +170,6 @@ impl<'a> Sampler<'a> {
     /// An event reaches only the threads that it is opened on, and those that they start later. So
     /// it is opened on each living thread, or on the busiest if they are too many.
     pub fn add(&mut self, request: &SampleRequest, target: &Target) -> Result<RequestId> {
-        self.drain()?;
-        let Some(live) = &mut self.live else {
-            return Err(not_open());
-        };
-
-        let mut threads = live
-            .threads
-            .as_ref()
-            .map(ThreadTracker::busiest)
-            .unwrap_or_default();
         let cpus = self.environment.catalog.machine.online.len() as u64;
         let each = cpus * request.events.len() as u64;
         let most = descriptors_left()
@@ -182,18 +177,40 @@ impl<'a> Sampler<'a> {
             .checked_div(each)
             .unwrap_or(0)
             .max(1);
-        if threads.len() as u64 > most {
-            self.notes.push(fewer_threads(
-                &request.name(),
-                most as usize,
-                threads.len(),
-                cpus,
-            ));
-            threads.truncate(most as usize);
-        }
+        let (threads, note) = self.busiest_threads(&request.name(), most as usize)?;
+        self.notes.extend(note);
+        self.add_on(request, &target.subject, &threads)
+    }
 
+    /// The `most` busiest of the living threads. The note tells that `what` misses the others.
+    fn busiest_threads(&mut self, what: &str, most: usize) -> Result<(Vec<Thread>, Option<Note>)> {
+        self.drain()?;
+        let mut threads = self
+            .tracker()
+            .map(ThreadTracker::busiest)
+            .unwrap_or_default();
+        let cpus = self.environment.catalog.machine.online.len() as u64;
+        let note = (threads.len() > most).then(|| fewer_threads(what, most, threads.len(), cpus));
+        threads.truncate(most);
+        Ok((threads, note))
+    }
+
+    fn tracker(&self) -> Option<&ThreadTracker> {
+        self.live.as_ref()?.threads.as_ref()
+    }
+
+    /// Opens another request on these threads, or on the subject's CPUs.
+    fn add_on(
+        &mut self,
+        request: &SampleRequest,
+        subject: &Subject,
+        threads: &[Thread],
+    ) -> Result<RequestId> {
+        let Some(live) = &mut self.live else {
+            return Err(not_open());
+        };
         let mut opener = EventOpener {
-            opener: opener(self.environment, &target.subject, &threads),
+            opener: opener(self.environment, subject, threads),
             options: &self.options,
             features: live.features,
             start_on_exec: false,
@@ -436,9 +453,10 @@ impl Probe for Sampler<'_> {
 
         let mut observing = Stopwatch::default();
         observing.switch(opening.initial, now);
-        let adds_later = self.options.role == Role::Companion;
         self.live = Some(Live {
-            threads: adds_later.then(|| ThreadTracker::new(&threads, &header.sources)),
+            threads: self
+                .adds_later
+                .then(|| ThreadTracker::new(&threads, &header.sources)),
             header,
             features,
             requests,

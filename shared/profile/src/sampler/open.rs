@@ -1,6 +1,9 @@
 //! Requests into open groups, stepping down where the kernel refuses.
 
-use super::{SampleRequest, SamplerOptions, Stopwatch, clock_stands_in, rings::Rings};
+use super::{
+    SampleRequest, SamplerOptions, Stopwatch, clock_stands_in, options::plain_recording,
+    rings::Rings,
+};
 use crate::decode::{SampledEvent, StandIn, field};
 use shared::{
     Error, Result,
@@ -29,6 +32,7 @@ pub(super) struct OpenRequest {
     pub first_event: usize,
     is_cycles: bool,
     pub stands_in: Option<StandIn>,
+    pub is_for_trees: bool,
     /// Whether it should sample while the run is being observed.
     pub wanted: Switch,
     pub time_on: Stopwatch,
@@ -59,6 +63,7 @@ impl OpenRequest {
                 pmu: event.pmu.clone(),
                 is_known_as_cycles: self.is_cycles,
                 stands_in: self.stands_in,
+                is_for_trees: self.is_for_trees,
                 ..SampledEvent::default()
             })
             .collect();
@@ -224,9 +229,12 @@ impl<'a> EventOpener<'a> {
     ) -> Result<Option<OpenRequest>> {
         let machine = self.opener.machine;
         let targets = self.targets(&request.events[0].pmu);
-        let recording = self
-            .options
-            .recording(request.with_memory_data, self.features)?;
+        let recording = if request.is_for_trees {
+            plain_recording(self.features)
+        } else {
+            self.options
+                .recording(request.with_memory_data, self.features)?
+        };
         // Only precise samples tell of their data.
         let least_precision = u8::from(request.with_memory_data);
 
@@ -248,6 +256,7 @@ impl<'a> EventOpener<'a> {
                     return Ok(Some(OpenRequest {
                         is_cycles: request.is_cycles,
                         stands_in: request.stands_in,
+                        is_for_trees: request.is_for_trees,
                         ..opened
                     }));
                 }
@@ -404,6 +413,7 @@ impl<'a> EventOpener<'a> {
             first_event: 0,
             is_cycles: false,
             stands_in: None,
+            is_for_trees: false,
             wanted,
             time_on: Stopwatch::default(),
             running_share: 1.0,

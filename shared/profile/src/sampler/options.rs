@@ -18,7 +18,7 @@ const MOST_RING_BYTES: usize = 256 << 20;
 /// A companion samples slowly, and its rings together take about this much on a larger machine.
 const MOST_COMPANION_BYTES: usize = 32 << 20;
 /// The period of an event that has to be open, but whose samples mean nothing.
-const NEVER: Period = Period::Events(1 << 46);
+pub(super) const NEVER: Period = Period::Events(1 << 46);
 
 /// How call stacks are taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,12 +43,14 @@ pub enum Role {
 }
 
 /// An event to sample, or a group of them.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct SampleRequest {
     /// The events, the leader first.
     pub events: Vec<Event>,
     /// It counts cycles or time, so other events are compared with it.
     pub is_cycles: bool,
+    /// It is a turn of the functions' trees, whose many samples hold little but an address.
+    pub is_for_trees: bool,
     /// Its samples also hold the address, latency and source of a load or store.
     pub with_memory_data: bool,
     /// What there is to say of it, if it opens.
@@ -99,6 +101,7 @@ impl SampleRequest {
                     with_memory_data: events.iter().any(|event| samples_accesses(event, resolver)),
                     events,
                     is_cycles: false,
+                    is_for_trees: false,
                     notes: own.clone(),
                     stands_in: None,
                 });
@@ -183,6 +186,14 @@ pub fn clock_stands_in(cause: &str) -> Note {
     )
 }
 
+/// The fields that every sample has, with those of the kernel's `features` that exist.
+pub(super) fn plain_recording(features: Recording) -> Recording {
+    Recording {
+        sample_type: field::IDENTIFIER | field::IP | field::TID | field::TIME | field::PERIOD,
+        ..features
+    }
+}
+
 impl SamplerOptions {
     /// The fields of a request's samples, with those of the kernel's `features` that exist.
     pub(super) fn recording(
@@ -190,9 +201,7 @@ impl SamplerOptions {
         with_memory_data: bool,
         features: Recording,
     ) -> Result<Recording> {
-        let mut recording = features;
-        recording.sample_type =
-            field::IDENTIFIER | field::IP | field::TID | field::TIME | field::PERIOD;
+        let mut recording = plain_recording(features);
         if with_memory_data {
             recording.sample_type |= field::ADDR | field::WEIGHT | field::DATA_SRC;
         }

@@ -14,6 +14,9 @@ pub(super) struct ThreadTracker {
     living: FxHashMap<Thread, u64>,
     /// The number of samples of each event.
     samples: Vec<u64>,
+    /// How many threads and processes have started, and how many have ended.
+    pub forks: u64,
+    pub exits: u64,
 }
 
 impl ThreadTracker {
@@ -22,6 +25,8 @@ impl ThreadTracker {
             decoder: Decoder::new(events),
             living: threads.iter().map(|&thread| (thread, 0)).collect(),
             samples: vec![0; events.len()],
+            forks: 0,
+            exits: 0,
         }
     }
 
@@ -37,6 +42,7 @@ impl ThreadTracker {
         for raw in Raw::all(round) {
             match self.decoder.decode(raw) {
                 Some(PerfEvent::Fork { pid, tid, .. }) => {
+                    self.forks += 1;
                     self.living.entry(Thread { pid, tid }).or_default();
                 }
                 Some(PerfEvent::Exit { pid, tid }) => exited.push(Thread { pid, tid }),
@@ -53,6 +59,7 @@ impl ThreadTracker {
                 _ => {}
             }
         }
+        self.exits += exited.len() as u64;
         for thread in exited {
             self.living.remove(&thread);
         }

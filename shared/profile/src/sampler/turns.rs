@@ -32,7 +32,10 @@ pub(super) fn measure(
     subject: &Subject,
 ) {
     let mut presence = None;
-    for request in requests.iter_mut().filter(|it| it.needs_counter()) {
+    for request in requests
+        .iter_mut()
+        .filter(|it| it.needs_counter() && !it.is_for_trees)
+    {
         let presence = presence.get_or_insert_with(|| read_times(side_band));
         if matches!(subject, Subject::Command { .. } | Subject::Tasks) && is_impossible(presence) {
             log::debug!("by the side band's times, threads ran on several CPUs at once");

@@ -358,6 +358,17 @@ impl Accounting {
         scopes
     }
 
+    /// The CPU time that the whole target has used since the start, in seconds.
+    pub fn cpu_s_so_far(&mut self, target: &Target, clock: &dyn Clock) -> f64 {
+        let usage = self.total(target, clock);
+        let parts = [tool_event::USER_TIME, tool_event::SYSTEM_TIME];
+        parts
+            .iter()
+            .filter_map(|&part| usage.get(part))
+            .sum::<f64>()
+            / 1e9
+    }
+
     /// What the whole target has used since the start.
     fn total(&mut self, target: &Target, clock: &dyn Clock) -> Usage {
         let elapsed = target.elapsed(clock);

@@ -1,6 +1,6 @@
 //! When the counters are lent to a sampler.
 //!
-//! Sampled events need counters too, and the turns fill them all. So the turns pause for an eighth
+//! Sampled events need counters too, and the turns fill them all. So the turns pause for a sixth
 //! of the time. That makes their rounds longer, so errors grow a little too.
 //!
 //! The samples of one loan all see the same phase of the program, so a profile is only as good as
@@ -20,14 +20,14 @@ use crate::probe::CounterUse;
 use std::time::{Duration, Instant};
 
 /// The part of the time for which the counters are lent.
-const SHARE: f64 = 0.125;
+const SHARE: f64 = 1.0 / 6.0;
 /// A loan lasts at least this many times its cost, which thus stays within 1% of all the time.
 const COST_BUDGET: u32 = 20;
 /// Longer loans would each see a single phase of the program. The kernel then shares the counters
 /// better than we can.
 const LONGEST_LOAN: Duration = Duration::from_millis(100);
 /// The length of a cheap loan at the start of a run, and once the run has had enough of them.
-const EARLY_LOAN: Duration = Duration::from_micros(500);
+const EARLY_LOAN: Duration = Duration::from_micros(650);
 const LATE_LOAN: Duration = Duration::from_micros(2600);
 /// Between those lengths, a loan is this fraction of the run so far.
 const RUN_FRACTION: u32 = 2000;
@@ -106,10 +106,14 @@ impl Lending {
         CounterUse::Sampling
     }
 
+    /// When the present loan ends, if the counters are lent.
+    pub fn loan_end(&self) -> Option<Instant> {
+        (self.user == CounterUse::Sampling).then_some(self.loan_end)
+    }
+
     /// What is left of the present loan, if the counters are lent.
     pub fn rest_of_loan(&self, now: Instant) -> Option<Duration> {
-        let is_lent = self.user == CounterUse::Sampling;
-        is_lent.then(|| self.loan_end.saturating_duration_since(now))
+        Some(self.loan_end()?.saturating_duration_since(now))
     }
 
     /// Adds the CPU time that the sampler took to start or stop its events.
@@ -144,7 +148,8 @@ mod tests {
                 loans.push(ms(now)..ms(now + rest));
                 lending.add_cost(cost);
             }
-            now += rest.unwrap_or(SLICE);
+            // Slices vary in length, as the timer's do.
+            now += rest.unwrap_or(SLICE.mul_f64(0.75 + 0.5 * lending.random.f64()));
             lending.user = lending.next_user(now);
         }
         (loans, lending.user)
@@ -155,12 +160,12 @@ mod tests {
     }
 
     #[test]
-    fn an_eighth_of_the_time_is_lent_in_loans_that_grow_with_their_cost() {
+    fn a_sixth_of_the_time_is_lent_in_loans_that_grow_with_their_cost() {
         let (cheap, _) = lend(3000, Duration::from_micros(20), 1);
         let (dear, _) = lend(3000, Duration::from_millis(2), 1);
 
-        assert!((total_ms(&cheap) - 375.0).abs() < 5.0, "{cheap:?}");
-        assert!((total_ms(&dear) - 375.0).abs() < 45.0, "{dear:?}");
+        assert!((total_ms(&cheap) - 500.0).abs() < 5.0, "{cheap:?}");
+        assert!((total_ms(&dear) - 500.0).abs() < 45.0, "{dear:?}");
         assert!(cheap.len() > 400 && dear.len() < 20, "{cheap:?} {dear:?}");
         assert_eq!(
             lend(3000, Duration::from_millis(6), 1).1,

@@ -142,6 +142,9 @@ impl CountingRun {
             CounterUse::Shared
         };
         (context.announce)(&Notice::Counters(user));
+        if request.options.beside_sampler {
+            (context.announce)(&Notice::Held(&setup.held_events()));
+        }
 
         let mut attached = BTreeSet::new();
         if request.options.breakdown == Breakdown::Thread {
@@ -393,6 +396,9 @@ impl CountingRun {
         }
         if user == CounterUse::Shared {
             log::debug!("the kernel shares the counters between counting and sampling from now on");
+        }
+        if let Some(end) = self.lending.loan_end() {
+            (context.announce)(&Notice::LoanUntil(end));
         }
         let before = shared.cpu_time();
         (context.announce)(&Notice::Counters(user));

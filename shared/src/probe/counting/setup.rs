@@ -149,6 +149,20 @@ impl Setup {
             .fold(1, usize::max)
     }
 
+    /// The events that never pause: each PMU's reference group, or else its only turn.
+    pub fn held_events(&self) -> Vec<event::Event> {
+        let mut groups = Vec::new();
+        for plan in &self.plans {
+            match (&plan.reference, &plan.turns[..]) {
+                (Some(reference), _) => groups.push(reference),
+                (None, [only]) => groups.extend(only),
+                (None, _) => {}
+            }
+        }
+        let ids = groups.into_iter().flat_map(|group| &group.events);
+        ids.map(|&id| self.metric_set.events[id].clone()).collect()
+    }
+
     /// The notes on all that was given up.
     pub fn all_notes(&self) -> Vec<Note> {
         [&self.notes[..], &self.metric_set.notes].concat()

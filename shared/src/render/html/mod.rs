@@ -1,6 +1,7 @@
 //! One HTML file, with no script and no link to any other. maud escapes all text from records.
 
 mod flame;
+mod functions;
 mod profile;
 mod tables;
 mod timeline;
@@ -107,6 +108,11 @@ impl Html {
             ("comparison", "Against the baseline", comparison),
             ("tree", "Top-down tree", tree::trees(results)),
             ("waits", "Waits", waits::waits(&self.report.waits)),
+            (
+                "functions",
+                "Trees by function",
+                functions::tables(&self.report.functions),
+            ),
             ("hotspots", "Hotspots", profile::hotspots(&self.report)),
             ("cachelines", "Contended cache lines", cachelines),
             ("flame", "Flame graph", flame::graphs(profiles)),

@@ -204,7 +204,7 @@ fn cells(node: &Node, tree: &Tree, depth: usize) -> Markup {
 }
 
 /// A bar, and a line over its 95% interval if that is wide enough to see.
-fn bar_with_error(value: f64, error: Option<f64>) -> Markup {
+pub fn bar_with_error(value: f64, error: Option<f64>) -> Markup {
     html! {
         i style=(width(value)) {}
         @if let Some(error) = error.filter(|error| *error >= 0.5) {

@@ -6,6 +6,7 @@ mod cells;
 mod compare;
 mod counts;
 mod findings;
+mod functions;
 mod grid;
 mod legend;
 mod listing;
@@ -131,6 +132,7 @@ impl Renderer for Text {
         self.show_results();
         compare::show(&mut self.page, &self.report.changes, self.view);
         waits::show(&mut self.page, &self.report, self.view);
+        functions::show(&mut self.page, &self.report.functions, self.view);
         profile::show(&mut self.page, &self.report, self.view);
         self.show_new_notes();
         self.show_conclusions();

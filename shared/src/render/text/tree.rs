@@ -17,7 +17,7 @@ use crate::{
 use anstyle::AnsiColor;
 use std::collections::BTreeSet;
 
-const HUES: [AnsiColor; 5] = [
+pub const HUES: [AnsiColor; 5] = [
     AnsiColor::Magenta,
     AnsiColor::Yellow,
     AnsiColor::Blue,

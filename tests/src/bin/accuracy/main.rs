@@ -7,6 +7,7 @@ mod busy;
 mod differences;
 mod errors;
 mod forks;
+mod functions;
 mod gates;
 mod mixes;
 mod overhead;
@@ -30,6 +31,8 @@ enum Part {
     Bursts,
     /// tddrill's paths and ties
     Verdicts,
+    /// The functions' trees, under silicon
+    Functions,
     /// The workload's slowdown on this machine's own kernel
     Overhead,
     /// The CPU time of programs that start many short threads or processes
@@ -76,6 +79,8 @@ struct Cli {
     /// Use the tools in this folder
     #[arg(long, value_name = "DIR", default_value = "a new build")]
     tools: PathBuf,
+    #[command(flatten, next_help_heading = "Functions")]
+    functions: functions::Options,
 }
 
 impl Cli {
@@ -104,6 +109,7 @@ fn main() {
         (Part::Mixes, mixes::print),
         (Part::Bursts, bursts::print),
         (Part::Verdicts, verdicts::print),
+        (Part::Functions, functions::print),
         (Part::Overhead, overhead::print),
         (Part::Forks, forks::print),
         (Part::Busy, busy::print),
