@@ -7,6 +7,11 @@ use std::time::Duration;
 const SWITCH_BUDGET: u32 = 35;
 /// The budget is larger where groups are only read, which serves the error bars and not the values.
 const READ_BUDGET: u32 = 250;
+/// A workload that keeps every CPU busy bears all of the cost, so the budgets are larger then.
+const CROWDED_SWITCH_BUDGET: u32 = 300;
+const CROWDED_READ_BUDGET: u32 = 800;
+/// That holds only after this many steps, so that a short run still sees each turn.
+const FIRST_STEPS: usize = 24;
 /// Interrupting the workload costs it something, however cheap the step is for us.
 const SHORTEST: Duration = Duration::from_micros(2600);
 /// The hardware's topdown fractions lose precision if they are read less often.
@@ -26,11 +31,23 @@ pub enum StepKind {
     Read,
 }
 
+/// Whether the tool's own work finds a CPU that the workload leaves idle.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum CpuRoom {
+    /// It does, or that is not known.
+    #[default]
+    Spare,
+    /// The workload keeps every CPU busy, and waits while the tool works.
+    Crowded,
+}
+
 /// Chooses the length of each slice, so that the steps cost a small part of the time.
 pub struct SliceTimer {
     /// The costs of the latest steps.
     costs: [Duration; STEPS_KEPT],
     steps: usize,
+    /// Whether the steps take their time from the workload.
+    pub room: CpuRoom,
     jitter: fastrand::Rng,
 }
 
@@ -41,6 +58,7 @@ impl SliceTimer {
         Self {
             costs: [guess; STEPS_KEPT],
             steps: 0,
+            room: CpuRoom::Spare,
             jitter,
         }
     }
@@ -66,7 +84,10 @@ impl SliceTimer {
     }
 
     fn mean_length(&self, kind: StepKind) -> Duration {
+        let is_crowded = self.room == CpuRoom::Crowded && self.steps > FIRST_STEPS;
         let budget = match kind {
+            StepKind::Switch if is_crowded => CROWDED_SWITCH_BUDGET,
+            StepKind::Read if is_crowded => CROWDED_READ_BUDGET,
             StepKind::Switch => SWITCH_BUDGET,
             StepKind::Read => READ_BUDGET,
         };
@@ -75,5 +96,25 @@ impl SliceTimer {
         let mut costs = self.costs;
         costs.sort_unstable();
         (costs[STEPS_KEPT / 4] * budget).clamp(SHORTEST, LONGEST)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slices_grow_while_every_cpu_is_busy_but_not_before_the_first_round() {
+        let mut timer = SliceTimer::new(1, fastrand::Rng::with_seed(1));
+        timer.room = CpuRoom::Crowded;
+        let mut length_after = |steps| {
+            for _ in 0..steps {
+                timer.record_step(Duration::from_micros(100));
+            }
+            timer.mean_length(StepKind::Switch)
+        };
+
+        assert_eq!(length_after(20), Duration::from_micros(3500));
+        assert_eq!(length_after(20), Duration::from_millis(30));
     }
 }

@@ -41,6 +41,7 @@ pub use usage::Usage;
 use crate::{
     kernel::{Clock, Switch},
     machine::Machine,
+    measure::CpuRoom,
     open::{Breakdown, CpuGroup, Scope},
     record::{Note, NoteCode, Repeat, Task, Time},
     target::{
@@ -190,6 +191,13 @@ impl Accounting {
     pub fn poll(&mut self, target: &Target, clock: &dyn Clock) {
         if let Source::Tasks(tasks) = &mut self.source {
             tasks.poll(target, target.elapsed(clock));
+        }
+    }
+
+    /// Tells whether the looks take their time from the target, in which case they come seldom.
+    pub fn set_room(&mut self, room: CpuRoom) {
+        if let Source::Tasks(tasks) = &mut self.source {
+            tasks.room = room;
         }
     }
 

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     kernel::Switch,
+    measure::CpuRoom,
     record::Task,
     target::{Subject, Target, Thread, procfs, sys},
 };
@@ -50,6 +51,8 @@ static WAS_CONTINUED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
 pub struct TaskAccounting {
     /// Whether the time since the last look counts for the `task` records.
     pub observing: Switch,
+    /// Whether a look takes its time from the tasks.
+    pub room: CpuRoom,
     detail: Detail,
     /// When to look next, from the start, if anything would be lost without it.
     next_look: Option<Duration>,
@@ -79,6 +82,7 @@ impl TaskAccounting {
     pub fn new(observing: Switch) -> Self {
         Self {
             observing,
+            room: CpuRoom::Spare,
             detail: Detail::default(),
             next_look: None,
             settled: None,
@@ -305,7 +309,10 @@ impl TaskAccounting {
         } else {
             LONGEST_PAUSE
         };
-        let pause = (elapsed / 16).clamp(SHORTEST_PAUSE, longest);
+        let pause = match self.room {
+            CpuRoom::Spare => (elapsed / 16).clamp(SHORTEST_PAUSE, longest),
+            CpuRoom::Crowded => (elapsed / 2).clamp(SHORTEST_PAUSE, longest),
+        };
         self.next_look = Some(elapsed + pause.max(cost * CPU_FRACTION));
     }
 

@@ -14,7 +14,7 @@ use crate::{
     Result,
     analyse::Evaluation,
     kernel::Switch,
-    measure::{NextSlice, PlanOpener, PmuCounters, SliceTimer, StepKind},
+    measure::{CpuRoom, NextSlice, PlanOpener, PmuCounters, SliceTimer, StepKind},
     open::{Breakdown, Scope, ScopeId},
     probe::{Context, CounterUse, Environment, Flow, Notice, Opening},
     target::{Target, Thread},
@@ -37,6 +37,8 @@ const FIRST_RESCAN: Duration = Duration::from_millis(2);
 const RESCAN_EVERY: Duration = Duration::from_millis(10);
 /// A review or a rescan is not done again until this many times its cost has passed.
 const CHORE_BUDGET: u32 = 50;
+/// The budget of reviews is larger while the workload keeps every CPU busy.
+const CROWDED_BUDGET: u32 = 1000;
 /// The budget is smaller where a sampler waits for the suspects.
 const SUSPECTS_BUDGET: u32 = 5;
 /// The budget is smaller after new threads were found: more of their pool are likely on the way.
@@ -236,6 +238,7 @@ impl CountingRun {
                     .cpu_time()
                     .saturating_sub(context.cpu_time_before_sleep),
             );
+            self.look_for_room(shared, context);
             self.plan_next_step(shared, context);
         }
 
@@ -302,18 +305,39 @@ impl CountingRun {
         ForkWatch::start(kernel, most_events, shared.now())
     }
 
-    fn load(&self, shared: &Shared) -> Load {
+    /// How many CPUs the target kept busy in the last slice. It is taken to be one where no counter
+    /// tells.
+    fn cpus_busy(&self, shared: &Shared) -> f64 {
         let cores = self
             .pmus
             .iter()
             .filter(|pmu| pmu.is_core() && is_watched(pmu, shared.setup));
-        let cpus_busy = cores
+        cores
             .filter_map(PmuCounters::cpus_busy)
-            .reduce(|a, b| a + b);
+            .reduce(|a, b| a + b)
+            .unwrap_or(1.0)
+    }
+
+    fn load(&self, shared: &Shared) -> Load {
         Load {
-            cpus_busy: cpus_busy.unwrap_or(1.0),
+            cpus_busy: self.cpus_busy(shared),
             open_events: self.pmus.iter().map(PmuCounters::inherited_events).sum(),
         }
+    }
+
+    /// Has all our work come seldom while the target's tasks keep every CPU busy. A drill keeps its
+    /// pace, since its sampler needs many short loans.
+    fn look_for_room(&mut self, shared: &Shared, context: &mut Context) {
+        if shared.options.beside_sampler || !context.target.subject.is_tasks() {
+            return;
+        }
+        let cpus = shared.environment.catalog.machine.online.len() as f64;
+        self.timer.room = if self.cpus_busy(shared) > cpus - 0.5 {
+            CpuRoom::Crowded
+        } else {
+            CpuRoom::Spare
+        };
+        context.accounting.set_room(self.timer.room);
     }
 
     /// Has every probe close the events that the target's new tasks cannot afford, or open those
@@ -472,7 +496,11 @@ impl CountingRun {
         } else {
             (elapsed / 2).max(cost * CHORE_BUDGET)
         };
-        self.deadlines.review = Some(now + pause.min(REVIEW_EVERY.max(cost * 10)));
+        let pause = match self.timer.room {
+            CpuRoom::Spare => pause.min(REVIEW_EVERY.max(cost * 10)),
+            CpuRoom::Crowded => REVIEW_EVERY.max(cost * CROWDED_BUDGET),
+        };
+        self.deadlines.review = Some(now + pause);
     }
 
     fn is_switching(&self) -> bool {

@@ -20,12 +20,17 @@ pub fn print(cli: &Cli) {
             _ => PERF,
         };
         shell
-            .run(&format!("{WORKLOAD} && {ours} && {perf} {WORKLOAD}"))
+            .run(&format!(
+                "{WORKLOAD} && {ours} && {{ {perf} {WORKLOAD} || true; }}"
+            ))
             .ok();
 
         let times = shell.read("times");
         let times = Vec::from_iter(times.lines().map(|line| line.parse::<f64>().unwrap()));
-        let [ours, perf] = [times[1], times[2]].map(|time| 100.0 * (time / times[0] - 1.0));
-        println!("| {machine} | {ours:.2}% | {perf:.2}% |");
+        let [ours, perf] = [1, 2].map(|run| match times.get(run) {
+            Some(time) => format!("{:.2}%", 100.0 * (time / times[0] - 1.0)),
+            None => "refuses".into(),
+        });
+        println!("| {machine} | {ours} | {perf} |");
     }
 }
