@@ -20,6 +20,7 @@ Examples:
   tdsample --waits -- ./app                what it waits for, and where
   tdsample --mem loads -- ./app            slow loads and contended cache lines
   tdsample --baseline old.jsonl -- ./app   which function got slower
+  tdsample --branches -- ./app             mispredicted branches and hot loops
   tdsample --import perf.data              what perf recorded";
 
 /// The options that make no sense for a recording.
@@ -73,6 +74,9 @@ pub struct Cli {
     /// Give each hot function its own top-down tree, down to level 2
     #[arg(long, conflicts_with_all = ["waits", "import"])]
     pub topdown: bool,
+    /// Read the CPU's branch records: the lines that mispredict, and the trips of hot loops
+    #[arg(short, long, conflicts_with = "waits")]
+    pub branches: bool,
     /// Only loads that take at least this long
     #[arg(long, value_name = "CYCLES", requires = "mem")]
     pub ldlat: Option<u32>,
@@ -142,6 +146,7 @@ impl Cli {
         !self.event.is_empty()
             || !self.nodes.is_empty()
             || self.mem.is_some()
+            || self.branches
             || self.waits
             || self.topdown
     }

@@ -20,6 +20,7 @@ use input::Input;
 use live::Sampling;
 use profile::{
     collect::{Samples, Wanted},
+    decode::Layout,
     export,
     perfdata::{self, Header, Imported},
     runtimes::{Purpose, Switches},
@@ -101,6 +102,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     let mut wanted = Wanted {
         stacks,
         timeline: format == Format::Firefox,
+        branches: cli.branches,
         access: cli.mem,
         comms: cli.comm.clone(),
     };
@@ -178,12 +180,21 @@ fn pass_on(input: &Input, note: Option<Note>, mut output: Output) -> Result<()> 
 
 fn import(path: &Path, wanted: Wanted, host: &mut Host) -> Result<Gathered> {
     let progress = &mut host.progress();
+    let needs_branches = wanted.branches;
     let imported = if path == Path::new("-") {
         perfdata::import_stream(&mut host.stdin, wanted, progress)
             .map_err(|error| error.at("stdin"))?
     } else {
         perfdata::import(path, wanted, progress)?
     };
+
+    let events = &imported.header.sources;
+    let mut layouts = events.iter().map(|event| Layout::of(&event.attr));
+    if needs_branches && !layouts.any(|layout| layout.records_branches()) {
+        let error = Error::usage("the recording has no branch records").at(path.display());
+        return Err(error.with_fix("Record with `tdsample -b -o FILE.data` or `perf record -b`."));
+    }
+
     Ok(gather(path, imported))
 }
 

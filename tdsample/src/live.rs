@@ -68,6 +68,7 @@ pub fn sample(
         // A recording's summary is flat, so its stacks need not be unwound.
         wanted: if recording.is_some() && !switches.needs_stacks() {
             Wanted {
+                branches: wanted.branches,
                 comms: wanted.comms,
                 ..Wanted::default()
             }

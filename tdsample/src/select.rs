@@ -51,6 +51,9 @@ pub fn select(
         )?;
     }
     let mut requests = named_events(cli, input, resolver, notes)?;
+    if cli.branches && requests.is_empty() && cli.nodes.is_empty() {
+        requests = SampleRequest::taken_branches(as_asked)?;
+    }
     let is_suggested = requests.is_empty();
 
     for node in &cli.nodes {
@@ -86,7 +89,7 @@ pub fn select(
     let mut events = distinct.iter().flat_map(|request| &request.events);
     let is_about_time = events.all(|event| event.name.split(':').next() == Some("cycles"));
     let mut fallback = None;
-    if is_suggested || is_about_time {
+    if (is_suggested || is_about_time) && !cli.branches {
         fallback = Some(SampleRequest::cpu_clock(resolver)?);
     }
     Ok(Selection {
@@ -112,10 +115,11 @@ fn named_events(
         requests.extend(SampleRequest::all(listed, resolver, notes));
     }
 
-    // A record's string has a period in it, which an option overrides.
+    // A record's string has a period in it, which an option overrides. A member of a group with
+    // `:S` has none.
     let mut piped = resolver.records(&input.selections(), notes)?;
     for event in piped.iter_mut().flat_map(|request| &mut request.events) {
-        event.attr.period = cli.period().or(event.attr.period);
+        event.attr.period = event.attr.period.map(|own| cli.period().unwrap_or(own));
     }
     requests.extend(SampleRequest::all(piped, resolver, notes));
     Ok(requests)

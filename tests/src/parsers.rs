@@ -158,6 +158,9 @@ pub fn perf_data(data: &[u8]) {
     with_file(data, |file| {
         host().run(tdsample::run, &["--import", file, "-g", "--format", format])
     });
+    with_file(data, |file| {
+        host().run(tdsample::run, &["--import", file, "-b", "--format", "text"])
+    });
 }
 
 pub fn jitdump(data: &[u8]) {

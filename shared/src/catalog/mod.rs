@@ -363,6 +363,14 @@ impl Catalog {
         builtin::memory_recipe(self.block(family), self.first_box(family)?)
     }
 
+    /// The events by which a core PMU's branch records are sampled, the best first.
+    pub fn branch_events(&self, pmu: &str) -> Vec<String> {
+        let block = self.family(pmu).map(|family| self.block(family));
+        block.map_or_else(Vec::new, |block| {
+            builtin::sample_events(block, "branch-records")
+        })
+    }
+
     /// What to try for the last node of `path`, or else for its nearest ancestor that has advice.
     pub fn advice(&self, path: &[String]) -> String {
         builtin::advice(&self.library, path)

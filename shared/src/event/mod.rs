@@ -57,6 +57,8 @@ pub struct Event {
     pub per_package: bool,
     /// Whether it keeps its counter and takes no turns, as `:D` asks.
     pub pinned: bool,
+    /// Whether its samples hold the counts of its whole group, as `:S` asks.
+    pub reads_group: bool,
     /// Whether the mean of the boxes is meant and not their sum, as `:one_unit` asks.
     pub box_mean: bool,
     /// Why it is sampled as it is, a sentence each.

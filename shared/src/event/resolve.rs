@@ -105,12 +105,10 @@ impl Resolver<'_> {
                 continue;
             };
 
-            let mut events = Vec::new();
-            for (member, base) in members.iter().zip(bases) {
-                events.push(self.event(member.spec, base.clone(), notes)?);
-            }
+            let specs = members.iter().map(|member| member.spec);
+            let group: Vec<_> = specs.zip(bases).collect();
             requests.push(Request {
-                events,
+                events: self.group_events(&group, notes)?,
                 grouped: true,
             });
         }
@@ -119,6 +117,33 @@ impl Resolver<'_> {
             return Err(spans_pmus(members));
         }
         Ok(requests)
+    }
+
+    /// Resolves the members of a group on one PMU. With `:S`, one samples and the others count.
+    fn group_events(
+        &self,
+        group: &[(&Spec, &BaseEvent)],
+        notes: &mut Vec<Note>,
+    ) -> Result<Vec<Event>> {
+        let reads_group = group.iter().any(|(spec, _)| spec.modifiers.reads_group);
+        if !reads_group || self.purpose == Purpose::Count {
+            let resolve = |&(spec, base): &(_, &BaseEvent)| self.event(spec, base.clone(), notes);
+            return group.iter().map(resolve).collect();
+        }
+
+        let counting = Self {
+            purpose: Purpose::Count,
+            ..*self
+        };
+        let mut events = counting.group_events(group, &mut Vec::new())?;
+        let sampler = events.iter().position(|it| self.samples_for_group(it));
+        let sampler = sampler.unwrap_or(0);
+        let (spec, base) = group[sampler];
+        events[sampler] = Event {
+            reads_group: true,
+            ..self.event(spec, base.clone(), notes)?
+        };
+        Ok(events)
     }
 
     /// Applies a spec's terms and modifiers to what its name stands for on one PMU.
@@ -190,6 +215,7 @@ impl Resolver<'_> {
             snapshot: def.snapshot,
             per_package: def.per_package,
             pinned: spec.modifiers.pinned,
+            reads_group: false,
             box_mean: spec.modifiers.one_unit,
             reasons: Vec::new(),
             spelling: Spelling::new(spec.label, base, changes, fields),

@@ -51,6 +51,12 @@ impl Resolver<'_> {
         }
 
         let mut def = self.definition_of(event, base);
+        // A precise event may move to another PMU, which the members of its group cannot follow.
+        let asks_precision = modifiers.precise > 0 || modifiers.best_effort;
+        if modifiers.reads_group && !asks_precision && def.precision != Precision::Required {
+            return self.set_period(event, period, def.period);
+        }
+
         let is_demanded = modifiers.precise > 0 && !modifiers.best_effort;
         match self.make_precise(event, modifiers, base, &mut def, counters) {
             Ok(reason) => event.reasons.push(reason),
@@ -73,6 +79,20 @@ impl Resolver<'_> {
         }
 
         self.set_period(event, period, def.period)
+    }
+
+    /// Tells whether an event may be the one that samples for its group. `slots`, the topdown
+    /// events and the leader of loads come first in a group only because the kernel demands it.
+    pub(super) fn samples_for_group(&self, event: &Event) -> bool {
+        let Some(pmu) = self.catalog.machine.pmu(&event.pmu) else {
+            return true;
+        };
+        let counters = self.catalog.counters(&event.pmu);
+        let config = event.attr.config;
+        let only_leads = counters.slots == Some(config[0])
+            || counters.slot_metrics.contains(&config[0])
+            || self.config_of_load_leader(pmu) == Some(config);
+        event.is_generic() || !only_leads
     }
 
     /// Tells whether the event's PMU knows what code is running, so that it can sample and tell

@@ -231,12 +231,14 @@ pub fn perf_group(catalog: &Catalog, events: &[&Event]) -> String {
         .iter()
         .map(|event| event.written(catalog, Pinning::Omitted))
         .collect();
-    let pinned = if events.iter().any(|event| event.pinned) {
-        ":D"
-    } else {
-        ""
-    };
-    format!("{{{}}}{pinned}", members.join(","))
+    let mut letters = String::new();
+    if events.iter().any(|event| event.pinned) {
+        letters.push('D');
+    }
+    if events.iter().any(|event| event.reads_group) {
+        letters.push('S');
+    }
+    with_letters(&format!("{{{}}}", members.join(",")), &letters)
 }
 
 fn with_letters(name: &str, letters: &str) -> String {

@@ -95,6 +95,8 @@ pub struct Modifiers {
     pub best_effort: bool,
     /// `D`: keep a counter all the time.
     pub pinned: bool,
+    /// `S`: only the group's leader samples, and each sample has the counts of all members.
+    pub reads_group: bool,
     /// `W`: the group may be split.
     pub weak: bool,
     /// `one_unit`: give the mean of the boxes, not their sum.
@@ -136,7 +138,7 @@ impl Modifiers {
                 'W' => self.weak = true,
                 // It asks perf not to regroup, which we never do.
                 'X' => {}
-                'S' => self.foreign = Some("`S` (reading the group at each sample)"),
+                'S' => self.reads_group = true,
                 'e' => self.foreign = Some("`e` (exclusive use of the PMU)"),
                 'b' => self.foreign = Some("`b` (counting through BPF)"),
                 'R' => self.foreign = Some("`R` (a retire latency, which is a mean of samples)"),
@@ -378,6 +380,6 @@ fn malformed(text: &str, cause: &str) -> Error {
 /// Makes the error for a `modifier` in `text` that is none.
 pub(super) fn unknown_modifier(text: &str, modifier: &str) -> Error {
     malformed(text, &format!("`{}` is not a modifier", excerpt(modifier))).with_fix(
-        "perf's are u k h G H I p P D W; Intel's are like :c1 :e1 :i1 :eq1 :u0x80 :SUP :USER",
+        "perf's are u k h G H I p P D S W; Intel's are like :c1 :e1 :i1 :eq1 :u0x80 :SUP :USER",
     )
 }

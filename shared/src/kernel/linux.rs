@@ -167,6 +167,7 @@ fn builder<'a>(attr: &Attr, target: PerfTarget<'a>, recording: Option<Recording>
 
         let raw = builder.attrs_mut();
         raw.sample_type = recording.sample_type;
+        raw.branch_sample_type = recording.branch_filter;
         raw.sample_regs_user = recording.user_registers;
         raw.sample_regs_intr = recording.event_registers;
         raw.sample_stack_user = recording.user_stack_bytes;

@@ -7,6 +7,7 @@
 
 mod amounts;
 mod attribution;
+mod branch;
 mod cause;
 mod change;
 mod counting;
@@ -28,6 +29,7 @@ mod time;
 mod wait;
 
 pub use attribution::*;
+pub use branch::{Branch, BranchEnd, Loop};
 pub use cause::{CauseShare, EventRate, Evidence};
 pub use change::{Change, CodeKind};
 pub use counting::*;
@@ -124,6 +126,7 @@ records! {
     Share = "share",
     Annotation = "annotation",
     Cacheline = "cacheline",
+    Branch = "branch",
     Note = "note",
 }
 

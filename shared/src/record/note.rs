@@ -164,6 +164,10 @@ note_codes! {
     NoFunctionTrees = "no-function-trees",
     /// Only the busiest threads were sampled, for lack of file descriptors.
     FewerThreads = "fewer-threads",
+    /// This kernel cannot read a group at each sample in new threads, so those were not sampled.
+    NotInherited = "not-inherited",
+    /// The CPU's branch records lack mispredictions or cycles, so those are null.
+    PartialBranches = "partial-branches",
     /// The sampling rate was lowered to the kernel's maximum.
     RateLimited = "rate-limited",
     /// The limit on locked memory allows only small buffers.

@@ -116,6 +116,12 @@ impl Record {
                 call.seconds.round_to(PERCENT);
                 call.share.round_to(PERCENT);
             }
+            Self::Branch(branch) => {
+                if let Some(closed) = &mut branch.closes {
+                    closed.trips.round_to(COVERAGE);
+                    closed.cycles_per_trip.round_to(COVERAGE);
+                }
+            }
             Self::Share(part) => part.share.round_to(PERCENT),
             Self::Stack(stack) => stack.share.round_to(PERCENT),
             Self::Annotation(annotation) => round_instructions(&mut annotation.instructions),

@@ -143,6 +143,17 @@ impl<'a> ResultRow<'a> {
                 note: super::words::gist(function.tree.verdict, &function.tree.path).into(),
                 ..Self::default()
             },
+            Record::Branch(branch) => Self {
+                kind: "branch",
+                scope: &branch.from.place.module,
+                pmu: &branch.pmu,
+                name: branch.from.place.to_string().into(),
+                value: branch.mispredicted.map(|count| count as f64),
+                unit: "branches",
+                amount: Some(branch.taken as f64),
+                note: format!("{} to {}", branch.from.address, branch.to.address).into(),
+                ..Self::default()
+            },
             Record::Run(run) => Self {
                 kind: "run",
                 name: run.command.join(" ").into(),

@@ -16,6 +16,7 @@
 //! and lay that out at the end. The wording that they share is in `words` and `number`.
 
 mod attribution;
+mod branches;
 mod cause;
 mod change;
 mod channel;

@@ -7,9 +7,9 @@ use super::{
 };
 use crate::catalog::SOFTWARE;
 use crate::record::{
-    ALL, Annotation, Cacheline, Callsite, Change, Count, Finding, Hotspot, Mark, Mode, Node, Note,
-    NoteCode, Phase, Profile, Record, Run, Share, Stack, Syscall, Task, Time, Value, Verdict, Wait,
-    WaitKind, without_modifiers,
+    ALL, Annotation, Branch, Cacheline, Callsite, Change, Count, Finding, Hotspot, Mark, Mode,
+    Node, Note, NoteCode, Phase, Profile, Record, Run, Share, Stack, Syscall, Task, Time, Value,
+    Verdict, Wait, WaitKind, without_modifiers,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -36,6 +36,7 @@ pub(super) struct Report {
     pub profiles: Vec<Sampled>,
     pub syscalls: Vec<Syscall>,
     pub cachelines: Vec<Cacheline>,
+    pub branches: Vec<Branch>,
     pub notes: Vec<Note>,
     /// The notes that state a result, such as a gate's.
     pub conclusions: Vec<Note>,
@@ -110,6 +111,7 @@ impl Report {
             Record::Function(function) => self.functions_on(&function.pmu).functions.push(function),
             Record::Unattributed(rest) => self.functions_on(&rest.pmu).rest = Some(rest.clone()),
             Record::Syscall(call) => self.syscalls.push(call),
+            Record::Branch(branch) => self.branches.push(branch),
             Record::Cacheline(line) => self.cachelines.push(line),
             Record::Start(_) | Record::Unknown => {}
             _ => match record.origin() {

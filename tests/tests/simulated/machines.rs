@@ -50,8 +50,7 @@ fn an_event_that_only_this_machine_lacks_loses_only_itself() {
 fn what_perf_has_and_we_lack_is_refused_by_name() {
     let sim = Sim::new(&SAPPHIRE_RAPIDS);
     for (text, cause) in [
-        ("cycles:S", "modifier `S`"),
-        ("{cycles,instructions}:Su", "modifier `S`"),
+        ("{cycles,instructions}:eu", "modifier `e`"),
         ("cpu/event=0x3c/e", "modifier `e`"),
         ("cycles:b", "modifier `b`"),
         ("cycles:R", "modifier `R`"),

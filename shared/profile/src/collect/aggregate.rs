@@ -221,6 +221,11 @@ impl Aggregators {
         } else {
             self.count_group(sample, address, stack);
         }
+
+        if self.wanted.branches && self.tasks.selects(sample) {
+            let Samples { events, spaces, .. } = &mut self.samples;
+            events[sample.event].branches.add(sample, spaces);
+        }
     }
 
     /// Counts a sample in its cell. Its event's total has all samples, since it is compared with

@@ -39,6 +39,7 @@
 
 mod address_spaces;
 mod aggregate;
+mod branches;
 mod collector;
 mod data_source;
 mod generated;
@@ -55,6 +56,7 @@ mod tree;
 mod unwind;
 
 pub use address_spaces::{AddressId, AddressSpaces, CodeAddress};
+pub use branches::{BranchSums, Branches, Passage};
 pub use collector::Collector;
 pub use data_source::Level;
 pub use generated::RuntimeProcess;
@@ -77,6 +79,8 @@ pub struct Wanted {
     pub stacks: bool,
     /// Whether to keep every sample, with its time and its thread.
     pub timeline: bool,
+    /// Whether to keep the branch records. A sampler then asks the CPU for them.
+    pub branches: bool,
     /// The only kind of access to keep, from a PMU that samples all instructions alike.
     pub access: Option<Access>,
     /// The names of the only processes and threads whose samples are kept, if there are any.
@@ -128,6 +132,8 @@ pub struct EventSamples {
     pub unselected: u64,
     /// The levels and latencies of the samples that are loads or stores.
     pub accesses: Accesses,
+    /// The samples' branch records, if they were wanted.
+    pub branches: Branches,
     /// Whether the PMU vouched for the address of any sample.
     pub has_exact: bool,
     /// The number of samples whose stacks lack their outermost callers.

@@ -66,6 +66,13 @@ struct Thread {
     weights: Vec<SampleWeight>,
 }
 
+impl Thread {
+    /// Whether it or its process has one of these names. Any does, if there are none.
+    fn is_among(&self, names: &[Comm]) -> bool {
+        names.is_empty() || names.contains(&self.name) || names.contains(&self.process_name)
+    }
+}
+
 /// The threads that are alive, and those that exited lately.
 pub struct Tasks {
     threads: FxHashMap<u32, Thread>,
@@ -103,9 +110,7 @@ impl Tasks {
             }
         };
 
-        let is_selected = self.selected.is_empty()
-            || self.selected.contains(&thread.name)
-            || self.selected.contains(&thread.process_name);
+        let is_selected = thread.is_among(&self.selected);
         if is_selected {
             if thread.weights.len() <= sample.event {
                 thread.weights.resize(sample.event + 1, Default::default());
@@ -113,6 +118,14 @@ impl Tasks {
             thread.weights[sample.event].add(weight);
         }
         is_selected
+    }
+
+    /// Whether the names of a sample's thread are selected, once the sample has been added.
+    pub fn selects(&self, sample: &Sample) -> bool {
+        match self.threads.get(&sample.tid) {
+            Some(thread) => thread.is_among(&self.selected),
+            None => self.selected.is_empty(),
+        }
     }
 
     /// Starts a thread, which has the name of the one that made it.

@@ -1,6 +1,6 @@
 //! What an event's `perf_event_attr` says about its records.
 
-use super::{Bytes, Raw};
+use super::{Bytes, Raw, branch_filter};
 use field::*;
 use shared::kernel::{happens_only_in_kernel, pmu_type};
 
@@ -177,6 +177,16 @@ impl Layout {
     /// Whether the event's samples have any of these bits of [`field`].
     pub fn has(&self, fields: u64) -> bool {
         self.sample_type & fields != 0
+    }
+
+    /// Whether the event's samples have the last taken branches, and not a stack of calls.
+    pub fn records_branches(&self) -> bool {
+        self.has(BRANCH_STACK) && self.branch_sample_type & branch_filter::CALL_STACK == 0
+    }
+
+    /// Whether those are all the taken branches, and not those of one kind.
+    pub fn records_every_branch(&self) -> bool {
+        self.records_branches() && self.branch_sample_type & branch_filter::ANY != 0
     }
 
     /// The bytes that a record spends on `fields`, each of which is one word if it is there.

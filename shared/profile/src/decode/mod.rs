@@ -20,6 +20,7 @@
 //! Nothing is copied: the values borrow from the record. A record that ends too soon decodes to
 //! `None`, and no input causes a panic.
 
+mod branch;
 mod bytes;
 mod decoder;
 mod event;
@@ -32,6 +33,7 @@ pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 
+pub use branch::{BranchEntry, branch_filter};
 pub use bytes::{Bytes, Words, bytes_of};
 pub use decoder::Decoder;
 pub use event::{SampledEvent, StandIn, is_helper};

@@ -1,20 +1,14 @@
 //! A sample, and the order of its fields, which perf_event_open(2) gives at `PERF_RECORD_SAMPLE`.
 
-use super::{Bytes, Layout, Raw, Words, field::*, layout::read_format, misc};
-
-/// The `PERF_SAMPLE_BRANCH_*` bits that change what a branch stack holds.
-mod branch {
-    pub const CALL_STACK: u64 = 1 << 11;
-    pub const HW_INDEX: u64 = 1 << 17;
-    pub const COUNTERS: u64 = 1 << 19;
-}
+use super::{
+    Bytes, Layout, Raw, Words, branch::WORDS_PER_BRANCH, branch_filter, field::*,
+    layout::read_format, misc,
+};
 
 /// A sample has no registers, as that of a kernel thread has none.
 const REGS_ABI_NONE: u64 = 0;
 /// A sample's registers are those of a 64-bit process.
 const REGS_ABI_64: u64 = 2;
-/// Each branch is its source, its target and its flags.
-const WORDS_PER_BRANCH: u64 = 3;
 
 /// A decoded sample. The fields that its event did not ask for are 0 or empty.
 #[derive(Debug, Clone, Copy, Default)]
@@ -43,6 +37,8 @@ pub struct Sample<'a> {
     pub max_stack: u16,
     /// The entries of a branch stack that records calls, the innermost first.
     pub calls: Words<'a>,
+    /// The entries of any other branch stack, the latest first.
+    pub branches: Words<'a>,
     /// The registers of user mode.
     pub registers: Registers<'a>,
     /// The copy of the user stack, from the stack pointer up.
@@ -159,8 +155,10 @@ impl Layout {
             let size = body.u32()?;
             body.take(size.into())?;
         }
-        if self.has(BRANCH_STACK) {
-            sample.calls = self.calls(&mut body)?;
+        if self.records_branches() {
+            sample.branches = self.branch_stack(&mut body)?;
+        } else if self.has(BRANCH_STACK) {
+            sample.calls = self.branch_stack(&mut body)?;
         }
         if self.has(REGS_USER) {
             sample.registers = self.registers(&mut body)?;
@@ -208,19 +206,15 @@ impl Layout {
         })
     }
 
-    /// Takes the field `BRANCH_STACK`. Its entries are kept only if they form a call stack.
-    fn calls<'a>(&self, body: &mut Bytes<'a>) -> Option<Words<'a>> {
+    /// Takes the field `BRANCH_STACK`, and gives its entries.
+    fn branch_stack<'a>(&self, body: &mut Bytes<'a>) -> Option<Words<'a>> {
         let branches = body.u64()?;
-        if self.branch_sample_type & branch::HW_INDEX != 0 {
+        if self.branch_sample_type & branch_filter::HW_INDEX != 0 {
             body.u64()?;
         }
         let entries = body.words(branches.checked_mul(WORDS_PER_BRANCH)?)?;
-        if self.branch_sample_type & branch::COUNTERS != 0 {
+        if self.branch_sample_type & branch_filter::COUNTERS != 0 {
             body.words(branches)?;
-        }
-
-        if self.branch_sample_type & branch::CALL_STACK == 0 {
-            return Some(Words::default());
         }
         Some(entries)
     }

@@ -75,6 +75,7 @@ mod feature {
     pub const CPU_NAME: u64 = 8;
     pub const EVENT_NAMES: u64 = 12;
     pub const NUMA_NODES: u64 = 14;
+    pub const BRANCH_STACK: u64 = 15;
     pub const PMU_NAMES: u64 = 16;
     pub const DIRECTORY: u64 = 24;
 }

@@ -98,14 +98,14 @@ impl<'a> Writer<'a> {
         self.file.write_all_at(&self.file_header.to_bytes(), 0)
     }
 
-    /// The number and the body of each feature, in the order of the numbers.
-    fn features(&self) -> [(u64, Vec<u8>); 8] {
+    /// The number and the body of each feature.
+    fn features(&self) -> BTreeMap<u64, Vec<u8>> {
         let header = self.header;
         let cpu_counts = [
             u32_bytes(header.available_cpus),
             u32_bytes(header.online_cpus),
         ];
-        [
+        let mut features = BTreeMap::from([
             (feature::HOSTNAME, string_bytes(&header.hostname)),
             (feature::OS_RELEASE, string_bytes(&header.os_release)),
             (feature::ARCH, string_bytes(&header.arch)),
@@ -117,7 +117,14 @@ impl<'a> Writer<'a> {
             ),
             (feature::NUMA_NODES, numa_nodes(&header.numa_nodes)),
             (feature::PMU_NAMES, pmu_names(&header.sources)),
-        ]
+        ]);
+
+        // It has no body, and makes `perf report` show the branches.
+        let mut events = header.sources.iter();
+        if events.any(|event| Layout::of(&event.attr).records_branches()) {
+            features.insert(feature::BRANCH_STACK, Vec::new());
+        }
+        features
     }
 }
 

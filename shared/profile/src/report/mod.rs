@@ -29,12 +29,14 @@
 //! ```
 
 mod annotate;
+mod branches;
 mod call_sites;
 mod callers;
 mod functions;
 mod groups;
 mod hotspots;
 mod kernel_entries;
+mod loops;
 mod memory;
 mod ownership;
 mod peers;
@@ -110,8 +112,8 @@ impl<'a> Report<'a> {
         self
     }
 
-    /// Each event's `profile`, followed by its `share`, `hotspot`, `callsite` and `stack` records,
-    /// the hottest first. The `syscall` and `cacheline` records come last.
+    /// Each event's `profile`, followed by its `share`, `hotspot`, `callsite`, `stack` and `branch`
+    /// records, the hottest first. The `syscall` and `cacheline` records come last.
     pub fn records(&self) -> impl Iterator<Item = Record> {
         self.records_with_lines_for(usize::MAX)
     }
@@ -133,6 +135,7 @@ impl<'a> Report<'a> {
                     .chain(self.hotspots(profile, functions).map(Record::from))
                     .chain(self.call_sites(profile).into_iter().map(Record::from))
                     .chain(stacks.clone().records(self, profile).map(Record::from))
+                    .chain(self.branches(profile, functions).map(Record::from))
             })
             .chain(self.syscalls().into_iter().map(Record::from))
             .chain(self.cachelines().map(Record::from))
@@ -147,6 +150,7 @@ impl<'a> Report<'a> {
             self.runtime_notes(),
             self.symbol_notes(),
             Vec::from_iter(self.syscall_note()),
+            Vec::from_iter(self.branch_note()),
         ]
         .concat()
     }

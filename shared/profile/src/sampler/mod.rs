@@ -18,6 +18,7 @@
 //! A tool can also add events while the target runs, and switch each on and off, as `tddrill` does
 //! once it suspects a bottleneck. The `trees` of functions are made of such events.
 
+mod branches;
 mod bursts;
 mod late_cpus;
 mod open;

@@ -1,10 +1,10 @@
 //! Requests into open groups, stepping down where the kernel refuses.
 
 use super::{
-    SampleRequest, SamplerOptions, Stopwatch, clock_stands_in, options::plain_recording,
-    rings::Rings,
+    SampleRequest, SamplerOptions, Stopwatch, branches::explain_no_records, clock_stands_in,
+    options::plain_recording, rings::Rings,
 };
-use crate::decode::{SampledEvent, StandIn, field};
+use crate::decode::{SampledEvent, StandIn, branch_filter, field};
 use shared::{
     Error, Result,
     catalog::SOFTWARE,
@@ -228,13 +228,17 @@ impl<'a> EventOpener<'a> {
         wanted: Switch,
     ) -> Result<Option<OpenRequest>> {
         let machine = self.opener.machine;
-        let targets = self.targets(&request.events[0].pmu);
-        let recording = if request.is_for_trees {
+        let mut targets = self.targets(&request.events[0].pmu);
+        let mut recording = if request.is_for_trees {
             plain_recording(self.features)
         } else {
             self.options
                 .recording(request.with_memory_data, self.features)?
         };
+        if self.options.wanted.branches && !request.is_for_trees {
+            recording.sample_type |= field::BRANCH_STACK;
+            recording.branch_filter = branch_filter::ANY;
+        }
         // Only precise samples tell of their data.
         let least_precision = u8::from(request.with_memory_data);
 
@@ -242,6 +246,10 @@ impl<'a> EventOpener<'a> {
         let mut notes = request.notes.clone();
         for event in &mut events {
             notes.extend(self.limit_rate(event));
+        }
+        if events.iter().any(|event| event.reads_group) {
+            recording.sample_type |= field::READ;
+            notes.extend(self.limit_inheritance(&mut targets));
         }
 
         let mut first_error = None;
@@ -263,7 +271,9 @@ impl<'a> EventOpener<'a> {
                 Err(refused) => refused,
             };
 
-            let Event { name, attr, .. } = &mut events[refused.member];
+            let Event {
+                name, pmu, attr, ..
+            } = &mut events[refused.member];
             let error = explain(&refused.error, attr, refused.target, machine).at(&name);
             match refused.error.raw_os_error() {
                 Some(libc::EACCES) if !attr.exclude.kernel && !attr.exclude.user => {
@@ -277,6 +287,9 @@ impl<'a> EventOpener<'a> {
                     attr.precise_ip -= 1;
                     log::debug!("{name}: stepping down to precise level {}", attr.precise_ip);
                     first_error.get_or_insert(error);
+                }
+                Some(libc::EOPNOTSUPP) if self.options.wanted.branches => {
+                    return Err(explain_no_records(machine, pmu).at(&name));
                 }
                 // Where precision is a must, its refusal is the cause.
                 _ if least_precision > 0 => return Err(first_error.unwrap_or(error)),
@@ -336,6 +349,39 @@ impl<'a> EventOpener<'a> {
         );
         let fix = format!("sudo sysctl kernel.perf_event_max_sample_rate={asked}");
         Some(Note::new(NoteCode::RateLimited, message).with_fix(fix))
+    }
+
+    /// Keeps a group that is read at each sample to the present threads, as Linux before 6.12
+    /// demands.
+    fn limit_inheritance(&self, targets: &mut [PerfTarget]) -> Option<Note> {
+        let recording = Recording {
+            sample_type: field::TID | field::READ,
+            ..Recording::default()
+        };
+        let options = Options {
+            recording: Some(recording),
+            ..Options::default()
+        };
+        let ourselves = PerfTarget::Task {
+            tid: 0,
+            cpu: None,
+            inherit: true,
+        };
+        let trial = self.opener.kernel.open(&[Attr::DUMMY], ourselves, &options);
+        let is_refused = trial.is_err_and(|it| it.error.raw_os_error() == Some(libc::EINVAL));
+        if !is_refused || !self.opener.subject.is_tasks() {
+            return None;
+        }
+
+        for target in targets {
+            if let PerfTarget::Task { inherit, .. } = target {
+                *inherit = false;
+            }
+        }
+        let message = "Before Linux 6.12, a group with `:S` does not follow new threads and \
+                       processes, so those were not sampled.";
+        let fix = "Leave out `:S`, or observe the CPUs or the cgroup with -a or -G.";
+        Some(Note::new(NoteCode::NotInherited, message).with_fix(fix))
     }
 
     /// Tells what was given up for an event to open.

@@ -239,6 +239,7 @@ impl SamplerOptions {
                 MOST_COMPANION_BYTES / cpus.next_power_of_two().max(16)
             }
             Some(CallGraph::Dwarf { .. }) => 16 * USUAL_RING_BYTES,
+            _ if self.wanted.branches => 4 * USUAL_RING_BYTES,
             Some(CallGraph::FramePointers) if self.hertz() >= 10_000 => 4 * USUAL_RING_BYTES,
             _ => USUAL_RING_BYTES,
         };
@@ -260,7 +261,8 @@ impl SamplerOptions {
         let events = self.requests.iter().flat_map(|request| &request.events);
         let rates = events.map(|event| match event.attr.period {
             Some(Period::Hertz(hertz)) => hertz,
-            _ => u64::MAX,
+            Some(Period::Events(_)) => u64::MAX,
+            None => 1,
         });
         rates.max().unwrap_or(1)
     }

@@ -1,7 +1,7 @@
 //! Turns the machine code of x86 and AArch64 into text.
 
 use iced_x86::{DecoderOptions, Formatter, GasFormatter};
-use object::Architecture;
+use object::{Architecture, Object, ObjectSegment};
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand};
 
@@ -27,6 +27,27 @@ pub fn disassemble(
         Architecture::Aarch64 => Some(disassemble_arm(code, address)),
         _ => None,
     }
+}
+
+/// Whether the instruction at an address of a file is a call or a return.
+pub fn is_call_or_return(elf: &object::File, address: u64) -> bool {
+    const LONGEST_INSTRUCTION: usize = 15;
+
+    let instructions = elf.segments().find_map(|segment| {
+        let start = usize::try_from(address.checked_sub(segment.address())?).ok()?;
+        let code = segment.data().ok()?.get(start..)?;
+        let first = code.chunks(LONGEST_INSTRUCTION).next()?;
+        disassemble(elf.architecture(), first, address)
+    });
+    let Some(first) = instructions.as_ref().and_then(|all| all.first()) else {
+        return false;
+    };
+
+    // A prefix may come before the mnemonic, and a size or a kind of check after it.
+    first
+        .text
+        .split(' ')
+        .any(|word| word == "bl" || ["blr", "call", "ret"].iter().any(|it| word.starts_with(it)))
 }
 
 fn disassemble_x86(bits: u32, code: &[u8], address: u64) -> Vec<Disassembled> {

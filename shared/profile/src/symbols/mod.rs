@@ -43,7 +43,7 @@ mod symbol_table;
 
 pub use binary::{Binary, FileProblem, Image};
 pub use build_id::{hex, running_build_id};
-pub use disassemble::{Disassembled, disassemble};
+pub use disassemble::{Disassembled, disassemble, is_call_or_return};
 pub use eh_frame::{function_ranges, has_frame_pointers};
 pub use jit::{
     CodeLoad, JitCode, JitDump, JitProcess, MAP_FOLDER, Rejection, is_jitdump, map_path,

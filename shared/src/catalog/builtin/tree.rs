@@ -102,8 +102,8 @@ fn words<'a>(block: &'a Block, keyword: &str, key: &str) -> impl Iterator<Item =
         .split_ascii_whitespace()
 }
 
-/// The events that locate a node or a cause.
-fn sample_events(block: &Block, key: &str) -> Vec<String> {
+/// The events of a `sample` line, such as those that locate a node or a cause.
+pub fn sample_events(block: &Block, key: &str) -> Vec<String> {
     words(block, "sample", key)
         .map(|name| block.text(name))
         .collect()

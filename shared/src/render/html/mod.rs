@@ -1,5 +1,6 @@
 //! One HTML file, with no script and no link to any other. maud escapes all text from records.
 
+mod branches;
 mod flame;
 mod functions;
 mod profile;
@@ -101,6 +102,7 @@ impl Html {
             ..
         } = &self.report;
         let comparison = tables::comparison(changes);
+        let branches = branches::branches(&self.report.branches);
         let cachelines = profile::cachelines(cachelines);
         let notes = html! { @for each in notes { (note("note", each)) } };
 
@@ -113,6 +115,7 @@ impl Html {
                 "Trees by function",
                 functions::tables(&self.report.functions),
             ),
+            ("branches", "Branches", branches),
             ("hotspots", "Hotspots", profile::hotspots(&self.report)),
             ("cachelines", "Contended cache lines", cachelines),
             ("flame", "Flame graph", flame::graphs(profiles)),

@@ -2,6 +2,7 @@
 
 mod annotation;
 mod attribution;
+mod branches;
 mod cells;
 mod compare;
 mod counts;
@@ -133,6 +134,7 @@ impl Renderer for Text {
         compare::show(&mut self.page, &self.report.changes, self.view);
         waits::show(&mut self.page, &self.report, self.view);
         functions::show(&mut self.page, &self.report.functions, self.view);
+        branches::show(&mut self.page, &self.report.branches, self.view);
         profile::show(&mut self.page, &self.report, self.view);
         self.show_new_notes();
         self.show_conclusions();

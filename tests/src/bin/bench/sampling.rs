@@ -1,8 +1,8 @@
 //! `tdsample`, on recordings and live.
 
 use crate::{job::Job, listing::EMPTY_CACHE};
-use std::{cell::LazyCell, os::unix::fs::symlink, rc::Rc};
-use tests::Shell;
+use std::{cell::LazyCell, fs, os::unix::fs::symlink, rc::Rc};
+use tests::{Shell, material};
 
 /// Keeps the interpreter, libc, zlib and the kernel busy for the CPU seconds of its argument.
 const SCRIPT: &str = r#"
@@ -71,7 +71,10 @@ fn recording(options: &'static str) -> Recording {
 }
 
 pub fn jobs() -> Vec<Job> {
-    [imports(), live()].into_iter().flatten().collect()
+    [imports(), branches(), live()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn imports() -> Vec<Job> {
@@ -166,6 +169,29 @@ fn imports() -> Vec<Job> {
             "--format text --annotate step",
             "annotate --stdio -s step",
         ),
+    ]
+}
+
+fn branches() -> Vec<Job> {
+    let job = |name: &str| {
+        let ours = "tdsample -b --import perf.data --format text";
+        Job::new(format!("tdsample --import, branches, {name}"), ours)
+            .peer("perf report -b --stdio -g none")
+            .target(5.0)
+    };
+    vec![
+        job("a real recording").setup(|shell| {
+            let file = material("recordings/branches/snb-lbr-callgraph.perf.data");
+            fs::copy(file, shell.path("perf.data")).unwrap();
+        }),
+        // The host need have no branch records, so these come from an emulated CPU.
+        job("Python").setup(|shell| {
+            let emulated = Shell::silicon("spr").options(&["--cpus", "2"]).peers();
+            emulated.write("work.py", SCRIPT);
+            let record = "perf record -b -e branches:u -c 5003 -m 4096 python3 work.py 0.3";
+            emulated.run(record).ok();
+            fs::copy(emulated.path("perf.data"), shell.path("perf.data")).unwrap();
+        }),
     ]
 }
 

@@ -1,6 +1,7 @@
 //! `tdsample`.
 
 mod baseline;
+mod branches;
 mod callers;
 mod faults;
 mod formats;
