@@ -12,7 +12,7 @@ use profile::{
 use shared::{
     Result,
     catalog::{Catalog, SOFTWARE},
-    record::{ALL, Finding, Note, NoteCode, Record, TargetKind, Verdict},
+    record::{ALL, Finding, Note, NoteCode, Origin, Record, RegionTree, TargetKind, Verdict},
     run::Measured,
 };
 
@@ -51,7 +51,9 @@ pub fn records(
 
     let mut ranked = Vec::new();
     if waits.seconds() > LEAST_WAITING * measured.time.elapsed_s {
-        ranked = waits.ranked(&waits.report(paths.clone())?);
+        let report = waits.report(paths.clone())?;
+        ranked = waits.ranked(&report);
+        waits.describe_regions(&mut measured.regions, &measured.marked.totals, &report);
         measured.notes.extend(waits.note());
     }
 
@@ -66,6 +68,14 @@ pub fn records(
         let report = Report::new(&recorded.header.sources, &recorded.samples, paths.clone())?
             .with_times_of(&measured.run);
         profile.extend(trees.iter().flat_map(|trees| report.function_trees(trees)));
+        report.describe_regions(
+            &mut measured.regions,
+            &measured.marked.totals,
+            trees.as_ref(),
+        );
+        if measured.marked.why_uncounted.is_some() {
+            findings.extend(finding_of_region(measured, catalog));
+        }
         profile.extend(
             report
                 .records_with_lines_for(detail.functions_with_lines)
@@ -106,6 +116,27 @@ pub fn records(
     );
     records.append(&mut profile);
     Ok(records)
+}
+
+/// The bottleneck of the region of `--region`, by its samples.
+fn finding_of_region(measured: &Measured, catalog: &Catalog) -> Option<Finding> {
+    let name = measured.run.settings.region.as_ref()?;
+    let region = measured.regions.iter().find(|it| it.name == *name)?;
+    let RegionTree { pmu, tree } = region.tree.as_ref()?;
+    let node = tree.bottleneck()?;
+    Some(Finding {
+        path: tree.path.clone(),
+        origin: Origin {
+            pmu: pmu.clone(),
+            scope: ALL.into(),
+            time_s: None,
+        },
+        value: node.value,
+        error: node.error,
+        verdict: tree.verdict,
+        advice: catalog.advice(&tree.path),
+        ..Finding::default()
+    })
 }
 
 fn take_findings_of_whole_target(records: &mut Vec<Record>) -> Vec<Finding> {

@@ -24,7 +24,7 @@ Examples:
   tdsample --import perf.data              what perf recorded";
 
 /// The options that make no sense for a recording.
-const LIVE: [&str; 19] = [
+const LIVE: [&str; 20] = [
     "runtime",
     "event",
     "nodes",
@@ -44,6 +44,7 @@ const LIVE: [&str; 19] = [
     "call_graph",
     "delay",
     "control",
+    "region",
 ];
 
 /// The options that are about samples, or about targets that have no threads of their own.

@@ -82,6 +82,9 @@ fn of_window(first: &Run, ours: &Run) -> Option<Difference> {
     if theirs.delay_ms != own.delay_ms {
         options.push("-D");
     }
+    if theirs.region != own.region {
+        options.push("--region");
+    }
     if theirs.control.is_some() != own.control.is_some() {
         options.push("--control");
     }

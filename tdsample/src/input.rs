@@ -217,6 +217,17 @@ impl Input {
             .retain(|line| !matches!(line.record, Record::Wait(_)));
     }
 
+    /// Drops the regions that were read, since ours take their place.
+    pub fn drop_regions(&mut self) {
+        self.lines
+            .retain(|line| !matches!(line.record, Record::Region(_)));
+    }
+
+    pub fn has_regions(&self) -> bool {
+        self.records()
+            .any(|record| matches!(record, Record::Region(_)))
+    }
+
     pub fn has_waits(&self) -> bool {
         self.records()
             .any(|record| matches!(record, Record::Wait(_)))

@@ -30,6 +30,7 @@ use profile::{
 use shared::{
     Error, Result,
     analyse::sampled::TreeEstimator,
+    probe::regions::RegionTotals,
     record::{Note, Run},
     render::{Format, Output, View},
     target::{await_upstream, stdin_announces_a_run},
@@ -43,6 +44,8 @@ struct Gathered {
     samples: Samples,
     /// What makes the functions' trees, if their events were sampled.
     trees: Option<TreeEstimator>,
+    /// The regions that a command marked.
+    regions: RegionTotals,
     notes: Vec<Note>,
     run: Run,
 }
@@ -105,6 +108,7 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
         branches: cli.branches,
         access: cli.mem,
         comms: cli.comm.clone(),
+        ..Wanted::default()
     };
     let mut gathered = if let Some(path) = &cli.import {
         if format == Format::PerfData {
@@ -143,6 +147,12 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
             .extend(difference::note(first, &gathered.run));
     }
 
+    // The regions that were read have waits and trees, which only --topdown gives again.
+    if cli.topdown {
+        input.drop_regions();
+    } else if input.has_regions() {
+        gathered.regions = RegionTotals::default();
+    }
     input.drop_profile();
     if cli.topdown {
         input.drop_function_trees();
@@ -221,6 +231,7 @@ fn gather(path: &Path, imported: Imported) -> Gathered {
         header,
         samples,
         trees: None,
+        regions: RegionTotals::default(),
         notes,
         run,
     }

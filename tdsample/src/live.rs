@@ -94,6 +94,7 @@ pub fn sample(
     let Measured {
         mut run,
         notes: late_notes,
+        marked,
         ..
     } = match outcome {
         Err(error) if sampler.was_refused() => return Ok(Sampling::Refused(error)),
@@ -129,6 +130,7 @@ pub fn sample(
         header,
         samples,
         trees,
+        regions: marked.totals,
         notes,
         run,
     })))

@@ -37,6 +37,11 @@ pub fn conclude(
         export::write(&report, &mut output)?;
     }
     if shows_records(host, &output) {
+        let mut regions = gathered.regions.records();
+        report.describe_regions(&mut regions, &gathered.regions, gathered.trees.as_ref());
+        for region in regions {
+            output.write(region.into())?;
+        }
         for record in gathered
             .trees
             .iter()

@@ -42,9 +42,14 @@ pub fn run(
         notes.push(Note::new(NoteCode::NoWaits, "No thread was seen to wait."));
     }
 
+    let mut records = Vec::new();
+    if !input.has_regions() {
+        waits.describe_regions(&mut measured.regions, &measured.marked.totals, &report);
+        records.extend(measured.regions.drain(..).map(Record::from));
+    }
     let status = measured.status();
-    let waits = ranked.into_iter().map(|ranked| Record::from(ranked.wait));
-    let mut records: Vec<_> = waits.chain(notes.into_iter().map(Record::from)).collect();
+    records.extend(ranked.into_iter().map(|ranked| Record::from(ranked.wait)));
+    records.extend(notes.into_iter().map(Record::from));
     records.push(measured.run.into());
 
     input.drop_waits();

@@ -8,13 +8,14 @@ use shared::{
     formula::Expr,
     kernel::Linux,
     machine::{Format, format_cpu_list, parse_cpu_list},
+    probe::regions::Tracker,
 };
 use std::{io::Write, sync::Arc};
 
 pub type Parser = fn(&[u8]);
 
 /// By the names of their fuzz targets.
-pub const ALL: [(&str, Parser); 7] = [
+pub const ALL: [(&str, Parser); 8] = [
     ("events", events),
     ("formulas", formulas),
     ("sysfs", sysfs),
@@ -22,6 +23,7 @@ pub const ALL: [(&str, Parser); 7] = [
     ("records", records),
     ("perf_data", perf_data),
     ("jitdump", jitdump),
+    ("marks", marks),
 ];
 
 const MODELS: [&str; 5] = ["skx", "icx", "adl", "zen5", "0x00000000410fd4f0"];
@@ -192,4 +194,19 @@ fn with_file(data: &[u8], run: impl FnOnce(&str) -> Output) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(data).unwrap();
     run(file.path().to_str().unwrap());
+}
+
+/// The results must not depend on where the reads cut the file.
+pub fn marks(data: &[u8]) {
+    let selected = pick(&[None, Some("a")], data).map(String::from);
+    let [whole, in_pieces] = [data.len().max(1), 7].map(|size| {
+        let mut tracker = Tracker::new(selected.clone());
+        let mut transitions = Vec::new();
+        for piece in data.chunks(size) {
+            tracker.read(piece, &mut transitions);
+        }
+        let totals = tracker.finish(0..=u64::MAX);
+        (transitions, totals.records(), totals.notes)
+    });
+    assert_eq!(whole, in_pieces);
 }

@@ -15,6 +15,12 @@ pub trait Clock: Send + Sync {
     /// The present time.
     fn now(&self) -> Instant;
 
+    /// The present time as samples and marks tell it: the nanoseconds of `CLOCK_MONOTONIC`.
+    fn monotonic_ns(&self) -> u64 {
+        let now = Duration::try_from(clock_gettime(ClockId::Monotonic));
+        now.unwrap_or_default().as_nanos() as u64
+    }
+
     /// The CPU time that the calling thread has used. It measures what our own work costs, where
     /// the wall clock would also count other programs' turns.
     fn cpu_time(&self) -> Duration;

@@ -3,12 +3,14 @@
 //! The loop in [`run`](crate::run) owns the target and the clock. A [`Probe`] tells it when to wake
 //! up, and is called back. `tdstat` runs the [`counting`] probe, `tdsample` a sampler, and
 //! `tddrill` both. The kernel's own [`accounting`] is part of every run, since the `run` record
-//! needs its times, so each probe finds it in its [`Context`].
+//! needs its times, so each probe finds it in its [`Context`]. So it does the [`regions`] that a
+//! command marks.
 //!
 //! Probes do not know each other. One that has news for the others announces a [`Notice`].
 
 pub mod accounting;
 pub mod counting;
+pub mod regions;
 
 use crate::{
     Result,
@@ -19,6 +21,7 @@ use crate::{
     target::Target,
 };
 use accounting::Accounting;
+use regions::{Regions, Transition};
 use std::{
     os::fd::BorrowedFd,
     time::{Duration, Instant},
@@ -73,6 +76,11 @@ pub trait Probe {
 
     /// The run is over.
     fn end(&mut self, context: &mut Context) -> Result<()>;
+
+    /// Whether it cannot tell threads and moments apart, so that `--region` has to switch it.
+    fn needs_gate(&self) -> bool {
+        false
+    }
 
     /// Whether one result may take several runs of the command.
     fn may_rerun(&self) -> bool {
@@ -138,6 +146,8 @@ pub enum Notice<'a> {
     Suspects(&'a [Finding]),
     /// The target's new threads and processes can afford to inherit so many events of each probe.
     Affordable(usize),
+    /// Threads have entered or left regions.
+    Regions(&'a [Transition]),
 }
 
 /// Who may use the hardware counters.
@@ -158,6 +168,8 @@ pub struct Context<'a> {
     pub target: &'a Target,
     /// The kernel's accounts of the target.
     pub accounting: &'a mut Accounting,
+    /// The regions that the target's threads are in.
+    pub regions: &'a Regions,
     /// Where intervals and progress go.
     pub sink: &'a mut dyn RecordSink,
     /// The notes that the loop will write.

@@ -36,6 +36,14 @@ pub struct SampledTree {
     pub nodes: Vec<SampledNode>,
 }
 
+impl SampledTree {
+    /// The last node of the path.
+    pub fn bottleneck(&self) -> Option<&SampledNode> {
+        let name = self.path.last()?;
+        self.nodes.iter().find(|node| node.name == *name)
+    }
+}
+
 /// A node of a tree that is estimated from samples.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

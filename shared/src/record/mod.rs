@@ -16,6 +16,7 @@ mod listing;
 mod note;
 mod phase;
 mod place;
+mod region;
 mod round;
 mod run;
 mod sampling;
@@ -38,6 +39,7 @@ pub use listing::*;
 pub use note::{Note, NoteCode};
 pub use phase::{Phase, PhaseNode};
 pub use place::Place;
+pub use region::*;
 pub use run::*;
 pub use sampling::*;
 pub use scope::{ALL, ScopeKind};
@@ -116,6 +118,7 @@ records! {
     Phase = "phase",
     Change = "change",
     Wait = "wait",
+    Region = "region",
     Function = "function",
     Unattributed = "unattributed",
     Profile = "profile",
@@ -175,6 +178,10 @@ pub fn schema() -> serde_json::Value {
     );
     schema.insert("required".into(), serde_json::json!(["type", "v"]));
     schema.into()
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 fn is_false(flag: &bool) -> bool {

@@ -149,6 +149,22 @@ note_codes! {
     /// The reader of the output fell far behind, so some intervals were left out.
     SlowReader = "slow-reader",
 
+    // Regions.
+    /// Some marks are not as the protocol has them, and were left out.
+    MalformedMarks = "malformed-marks",
+    /// Some marks leave no region, or enter one that is never left.
+    UnbalancedMarks = "unbalanced-marks",
+    /// Some marks are past a limit on names, depth or threads, and were left out.
+    MarksOverLimit = "marks-over-limit",
+    /// The command got no file for its marks.
+    NoMarks = "no-marks",
+    /// The program marked no region of the name that `--region` gives.
+    NoSuchRegion = "no-such-region",
+    /// The counts of `--region` miss a little of the region, and have a little else.
+    RegionBlurred = "region-blurred",
+    /// Counters could not follow the region of `--region`, so counts and nodes have no value.
+    RegionNotCounted = "region-not-counted",
+
     // Sampling.
     /// No samples were taken: the run before failed, or the kernel forbids sampling.
     NotSampled = "not-sampled",

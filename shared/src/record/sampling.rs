@@ -1,6 +1,6 @@
 //! The results of sampling: profiles, and the functions, lines and stacks in them.
 
-use super::Place;
+use super::{Place, is_zero};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -63,10 +63,6 @@ pub(crate) fn without_modifiers(event: &str) -> &str {
         Some((name, modifiers)) if modifiers.chars().all(|c| "ukhpPIGH".contains(c)) => name,
         _ => event,
     }
-}
-
-fn is_zero(count: &u64) -> bool {
-    *count == 0
 }
 
 /// One call stack. The hottest comes first.

@@ -26,6 +26,9 @@ pub struct Settings {
     /// The value of `-D`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay_ms: Option<i64>,
+    /// The name of `--region`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
     /// The value of `--control`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub control: Option<String>,

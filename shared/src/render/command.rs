@@ -151,6 +151,9 @@ fn setting_options(settings: &Settings) -> Vec<String> {
             options.push(format!("{option}={}", quote(names.join(","))));
         }
     }
+    if let Some(name) = &settings.region {
+        options.push(format!("--region={}", quote(name)));
+    }
     if let Some(ms) = settings.delay_ms {
         options.push(format!("-D {ms}"));
     }

@@ -132,6 +132,14 @@ impl<'a> ResultRow<'a> {
                 note: hotspot.event.as_str().into(),
                 ..Self::default()
             },
+            Record::Region(region) => Self {
+                kind: "region",
+                name: region.name.as_str().into(),
+                value: Some(region.seconds),
+                unit: "seconds",
+                amount: Some(region.calls as f64),
+                ..Self::default()
+            },
             Record::Function(function) => Self {
                 kind: "function",
                 scope: &function.module,

@@ -59,12 +59,6 @@ impl SampledTree {
         self.nodes.iter().filter(|node| node.level == 1)
     }
 
-    /// The last node of the path.
-    pub(super) fn bottleneck(&self) -> Option<&SampledNode> {
-        let name = self.path.last()?;
-        self.nodes.iter().find(|node| node.name == *name)
-    }
-
     /// The verdict in a word or two.
     pub(super) fn gist(&self) -> String {
         gist(self.verdict, &self.path)

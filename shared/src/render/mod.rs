@@ -39,6 +39,7 @@ pub mod page;
 mod phase;
 mod progress;
 mod prometheus;
+mod regions;
 mod relay;
 mod report;
 mod rescue;

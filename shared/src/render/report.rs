@@ -8,8 +8,8 @@ use super::{
 use crate::catalog::SOFTWARE;
 use crate::record::{
     ALL, Annotation, Branch, Cacheline, Callsite, Change, Count, Finding, Hotspot, Mark, Mode,
-    Node, Note, NoteCode, Phase, Profile, Record, Run, Share, Stack, Syscall, Task, Time, Value,
-    Verdict, Wait, WaitKind, without_modifiers,
+    Node, Note, NoteCode, Phase, Profile, Record, Region, Run, Share, Stack, Syscall, Task, Time,
+    Value, Verdict, Wait, WaitKind, without_modifiers,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -25,6 +25,7 @@ pub(super) struct Report {
     pub time: Option<Time>,
     pub tasks: Vec<Task>,
     pub waits: Vec<Wait>,
+    pub regions: Vec<Region>,
     /// The findings about the time that outrank a hardware tree, the strongest first.
     pub time_findings: Vec<Finding>,
     /// The results of the whole run.
@@ -94,6 +95,7 @@ impl Report {
             Record::Finding(finding) if self.outranks_trees(&finding) => {
                 self.time_findings.push(finding)
             }
+            Record::Region(region) => self.regions.push(region),
             Record::Task(task) => self.tasks.push(task),
             Record::Note(note) => self.add_note(note),
             Record::Change(change) => self.changes.push(change),

@@ -4,7 +4,11 @@ use super::{Begin, Job};
 use crate::{
     Result,
     kernel::{Clock, Switch},
-    probe::{Context, Flow, Notice, Opening, Probe, RecordSink, WakeCause, accounting::Accounting},
+    probe::{
+        Context, Flow, Notice, Opening, Probe, RecordSink, WakeCause,
+        accounting::Accounting,
+        regions::{MarkFile, Marked, Regions, Transition},
+    },
     record::{Note, Repeat, Task, Time},
     target::{Command, Control, Target, Wake},
 };
@@ -15,6 +19,9 @@ pub(super) struct EventLoop<'a, 'p> {
     clock: &'a dyn Clock,
     target: &'a mut Target,
     accounting: Accounting,
+    regions: Regions,
+    /// The monotonic clock at the end of the run.
+    ended_ns: u64,
     pub probes: &'a mut [&'p mut dyn Probe],
     pub sink: &'a mut dyn RecordSink,
     /// The probes' notes that have not been taken yet.
@@ -35,15 +42,26 @@ impl<'a, 'p> EventLoop<'a, 'p> {
         probes: &'a mut [&'p mut dyn Probe],
         sink: &'a mut dyn RecordSink,
         number_in_repeat: usize,
+        marks: Option<MarkFile>,
     ) -> Result<Self> {
+        let clock = job.environment.clock;
+        let mut regions = Regions::new(marks, job.timing.region.clone(), clock);
+        let is_gated = probes.iter().any(|probe| probe.needs_gate()) && regions.add_gate(clock);
+
         let opening = Opening {
-            initial: job.timing.begin.initial(),
+            initial: if is_gated {
+                Switch::Off
+            } else {
+                job.timing.begin.initial()
+            },
             run: number_in_repeat,
             interval: job.timing.interval,
         };
         let mut event_loop = Self {
             job,
-            clock: job.environment.clock,
+            clock,
+            regions,
+            ended_ns: 0,
             accounting: Accounting::new(target, opening.initial),
             target,
             probes,
@@ -58,9 +76,15 @@ impl<'a, 'p> EventLoop<'a, 'p> {
         Ok(event_loop)
     }
 
-    /// The `time` and `task` records of a run that has ended.
-    pub fn accounts(&self) -> (Time, Vec<Task>) {
-        (self.accounting.time(self.target), self.accounting.tasks())
+    /// The `time` and `task` records of a run that has ended, and its regions.
+    pub fn results(self) -> (Time, Vec<Task>, Marked) {
+        let mut time = self.accounting.time(self.target);
+        let marked = self.regions.finish(self.ended_ns, &mut time);
+        let tasks = match marked.why_uncounted {
+            None => self.accounting.tasks(),
+            Some(_) => Vec::new(),
+        };
+        (time, tasks, marked)
     }
 
     /// Starts the probes, and then the target.
@@ -102,9 +126,12 @@ impl<'a, 'p> EventLoop<'a, 'p> {
 
         // The accounts of a command's last thread go when it is collected.
         self.target.stop_clock(self.clock);
+        self.ended_ns = self.clock.monotonic_ns();
         self.accounting.take_last_look(self.target, self.clock);
         self.target.collect();
 
+        self.regions
+            .read_rest(self.clock, tell_of_transitions(self.probes, self.target));
         self.call_probes(|probe, context| probe.end(context))?;
         self.accounting.switch(Switch::Off, self.target, self.clock);
         self.notes.extend(self.accounting.notes());
@@ -119,6 +146,7 @@ impl<'a, 'p> EventLoop<'a, 'p> {
             self.delay_ends,
             self.interval_ends,
             self.accounting.deadline(self.target),
+            self.regions.deadline(),
         ];
         let of_probes = self.probes.iter().map(|probe| probe.deadline());
         let deadline = own.into_iter().chain(of_probes).flatten().min();
@@ -132,6 +160,11 @@ impl<'a, 'p> EventLoop<'a, 'p> {
 
     fn do_what_is_due(&mut self, cause: WakeCause) -> Result<Flow> {
         let now = self.clock.now();
+        self.regions
+            .read(self.clock, tell_of_transitions(self.probes, self.target));
+        if let Some(switch) = self.regions.gate_state(self.clock) {
+            self.switch(switch)?;
+        }
         self.accounting.poll(self.target, self.clock);
 
         if self.delay_ends.take_if(|time| *time <= now).is_some() {
@@ -208,6 +241,7 @@ impl<'a, 'p> EventLoop<'a, 'p> {
             let mut context = Context {
                 target,
                 accounting: &mut self.accounting,
+                regions: &self.regions,
                 sink: self.sink,
                 notes: &mut self.notes,
                 cpu_time_before_sleep: self.cpu_time_before_sleep,
@@ -216,5 +250,17 @@ impl<'a, 'p> EventLoop<'a, 'p> {
             call(*probe, &mut context)?;
         }
         Ok(())
+    }
+}
+
+/// What has every probe hear of threads that enter and leave regions.
+fn tell_of_transitions(
+    probes: &mut [&mut dyn Probe],
+    target: &Target,
+) -> impl FnMut(&[Transition]) {
+    move |transitions| {
+        for probe in probes.iter_mut() {
+            probe.hear(&Notice::Regions(transitions), target);
+        }
     }
 }

@@ -42,6 +42,8 @@ pub struct Timing {
     pub begin: Begin,
     /// The channel by which another program starts and stops the observing.
     pub control: Option<Control>,
+    /// The only region of the command that is observed.
+    pub region: Option<String>,
     /// How often the command is run. 0 means once too.
     pub repeats: u32,
     /// A shell script that is run before each run, and not observed.
@@ -79,6 +81,9 @@ pub struct WindowArgs {
     /// Take `enable`, `disable` and `stop` from `fd:CTL[,ACK]` or `fifo:CTL[,ACK]`, as perf does
     #[arg(long, value_name = "CHANNEL")]
     pub control: Option<Control>,
+    /// Observe only what happens inside the region that the command marks with this name
+    #[arg(long, value_name = "NAME", requires = "command", conflicts_with_all = ["delay", "control"])]
+    pub region: Option<String>,
 }
 
 impl WindowArgs {
@@ -92,6 +97,7 @@ impl WindowArgs {
         Timing {
             begin,
             control: self.control.clone(),
+            region: self.region.clone(),
             ..Timing::default()
         }
     }

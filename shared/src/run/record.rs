@@ -61,6 +61,7 @@ fn settings(job: &Job) -> Settings {
             Begin::After(delay) => i64::try_from(delay.as_millis()).ok(),
             Begin::OnEnable => Some(-1),
         },
+        region: job.timing.region.clone(),
         control: job.timing.control.as_ref().map(Control::to_string),
         pre: job.timing.pre.as_ref().map(|it| it.as_bytes().into()),
         ..Settings::default()

@@ -3,8 +3,11 @@
 use super::{Job, event_loop::EventLoop, record};
 use crate::{
     Error, Result,
-    probe::{Environment, Probe, RecordSink},
-    record::{Note, NoteCode, Repeat, Run, Start, Task, Time},
+    probe::{
+        Environment, Probe, RecordSink,
+        regions::{MARKS_VARIABLE, MarkFile, Marked},
+    },
+    record::{Note, NoteCode, Region, Repeat, Run, Start, Task, Time},
     target::{
         ChildStdio, Control, InputLeft, Outcome, PipedStdin, Spool, Target, TargetArgs,
         catch_signals_for, stop_request,
@@ -26,6 +29,10 @@ pub struct Measured {
     pub time: Time,
     /// The processes and threads of the last run, if a probe has asked the accounting for them.
     pub tasks: Vec<Task>,
+    /// The regions that the last run marked. A tool adds what its probes know of them.
+    pub regions: Vec<Region>,
+    /// What those records were made from.
+    pub marked: Marked,
 }
 
 impl Measured {
@@ -34,8 +41,11 @@ impl Measured {
         self.run.exit_code.unwrap_or(0) as u8
     }
 
-    /// Ends the tool's output: the time, the tasks, the notes, and then the `run` record.
+    /// Ends the tool's output: the regions, the time, the tasks, the notes, and then the `run` record.
     pub fn write(self, sink: &mut dyn RecordSink) -> Result<()> {
+        for region in self.regions {
+            sink.record(region.into())?;
+        }
         sink.record(self.time.into())?;
         for task in self.tasks {
             sink.record(task.into())?;
@@ -89,6 +99,7 @@ pub(super) struct Runner<'a> {
     /// The `time` of each run that counts.
     times: Vec<Time>,
     tasks: Vec<Task>,
+    marked: Marked,
     /// Our stdin, if it is a pipe that several runs share.
     stdin: Option<PipedStdin>,
     /// What the latest run found there, or the one that was left out.
@@ -109,6 +120,7 @@ impl<'a> Runner<'a> {
             notes: Vec::new(),
             times: Vec::new(),
             tasks: Vec::new(),
+            marked: Marked::default(),
             stdin: None,
             input: InputLeft::All,
         }
@@ -148,11 +160,14 @@ impl<'a> Runner<'a> {
             probe.describe(&mut self.run);
         }
         self.notes.extend(input_note(self.input));
+        self.notes.append(&mut self.marked.totals.notes);
         Measured {
             run: self.run,
             notes: self.notes,
             time: record::mean_time(&self.times),
             tasks: self.tasks,
+            regions: self.marked.totals.records(),
+            marked: self.marked,
         }
     }
 
@@ -182,9 +197,11 @@ impl<'a> Runner<'a> {
     ) -> Result<(Repeat, Outcome)> {
         self.run_pre()?;
         let environment = self.job.environment;
-        let mut target = Target::prepare(&self.args, &environment.catalog.machine, self.job.stdio)?;
+        let mut args = self.args.clone();
+        let marks = self.offer_marks(&mut args);
+        let mut target = Target::prepare(&args, &environment.catalog.machine, self.job.stdio)?;
 
-        match self.observe(&mut target, number_in_repeat, probes, sink) {
+        match self.observe(&mut target, marks, number_in_repeat, probes, sink) {
             Ok((times, time)) => {
                 let outcome = target.finish();
                 log::debug!("run {} ended: {outcome:?}", self.run.runs + 1);
@@ -197,6 +214,26 @@ impl<'a> Runner<'a> {
             Err(error) => {
                 target.finish_unobserved(environment.clock, &error);
                 Err(error)
+            }
+        }
+    }
+
+    /// Makes the file for a command's marks, and names it in the command's environment.
+    fn offer_marks(&mut self, args: &mut TargetArgs) -> Option<MarkFile> {
+        if args.command.is_empty() {
+            return None;
+        }
+        match MarkFile::create() {
+            Ok(file) => {
+                args.variables
+                    .push((MARKS_VARIABLE.into(), file.path().into()));
+                Some(file)
+            }
+            Err(error) => {
+                let message =
+                    format!("The command cannot mark regions, for lack of a file: {error}.");
+                self.notes.push(Note::new(NoteCode::NoMarks, message));
+                None
             }
         }
     }
@@ -234,6 +271,7 @@ impl<'a> Runner<'a> {
     fn observe(
         &mut self,
         target: &mut Target,
+        marks: Option<MarkFile>,
         number_in_repeat: usize,
         probes: &mut [&mut dyn Probe],
         sink: &mut dyn RecordSink,
@@ -247,7 +285,7 @@ impl<'a> Runner<'a> {
             self.run = record::begin(job, target);
         }
 
-        let mut event_loop = EventLoop::open(job, target, probes, sink, number_in_repeat)?;
+        let mut event_loop = EventLoop::open(job, target, probes, sink, number_in_repeat, marks)?;
         notes.append(&mut event_loop.notes);
         if is_first && self.shares_stdin(runs_per_repeat(event_loop.probes)) {
             self.stdin = PipedStdin::watch();
@@ -260,11 +298,20 @@ impl<'a> Runner<'a> {
             });
             write_distinct(notes, event_loop.sink)?;
         }
-        let times = event_loop.follow(self.control.as_mut())?;
+        let mut times = event_loop.follow(self.control.as_mut())?;
 
-        let (time, tasks) = event_loop.accounts();
-        self.tasks = tasks;
-        self.notes.extend(event_loop.notes);
+        self.notes.append(&mut event_loop.notes);
+        let (time, tasks, mut marked) = event_loop.results();
+        if marked.why_uncounted.is_some() {
+            times = Repeat {
+                elapsed_s: time.elapsed_s,
+                ..Repeat::default()
+            };
+        }
+
+        // The counts of all runs are void if those of one are.
+        marked.why_uncounted = marked.why_uncounted.or(self.marked.why_uncounted.take());
+        (self.tasks, self.marked) = (tasks, marked);
         self.notes.extend(target.late_notes());
         Ok((times, time))
     }

@@ -413,6 +413,12 @@ impl Probe for Locator<'_> {
     fn hear(&mut self, notice: &Notice, target: &Target) {
         let now = self.environment.clock.now();
         match *notice {
+            Notice::Regions(_) => {
+                if let Some(sampler) = &mut self.sampler {
+                    sampler.hear(notice, target);
+                }
+                return;
+            }
             Notice::Held(events) => self.held = events.to_vec(),
             Notice::LoanUntil(end) => self.divide_loan(now, end),
             Notice::Counters(user) => self.change_use(user),

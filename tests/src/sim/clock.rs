@@ -4,7 +4,7 @@
 //! FIFO and exits. The clock writes that line when the workload's last phase ends, and stands still
 //! until the process has gone. So a run lasts exactly as long on any host.
 
-use super::state::State;
+use super::{marks::Marker, state::State};
 use rustix::{
     event::{PollFd, Timespec, poll},
     fs::{CWD, Mode, mkfifoat},
@@ -28,6 +28,7 @@ pub struct SimClock {
     /// The FIFO that the command's stand-in reads. Without it, the workload never ends.
     command: Option<File>,
     controller: Option<Controller>,
+    marker: Mutex<Option<Marker>>,
 }
 
 /// Writes to a `--control` FIFO at set times.
@@ -44,6 +45,7 @@ impl SimClock {
             origin: Instant::now(),
             command: None,
             controller: None,
+            marker: Mutex::default(),
         }
     }
 
@@ -69,6 +71,10 @@ impl Clock for SimClock {
         self.origin + self.state.lock().unwrap().now
     }
 
+    fn monotonic_ns(&self) -> u64 {
+        self.state.lock().unwrap().now.as_nanos() as u64
+    }
+
     fn cpu_time(&self) -> Duration {
         self.state.lock().unwrap().cpu_time
     }
@@ -92,6 +98,11 @@ impl Clock for SimClock {
         let first = wake_ups.into_iter().min().expect("the wait has an end");
         state.now = state.now.max(first);
 
+        if state.settings.marks_phases {
+            let mut marker = self.marker.lock().unwrap();
+            let marker = marker.get_or_insert_with(|| Marker::new(&state));
+            marker.mark_until(state.now.min(end), started, &state.workload);
+        }
         if let Some(controller) = &self.controller {
             controller.send_due(state.now - started)?;
         }

@@ -112,6 +112,8 @@ impl OpenGroup {
             self.running_ns += running_ns;
         }
 
+        // The end itself belongs to the next stretch.
+        let last_ns = end.as_nanos() as u64 - 1;
         for (index, event) in self.events.iter().enumerate() {
             let exclude = event.attr.exclude;
             // The tool's own thread runs in both modes.
@@ -125,7 +127,7 @@ impl OpenGroup {
                 continue;
             };
             for sample in self.overflows[index].run(event, bottleneck, running_ns) {
-                writer.write_sample(self.first_id + index as u64, end.as_nanos() as u64, &sample);
+                writer.write_sample(self.first_id + index as u64, last_ns, &sample);
             }
         }
     }

@@ -10,6 +10,7 @@
 //! | `rules`, `schedule` | what the kernel refuses, and how groups share the counters |
 //! | `groups`, `samples` | the system calls on a group, and its records |
 //! | `forks` | the short tasks that the command starts |
+//! | `marks` | the regions that it marks |
 //! | `state`, `clock` | virtual time, and the end of the command |
 //!
 //! ```
@@ -29,6 +30,7 @@ mod chips;
 mod clock;
 mod forks;
 mod groups;
+mod marks;
 mod program;
 mod rules;
 mod samples;
@@ -81,6 +83,8 @@ pub struct Settings {
     pub trap_cost: Duration,
     /// The short tasks that the command starts.
     pub storm: Option<Storm>,
+    /// The command marks each phase as a region, under the name of its culprit.
+    pub marks_phases: bool,
     /// The phase that runs in kernel mode. Without one, an event counts the same in any mode.
     pub kernel_phase: Option<Bottleneck>,
     /// The clock of cgroups stands still from so many milliseconds after the workload's start.
@@ -111,6 +115,7 @@ impl Default for Settings {
             call_cost: Duration::from_micros(2),
             trap_cost: Duration::ZERO,
             storm: None,
+            marks_phases: false,
             kernel_phase: None,
             cgroup_clock_stops_ms: None,
         }

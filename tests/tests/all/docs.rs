@@ -35,7 +35,15 @@ fn failures(page: PathBuf) -> Vec<String> {
     for name in ["app", "bench"] {
         shell.compile(name, APP, &[]);
     }
-    for file in ["Makefile", "slow.c", "fast.c", "locked.c"].map(|name| format!("examples/{name}"))
+    for file in [
+        "Makefile",
+        "slow.c",
+        "fast.c",
+        "locked.c",
+        "regions/region.h",
+        "regions/requests.c",
+    ]
+    .map(|name| format!("examples/{name}"))
     {
         shell.write(&file, fs::read(checkout().join(&file)).unwrap());
     }

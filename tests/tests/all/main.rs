@@ -18,6 +18,7 @@ mod limits;
 mod live_counts;
 mod models;
 mod output;
+mod regions;
 mod released;
 mod sampling;
 mod signals;

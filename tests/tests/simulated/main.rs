@@ -15,6 +15,7 @@ mod machines;
 mod phases;
 mod plans;
 mod refusals;
+mod regions;
 mod rivals;
 mod time_bases;
 mod tools;

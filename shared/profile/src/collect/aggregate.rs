@@ -4,6 +4,7 @@ use super::{
     AddressId, EventSamples, Moment, Origin, SampleWeight, Samples, Tree, Wanted,
     data_source::DataSource,
     interpreted::charge_to_interpreted,
+    nests::{NestSite, Nests, TRANSITION},
     stack::{Stack, StackWalker, sampled_address},
     tasks::Tasks,
 };
@@ -25,6 +26,7 @@ pub struct Aggregators {
     /// The last count of each group member that its leader samples for, by id and thread.
     last_counts: FxHashMap<(u64, u32), u64>,
     tasks: Tasks,
+    nests: Nests,
     /// Whether each event leaves out its samples of the idle task.
     skips_idle: Vec<bool>,
     /// The events whose samples count for another, by their indexes.
@@ -42,6 +44,7 @@ impl Aggregators {
             walker: wanted.timeline.then(|| StackWalker::new(arch)),
             last_counts: FxHashMap::default(),
             tasks: Tasks::new(&wanted.comms),
+            nests: Nests::default(),
             skips_idle: Vec::new(),
             stand_ins: FxHashMap::default(),
             is_for_trees: Vec::new(),
@@ -78,6 +81,9 @@ impl Aggregators {
     }
 
     pub fn add_record(&mut self, raw: Raw) {
+        if raw.kind == TRANSITION {
+            return self.nests.follow(raw);
+        }
         let Samples {
             spaces,
             events,
@@ -135,6 +141,7 @@ impl Aggregators {
                     spaces.modules.exit(pid);
                 }
                 self.tasks.exit(tid, events);
+                self.nests.forget(tid);
             }
             Some(PerfEvent::LostSamples { event, count }) => {
                 events[event].lost = events[event].lost.saturating_add(count);
@@ -235,16 +242,24 @@ impl Aggregators {
             spaces,
             events,
             cells,
+            cells_by_nest,
             ..
         } = &mut self.samples;
         events[sample.event].total.samples += 1;
 
+        let nest = self.nests.of(sample.tid);
+        if nest.is_none() && self.wanted.only_in_regions {
+            return;
+        }
         let is_idle = sample.pid == 0 && sample.mode == misc::KERNEL && !self.tasks.selects_idle();
         if !is_idle && self.tasks.add(sample, SampleWeight::default()) {
             spaces.advance_to(sample.pid, sample.time);
             let address = sampled_address(sample, spaces);
             let cell = Cell::new(sample.event, sample.time);
             *cells.entry((address, cell)).or_default() += 1;
+            if let Some(nest) = nest {
+                *cells_by_nest.entry((nest, cell)).or_default() += 1;
+            }
         }
     }
 
@@ -310,6 +325,11 @@ impl Aggregators {
             event.idle.add(weight);
             return;
         }
+        let nest = self.nests.of(sample.tid);
+        if nest.is_none() && self.wanted.only_in_regions {
+            event.outside_region += 1;
+            return;
+        }
         if !self.tasks.add(sample, weight) {
             event.unselected += 1;
             return;
@@ -323,6 +343,15 @@ impl Aggregators {
         event.total.add(weight);
         event.has_exact |= sample.is_exact;
         event.by_site.entry(address).or_default().add(weight);
+        if let Some(nest) = nest {
+            let stack = stack.map(|stack| stack.node);
+            let site = NestSite {
+                nest,
+                address,
+                stack,
+            };
+            event.by_nest.entry(site).or_default().add(weight);
+        }
 
         let Some(stack) = stack else { return };
         event.cut_stacks += u64::from(stack.is_cut);
@@ -345,6 +374,7 @@ impl Aggregators {
         event.total = SampleWeight::default();
         event.by_site = FxHashMap::default();
         event.by_stack = FxHashMap::default();
+        event.by_nest = FxHashMap::default();
         event.by_process_name.clear();
         event.threads.clear();
         self.tasks.discard(index);

@@ -1,8 +1,8 @@
 //! Puts records in order, while another thread aggregates them. Each takes about half of the time.
 
-use super::{Origin, Samples, Wanted, aggregate::Aggregators, order::OrderingQueue};
+use super::{Origin, Samples, Wanted, aggregate::Aggregators, nests, order::OrderingQueue};
 use crate::decode::{Decoder, Raw, SampledEvent};
-use shared::{Error, Result};
+use shared::{Error, Result, probe::regions::Transition};
 use std::{
     mem, panic,
     path::PathBuf,
@@ -89,6 +89,15 @@ impl Collector {
         let time = self.decoder.time(raw);
         self.queue
             .push(raw, time, |record| self.batches.add(record));
+    }
+
+    /// Takes a thread's entry into a region, or its leaving of one, like a record of the kernel.
+    pub fn push_transition(&mut self, transition: Transition) {
+        if let Some(raw) = Raw::first(&nests::encode(transition)) {
+            let time = Some(transition.time_ns);
+            self.queue
+                .push(raw, time, |record| self.batches.add(record));
+        }
     }
 
     /// Tells that all rings have been emptied once more, which lets the older records go on.

@@ -51,12 +51,26 @@ pub(super) fn charge_to_interpreted(samples: &mut Samples) {
 
 fn charge_event(event: &mut EventSamples, tree: &Tree, roles: &[Role]) {
     let has_role = |address: AddressId, role| roles[address as usize] == role;
+    let leaf_and_function = |stack| {
+        let mut frames = tree.frames(stack);
+        let leaf = frames
+            .next()
+            .filter(|&leaf| has_role(leaf, Role::Interpreter))?;
+        Some((
+            leaf,
+            frames.find(|&frame| has_role(frame, Role::Interpreted))?,
+        ))
+    };
+
+    for (mut site, weight) in std::mem::take(&mut event.by_nest) {
+        if let Some((_, function)) = site.stack.and_then(leaf_and_function) {
+            site.address = function;
+        }
+        event.by_nest.entry(site).or_default().add(weight);
+    }
 
     for (&stack, &weight) in &event.by_stack {
-        let mut frames = tree.frames(stack);
-        if let Some(leaf) = frames.next()
-            && has_role(leaf, Role::Interpreter)
-            && let Some(function) = frames.find(|&frame| has_role(frame, Role::Interpreted))
+        if let Some((leaf, function)) = leaf_and_function(stack)
             && let Some(of_leaf) = event.by_site.get_mut(&leaf)
         {
             of_leaf.period = of_leaf.period.saturating_sub(weight.period);

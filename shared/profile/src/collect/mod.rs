@@ -46,6 +46,7 @@ mod generated;
 mod interpreted;
 mod memory;
 mod modules;
+mod nests;
 mod order;
 mod origin;
 mod skid;
@@ -62,6 +63,7 @@ pub use data_source::Level;
 pub use generated::RuntimeProcess;
 pub use memory::{Accesses, Cost, Line, Lines, Touch};
 pub use modules::{ModuleId, Modules};
+pub use nests::NestSite;
 pub use origin::Origin;
 pub(crate) use stack::StackWalker;
 pub use tasks::{Comm, ThreadSamples};
@@ -70,7 +72,7 @@ pub use tree::{NodeId, Tree};
 pub use unwind::registers_for_unwinding;
 
 use rustc_hash::FxHashMap;
-use shared::{analyse::sampled::Cell, event::Access};
+use shared::{analyse::sampled::Cell, event::Access, probe::regions::NestId};
 
 /// What a collection keeps beyond the weight of each address.
 #[derive(Debug, Clone, Default)]
@@ -85,6 +87,8 @@ pub struct Wanted {
     pub access: Option<Access>,
     /// The names of the only processes and threads whose samples are kept, if there are any.
     pub comms: Vec<String>,
+    /// Whether to keep only the samples within regions.
+    pub only_in_regions: bool,
 }
 
 /// The sum of some samples of one event.
@@ -122,6 +126,8 @@ pub struct EventSamples {
     pub by_site: FxHashMap<AddressId, SampleWeight>,
     /// The weight of each call stack. It is empty unless stacks or a timeline were wanted.
     pub by_stack: FxHashMap<NodeId, SampleWeight>,
+    /// The weight of the samples within regions.
+    pub by_nest: FxHashMap<NestSite, SampleWeight>,
     /// The weight of the samples in the processes of each name.
     pub by_process_name: FxHashMap<Comm, SampleWeight>,
     /// The busiest threads, the busiest first.
@@ -130,6 +136,8 @@ pub struct EventSamples {
     pub idle: SampleWeight,
     /// The number of samples in tasks whose names were not wanted. No other sum has them.
     pub unselected: u64,
+    /// The number of samples outside the region that was wanted. No other sum has them.
+    pub outside_region: u64,
     /// The levels and latencies of the samples that are loads or stores.
     pub accesses: Accesses,
     /// The samples' branch records, if they were wanted.
@@ -171,6 +179,8 @@ pub struct Samples {
     pub spaces: AddressSpaces,
     /// How many samples the events of the functions' trees have at each address, by cell.
     pub cells: FxHashMap<(AddressId, Cell), u32>,
+    /// The same for each nest of regions.
+    pub cells_by_nest: FxHashMap<(NestId, Cell), u32>,
     /// The call stacks of all events. Each frame is an [`AddressId`].
     pub tree: Tree,
     /// The cache lines that sampled loads and stores accessed.
@@ -194,6 +204,7 @@ impl Samples {
             events: Vec::new(),
             spaces: AddressSpaces::new(Modules::new(origin)),
             cells: FxHashMap::default(),
+            cells_by_nest: FxHashMap::default(),
             tree: Tree::default(),
             lines: Lines::default(),
             timeline: Vec::new(),

@@ -41,6 +41,7 @@ mod memory;
 mod ownership;
 mod peers;
 mod profiles;
+mod regions;
 mod runtime_notes;
 mod sample_notes;
 mod shares;
@@ -106,7 +107,11 @@ impl<'a> Report<'a> {
     /// Takes the CPU time of the run that was sampled, which gives system calls their seconds.
     pub fn with_times_of(mut self, run: &Run) -> Self {
         // The run's time includes that of the tasks whose samples were left out.
-        if self.profiles.iter().all(|it| it.samples.unselected == 0) {
+        if self
+            .profiles
+            .iter()
+            .all(|it| it.samples.unselected + it.samples.outside_region == 0)
+        {
             self.cpu_time = syscalls::CpuTime::of(run);
         }
         self

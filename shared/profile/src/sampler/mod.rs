@@ -43,8 +43,9 @@ use shared::{
     kernel::{Recording, Switch},
     open::{Opener, descriptors_left, raise_descriptor_limit},
     probe::{
-        Context, Environment, Flow, Opening, Probe, WakeCause,
+        Context, Environment, Flow, Notice, Opening, Probe, WakeCause,
         accounting::{Detail, Following},
+        regions::Transition,
     },
     record::{Mode, Note, NoteCode, Run},
     target::{Subject, Target, Thread},
@@ -63,6 +64,9 @@ const DRAIN_EVERY: Duration = Duration::from_millis(25);
 const LATER_REQUESTS: u64 = 3;
 /// The most events that are opened at once while the target runs. The loop stands still for that.
 const MOST_LATE_OPENS: u64 = 4096;
+
+/// A round ends early after so many transitions between regions, which wait in memory until then.
+const MOST_WAITING_TRANSITIONS: usize = 1 << 15;
 
 /// The place of a request among those that a sampler has opened.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -105,6 +109,8 @@ struct Live {
     /// Whether the run is being observed, which `-D` and `--control` decide.
     observing: Stopwatch,
     next_drain: Instant,
+    /// The transitions between regions that have come since the last round.
+    waiting_transitions: usize,
 }
 
 /// Adds up the time for which something is on.
@@ -387,7 +393,20 @@ impl<'a> Sampler<'a> {
             threads.observe(&round);
         }
         live.next_drain = self.environment.clock.now() + DRAIN_EVERY;
+        live.waiting_transitions = 0;
         live.worker.add_round(round)
+    }
+
+    fn add_transitions(&mut self, transitions: &[Transition]) -> Result<()> {
+        let Some(live) = &mut self.live else {
+            return Ok(());
+        };
+        live.worker.add_transitions(transitions)?;
+        live.waiting_transitions += transitions.len();
+        if live.waiting_transitions > MOST_WAITING_TRANSITIONS {
+            self.drain()?;
+        }
+        Ok(())
     }
 
     fn switch_all(&mut self, switch: Switch) -> Result<()> {
@@ -415,6 +434,7 @@ struct Attached {
 
 impl Probe for Sampler<'_> {
     fn open(&mut self, context: &mut Context, opening: Opening) -> Result<()> {
+        self.options.wanted.only_in_regions = context.regions.is_selective();
         let target = context.target;
         let attempt = target.attach(|threads| self.open_on(target, threads, opening));
         self.was_refused = attempt.is_err();
@@ -466,6 +486,7 @@ impl Probe for Sampler<'_> {
             worker,
             observing,
             next_drain: now + DRAIN_EVERY,
+            waiting_transitions: 0,
         });
         context.notes.extend(notes.into_iter().chain(missed));
         Ok(())
@@ -511,6 +532,15 @@ impl Probe for Sampler<'_> {
             }
         }
         Ok(Flow::Continue)
+    }
+
+    fn hear(&mut self, notice: &Notice, _target: &Target) {
+        // A worker that has stopped fails the next round too.
+        if let Notice::Regions(transitions) = notice
+            && let Err(error) = self.add_transitions(transitions)
+        {
+            log::debug!("the marks did not reach the samples: {error}");
+        }
     }
 
     fn end(&mut self, context: &mut Context) -> Result<()> {

@@ -6,7 +6,7 @@ use crate::{
     decode::{Raw, SampledEvent},
     perfdata::{Header, Writer},
 };
-use shared::{Error, Result};
+use shared::{Error, Result, probe::regions::Transition};
 use std::{
     fs::File,
     io,
@@ -21,6 +21,7 @@ const MOST_BACKLOG_BYTES: usize = 1 << 30;
 enum Message {
     Round(Vec<u8>),
     Event(SampledEvent),
+    Transitions(Vec<Transition>),
 }
 
 pub(super) struct Worker {
@@ -59,6 +60,10 @@ impl Worker {
         self.send(Message::Event(event))
     }
 
+    pub fn add_transitions(&mut self, transitions: &[Transition]) -> Result<()> {
+        self.send(Message::Transitions(transitions.into()))
+    }
+
     pub fn finish(self) -> Result<Samples> {
         drop(self.sender);
         join(self.thread)
@@ -86,6 +91,11 @@ fn work(
     for message in messages {
         match message {
             Message::Event(event) => collector.add_event(event),
+            Message::Transitions(transitions) => {
+                for transition in transitions {
+                    collector.push_transition(transition);
+                }
+            }
             Message::Round(records) => {
                 if let Some(writer) = &mut writer {
                     writer.round(&records).map_err(cannot_save)?;

@@ -33,7 +33,10 @@ use rustc_hash::FxHashMap;
 use shared::{
     Result,
     kernel::{Clock, Switch},
-    probe::{Context, Environment, Flow, Opening, Probe, WakeCause},
+    probe::{
+        Context, Environment, Flow, Opening, Probe, WakeCause,
+        regions::{NestId, Regions},
+    },
     target::Thread,
 };
 use stacks::StackReader;
@@ -87,6 +90,8 @@ pub struct WaitProbe<'a> {
     saturated_share: f64,
     cpus: usize,
     shows_progress: bool,
+    /// Only the waits within regions are wanted.
+    only_in_regions: bool,
 }
 
 /// What is known of a living thread.
@@ -124,6 +129,7 @@ impl<'a> WaitProbe<'a> {
             saturated_share: 0.0,
             cpus: environment.catalog.machine.online.len(),
             shows_progress: false,
+            only_in_regions: false,
         }
     }
 
@@ -136,7 +142,12 @@ impl<'a> WaitProbe<'a> {
     }
 
     /// Gives the waits of the run.
-    pub fn finish(self) -> Waits {
+    pub fn finish(mut self) -> Waits {
+        if self.only_in_regions {
+            self.totals
+                .places
+                .retain(|(place, _)| place.nest != NestId::OUTSIDE);
+        }
         Waits::new(self.totals, self.stacks.finish())
     }
 
@@ -176,22 +187,33 @@ impl<'a> WaitProbe<'a> {
     }
 
     /// Looks at every thread, and closes the accounts of those that have gone.
-    fn look_at_all(&mut self, last_look: Instant) {
+    fn look_at_all(&mut self, last_look: Instant, regions: &Regions) {
         let mut gone = Vec::new();
         let mut running = 0;
         for (&thread, watched) in &mut self.threads {
             let now = self.clock.now();
             let last_account = watched.account.filter(|_| watched.is_blocked);
+            let nest = regions.nest_of(thread.tid);
             match look::look(thread, last_account) {
                 Look::Gone => gone.push(thread),
                 Look::Running => {
                     running += 1;
                     watched.saw_running(thread, now);
                 }
-                Look::StillBlocked => watched.charge(now, last_account, watched.place),
+                // The mark before a wait may have been read only after the look that found it.
+                Look::StillBlocked => {
+                    let place = watched.place.map(|place| self.totals.within(place, nest));
+                    watched.charge(now, last_account, place);
+                }
                 Look::Blocked(blocked) => {
-                    let (place, account) =
-                        identify(thread, &blocked, &mut self.stacks, &mut self.totals, now);
+                    let (place, account) = identify(
+                        thread,
+                        nest,
+                        &blocked,
+                        &mut self.stacks,
+                        &mut self.totals,
+                        now,
+                    );
                     watched.waits.learn_name(thread, place);
                     watched.charge(now, account, Some(place));
                     self.last_wait = now;
@@ -239,6 +261,7 @@ impl<'a> WaitProbe<'a> {
 /// Finds the place of a wait that a look has met, and reads the thread's account after it.
 fn identify(
     thread: Thread,
+    nest: NestId,
     blocked: &Blocked,
     stacks: &mut StackReader,
     totals: &mut Totals,
@@ -249,6 +272,7 @@ fn identify(
             call: "unknown".into(),
             kind: kinds::of_hidden_call(thread),
             stack: None,
+            nest,
         };
         return (totals.add_place(place), blocked.account);
     };
@@ -260,11 +284,12 @@ fn identify(
     if account != blocked.account
         && let Some(place) = totals.last_place_of(call)
     {
-        return (place, account);
+        return (totals.within(place, nest), account);
     }
 
     let stack = stacks.unwind(thread, call, now);
     let place = totals.place_of(call, stack, || kinds::of_call(thread, call, stacks));
+    let place = totals.within(place, nest);
     if let Some(holder) = kinds::lock_holder(thread, call, totals.place(place).kind, stacks) {
         totals.add_holder(place, holder);
     }
@@ -337,11 +362,12 @@ impl Watched {
 }
 
 impl Probe for WaitProbe<'_> {
-    fn open(&mut self, _context: &mut Context, opening: Opening) -> Result<()> {
+    fn open(&mut self, context: &mut Context, opening: Opening) -> Result<()> {
         // With slack, the kernel would wake us together with the program's own timers, and so just
         // as its short sleeps end. The command has been forked already, and keeps its own.
         let _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1));
         self.initial = opening.initial;
+        self.only_in_regions = context.regions.is_selective();
         Ok(())
     }
 
@@ -384,7 +410,10 @@ impl Probe for WaitProbe<'_> {
         }
 
         let before = self.clock.cpu_time();
-        self.look_at_all(last_look.max(now.checked_sub(STOPPED_FOR).unwrap_or(last_look)));
+        self.look_at_all(
+            last_look.max(now.checked_sub(STOPPED_FOR).unwrap_or(last_look)),
+            context.regions,
+        );
         cost += self.clock.cpu_time().saturating_sub(before);
 
         let now = self.clock.now();
@@ -397,9 +426,9 @@ impl Probe for WaitProbe<'_> {
         Ok(Flow::Continue)
     }
 
-    fn end(&mut self, _context: &mut Context) -> Result<()> {
+    fn end(&mut self, context: &mut Context) -> Result<()> {
         if let Some((last_look, _)) = self.looks {
-            self.look_at_all(last_look);
+            self.look_at_all(last_look, context.regions);
             self.looks = Some((self.clock.now(), self.clock.now()));
             log::debug!("a look at the threads cost {:?}", self.cost);
         }

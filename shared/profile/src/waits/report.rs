@@ -13,12 +13,16 @@ use rustc_hash::FxHashMap;
 use shared::{
     Result,
     catalog::SOFTWARE,
-    record::{Note, NoteCode, Wait, WaitKind},
+    probe::regions::RegionTotals,
+    record::{Note, NoteCode, Region, RegionWait, Wait, WaitKind},
 };
 use std::cmp::Reverse;
 
 /// The name of the event that stands for blocked time in a profile.
 const EVENT: &str = "blocked (µs)";
+
+/// The most waits that a region lists.
+const MOST_OF_REGION: usize = 10;
 
 /// The waits of a run, whose stacks have no names yet.
 pub struct Waits {
@@ -120,6 +124,31 @@ impl Waits {
 
         ranked.sort_by(|a, b| b.wait.seconds.total_cmp(&a.wait.seconds));
         ranked
+    }
+
+    /// Adds their waits to the records of the regions of `totals`.
+    pub fn describe_regions(&self, regions: &mut [Region], totals: &RegionTotals, report: &Report) {
+        let mut by_region = FxHashMap::<&str, Vec<Wait>>::default();
+        for (place, total) in self.totals.places.iter().filter(|it| it.1.blocked_ns > 0) {
+            for name in totals.names_of(place.nest) {
+                by_region
+                    .entry(name)
+                    .or_default()
+                    .push(record(place, total, report));
+            }
+        }
+
+        for region in regions {
+            let waits = by_region.get(region.name.as_str()).into_iter().flatten();
+            for wait in Wait::by_caller(waits).into_iter().take(MOST_OF_REGION) {
+                region.waits.push(RegionWait {
+                    kind: wait.kind,
+                    call: wait.call,
+                    seconds: wait.seconds,
+                    caller: wait.caller,
+                });
+            }
+        }
     }
 
     /// The note on waits whose calls the kernel would not tell, if there are any.

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::collect::NodeId;
 use rustc_hash::FxHashMap;
-use shared::{record::WaitKind, target::Thread};
+use shared::{probe::regions::NestId, record::WaitKind, target::Thread};
 use std::{borrow::Cow, cmp::Reverse};
 
 /// The most threads that a place names as its waiters, and as the holders of its lock.
@@ -24,6 +24,8 @@ pub(super) struct WaitPlace {
     pub kind: WaitKind,
     /// There is no stack of a thread that we may not trace.
     pub stack: Option<NodeId>,
+    /// The regions that the threads were in.
+    pub nest: NestId,
 }
 
 /// The waits at one place.
@@ -72,6 +74,17 @@ impl Totals {
         })
     }
 
+    /// The same place in the code, within these regions.
+    pub fn within(&mut self, id: PlaceId, nest: NestId) -> PlaceId {
+        if self.place(id).nest == nest {
+            return id;
+        }
+        self.add_place(WaitPlace {
+            nest,
+            ..self.place(id).clone()
+        })
+    }
+
     /// The place of a call with this stack. `kind` reads several files, and is asked only once for
     /// the same arguments.
     pub fn place_of(
@@ -95,6 +108,7 @@ impl Totals {
                     call: name,
                     kind: kind(),
                     stack: Some(stack),
+                    nest: NestId::OUTSIDE,
                 })
             }
         };

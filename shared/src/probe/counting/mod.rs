@@ -29,7 +29,7 @@ use crate::{
     kernel::Switch,
     open::Breakdown,
     plan::{doubt, metric_set::Selection},
-    record::{Finding, Mode, Note, Origin, Phase, Record, Repeat, Run, Value},
+    record::{Finding, Mode, Note, NoteCode, Origin, Phase, Record, Repeat, Run, Value},
     run::Measured,
 };
 use accumulator::CountAccumulator;
@@ -129,6 +129,10 @@ impl<'a> CountingProbe<'a> {
         measured: &mut Measured,
         sink: &mut dyn RecordSink,
     ) -> Result<Vec<Finding>> {
+        if let Some(reason) = &measured.marked.why_uncounted {
+            measured.notes.push(self.report_nothing(reason, sink)?);
+            return Ok(Vec::new());
+        }
         let Measured {
             run, notes, time, ..
         } = measured;
@@ -209,6 +213,36 @@ impl<'a> CountingProbe<'a> {
             return Err(never_counted(notes));
         }
         Ok(findings)
+    }
+
+    /// Writes the counts and nodes without values, since they are not those of the region that was
+    /// asked for. Gives the note that says so.
+    fn report_nothing(self, reason: &str, sink: &mut dyn RecordSink) -> Result<Note> {
+        if let Some(mut setup) = self.setup {
+            setup.give_up_all(reason);
+            let mut records = Vec::new();
+            for mut scope in by_scope(self.repeats) {
+                for totals in &mut scope {
+                    setup.hide_silent(totals);
+                }
+                setup
+                    .analysis(self.environment.catalog)
+                    .report(&scope, &mut records);
+            }
+            for record in records.into_iter().filter(Record::is_measurement) {
+                sink.record(record)?;
+            }
+        }
+
+        let note = Note::new(
+            NoteCode::RegionNotCounted,
+            format!("Nothing was counted, since {reason}."),
+        );
+        Ok(if self.options.beside_sampler {
+            note
+        } else {
+            note.with_fix("tddrill samples, which tells threads and short calls apart")
+        })
     }
 
     /// The run that is going on, with all that it shares with the other runs.
@@ -350,6 +384,10 @@ impl Probe for CountingProbe<'_> {
             self.instructions.push(self.instructions_so_far());
         }
         Ok(())
+    }
+
+    fn needs_gate(&self) -> bool {
+        true
     }
 
     fn may_rerun(&self) -> bool {

@@ -210,6 +210,14 @@ impl Setup {
         }
     }
 
+    /// Leaves every event without a value.
+    pub fn give_up_all(&mut self, reason: &str) {
+        for id in 0..self.metric_set.events.len() {
+            self.refuse(self.metric_set.events[id].identity(), reason.into());
+            self.give_up(&[id], reason);
+        }
+    }
+
     /// Takes the values from the events that were found during the run to count nothing.
     pub fn hide_silent(&self, totals: &mut Totals) {
         for &id in &self.silent {

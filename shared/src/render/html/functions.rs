@@ -48,7 +48,7 @@ fn folded(function: &Function) -> Markup {
     }
 }
 
-fn nodes(tree: &SampledTree) -> Markup {
+pub fn nodes(tree: &SampledTree) -> Markup {
     let branches = tree.nodes.chunk_by(|_, next| next.level > 1);
 
     html! {

@@ -4,6 +4,7 @@ mod branches;
 mod flame;
 mod functions;
 mod profile;
+mod regions;
 mod tables;
 mod timeline;
 mod tree;
@@ -109,6 +110,7 @@ impl Html {
         [
             ("comparison", "Against the baseline", comparison),
             ("tree", "Top-down tree", tree::trees(results)),
+            ("regions", "Regions", regions::list(&self.report.regions)),
             ("waits", "Waits", waits::waits(&self.report.waits)),
             (
                 "functions",

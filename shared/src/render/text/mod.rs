@@ -13,6 +13,7 @@ mod legend;
 mod listing;
 mod page;
 mod profile;
+mod regions;
 mod tree;
 mod waits;
 
@@ -132,6 +133,7 @@ impl Renderer for Text {
         self.show_title();
         self.show_results();
         compare::show(&mut self.page, &self.report.changes, self.view);
+        regions::show(&mut self.page, &self.report.regions, self.view);
         waits::show(&mut self.page, &self.report, self.view);
         functions::show(&mut self.page, &self.report.functions, self.view);
         branches::show(&mut self.page, &self.report.branches, self.view);

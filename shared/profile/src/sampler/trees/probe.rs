@@ -7,8 +7,9 @@ use shared::{
     event::Privilege,
     kernel::Switch,
     plan::{doubt, sampled::Demand},
-    probe::{Context, Flow, Opening, Probe, WakeCause},
+    probe::{Context, Flow, Notice, Opening, Probe, WakeCause},
     record::Run,
+    target::Target,
 };
 use std::{os::fd::BorrowedFd, time::Instant};
 
@@ -74,6 +75,10 @@ impl Probe for SamplerWithTrees<'_, '_> {
             trees.poll(self.sampler, context, now);
         }
         self.sampler.poll(context, cause)
+    }
+
+    fn hear(&mut self, notice: &Notice, target: &Target) {
+        self.sampler.hear(notice, target);
     }
 
     fn end(&mut self, context: &mut Context) -> Result<()> {

@@ -1,0 +1,34 @@
+/* Named regions for tdtools, in C: region_enter("parse"); ... region_leave(); */
+#pragma once
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+static int region_file = -1;
+
+__attribute__((constructor)) static void region_open(void)
+{
+    const char *path = getenv("TDTOOLS_MARKS");
+    if (path)
+        region_file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+}
+
+static inline void region_mark(char sign, const char *name)
+{
+    if (region_file < 0)
+        return;
+
+    char line[320];
+    struct timespec now;
+    long tid = syscall(SYS_gettid);
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    long long ns = now.tv_sec * 1000000000LL + now.tv_nsec;
+    int length = snprintf(line, sizeof line, "%lld %ld %c%.255s\n", ns, tid, sign, name);
+    (void)!write(region_file, line, length);
+}
+
+static inline void region_enter(const char *name) { region_mark('+', name); }
+static inline void region_leave(void) { region_mark('-', ""); }

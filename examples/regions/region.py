@@ -1,0 +1,27 @@
+"""Named regions for tdtools, in Python: `with region("parse"): ...`, or `@region("parse")`."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+_marks: int = -1
+with suppress(KeyError, OSError):
+    _marks = os.open(os.environ["TDTOOLS_MARKS"], os.O_WRONLY | os.O_APPEND)
+
+
+def _mark(action: str) -> None:
+    if _marks >= 0:
+        line = f"{time.monotonic_ns()} {threading.get_native_id()} {action}\n"
+        with suppress(OSError):
+            os.write(_marks, line.encode())
+
+
+@contextmanager
+def region(name: str) -> Iterator[None]:
+    _mark("+" + name)
+    try:
+        yield
+    finally:
+        _mark("-")
