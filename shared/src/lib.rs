@@ -4,6 +4,7 @@
 #![deny(missing_docs)]
 
 pub mod cache;
+pub mod compressed;
 pub mod error;
 pub mod glob;
 pub mod ownership;

@@ -2,7 +2,7 @@
 
 use super::syntax::{Line, Parser};
 use indicatif::ProgressBar;
-use shared::{Error, Result, record::plain_text};
+use shared::{Error, Result, compressed::decompressed, record::plain_text};
 use std::{
     fs::File,
     io::{self, BufRead, Cursor, Read},
@@ -15,14 +15,13 @@ const LONGEST_HEAD: u64 = 1 << 20;
 const RECORD_TYPES: [&str; 7] = ["run", "count", "node", "value", "finding", "change", "note"];
 
 /// Files that are easily taken for ours: how each starts, what it is, and what to do instead.
-const OTHER_KINDS: [(&[u8], &str, &str); 3] = [
+const OTHER_KINDS: [(&[u8], &str, &str); 2] = [
     (
         b"PERFILE2",
         "a perf.data file, not perf stat's output",
         "for counts: perf stat report -i FILE 2>&1 | tdstat --import -; \
          for samples, use tdsample",
     ),
-    (b"\x1f\x8b", "compressed", "zcat FILE | tdstat --import -"),
     (
         b"type,time_s,",
         "tdstat's own CSV, which leaves out too much to be read back",
@@ -57,7 +56,8 @@ impl<'a> Input<'a> {
             Box::new(progress.wrap_read(file))
         };
 
-        let mut rest = plain_text(raw);
+        let bytes = decompressed(raw).map_err(|error| Error::io(&name, error))?;
+        let mut rest = plain_text(bytes);
         let head = Head::read(&mut rest).map_err(|error| Error::io(&name, error))?;
         for (start, kind, fix) in OTHER_KINDS {
             if head.bytes.starts_with(start) {

@@ -11,12 +11,14 @@ use crate::{
 };
 use shared::{
     Error, Result,
+    compressed::{decompressed, is_compressed},
     record::{Note, NoteCode},
     render::Progress,
 };
 use std::{
     fs::File,
     io::{self, Read, Write},
+    os::unix::fs::FileExt,
     path::Path,
     time::SystemTime,
 };
@@ -42,16 +44,7 @@ pub fn import_stream(
     wanted: Wanted,
     progress: &mut Progress,
 ) -> Result<Imported> {
-    let importer = Importer::new(wanted, SystemTime::now(), progress);
-    let header_size = read_header_size(input)?;
-    if header_size == PIPE_HEADER_BYTES {
-        return importer.read_pipe_form(BufferedWindow::new(input));
-    }
-
-    // The file form keeps its features at its end, and they are needed first.
-    let file = copy_to_temporary_file(header_size, input)
-        .map_err(|error| Error::system_io("cannot keep the input in a temporary file", error))?;
-    importer.read_file_form(&file)
+    Importer::new(wanted, SystemTime::now(), progress).read_stream(input)
 }
 
 fn open_and_import(path: &Path, wanted: Wanted, progress: &mut Progress) -> Result<Imported> {
@@ -65,6 +58,11 @@ fn open_and_import(path: &Path, wanted: Wanted, progress: &mut Progress) -> Resu
     }
 
     let importer = Importer::new(wanted, metadata.modified().map_err(unreadable)?, progress);
+    let mut start = [0; PIPE_HEADER_BYTES as usize];
+    if file.read_at(&mut start, 0).is_ok() && is_compressed(&start) {
+        return importer.read_stream(&mut file);
+    }
+
     let imported = if read_header_size(&mut file)? == PIPE_HEADER_BYTES {
         let records = PIPE_HEADER_BYTES..metadata.len();
         importer.read_pipe_form(MappedWindow::new(&file, records).map_err(unreadable)?)
@@ -137,6 +135,24 @@ impl<'a> Importer<'a> {
             is_from_perf_stat: false,
             header_bytes: 0,
         }
+    }
+
+    /// Reads either form from an input that cannot seek, and that may be compressed.
+    fn read_stream(self, input: &mut dyn Read) -> Result<Imported> {
+        let input = &mut *decompressed(input).map_err(unreadable)?;
+        let header_size = read_header_size(input)?;
+        if header_size == PIPE_HEADER_BYTES {
+            return self.read_pipe_form(BufferedWindow::new(input));
+        }
+
+        // The file form keeps its features at its end, and they are needed first.
+        let file = copy_to_temporary_file(header_size, input).map_err(|error| {
+            match error.raw_os_error() {
+                Some(_) => Error::system_io("cannot keep the input in a temporary file", error),
+                None => unreadable(error),
+            }
+        })?;
+        self.read_file_form(&file)
     }
 
     /// Reads the pipe form, from a window that starts after its header.

@@ -92,7 +92,6 @@ fn a_file_of_another_kind_is_named() {
         .exits(2)
         .says("--perf-output");
     import_spr("PERFILE2....").exits(2).says("perf.data");
-    import_spr(b"\x1f\x8b\x08").exits(2).says("zcat");
     import_spr(
         import("--model spr --format csv", csv("", &TOPDOWN))
             .ok()

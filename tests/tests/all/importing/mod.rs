@@ -1,5 +1,6 @@
 //! `tdstat --import`.
 
+mod compressed;
 mod faults;
 mod formats;
 mod merging;
