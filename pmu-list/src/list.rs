@@ -306,9 +306,25 @@ impl<'a> Listing<'a> {
 
         let mut error = Error::new(Kind::NoMatch, message);
         if !self.cli.pmus {
-            error.fix = self.catalog.fetch_hint();
+            error.fix = self
+                .advice_without_pmu()
+                .or_else(|| self.catalog.fetch_hint());
         }
         error
+    }
+
+    /// Tells why a machine without a core PMU lists none of its CPU's events and metrics.
+    fn advice_without_pmu(&self) -> Option<String> {
+        let machine = &self.catalog.machine;
+        if !machine.cores().is_empty() {
+            return None;
+        }
+
+        let mut advice = String::from("this machine has no core PMU, and so no hardware events");
+        if self.catalog.typical().is_some() {
+            advice += &format!("; `--model {}` lists those of its CPU", machine.cpuid);
+        }
+        Some(advice)
     }
 
     /// The word for the kind of item that is listed, and the names of all such items.

@@ -87,7 +87,12 @@ pub fn select(
     }
 
     let mut events = distinct.iter().flat_map(|request| &request.events);
-    let is_about_time = events.all(|event| event.name.split(':').next() == Some("cycles"));
+    let is_about_time = events.all(|event| {
+        matches!(
+            event.name.split([':', '/']).next(),
+            Some("cycles" | "cpu-cycles")
+        )
+    });
     let mut fallback = None;
     if (is_suggested || is_about_time) && !cli.branches {
         fallback = Some(SampleRequest::cpu_clock(resolver)?);

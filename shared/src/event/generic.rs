@@ -129,6 +129,29 @@ const OPERATIONS: [[&str; 2]; 3] = [
     ["prefetches", "prefetch-misses"],
 ];
 
+/// The words that perf takes for each part of a cache event's name, in the order of their ids.
+const CACHE_SPELLINGS: [&[&str]; 7] = [
+    &["L1-dcache", "l1-d", "l1d", "L1-data"],
+    &["L1-icache", "l1-i", "l1i", "L1-instruction"],
+    &["LLC", "L2"],
+    &["dTLB", "d-tlb", "Data-TLB"],
+    &["iTLB", "i-tlb", "Instruction-TLB"],
+    &["branch", "branches", "bpu", "btb", "bpc"],
+    &["node"],
+];
+const OPERATION_SPELLINGS: [&[&str]; 3] = [
+    &["load", "loads", "read"],
+    &["store", "stores", "write"],
+    &[
+        "prefetch",
+        "prefetches",
+        "speculative-read",
+        "speculative-load",
+    ],
+];
+const RESULT_SPELLINGS: [&[&str]; 2] =
+    [&["refs", "reference", "ops", "access"], &["misses", "miss"]];
+
 /// Returns the names and configs of the generic cache events, such as `LLC-load-misses`.
 pub(super) fn cache_events() -> impl Iterator<Item = (String, u64)> {
     CACHES
@@ -161,16 +184,55 @@ pub(super) fn find_hardware(name: &str) -> Option<(u32, String, u64)> {
         return Some((pmu_type::HARDWARE, event.names[0].into(), event.config));
     }
 
-    // Most names are of no cache, and need not be compared with each cache event's.
-    let names_cache = CACHES.iter().any(|(cache, _)| {
-        name.get(..cache.len())
-            .is_some_and(|head| head.eq_ignore_ascii_case(cache))
-    });
-    if !names_cache {
-        return None;
-    }
-    let (name, config) = cache_events().find(|(own, _)| own.eq_ignore_ascii_case(name))?;
+    let config = parse_cache_event(name)?;
+    let name = generic_name(pmu_type::CACHE, config)?;
     Some((pmu_type::CACHE, name, config))
+}
+
+/// Returns the config for `CACHE[-OPERATION][-RESULT]`, whose last two parts may come in either
+/// order. Without them, it is the accesses by loads.
+fn parse_cache_event(name: &str) -> Option<u64> {
+    let (cache, mut rest) = strip_part(name, &CACHE_SPELLINGS)?;
+    let mut operation = None;
+    let mut result = None;
+
+    while let Some(text) = rest {
+        let (part, spellings) = match strip_part(text, &OPERATION_SPELLINGS) {
+            Some(_) => (&mut operation, &OPERATION_SPELLINGS[..]),
+            None => (&mut result, &RESULT_SPELLINGS[..]),
+        };
+        let (id, after) = strip_part(text, spellings).filter(|_| part.is_none())?;
+        *part = Some(id);
+        rest = after;
+    }
+    Some(cache | operation.unwrap_or(0) << 8 | result.unwrap_or(0) << 16)
+}
+
+/// Returns the id of the part that `text` begins with, and what follows its `-` if it has one.
+fn strip_part<'a>(text: &'a str, spellings: &[&[&str]]) -> Option<(u64, Option<&'a str>)> {
+    for (words, id) in spellings.iter().zip(0..) {
+        for word in *words {
+            if let Some((head, rest)) = text.split_at_checked(word.len())
+                && head.eq_ignore_ascii_case(word)
+                && (rest.is_empty() || rest.starts_with('-'))
+            {
+                return Some((id, rest.strip_prefix('-')));
+            }
+        }
+    }
+    None
+}
+
+/// Returns the usual name of the generic hardware or cache event with this attr type and config.
+pub fn generic_name(type_id: u32, config: u64) -> Option<String> {
+    match type_id {
+        pmu_type::HARDWARE => HARDWARE_EVENTS
+            .iter()
+            .find(|event| event.config == config)
+            .map(|event| event.names[0].into()),
+        pmu_type::CACHE => cache_events().find_map(|(name, own)| (own == config).then_some(name)),
+        _ => None,
+    }
 }
 
 /// Returns the generic events of a core PMU that its `events` folder does not list under their

@@ -3,15 +3,15 @@
 use super::{
     encode, generic,
     syntax::{Spec, excerpt, raw_config},
+    tracepoints,
 };
 use crate::{
     Error, Result,
     catalog::{Catalog, EventDef, SOFTWARE, TOOL},
     glob::{Glob, is_glob},
     kernel::pmu_type,
-    machine::Pmu,
+    machine::{Pmu, parse_number},
 };
-use std::fs;
 
 const TRACEPOINT: &str = "tracepoint";
 
@@ -108,7 +108,10 @@ impl<'a> NameLookup<'a> {
         }
 
         // `cpu` stands for the core PMU of any name, if just one can be meant.
-        if name.eq_ignore_ascii_case(CPU) && (self.core.is_some() || !machine.is_hybrid()) {
+        let is_any_core = [CPU, "default_core"]
+            .iter()
+            .any(|core| name.eq_ignore_ascii_case(core));
+        if is_any_core && (self.core.is_some() || !machine.is_hybrid()) {
             return self.cores().next();
         }
         None
@@ -171,7 +174,8 @@ impl<'a> NameLookup<'a> {
         let single = self
             .on(TOOL, name)
             .or_else(|| self.generic_or_raw(name))
-            .or_else(|| self.qualified(name));
+            .or_else(|| self.qualified(name))
+            .or_else(|| self.numbered(name));
         if let Some(single) = single {
             return vec![single];
         }
@@ -196,6 +200,29 @@ impl<'a> NameLookup<'a> {
     fn qualified(self, name: &'a str) -> Option<BaseEvent<'a>> {
         let (pmu, name) = name.split_once('.')?;
         self.on(self.family(pmu)?, name)
+    }
+
+    /// Looks up `TYPE:CONFIG`, the two numbers of an attr.
+    fn numbered(self, name: &str) -> Option<BaseEvent<'a>> {
+        let (type_id, config) = name.split_once(':')?;
+        let type_id = u32::try_from(parse_number(type_id)?).ok()?;
+        let config = parse_number(config)?;
+
+        if let Some(name) = generic::generic_name(type_id, config) {
+            return self.on(self.cores().next()?, &name);
+        }
+        if type_id == pmu_type::SOFTWARE {
+            let events = self.catalog.events(SOFTWARE);
+            let mut bases = events.iter().filter_map(|def| self.on(SOFTWARE, &def.name));
+            return bases.find(|base| base.config == config);
+        }
+
+        let mut pmus = self.catalog.machine.pmus.iter();
+        let pmu = pmus.find(|pmu| pmu.type_id() == type_id)?;
+        Some(BaseEvent {
+            config,
+            ..BaseEvent::blank(&pmu.name, pmu)
+        })
     }
 
     /// Looks up a name on the PMUs that are not a core's.
@@ -323,18 +350,7 @@ impl<'a> NameLookup<'a> {
     }
 
     fn tracepoint(self, name: &str) -> Option<BaseEvent<'a>> {
-        let (system, event) = name.split_once(':')?;
-        if !is_tracepoint_word(system) || !is_tracepoint_word(event) {
-            return None;
-        }
-
-        let root = self.catalog.machine.root()?;
-        let id = ["tracing", "debug/tracing"].into_iter().find_map(|mount| {
-            let path = format!("sys/kernel/{mount}/events/{system}/{event}/id");
-            fs::read_to_string(root.join(path)).ok()
-        })?;
-        let config = id.trim().parse().ok()?;
-
+        let config = tracepoints::id(&self.catalog.machine, name)?;
         let def = EventDef {
             name: name.into(),
             period: 1,
@@ -370,10 +386,4 @@ impl<'a> NameLookup<'a> {
 fn is_name_for(name: &str, known: &str) -> bool {
     let short = known.strip_prefix("uncore_").unwrap_or(known);
     known.eq_ignore_ascii_case(name) || short.eq_ignore_ascii_case(name)
-}
-
-/// Tells whether a part of a tracepoint's name is safe to put into a path.
-fn is_tracepoint_word(word: &str) -> bool {
-    word.bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }

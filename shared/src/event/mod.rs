@@ -23,8 +23,9 @@ mod sampling;
 mod spell;
 mod suggest;
 pub mod syntax;
+mod tracepoints;
 
-pub use generic::{generic_events, is_unmapped};
+pub use generic::{generic_events, generic_name, is_unmapped};
 pub use records::metric_names;
 pub use sampling::USUAL_FREQUENCY;
 pub use spell::perf_group;

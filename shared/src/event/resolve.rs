@@ -6,6 +6,7 @@ use super::{
     spell::{Spelling, is_label},
     suggest,
     syntax::{self, Item, Modifiers, Spec, excerpt},
+    tracepoints::GlobMatch,
 };
 use crate::{
     Error, Result,
@@ -56,9 +57,23 @@ impl Resolver<'_> {
     pub(super) fn requests_for(&self, item: &Item, notes: &mut Vec<Note>) -> Result<Vec<Request>> {
         let stays_whole = item.grouped && !item.events.iter().any(|spec| spec.modifiers.weak);
 
+        let machine = &self.catalog.machine;
+        let matches: Vec<_> = item
+            .events
+            .iter()
+            .map(|spec| GlobMatch::all(spec, machine))
+            .collect();
+        let mut specs = Vec::new();
+        for (spec, matches) in item.events.iter().zip(&matches) {
+            if matches.is_empty() {
+                specs.push(spec.clone());
+            }
+            specs.extend(matches.iter().map(|found| found.in_place_of(spec)));
+        }
+
         let mut together = Vec::new();
         let mut apart = Vec::new();
-        for spec in &item.events {
+        for spec in &specs {
             let member = self.member(spec)?;
             // A tool event is no counter, so no group can hold it.
             if stays_whole && member.bases[0].family != TOOL {
@@ -382,6 +397,7 @@ fn configure(base: &BaseEvent, changes: &[(&str, u64)]) -> Result<([u64; 4], Str
     }
 
     if pmu.core && (base.config != 0 || has_term(changes, "config")) {
+        config[0] = encode::without_control_bits(pmu, config[0]);
         encode::check_bits(pmu, config[0])?;
     }
     Ok((config, fields))

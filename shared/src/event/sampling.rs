@@ -57,7 +57,15 @@ impl Resolver<'_> {
             return self.set_period(event, period, def.period);
         }
 
-        let is_demanded = modifiers.precise > 0 && !modifiers.best_effort;
+        // perf ignores `p` on a timer, and a timer stands in where there is no core PMU.
+        let has_pmu = base.pmu.is_some()
+            || self
+                .catalog
+                .machine
+                .boxes(base.family)
+                .iter()
+                .any(|pmu| pmu.core);
+        let is_demanded = modifiers.precise > 0 && !modifiers.best_effort && has_pmu;
         match self.make_precise(event, modifiers, base, &mut def, counters) {
             Ok(reason) => event.reasons.push(reason),
             Err(cause) if is_demanded => {

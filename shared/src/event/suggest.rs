@@ -76,7 +76,7 @@ fn fix_for(catalog: &Catalog, name: &str) -> String {
 
     if models.any(|model| model.metric(name).is_some()) {
         format!("it is a metric: ask for it with `-M {name}`")
-    } else if name.contains(['*', '?']) {
+    } else if name.contains(['*', '?']) && !name.contains(':') {
         "`pmu-list GLOB` finds events, which `evgen` and `tdstat -e -` read".into()
     } else if name.contains(':') && !name.contains(['.', '=']) {
         "a tracepoint needs read access to /sys/kernel/tracing".into()

@@ -242,7 +242,7 @@ pub fn parse_event(text: &str) -> Result<Spec<'_>> {
         ..Spec::default()
     };
     let Some((prefix, rest)) = text.split_once('/') else {
-        spec.add_word(text)?;
+        spec.add_word(text.strip_suffix(':').unwrap_or(text))?;
         return Ok(spec);
     };
     let (body, tail) = rest
@@ -290,6 +290,8 @@ impl<'a> Spec<'a> {
         match key {
             "name" => self.label = Some(value.trim_matches('\'')).filter(|label| !label.is_empty()),
             "metric-id" => {}
+            // perf takes an event's name for its number.
+            "event" if value.starts_with(char::is_alphabetic) => self.add_word(value)?,
             _ => {
                 let Some(number) = parse_number(value) else {
                     let cause = format!("`{key}` needs a 64-bit number, not `{value}`");

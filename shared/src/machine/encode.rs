@@ -17,6 +17,9 @@ const FILTER1: Format = Format {
     mask: u64::MAX << 32,
 };
 
+/// The bits of an x86 counter's control register that the kernel sets itself: USR, OS, INT and EN.
+const CONTROL_BITS: u64 = 0x53_0000;
+
 /// Reads a decimal number, or a hex one after `0x`.
 pub(crate) fn parse_number(text: &str) -> Option<u64> {
     let text = text.trim_ascii();
@@ -103,6 +106,15 @@ pub(crate) fn config_of(pmu: &Pmu, text: &str) -> Option<[u64; 4]> {
         field(pmu, term)?.1.set(&mut config, value?)?;
     }
     Some(config)
+}
+
+/// Clears the control bits that libpfm4 and the vendors' manuals give as part of a raw code, as in
+/// `r53019c`. Of the core PMUs, only those of x86 have a `umask`.
+pub(crate) fn without_control_bits(pmu: &Pmu, config: u64) -> u64 {
+    match pmu.format("umask") {
+        Some(_) => config & !CONTROL_BITS,
+        None => config,
+    }
 }
 
 /// Refuses bits that no field of a core PMU covers. The kernel would drop them, and count another

@@ -2,8 +2,12 @@
 
 use crate::{
     Result,
-    catalog::{Catalog, Model},
+    catalog::{Catalog, Metric, Model},
+    glob::{Glob, is_glob},
 };
+
+/// toplev's name for the coverage, which it advises asking for. Every node has one here.
+const COVERAGE: &str = "MUX";
 
 /// The options that select metrics.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -31,12 +35,13 @@ impl Selection {
     }
 
     /// Returns the deepest level that is wanted whole, by `-l` or by a group such as perf's
-    /// `TopdownL2`.
+    /// `TopdownL2`. As in toplev, a `!` before the nodes sets `-l` aside.
     pub fn depth(&self) -> u8 {
+        let has_only_nodes = self.nodes.first().is_some_and(|it| it.starts_with('!'));
         self.metrics
             .iter()
             .filter_map(|name| level_group(name))
-            .chain(self.level)
+            .chain(self.level.filter(|_| !has_only_nodes))
             .max()
             .unwrap_or(0)
     }
@@ -84,13 +89,14 @@ impl Selection {
     /// Returns the names that none of the models has.
     pub fn unknown(&self, models: &[&Model]) -> impl Iterator<Item = &str> {
         self.names().map(|(name, _)| name).filter(|name| {
-            models
-                .iter()
-                .all(|model| matching(model, name, Reach::Node).is_empty())
+            *name != COVERAGE
+                && models
+                    .iter()
+                    .all(|model| matching(model, name, Reach::Node).is_empty())
         })
     }
 
-    /// Returns each name, with what is done with it. toplev's `+` and `!` are taken too.
+    /// Returns each name, with what is done with it. toplev's `+` and `^` are taken too.
     fn names(&self) -> impl Iterator<Item = (&str, Action)> {
         let names = self
             .metrics
@@ -114,38 +120,109 @@ enum Action {
 }
 
 /// How much the name of a node stands for.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Reach {
     Node,
     Subtree,
 }
 
-/// Returns the level that a group such as `TopdownL2` stands for.
+/// Returns the level that a group such as `TopdownL2` or `tma_L2_group` stands for.
 fn level_group(name: &str) -> Option<u8> {
     let name = name.trim().to_ascii_lowercase();
-    let level = ["topdownl", "pipelinel", "tmal"]
+    let level = ["topdownl", "pipelinel", "tmal", "tma_l"]
         .iter()
         .find_map(|prefix| name.strip_prefix(prefix))?;
+    let level = level.strip_suffix("_group").unwrap_or(level);
     level.parse().ok().filter(|level| (1..=6).contains(level))
 }
 
-/// Returns the indexes of the metrics that a name stands for: a metric or a path, or else a group.
-fn matching(model: &Model, name: &str, reach: Reach) -> Vec<usize> {
-    let (name, reach) = match name.strip_suffix('*') {
+/// Returns the indexes of the metrics that `NAME[^][/LEVEL]` stands for. As in toplev, `^` adds
+/// the nodes beside each, and a level leaves out those below it.
+fn matching(model: &Model, text: &str, reach: Reach) -> Vec<usize> {
+    let limited = text.rsplit_once('/');
+    let (text, deepest) = limited
+        .and_then(|(text, level)| Some((text, level.parse().ok()?)))
+        .unwrap_or((text, u8::MAX));
+
+    let name = text.strip_suffix('^').unwrap_or(text);
+    let mut found = named(model, name, reach);
+    if name != text {
+        let nodes = found
+            .iter()
+            .filter(|&&index| model.metrics[index].level > 0);
+        let parents: Vec<_> = nodes.map(|&index| parent_of(model, index)).collect();
+        found.extend((0..model.metrics.len()).filter(|&index| {
+            model.metrics[index].level > 0 && parents.contains(&parent_of(model, index))
+        }));
+    }
+
+    found.retain(|&index| model.metrics[index].level <= deepest);
+    found
+}
+
+/// Returns the indexes of the metrics that a name stands for: a metric or a path, or else a group,
+/// a glob, or the end of a metric's name.
+fn named(model: &Model, text: &str, reach: Reach) -> Vec<usize> {
+    let (name, own_reach) = match text.strip_suffix('*') {
         Some(name) => (name, Reach::Subtree),
-        None => (name, reach),
+        None => (text, reach),
     };
     let found = position(model, name).or_else(|| position(model, name.rsplit_once('.')?.1));
-    let Some(found) = found else {
-        return group_members(model, name);
-    };
+    if let Some(found) = found.filter(|_| !is_glob(name)) {
+        return with_reach(model, vec![found], own_reach);
+    }
 
+    let members = group_members(model, name);
+    if !members.is_empty() {
+        members
+    } else if is_glob(text) {
+        with_reach(model, glob_matches(model, text), own_reach)
+    } else {
+        Vec::from_iter(position_without_area(model, name))
+    }
+}
+
+/// Returns the metrics `found`, and for a subtree all that are below them.
+fn with_reach(model: &Model, found: Vec<usize>, reach: Reach) -> Vec<usize> {
     if reach == Reach::Node {
-        return vec![found];
+        return found;
     }
     (0..model.metrics.len())
-        .filter(|&index| index == found || ancestors(model, index).any(|above| above == found))
+        .filter(|index| {
+            found.contains(index) || ancestors(model, *index).any(|above| found.contains(&above))
+        })
         .collect()
+}
+
+/// Returns the indexes of the metrics of which a glob matches a name or the dotted path.
+fn glob_matches(model: &Model, pattern: &str) -> Vec<usize> {
+    let Ok(glob) = Glob::new(pattern) else {
+        return Vec::new();
+    };
+    let is_match = |metric: &Metric| {
+        let mut names = metric.aliases.iter().chain([&metric.name]);
+        names.any(|name| glob.matches(name) || glob.matches(&format!("tma_{name}")))
+            || (metric.level > 0 && glob.matches(&model.path(metric).join(".")))
+    };
+    (0..model.metrics.len())
+        .filter(|&index| is_match(&model.metrics[index]))
+        .collect()
+}
+
+/// Returns the index of the one metric that toplev calls `name`. It leaves out the area, as in
+/// `Big_Code` for `Bottleneck_Big_Code`, and writes `PCT` for `%`.
+fn position_without_area(model: &Model, name: &str) -> Option<usize> {
+    let ending = format!("_{}", name.to_ascii_lowercase()).replace("_pct_", "_%_");
+    let has_ending = |own: &String| {
+        let own = own.to_ascii_lowercase();
+        (own.starts_with("info_") || own.starts_with("bottleneck_")) && own.ends_with(&ending)
+    };
+
+    let mut found = (0..model.metrics.len()).filter(|&index| {
+        let metric = &model.metrics[index];
+        metric.aliases.iter().chain([&metric.name]).any(has_ending)
+    });
+    found.next().filter(|_| found.next().is_none())
 }
 
 /// Returns the indexes of a group's metrics. perf's `NODE_group` holds the children of a node.

@@ -24,6 +24,7 @@ mod sampling;
 mod signals;
 mod simulated_counts;
 mod software_model;
+mod spellings;
 mod usage;
 mod vendor;
 mod waits;

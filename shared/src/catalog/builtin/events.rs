@@ -81,7 +81,7 @@ pub fn read(block: &Block, keyword: &str, name: &str, family: &str) -> Option<Ev
         }
         .into(),
         unit: unit.into(),
-        scale: scale.parse().ok(),
+        scale: block.get("scale", name).unwrap_or(scale).parse().ok(),
         ..EventDef::default()
     })
 }

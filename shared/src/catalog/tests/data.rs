@@ -5,7 +5,7 @@ use super::*;
 use crate::machine::Format;
 use std::collections::BTreeSet;
 
-const KEYWORDS: &str = "cpu core pmu let set event alias period unit format cap node metric same formula \
+const KEYWORDS: &str = "cpu core pmu let set event alias period unit scale format cap node metric same formula \
     over threshold sample aka rename substitute estimate fixed rule term-rule precise-rule \
     register twin precise-twin forward memory for occurs cause causes sampled peak";
 const SETTINGS: &str = "smt listed-as per-task guessed estimated core-wide counters counters-without-smt \

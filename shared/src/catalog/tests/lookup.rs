@@ -121,7 +121,7 @@ fn an_unknown_cpu_gets_the_tree_that_sysfs_allows() {
 fn a_core_with_no_tree_still_names_cycles_and_instructions() {
     for catalog in [
         named("zen1"),
-        unknown("skx", "GenuineIntel-6-FE-0"),
+        unknown("zen3", "GenuineIntel-6-FE-0"),
         unknown("zen4", ""),
     ] {
         let model = catalog.model("cpu").unwrap();

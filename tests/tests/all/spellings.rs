@@ -1,0 +1,162 @@
+//! The ways in which perf and toplev let events and nodes be written.
+
+use serde_json::Value;
+use shared::kernel::Linux;
+use std::{fs, sync::Arc};
+use tests::{InProcess, Shell};
+
+/// The attrs that `evgen` gives for its arguments, on a Skylake server.
+fn attrs(arguments: &str) -> Vec<Value> {
+    let output = Shell::new()
+        .run(&format!("evgen --model skx {arguments}"))
+        .ok();
+    let groups = output.all("group");
+    let events = groups
+        .iter()
+        .flat_map(|it| it["events"].as_array().unwrap());
+    events.map(|event| event["attr"].clone()).collect()
+}
+
+#[test]
+fn each_spelling_of_an_event_gives_the_attr_of_its_usual_name() {
+    for (usual, others) in [
+        ("L1-dcache-loads", "l1d L1-data-read l1-d-load-refs 3:0"),
+        (
+            "LLC-load-misses:u",
+            "LLC-misses:u L2-loads-miss:u cpu/llc-read-miss/u",
+        ),
+        (
+            "dTLB-store-misses",
+            "Data-TLB-write-miss d-tlb-stores-misses",
+        ),
+        ("L1-icache-prefetches", "l1i-speculative-read"),
+        ("branch-load-misses", "branch-miss bpu-misses"),
+        (
+            "instructions",
+            "r5300c0 cpu/config=0x4300c0/ 0:1 4:0xc0 instructions:",
+        ),
+        ("cycles", "default_core/cycles/ cpu/event=cycles/"),
+        ("page-faults:u", "1:2:u"),
+    ] {
+        let expected = attrs(usual);
+        for other in others.split(' ') {
+            assert_eq!(attrs(other), expected, "{other}");
+        }
+    }
+
+    for wrong in ["iTLB-stores", "LLC-loads-loads", "LLC-", "99:1"] {
+        let script = format!("evgen --model skx {wrong}");
+        Shell::new().run(&script).exits(2).says("unknown event");
+    }
+}
+
+#[test]
+fn a_timer_takes_p_and_is_no_more_precise_for_it() {
+    assert_eq!(
+        attrs("--sample cpu-clock:uppp"),
+        attrs("--sample cpu-clock:u")
+    );
+}
+
+/// A machine with no PMU, whose tracefs has three tracepoints.
+fn bare_machine(shell: &Shell) -> InProcess {
+    for (path, id) in [
+        ("net/rx_start", "11"),
+        ("net/rx_end", "12"),
+        ("disk/io_end", "13"),
+    ] {
+        let folder = format!("root/sys/kernel/tracing/events/{path}");
+        fs::create_dir_all(shell.path(&folder)).unwrap();
+        shell.write(&format!("{folder}/id"), id);
+    }
+    shell.write("root/sys/kernel/tracing/events/net/enable", "0");
+    InProcess::new(Arc::new(Linux), shell.path("root"))
+}
+
+#[test]
+fn a_glob_stands_for_each_tracepoint_that_it_matches() {
+    let shell = Shell::new();
+    let evgen = |glob: &str| bare_machine(&shell).run(evgen::run, &["--perf", glob]);
+
+    evgen("net:*")
+        .ok()
+        .prints("net:rx_end")
+        .prints("net:rx_start");
+    let ends = evgen("*:*_end:k")
+        .ok()
+        .prints("disk:io_end:k")
+        .prints("net:rx_end:k");
+    assert!(!ends.stdout.contains("start"), "{ends}");
+    evgen("net:tx*").exits(2).says("unknown event");
+}
+
+#[test]
+fn a_machine_without_a_pmu_says_so_and_takes_precise_cycles() {
+    let shell = Shell::new();
+    let machine = bare_machine(&shell);
+
+    machine
+        .run(pmu_list::run, &["l2_rqsts.*"])
+        .exits(1)
+        .says("no core PMU");
+    let sampled = machine.run(evgen::run, &["--sample", "cycles:pp"]).ok();
+    assert!(sampled.has_note("not-precise"), "{sampled}");
+}
+
+/// The names of the nodes and metrics that options select on a Sapphire Rapids.
+fn selected(shell: &Shell, options: &str) -> String {
+    shell.write(
+        "file",
+        "1000,,slots,1000,100.00,,\n900,,cycles,1000,100.00,,\n800,,instructions,1000,100.00,,\n",
+    );
+    let output = shell
+        .run(&format!("tdstat --import file --model spr {options}"))
+        .ok();
+    [
+        output.column("node", "name"),
+        output.column("value", "name"),
+    ]
+    .concat()
+    .join(" ")
+}
+
+#[test]
+fn toplevs_ways_to_name_nodes_are_taken() {
+    let shell = Shell::new();
+    for (nodes, expected) in [
+        (
+            "!+Backend_Bound*/2,+MUX",
+            "Backend_Bound Memory_Bound Core_Bound",
+        ),
+        ("!+Core_Bound^", "Backend_Bound Memory_Bound Core_Bound"),
+        ("!Fetch*/2", "Frontend_Bound Fetch_Latency Fetch_Bandwidth"),
+        (
+            "!*.L?_Bound,^L2_Bound",
+            "Backend_Bound Memory_Bound L1_Bound L3_Bound",
+        ),
+        (
+            "!tma_*_operations",
+            "Retiring Light_Operations Heavy_Operations",
+        ),
+    ] {
+        assert_eq!(
+            selected(&shell, &format!("-l1 -M IPC --nodes '{nodes}'")),
+            format!("{expected} IPC")
+        );
+    }
+    assert_eq!(
+        selected(&shell, "-M IPC,tma_L2_group"),
+        selected(&shell, "-M IPC -l2")
+    );
+    shell.run("evgen --model spr --nodes 'Nothing*/3'").exits(2);
+}
+
+#[test]
+#[ignore = "needs the vendors' files"]
+fn toplevs_names_for_metrics_lack_their_areas() {
+    let names = selected(&Shell::new().catalog(), "-M IPC,Big_Code,Load_L2_MLP,SLOTS");
+    assert_eq!(
+        names,
+        "Bottleneck_Big_Code Info_Thread_IPC Info_Thread_SLOTS Info_Memory_Latency_Load_L2_MLP"
+    );
+}
