@@ -3,12 +3,15 @@
 use super::{
     AddressId, EventSamples, Moment, Origin, SampleWeight, Samples, Tree, Wanted,
     data_source::DataSource,
+    deferred::{DeferredSamples, Waiting, cookie, joined_chain},
     interpreted::charge_to_interpreted,
     nests::{NestSite, Nests, TRANSITION},
     stack::{Stack, StackWalker, sampled_address},
     tasks::Tasks,
 };
-use crate::decode::{Decoder, Layout, PerfEvent, Raw, Sample, SampledEvent, StandIn, field, misc};
+use crate::decode::{
+    Bytes, Decoder, Layout, PerfEvent, Raw, Sample, SampledEvent, StandIn, Words, field, misc,
+};
 use rustc_hash::FxHashMap;
 use shared::analyse::sampled::Cell;
 use std::path::PathBuf;
@@ -29,6 +32,9 @@ pub struct Aggregators {
     nests: Nests,
     /// Whether each event leaves out its samples of the idle task.
     skips_idle: Vec<bool>,
+    /// Whether each event's samples may be taken for memory accesses without being asked to.
+    may_show_memory: Vec<bool>,
+    deferred: DeferredSamples,
     /// The events whose samples count for another, by their indexes.
     stand_ins: FxHashMap<usize, StandIn>,
     /// Whether each event serves the functions' trees.
@@ -46,6 +52,8 @@ impl Aggregators {
             tasks: Tasks::new(&wanted.comms),
             nests: Nests::default(),
             skips_idle: Vec::new(),
+            may_show_memory: Vec::new(),
+            deferred: DeferredSamples::default(),
             stand_ins: FxHashMap::default(),
             is_for_trees: Vec::new(),
             wanted,
@@ -70,6 +78,11 @@ impl Aggregators {
         self.skips_idle
             .push(tells_idle && !self.tasks.selects_idle());
 
+        // On AMD, a plain profile of cycles has data sources if it has copies of the stack.
+        let has_latency = Layout::of(&event.attr).has(field::WEIGHT | field::WEIGHT_STRUCT);
+        self.may_show_memory
+            .push(has_latency || !event.measures_time());
+
         if self.lacks_stacks() && Layout::of(&event.attr).has(CALLER_FIELDS) {
             self.make_stacks_of_addresses();
             self.walker = Some(StackWalker::new(&self.arch));
@@ -84,6 +97,18 @@ impl Aggregators {
         if raw.kind == TRANSITION {
             return self.nests.follow(raw);
         }
+        let record = self.decoder.decode(raw);
+        // A thread's waiting samples must be counted while its mappings are there.
+        if let Some(
+            PerfEvent::Exit { tid, .. }
+            | PerfEvent::Comm {
+                tid, is_exec: true, ..
+            },
+        ) = record
+        {
+            self.release_samples(Words::default(), |waiting| waiting.tid == tid);
+        }
+
         let Samples {
             spaces,
             events,
@@ -92,11 +117,14 @@ impl Aggregators {
             ..
         } = &mut self.samples;
 
-        match self.decoder.decode(raw) {
+        match record {
             Some(PerfEvent::Sample(sample)) if self.is_for_trees[sample.event] => {
                 self.add_tree_sample(&sample)
             }
-            Some(PerfEvent::Sample(sample)) => self.add_sample(&sample),
+            Some(PerfEvent::Sample(sample)) => self.add_or_hold(&sample, raw),
+            Some(PerfEvent::UserFrames { cookie, frames }) => {
+                self.release_samples(frames, |waiting| waiting.cookie == cookie);
+            }
             Some(PerfEvent::Mmap(mmap)) => spaces.map(mmap, self.decoder.time(raw).unwrap_or(0)),
             Some(PerfEvent::Comm {
                 pid,
@@ -156,6 +184,7 @@ impl Aggregators {
     }
 
     pub fn finish(mut self) -> Samples {
+        self.release_samples(Words::default(), |_| true);
         if self.lacks_stacks() {
             self.make_stacks_of_addresses();
         }
@@ -194,6 +223,32 @@ impl Aggregators {
         }
     }
 
+    /// Adds a sample, unless its stack is wanted and is yet to come.
+    fn add_or_hold(&mut self, sample: &Sample, raw: Raw) {
+        let Some(cookie) = cookie(sample).filter(|_| self.walker.is_some()) else {
+            return self.add_sample(sample);
+        };
+        if let Some(oldest) = self.deferred.hold(raw, sample.tid, cookie) {
+            self.add_waiting(&oldest, Words::default());
+        }
+    }
+
+    /// Adds the waiting samples that are due, with these frames of user mode.
+    fn release_samples(&mut self, user_frames: Words, is_due: impl Fn(&Waiting) -> bool) {
+        for waiting in self.deferred.release(is_due) {
+            self.add_waiting(&waiting, user_frames);
+        }
+    }
+
+    fn add_waiting(&mut self, waiting: &Waiting, user_frames: Words) {
+        let record = Raw::first(&waiting.record).and_then(|raw| self.decoder.decode(raw));
+        if let Some(PerfEvent::Sample(sample)) = record {
+            let chain = joined_chain(sample.chain, user_frames);
+            let chain = Bytes(&chain).remaining_words();
+            self.add_sample(&Sample { chain, ..sample });
+        }
+    }
+
     fn add_sample(&mut self, sample: &Sample) {
         let Samples {
             spaces, tree, span, ..
@@ -205,8 +260,8 @@ impl Aggregators {
             .as_mut()
             .map(|walker| walker.walk(sample, address, spaces, tree));
 
-        let first_time = span.map_or(sample.time, |(first, _)| first);
-        *span = Some((first_time, sample.time));
+        let (first, last) = span.unwrap_or((sample.time, sample.time));
+        *span = Some((first.min(sample.time), last.max(sample.time)));
 
         if let Some(stack) = stack
             && self.samples.spaces.modules.is_live()
@@ -297,7 +352,7 @@ impl Aggregators {
         let source = DataSource(sample.data_source);
         let is_access = match self.wanted.access {
             Some(access) => source.is(access),
-            None => source.is_load_or_store(),
+            None => source.is_load_or_store() && self.may_show_memory[sample.event],
         };
 
         // Other instructions are left out, but only once an access has shown that the PMU tells

@@ -42,6 +42,7 @@ mod aggregate;
 mod branches;
 mod collector;
 mod data_source;
+mod deferred;
 mod generated;
 mod interpreted;
 mod memory;

@@ -81,14 +81,15 @@ impl Modules {
         self.listed_build_ids.insert(path, build_id);
     }
 
-    /// Notes where the kernel was loaded. Its mapping is named after a symbol, as in
-    /// `[kernel.kallsyms]_text`, and has that symbol's address for its offset.
+    /// Notes where the kernel or one of its modules was loaded. The kernel's mapping is named after
+    /// a symbol, as in `[kernel.kallsyms]_text`, and has that symbol's address for its offset.
     pub(super) fn map_kernel(&mut self, mmap: Mmap) {
         let name = mmap.path.to_str().unwrap_or_default();
-        let Some(symbol) = name.strip_prefix(KERNEL_NAME) else {
+        let Some(kernel) = self.kernel() else {
             return;
         };
-        let Some(kernel) = self.kernel() else {
+        let Some(symbol) = name.strip_prefix(KERNEL_NAME) else {
+            kernel.add_module(name, mmap.start..mmap.end());
             return;
         };
 

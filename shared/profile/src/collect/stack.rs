@@ -14,7 +14,7 @@ use crate::decode::{Sample, misc};
 /// In a call chain, a value from here up is no address, but says whose addresses follow.
 const CONTEXT_MAX: u64 = -4095i64 as u64;
 const CONTEXT_KERNEL: u64 = -128i64 as u64;
-const CONTEXT_USER: u64 = -512i64 as u64;
+pub(super) const CONTEXT_USER: u64 = -512i64 as u64;
 
 /// The address of the instruction that was sampled.
 pub fn sampled_address(sample: &Sample, spaces: &mut AddressSpaces) -> AddressId {

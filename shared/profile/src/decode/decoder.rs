@@ -68,6 +68,12 @@ impl Decoder {
                 let event = self.event_of(body.u64()?).unwrap_or(event);
                 PerfEvent::Throttled { event }
             }
+            kind::CALLCHAIN_DEFERRED => {
+                let cookie = body.u64()?;
+                let length = body.u64()?;
+                let frames = body.words(length)?;
+                PerfEvent::UserFrames { cookie, frames }
+            }
             _ => PerfEvent::Other,
         })
     }

@@ -44,7 +44,7 @@ impl SampledEvent {
         let mut words = self.name.split(['/', ':', ',']);
 
         self.is_known_as_cycles
-            || generic_name.is_some_and(|name| CLOCKS.contains(&name))
+            || generic_name.is_some_and(|name| CLOCKS.contains(&&*name))
             || words.any(|word| CLOCKS.contains(&word))
     }
 }

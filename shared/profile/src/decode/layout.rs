@@ -79,6 +79,20 @@ mod flag {
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
 }
 
+/// The kernel's software events, in the order of their configs.
+const SOFTWARE_EVENTS: [&str; 10] = [
+    "cpu-clock",
+    "task-clock",
+    "page-faults",
+    "context-switches",
+    "cpu-migrations",
+    "minor-faults",
+    "major-faults",
+    "alignment-faults",
+    "emulation-faults",
+    "dummy",
+];
+
 /// The default of `kernel.perf_event_max_stack`, which holds where an attr names no depth.
 const DEFAULT_MAX_STACK: u16 = 127;
 
@@ -150,17 +164,23 @@ impl Layout {
         }
     }
 
-    /// The event's name, if it is one of the common events that are the same on every machine.
-    pub fn generic_name(&self) -> Option<&'static str> {
-        match (self.type_id, self.config as u32) {
-            (pmu_type::HARDWARE, 0) => Some("cycles"),
-            (pmu_type::HARDWARE, 1) => Some("instructions"),
-            (pmu_type::SOFTWARE, 0) => Some("cpu-clock"),
-            (pmu_type::SOFTWARE, 1) => Some("task-clock"),
-            (pmu_type::SOFTWARE, 2) => Some("page-faults"),
-            (pmu_type::SOFTWARE, 9) => Some("dummy"),
-            _ => None,
+    /// The event's name, if it is one of the events that are the same on every machine.
+    pub fn generic_name(&self) -> Option<String> {
+        let config = self.config as u32;
+        match self.type_id {
+            pmu_type::SOFTWARE => SOFTWARE_EVENTS.get(config as usize).map(|&it| it.into()),
+            type_id => shared::event::generic_name(type_id, config.into()),
         }
+    }
+
+    /// The modifiers that perf writes after the name of such an event, as in `cycles:upp`.
+    pub fn modifiers(&self) -> String {
+        let mode = match (self.leaves_out_user, self.leaves_out_kernel) {
+            (true, false) => "k",
+            (false, true) => "u",
+            _ => "",
+        };
+        mode.to_owned() + &"p".repeat(self.precise_ip.into())
     }
 
     /// Whether the event never happens in user mode, as a context switch does not.

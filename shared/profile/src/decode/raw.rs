@@ -22,6 +22,8 @@ pub mod kind {
     pub const MMAP2: u32 = 10;
     /// One event lost samples.
     pub const LOST_SAMPLES: u32 = 13;
+    /// The user frames of earlier samples.
+    pub const CALLCHAIN_DEFERRED: u32 = 22;
 }
 
 /// The `PERF_RECORD_MISC_*` bits of a header. The upper ones depend on the record's kind.

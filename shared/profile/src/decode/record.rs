@@ -1,6 +1,6 @@
 //! The decoded records, and the fields of those that are not samples.
 
-use super::{Bytes, MAX_BUILD_ID_BYTES, Raw, Sample, kind, misc};
+use super::{Bytes, MAX_BUILD_ID_BYTES, Raw, Sample, Words, kind, misc};
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 /// A decoded record of the kernel.
@@ -59,6 +59,13 @@ pub enum PerfEvent<'a> {
     Throttled {
         /// The index of the event.
         event: usize,
+    },
+    /// The kernel walked a thread's user stack, for the samples that it took before.
+    UserFrames {
+        /// The number at the end of those samples' chains.
+        cookie: u64,
+        /// The addresses, the innermost first.
+        frames: Words<'a>,
     },
     /// A record that a profile does not need.
     Other,

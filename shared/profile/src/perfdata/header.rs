@@ -104,9 +104,11 @@ impl Header {
 
             let event = &mut self.sources[index];
             if event.name.is_empty() {
+                let modifiers = layout.modifiers();
                 event.name = match layout.generic_name() {
-                    Some(name) => name.into(),
-                    None => format!("{pmu}/config={:#x}/", layout.config),
+                    Some(name) if modifiers.is_empty() => name,
+                    Some(name) => format!("{name}:{modifiers}"),
+                    None => format!("{pmu}/config={:#x}/{modifiers}", layout.config),
                 };
             }
             event.pmu = pmu;

@@ -23,7 +23,7 @@
 //!
 //! A recorder writes the size of the data and the features last. If it is killed after 1,000
 //! samples, the header says that the data has 0 bytes, and the events have no names. [`import`]
-//! then reads records up to the end of the file, names each event from its attr (`cycles`, or
+//! then reads records up to the end of the file, names each event from its attr (`cycles:u`, or
 //! `cpu/config=0xc5/`), and gives the 1,000 samples with a note that the recording is cut off.
 //! No size or count in a file is trusted: each is checked against the file's length and a limit.
 //!

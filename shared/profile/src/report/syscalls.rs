@@ -171,7 +171,10 @@ impl Report<'_> {
     /// The CPU time that all samples stand for. A clock's periods are nanoseconds.
     fn sampled_seconds(&self, profile: &EventProfile, whole: SampleWeight) -> Option<f64> {
         let layout = profile.layout();
-        if matches!(layout.generic_name(), Some("cpu-clock" | "task-clock")) {
+        if matches!(
+            layout.generic_name().as_deref(),
+            Some("cpu-clock" | "task-clock")
+        ) {
             return Some(whole.period as f64 / 1e9 / profile.event.coverage.unwrap_or(1.0));
         }
 

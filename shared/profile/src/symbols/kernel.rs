@@ -10,7 +10,8 @@
 //! a sample at               ffffffff9a2f41c3   is looked up as ffffffff812f41c3
 //! ```
 //!
-//! Loadable modules move on their own, so they have names only in the boot that was sampled.
+//! Loadable modules move on their own, so their functions have names only in the boot that was
+//! sampled. In any other, the recording's mappings still tell which module an address is in.
 
 use super::{
     Function, ModuleSymbols,
@@ -21,8 +22,10 @@ use memchr::{memchr, memrchr};
 use shared::cache::{Section, load_or_make};
 use std::{
     cell::LazyCell,
+    collections::BTreeMap,
     fs::File,
     io::{BufRead, BufReader, Read},
+    ops::Range,
     path::Path,
 };
 
@@ -43,6 +46,8 @@ pub struct KernelCode {
     pub build_id: Vec<u8>,
     /// The name of a symbol, and the address that it had when the kernel was sampled.
     pub anchor: Option<(String, u64)>,
+    /// The end and the name of each loadable module that the recording maps, by its start.
+    pub loadable: BTreeMap<u64, (u64, String)>,
 }
 
 /// The text of kallsyms, in two parts.
@@ -62,6 +67,24 @@ struct Symbol<'a> {
 }
 
 impl KernelCode {
+    /// Takes a mapping of the kernel's, if it is a loadable module. As in perf, the one at
+    /// `/lib/modules/snd-pcm.ko.xz` is called `[snd_pcm]`.
+    pub fn add_module(&mut self, path: &str, addresses: Range<u64>) {
+        let file_name = path.rsplit('/').next().unwrap_or(path);
+        let name = match file_name.rsplit_once(".ko") {
+            Some((stem, _)) => format!("[{}]", stem.replace('-', "_")),
+            None if path.starts_with('[') && path.ends_with(']') => path.into(),
+            None => return,
+        };
+        self.loadable.insert(addresses.start, (addresses.end, name));
+    }
+
+    /// The start and the name of the loadable module that holds an address.
+    fn module_at(&self, address: u64) -> Option<(u64, &str)> {
+        let (&start, (end, name)) = self.loadable.range(..=address).next_back()?;
+        (address < *end).then_some((start, name))
+    }
+
     /// Finds the function of each address.
     pub(super) fn resolve(&self, addresses: &[u64], cache_folder: Option<&Path>) -> ModuleSymbols {
         let running_id = running_build_id().unwrap_or_default();
@@ -102,7 +125,9 @@ impl KernelCode {
 
         let mut symbols = ModuleSymbols::default();
         for &address in addresses {
+            let module = self.module_at(address);
             let found = shift
+                .filter(|_| module.is_none())
                 .and_then(|shift| find_function(&kernel_lines, address.wrapping_sub(shift)))
                 .or_else(|| find_function(&module_lines, address));
 
@@ -110,12 +135,16 @@ impl KernelCode {
             let distance = found.as_ref().map_or(0, |&(_, distance)| distance);
             let shown_address = if is_running { distance } else { address };
 
-            match found {
-                Some((symbol, _)) => {
+            match (found, module) {
+                (Some((symbol, _)), _) => {
                     let start = address.wrapping_sub(distance);
                     symbols.push(shown_address, start, || symbol.to_function());
                 }
-                None => symbols.push_to_catch_all(shown_address, "[kernel]"),
+                (None, Some((start, name))) => symbols.push(shown_address, start, || Function {
+                    kernel_module: Some(name.into()),
+                    ..Function::unnamed(name.into(), 0..0)
+                }),
+                (None, None) => symbols.push_to_catch_all(shown_address, "[kernel]"),
             }
         }
         symbols

@@ -27,7 +27,7 @@ impl Function {
         }
     }
 
-    fn unnamed(stand_in: String, range: Range<u64>) -> Self {
+    pub(super) fn unnamed(stand_in: String, range: Range<u64>) -> Self {
         Self {
             is_named: false,
             ..Self::named(stand_in, range)

@@ -4,6 +4,7 @@ mod baseline;
 mod branches;
 mod callers;
 mod faults;
+mod foreign;
 mod formats;
 mod imports;
 mod jit;
