@@ -25,8 +25,8 @@ const LEAST_SEEN_SHARE: f64 = 0.5;
 #[derive(Default)]
 pub struct Pool {
     counts: Vec<Count>,
-    /// The index of each count, by PMU and event.
-    count_ids: FxHashMap<(String, String), usize>,
+    /// The index of each count, by PMU, event and unit.
+    count_ids: FxHashMap<[String; 3], usize>,
     nodes: Vec<PooledNode>,
     /// The index of each node, by PMU and path.
     node_ids: FxHashMap<(String, Vec<String>), usize>,
@@ -84,7 +84,7 @@ impl Pool {
     }
 
     fn add_count(&mut self, count: &Count) {
-        let key = (count.origin.pmu.clone(), count.event.clone());
+        let key = [&count.origin.pmu, &count.event, &count.unit].map(String::clone);
         let index = *self.count_ids.entry(key).or_insert(self.counts.len());
 
         match self.counts.get_mut(index) {

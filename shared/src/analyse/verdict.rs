@@ -78,11 +78,12 @@ impl Suspect {
 }
 
 /// Returns the bottleneck paths of one PMU's tree, the strongest first. There are none if too
-/// little of level 1 was asked for.
+/// little of level 1 was asked for, or if a part of it is impossible.
 pub fn bottleneck_paths(evaluation: &Evaluation, pmu: &str) -> Vec<BottleneckPath> {
     let top: Vec<_> = child_rows(evaluation, pmu, None).collect();
     if top.is_empty()
         || may_lack_largest(evaluation, &top)
+        || top.iter().any(|&row| is_impossible_share(evaluation, row))
         || withheld_may_lead(evaluation, pmu, None)
     {
         return Vec::new();
@@ -139,6 +140,12 @@ fn shortfall_of_work(cycles: Option<f64>, seconds: Option<f64>) -> Option<f64> {
         None => LEAST_SECONDS / seconds?.max(1e-9),
     };
     (shortfall > 1.0).then_some(shortfall)
+}
+
+/// Tells whether a node is an impossible share of the slots. Its siblings divide by the same slots.
+fn is_impossible_share(evaluation: &Evaluation, row: usize) -> bool {
+    evaluation.metric_set.rows[row].unit == "slots"
+        && evaluation.rows[row].range_mark() == Some(Mark::Impossible)
 }
 
 /// Tells whether only some of the four nodes of level 1 are in `top`, and the slots that they

@@ -272,6 +272,8 @@ note_codes! {
     UnknownEvents = "unknown-events",
     /// The file has counts, but lacks events that the nodes or metrics need.
     CountsOnly = "counts-only",
+    /// The nodes are the percentages that perf printed, since the file lacks their counts.
+    PrintedPercentages = "printed-percentages",
     /// Several lines of one uncore event were added up as its boxes.
     BoxesMerged = "boxes-merged",
     /// The file holds several runs or workloads.

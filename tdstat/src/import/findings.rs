@@ -13,6 +13,7 @@ pub fn findings(nodes: &[Node], counts: &[Count], saved: &[Finding], job: &Job) 
         .chunk_by(|a, b| a.origin.pmu == b.origin.pmu)
         .collect();
     trees.retain(|tree| tree.iter().any(|node| node.value.is_some()));
+    trees.retain(|tree| !tree.iter().any(is_impossible_at_top));
     trees.sort_by(|a, b| total_amount(b).total_cmp(&total_amount(a)));
 
     let mut leading = Vec::new();
@@ -94,6 +95,11 @@ fn nearest_relative<'a>(saved: &'a [Finding], pmu: &str, path: &[String]) -> Opt
             .iter()
             .find(|finding| finding.origin.pmu == pmu && finding.path.starts_with(path))
     })
+}
+
+/// Whether a node of level 1 shows that the tree's counts do not fit together.
+fn is_impossible_at_top(node: &Node) -> bool {
+    node.level == 1 && node.unit == "slots" && node.marks.contains(&Mark::Impossible)
 }
 
 /// The slots, cycles or seconds that a tree divides up.

@@ -116,6 +116,7 @@ impl Binding {
             let mut role = name.role();
             if let Some(event) = &event
                 && core_pmus.contains(&&*event.pmu)
+                && event.scale.is_none()
                 && (extent == CountExtent::WholeCores || !name.is_per_core())
             {
                 role = role.or_else(|| role_by_encoding(&resolver, event));
@@ -250,6 +251,10 @@ fn average_into(earlier: &mut Total, other: &Total) {
 
 /// The catalog's event for a name, unless it is unknown or could be on several PMUs.
 fn resolve(resolver: &Resolver, name: &EventName) -> Option<Event> {
+    if name.is_percentage() {
+        return None;
+    }
+
     let request = name.request();
     // For an unknown name, `list` would look for the nearest ones, which takes milliseconds.
     resolver.one("", &request, &mut Vec::new()).ok()?;

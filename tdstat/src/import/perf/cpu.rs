@@ -33,7 +33,7 @@ const METRIC_EVENTS: &[&str] = &[
 
 const ZEN_EVENTS: &[&str] = &["de_", "ex_", "resyncs_", "bp_redirects."];
 
-const FAMILIES: [CpuFamily; 6] = [
+const FAMILIES: [CpuFamily; 7] = [
     CpuFamily {
         model: "zen4",
         description: "an AMD Zen 4 CPU",
@@ -63,6 +63,12 @@ const FAMILIES: [CpuFamily; 6] = [
         description: "an Intel CPU since Ice Lake",
         markers: &["topdown-retiring"],
         prefixes: METRIC_EVENTS,
+    },
+    CpuFamily {
+        model: "skx",
+        description: "an Intel CPU before Ice Lake",
+        markers: &["topdown-total-slots"],
+        prefixes: &["topdown-"],
     },
     CpuFamily {
         model: "skx",
@@ -180,8 +186,15 @@ fn local_cpu_note(machine: &Machine, names: &[EventName]) -> Note {
     Note::new(NoteCode::AssumedCpu, message).with_fix(format!("if it is not, {NAME_THE_CPU}"))
 }
 
+/// Whether a file shows that its machine has hardware counters.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Counters {
+    Seen,
+    NotSeen,
+}
+
 /// The note for a file from whose counts no node or metric can be computed.
-pub fn counts_only_note(binding: &Binding, job: &Job) -> Note {
+pub fn counts_only_note(binding: &Binding, job: &Job, counters: Counters) -> Note {
     let metrics = job.wanted().metrics;
     let subject = if metrics.is_empty() {
         "no node can".into()
@@ -190,10 +203,11 @@ pub fn counts_only_note(binding: &Binding, job: &Job) -> Note {
     };
 
     let message = format!("The file gives counts, but {subject} be computed from them");
-    Note::new(NoteCode::CountsOnly, message).with_fix(counts_only_fix(binding, job, &metrics))
+    let fix = counts_only_fix(binding, job, &metrics, counters);
+    Note::new(NoteCode::CountsOnly, message).with_fix(fix)
 }
 
-fn counts_only_fix(binding: &Binding, job: &Job, metrics: &[String]) -> String {
+fn counts_only_fix(binding: &Binding, job: &Job, metrics: &[String], counters: Counters) -> String {
     if !binding.events.iter().all(BoundEvent::is_known) {
         if !job.names_cpu() {
             return NAME_THE_CPU.into();
@@ -203,7 +217,7 @@ fn counts_only_fix(binding: &Binding, job: &Job, metrics: &[String]) -> String {
         }
     }
 
-    if binding.catalog.machine.cores().is_empty() {
+    if binding.catalog.machine.cores().is_empty() && counters == Counters::NotSeen {
         return "perf has no events for a tree on a machine without counters; \
                 measure there with: tdstat -- COMMAND"
             .into();

@@ -7,6 +7,9 @@ const UNCORE_PREFIXES: [&str; 8] = [
     "unc_", "uncore_", "amd_l3", "amd_df", "amd_umc", "umc_", "arm_cmn", "arm_dsu",
 ];
 
+/// The unit that marks a node's percentage among the events.
+pub const PERCENTAGE_UNIT: &str = "percent of slots";
+
 /// The letters that perf takes after an event, as in `cycles:upp`.
 const MODIFIERS: &str = "ukhIGHpPSDWebR";
 
@@ -76,6 +79,11 @@ impl EventName {
             box_kind: box_kind(pmu, &bare),
             bare,
         }
+    }
+
+    /// Whether this is no event, but a node whose percentage perf printed.
+    pub fn is_percentage(&self) -> bool {
+        self.unit == PERCENTAGE_UNIT
     }
 
     /// Whether the name is a code, which means something else on each CPU.

@@ -43,6 +43,8 @@ pub struct ImportedCount {
     pub estimate: Option<f64>,
     /// The share of a task's time that it spent on this PMU, on a hybrid CPU.
     pub residency: Option<f64>,
+    /// For a percentage, which does not add up, its weight in a mean over intervals.
+    pub weight: Option<f64>,
 }
 
 impl ImportedCount {
@@ -163,6 +165,7 @@ impl Cell {
             is_mean: groups > 1.0,
             estimate: value,
             residency: None,
+            weight: None,
         }
     }
 }
@@ -174,6 +177,8 @@ pub struct Sum {
     last: ImportedCount,
     value: Option<f64>,
     estimate: Option<f64>,
+    /// The sum of the weights of a percentage, each of which its part of `value` is multiplied by.
+    weight: f64,
     /// The time for which there was something to count.
     active_s: f64,
     /// The part of the active time that the event spent on a counter.
@@ -201,7 +206,8 @@ impl Sum {
         completeness: Completeness,
     ) {
         if let Some(value) = count.value {
-            *self.value.get_or_insert(0.0) += value;
+            *self.value.get_or_insert(0.0) += value * count.weight.unwrap_or(1.0);
+            self.weight += count.weight.unwrap_or(0.0);
             if self.last_run != Some(run) {
                 self.last_run = Some(run);
                 self.runs += 1;
@@ -243,8 +249,13 @@ impl Sum {
             1.0
         };
 
+        let divisor = self.last.weight.map_or(runs, |_| self.weight);
+
         Some(ImportedCount {
-            value: self.value.map(|value| value / runs),
+            value: self
+                .value
+                .filter(|_| divisor > 0.0)
+                .map(|value| value / divisor),
             coverage: self.share_of_active(self.covered_s),
             estimate: self.estimate.map(|estimate| estimate * gap_factor / runs),
             residency: self

@@ -4,6 +4,7 @@ use super::{
     binding::{Binding, CountExtent},
     cpu,
     imported_count::{Absence, Completeness, ImportedCount, Sum},
+    printed_tree::weigh_percentages,
     regrouper::Regrouper,
     report::IntervalWriter,
     table::Table,
@@ -369,7 +370,8 @@ impl<'a> PerfStatImporter<'a> {
             None => Need::Counts,
         };
         let binding = self.take_binding(need)?;
-        let mut writer = IntervalWriter::new(&binding, interval.time_s);
+        let mut writer =
+            IntervalWriter::new(&binding, &self.table.names, self.job, interval.time_s);
 
         self.close_scopes(&interval, &binding, &mut writer)?;
 
@@ -422,6 +424,7 @@ impl<'a> PerfStatImporter<'a> {
                 {
                     binding.weigh_by_residency(counts);
                 }
+                weigh_percentages(&table.names, counts, interval.weight());
                 interval.add_to(table.sums(scope, repeat), counts, workload.runs);
 
                 if interval.window_length_s.is_some() {

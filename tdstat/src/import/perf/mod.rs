@@ -14,7 +14,8 @@
 //!    cores or sockets (`regrouper`) and short intervals into long ones (`window`) if that was
 //!    asked for, and adds the counts to the sums of the run.
 //! 5. `cpu` decides which CPU the file is from, `binding` finds each name in that CPU's catalog,
-//!    and `report` evaluates the formulas, for each interval and at last for the sums.
+//!    and `report` evaluates the formulas, for each interval and at last for the sums. Where perf
+//!    has hidden the counts, `printed_tree` makes nodes of the percentages that it printed.
 //!
 //! For example, this is from `perf stat -x, -I1000`, with `slots` in two groups that took turns:
 //!
@@ -39,6 +40,8 @@ mod imported_count;
 mod importer;
 mod line_reader;
 mod notation;
+mod percentage_block;
+mod printed_tree;
 mod regrouper;
 mod report;
 mod run_reader;

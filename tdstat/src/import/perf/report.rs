@@ -2,16 +2,18 @@
 
 use super::{
     binding::{Binding, BoundEvent},
-    cpu,
+    cpu::{self, Counters},
     event_name::EventName,
     imported_count::{Absence, ImportedCount, Sum},
     importer::{Need, PerfStatImporter, Workload},
+    printed_tree::PrintedTree,
     table::{ScopeCounts, Table},
 };
-use crate::mean_estimate::MeanEstimate;
+use crate::{import::Job, mean_estimate::MeanEstimate};
 use shared::{
     Result,
     analyse::{Analysis, Totals, student_t95},
+    catalog::{SOFTWARE, TOOL},
     probe::RecordSink,
     record::{ALL, Count, Mode, Note, NoteCode, Origin, Record, Run, ScopeKind, TargetKind},
 };
@@ -24,6 +26,7 @@ const ASSUMED_RUNS: u32 = 3;
 pub struct IntervalWriter<'a> {
     binding: &'a Binding,
     analysis: Analysis<'a>,
+    printed_tree: Option<PrintedTree<'a>>,
     /// The end of the interval. A run without `-I` has none, and nothing is written for it.
     time_s: Option<f64>,
     /// Room for the records of one scope.
@@ -31,10 +34,16 @@ pub struct IntervalWriter<'a> {
 }
 
 impl<'a> IntervalWriter<'a> {
-    pub fn new(binding: &'a Binding, time_s: Option<f64>) -> Self {
+    pub fn new(
+        binding: &'a Binding,
+        names: &[EventName],
+        job: &'a Job,
+        time_s: Option<f64>,
+    ) -> Self {
         Self {
             binding,
             analysis: Analysis::new(&binding.catalog, &binding.metric_set),
+            printed_tree: PrintedTree::new(names, binding, job),
             time_s,
             records: Vec::new(),
         }
@@ -55,7 +64,9 @@ impl<'a> IntervalWriter<'a> {
         let label = &table.scopes[scope].label;
 
         for ((name, event), count) in table.names.iter().zip(&self.binding.events).zip(counts) {
-            if let Some(count) = count {
+            if let Some(count) = count
+                && !name.is_percentage()
+            {
                 let record = count_record(name, event, count, label, self.time_s);
                 self.records.push(record.into());
             }
@@ -70,6 +81,14 @@ impl<'a> IntervalWriter<'a> {
                 events: self.binding.totals(counts, duration_s),
             };
             self.analysis.metrics(&totals, &mut self.records);
+        }
+        if let Some(tree) = &self.printed_tree {
+            let origin = Origin {
+                scope: label.clone(),
+                time_s: self.time_s,
+                ..Origin::default()
+            };
+            tree.add_to(&mut self.records, &table.names, counts, &origin);
         }
 
         for record in self.records.drain(..) {
@@ -126,10 +145,16 @@ impl PerfStatImporter<'_> {
         let mut analysis = Analysis::new(&binding.catalog, &binding.metric_set);
         analysis.privilege = binding.privilege;
 
+        let printed_tree = PrintedTree::new(&self.table.names, &binding, self.job);
+        let mut has_printed_nodes = false;
+
         for scope in self.table.shown_scopes() {
             let mut records = self.count_records(scope, &binding);
             if binding.has_metrics() {
                 records.extend(self.metric_records(scope, &binding, &analysis));
+            }
+            if let Some(tree) = &printed_tree {
+                has_printed_nodes |= self.add_printed_nodes(tree, scope, &mut records);
             }
             for record in records {
                 self.sink.record(record)?;
@@ -141,7 +166,17 @@ impl PerfStatImporter<'_> {
             self.sink
                 .record(Note::new(NoteCode::CutOff, message).into())?;
         }
-        for note in self.notes(&binding) {
+        let mut notes = self.notes(&binding);
+        if has_printed_nodes {
+            notes.push(PrintedTree::note());
+        } else if !binding.has_metrics() {
+            notes.push(cpu::counts_only_note(
+                &binding,
+                self.job,
+                self.counters(&binding),
+            ));
+        }
+        for note in notes {
             self.sink.record(note.into())?;
         }
 
@@ -169,8 +204,9 @@ impl PerfStatImporter<'_> {
 
         let mut records = Vec::new();
         for (id, (name, event)) in self.table.names.iter().zip(&binding.events).enumerate() {
-            let sums: Vec<_> = scope.sums.iter().filter_map(|sums| sums.get(id)).collect();
-            if let Some(mean) = MeanCount::of(&sums, workload) {
+            if let Some(mean) = MeanCount::of(scope, id, workload)
+                && !name.is_percentage()
+            {
                 records.push(Record::from(Count {
                     error: mean.error,
                     repeats: mean.repeats,
@@ -179,6 +215,24 @@ impl PerfStatImporter<'_> {
             }
         }
         records
+    }
+
+    /// Adds the nodes of perf's percentages to a scope's records, and returns whether it has any.
+    fn add_printed_nodes(
+        &self,
+        tree: &PrintedTree,
+        scope: &ScopeCounts,
+        records: &mut Vec<Record>,
+    ) -> bool {
+        let workload = &self.workloads[scope.workload];
+        let means: Vec<_> = (0..self.table.names.len())
+            .map(|id| Some(MeanCount::of(scope, id, workload)?.count))
+            .collect();
+        let origin = Origin {
+            scope: self.full_label(scope),
+            ..Origin::default()
+        };
+        tree.add_to(records, &self.table.names, &means, &origin)
     }
 
     fn metric_records(
@@ -220,10 +274,24 @@ impl PerfStatImporter<'_> {
             notes.extend(binding.catalog.all_notes());
             notes.extend_from_slice(&binding.metric_set.notes);
             notes.extend(self.unknown_events_note(binding));
-        } else {
-            notes.push(cpu::counts_only_note(binding, self.job));
         }
         notes
+    }
+
+    fn counters(&self, binding: &Binding) -> Counters {
+        let scopes = self.table.scopes.iter();
+        let mut sums = scopes
+            .flat_map(|scope| &scope.sums)
+            .flat_map(|sums| sums.iter().zip(&binding.events));
+        let has_hardware_count = sums.any(|(sum, event)| {
+            sum.runs > 0 && ![SOFTWARE, TOOL, "tracepoint", "msr"].contains(&&*event.pmu)
+        });
+
+        if has_hardware_count {
+            Counters::Seen
+        } else {
+            Counters::NotSeen
+        }
     }
 
     fn boxes_note(&self) -> Option<Note> {
@@ -256,7 +324,7 @@ impl PerfStatImporter<'_> {
 
         let events = self.table.names.iter().zip(&binding.events);
         let unknown: Vec<_> = events
-            .filter(|(_, event)| !event.is_known())
+            .filter(|(name, event)| !event.is_known() && !name.is_percentage())
             .map(|(name, _)| &name.event)
             .collect();
         let message = format!(
@@ -353,15 +421,16 @@ struct MeanCount {
 }
 
 impl MeanCount {
-    /// Averages `sums`, which has one sum for each repeat.
-    fn of(sums: &[&Sum], workload: &Workload) -> Option<Self> {
+    /// Averages the repeats of the event with the index `id`.
+    fn of(scope: &ScopeCounts, id: usize, workload: &Workload) -> Option<Self> {
+        let sums: Vec<_> = scope.sums.iter().filter_map(|sums| sums.get(id)).collect();
         let mut first_counted = None;
         let mut repeats = Vec::new();
         let mut total_runs = 0.0;
         let mut total_value = 0.0;
         let mut total_coverage = 0.0;
 
-        for sum in sums {
+        for sum in &sums {
             if let Some(count) = sum.count()
                 && let Some(value) = count.value
             {

@@ -4,8 +4,11 @@ use super::{
     imported_count::{Absence, Completeness},
     importer::{IntervalEnd, PerfStatImporter},
     notation::Notation,
+    percentage_block::PercentageBlock,
 };
-use crate::import::syntax::{Format, Line, Parser, Reading, Value, is_event};
+use crate::import::syntax::{
+    Format, Line, MetricsParser, Parser, Reading, UnevenRow, Value, closing_coverage, is_event,
+};
 use shared::{Error, Result};
 use std::mem;
 
@@ -42,8 +45,13 @@ pub struct RunReader<'a> {
     cut_off_reason: Option<String>,
     /// Whether any count so far had a coverage.
     has_coverage: bool,
-    /// Whether the line before was a count, or a further metric of one.
-    follows_count: bool,
+    /// Whether the line before was a count or a further metric of one, and had no coverage. perf
+    /// prints that last.
+    count_is_open: bool,
+    metrics_parser: MetricsParser,
+    percentages: PercentageBlock,
+    /// The number of the line that was taken last, which ends any block of percentages.
+    last_line_number: usize,
     first_timed_count: Option<FirstTimedCount>,
 }
 
@@ -57,7 +65,10 @@ impl<'a> RunReader<'a> {
             unconfirmed_lines: Vec::new(),
             cut_off_reason: None,
             has_coverage: false,
-            follows_count: false,
+            count_is_open: false,
+            metrics_parser: MetricsParser::default(),
+            percentages: PercentageBlock::default(),
+            last_line_number: 0,
             first_timed_count: None,
         }
     }
@@ -73,27 +84,30 @@ impl<'a> RunReader<'a> {
 
     /// Takes the next line, which was parsed from `text`.
     pub fn take(&mut self, line: Line, text: &str, line_number: usize) -> Result<()> {
-        let follows_count = self.follows_count;
-        self.follows_count = match line {
-            Line::Count(_) => true,
-            Line::Continued { .. } => follows_count,
-            _ => follows_count && text.trim().is_empty(),
+        if self.is_unconfirmed(&line, text) {
+            self.unconfirmed_lines.push((line_number, text.into()));
+            if self.unconfirmed_lines.len() > MOST_UNCONFIRMED_LINES {
+                self.accept_unconfirmed_lines()?;
+            }
+            return Ok(());
+        }
+
+        self.last_line_number = line_number;
+        let line = self.take_percentages(line, text, line_number)?;
+        let count_was_open = self.count_is_open;
+        self.count_is_open = match &line {
+            Line::Count(reading) => reading.coverage.is_none(),
+            Line::Continued { coverage, .. } => count_was_open && coverage.is_none(),
+            _ => count_was_open && text.trim().is_empty(),
         };
 
         match line {
-            Line::Continued { .. } if !follows_count => {}
-            Line::Continued { coverage, spread } if self.unconfirmed_lines.is_empty() => {
+            Line::Continued { coverage, spread } if count_was_open => {
                 self.amend_last_count(coverage, spread);
             }
-            Line::Count(reading) if self.is_surely_perfs(&reading) => {
+            Line::Count(reading) => {
                 self.unconfirmed_lines.clear();
                 self.add_count(&reading, line_number)?;
-            }
-            Line::Count(_) | Line::Continued { .. } => {
-                self.unconfirmed_lines.push((line_number, text.into()));
-                if self.unconfirmed_lines.len() > MOST_UNCONFIRMED_LINES {
-                    self.accept_unconfirmed_lines()?;
-                }
             }
             // Among text, only what is within a listing is sure to be perf's.
             Line::Damaged { part, may_be_stray }
@@ -126,7 +140,82 @@ impl<'a> RunReader<'a> {
             Line::User(seconds) => self.importer.run.user_s = Some(seconds),
             Line::System(seconds) => self.importer.run.system_s = Some(seconds),
             Line::Cpu(model) => self.importer.name_cpu(model),
-            Line::Damaged { .. } | Line::Other => {}
+            Line::Continued { .. } | Line::Damaged { .. } | Line::Other => {}
+        }
+        Ok(())
+    }
+
+    /// Whether a line may be a program's own output, or belongs to a count that may be.
+    fn is_unconfirmed(&self, line: &Line, text: &str) -> bool {
+        match line {
+            Line::Count(reading) => !self.is_surely_perfs(reading),
+            Line::Continued { .. } | Line::Other => {
+                !self.unconfirmed_lines.is_empty() && (text.contains("# ") || text.contains("%)"))
+            }
+            _ => false,
+        }
+    }
+
+    /// Takes the percentages of nodes that a line has. Returns what else the line is.
+    fn take_percentages<'l>(
+        &mut self,
+        line: Line<'l>,
+        text: &'l str,
+        line_number: usize,
+    ) -> Result<Line<'l>> {
+        let metrics = match self.metrics_parser.parse(&line, text) {
+            Ok(metrics) => metrics,
+            Err(UnevenRow) => {
+                let message = "this row does not have one value for each column of its table";
+                let fix = "record without --topdown and --metric-only";
+                return Err(self.locate(Error::usage(message).with_fix(fix), line_number));
+            }
+        };
+
+        let line = match (line, metrics) {
+            (Line::Count(reading), metrics) => {
+                self.percentages.begin_with_count(&reading);
+                if let Some(metrics) = metrics {
+                    self.percentages.add(&metrics);
+                }
+                Line::Count(reading)
+            }
+            (line, Some(metrics)) => {
+                // Only text puts a count's coverage after its last metric.
+                let goes_on = self.count_is_open || matches!(line, Line::Other);
+                self.percentages.add_line(&metrics, text, goes_on);
+                line
+            }
+            (Line::Other, None) => self.rest_of_long_line(text),
+            (line, None) => {
+                self.percentages.end();
+                line
+            }
+        };
+
+        self.add_ended_percentages()?;
+        Ok(line)
+    }
+
+    /// Reads a line of a listing that ends in a coverage as the rest of the line above it. A
+    /// program has ended by then, so the line is perf's.
+    fn rest_of_long_line(&mut self, text: &str) -> Line<'static> {
+        let is_perfs = self.section == Section::Listing || text.trim_start().starts_with('(');
+        let Some(coverage) = closing_coverage(text).filter(|_| is_perfs && !text.contains('#'))
+        else {
+            return Line::Other;
+        };
+
+        self.percentages.cover(coverage);
+        Line::Continued {
+            coverage: Some(coverage),
+            spread: None,
+        }
+    }
+
+    fn add_ended_percentages(&mut self) -> Result<()> {
+        for reading in mem::take(&mut self.percentages.ended) {
+            self.add_count(&reading, self.last_line_number)?;
         }
         Ok(())
     }
@@ -174,9 +263,18 @@ impl<'a> RunReader<'a> {
             Value::NotCounted => Err(Absence::Idle),
             Value::NotSupported => Err(Absence::Unsupported),
         };
-        self.importer
-            .add(reading, value, coverage)
-            .map_err(|error| self.locate(error, line_number))
+        let added = match clock_units_per_ms(reading, value.ok()) {
+            Some(units) => {
+                let reading = Reading {
+                    unit: "msec",
+                    ..reading.clone()
+                };
+                let value = value.map(|value| value / units);
+                self.importer.add(&reading, value, coverage)
+            }
+            None => self.importer.add(reading, value, coverage),
+        };
+        added.map_err(|error| self.locate(error, line_number))
     }
 
     fn amend_last_count(&mut self, coverage: Option<f64>, spread: Option<f64>) {
@@ -227,16 +325,17 @@ impl<'a> RunReader<'a> {
             return Ok(());
         }
 
+        self.section = Section::Listing;
         let mut parser = Parser::default();
         for (line_number, text) in lines {
-            match parser.parse(&text) {
-                Line::Count(reading) => self.add_count(&reading, line_number)?,
-                Line::Continued { coverage, spread } => self.amend_last_count(coverage, spread),
-                _ => {}
-            }
+            self.take(parser.parse(&text), &text, line_number)?;
         }
-        self.section = Section::Listing;
-        Ok(())
+        self.end_percentages()
+    }
+
+    fn end_percentages(&mut self) -> Result<()> {
+        self.percentages.end();
+        self.add_ended_percentages()
     }
 
     fn end_run(&mut self) -> Result<()> {
@@ -299,11 +398,12 @@ impl<'a> RunReader<'a> {
                 .get_or_insert("it ends before perf's elapsed time".into());
         }
 
+        self.end_percentages()?;
         if self.importer.is_empty() {
             self.accept_unconfirmed_lines()?;
         }
         if self.importer.is_empty() {
-            let fix = "give it the output of perf stat (text, -x or -j, without --metric-only), \
+            let fix = "give it the output of perf stat (text, -x or -j; of --metric-only, the top-down nodes), \
                        the file of toplev --perf-output, or a run saved as JSON";
             return Err(Error::usage(format!("{} holds no counts", self.file)).with_fix(fix));
         }
@@ -318,6 +418,29 @@ impl<'a> RunReader<'a> {
         self.importer.end_run(completeness)?;
         self.importer.finish(self.file, self.cut_off_reason)
     }
+}
+
+/// How many of a clock's units make a millisecond, unless its unit is that already.
+///
+/// Around 6.17, perf prints nanoseconds without a unit. Before 4.20 it may print milliseconds
+/// without one, which have six decimals and are far fewer than the nanoseconds on a counter.
+fn clock_units_per_ms(reading: &Reading, value: Option<f64>) -> Option<f64> {
+    let is_clock = || {
+        ["task-clock", "cpu-clock"]
+            .iter()
+            .any(|it| reading.event.contains(it))
+    };
+    if !matches!(reading.unit, "" | "ns") || !is_clock() {
+        return None;
+    }
+
+    let value = value.unwrap_or(0.0);
+    let is_in_ms = reading.unit.is_empty()
+        && match reading.running_ns {
+            Some(running_ns) => value < running_ns / 1e3,
+            None => value.fract() != 0.0,
+        };
+    Some(if is_in_ms { 1.0 } else { 1e6 })
 }
 
 fn ends_in_field(text: &str, field: &str) -> bool {

@@ -6,7 +6,7 @@ use super::{
     event_name::EventName,
     imported_count::{Cell, Completeness, ImportedCount, Sum},
 };
-use crate::import::syntax::{Reading, is_duration};
+use crate::import::syntax::{Reading, Value, is_duration};
 use rustc_hash::{FxHashMap, FxHashSet};
 use shared::{
     Error, Result,
@@ -105,7 +105,7 @@ impl Table {
 
     fn event_id(&mut self, reading: &Reading) -> Result<usize> {
         if let Some(&id) = self.event_ids.get(&*reading.event) {
-            return Ok(id);
+            return self.check_unit(id, reading).map(|()| id);
         }
 
         let id = self.names.len();
@@ -117,6 +117,20 @@ impl Table {
         self.names
             .push(EventName::new(&reading.event, reading.unit));
         Ok(id)
+    }
+
+    /// Fails on a count that could not be added to the event's earlier ones.
+    fn check_unit(&self, event: usize, reading: &Reading) -> Result<()> {
+        let EventName { event, unit, .. } = &self.names[event];
+        if reading.unit == unit || !matches!(reading.value, Value::Counted(..)) {
+            return Ok(());
+        }
+
+        let message = format!(
+            "the unit of {event} is `{}` here, and was `{unit}` before",
+            reading.unit
+        );
+        Err(Error::usage(message).with_fix("import the runs one at a time"))
     }
 
     fn scope_id(&mut self, workload: usize, reading: &Reading) -> usize {
@@ -218,7 +232,10 @@ impl ChildCounts {
         self.by_event
             .resize(self.by_event.len().max(counts.len()), Vec::new());
         for ((parts, count), name) in self.by_event.iter_mut().zip(counts).zip(names) {
-            let Some(count) = count else { continue };
+            // The percentages of CPUs have no sum, and nothing tells how to weigh them.
+            let Some(count) = count.as_ref().filter(|_| !name.is_percentage()) else {
+                continue;
+            };
 
             // The same time passes on each CPU, so a duration is taken once.
             if !is_duration(&name.event) || (parts.is_empty() && count.value > Some(0.0)) {

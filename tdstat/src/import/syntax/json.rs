@@ -20,26 +20,9 @@ pub(super) fn parse(line: &str) -> Line<'_> {
             "counter-value" => spelling = Some(value),
             "unit" => reading.unit = value,
             "event" => reading.event = unescape(value.trim()),
-            "cgroup" => reading.cgroup = unescape(value),
-            "interval" | "timestamp" => {
-                reading.time_s = ungrouped(value);
-                if reading.time_s.is_none() {
-                    unreadable.get_or_insert(value);
-                }
+            _ if read_label(key, value, &mut reading).is_none() => {
+                unreadable.get_or_insert(value);
             }
-            "counters" | "aggregate-number" => reading.cpus = value.parse().ok(),
-            "cpu" => reading.scope = format!("CPU{value}").into(),
-            "core" | "cluster" | "cache" | "die" | "socket" | "node" | "thread" => {
-                reading.scope = unescape(value)
-            }
-            "pcnt-running" => {
-                reading.coverage = super::coverage(value);
-                if reading.coverage.is_none() {
-                    unreadable.get_or_insert(value);
-                }
-            }
-            "event-runtime" => reading.running_ns = ungrouped(value),
-            "variance" => reading.spread = ungrouped(value).map(|percent| percent / 100.0),
             _ => {}
         }
         rest = after;
@@ -65,6 +48,25 @@ pub(super) fn parse(line: &str) -> Line<'_> {
     }
 }
 
+/// Reads a member that tells where, when or how well something was counted. Gives `None` if its
+/// value cannot be read.
+pub(super) fn read_label<'a>(key: &str, value: &'a str, reading: &mut Reading<'a>) -> Option<()> {
+    match key {
+        "cgroup" => reading.cgroup = unescape(value),
+        "interval" | "timestamp" => reading.time_s = Some(ungrouped(value)?),
+        "counters" | "aggregate-number" => reading.cpus = value.parse().ok(),
+        "cpu" => reading.scope = format!("CPU{value}").into(),
+        "core" | "cluster" | "cache" | "die" | "socket" | "node" | "thread" => {
+            reading.scope = unescape(value)
+        }
+        "pcnt-running" => reading.coverage = Some(super::coverage(value)?),
+        "event-runtime" => reading.running_ns = ungrouped(value),
+        "variance" => reading.spread = ungrouped(value).map(|percent| percent / 100.0),
+        _ => {}
+    }
+    Some(())
+}
+
 /// Reads a `counter-value`, in which a single mark is always the decimal mark.
 fn counter_value(spelling: &str) -> Option<Value<'_>> {
     let Some(value) = ungrouped(spelling) else {
@@ -78,7 +80,7 @@ fn counter_value(spelling: &str) -> Option<Value<'_>> {
 }
 
 /// The next key, its value, and the rest.
-fn member(text: &str) -> Option<(&str, &str, &str)> {
+pub(super) fn member(text: &str) -> Option<(&str, &str, &str)> {
     let (key, rest) = string(text.trim_start_matches(['[', '{', ',', ' ', '\t']))?;
     let rest = rest.trim_start().strip_prefix(':')?.trim_start();
 

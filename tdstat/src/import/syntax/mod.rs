@@ -3,10 +3,12 @@
 mod csv;
 mod json;
 mod number;
+mod percentages;
 mod text;
 mod words;
 
 pub use number::{Mark, Number};
+pub use percentages::{Metrics, MetricsParser, Percentage, UnevenRow};
 pub use words::{is_duration, is_event};
 
 use std::borrow::Cow;
@@ -128,8 +130,7 @@ pub struct Parser {
 impl Parser {
     /// Tells what a line says. The line must lack its newline.
     pub fn parse<'a>(&mut self, line: &'a str) -> Line<'a> {
-        // A mail's quote marks may come first.
-        let line = line.trim_start_matches([' ', '\t', '>', '\u{feff}']);
+        let line = without_margin(line);
         if is_json(line) {
             return json::parse(line);
         }
@@ -160,6 +161,18 @@ impl Parser {
         }
         parsed.unwrap_or(Line::Other)
     }
+}
+
+/// A line without its indentation, in which a mail may have put quote marks.
+fn without_margin(line: &str) -> &str {
+    line.trim_start_matches([' ', '\t', '>', '\u{feff}'])
+}
+
+/// The coverage at the end of a line of text, if it has one.
+pub fn closing_coverage(line: &str) -> Option<f64> {
+    let mut reading = Reading::default();
+    text::strip_remarks(line, &mut reading);
+    reading.coverage
 }
 
 /// Whether a line opens an object and its first key. A thread's name may start with a bracket too.

@@ -238,7 +238,10 @@ fn from_value<'a>(mut reading: Reading<'a>, text: &'a str) -> Option<Line<'a>> {
 
 /// Reads the coverage, the spread and the metric off the end of a line. Returns what is before
 /// them, and any remark that is damaged.
-fn strip_remarks<'a>(text: &'a str, reading: &mut Reading) -> (&'a str, Option<&'a str>) {
+pub(super) fn strip_remarks<'a>(
+    text: &'a str,
+    reading: &mut Reading,
+) -> (&'a str, Option<&'a str>) {
     let mut text = text.trim_end();
     if let Some((before, percent)) = text
         .strip_suffix([')', ']'])

@@ -5,10 +5,12 @@ mod faults;
 mod formats;
 mod merging;
 mod partial;
+mod percentages;
 mod properties;
 mod real;
 mod regrouping;
 mod selecting;
+mod units;
 
 use tests::{Output, Shell};
 
