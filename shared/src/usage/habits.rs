@@ -9,6 +9,9 @@
 //! | `--drilldown`  | Taken by `tddrill`, which drills.    | dropped there, and advice elsewhere
 //! | `--per-die`    | Use `--per-socket`.                  | an error with this advice
 //! ```
+//!
+//! Two kinds of row are about options that we have too. A *phrase*, such as `-j any` or `-vv`, is
+//! an option with one value of theirs. An answer that begins with "Not ours" is a tip for an error.
 
 const MANUAL: &str = include_str!("../../../docs/migrating.md");
 
@@ -45,6 +48,19 @@ pub fn look_up(tool: &str, option: &str) -> Option<Answer> {
     (!advice.is_empty()).then(|| Answer::Advice(advice.join("\n  ")))
 }
 
+/// The answer of this tool to a phrase, such as `-j any`, if the manual lists it.
+pub fn look_up_phrase(tool: &str, phrase: &str) -> Option<Answer> {
+    is_phrase(phrase).then(|| look_up(tool, phrase))?
+}
+
+/// What an option of ours means to perf or toplev, where that is something else.
+pub fn other_meaning(tool: &str, option: &str) -> Option<String> {
+    rows(tool, option).into_iter().find_map(|row| {
+        let answer = row.answer.strip_prefix("Not ours of that name. ")?;
+        Some(format!("for {}'s {option}: {answer}", row.peer))
+    })
+}
+
 /// Whether this tool takes a foreign option together with a value.
 pub fn takes_value(tool: &str, option: &str) -> bool {
     let answer = look_up(tool, option);
@@ -64,9 +80,12 @@ fn rows(tool: &str, option: &str) -> Vec<Row> {
 
         let peer = introduction.lines().next().unwrap_or_default();
         for (options, answer) in table.lines().filter_map(cells) {
-            for mut words in quoted(options).map(str::split_whitespace) {
-                if words.next() == Some(option) {
-                    let value_name = words.next();
+            for spelling in quoted(options) {
+                let (name, value_name) = match spelling.split_once(' ') {
+                    Some((name, value)) if !is_phrase(spelling) => (name, Some(value)),
+                    _ => (spelling, None),
+                };
+                if name == option {
                     rows.push(Row {
                         peer,
                         value_name,
@@ -77,6 +96,14 @@ fn rows(tool: &str, option: &str) -> Vec<Row> {
         }
     }
     rows
+}
+
+/// Whether an option has a value of its own in it, and not a name in capitals that stands for any.
+fn is_phrase(spelling: &str) -> bool {
+    match spelling.split_once(' ') {
+        Some((_, value)) => !value.starts_with(char::is_uppercase),
+        None => spelling.len() > 2 && spelling.starts_with('-') && !spelling.starts_with("--"),
+    }
 }
 
 fn cells(line: &str) -> Option<(&str, &str)> {

@@ -9,7 +9,7 @@ pub use numbers::{parse_frequency, parse_period};
 use crate::target::is_program;
 use clap::{
     Arg, ArgMatches, Command,
-    error::{ContextKind, ErrorKind},
+    error::{ContextKind, ContextValue, ErrorKind},
 };
 use habits::Answer;
 use id_lists::join_id_lists;
@@ -32,24 +32,33 @@ const TARGET_OPTIONS: [&str; 12] = [
 ];
 
 /// Parses a command line, which may have the options of perf and toplev in it.
-pub fn parse(tool: &mut Command, words: Vec<OsString>) -> Result<ArgMatches, clap::Error> {
-    let mut words = join_id_lists(words, tool);
+pub fn parse(tool: &mut Command, mut words: Vec<OsString>) -> Result<ArgMatches, clap::Error> {
     if begins_with_subcommand_of_perf(tool, &words) {
-        replace(tool, &mut words, 1)?;
+        replace_subcommand(tool, &mut words)?;
     }
+    replace_phrases(tool, &mut words)?;
+    let mut words = join_id_lists(words, tool);
     keep_command_from_option(tool, &mut words);
 
+    parse_replacing(tool, &mut words).map_err(|error| with_other_meanings(error, tool, &words))
+}
+
+/// Parses the words, and replaces each foreign option that it meets on the way.
+fn parse_replacing(
+    tool: &mut Command,
+    words: &mut Vec<OsString>,
+) -> Result<ArgMatches, clap::Error> {
     // Each pass replaces one foreign option by ours, so the passes come to an end.
     loop {
-        let error = match tool.try_get_matches_from_mut(&words) {
+        let error = match tool.try_get_matches_from_mut(&*words) {
             Err(error) if error.kind() == ErrorKind::UnknownArgument => error,
             result => return result,
         };
         let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string);
-        let Some(place) = unknown.and_then(|name| isolate(tool, &mut words, &name)) else {
+        let Some(place) = unknown.and_then(|name| isolate(tool, words, &name)) else {
             return Err(error);
         };
-        if !replace(tool, &mut words, place)? {
+        if !replace(tool, words, place)? {
             return Err(error);
         }
     }
@@ -67,6 +76,56 @@ fn begins_with_subcommand_of_perf(tool: &Command, words: &[OsString]) -> bool {
     is_plain_word
         && habits::look_up(tool.get_name(), &first.to_string_lossy()).is_some()
         && !is_program(first)
+}
+
+/// Replaces perf's subcommand. `report` reads perf.data only if no option names a file.
+fn replace_subcommand(tool: &mut Command, words: &mut Vec<OsString>) -> Result<(), clap::Error> {
+    let names_file = words.iter().any(|word| {
+        let mut options = ["-i", "--input", "--import"].iter();
+        options.any(|option| word.as_encoded_bytes().starts_with(option.as_bytes()))
+    });
+    if words[1] == "report" && names_file {
+        words.remove(1);
+    } else {
+        replace(tool, words, 1)?;
+    }
+    Ok(())
+}
+
+/// Replaces the phrases of the manual, in which one of our own options has a value of theirs.
+fn replace_phrases(tool: &mut Command, words: &mut Vec<OsString>) -> Result<(), clap::Error> {
+    let mut place = 1;
+    while words.get(place).is_some_and(|word| word != "--") {
+        for end in [place + 1, place + 2] {
+            let Some(parts) = words.get(place..end) else {
+                continue;
+            };
+            let phrase = parts.join(" ".as_ref()).to_string_lossy().replace('=', " ");
+            if phrase.starts_with('-')
+                && habits::look_up_phrase(tool.get_name(), &phrase).is_some()
+                && takes_options(&words[..place], tool)
+            {
+                words.splice(place..end, [phrase.into()]);
+                replace(tool, words, place)?;
+                break;
+            }
+        }
+        place += 1;
+    }
+    Ok(())
+}
+
+/// Adds a tip for each option beside `--import` that means something else to `perf report`.
+fn with_other_meanings(mut error: clap::Error, tool: &Command, words: &[OsString]) -> clap::Error {
+    let tips: Vec<_> = words
+        .iter()
+        .filter_map(|word| habits::other_meaning(tool.get_name(), word.to_str()?))
+        .map(Into::into)
+        .collect();
+    if !tips.is_empty() && words.iter().any(|word| word == "--import") {
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips));
+    }
+    error
 }
 
 /// Replaces the foreign option at `place` by ours, or fails with the manual's answer. It gives
@@ -195,6 +254,10 @@ fn takes_options(words: &[OsString], tool: &Command) -> bool {
     {
         return false;
     }
+
+    // clap stops at a foreign option, and would not see a command after it.
+    let mut words = words.to_vec();
+    let _ = parse_replacing(&mut tool.clone(), &mut words);
     let parsed = tool.clone().ignore_errors(true).try_get_matches_from(words);
     parsed.map_or(true, |matches| matches.get_raw("command").is_none())
 }

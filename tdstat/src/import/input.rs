@@ -15,7 +15,12 @@ const LONGEST_HEAD: u64 = 1 << 20;
 const RECORD_TYPES: [&str; 7] = ["run", "count", "node", "value", "finding", "change", "note"];
 
 /// Files that are easily taken for ours: how each starts, what it is, and what to do instead.
-const OTHER_KINDS: [(&[u8], &str, &str); 2] = [
+const OTHER_KINDS: [(&[u8], &str, &str); 3] = [
+    (
+        b"\x7fELF",
+        "a program, not a file of counts",
+        "to measure it: tdstat -- PROGRAM",
+    ),
     (
         b"PERFILE2",
         "a perf.data file, not perf stat's output",

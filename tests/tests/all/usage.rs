@@ -45,6 +45,22 @@ fn the_commands_own_options_are_left_alone() {
         .run("tdstat -n sh -c 'echo \"$@\" >&2' sh -d --topdown --annotate sh")
         .ok()
         .says("-d --topdown --annotate sh");
+    Shell::new()
+        .run("tdstat --topdown -l0 sh -c 'echo \"$@\" >&2' sh -vv --td-level 0 -p 1 2")
+        .ok()
+        .says("-vv --td-level 0 -p 1 2");
+}
+
+#[test]
+fn our_options_are_taken_with_their_values() {
+    let shell = Shell::new();
+    let output = shell.run("tdstat --td-level=0 -vv true").ok();
+    output.says("debug").node("User_Code");
+
+    let output = shell
+        .run("tdstat -l0 --software --nodes User_Code true")
+        .ok();
+    assert_eq!(output.column("node", "name"), ["User_Code"]);
 }
 
 #[test]
@@ -56,6 +72,13 @@ fn any_other_option_of_theirs_gets_the_manuals_answer_and_no_guess() {
         ("tdstat -i -- true", "needs a value"),
         ("tddrill -r3 -- true", "`tdstat` has it"),
         ("tdsample --sort=comm -i perf.data", "are all shown"),
+        ("tdsample report --stdio", "perf.data"),
+        ("tdsample report -c app", "`--comm` chooses"),
+        ("tdsample -i x -g graph,0.5", "A plain `-g`"),
+        ("tdsample --call-graph=lbr true", "`--call-graph dwarf`"),
+        ("tdsample -j any_call true", "takes all branches"),
+        ("tdstat -r 0 true", "a number of runs"),
+        ("tdstat -i /bin/sh", "tdstat -- PROGRAM"),
         ("tdsample c2c record true", "--mem loads"),
     ] {
         let output = shell.run(line).exits(2).says(answer);
