@@ -4,6 +4,7 @@ use super::{Privilege, Purpose, Resolver};
 use crate::{
     catalog::{Catalog, EventDef},
     kernel::{Kernel, Options, PerfTarget, pmu_type},
+    machine::parse_number,
 };
 
 /// An event with a config that the kernel fixes.
@@ -184,9 +185,12 @@ pub(super) fn find_hardware(name: &str) -> Option<(u32, String, u64)> {
         return Some((pmu_type::HARDWARE, event.names[0].into(), event.config));
     }
 
-    let config = parse_cache_event(name)?;
-    let name = generic_name(pmu_type::CACHE, config)?;
-    Some((pmu_type::CACHE, name, config))
+    let (type_id, config) = match name.split_once('=') {
+        Some(("legacy-hardware-config", config)) => (pmu_type::HARDWARE, parse_number(config)?),
+        Some(("legacy-cache-config", config)) => (pmu_type::CACHE, parse_number(config)?),
+        _ => (pmu_type::CACHE, parse_cache_event(name)?),
+    };
+    Some((type_id, generic_name(type_id, config)?, config))
 }
 
 /// Returns the config for `CACHE[-OPERATION][-RESULT]`, whose last two parts may come in either

@@ -290,6 +290,7 @@ impl<'a> Spec<'a> {
         match key {
             "name" => self.label = Some(value.trim_matches('\'')).filter(|label| !label.is_empty()),
             "metric-id" => {}
+            "legacy-hardware-config" | "legacy-cache-config" => self.words.push(term),
             // perf takes an event's name for its number.
             "event" if value.starts_with(char::is_alphabetic) => self.add_word(value)?,
             _ => {

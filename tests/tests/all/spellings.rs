@@ -20,7 +20,10 @@ fn attrs(arguments: &str) -> Vec<Value> {
 #[test]
 fn each_spelling_of_an_event_gives_the_attr_of_its_usual_name() {
     for (usual, others) in [
-        ("L1-dcache-loads", "l1d L1-data-read l1-d-load-refs 3:0"),
+        (
+            "L1-dcache-loads",
+            "l1d L1-data-read l1-d-load-refs 3:0 cpu/legacy-cache-config=0/",
+        ),
         (
             "LLC-load-misses:u",
             "LLC-misses:u L2-loads-miss:u cpu/llc-read-miss/u",
@@ -35,7 +38,10 @@ fn each_spelling_of_an_event_gives_the_attr_of_its_usual_name() {
             "instructions",
             "r5300c0 cpu/config=0x4300c0/ 0:1 4:0xc0 instructions:",
         ),
-        ("cycles", "default_core/cycles/ cpu/event=cycles/"),
+        (
+            "cycles",
+            "default_core/cycles/ cpu/event=cycles/ cpu/legacy-hardware-config=0/",
+        ),
         ("page-faults:u", "1:2:u"),
     ] {
         let expected = attrs(usual);
@@ -149,6 +155,30 @@ fn toplevs_ways_to_name_nodes_are_taken() {
         selected(&shell, "-M IPC -l2")
     );
     shell.run("evgen --model spr --nodes 'Nothing*/3'").exits(2);
+}
+
+#[test]
+fn perfs_ratios_have_its_names() {
+    let shell = Shell::new();
+    shell.write(
+        "file",
+        "800,,branches,1000,100.00,,\n20,,branch-misses,1000,100.00,,\n",
+    );
+    let output = shell
+        .run("tdstat --import file --model zen4 -M branch_miss_rate")
+        .ok();
+    assert_eq!(output.first("value")["value"], 2.5);
+    assert_eq!(selected(&shell, "-M insn_per_cycle"), "IPC");
+}
+
+#[test]
+#[ignore = "needs the vendors' files"]
+fn a_group_holds_the_nodes_with_a_cause_in_common() {
+    let names = selected(&Shell::new().catalog(), "-M IPC,tma_issueBW");
+    assert!(
+        names.contains("SQ_Full") && names.contains("MEM_Bandwidth"),
+        "{names}"
+    );
 }
 
 #[test]

@@ -132,6 +132,8 @@ fn other_metric(block: &Block, name: &str, description: &str) -> Option<Metric> 
     let formula = block.formula(block.get("formula", name)?);
     Some(Metric {
         name: name.into(),
+        aliases: words(block, "aka", name).map(String::from).collect(),
+        unit: block.get("unit", name).unwrap_or_default().into(),
         formula,
         description: description.into(),
         ..Metric::default()
