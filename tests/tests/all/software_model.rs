@@ -229,7 +229,10 @@ fn children_that_nobody_waits_for_are_counted() {
             .run(&format!("tdstat --software -- ./work {kind} 0.8"))
             .ok();
         assert!((0.6..1.05).contains(&cpu_s(&output)), "{output}");
-        output.note("uncollected-children");
+        // A child that waits long for a CPU is seen almost to its end, which leaves nothing to estimate.
+        if output.first("time").number("cpu_wait_s") < 0.4 {
+            output.note("uncollected-children");
+        }
     }
 }
 
