@@ -74,10 +74,12 @@ impl<'a> PrintedTree<'a> {
                 printed.push(Printed { name, count });
             }
         }
-        // The type of core on which the most time was spent comes first.
+        // The type of core on which the most time was spent comes first, or else the big one.
         printed.sort_by(|a, b| {
             let by_time = residency(b).total_cmp(&residency(a));
-            by_time.then(a.name.pmu.cmp(&b.name.pmu))
+            let is_small = |it: &Printed| it.name.pmu.as_deref() != Some("cpu_core");
+            let by_size = is_small(a).cmp(&is_small(b));
+            by_time.then(by_size).then(a.name.pmu.cmp(&b.name.pmu))
         });
 
         let mut has_added = false;
@@ -101,9 +103,7 @@ impl<'a> PrintedTree<'a> {
 
     fn nodes(&self, printed: &[Printed], origin: &Origin) -> Vec<Node> {
         let count_of = |name: &str| {
-            let mut all = printed.iter();
-            let found = all.find(|it| it.name.bare.eq_ignore_ascii_case(name))?;
-            Some(found.count)
+            percentage_of(printed, name).or_else(|| self.sum_of_children(printed, name))
         };
         let percent_of = |name: &String| {
             let percent = count_of(name).and_then(|count| count.value);
@@ -137,6 +137,20 @@ impl<'a> PrintedTree<'a> {
             });
         }
         nodes
+    }
+
+    /// The sum of a node's two parts, if both were printed. `--td-level 2` leaves out level 1.
+    fn sum_of_children(&self, printed: &[Printed], name: &str) -> Option<ImportedCount> {
+        let metrics = self.model.metrics.iter();
+        let mut children = metrics.filter(|metric| metric.parent.as_deref() == Some(name));
+        let first = percentage_of(printed, &children.next()?.name)?;
+        let second = percentage_of(printed, &children.next()?.name)?;
+
+        Some(ImportedCount {
+            value: Some(first.value? + second.value?),
+            coverage: first.coverage.min(second.coverage),
+            ..first
+        })
     }
 
     /// The PMU that the file gives a percentage, or else the one that counted its cycles.
@@ -195,6 +209,14 @@ pub fn weigh_percentages(
             count.weight = Some(cycles.map_or(duration_s, |it| it.estimate.unwrap_or(0.0)));
         }
     }
+}
+
+fn percentage_of(printed: &[Printed], node: &str) -> Option<ImportedCount> {
+    let mut all = printed.iter();
+    Some(
+        all.find(|it| it.name.bare.eq_ignore_ascii_case(node))?
+            .count,
+    )
 }
 
 fn residency(printed: &Printed) -> f64 {

@@ -7,7 +7,7 @@ use super::{
     percentage_block::PercentageBlock,
 };
 use crate::import::syntax::{
-    Format, Line, MetricsParser, Parser, Reading, UnevenRow, Value, closing_coverage, is_event,
+    Format, Line, MetricsParser, Parser, Reading, Value, closing_coverage, is_event,
 };
 use shared::{Error, Result};
 use std::mem;
@@ -165,10 +165,9 @@ impl<'a> RunReader<'a> {
     ) -> Result<Line<'l>> {
         let metrics = match self.metrics_parser.parse(&line, text) {
             Ok(metrics) => metrics,
-            Err(UnevenRow) => {
-                let message = "this row does not have one value for each column of its table";
+            Err(row) => {
                 let fix = "record without --topdown and --metric-only";
-                return Err(self.locate(Error::usage(message).with_fix(fix), line_number));
+                return Err(self.locate(Error::usage(row.message()).with_fix(fix), line_number));
             }
         };
 

@@ -8,7 +8,7 @@ mod text;
 mod words;
 
 pub use number::{Mark, Number};
-pub use percentages::{Metrics, MetricsParser, Percentage, UnevenRow};
+pub use percentages::{Metrics, MetricsParser, Percentage};
 pub use words::{is_duration, is_event};
 
 use std::borrow::Cow;
@@ -129,8 +129,8 @@ pub struct Parser {
 
 impl Parser {
     /// Tells what a line says. The line must lack its newline.
-    pub fn parse<'a>(&mut self, line: &'a str) -> Line<'a> {
-        let line = without_margin(line);
+    pub fn parse<'a>(&mut self, whole_line: &'a str) -> Line<'a> {
+        let line = without_margin(whole_line);
         if is_json(line) {
             return json::parse(line);
         }
@@ -151,9 +151,12 @@ impl Parser {
             return continued;
         }
 
-        let parsed = self
-            .csv
-            .detect(line)
+        let detected = self.csv.detect(line);
+        if !matches!(detected, Some(Line::Count(_))) && percentages::of_csv(whole_line).is_some() {
+            return Line::Other;
+        }
+
+        let parsed = detected
             .or_else(|| text::count(line))
             .or_else(|| self.csv.count(line));
         if let Some(Line::Count(reading)) = &parsed {

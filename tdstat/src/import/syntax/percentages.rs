@@ -34,7 +34,7 @@ const NODES: [&str; 12] = [
 ];
 
 /// How the names of the groups of those nodes start.
-const HEADING: &str = "TopdownL";
+pub(super) const HEADING: &str = "TopdownL";
 
 /// A node's name, and its percent unless perf could not compute it.
 pub type Percentage = (&'static str, Option<f64>);
@@ -49,8 +49,22 @@ pub struct Metrics<'a> {
     pub percentages: Vec<Percentage>,
 }
 
-/// A row with too few values, or too many, to tell which node each is of.
-pub struct UnevenRow;
+/// Why a table's row does not tell what each of its values is of.
+pub enum BadRow {
+    /// It has too few values, or too many.
+    Uneven,
+    /// It has a hybrid CPU's types of core, and not plainly one after the other.
+    Mixed,
+}
+
+impl BadRow {
+    pub fn message(&self) -> &'static str {
+        match self {
+            Self::Uneven => "this row does not have one value for each column of its table",
+            Self::Mixed => "this row does not show which type of core each value is of",
+        }
+    }
+}
 
 /// A parser that remembers the head of a table.
 #[derive(Default)]
@@ -70,33 +84,36 @@ impl MetricsParser {
         &mut self,
         line: &Line<'a>,
         text: &'a str,
-    ) -> Result<Option<Metrics<'a>>, UnevenRow> {
-        let text = without_margin(text);
-        match line {
-            Line::Count(reading) => Ok(of_count(reading, text)),
-            Line::Other if is_json(text) => Ok(Some(of_object(text))),
-            Line::Other | Line::Continued { .. } => match of_text(text).or_else(|| of_csv(text)) {
-                Some(metrics) => Ok(Some(metrics)),
-                None if self.read_head(text) => Ok(None),
-                None => self.read_row(text),
+    ) -> Result<Option<Metrics<'a>>, BadRow> {
+        let bare = without_margin(text);
+        let metrics = match line {
+            Line::Count(reading) => of_count(reading, bare),
+            Line::Other if is_json(bare) => Some(of_object(bare)),
+            Line::Other | Line::Continued { .. } => match of_text(bare).or_else(|| of_csv(text)) {
+                None if !self.read_head(bare) => self.read_row(bare)?,
+                metrics => metrics,
             },
             _ => {
                 self.follows_table = false;
-                Ok(None)
+                None
             }
+        };
+
+        match metrics {
+            Some(metrics) if is_mixed(&metrics.percentages) => Err(BadRow::Mixed),
+            metrics => Ok(metrics),
         }
     }
 
     /// Takes the columns from the head of a table, and tells whether the line was one.
     fn read_head(&mut self, line: &str) -> bool {
-        if !line.contains("etiring") && !line.contains("_bound") {
+        let mut line = line.to_ascii_lowercase();
+        if !line.contains("retiring") && !line.contains("_bound") {
             return false;
         }
 
         // Up to perf 6.2, the names have blanks in them, and one is in the singular.
-        let mut line = line
-            .to_ascii_lowercase()
-            .replace("branch mispredict", "branch_mispredicts");
+        line = line.replace("branch mispredict", "branch_mispredicts");
         for name in NODES.map(str::to_ascii_lowercase) {
             line = line.replace(&name.replace('_', " "), &name);
         }
@@ -122,7 +139,7 @@ impl MetricsParser {
 
     /// Reads `[time] [scope [CPUs]] value...`. Without a time, a program could have printed that,
     /// so it must follow the head or another such row.
-    fn read_row<'a>(&mut self, line: &str) -> Result<Option<Metrics<'a>>, UnevenRow> {
+    fn read_row<'a>(&mut self, line: &str) -> Result<Option<Metrics<'a>>, BadRow> {
         if self.columns.is_empty() {
             return Ok(None);
         }
@@ -156,11 +173,25 @@ impl MetricsParser {
         }
         let mut filled = fields.iter().filter(|field| !field.is_empty());
         if filled.next_back().is_some_and(|last| is_value(last)) {
-            return Err(UnevenRow);
+            return Err(BadRow::Uneven);
         }
         self.follows_table = false;
         Ok(None)
     }
+}
+
+/// Whether a row has a node twice, and is not made of whole sets of level 1. perf names no PMU in
+/// a table, and may put one type of core's columns among the other's.
+fn is_mixed(row: &[Percentage]) -> bool {
+    let has_repeat = |set: &[Percentage]| {
+        (1..set.len()).any(|at| set[..at].iter().any(|(node, _)| *node == set[at].0))
+    };
+    let is_level_1 = |set: &[Percentage]| {
+        let sum: f64 = set.iter().filter_map(|(_, percent)| *percent).sum();
+        let has_node = |node| set.iter().any(|(own, _)| own == node);
+        NODES[..4].iter().all(has_node) && (sum == 0.0 || (90.0..=110.0).contains(&sum))
+    };
+    has_repeat(row) && !row.chunks(4).all(is_level_1)
 }
 
 fn of_count<'a>(reading: &Reading<'a>, line: &'a str) -> Option<Metrics<'a>> {
@@ -207,8 +238,9 @@ fn after_hash(metric: &str) -> Option<Percentage> {
 }
 
 /// Reads the fields `[time] [scope [CPUs]] "" [run-time coverage] ... (value unit | heading)`.
-fn of_csv(line: &str) -> Option<Metrics<'_>> {
-    let (fields, percentage) = last_of_csv(line)?;
+pub(super) fn of_csv(line: &str) -> Option<Metrics<'_>> {
+    // A tab is no margin here, since it may be the separator.
+    let (fields, percentage) = last_of_csv(line.trim_start_matches([' ', '>']))?;
     let gap = fields.iter().position(|field| field.is_empty())?;
 
     let mut reading = labels(&fields[..gap])?;
@@ -232,7 +264,8 @@ fn last_of_csv(line: &str) -> Option<(Vec<&str>, Option<Percentage>)> {
         .or_else(|| line.find("percent "))
         .or_else(|| line.rfind('%'))?;
     let (head, last) = line.split_at(start);
-    let separator = head.trim_end_matches([' ', '"']).chars().next_back()?;
+    let separator = head.trim_end_matches([' ', '"']).chars().next_back();
+    let separator = separator.filter(|sign| !sign.is_alphanumeric())?;
     let mut fields = fields(head, Some(separator));
     fields.pop();
     if last.starts_with(HEADING) {
@@ -251,16 +284,14 @@ fn last_of_csv(line: &str) -> Option<(Vec<&str>, Option<Percentage>)> {
 /// Reads an object of a listing, which has one metric, or of a table, whose keys are the units.
 fn of_object(line: &str) -> Metrics<'_> {
     let mut metrics = Metrics::default();
-    let mut last_value = None;
+    let mut own_value = None;
+    let mut own_node = None;
 
     let mut rest = line;
     while let Some((key, value, after)) = json::member(rest) {
         match key {
-            "metric-value" => last_value = percent(value),
-            "metric-unit" => {
-                let percentage = node_of_unit(value).map(|node| (node, last_value));
-                metrics.percentages.extend(percentage);
-            }
+            "metric-value" => own_value = percent(value),
+            "metric-unit" => own_node = node_of_unit(value),
             "metricgroup" => metrics.stands_alone = true,
             _ => match node_of_unit(key) {
                 Some(node) => {
@@ -272,6 +303,9 @@ fn of_object(line: &str) -> Metrics<'_> {
         }
         rest = after;
     }
+
+    let own = own_node.map(|node| (node, own_value));
+    metrics.percentages.extend(own);
     metrics
 }
 

@@ -7,6 +7,7 @@
 use super::{
     Line, Mark, Number, Reading, Value,
     number::{is_separator, ungrouped},
+    percentages::HEADING,
     words::{is_aggregate, is_digits, is_event, is_scope, is_time, may_be_event},
 };
 
@@ -222,7 +223,8 @@ fn from_value<'a>(mut reading: Reading<'a>, text: &'a str) -> Option<Line<'a>> {
         reading.time_s.is_some() || !reading.scope.is_empty() || reading.unit == "msec";
     let is_likely = is_event(event) || (has_perfs_labels && cgroup.is_empty());
     let is_plausible = is_laid_out || (is_likely && !cgroup.contains(BLANKS));
-    if !(is_plausible && may_be_event(event)) {
+    // Before a heading, the number is that of a socket's or core's CPUs.
+    if !(is_plausible && may_be_event(event)) || event.starts_with(HEADING) {
         return None;
     }
     reading.cgroup = cgroup.into();

@@ -131,8 +131,56 @@ fn each_type_of_core_has_its_own_percentages() {
         if lines.starts_with(counts) {
             assert_eq!(output.count("cpu_core/cycles/").number("coverage"), 0.25);
             assert_eq!(output.first("finding").text("pmu"), "cpu_atom");
+        } else {
+            assert_eq!(output.first("finding").text("pmu"), "cpu_core");
         }
     }
+}
+
+#[test]
+fn lines_of_metrics_are_no_counts_with_any_labels_and_separator() {
+    for (labels, scope) in [("", "all"), ("1.000000000,", "all"), ("S0,16,", "S0")] {
+        let file = [
+            "9,,cpu-cycles,1000,100.00,,",
+            ",1000,100.00,,,,TopdownL1",
+            ",,,,,10.0,%  tma_frontend_bound",
+            ",,,,,5.0,%  tma_bad_speculation",
+            ",1000,100.00,,,60.0,%  tma_backend_bound",
+            ",,,,,25.0,%  tma_retiring",
+        ]
+        .map(|line| format!("{labels}{line}\n"));
+
+        for separator in [",", ";", "\t"] {
+            let output = import("", file.concat().replace(',', separator)).ok();
+            assert_eq!(level_1(&output, ("scope", scope)), [10.0, 5.0, 60.0, 25.0]);
+        }
+    }
+
+    let by_socket = PLAIN.lines().map(|line| format!("S0   16 {line}\n"));
+    let output = import("", listing(&String::from_iter(by_socket))).ok();
+    assert_eq!(output.column("count", "event"), ["cpu-cycles"]);
+    assert_eq!(level_1(&output, ("scope", "S0")), [10.0, 5.0, 60.0, 25.0]);
+}
+
+#[test]
+fn the_members_of_an_object_may_be_sorted() {
+    let object = r#"{"metric-unit":"%  tma_retiring","metric-value":"25.0"}"#;
+    let output = import("", format!("{object}\n")).ok();
+    assert_eq!(output.node("Retiring").number("value"), 25.0);
+}
+
+#[test]
+fn level_2_alone_gives_level_1_unless_it_mixes_types_of_core() {
+    let head = "%  tma_memory_bound  %  tma_core_bound";
+    let output = import("", listing(&format!("{head}\n 70.0 10.5"))).ok();
+    assert_eq!(output.node("Backend_Bound").number("value"), 80.5);
+
+    import(
+        "",
+        listing(&format!("{head}  %  tma_core_bound\n 70.0 1.5 10.5")),
+    )
+    .exits(2)
+    .says("which type of core");
 }
 
 #[test]
