@@ -29,6 +29,8 @@ use std::{
 
 /// Code that has less than this share of the whole on both sides gets no record.
 const LEAST_SHARE: f64 = 0.001;
+/// Each interrupt adds a chain of small callers, so a caller needs more.
+const LEAST_CALLER_SHARE: f64 = 0.01;
 
 /// The profile and the waits that a run is compared with.
 pub struct Baseline {
@@ -199,10 +201,15 @@ fn read(path: &Path, cli: &Cli, host: &Host) -> Result<Snapshot> {
 
 /// The records of one kind of code, the largest change first.
 fn changes_of(kind: CodeKind, all: &[Matched], noise: &Noise, unit: &str) -> Vec<Change> {
+    let least_share = match kind {
+        CodeKind::Caller => LEAST_CALLER_SHARE,
+        _ => LEAST_SHARE,
+    };
+
     let mut changes = Vec::new();
     for matched in all {
         let Matched { code, old, new } = matched;
-        if old.value.max(new.value) < LEAST_SHARE * noise.whole {
+        if old.value.max(new.value) < least_share * noise.whole {
             continue;
         }
 

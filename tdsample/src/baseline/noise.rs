@@ -24,7 +24,11 @@ const FUNCTIONS_FOR_SCATTER: usize = 6;
 /// A machine is taken to drift by this share at most. Any more is a change of the program.
 const MOST_DRIFT: f64 = 0.15;
 /// The least variance of a large function's samples, as a share of their number.
-const LEAST_DISPERSION: f64 = 0.4;
+const LEAST_DISPERSION: f64 = 0.1;
+/// A few functions can scatter little by luck. So the variance that they show is multiplied by this
+/// factor, as far as it stays under this share.
+const CAUTION: f64 = 3.0;
+const CAUTIOUS_DISPERSION: f64 = 0.6;
 /// The standard deviation of a difference, as a share: beyond a known drift, and without one.
 const OWN_NOISE: f64 = 0.04;
 const NOISE_WITH_DRIFT: f64 = 0.085;
@@ -66,8 +70,9 @@ impl Noise {
             let deviations = large.iter().map(|it| {
                 (it.new.value - factor * it.old.value).abs() / sampling_variance(it).sqrt()
             });
-            let scatter = SIGMA_PER_MAD * median(deviations);
-            noise.dispersion = scatter.powi(2).max(LEAST_DISPERSION);
+            let shown = (SIGMA_PER_MAD * median(deviations)).powi(2);
+            let cautious = (CAUTION * shown).clamp(LEAST_DISPERSION, CAUTIOUS_DISPERSION);
+            noise.dispersion = shown.max(cautious);
         }
         noise
     }

@@ -8,11 +8,11 @@ use crate::{
 use serde_json::{Value, json};
 use tests::Shell;
 
-/// Each function takes about 50 ms in all, in `ROUNDS` pieces.
+/// Each function takes about 100 ms in all, in `ROUNDS` pieces.
 const TEN_FUNCTIONS: &str = r#"
 #define FUNCTION(n) __attribute__((noinline)) void f##n(void) { \
     volatile unsigned long x = n; \
-    for (long i = 0; i < (n == SLOWER ? 52000000 : 40000000) / ROUNDS; i++) \
+    for (long i = 0; i < (n == SLOWER ? 130000000 : 100000000) / ROUNDS; i++) \
         x = x * 6364136223846793005UL + 1; \
 }
 FUNCTION(0) FUNCTION(1) FUNCTION(2) FUNCTION(3) FUNCTION(4)

@@ -28,7 +28,7 @@ int main(int argc, char **argv) {
     pthread_join(other, 0);
 }"#;
 
-/// A program whose work is fixed. Its usual amount takes about 20 ms.
+/// A program whose work is fixed. Its usual amount takes about 10 ms.
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Program {
     Gzip,
@@ -53,9 +53,9 @@ impl Program {
             // One on `PATH` may be a version manager's script.
             Self::Python3 => format!(
                 "/usr/bin/python3 -S -c 'for i in range({}): i * i'",
-                amount(500e3)
+                amount(250e3)
             ),
-            Self::Threads => format!("./threads {}", amount(18e6)),
+            Self::Threads => format!("./threads {}", amount(10e6)),
         }
     }
 
@@ -123,6 +123,7 @@ fn trial(shell: &Shell, program: Program, old: &str, new: &str) -> Value {
     // hyperfine has no limit on its time, so it gets as many runs as fit into ours.
     let result = shell.run("cat run.jsonl");
     let time = result.find("change", &[("name", "time")]);
+    let paired = result.find("change", &[("name", "paired_time")]);
     let runs = (seconds / (time.number("before") + time.number("after"))).round() - 1.0;
     let began = Instant::now();
     let script =
@@ -137,6 +138,7 @@ fn trial(shell: &Shell, program: Program, old: &str, new: &str) -> Value {
         "right": is_right,
         "undecided": gate.status == 125,
         "seconds": seconds,
+        "ratio": paired.number("after") / paired.number("before"),
         "pairs": result.first("run")["runs"],
         "hyperfine_right": (after / before > 1.0 + LIMIT) == is_slower,
         "hyperfine_seconds": began.elapsed().as_secs_f64(),

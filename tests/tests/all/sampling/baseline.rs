@@ -77,6 +77,13 @@ fn the_function_that_gained_time_is_named_with_its_caller() {
 }
 
 #[test]
+fn functions_that_hardly_scatter_need_few_samples() {
+    let after = saved("app", &ten(|n| if n == 3 { 78 } else { 60 }));
+    let output = compare(&saved("app", &ten(|_| 60)), &after, "");
+    assert_eq!(named(&output, "function"), ["f3"]);
+}
+
+#[test]
 fn drift_and_chance_name_nothing_and_more_work_everywhere_does() {
     let before = saved("app", &ten(|_| 1000));
     let drifted = saved("app", &ten(|n| 1100 + 10 * n as u64));
