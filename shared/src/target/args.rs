@@ -159,6 +159,20 @@ pub fn split_command(text: &OsStr) -> Result<Vec<OsString>> {
         return Err(Error::usage("the command is empty"));
     }
 
+    let program = String::from_utf8_lossy(&words[0]);
+    if program.starts_with("~/") {
+        return Err(
+            Error::usage("`~` needs a shell, and none is run").with_fix("write the whole path")
+        );
+    }
+    if program
+        .split_once('=')
+        .is_some_and(|(name, _)| !name.contains('/'))
+    {
+        let message = "setting a variable needs a shell, and none is run";
+        return Err(Error::usage(message).with_fix("put `env` before both commands"));
+    }
+
     // As an argument, a bare operator would make this another command than the one that was meant.
     let text = text.to_string_lossy();
     for operator in OPERATORS {

@@ -3,7 +3,7 @@
 use super::snapshot::Snapshot;
 use shared::{
     error::list_some,
-    record::{Change, CodeKind, Note, NoteCode},
+    record::{Change, CodeKind, Note, NoteCode, Run, TargetKind},
 };
 
 /// The most changes that the explanation names.
@@ -12,6 +12,8 @@ const MOST_NAMED: usize = 3;
 const NOTABLE_DRIFT: f64 = 5.0;
 /// More time off the CPU is told from this share of the baseline's time on.
 const NOTABLE_WAITING: f64 = 0.2;
+/// A running target's windows are alike unless one is longer by this factor.
+const UNLIKE_WINDOWS: f64 = 1.1;
 
 /// How much a change added.
 pub fn gain(change: &Change) -> f64 {
@@ -88,4 +90,37 @@ pub fn different_views(before: &Snapshot, after: &Snapshot) -> Option<Note> {
                    so some functions may be missing from one side.";
     let fix = "Measure both with the same options and privileges.";
     Some(Note::new(NoteCode::DifferentViews, message).with_fix(fix))
+}
+
+/// Tells why one side may hold less work than the other, whatever the code does.
+pub fn different_work(before: &Snapshot, after: &Snapshot) -> Option<Note> {
+    let runs = [before.run.as_ref()?, after.run.as_ref()?];
+    for (name, run) in ["The baseline's run", "This run"].into_iter().zip(runs) {
+        if has_ended_early(run) {
+            let message = format!("{name} failed or was stopped, so it may lack work.");
+            return Some(Note::new(NoteCode::RunsDiffer, message));
+        }
+    }
+
+    let [old, new] = [runs[0].elapsed_s?, runs[1].elapsed_s?];
+    if !runs.into_iter().any(is_window) || old.max(new) < UNLIKE_WINDOWS * old.min(new) {
+        return None;
+    }
+    let message = format!(
+        "The baseline was observed for {old:.2} s and this run for {new:.2} s, \
+         and the amounts grow with that time."
+    );
+    let fix = "Give both the same --timeout, under the same load.";
+    Some(Note::new(NoteCode::RunsDiffer, message).with_fix(fix))
+}
+
+/// Whether a run saw a stretch of something that was running anyway.
+fn is_window(run: &Run) -> bool {
+    run.target_kind
+        .is_some_and(|kind| kind != TargetKind::Command)
+}
+
+fn has_ended_early(run: &Run) -> bool {
+    let has_failed = run.exit_code.is_some_and(|code| code != 0);
+    !is_window(run) && (has_failed || run.interrupted || run.timed_out)
 }

@@ -40,7 +40,7 @@ pub struct Baseline {
 impl Baseline {
     /// Reads the file of `--baseline`, if there is one, and has the run measured as that one was.
     pub fn prepare(cli: &mut Cli, format: Format, host: &Host) -> Result<Option<Self>> {
-        let Some(path) = &cli.baseline else {
+        let Some(path) = &cli.baseline.clone() else {
             return Ok(None);
         };
         if matches!(format, Format::Firefox | Format::Pprof) {
@@ -55,7 +55,9 @@ impl Baseline {
         };
         let snapshot = read(path, cli, host).map_err(in_baseline)?;
         let baseline = Self { snapshot };
-        baseline.fit_options(cli).map_err(in_baseline)?;
+        baseline
+            .fit_options(cli)
+            .map_err(|error| in_baseline(error.at(path.display())))?;
         Ok(Some(baseline))
     }
 
@@ -147,6 +149,7 @@ impl Baseline {
 
         let mut notes = before.notes_as_baseline();
         notes.extend(explain::different_views(before, after));
+        notes.extend(explain::different_work(before, after));
         notes.push(if sampled.is_none() && waits.is_none() {
             explain::nothing_in_common(before)
         } else {
@@ -180,7 +183,11 @@ fn read(path: &Path, cli: &Cli, host: &Host) -> Result<Snapshot> {
     if !perfdata::is_recording(file.fill_buf().map_err(cannot_read)?) {
         let lines = Reader::new(file, &name).among_other_lines();
         let records = lines.map(|line| Ok(line?.record));
-        return Ok(Snapshot::of(records.collect::<Result<Vec<_>>>()?));
+        let records = records.collect::<Result<Vec<_>>>()?;
+        if records.is_empty() {
+            return Err(Error::usage("it holds no records, and is no perf.data").at(name));
+        }
+        return Ok(Snapshot::of(records));
     }
 
     let wanted = Wanted {
@@ -188,7 +195,14 @@ fn read(path: &Path, cli: &Cli, host: &Host) -> Result<Snapshot> {
         comms: cli.comm.clone(),
         ..Wanted::default()
     };
-    let gathered = crate::gather(path, perfdata::import(path, wanted, &mut host.progress())?);
+    let progress = &mut host.progress();
+    // A pipe cannot be opened again, since its first bytes have been read.
+    let imported = if path.is_file() {
+        perfdata::import(path, wanted, progress)?
+    } else {
+        perfdata::import_stream(&mut file, wanted, progress).map_err(|error| error.at(name))?
+    };
+    let gathered = crate::gather(path, imported);
     let paths = present::search_paths(cli, host);
     let report = Report::new(&gathered.header.sources, &gathered.samples, paths)?;
 

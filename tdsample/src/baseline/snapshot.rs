@@ -164,11 +164,6 @@ impl Snapshot {
             let message = "The baseline holds several runs, and only the last is compared.";
             notes.push(Note::new(NoteCode::BaselineRuns, message));
         }
-        let is_partial = |run: &Run| run.exit_code.is_some_and(|code| code != 0);
-        if self.run.as_ref().is_some_and(is_partial) {
-            let message = "The baseline's run failed or was interrupted, so it may lack work.";
-            notes.push(Note::new(NoteCode::RunsDiffer, message));
-        }
         notes
     }
 }
@@ -210,9 +205,17 @@ impl Sampled {
         *self.stacks.entry(stable_frames(&stack.frames)).or_default() += amount;
     }
 
-    /// Whether any stack has more than the sampled function.
+    /// Whether most stacks have more than the sampled function. In a build without frame pointers,
+    /// each caller would seem to have lost all its time.
     pub fn has_callers(&self) -> bool {
-        self.stacks.keys().any(|frames| frames.len() > 1)
+        let amount = |has_caller: bool| {
+            let stacks = self
+                .stacks
+                .iter()
+                .filter(|(frames, _)| (frames.len() > 1) == has_caller);
+            stacks.map(|(_, amount)| amount.value).sum::<f64>()
+        };
+        amount(true) > amount(false)
     }
 
     /// The amount beneath each function that calls others, without its own.

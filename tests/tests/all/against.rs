@@ -88,6 +88,8 @@ fn a_command_that_cannot_be_split_is_refused() {
         ("", "empty"),
         ("cat \"a", "quote"),
         ("cat a | wc", "needs a shell"),
+        ("~/old", "write the whole path"),
+        ("THREADS=1 ./old", "put `env` before"),
     ] {
         against(&shell, old, "", "touch started")
             .exits(2)

@@ -178,6 +178,14 @@ fn sleep_and_lost_parallelism_count_and_a_neighbour_does_not() {
 }
 
 #[test]
+fn lost_parallelism_is_sent_to_the_waits_and_more_work_is_not() {
+    let alone = threaded([1.0, 2.0, 0.0, 2.0]);
+    let gate = |times| judge(&alone, &threaded(times), "--fail-if-slower 3").exits(1);
+    gate([2.0, 2.0, 0.0, 1.0]).says("which wait got longer");
+    gate([1.2, 2.4, 0.0, 2.0]).says("which function got slower");
+}
+
+#[test]
 fn the_last_of_several_runs_is_the_baseline_unless_they_are_ranks() {
     let runs = [3.0, 0.5].map(|seconds| timed(&around(seconds)));
     let gate = |baseline: String| judge(&baseline, &timed(&around(1.5)), "--fail-if-slower 3");

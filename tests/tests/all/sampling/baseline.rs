@@ -123,6 +123,31 @@ fn a_profile_of_a_part_of_the_run_is_scaled_to_the_whole() {
 }
 
 #[test]
+fn a_build_without_frame_pointers_takes_no_time_from_the_callers() {
+    let mut flat: Vec<_> = (0..10).map(|n| (format!("f{n}"), 1000)).collect();
+    flat.push(("f0;interrupt".into(), 1));
+    let output = compare(&saved("app", &ten(|_| 1000)), &saved("app", &flat), "");
+    assert!(named(&output, "caller").is_empty(), "{output}");
+}
+
+#[test]
+fn a_side_that_may_lack_work_is_told() {
+    let whole = saved("app", &ten(|_| 100));
+    let with = |fields: &str| whole.replace(r#""exit_code":0"#, fields);
+    let failed = with(r#""exit_code":3"#);
+    compare(&failed, &whole, "").prints("The baseline's run failed");
+    compare(&whole, &failed, "").prints("This run failed");
+
+    let window = |seconds| with(&format!(r#""target_kind":"tasks","elapsed_s":{seconds}"#));
+    compare(&window(10), &window(5), "").prints("observed for 10.00 s and this run for 5.00 s");
+    assert!(
+        !compare(&window(5), &window(5), "")
+            .stdout
+            .contains("runs-differ")
+    );
+}
+
+#[test]
 fn the_flame_graph_has_both_sides() {
     let before = saved("app", &[("main;<a>".into(), 100), ("main;b".into(), 100)]);
     let after = saved("app", &[("main;<a>".into(), 300), ("main;b".into(), 50)]);
@@ -170,6 +195,7 @@ fn a_bad_baseline_is_an_error_before_the_workload_starts() {
         (&good, "--waits", "no waits"),
         (&good, "-o file", "would overwrite"),
         ("PERFILE2", "", "cut off"),
+        ("12.5,msec,task-clock\n", "", "file: it holds no records"),
     ] {
         shell.write("file", content);
         let script = format!("tdsample --baseline file {options} -- touch started");
@@ -221,6 +247,7 @@ fn a_live_run_and_a_recording_are_compared_with_either() {
     for script in [
         &format!("{sample} --baseline old.jsonl -- ./new 0.4"),
         "tdsample --baseline old.data --import new.data",
+        "tdsample --baseline <(cat old.data) --import new.data",
     ] {
         let output = shell.run(script).ok();
         assert_eq!(named(&output, "function")[0], "grown", "{output}");
