@@ -168,7 +168,10 @@ fn metric_set_for(
 ) -> Result<MetricSet> {
     let software = resolver.catalog.machine.cores().is_empty();
     let conditions = Conditions {
-        supply: Supply::Machine { refused: &[] },
+        supply: Supply::Machine {
+            refused: &[],
+            has_latencies: false,
+        },
         privilege: resolver.privilege,
         core_wide: false,
         software,

@@ -134,7 +134,8 @@ impl<'a> Evaluation<'a> {
             if total.coverage != 1.0 && total.deviations.is_empty() {
                 return None;
             }
-            count = count.max(total.deviations.len());
+            let of_latency = total.latency.as_ref().map_or(0, |it| it.deviations.len());
+            count = count.max(total.deviations.len()).max(of_latency);
         }
         Some(count)
     }

@@ -4,7 +4,7 @@ use super::{Analysis, Estimate, Evaluation, report::origin};
 use crate::{
     formula::{Expr, Op},
     plan::metric_set::BoundMetric,
-    record::{Node, Record, ScopeKind, Value},
+    record::{Mark, Node, Record, ScopeKind, Value},
 };
 
 impl Analysis<'_> {
@@ -25,6 +25,9 @@ impl Analysis<'_> {
         let Estimate { value, error } = estimate;
         let reason = value.is_none().then(|| self.why_no_value(evaluation, row));
         let mut marks: Vec<_> = metric.marks.iter().copied().collect();
+        if !metric.latencies.is_empty() && evaluation.unmeasured_latency(row).is_none() {
+            marks.retain(|&mark| mark != Mark::DefaultLatency);
+        }
 
         if metric.path.is_empty() {
             return Record::from(Value {
@@ -69,6 +72,12 @@ impl Analysis<'_> {
             reason.into()
         } else if let Some(id) = evaluation.uncounted(row) {
             self.why_uncounted(evaluation.totals, id)
+        } else if let Some(id) = evaluation.unmeasured_latency(row) {
+            let event = &self.metric_set.events[id].name;
+            format!(
+                "it needs the retire latency of {event}, which takes samples while the node's \
+                 parent is on the way to the bottleneck"
+            )
         } else {
             "its formula divides by a quantity that is 0 or unknown".into()
         }

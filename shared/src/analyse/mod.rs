@@ -15,6 +15,7 @@ mod counts;
 mod estimate;
 mod evaluate;
 mod findings;
+mod latency;
 mod metrics;
 mod phases;
 mod report;
@@ -26,6 +27,7 @@ mod verdict;
 
 pub use estimate::{DEVIATIONS, Estimates, Estimator};
 pub use evaluate::{Estimate, Evaluation};
+pub use latency::{LatencySums, RetireLatency};
 pub use phases::PhasedRun;
 pub use report::Analysis;
 pub use statistics::{median, student_t95};

@@ -68,6 +68,7 @@ impl<'a> Analysis<'a> {
         }
 
         if evaluation.totals.time_s.is_none() {
+            self.add_latencies(evaluation, out);
             out.extend(
                 self.findings(evaluation, &pmus)
                     .into_iter()

@@ -1,5 +1,6 @@
 //! What is known of the events in one scope, which is all that the formulas see.
 
+use super::RetireLatency;
 use crate::plan::metric_set::{EventId, MetricSet, Term};
 use crate::record::ScopeKind;
 
@@ -21,6 +22,8 @@ pub struct Total {
     pub sources: Option<u32>,
     /// How long the event's PMU was in use in this scope, where that is known.
     pub present_s: Option<f64>,
+    /// The event's retire latency, where a sampler has measured it.
+    pub latency: Option<RetireLatency>,
 }
 
 /// The totals of all events in one scope, over one stretch of time.
@@ -99,6 +102,7 @@ impl Total {
             deviations,
             sources,
             present_s: mean(runs.iter().filter_map(|run| run.present_s)),
+            latency: None,
         })
     }
 
@@ -113,6 +117,11 @@ impl Totals {
     /// Returns an event's total, if the event has a place in this scope.
     pub fn event(&self, id: EventId) -> Option<&Total> {
         self.events.get(id)?.as_ref()
+    }
+
+    /// Returns an event's retire latency, if that was measured.
+    pub(super) fn latency(&self, id: EventId) -> Option<&RetireLatency> {
+        self.event(id)?.latency.as_ref()
     }
 
     /// Returns the time that the scope spent on a PMU, where that is known.
@@ -154,6 +163,7 @@ impl Totals {
                 .event(id)
                 .and_then(|total| total.sources)
                 .map(f64::from),
+            Term::Latency(id) => self.latency(id).map(|latency| latency.mean),
             Term::Duration => self.duration_s,
         };
         value.unwrap_or(f64::NAN)
@@ -162,10 +172,12 @@ impl Totals {
     /// Returns `K` values of a term, each moved by one of its deviations from the `first` on.
     pub(super) fn deviated<const K: usize>(&self, term: Term, first: usize) -> [f64; K] {
         let mut values = [self.term(term); K];
-        if let Term::Event(id) = term
-            && let Some(total) = self.event(id)
-            && let Some(deviations) = total.deviations.get(first..)
-        {
+        let deviations = match term {
+            Term::Event(id) => self.event(id).map(|total| &total.deviations),
+            Term::Latency(id) => self.latency(id).map(|latency| &latency.deviations),
+            Term::Sources(_) | Term::Duration => None,
+        };
+        if let Some(deviations) = deviations.and_then(|all| all.get(first..)) {
             for (value, deviation) in values.iter_mut().zip(deviations) {
                 *value += deviation;
             }

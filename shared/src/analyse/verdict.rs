@@ -175,8 +175,9 @@ pub(super) fn largest_suspect(
 
 fn children(evaluation: &Evaluation, pmu: &str, parent: Option<usize>) -> Children {
     let mut suspects = Vec::new();
-    let mut has_gap = false;
-    for row in child_rows(evaluation, pmu, parent) {
+    let rows: Vec<_> = child_rows(evaluation, pmu, parent).collect();
+    let mut has_gap = evaluation.has_only_some_latencies(&rows);
+    for row in rows {
         // Kernel time that cannot be split is no lack of data: a longer run would not split it.
         let is_part_of_time = parent.is_some() && evaluation.metric_set.rows[row].unit == "seconds";
         has_gap |= evaluation.uncounted(row).is_some() && !is_part_of_time;

@@ -150,6 +150,8 @@ pub struct Metric {
     pub core_wide: bool,
     /// Whether its formula holds the vendor's default retire latencies.
     pub default_latency: bool,
+    /// A node's formula for a run that measures retire latencies, if it has any use for them.
+    pub latency_formula: Option<String>,
 }
 
 impl Metric {

@@ -132,6 +132,15 @@ impl<N> Expr<N> {
         }
     }
 
+    /// The formula `self if self >= 0 else other`, which gives `other` where `self` is unknown.
+    pub fn or_else(self, other: Self) -> Self
+    where
+        N: Clone,
+    {
+        let is_known = Self::binary(Op::AtLeast, self.clone(), Self::Number(0.0));
+        Self::If(Arc::new([is_known, self, other]))
+    }
+
     /// Computes the formula, with `value_of` for its names.
     pub fn evaluate(&self, value_of: &impl Fn(&N) -> f64) -> f64 {
         self.evaluate_many(&|name| [value_of(name)])[0]

@@ -5,14 +5,14 @@
 
 use super::metric_set::{Conditions, Supply};
 use crate::{
-    catalog::{Catalog, Metric, Model, Substitute, WITHHELD, constant},
+    catalog::{Catalog, Metric, Model, Substitute, WITHHELD, constant, vendor::RETIRE_LATENCY},
     event::{Event, Purpose, Resolver},
     formula::{Expr, Op},
     machine::Machine,
     record::{CpuPlace, Mark},
 };
 use rustc_hash::FxHashMap;
-use std::{cell::OnceCell, collections::BTreeSet, rc::Rc};
+use std::{cell::OnceCell, collections::BTreeSet, convert::Infallible, rc::Rc, sync::Arc};
 
 /// The vendors' metrics refer to one another about 8 deep.
 const NESTING_LIMIT: usize = 32;
@@ -20,6 +20,10 @@ const NESTING_LIMIT: usize = 32;
 /// The most terms of a formula, with the metrics that it names written out. The vendors' largest
 /// has a few thousand.
 const TERM_LIMIT: usize = 100_000;
+
+/// An event that occurs less often in a cycle is too rare to sample, and costs little: half a point
+/// at a latency of 500 cycles.
+const RARE: f64 = 1e-5;
 
 /// The constants that grow with the machine.
 const MACHINE_SIZES: [&str; 4] = [
@@ -35,6 +39,8 @@ pub(super) enum Input {
     Event(Rc<Event>),
     /// The number of boxes that an uncore event is summed over.
     Sources(Rc<Event>),
+    /// The mean retire latency of an event.
+    Latency(Rc<Event>),
     Duration,
 }
 
@@ -201,9 +207,12 @@ impl<'a> Binder<'a> {
     }
 
     fn metric(&mut self, metric: &Metric) -> Binding {
-        let mut bound = self
-            .bind_formula(&metric.formula)
-            .or_else(|reason| self.uncorrected(metric).ok_or(reason))?;
+        let mut bound = match self.with_latencies(metric) {
+            Some(bound) => bound,
+            None => self
+                .bind_formula(&metric.formula)
+                .or_else(|reason| self.uncorrected(metric).ok_or(reason))?,
+        };
 
         if metric.core_wide && self.counts_one_sibling() {
             bound.marks.insert(Mark::SmtEstimate);
@@ -212,6 +221,30 @@ impl<'a> Binder<'a> {
             bound.marks.insert(Mark::DefaultLatency);
         }
         Ok(bound)
+    }
+
+    /// Binds a node to the retire latencies that the run may measure. Where the vendor has nothing
+    /// to take their place, a rare event without a latency costs nothing.
+    fn with_latencies(&mut self, metric: &Metric) -> Option<Bound> {
+        let mut bound = self.bind_formula(metric.latency_formula.as_ref()?).ok()?;
+        if !metric.formula.contains(RETIRE_LATENCY) {
+            return Some(bound);
+        }
+
+        let cycles = self.bind_name(&self.model.cycles).ok()?.formula;
+        let few = Expr::binary(Op::Multiply, cycles, Expr::Number(RARE));
+        let Ok(formula) = bound.formula.substitute(&mut |input| {
+            let name = Expr::Name(input.clone());
+            let Input::Latency(event) = input else {
+                return Ok::<_, Infallible>(name);
+            };
+            let count = Expr::Name(Input::Event(event.clone()));
+            let is_rare = Expr::binary(Op::Less, count, few.clone());
+            let choice = [is_rare, Expr::Number(0.0), Expr::Number(f64::NAN)];
+            Ok(name.or_else(Expr::If(Arc::new(choice))))
+        });
+        bound.formula = formula;
+        Some(bound)
     }
 
     /// Binds a node of level 1 or 2 to the topdown events alone. perf's own listings have those,
@@ -312,10 +345,8 @@ impl<'a> Binder<'a> {
     }
 
     fn event(&self, name: &str) -> Result<Expr<Input>, String> {
-        if let Some(event) = name.strip_suffix(":retire_latency") {
-            return Err(format!(
-                "it needs the retire latency of {event}, for which the vendor gives no default"
-            ));
+        if let Some(event) = name.strip_suffix(RETIRE_LATENCY) {
+            return self.latency(event);
         }
 
         let event = Rc::new(self.available(name)?);
@@ -325,6 +356,21 @@ impl<'a> Binder<'a> {
         } else {
             count
         })
+    }
+
+    /// Binds the retire latency of an event, which only its precise samples tell.
+    fn latency(&self, event: &str) -> Result<Expr<Input>, String> {
+        let pmu = self.resolver.catalog.machine.pmu(self.pmu);
+        let is_precise = pmu.and_then(|pmu| pmu.cap("max_precise")).unwrap_or(0) > 0;
+        let lack = match self.conditions.supply {
+            _ if !is_precise => "which takes precise samples, and this machine has none",
+            Supply::Machine {
+                has_latencies: true,
+                ..
+            } => return Ok(Expr::Name(Input::Latency(self.available(event)?.into()))),
+            _ => "which tddrill measures when it samples",
+        };
+        Err(format!("it needs the retire latency of {event}, {lack}"))
     }
 
     /// Resolves an event that the formulas may use, or tells why they may not.
@@ -338,7 +384,7 @@ impl<'a> Binder<'a> {
         }
         let identity = event.identity();
 
-        if let Supply::Machine { refused } | Supply::Asked { refused } = self.conditions.supply
+        if let Supply::Machine { refused, .. } | Supply::Asked { refused } = self.conditions.supply
             && let Some((_, reason)) = refused.iter().find(|(other, _)| *other == identity)
         {
             return Err(reason.clone());

@@ -31,6 +31,8 @@ pub enum Supply<'a> {
     Machine {
         /// The events that the kernel would not open, each with its reason.
         refused: &'a [(Identity, String)],
+        /// Whether a sampler measures retire latencies in the same run.
+        has_latencies: bool,
     },
     /// Formulas may use only the events of the requests. An empty selection then means every node
     /// that those allow.
@@ -65,6 +67,8 @@ pub enum Term {
     Event(EventId),
     /// The number of boxes that an event is summed over.
     Sources(EventId),
+    /// The mean retire latency of an event, in cycles.
+    Latency(EventId),
     /// The length of the run or interval, in seconds.
     Duration,
 }
@@ -100,6 +104,8 @@ pub struct BoundMetric {
     pub shown: bool,
     /// The events that its value needs, sorted.
     pub events: Vec<EventId>,
+    /// Those of them whose retire latencies it takes where they are measured.
+    pub latencies: BTreeSet<EventId>,
     /// The formula, or why there can be no value.
     pub formula: Result<Expr<Term>, String>,
     /// The condition under which a node matters, over indexes into [`MetricSet::rows`].
@@ -241,6 +247,7 @@ impl MetricSet {
             if row.events.contains(&id) {
                 row.formula = Err(reason.into());
                 row.events.clear();
+                row.latencies.clear();
             }
         }
     }
@@ -352,6 +359,7 @@ impl MetricSet {
             unit: String::new(),
             shown: false,
             events: formula.as_ref().map(sorted_events).unwrap_or_default(),
+            latencies: formula.as_ref().map(latencies_in).unwrap_or_default(),
             formula,
             threshold: None,
             marks,
@@ -370,6 +378,7 @@ impl MetricSet {
             Ok(match input {
                 Input::Event(event) => self.count_of(event),
                 Input::Sources(event) => Expr::Name(Term::Sources(self.add(Event::clone(event)))),
+                Input::Latency(event) => Expr::Name(Term::Latency(self.add(Event::clone(event)))),
                 Input::Duration if is_timeless => Expr::Number(1.0),
                 Input::Duration => Expr::Name(Term::Duration),
             })
@@ -545,9 +554,19 @@ impl RowBuilder<'_> {
 fn sorted_events(formula: &Expr<Term>) -> Vec<EventId> {
     let mut events = BTreeSet::new();
     formula.for_each_name(&mut |term| {
-        if let Term::Event(id) | Term::Sources(id) = term {
+        if let Term::Event(id) | Term::Sources(id) | Term::Latency(id) = term {
             events.insert(*id);
         }
     });
     events.into_iter().collect()
+}
+
+fn latencies_in(formula: &Expr<Term>) -> BTreeSet<EventId> {
+    let mut events = BTreeSet::new();
+    formula.for_each_name(&mut |term| {
+        if let Term::Latency(id) = term {
+            events.insert(*id);
+        }
+    });
+    events
 }

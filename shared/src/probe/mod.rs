@@ -14,9 +14,11 @@ pub mod regions;
 
 use crate::{
     Result,
+    analyse::RetireLatency,
     catalog::Catalog,
     event::Event,
     kernel::{Clock, Kernel, Switch},
+    plan::metric_set::EventId,
     record::{Finding, Note, Record, Repeat, Run, Start},
     target::Target,
 };
@@ -144,6 +146,10 @@ pub enum Notice<'a> {
     LoanUntil(Instant),
     /// The bottlenecks so far, the strongest first.
     Suspects(&'a [Finding]),
+    /// The suspect branch needs the retire latencies of these events.
+    WantedLatencies(&'a [(EventId, &'a Event)]),
+    /// These retire latencies have been measured so far.
+    Latencies(&'a [(EventId, RetireLatency)]),
     /// The target's new threads and processes can afford to inherit so many events of each probe.
     Affordable(usize),
     /// Threads have entered or left regions.

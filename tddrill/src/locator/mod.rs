@@ -20,9 +20,13 @@
 //! profile              --                --
 //! trees                  ----              ----
 //! ```
+//!
+//! Where the suspect branch needs retire latencies, they take the trees' part of some loans.
 
+mod latencies;
 mod suspects;
 
+use latencies::Latencies;
 use profile::{
     collect::{Wanted, registers_for_unwinding},
     sampler::{
@@ -59,6 +63,7 @@ pub struct Locator<'a> {
     sampler: Option<Sampler<'a>>,
     cycles: Vec<RequestId>,
     suspects: Suspects<'a>,
+    latencies: Latencies,
     /// The deepest level of the functions' trees.
     level: u8,
     /// The counting probe's events that never leave their counters.
@@ -107,6 +112,7 @@ impl<'a> Locator<'a> {
                 purpose: Purpose::Sample(Some(STEADY_RATE)),
                 privilege: cli.privilege,
             }),
+            latencies: Latencies::default(),
             level: cli.level,
             held: Vec::new(),
             trees: None,
@@ -263,7 +269,16 @@ impl<'a> Locator<'a> {
             }
         }
 
+        // In a loan the latencies have what the profile leaves, and whoever has it lets go first.
         let counters_wanted = self.counters_wanted(now);
+        let for_latencies = match (self.counter_use, counters_wanted) {
+            (CounterUse::Sampling, Switch::On) => Switch::Off,
+            (CounterUse::Sampling, Switch::Off) => Switch::On,
+            _ => counters_wanted,
+        };
+        if for_latencies == Switch::Off {
+            self.switch_latencies(Switch::Off);
+        }
         self.with_sampler(|sampler| {
             for (id, needs_counter) in Vec::from_iter(sampler.requests()) {
                 let wanted = match (chosen.contains(&id), needs_counter) {
@@ -275,15 +290,38 @@ impl<'a> Locator<'a> {
             }
             Ok(())
         });
+        if for_latencies == Switch::On {
+            self.switch_latencies(Switch::On);
+        }
     }
 
-    /// Divides the loan that begins now between the profile and the trees.
+    fn switch_latencies(&mut self, room: Switch) {
+        if let Some(sampler) = &mut self.sampler
+            && let Err(error) = self.latencies.switch(self.counter_use, room, sampler)
+        {
+            self.give_up(error);
+        }
+    }
+
+    /// Tells the counting probe of the retire latencies so far, if there are any.
+    fn announce_latencies(&self, context: &mut Context) {
+        let Some(sampler) = &self.sampler else {
+            return;
+        };
+        let measured = self.latencies.measured(sampler);
+        if !measured.is_empty() {
+            (context.announce)(&Notice::Latencies(&measured));
+        }
+    }
+
+    /// Divides the loan that begins now between the profile and the trees or a latency.
     fn divide_loan(&mut self, now: Instant, end: Instant) {
         let middle = now + end.saturating_duration_since(now).mul_f64(PROFILE_SHARE);
         self.loans += 1;
         self.profile_until = Some(middle);
+        let is_for_latency = self.latencies.claim_loan(self.loans);
         if let Some(trees) = &mut self.trees {
-            trees.offer(Some(middle..end));
+            trees.offer((!is_for_latency).then_some(middle..end));
         }
     }
 
@@ -324,7 +362,7 @@ impl<'a> Locator<'a> {
         }
     }
 
-    /// Closes the events that new threads cannot afford: those of the trees, and then the suspects'.
+    /// Closes the events that new threads cannot afford: the trees' first, and the suspects' last.
     fn keep_within(&mut self, affordable: usize) {
         let Some(sampler) = &mut self.sampler else {
             return;
@@ -332,7 +370,8 @@ impl<'a> Locator<'a> {
         if let Some(trees) = &mut self.trees {
             trees.keep_within(affordable, sampler);
         }
-        if let Err(error) = self.suspects.keep_within(affordable, sampler) {
+        let closed = self.latencies.keep_within(affordable, sampler);
+        if let Err(error) = closed.and_then(|()| self.suspects.keep_within(affordable, sampler)) {
             self.give_up(error);
         }
     }
@@ -407,6 +446,7 @@ impl Probe for Locator<'_> {
     fn poll(&mut self, context: &mut Context, cause: WakeCause) -> Result<Flow> {
         self.share_counters(context);
         self.with_sampler(|sampler| sampler.poll(context, cause));
+        self.announce_latencies(context);
         Ok(Flow::Continue)
     }
 
@@ -418,6 +458,13 @@ impl Probe for Locator<'_> {
                     sampler.hear(notice, target);
                 }
                 return;
+            }
+            Notice::Latencies(_) => return,
+            Notice::WantedLatencies(wanted) => {
+                if let Some(sampler) = &mut self.sampler {
+                    self.latencies
+                        .follow(wanted, self.counter_use, sampler, target);
+                }
             }
             Notice::Held(events) => self.held = events.to_vec(),
             Notice::LoanUntil(end) => self.divide_loan(now, end),
@@ -438,6 +485,10 @@ impl Probe for Locator<'_> {
             trees.end(sampler, context);
         }
         self.with_sampler(|sampler| sampler.end(context));
+        self.announce_latencies(context);
+        if let Some(sampler) = &self.sampler {
+            context.notes.extend(self.latencies.note(sampler));
+        }
         self.tell_of_failure(context);
         Ok(())
     }

@@ -48,6 +48,8 @@ pub struct Core {
     pub(super) stall_codes: &'static [u64],
     /// The event code that stands for mispredicted branches.
     pub(super) mispredict_code: u64,
+    /// The mean retire latency of the events that have one.
+    pub retire_latencies: Rates,
     /// The nodes that `rates` were derived from, in percent.
     pub tree: &'static [(&'static str, f64)],
 }
@@ -122,6 +124,26 @@ pub static ALDER_LAKE: Chip = Chip {
     ],
     memory_boxes: 0,
     ..SERVER
+};
+
+/// It is there for its retire latencies, and is not among `CHIPS`.
+pub static METEOR_LAKE: Chip = Chip {
+    name: "Meteor Lake",
+    id: &["GenuineIntel", "6", "170", "4"],
+    cores: &[REDWOOD_COVE, GRACEMONT],
+    ..ALDER_LAKE
+};
+
+/// The same, under a kernel that leaves the latencies out of its samples.
+pub static METEOR_LAKE_WITHOUT_LATENCIES: Chip = Chip {
+    cores: &[
+        Core {
+            retire_latencies: &[],
+            ..REDWOOD_COVE
+        },
+        GRACEMONT,
+    ],
+    ..METEOR_LAKE
 };
 
 pub static SKYLAKE: Chip = Chip {
@@ -234,6 +256,8 @@ const GOLDEN_COVE: Core = Core {
         (0x1a4, 6.0), (0x2c2, 1.2), (0x19c, 0.6), (0x2a4, 3.6), (0x1c2, 0.3), (0x4a4, 0.6), (0x8a4, 0.48), (0x600_019c, 0.06), (0x10a4, 2.7),
         // Cycles stalled with a load pending, past L1, L2 and L3, and on stores.
         (0x500_21a6, 0.55), (0x300_0347, 0.51), (0x500_0547, 0.48), (0x900_0947, 0.4), (0x200_40a6, 0.02),
+        // Mispredicted branches of each kind, which are few.
+        (0x41c5, 1e-4), (0x50c5, 1e-4), (0xc0c5, 1e-4), (0x42c5, 1e-8), (0x48c5, 0.0),
     ],
     cache_rates: &[(0x500_0547, 0.1), (0x900_0947, 0.02)],
     // Half of the slots move from the back end to bad speculation.
@@ -241,7 +265,7 @@ const GOLDEN_COVE: Core = Core {
         (0x8100, 3.6), (0x8300, 0.6), (0x8500, 3.48), (0x8700, 0.3), (0x2a4, 0.6), (0x4a4, 3.6), (0x8a4, 3.48), (0x10a4, 0.3),
         (0x500_21a6, 0.05), (0x300_0347, 0.04), (0x500_0547, 0.03), (0x900_0947, 0.02),
     ],
-    stall_codes: &[0xd1], mispredict_code: 0xc5,
+    stall_codes: &[0xd1], mispredict_code: 0xc5, retire_latencies: &[],
     tree: &[
         LEVEL_1[0], ("Fetch_Latency", 6.0), ("Fetch_Bandwidth", 4.0),
         LEVEL_1[1], ("Branch_Mispredicts", 8.0), ("Machine_Clears", 2.0),
@@ -249,6 +273,20 @@ const GOLDEN_COVE: Core = Core {
         ("L1_Bound", 4.0), ("L2_Bound", 3.0), ("L3_Bound", 8.0), ("DRAM_Bound", 40.0), ("Store_Bound", 2.0),
         LEVEL_1[3], ("Light_Operations", 15.0), ("Heavy_Operations", 5.0),
     ],
+};
+
+#[rustfmt::skip]
+const REDWOOD_COVE: Core = Core {
+    name: "cpu_core", cpus: 0..2, share: 0.7,
+    branch_rates: &[
+        (0x8100, 3.6), (0x8300, 0.6), (0x8500, 3.48), (0x8700, 0.3), (0x2a4, 0.6), (0x4a4, 3.6), (0x8a4, 3.48), (0x10a4, 0.3),
+        // All mispredictions and clears. Then those of conditional branches that are taken and not, and of
+        // indirect ones. The most frequent are not the dearest.
+        (0xc5, 0.034), (0x104_01ad, 0.035), (0x104_01c3, 0.001),
+        (0x41c5, 0.01), (0x50c5, 0.02), (0xc0c5, 0.004),
+    ],
+    retire_latencies: &[(0x41c5, 40.0), (0x50c5, 6.0), (0xc0c5, 15.0), (0x42c5, 20.0)],
+    ..GOLDEN_COVE
 };
 
 #[rustfmt::skip]

@@ -40,7 +40,8 @@ mod sysfs;
 mod workload;
 
 pub use chips::{
-    ALDER_LAKE, CHIPS, Chip, Core, GUEST, NEOVERSE, SAPPHIRE_RAPIDS, SKYLAKE, ZEN, ZEN_3,
+    ALDER_LAKE, CHIPS, Chip, Core, GUEST, METEOR_LAKE, METEOR_LAKE_WITHOUT_LATENCIES, NEOVERSE,
+    SAPPHIRE_RAPIDS, SKYLAKE, ZEN, ZEN_3,
 };
 pub use forks::Storm;
 pub use program::line_of;
@@ -60,6 +61,7 @@ use shared::{
 use state::State;
 use std::{
     fs, io,
+    path::Path,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
@@ -130,6 +132,7 @@ pub struct Sim {
     state: Arc<Mutex<State>>,
     seed: u64,
     stdin: Option<String>,
+    folders: Folders,
     /// The commands for `--control`, each with its milliseconds since the start.
     control: Vec<(u64, &'static str)>,
 }
@@ -151,6 +154,7 @@ impl Sim {
             state: Arc::new(Mutex::new(state)),
             seed: 1,
             stdin: None,
+            folders: Folders::default(),
             control: Vec::new(),
         }
     }
@@ -158,6 +162,12 @@ impl Sim {
     /// Replaces the default workload, which waits for memory for half a second.
     pub fn running(self, workload: Workload) -> Self {
         self.state().workload = workload;
+        self
+    }
+
+    /// Gives the tools the vendors' files in this folder.
+    pub fn with_catalog(mut self, folder: &Path) -> Self {
+        self.folders.catalog = Some(folder.into());
         self
     }
 
@@ -239,6 +249,7 @@ impl Sim {
             clock: Arc::new(SimClock::new(self.state.clone())),
             seed: self.seed,
             stdin: self.stdin.clone(),
+            folders: self.folders.clone(),
             ..InProcess::new(Arc::new(kernel), self.root.path())
         }
     }

@@ -57,6 +57,15 @@ impl Event {
             .is_some_and(|core| core.stands_for(bottleneck, self.config))
     }
 
+    /// Its mean retire latency, which is 0 unless it has one and is precise.
+    pub fn retire_latency(&self) -> f64 {
+        let latencies = self.core.map_or(&[][..], |core| core.retire_latencies);
+        match latencies.iter().find(|it| it.0 == self.config) {
+            Some((_, cycles)) if self.attr.precise_ip > 0 => *cycles,
+            _ => 0.0,
+        }
+    }
+
     /// What holds one of these counters for someone else.
     pub fn holding(core: &'static Core, counters: u64) -> Self {
         let counters = counters & (core.general | !GENERAL);

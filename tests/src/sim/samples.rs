@@ -45,6 +45,7 @@ mod bit {
     pub const WEIGHT: u32 = 14;
     pub const DATA_SRC: u32 = 15;
     pub const IDENTIFIER: u32 = 16;
+    pub const WEIGHT_STRUCT: u32 = 24;
 }
 
 pub type Records = Arc<Mutex<Vec<u8>>>;
@@ -140,6 +141,7 @@ impl RecordWriter {
             (bit::REGS_USER, 0),
             (bit::STACK_USER, 0),
             (bit::WEIGHT, 40),
+            (bit::WEIGHT_STRUCT, 40 | sample.retire_latency << 48),
             (bit::DATA_SRC, 0),
         ]);
         let exact = if sample.is_exact { MISC_EXACT_IP } else { 0 };
@@ -170,6 +172,7 @@ pub struct Sample {
     function: &'static str,
     period: u64,
     is_exact: bool,
+    retire_latency: u64,
 }
 
 /// One event's way to its next sample. Like a hardware counter, it stands still while it is off.
@@ -213,7 +216,11 @@ impl Overflow {
             self.progress -= 1.0;
             self.samples += 1;
             let draw = (self.samples as f64 * GOLDEN_RATIO + self.offset).fract() * 100.0;
+            // One latency in ten is over five times the mean, and the others are half of it.
+            let is_in_tail = fastrand::Rng::with_seed(draw.to_bits()).u8(..10) == 0;
+            let of_mean = if is_in_tail { 5.5 } else { 0.5 };
             samples.push(Sample {
+                retire_latency: (of_mean * event.retire_latency() + draw / 100.0) as u64,
                 function: if draw < culprits_percent {
                     bottleneck.culprit()
                 } else {

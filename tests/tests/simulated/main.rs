@@ -11,6 +11,7 @@ mod faults;
 mod forks;
 mod functions;
 mod kernel;
+mod latencies;
 mod machines;
 mod phases;
 mod plans;

@@ -59,7 +59,10 @@ fn metric_set(catalog: &Catalog, items: &[String], selection: &Selection) -> Met
             .flatten(),
     );
     let conditions = Conditions {
-        supply: Supply::Machine { refused: &[] },
+        supply: Supply::Machine {
+            refused: &[],
+            has_latencies: false,
+        },
         privilege,
         core_wide: false,
         software: false,

@@ -20,7 +20,7 @@ pub struct SampledEvent {
     pub ids: Vec<u64>,
     /// Whether the event is known to count cycles whatever its name is, as a live run can know.
     pub is_known_as_cycles: bool,
-    /// Whether its samples serve the functions' trees, and make no profile.
+    /// Whether its samples serve the functions' trees or a retire latency, and make no profile.
     pub is_for_trees: bool,
     /// The part of a live run in which the event was on, unless that was all of it.
     pub coverage: Option<f64>,

@@ -51,6 +51,8 @@ pub struct Sample<'a> {
     pub data_address: u64,
     /// How long the access took, in cycles.
     pub latency: u64,
+    /// For how many cycles the instruction held up retirement, if the event asked for that.
+    pub retire_latency: Option<u16>,
     /// The kernel's `perf_mem_data_src`: the kind of access, and what served it.
     pub data_source: u64,
 }
@@ -175,6 +177,7 @@ impl Layout {
         sample.latency = self.word_or_zero(WEIGHT | WEIGHT_STRUCT, &mut body)?;
         if self.has(WEIGHT_STRUCT) {
             // The struct's upper half holds the latencies of the pipeline, not of the access.
+            sample.retire_latency = Some((sample.latency >> 48) as u16);
             sample.latency &= 0xffff_ffff;
         }
         sample.data_source = self.word_or_zero(DATA_SRC, &mut body)?;

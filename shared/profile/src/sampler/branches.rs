@@ -31,11 +31,7 @@ impl SampleRequest {
                 event.attr.precise_ip = 0;
                 requests.push(Self {
                     events: vec![event],
-                    is_cycles: false,
-                    with_memory_data: false,
-                    is_for_trees: false,
-                    notes: Vec::new(),
-                    stands_in: None,
+                    ..Self::default()
                 });
             }
         }

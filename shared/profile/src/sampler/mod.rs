@@ -40,6 +40,7 @@ use open::{EventOpener, OpenRequest};
 use rings::Rings;
 use shared::{
     Error, Result,
+    analyse::LatencySums,
     kernel::{Recording, Switch},
     open::{Opener, descriptors_left, raise_descriptor_limit},
     probe::{
@@ -284,6 +285,12 @@ impl<'a> Sampler<'a> {
             .as_ref()
             .map_or(0, |threads| threads.samples(request.indexes()));
         (samples, request.time_on.read(self.environment.clock.now()))
+    }
+
+    /// The retire latencies that a request has given, if it has given any.
+    pub fn latencies_of(&self, id: RequestId) -> Option<&LatencySums> {
+        let event = self.live.as_ref()?.requests[id.0].first_event;
+        self.tracker()?.latencies.get(&event)
     }
 
     /// The notes on how a request that was added had to step down.

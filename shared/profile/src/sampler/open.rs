@@ -239,8 +239,11 @@ impl<'a> EventOpener<'a> {
             recording.sample_type |= field::BRANCH_STACK;
             recording.branch_filter = branch_filter::ANY;
         }
-        // Only precise samples tell of their data.
-        let least_precision = u8::from(request.with_memory_data);
+        if request.with_retire_latency {
+            recording.sample_type |= field::WEIGHT_STRUCT;
+        }
+        // Only precise samples tell of their data and latencies.
+        let least_precision = u8::from(request.with_memory_data || request.with_retire_latency);
 
         let mut events = request.events.clone();
         let mut notes = request.notes.clone();

@@ -49,8 +49,10 @@ pub struct SampleRequest {
     pub events: Vec<Event>,
     /// It counts cycles or time, so other events are compared with it.
     pub is_cycles: bool,
-    /// It is a turn of the functions' trees, whose many samples hold little but an address.
+    /// It serves a tree and makes no profile, so its many samples hold little but an address.
     pub is_for_trees: bool,
+    /// Its samples also hold their instruction's retire latency.
+    pub with_retire_latency: bool,
     /// Its samples also hold the address, latency and source of a load or store.
     pub with_memory_data: bool,
     /// What there is to say of it, if it opens.
@@ -100,10 +102,8 @@ impl SampleRequest {
                 all.push(Self {
                     with_memory_data: events.iter().any(|event| samples_accesses(event, resolver)),
                     events,
-                    is_cycles: false,
-                    is_for_trees: false,
                     notes: own.clone(),
-                    stands_in: None,
+                    ..Self::default()
                 });
             }
         }
@@ -122,6 +122,20 @@ impl SampleRequest {
     pub fn cpu_clock(resolver: &Resolver) -> Result<Self> {
         let request = Self::of_time("cpu-clock", resolver)?.pop();
         request.ok_or_else(|| Error::unmeasurable("this kernel has no CPU clock to sample"))
+    }
+
+    /// The request for the retire latency of an event that is being counted.
+    pub fn retire_latency(counted: &Event, rate: Period) -> Self {
+        let mut event = counted.clone();
+        event.attr.period = Some(rate);
+        // Any precise level has the latency, and the highest would leave only one counter.
+        event.attr.precise_ip = 1;
+        Self {
+            events: vec![event],
+            is_for_trees: true,
+            with_retire_latency: true,
+            ..Self::default()
+        }
     }
 
     fn of_time(name: &str, resolver: &Resolver) -> Result<Vec<Self>> {

@@ -5,7 +5,7 @@
 
 use crate::decode::{Decoder, PerfEvent, Raw, SampledEvent};
 use rustc_hash::FxHashMap;
-use shared::target::Thread;
+use shared::{analyse::LatencySums, target::Thread};
 use std::{cmp::Reverse, ops::Range};
 
 pub(super) struct ThreadTracker {
@@ -14,6 +14,8 @@ pub(super) struct ThreadTracker {
     living: FxHashMap<Thread, u64>,
     /// The number of samples of each event.
     samples: Vec<u64>,
+    /// The retire latencies of the events that have them, which are wanted while the run goes on.
+    pub latencies: FxHashMap<usize, LatencySums>,
     /// How many threads and processes have started, and how many have ended.
     pub forks: u64,
     pub exits: u64,
@@ -25,6 +27,7 @@ impl ThreadTracker {
             decoder: Decoder::new(events),
             living: threads.iter().map(|&thread| (thread, 0)).collect(),
             samples: vec![0; events.len()],
+            latencies: FxHashMap::default(),
             forks: 0,
             exits: 0,
         }
@@ -48,6 +51,10 @@ impl ThreadTracker {
                 Some(PerfEvent::Exit { pid, tid }) => exited.push(Thread { pid, tid }),
                 Some(PerfEvent::Sample(sample)) => {
                     self.samples[sample.event] += 1;
+                    if let Some(cycles) = sample.retire_latency {
+                        let sums = self.latencies.entry(sample.event).or_default();
+                        sums.add(cycles, sample.period, sample.time);
+                    }
                     let thread = Thread {
                         pid: sample.pid,
                         tid: sample.tid,

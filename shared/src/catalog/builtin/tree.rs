@@ -91,6 +91,7 @@ fn node(block: &Block, key: &str, value: &str, parent: Option<&Metric>) -> Optio
         sample_events: sample_events(block, key),
         core_wide: unit == "slots" && block.setting("core-wide").is_some(),
         default_latency: false,
+        latency_formula: None,
     })
 }
 

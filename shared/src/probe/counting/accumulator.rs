@@ -5,10 +5,11 @@ use super::{
     tool_events::{self, Accounts},
 };
 use crate::{
-    analyse::{Analysis, Estimator, PhasedRun, Total, Totals},
+    analyse::{Analysis, Estimator, PhasedRun, RetireLatency, Total, Totals},
     catalog::TOOL,
     measure::Slice,
     open::{Scope, ScopeId},
+    plan::metric_set::EventId,
     record::Phase,
 };
 use std::{collections::BTreeMap, mem};
@@ -21,6 +22,8 @@ pub(super) struct CountAccumulator {
     pub duration_s: f64,
     /// It holds this many runs of the command, each with a part of the groups.
     pub runs: u32,
+    /// The retire latencies that a sampler has measured.
+    pub latencies: Vec<(EventId, RetireLatency)>,
     /// The source of the estimators' seeds.
     random: fastrand::Rng,
 }
@@ -32,6 +35,7 @@ impl CountAccumulator {
             accounts: Accounts::default(),
             duration_s: 0.0,
             runs: 1,
+            latencies: Vec::new(),
             random,
         }
     }
@@ -155,6 +159,12 @@ impl CountAccumulator {
     fn finish(&self, totals: &mut Totals, setup: &Setup) {
         let runs = f64::from(self.runs);
         setup.hide_silent(totals);
+        for (id, latency) in &self.latencies {
+            if let Some(total) = &mut totals.events[*id] {
+                total.latency = Some(latency.clone());
+            }
+        }
+
         for (event, total) in setup.metric_set.events.iter().zip(&mut totals.events) {
             // An event whose whole PMU was refused still gets its `null`.
             if event.pmu != TOOL && setup.plans.iter().all(|plan| plan.pmu != event.pmu) {

@@ -20,7 +20,7 @@ mod zeros;
 
 pub use policy::{Policy, Survey};
 
-use super::{Context, Environment, Flow, Opening, Probe, RecordSink, WakeCause};
+use super::{Context, Environment, Flow, Notice, Opening, Probe, RecordSink, WakeCause};
 use crate::{
     Error, Result,
     analyse::Totals,
@@ -31,6 +31,7 @@ use crate::{
     plan::{doubt, metric_set::Selection},
     record::{Finding, Mode, Note, NoteCode, Origin, Phase, Record, Repeat, Run, Value},
     run::Measured,
+    target::Target,
 };
 use accumulator::CountAccumulator;
 use depth::Loss;
@@ -355,6 +356,12 @@ impl Probe for CountingProbe<'_> {
             Some((run, mut shared)) => run.poll(&mut shared, context),
             None => Flow::Continue,
         })
+    }
+
+    fn hear(&mut self, notice: &Notice, _target: &Target) {
+        if let Notice::Latencies(measured) = *notice {
+            self.accumulator.latencies = measured.to_vec();
+        }
     }
 
     fn end_interval(&mut self, context: &mut Context) -> Result<()> {

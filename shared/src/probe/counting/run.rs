@@ -599,6 +599,13 @@ impl CountingRun {
             }
         }
 
+        if shared.options.beside_sampler {
+            let events = &shared.setup.metric_set.events;
+            let ids = evaluation.suspect_latencies().into_iter();
+            let wanted: Vec<_> = ids.map(|id| (id, &events[id])).collect();
+            (context.announce)(&Notice::WantedLatencies(&wanted));
+        }
+
         if needs_records {
             let mut records = Vec::new();
             shared

@@ -404,7 +404,10 @@ impl Setup {
             supply: if options.selection.is_empty() {
                 Supply::Asked { refused }
             } else {
-                Supply::Machine { refused }
+                Supply::Machine {
+                    refused,
+                    has_latencies: options.beside_sampler,
+                }
             },
             privilege: self.privilege,
             core_wide: options
