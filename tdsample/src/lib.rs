@@ -58,7 +58,8 @@ pub fn run(mut cli: Cli, host: &mut Host) -> Result<u8> {
     let mut output = host
         .output(Format::SAMPLING, &cli.output, view)?
         .sparing(cli.import.iter().chain(&cli.baseline))?
-        .sparing(cli.target.files())?;
+        .sparing(cli.target.files())?
+        .naming_baseline(cli.baseline.as_deref());
     let format = output.format();
     if cli.topdown && present::is_raw(format) {
         let error = Error::usage("this format has no place for the trees of --topdown");

@@ -35,7 +35,7 @@ pub fn run(cli: Cli, host: &mut Host) -> Result<u8> {
     let gated = judge.names();
     let listener = cli.listen.as_deref().map(Listener::bind).transpose()?;
 
-    let output = open_output(&cli, host)?;
+    let output = open_output(&cli, host)?.naming_baseline(cli.judge.baseline.as_deref());
     let stdio = ChildStdio {
         stdout_to_stderr: output.owns_stdout(),
         stdin_taken: cli.event.iter().any(|list| list == live::FROM_STDIN),

@@ -61,6 +61,10 @@ impl Analysis<'_> {
             reason,
             marks,
             repeats: repeats.iter().filter_map(|run| amount(run, row)).collect(),
+            description: match totals.time_s {
+                None => metric.description.clone(),
+                Some(_) => String::new(),
+            },
         })
     }
 

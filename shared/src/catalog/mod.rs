@@ -29,7 +29,7 @@ mod snapshot;
 mod tests;
 pub mod vendor;
 
-pub use builtin::title_of_midr;
+pub use builtin::{builtin_description, title_of_midr};
 pub use entry::*;
 pub use faults::{CounterHealth, EventCode, Expectation, Faults, Occurs};
 

@@ -100,6 +100,8 @@ pub struct BoundMetric {
     pub parent: Option<usize>,
     /// The unit of the value or, for a node, the quantity that it is a percentage of.
     pub unit: String,
+    /// What the metric means.
+    pub description: String,
     /// Whether the metric is reported. One that only a threshold needs is not.
     pub shown: bool,
     /// The events that its value needs, sorted.
@@ -357,6 +359,7 @@ impl MetricSet {
             path: Vec::new(),
             parent: None,
             unit: String::new(),
+            description: String::new(),
             shown: false,
             events: formula.as_ref().map(sorted_events).unwrap_or_default(),
             latencies: formula.as_ref().map(latencies_in).unwrap_or_default(),
@@ -492,6 +495,7 @@ impl RowBuilder<'_> {
             path: self.model.path(metric),
             parent: parent_of(self.model, index).and_then(|parent| self.row_of_metric[parent]),
             unit: metric.unit.clone(),
+            description: metric.description.clone(),
             ..bound
         });
         self.row_of_metric[index] = Some(row);

@@ -99,6 +99,9 @@ pub struct Node {
     /// The amount in each repeat, where there were several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repeats: Vec<f64>,
+    /// What the node means. Only its first record for the whole run has it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub description: String,
 }
 
 /// A reason to read a value with care.

@@ -38,6 +38,9 @@ pub struct Settings {
     /// The words of `--against`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub against: Vec<String>,
+    /// The file of `--baseline`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<String>,
     /// The mode that `--user` or `--kernel` asked the counters for.
     #[serde(skip_serializing_if = "Mode::is_all")]
     pub mode: Mode,

@@ -105,6 +105,12 @@ impl WaitKind {
 }
 
 impl Wait {
+    /// Whether the threads wait for work, or for the end of others. That is seldom what a reader is
+    /// after.
+    pub fn is_standing_by(&self) -> bool {
+        matches!(self.kind, WaitKind::Idle | WaitKind::Child)
+    }
+
     /// Adds the waits of another stack, for a view that shows only kinds, calls and callers.
     pub fn absorb(&mut self, other: &Self) {
         self.seconds += other.seconds;

@@ -67,6 +67,20 @@ impl Change {
         plus_minus(relative)
     }
 
+    /// What stands beside the difference: its uncertainty, or that it is too small to get an arrow
+    /// though noise does not explain it.
+    pub(super) fn remark(&self) -> String {
+        if let (Some(before), Some(after)) = self.amounts()
+            && self
+                .error
+                .is_some_and(|error| (after - before).abs() > error)
+            && !self.significant
+        {
+            return "slight".into();
+        }
+        self.uncertainty()
+    }
+
     pub(super) fn arrow(&self) -> &'static str {
         if !self.significant {
             ""

@@ -116,7 +116,7 @@ impl Report {
 
     /// The hottest function of the profile that was sampled for a finding, or else of the first
     /// profile of its PMU.
-    fn hottest(&self, finding: &Finding) -> Option<(&Hotspot, &Sampled)> {
+    pub(super) fn hottest(&self, finding: &Finding) -> Option<(&Hotspot, &Sampled)> {
         let name = finding.path.last()?;
         let is_on_cpu = !finding.is_about_blocking() && !finding.is_about_cpu_wait();
         if !is_on_cpu || finding.verdict == Verdict::TooLittleData {

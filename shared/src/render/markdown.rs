@@ -72,7 +72,7 @@ fn write_changes(out: &mut Vec<u8>, changes: &[Change]) -> io::Result<()> {
     }
     writeln!(
         out,
-        "\n▲ and ▼ mark a change that noise does not explain.\n"
+        "\n▲ and ▼ mark a change that is beyond noise, and not slight.\n"
     )
 }
 

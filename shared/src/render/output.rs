@@ -13,6 +13,7 @@ use crate::{
     target::TargetArgs,
 };
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::{self, Write},
     mem,
@@ -40,6 +41,10 @@ pub struct Output {
     /// The worst that the records have told of the end of their runs.
     ending: Ending,
     replaying: bool,
+    /// The file of `--baseline`, which the `run` records get to name.
+    baseline: Option<String>,
+    /// The PMU and the name of each node whose description has been written.
+    described: BTreeSet<(String, String)>,
 }
 
 impl Output {
@@ -84,6 +89,8 @@ impl Output {
             interval: None,
             ending: Ending::Whole,
             replaying: false,
+            baseline: None,
+            described: BTreeSet::new(),
         })
     }
 
@@ -100,6 +107,12 @@ impl Output {
         let input = input.as_ref().display();
         let message = format!("-o {output} would overwrite the input {input}");
         Err(Error::usage(message).with_fix("write to another file"))
+    }
+
+    /// Has the `run` records name the file that the run is compared with, if there is one.
+    pub fn naming_baseline(mut self, file: Option<&Path>) -> Self {
+        self.baseline = file.map(|file| file.display().to_string());
+        self
     }
 
     /// Whether the result will take the place of the file at `path`.
@@ -170,6 +183,18 @@ impl Output {
     /// Rounds a record's numbers, and renders it.
     pub fn write(&mut self, mut record: Record) -> Result<()> {
         record.round();
+        if let (Record::Run(run), Some(_)) = (&mut record, &self.baseline) {
+            run.settings.baseline.clone_from(&self.baseline);
+        }
+        // With a tree for each CPU, the descriptions would be most of the output.
+        if let Record::Node(node) = &mut record
+            && !node.description.is_empty()
+            && !self
+                .described
+                .insert((node.origin.pmu.clone(), node.name.clone()))
+        {
+            node.description.clear();
+        }
         self.observe(&record)?;
         self.main.record(&record)
     }

@@ -129,7 +129,7 @@ impl Report {
         finding.origin.pmu == SOFTWARE && finding.origin.scope == ALL && !self.has_software_tree()
     }
 
-    fn has_software_tree(&self) -> bool {
+    pub fn has_software_tree(&self) -> bool {
         self.results.trees().any(|(_, tree)| tree.pmu == SOFTWARE)
     }
 
@@ -300,7 +300,7 @@ impl Scope {
 
     /// A key that orders trees by their work. The CPU time comes first, since a tree of seconds is
     /// as large for a thread that sleeps.
-    fn work(&self, tree: &Tree) -> (f64, f64) {
+    pub fn work(&self, tree: &Tree) -> (f64, f64) {
         let cpu_time = self
             .counts
             .iter()
@@ -379,6 +379,15 @@ impl Tree {
             leaders.extend(self.findings.iter().find(is_on_cpu));
         }
         leaders
+    }
+
+    /// The largest node of a level that is over its threshold.
+    pub fn largest_notable(&self, level: u8) -> Option<&Node> {
+        self.nodes
+            .iter()
+            .filter(|node| node.level == level && node.over_threshold)
+            .filter(|node| !node.marks.contains(&Mark::Impossible))
+            .reduce(|most, node| if node.value > most.value { node } else { most })
     }
 
     /// Whether the node at `path` is a leading bottleneck, or above one.

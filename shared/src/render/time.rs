@@ -49,8 +49,19 @@ impl Finding {
     pub(super) fn headline_of_time(&self) -> String {
         let path = self.path.join(" > ");
         match self.value {
-            Some(value) => format!("{path}, {value:.1}% of time"),
+            Some(value) => format!("{path}, {value:.1}% of {}", self.whole_time()),
             None => path,
+        }
+    }
+
+    /// The time that the finding's value is a share of. Threads that wait while others run are
+    /// weighed against the time of all threads.
+    pub(super) fn whole_time(&self) -> &'static str {
+        let is_of_run = |root: &String| root == "Blocked" || root == "Imbalance";
+        if self.is_about_blocking() && !self.path.first().is_some_and(is_of_run) {
+            "the threads' time"
+        } else {
+            "time"
         }
     }
 }

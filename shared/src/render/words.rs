@@ -199,8 +199,8 @@ impl Tree {
             text += &format!(", {value:.1}%");
             if let Some(node) = self.nodes.iter().find(|node| node.path == finding.path) {
                 text += &format!(" of {}", share_of(&node.unit));
-            } else if finding.path[0] == "Blocked" {
-                text += " of time";
+            } else if finding.origin.pmu == SOFTWARE {
+                text += &format!(" of {}", finding.whole_time());
             }
         }
 
@@ -271,6 +271,14 @@ pub(super) fn without_generics(name: &str) -> String {
         }
     }
     plain
+}
+
+/// Leaves only the file of a path that follows a function's name, as in `py::main:/srv/app.py`.
+pub(super) fn without_folders(name: &str) -> String {
+    match (name.find(":/").or(name.find(" /")), name.rfind('/')) {
+        (Some(before), Some(last)) => format!("{}{}", &name[..=before], &name[last + 1..]),
+        _ => name.into(),
+    }
 }
 
 /// Whether a `<` after `text` opens generic arguments, and is no part of `operator<<`.

@@ -162,7 +162,11 @@ impl Baseline {
                 (None, Some((old, new))) => [old.stacks.clone(), new.stacks.clone()],
                 (None, None) => Default::default(),
             };
-            export::write_differential(&side_by_side(stacks), output)?;
+            let unit = match sampled.map_or("seconds", |[_, new]| new.unit()) {
+                "seconds" => "µs",
+                _ => "events",
+            };
+            export::write_differential(&side_by_side(stacks), unit, output)?;
         }
         for change in changes {
             output.write(change.into())?;

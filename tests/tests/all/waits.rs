@@ -262,6 +262,12 @@ fn waits_are_drawn_as_a_flame_graph_and_shown_in_each_format() {
     let microseconds: f64 = stack.rsplit(' ').next().unwrap().parse().unwrap();
     assert!(microseconds > 500_000.0, "{folded}");
 
+    // A lone wait is a time too, and no count of samples.
+    shell
+        .run("tdsample --waits --format svg -- sleep 0.5")
+        .ok()
+        .prints(" µs, 100");
+
     shell
         .run("tdsample --waits -o waits.data -- touch ran")
         .exits(2)

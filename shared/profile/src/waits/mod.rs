@@ -26,6 +26,7 @@ mod report;
 mod stacks;
 mod totals;
 
+pub(crate) use report::EVENT;
 pub use report::{RankedWait, Waits};
 
 use look::{Account, Blocked, Look};

@@ -19,7 +19,7 @@ use shared::{
 use std::cmp::Reverse;
 
 /// The name of the event that stands for blocked time in a profile.
-const EVENT: &str = "blocked (µs)";
+pub(crate) const EVENT: &str = "blocked (µs)";
 
 /// The most waits that a region lists.
 const MOST_OF_REGION: usize = 10;

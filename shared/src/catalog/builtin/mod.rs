@@ -18,6 +18,7 @@ pub(super) use cpus::block_for;
 pub use cpus::title_of_midr;
 pub(super) use events::{event, events, sysfs_event};
 pub(super) use named::machine_named;
+pub use tree::builtin_description;
 pub(super) use tree::{advice, expectations, model, sample_events};
 
 /// The text of all the files, which `build.rs` joins.

@@ -95,6 +95,16 @@ fn node(block: &Block, key: &str, value: &str, parent: Option<&Metric>) -> Optio
     })
 }
 
+/// What the built-in models say of a node of this name and unit, on any CPU.
+pub fn builtin_description(name: &str, unit: &str) -> Option<&'static str> {
+    super::EMBEDDED.lines().find_map(|line| {
+        let mut fields = line.strip_prefix("node ")?.splitn(4, ' ');
+        let own_name = fields.next()?.rsplit('/').next()?;
+        let is_wanted = own_name.eq_ignore_ascii_case(name) && fields.next()? == unit;
+        fields.last().filter(|_| is_wanted)
+    })
+}
+
 /// The words of a line's value, of which a missing line has none.
 fn words<'a>(block: &'a Block, keyword: &str, key: &str) -> impl Iterator<Item = &'a str> {
     block

@@ -1,71 +1,56 @@
 //! The hot functions, each as a bar of its level 1 that unfolds to its tree.
 
-use super::tree::{bar_with_error, key, stacked_bar};
+use super::{
+    function_name,
+    glossary::Glossary,
+    profile::link_to_function,
+    rows::{self, Row},
+    small_tree,
+    tree::key,
+};
 use crate::{
-    record::{Function, SampledTree, Verdict},
+    record::Function,
     render::{
-        functions::FunctionTrees,
-        number::{percent, plus_minus},
-        words::{file_name, hue, samples},
+        number::percent,
+        report::Report,
+        words::{file_name, samples},
     },
 };
 use maud::{Markup, html};
 
 const MOST_ROWS: usize = 30;
 
-pub fn tables(all: &[FunctionTrees]) -> Markup {
+pub fn functions(report: &Report, glossary: &Glossary) -> Markup {
     html! {
-        @for trees in all {
+        @for trees in &report.functions {
             @let shown = trees.functions.len().min(MOST_ROWS);
-            @if all.len() > 1 { h3 { (trees.pmu) } }
+            @let rows = html! {
+                @for function in &trees.functions[..shown] { (row(function, report, glossary)) }
+            };
+            @if report.functions.len() > 1 { h3 { (trees.pmu) } }
             (key(trees.top_names()))
-            @for function in &trees.functions[..shown] { (folded(function)) }
+            (rows::sortable("Function", "Cycles", rows))
             p.muted { (trees.rest_facts(shown).join(" · ")) }
         }
     }
 }
 
-fn folded(function: &Function) -> Markup {
-    let tree = &function.tree;
-    let has_verdict = tree.verdict != Verdict::TooLittleData;
-    let top = tree.top().filter(|_| has_verdict);
+fn row(function: &Function, report: &Report, glossary: &Glossary) -> Markup {
+    let Function { symbol, tree, .. } = function;
+    let row = Row {
+        name: function_name(symbol),
+        depth: 0,
+        amount: percent(Some(function.share)),
+        size: function.share,
+        bar: small_tree::level_1(tree),
+        gist: small_tree::gist(tree),
+    };
 
-    html! {
-        details.scope {
-            summary {
-                span.name { (percent(Some(function.share))) " " code { (function.symbol) } }
-                (stacked_bar(top.map(|node| (node.name.as_str(), node.value))))
-                span.muted {
-                    (tree.gist())
-                    @if let Some(node) = tree.bottleneck() {
-                        " " (percent(node.value)) " " (plus_minus(node.error))
-                    }
-                }
-            }
-            (nodes(tree))
-            p.muted { (file_name(&function.module)) " · " (samples(tree.samples)) }
+    row.unfolding_to(html! {
+        (small_tree::nodes(tree, &function.pmu, glossary))
+        p.muted {
+            (link_to_function(report, symbol, Some(&function.module)))
+            " in " (file_name(&function.module)) " · " (samples(tree.samples))
         }
-    }
-}
-
-pub fn nodes(tree: &SampledTree) -> Markup {
-    let branches = tree.nodes.chunk_by(|_, next| next.level > 1);
-
-    html! {
-        @for (position, branch) in branches.enumerate() {
-            div class={ "hue" (hue(&branch[0].name, position)) } {
-                @for node in branch {
-                    div.node.path[tree.path.contains(&node.name)] {
-                        span.name style={ "--depth:" (node.level.saturating_sub(1)) } { (node.name) }
-                        span.number { (percent(node.value)) }
-                        span.muted { (plus_minus(node.error)) }
-                        span.bar {
-                            @if let Some(value) = node.value { (bar_with_error(value, node.error)) }
-                        }
-                        span.remarks.muted { @if let Some(reason) = &node.reason { (reason) } }
-                    }
-                }
-            }
-        }
-    }
+    })
 }

@@ -1,17 +1,31 @@
-//! One HTML file, with no script and no link to any other. maud escapes all text from records.
+//! One HTML file that loads nothing, and reads without its script. maud escapes all text from
+//! records, and the script holds none of it.
 
 mod branches;
+mod comparison;
 mod flame;
 mod functions;
+mod glossary;
+mod parts;
+mod phases;
 mod profile;
 mod regions;
+mod rows;
+mod small_tree;
+mod summary;
 mod tables;
+mod time;
 mod timeline;
 mod tree;
 mod waits;
 
-use super::{Renderer, report::Report};
-use crate::record::{Note, Record, Run};
+use super::{
+    Renderer,
+    report::Report,
+    words::{without_folders, without_generics},
+};
+use crate::record::{Finding, Note, Record, Run};
+use glossary::Glossary;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::{
     io::{self, Write},
@@ -41,7 +55,8 @@ impl Renderer for Html {
     }
 }
 
-const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+const CONTENT_SECURITY_POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
 /// A part of the page, to which the navigation links.
 struct Section {
@@ -57,7 +72,8 @@ impl Html {
             .map(Run::title)
             .filter(|title| !title.is_empty())
             .unwrap_or("tdtools".into());
-        let sections = self.sections();
+        let glossary = Glossary::of(&self.report);
+        let sections = self.sections(&glossary);
 
         html! {
             (DOCTYPE)
@@ -75,54 +91,76 @@ impl Html {
                         @if let Some(run) = run { (facts(run)) }
                         @let time = self.report.time_facts();
                         @if !time.is_empty() { p.muted { (time.join(" · ")) } }
-                        nav {
-                            @for section in &sections {
-                                a href={ "#" (section.id) } { (section.heading) }
-                            }
+                    }
+                    nav {
+                        @for section in &sections {
+                            a href={ "#" (section.id) } { (section.heading) }
                         }
                     }
                     main {
-                        (summary(&self.report))
+                        (summary::summary(&self.report))
                         @for section in &sections {
                             section id=(section.id) { h2 { (section.heading) } (section.content) }
                         }
                     }
+                    (glossary.popovers())
+                    script { (PreEscaped(include_str!("page.js"))) }
                 }
             }
         }
     }
 
-    /// The sections that have something to show, in their order.
-    fn sections(&self) -> Vec<Section> {
-        let Report {
-            changes,
-            results,
-            profiles,
-            cachelines,
-            notes,
-            ..
-        } = &self.report;
-        let comparison = tables::comparison(changes);
-        let branches = branches::branches(&self.report.branches);
-        let cachelines = profile::cachelines(cachelines);
-        let notes = html! { @for each in notes { (note("note", each)) } };
+    /// The sections that have something to show: what changed, then what limits the program, then
+    /// where that is, and last the raw figures.
+    fn sections(&self, glossary: &Glossary) -> Vec<Section> {
+        let report = &self.report;
+        let notes = html! { @for each in &report.notes { (note("note", each)) } };
+
+        // The waits come before the code only if they are what limits the program.
+        let mut early_waits = waits::waits(&report.waits);
+        let mut late_waits = html! {};
+        if !report.is_about_waiting()
+            && !report.time_findings.iter().any(Finding::is_about_blocking)
+        {
+            mem::swap(&mut early_waits, &mut late_waits);
+        }
+
+        // The legend follows the first trees of the page.
+        let mut trees = tree::trees(&report.results, glossary);
+        let mut functions = functions::functions(report, glossary);
+        if let Some(first) = [&mut trees, &mut functions]
+            .into_iter()
+            .find(|it| !it.0.is_empty())
+        {
+            first.0 += &glossary::legend(&report.results).0;
+        }
 
         [
-            ("comparison", "Against the baseline", comparison),
-            ("tree", "Top-down tree", tree::trees(results)),
-            ("regions", "Regions", regions::list(&self.report.regions)),
-            ("waits", "Waits", waits::waits(&self.report.waits)),
             (
-                "functions",
-                "Trees by function",
-                functions::tables(&self.report.functions),
+                "comparison",
+                "Against the baseline",
+                comparison::comparison(report),
             ),
-            ("branches", "Branches", branches),
-            ("hotspots", "Hotspots", profile::hotspots(&self.report)),
-            ("cachelines", "Contended cache lines", cachelines),
-            ("flame", "Flame graph", flame::graphs(profiles)),
-            ("counts", "Counts and metrics", tables::counts(results)),
+            ("waits", "Waits", early_waits),
+            ("tree", "Top-down tree", trees),
             ("timeline", "Timeline", self.timeline.charts()),
+            ("regions", "Regions", regions::regions(report, glossary)),
+            ("functions", "Trees by function", functions),
+            ("flame", "Flame graph", flame::graphs(&report.profiles)),
+            ("hotspots", "Hotspots", profile::hotspots(report)),
+            ("branches", "Branches", branches::branches(report)),
+            (
+                "cachelines",
+                "Contended cache lines",
+                profile::cachelines(&report.cachelines),
+            ),
+            ("time", "Time and processes", time::time(report)),
+            ("waits", "Waits", late_waits),
+            (
+                "counts",
+                "Counts and metrics",
+                tables::counts(&report.results),
+            ),
             ("notes", "Notes", notes),
         ]
         .into_iter()
@@ -145,35 +183,36 @@ fn facts(run: &Run) -> Markup {
     }
 }
 
-/// What a reader should take away, before any detail.
-fn summary(report: &Report) -> Markup {
+fn note(class: &str, note: &Note) -> Markup {
     html! {
-        @if let Some(failure) = report.runs.iter().find_map(Run::failure) {
-            div.card.alert { p { (failure) } }
-        }
-        @for conclusion in &report.conclusions { (note("card", conclusion)) }
-        @for (rank, finding) in report.time_findings.iter().enumerate() {
-            div.card {
-                @let kind = if rank == 0 { "Bottleneck" } else { "Also" };
-                p.headline { b { (kind) ": " } (finding.headline_of_time()) }
-                p { (finding.advice) }
-            }
-        }
-        (tree::verdicts(&report.results))
-        (profile::hottest(report))
-        @for step in report.next_steps() {
-            p.next { "To " (step.purpose) ": " code { (step.command) } }
+        div class=(class) {
+            p { (prose(&note.message)) }
+            @if let Some(fix) = &note.fix { p.muted { "Fix: " (prose(fix)) } }
         }
     }
 }
 
-fn note(class: &str, note: &Note) -> Markup {
-    html! {
-        div class=(class) {
-            p { (note.message) }
-            @if let Some(fix) = &note.fix { p.muted { "Fix: " (fix) } }
-        }
+/// Sentences in which a pair of backticks sets off code.
+fn prose(text: &str) -> Markup {
+    let mut pieces = Vec::new();
+    let mut rest = text;
+    while let Some((words, after)) = rest.split_once('`')
+        && let Some((code, after)) = after.split_once('`')
+    {
+        pieces.push((words, code));
+        rest = after;
     }
+    html! { @for (words, code) in pieces { (words) code { (code) } } (rest) }
+}
+
+/// A function's name without its folders and generic arguments, which its tooltip has.
+fn function_name(symbol: &str) -> Markup {
+    html! { code title=(symbol) { (without_generics(&without_folders(symbol))) } }
+}
+
+/// A column's heading, by which the script sorts the rows of a `.sortable`.
+fn sort_button(heading: &str) -> Markup {
+    html! { button { (heading) } }
 }
 
 /// A style that makes an element as wide as a share of its parent.

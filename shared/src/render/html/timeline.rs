@@ -8,6 +8,7 @@ use crate::render::{
     words::hue,
 };
 use maud::{Markup, html};
+use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_BUCKETS: usize = 400;
 const MAX_SERIES: usize = 48;
@@ -48,6 +49,8 @@ struct Bucket {
     intervals: u64,
     /// The weighted sum of each series over all scopes, and the sum of its weights.
     sums: Vec<(f64, f64)>,
+    /// In how many of the intervals each bottleneck led, by its PMU and its name.
+    bottlenecks: BTreeMap<(String, String), u64>,
 }
 
 impl Bucket {
@@ -62,10 +65,38 @@ impl Bucket {
         for (series, sums) in later.sums.into_iter().enumerate() {
             self.add(series, sums);
         }
+        for (name, intervals) in later.bottlenecks {
+            *self.bottlenecks.entry(name).or_default() += intervals;
+        }
         self.end = later.end;
         self.intervals += later.intervals;
         self
     }
+
+    /// The bottleneck that led most often on a PMU.
+    fn bottleneck(&self, pmu: &str) -> &str {
+        let own = self.bottlenecks.iter().filter(|((own, _), _)| own == pmu);
+        let most = own.max_by_key(|(_, count)| **count);
+        most.map_or("-", |((_, name), _)| name)
+    }
+}
+
+/// The bottleneck of each PMU in an interval. That has no findings, so a large node of the tree that
+/// did the most work stands in.
+fn bottlenecks(results: &Results) -> BTreeMap<(String, String), u64> {
+    let mut busiest = BTreeMap::new();
+    for (_, tree) in results.trees() {
+        let most = busiest.entry(&tree.pmu).or_insert(tree);
+        if tree.size() > most.size() {
+            *most = tree;
+        }
+    }
+
+    let leaders = busiest.into_iter().filter_map(|(pmu, tree)| {
+        let node = tree.largest_notable(2).or(tree.largest_notable(1))?;
+        Some(((pmu.clone(), node.name.clone()), 1))
+    });
+    leaders.collect()
 }
 
 /// The value of one series in one scope of an interval.
@@ -152,6 +183,7 @@ impl Timeline {
             end: results.time_s.unwrap_or(start).max(start),
             intervals: 1,
             sums: Vec::new(),
+            bottlenecks: bottlenecks(results),
         };
         for point in points(results) {
             if let Some(value) = point.value
@@ -239,7 +271,12 @@ impl Timeline {
 
         let title = format!("Level 1 on {}", self.series[tree[0]].pmu);
         let names = tree.iter().map(|&series| self.series[series].name.as_str());
-        html! { (self.chart("tall", &title, "100%", areas)) (key(names)) }
+        let mut columns = tree.to_vec();
+        let pmus = self.pmus_with_bottlenecks();
+        if let Some(position) = pmus.iter().position(|pmu| *pmu == self.series[tree[0]].pmu) {
+            columns.insert(0, self.series.len() + position);
+        }
+        html! { (self.chart("tall", &title, "100%", &columns, areas)) (key(names)) }
     }
 
     fn single_chart(&self, series: usize) -> Markup {
@@ -252,7 +289,13 @@ impl Timeline {
         let outline = self.area(series, top.max(f64::MIN_POSITIVE), &mut floor);
 
         let title = self.series[series].title();
-        self.chart("low", &title, &human(top), html! { path d=(outline) {} })
+        self.chart(
+            "low",
+            &title,
+            &human(top),
+            &[series],
+            html! { path d=(outline) {} },
+        )
     }
 
     /// The outline of a series that stands on `floor`, which it raises.
@@ -278,34 +321,56 @@ impl Timeline {
             .max(f64::MIN_POSITIVE)
     }
 
-    fn chart(&self, class: &str, title: &str, top: &str, areas: Markup) -> Markup {
+    fn pmus_with_bottlenecks(&self) -> BTreeSet<&str> {
+        let all = self.buckets.iter().flat_map(|it| it.bottlenecks.keys());
+        all.map(|(pmu, _)| pmu.as_str()).collect()
+    }
+
+    /// Frames a chart. The script shows its `columns` of the table, which count from the first
+    /// series, for the point that the reader picks.
+    fn chart(
+        &self,
+        class: &str,
+        title: &str,
+        top: &str,
+        columns: &[usize],
+        areas: Markup,
+    ) -> Markup {
+        let columns: Vec<_> = columns.iter().map(|it| (it + 1).to_string()).collect();
         html! {
-            figure class=(class) {
+            figure class=(class) data-columns=(columns.join(" ")) {
                 figcaption { (title) }
                 div.scale { span { (top) } span { "0" } }
-                svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none"
-                    role="img" aria-label=(title) { (areas) }
+                div.plot {
+                    svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } preserveAspectRatio="none"
+                        role="img" aria-label=(title) { (areas) }
+                }
                 div.times {
                     @for quarter in 0..=4 {
                         span { (quantity(self.duration() * f64::from(quarter) / 4.0, "seconds")) }
                     }
                 }
+                output {}
             }
         }
     }
 
     /// The charts' values as a table, for those who cannot see the charts or want to copy them.
     fn numbers(&self) -> Markup {
+        let pmus = self.pmus_with_bottlenecks();
         html! {
             details.numbers {
                 summary {
                     "The numbers"
                     @if self.halvings > 0 { ", as means of " (1u64 << self.halvings) " intervals" }
                 }
-                table {
+                div.scroll { table {
                     thead { tr {
                         th.number { "until (s)" }
-                        @for series in &self.series { th.number { (series.title()) } }
+                        @for series in &self.series {
+                            th.number { (series.name) small { (series.details()) } }
+                        }
+                        @for pmu in &pmus { th.number { "Bottleneck" small { (pmu) } } }
                     } }
                     @for bucket in &self.buckets {
                         tr.number {
@@ -313,9 +378,10 @@ impl Timeline {
                             @for series in 0..self.series.len() {
                                 td { (self.figure(series, bucket)) }
                             }
+                            @for pmu in &pmus { td { (bucket.bottleneck(pmu)) } }
                         }
                     }
-                }
+                } }
             }
         }
     }
@@ -332,6 +398,14 @@ impl Timeline {
 
 impl Series {
     fn title(&self) -> String {
+        match self.details() {
+            details if details.is_empty() => self.name.clone(),
+            details => format!("{} ({details})", self.name),
+        }
+    }
+
+    /// The PMU and the unit.
+    fn details(&self) -> String {
         let rate = if self.kind == SeriesKind::Count {
             "per second"
         } else {
@@ -341,10 +415,6 @@ impl Series {
 
         let mut details = vec![self.pmu.as_str(), unit.trim()];
         details.retain(|detail| !detail.is_empty());
-        if details.is_empty() {
-            self.name.clone()
-        } else {
-            format!("{} ({})", self.name, details.join(", "))
-        }
+        details.join(", ")
     }
 }

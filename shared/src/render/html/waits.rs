@@ -10,10 +10,11 @@ use maud::{Markup, html};
 const MOST_ROWS: usize = 30;
 
 pub fn waits(waits: &[Wait]) -> Markup {
-    let by_caller = Wait::by_caller(waits);
-    let Some(longest) = by_caller.first() else {
+    let mut by_caller = Wait::by_caller(waits);
+    let Some(longest_s) = by_caller.first().map(|wait| wait.seconds) else {
         return html! {};
     };
+    by_caller.sort_by_key(Wait::is_standing_by);
 
     // Threads that wait for work would fill the graph.
     let busy = waits
@@ -22,25 +23,29 @@ pub fn waits(waits: &[Wait]) -> Markup {
     let stacks: Vec<_> = busy.map(|wait| (&wait.frames[..], wait.seconds)).collect();
 
     html! {
-        p.muted { "Blocked time, summed over threads." }
-        table {
-            thead { tr { th { "Time" } th {} th { "Kind" } th { "Call" } th { "Caller" } th { "Threads" } } }
+        p.muted { "Blocked time, summed over threads. Waits for work, or for a child, come last." }
+        table.rows.wide {
+            thead { tr { th.number { "Time" } th {} th { "Kind" } th { "Call" } th { "Caller" } th { "Who" } } }
             tbody {
                 @for wait in by_caller.iter().take(MOST_ROWS) {
-                    tr {
-                        td { (quantity(wait.seconds, "seconds")) }
-                        td { (bar(100.0 * wait.seconds / longest.seconds)) }
+                    tr.muted[wait.is_standing_by()] {
+                        td.number { (quantity(wait.seconds, "seconds")) }
+                        td.drawn { (bar(100.0 * wait.seconds / longest_s)) }
                         td { (wait.kind.name()) }
                         td { (wait.call) }
-                        td { @if let Some(caller) = &wait.caller { (caller) } }
-                        td title=(wait.threads.join(", ")) {
-                            (wait.thread_count)
+                        td.words { @if let Some(caller) = &wait.caller { (caller) } }
+                        td.words title=(wait.threads.join(", ")) {
+                            (wait.thread_count) @if wait.thread_count == 1 { " thread" } @else { " threads" }
                             @if !wait.holders.is_empty() { ", held by " (wait.holders.join(", ")) }
                         }
                     }
                 }
             }
         }
-        @if !stacks.is_empty() { div.flame { (flame::of_weights(usize::MAX, stacks)) } }
+        @if by_caller.len() > MOST_ROWS { p.muted { "and " (by_caller.len() - MOST_ROWS) " more" } }
+        @if !stacks.is_empty() {
+            h3 { "Stacks " span.muted { "by blocked time, callers above their callees" } }
+            (flame::of_weights("blocked", stacks))
+        }
     }
 }

@@ -106,12 +106,7 @@ impl<'a> Cell<'a> {
             ));
         }
 
-        let largest = tree
-            .nodes
-            .iter()
-            .filter(|node| node.level == 2 && node.over_threshold)
-            .filter(|node| !node.marks.contains(&Mark::Impossible))
-            .reduce(|most, node| if node.value > most.value { node } else { most })?;
+        let largest = tree.largest_notable(2)?;
         let text = format!("{} {}", largest.name, percent(largest.value));
         Some(Self::new(ColumnKind::Bottleneck, "level 2", "", text))
     }

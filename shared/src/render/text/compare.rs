@@ -18,6 +18,8 @@ use crate::{
 const LAYOUT: &str = "<  > >  > >  > < <";
 /// What the figures leave of 80 columns for the name of a function or a wait.
 const CODE_NAME_WIDTH: usize = 40;
+/// After a large change, many functions differ, and the smaller ones are left to `-v`.
+const MOST_CODE_ROWS: usize = 10;
 
 pub fn show(page: &mut Page, changes: &[Change], view: View) {
     if changes.is_empty() {
@@ -26,8 +28,8 @@ pub fn show(page: &mut Page, changes: &[Change], view: View) {
 
     let headings = [
         "Against the baseline",
-        "before",
-        "after",
+        "old %",
+        "new %",
         "before",
         "after",
         "change",
@@ -43,8 +45,15 @@ pub fn show(page: &mut Page, changes: &[Change], view: View) {
 
         let wanted =
             |change: &Change| view.all_nodes || change.path.len() <= 2 || change.is_notable();
-        for shown in tree_rows(&outline(group, |change| &change.path), &wanted) {
-            rows.push(row(&shown.guide, shown.item));
+        let mut listed = tree_rows(&outline(group, |change| &change.path), &wanted);
+        let is_cut = group[0].kind.is_some() && !view.all_nodes && listed.len() > MOST_CODE_ROWS;
+        if is_cut {
+            listed.truncate(MOST_CODE_ROWS);
+        }
+        rows.extend(listed.iter().map(|shown| row(&shown.guide, shown.item)));
+        if is_cut {
+            let rest = group.len() - MOST_CODE_ROWS;
+            rows.push(vec![paint(DIM, format!("-v shows {rest} more"))]);
         }
     }
 
@@ -57,7 +66,7 @@ pub fn show(page: &mut Page, changes: &[Change], view: View) {
     page.table(LAYOUT, &rows);
     page.line(paint(
         DIM,
-        "A change is in the absolute amount; ▲ or ▼ if noise does not explain it.",
+        "A change is of the amount. ▲ or ▼: it is beyond noise, and not slight.",
     ));
 }
 
@@ -83,7 +92,7 @@ fn row(guide: &str, change: &Change) -> Vec<String> {
     let style = style(change);
     cells.extend([
         paint(style, change.difference()),
-        paint(DIM, change.uncertainty()),
+        paint(DIM, change.remark()),
         paint(style, change.arrow()),
     ]);
     cells

@@ -12,7 +12,7 @@ use crate::{
         attribution::{notable_call_sites, share_of},
         number::{grouped, percent, percent_or_blank},
         report::{Report, Sampled},
-        words::{file_name, samples, source_location, without_generics},
+        words::{file_name, samples, source_location, without_folders, without_generics},
     },
 };
 use textwrap::core::display_width;
@@ -329,14 +329,6 @@ pub(super) fn shorten(name: &str, width: usize) -> String {
         reversed(&clip(&reversed(&plain), width))
     } else {
         clip(&plain, width)
-    }
-}
-
-/// Leaves only the file of a path that follows a function's name, as in `py::main:/srv/app.py`.
-fn without_folders(name: &str) -> String {
-    match (name.find(":/").or(name.find(" /")), name.rfind('/')) {
-        (Some(before), Some(last)) => format!("{}{}", &name[..=before], &name[last + 1..]),
-        _ => name.into(),
     }
 }
 

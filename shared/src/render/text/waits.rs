@@ -16,10 +16,9 @@ pub fn show(page: &mut Page, report: &Report, view: View) {
         return;
     }
 
-    // Threads that wait for work, or for the end of others, are seldom what a reader is after.
     let (mut listed, mut standing_by): (Vec<_>, Vec<_>) = Wait::by_caller(&report.waits)
         .into_iter()
-        .partition(|wait| view.all_nodes || !matches!(wait.kind, WaitKind::Idle | WaitKind::Child));
+        .partition(|wait| view.all_nodes || !wait.is_standing_by());
     if listed.is_empty() || report.has_finding_named("Child") {
         listed.append(&mut standing_by);
         listed.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));

@@ -1,14 +1,45 @@
-//! The HTML file, also in a browser.
+//! What the HTML file holds. `page` tests it in a browser.
 
 use super::{SAMPLES, STORY, lines, orphan, render, small_tree, tree_and_profile};
-use serde_json::{Value, json};
-use std::{
-    io::{BufRead, BufReader, Write},
-    process::{Child, ChildStdout, Stdio},
-};
-use tests::Shell;
+use serde_json::json;
+use tests::Output;
 
-fn intervals(count: u32) -> String {
+/// A name that would be markup, if it were not escaped.
+pub const MARKUP: &str = "</script><img src=x>'&amp;";
+
+/// Records of every kind that the page shows. Each name of the user's holds `name`.
+pub fn everything(name: &str) -> String {
+    let others = include_str!("sections.jsonl").replace("NAME", name);
+    [&intervals(10), &others, STORY, SAMPLES].concat()
+}
+
+pub fn page(records: &str) -> Output {
+    render(records, &["--format", "html"]).ok()
+}
+
+/// The trees of twelve CPUs that did the same work. The `odd` one retires more than the others.
+pub fn cpus(odd: Option<u32>) -> String {
+    let mut records = Vec::new();
+    for cpu in 0..12 {
+        let scope = format!("CPU{cpu}");
+        let (name, retiring) = if odd == Some(cpu) {
+            ("Retiring", 80.0)
+        } else {
+            ("Backend_Bound", 20.0)
+        };
+        for mut node in small_tree(None, &scope, retiring) {
+            node["description"] = json!("What this node means");
+            records.push(node);
+        }
+        records.push(
+            json!({"type": "finding", "path": [name], "pmu": "cpu", "scope": scope,
+            "value": 80, "verdict": "clear", "advice": ""}),
+        );
+    }
+    lines(records)
+}
+
+pub fn intervals(count: u32) -> String {
     lines((1..=count).flat_map(|second| {
         small_tree(
             Some(second.into()),
@@ -19,13 +50,14 @@ fn intervals(count: u32) -> String {
 }
 
 #[test]
-fn one_run_names_the_hottest_line_under_the_advice() {
+fn the_top_card_links_the_hottest_line_and_says_how_sure_it_is() {
     let output = render(&tree_and_profile(), &["--format", "html"]).ok();
     let places = [
         "<h1>./app",
+        "<a href=\"#function0-0\">walk_list",
+        "app.c:41",
         "Loads wait",
-        "The hottest function for Memory_Bound is <a href=\"#hotspots\"><code>walk_list",
-        "<code>app.c:41</code>",
+        "Its 95% interval is 61.3% to 63.7%",
         "<h2>Top-down tree",
         "<h2>Hotspots",
         "<h2>Counts and metrics",
@@ -72,164 +104,114 @@ fn a_timeline_weighs_each_cpu_by_all_its_slots_whatever_nodes_it_has() {
 }
 
 #[test]
-#[ignore = "needs chromium"]
-fn the_page_works_by_keyboard_in_both_themes_and_names_stay_text() {
-    let shell = Shell::new();
-    shell.write(
-        "page.html",
-        render(
-            &[&intervals(10), STORY, SAMPLES].concat(),
-            &["--format", "html"],
-        )
-        .ok()
-        .stdout,
+fn an_interval_has_a_bottleneck_for_each_type_of_core() {
+    let nodes = [
+        ("cpu_atom", "Frontend_Bound"),
+        ("cpu_core", "Backend_Bound"),
+    ]
+    .map(|(pmu, name)| {
+        json!({"type": "node", "name": name, "path": [name], "level": 1, "pmu": pmu, "scope": "all",
+            "time_s": 1, "value": 60, "unit": "slots", "amount": 600, "over_threshold": true})
+    });
+    page(&lines(nodes)).prints("<td>Frontend_Bound</td><td>Backend_Bound</td>");
+}
+
+#[test]
+fn text_calls_a_change_slight_as_the_page_does_and_gives_a_lock_its_whole() {
+    let lock = json!({"type": "finding", "path": ["Lock"], "pmu": "software", "scope": "all",
+        "value": 62.5, "verdict": "clear", "advice": ""});
+    let records = lines([lock]) + &everything("x");
+
+    page(&records).prints("Lock, 62.5% of the threads");
+    let text = render(&records, &["--format", "text"]).ok();
+    let text = text
+        .prints("Lock, 62.5% of the threads")
+        .prints("-50.0% slight");
+    assert!(
+        text.stdout.lines().all(|line| line.chars().count() <= 80),
+        "{text}"
     );
-    let mut page = Browser::open(&shell, "page.html");
-    let shows = |page: &mut Browser, text: &str| {
-        page.evaluate("document.body.innerText")
-            .as_str()
-            .unwrap()
-            .contains(text)
+}
+
+#[test]
+fn every_kind_of_result_has_a_section_and_names_stay_text() {
+    let page = page(&everything(MARKUP)).stdout;
+    let places = [
+        "comparison",
+        "waits",
+        "tree",
+        "timeline",
+        "regions",
+        "functions",
+        "flame",
+        "hotspots",
+        "branches",
+        "time",
+        "counts",
+        "notes",
+    ]
+    .map(|id| page.find(&format!("<section id=\"{id}\">")).expect(id));
+
+    assert!(places.is_sorted(), "{page}");
+    assert!(page.contains("<dt>30% of the time</dt>") && page.contains("<h3>Phases</h3>"));
+    assert!(!page.contains("<img"), "{page}");
+    assert_eq!(page.matches("</script>").count(), 1);
+
+    for link in page.split("<a href=\"").skip(1) {
+        let (target, _) = link.split_once('"').unwrap();
+        let id = target.strip_prefix('#').expect(target);
+        assert_eq!(page.matches(&format!(" id=\"{id}\"")).count(), 1, "{id}");
+    }
+}
+
+#[test]
+fn the_odd_cpu_comes_first_and_none_of_equal_ones_is_the_busiest() {
+    let odd = page(&cpus(Some(7))).prints("11 of 12 have this verdict");
+    let places = [">CPU7<", ">differs<", ">CPU0<"].map(|text| odd.stdout.find(text).expect(text));
+    assert!(places.is_sorted(), "{odd}");
+
+    let alike = page(&cpus(None)).prints("All 12 have this verdict").stdout;
+    assert!(!alike.contains("busiest") && !alike.contains(">differs<"));
+}
+
+#[test]
+fn a_description_is_written_once_and_old_files_get_the_built_in_one() {
+    for format in ["json", "html"] {
+        let output = render(&cpus(None), &["--format", format]).ok();
+        assert_eq!(output.stdout.matches("What this node means").count(), 2);
+    }
+    page(STORY).prints("Slots lost waiting for loads and stores");
+}
+
+#[test]
+fn a_comparison_marks_its_cause_and_draws_each_unit_to_its_own_whole() {
+    let page = page(&everything("x")).prints("saved in <code>old-x.jsonl</code>");
+    let row = |name: &str| {
+        let mut rows = page.stdout.split("<div class=\"change");
+        rows.find(|row| row.contains(&format!("<span class=\"name\">{name}")))
+            .expect(name)
     };
 
-    for text in [
-        "Loads wait",
-        "62.5%",
-        "±1.2",
-        "</script><img src=x>",
-        "/* <b>&amp; */",
-        "Level 1 on cpu",
-    ] {
-        assert!(shows(&mut page, text), "{text}");
-    }
-    assert_eq!(
-        page.evaluate("document.querySelectorAll('script, img, link, [src]').length"),
-        0
+    assert!(row("DRAM_Bound").contains(">cause<") && row("DRAM_Bound").contains("width:70.00%"));
+    assert!(
+        !row("Backend_Bound").contains(">cause<") && row("Backend_Bound").contains("width:75.00%")
     );
-
-    assert!(!shows(&mut page, "Fetch_Latency"));
-    page.tab_to("summary.node");
-    page.press("Enter", 13);
-    assert!(shows(&mut page, "Fetch_Latency"));
-
-    let widths = "[...document.querySelectorAll('.flame label')].map(label => \
-        Math.round(100 * label.offsetWidth / document.querySelector('.flame').offsetWidth))";
-    assert_eq!(page.evaluate(widths), json!([100, 100, 25, 75]));
-    page.tab_to(".flame input");
-    page.press("ArrowDown", 40);
-    page.press("ArrowDown", 40);
-    assert_eq!(page.evaluate(widths), json!([100, 100, 100, 0]));
-
-    let [light, dark] = ["light", "dark"].map(|theme| {
-        page.call(
-            "Emulation.setEmulatedMedia",
-            json!({"features": [{"name": "prefers-color-scheme", "value": theme}]}),
-        );
-        page.evaluate("getComputedStyle(document.body).backgroundColor")
-    });
-    assert_ne!(light, dark);
+    assert!(row("<code title=\"parse_x\">parse_x</code>").contains("width:10.00%"));
+    assert!(!row("Frontend_Bound").contains(">cause<"));
+    assert!(row("Frontend_Bound").contains("slight") && !row("Frontend_Bound").contains('▼'));
 }
 
-/// Headless Chromium, driven through its DevTools pipe.
-struct Browser {
-    process: Child,
-    replies: BufReader<ChildStdout>,
-    session: Option<Value>,
-    calls: u64,
-}
-
-impl Browser {
-    fn open(shell: &Shell, file: &str) -> Self {
-        let sandbox = if rustix::process::geteuid().is_root() {
-            "--no-sandbox"
-        } else {
-            ""
-        };
-        let script = format!(
-            "exec chromium --headless {sandbox} --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-             --disable-component-update --disable-sync --user-data-dir=profile --remote-debugging-pipe 3<&0 4>&1 >&2"
-        );
-        let mut process = shell
-            .command(&["sh", "-c", &script])
-            .stdin(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let replies = BufReader::new(process.stdout.take().unwrap());
-        let mut browser = Self {
-            process,
-            replies,
-            session: None,
-            calls: 0,
-        };
-        let target =
-            browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
-        browser.session = Some(
-            browser.call(
-                "Target.attachToTarget",
-                json!({"targetId": target, "flatten": true}),
-            )["sessionId"]
-                .take(),
-        );
-        browser.call(
-            "Page.navigate",
-            json!({"url": format!("file://{}", shell.path(file).display())}),
-        );
-        while browser.evaluate("location.protocol + document.readyState") != "file:complete" {}
-        browser
-    }
-
-    fn call(&mut self, method: &str, params: Value) -> Value {
-        self.calls += 1;
-        let mut message = json!({"id": self.calls, "method": method, "params": params});
-        self.session
-            .iter()
-            .for_each(|session| message["sessionId"] = session.clone());
-        self.process
-            .stdin
-            .as_mut()
-            .unwrap()
-            .write_all(format!("{message}\0").as_bytes())
-            .unwrap();
-        let mut replies = (&mut self.replies)
-            .split(0)
-            .map(|reply| serde_json::from_slice::<Value>(&reply.unwrap()).unwrap());
-        replies
-            .find(|reply| reply["id"] == self.calls)
-            .expect("chromium answers")["result"]
-            .take()
-    }
-
-    fn evaluate(&mut self, expression: &str) -> Value {
-        self.call(
-            "Runtime.evaluate",
-            json!({"expression": expression, "returnByValue": true}),
-        )["result"]["value"]
-            .clone()
-    }
-
-    fn press(&mut self, key: &str, code: u8) {
-        for kind in ["keyDown", "keyUp"] {
-            let text = if key == "Enter" { "\r" } else { "" };
-            self.call(
-                "Input.dispatchKeyEvent",
-                json!({"type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text}),
-            );
-        }
-    }
-
-    fn tab_to(&mut self, selector: &str) {
-        let reached = (0..50).any(|_| {
-            self.press("Tab", 9);
-            self.evaluate(&format!("document.activeElement.matches('{selector}')")) == true
-        });
-        assert!(reached, "Tab never reaches {selector}");
-    }
-}
-
-impl Drop for Browser {
-    /// Chromium ends when its pipe closes, which waiting does first.
-    fn drop(&mut self) {
-        let _ = self.process.wait();
+#[test]
+fn a_gate_looks_like_its_outcome_and_backticks_become_code() {
+    for (word, class) in [
+        ("passed", "card gate passed"),
+        ("failed", "card gate alert"),
+        ("undecided", "card gate"),
+    ] {
+        let note =
+            json!({"type": "note", "code": "gate", "message": format!("Gate {word}: `time` rose")});
+        page(&lines([note])).prints(&format!(
+            "<div class=\"{class}\"><p>Gate {word}: <code>time</code> rose"
+        ));
     }
 }

@@ -1,7 +1,9 @@
 //! Records through the reader and each renderer.
 
+mod browser;
 mod files;
 mod html;
+mod page;
 mod records;
 mod second_run;
 mod secrets;
