@@ -1,7 +1,8 @@
 //! Finds the hot loops in an event's branch records, with their trips and cycles.
 //!
 //! A *back edge* is a jump backwards within a function, and its target is a loop's *head*. Each run
-//! of code over the head is an iteration. It is also an entry, unless a back edge began it:
+//! of code over the head is an iteration. It is also an entry, unless a jump from within the
+//! loop began it:
 //!
 //! ```text
 //! 0x10  mov                  run           seen   iteration   entry
@@ -114,7 +115,9 @@ impl Report<'_> {
                 // Compilers often enter a loop by a jump to the test at its end.
                 jumps_inside += sums.taken;
             }
-            if to == head && is_behind(from) {
+            // One arm of an `if` often lies before the head, and runs on into it.
+            let is_arm = self.offset(to) < start && self.offset(from) < end;
+            if is_behind(from) && (to == head || is_arm) {
                 repeats += sums.taken;
             }
             if self.offset(next) <= end {

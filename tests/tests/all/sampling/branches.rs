@@ -152,6 +152,17 @@ fn trips_hold_for_loops_that_are_long_or_entered_at_their_end_and_cold_code_is_n
 }
 
 #[test]
+fn an_arm_that_lies_before_the_head_does_not_enter_the_loop_again() {
+    let taken = |from, to| (from, to, flags(PREDICTED, 1));
+    let arms = [taken(3, 1), taken(5, 2)].repeat(5);
+    let call = [&[taken(RETURN, 0)], &arms[..], &[taken(RETURN, 0)]].concat();
+
+    let found = loops(&import(&recorded(ANY, &vec![call; 10])));
+    assert_eq!(found.len(), 1, "{found:?}");
+    assert_eq!(found[0]["loop"]["trips"], 11);
+}
+
+#[test]
 fn what_the_records_do_not_tell_is_not_made_up() {
     let output = import(&recorded(ANY, &vec![vec![(4, 2, 0); 16]; 5]));
     let branch = output.first("branch");
