@@ -1,5 +1,8 @@
 /* Named regions for tdtools, in C: region_enter("parse"); ... region_leave(); */
 #pragma once
+#ifndef _DEFAULT_SOURCE
+#define _DEFAULT_SOURCE /* With -std=c11 and the like, include this file before any other. */
+#endif
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,12 +10,13 @@
 #include <time.h>
 #include <unistd.h>
 
-static int region_file = -1;
+/* It is weak, so that all source files share one descriptor. */
+__attribute__((weak)) int region_file = -1;
 
 __attribute__((constructor)) static void region_open(void)
 {
     const char *path = getenv("TDTOOLS_MARKS");
-    if (path)
+    if (path && region_file < 0)
         region_file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
 }
 

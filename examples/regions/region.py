@@ -15,7 +15,7 @@ def _mark(action: str) -> None:
     if _marks >= 0:
         line = f"{time.monotonic_ns()} {threading.get_native_id()} {action}\n"
         with suppress(OSError):
-            os.write(_marks, line.encode())
+            os.write(_marks, line.encode(errors="replace"))
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 use crate::{
     callers, imbalance,
     locator::Located,
+    region,
     waiting::{BLOCKED, Rank, Waiting},
 };
 use profile::{
@@ -12,7 +13,7 @@ use profile::{
 use shared::{
     Result,
     catalog::{Catalog, SOFTWARE},
-    record::{ALL, Finding, Note, NoteCode, Origin, Record, RegionTree, TargetKind, Verdict},
+    record::{ALL, Finding, Note, NoteCode, Record, TargetKind, Verdict},
     run::Measured,
 };
 
@@ -74,7 +75,7 @@ pub fn records(
             trees.as_ref(),
         );
         if measured.marked.why_uncounted.is_some() {
-            findings.extend(finding_of_region(measured, catalog));
+            findings.extend(region::answer_from_samples(&mut records, measured, catalog));
         }
         profile.extend(
             report
@@ -116,27 +117,6 @@ pub fn records(
     );
     records.append(&mut profile);
     Ok(records)
-}
-
-/// The bottleneck of the region of `--region`, by its samples.
-fn finding_of_region(measured: &Measured, catalog: &Catalog) -> Option<Finding> {
-    let name = measured.run.settings.region.as_ref()?;
-    let region = measured.regions.iter().find(|it| it.name == *name)?;
-    let RegionTree { pmu, tree } = region.tree.as_ref()?;
-    let node = tree.bottleneck()?;
-    Some(Finding {
-        path: tree.path.clone(),
-        origin: Origin {
-            pmu: pmu.clone(),
-            scope: ALL.into(),
-            time_s: None,
-        },
-        value: node.value,
-        error: node.error,
-        verdict: tree.verdict,
-        advice: catalog.advice(&tree.path),
-        ..Finding::default()
-    })
 }
 
 fn take_findings_of_whole_target(records: &mut Vec<Record>) -> Vec<Finding> {
@@ -232,6 +212,7 @@ fn short_processes_note() -> Note {
 fn add_profile_notes(report: &Report, findings: &[Finding], notes: &mut Vec<Note>) {
     let expects_few = has_note(notes, NoteCode::ShortRun)
         || has_note(notes, NoteCode::ShortProcesses)
+        || has_note(notes, NoteCode::NoSuchRegion)
         || findings.first().is_some_and(is_blocked);
     let is_in_calls = is_in_unsampled_calls(findings, report);
 

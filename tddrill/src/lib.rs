@@ -5,6 +5,7 @@ mod conclude;
 mod drill;
 mod imbalance;
 mod locator;
+mod region;
 mod waiting;
 
 use conclude::{Detail, Results};

@@ -62,7 +62,7 @@ pub fn conclude(
     if gathered
         .notes
         .iter()
-        .any(|note| note.code == NoteCode::RunsDiffer)
+        .any(|note| matches!(note.code, NoteCode::RunsDiffer | NoteCode::NoSuchRegion))
     {
         drop_advice_to_run_longer(&mut notes);
     }
@@ -122,7 +122,8 @@ fn write_annotations(cli: &Cli, report: &Report, output: &mut Output) -> Result<
     Ok(())
 }
 
-/// A run that did other work than the first lacks samples for that reason, which its own note gives.
+/// A run that did other work than the first, or missed its region, lacks samples for that reason,
+/// which its own note gives.
 fn drop_advice_to_run_longer(notes: &mut [Note]) {
     for note in notes {
         if matches!(note.code, NoteCode::NoSamples | NoteCode::FewSamples) {

@@ -12,6 +12,7 @@ mod in_process;
 mod material;
 mod output;
 pub mod parsers;
+mod regions;
 mod shell;
 pub mod sim;
 pub mod stand_in;
@@ -22,6 +23,7 @@ pub use binaries::{TOOLS, binaries, build_tools, checkout, without_cargo_variabl
 pub use in_process::InProcess;
 pub use material::{material, peers, truth};
 pub use output::{Output, Values};
+pub use regions::{compile_two_regions, copy_region_snippets};
 pub use shell::Shell;
 pub use tree::{MACHINES, STEADY, Scene, TrueNode, plain_name};
 pub use workloads::HARD;

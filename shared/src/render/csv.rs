@@ -134,10 +134,12 @@ impl<'a> ResultRow<'a> {
             },
             Record::Region(region) => Self {
                 kind: "region",
+                pmu: region.tree.as_ref().map_or("", |it| &it.pmu),
                 name: region.name.as_str().into(),
                 value: Some(region.seconds),
                 unit: "seconds",
                 amount: Some(region.calls as f64),
+                note: region.tree.iter().map(|it| it.tree.gist()).collect(),
                 ..Self::default()
             },
             Record::Function(function) => Self {
@@ -148,7 +150,7 @@ impl<'a> ResultRow<'a> {
                 value: Some(function.share),
                 unit: "cycles",
                 amount: Some(function.tree.samples as f64),
-                note: super::words::gist(function.tree.verdict, &function.tree.path).into(),
+                note: function.tree.gist().into(),
                 ..Self::default()
             },
             Record::Branch(branch) => Self {
@@ -171,6 +173,22 @@ impl<'a> ResultRow<'a> {
                 ..Self::default()
             },
             _ => return None,
+        })
+    }
+
+    /// The row that follows a finding with a cause.
+    fn of_cause(record: &'a Record) -> Option<Self> {
+        let Record::Finding(finding) = record else {
+            return None;
+        };
+        let cause = finding.cause.as_ref()?;
+        let mut shares = finding.evidence.iter().flat_map(|it| &it.shares);
+        Some(Self {
+            kind: "cause",
+            name: cause.into(),
+            value: shares.find(|it| it.cause == *cause).map(|it| it.share),
+            note: "estimate".into(),
+            ..Self::at(&finding.origin)
         })
     }
 
@@ -279,6 +297,9 @@ impl Renderer for Csv {
         if let Some(row) = ResultRow::of(record) {
             self.start(RESULT_HEADER, out)?;
             self.line(&row.cells(), out)?;
+            if let Some(cause) = ResultRow::of_cause(record) {
+                self.line(&cause.cells(), out)?;
+            }
         } else if let Some(row) = ListingRow::of(record) {
             let mut line = Vec::new();
             self.line(&row.cells(), &mut line)?;

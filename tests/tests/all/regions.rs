@@ -6,8 +6,8 @@ use proptest::{
 };
 use serde_json::{Value, json};
 use shared::probe::regions::Tracker;
-use std::{collections::BTreeMap, env, fs, path::Path, process::Command};
-use tests::{Output, Shell, Values, checkout, parsers};
+use std::{collections::BTreeMap, env, path::Path, process::Command};
+use tests::{Output, Shell, Values, parsers};
 
 const APPEND: &str = r#"sh -c 'cat marks >>"$TDTOOLS_MARKS"'"#;
 
@@ -34,15 +34,7 @@ fn sums(output: &Output, name: &str) -> (u64, u64) {
 /// A shell in whose folder the snippets are.
 fn with_snippets() -> Shell {
     let shell = Shell::new();
-    for entry in fs::read_dir(checkout().join("examples/regions")).unwrap() {
-        let path = entry.unwrap().path();
-        if path.is_file() {
-            shell.write(
-                path.file_name().unwrap().to_str().unwrap(),
-                fs::read(&path).unwrap(),
-            );
-        }
-    }
+    tests::copy_region_snippets(&shell);
     shell
 }
 
@@ -118,6 +110,22 @@ fn a_region_that_is_never_left_ends_with_the_run() {
     );
     assert!(open.number("seconds") >= 0.02, "{output}");
     assert!(output.has_note("unbalanced-marks"), "{output}");
+}
+
+#[test]
+fn the_c_snippet_is_strict_c_and_opens_the_file_once_for_all_source_files() {
+    let shell = with_snippets();
+    shell.write(
+        "other.c",
+        "#include \"region.h\"\nint other(void) { region_leave(); return region_file; }",
+    );
+    let source = "#include \"region.h\"\nint other(void);
+        int main(void) { region_enter(\"both\"); return other() != region_file; }";
+    let flags = ["other.c", "-std=c99", "-pedantic", "-Wall", "-Werror"];
+    shell.compile("both", source, &flags);
+
+    let output = shell.run("tdstat -- ./both").ok();
+    assert_eq!(sums(&output, "both").0, 1);
 }
 
 #[test]
@@ -319,6 +327,31 @@ fn a_region_has_its_own_functions_and_waits() {
         !output
             .column("hotspot", "symbol")
             .contains(&"add_up".into()),
+        "{output}"
+    );
+}
+
+#[test]
+#[ignore = "needs silicon"]
+fn under_the_kernels_own_drivers_each_region_has_its_bottleneck_and_its_branches() {
+    let shell = Shell::silicon("spr").options(&["--cpus", "2"]);
+    tests::compile_two_regions(&shell);
+    let script = "tddrill -- ./two_regions 0.5 1000 &&
+        tdsample -b -c 20011 --region guess_branches -- ./two_regions 0.1 1000";
+    let output = shell.run(script).ok();
+
+    let level_1 = |name| region(&output, name)["path"][0].clone();
+    assert_eq!(level_1("chase_pointers"), "Backend_Bound", "{output}");
+    assert_eq!(level_1("guess_branches"), "Bad_Speculation", "{output}");
+
+    // The records of a region's first samples reach back before it.
+    let taken = |symbol: &str| -> f64 {
+        let branches = output.all("branch");
+        let own = branches.iter().filter(|it| it["from"]["symbol"] == symbol);
+        own.map(|it| it.number("taken")).sum()
+    };
+    assert!(
+        taken("guess_branches") > 10.0 * taken("chase_pointers"),
         "{output}"
     );
 }

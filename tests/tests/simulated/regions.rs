@@ -93,17 +93,36 @@ fn calls_that_are_too_short_for_counters_are_left_to_the_samples() {
 
     for output in [&counted, &drilled] {
         assert!(output.has_note("region-not-counted"), "{output}");
-        let node = output.node("Backend_Bound");
-        assert!(
-            node["value"].is_null() && node.text("reason").contains("too short"),
-            "{node}"
-        );
         assert_eq!(output.first("region")["calls"], 600);
     }
+    let node = counted.node("Backend_Bound");
+    assert!(
+        node["value"].is_null() && node.text("reason").contains("too short"),
+        "{node}"
+    );
     assert!(counted.all("finding").is_empty(), "{counted}");
     assert!(
         path_of(&drilled, "cpu").starts_with("Bad_Speculation"),
         "{drilled}"
+    );
+
+    let right = alone(&SAPPHIRE_RAPIDS, Branches, "-l1");
+    let [sampled, right] = [&drilled, &right].map(|it| it.node("Bad_Speculation").number("value"));
+    assert_near(sampled, right, 5.0, &drilled);
+    assert!(!drilled.first("finding").texts("sample_events").is_empty());
+}
+
+#[test]
+fn csv_has_the_bottleneck_of_a_region_and_the_cause_of_a_finding() {
+    let output = alternating(&ZEN, 20).run(tddrill::run, &["--format", "csv"]);
+    let output = output.ok().prints("cause,,all,cpu,dram,");
+
+    let start = format!("region,,,cpu,{},", Memory.culprit());
+    let mut rows = output.stdout.lines();
+    let row = rows.find(|row| row.starts_with(&start));
+    assert!(
+        row.is_some_and(|row| row.contains("backend_bound")),
+        "{output}"
     );
 }
 

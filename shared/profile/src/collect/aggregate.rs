@@ -284,10 +284,15 @@ impl Aggregators {
             self.count_group(sample, address, stack);
         }
 
-        if self.wanted.branches && self.tasks.selects(sample) {
+        if self.wanted.branches && self.tasks.selects(sample) && !self.is_outside_region(sample) {
             let Samples { events, spaces, .. } = &mut self.samples;
             events[sample.event].branches.add(sample, spaces);
         }
+    }
+
+    /// Whether `--region` leaves a sample out.
+    fn is_outside_region(&self, sample: &Sample) -> bool {
+        self.wanted.only_in_regions && self.nests.of(sample.tid).is_none()
     }
 
     /// Counts a sample in its cell. Its event's total has all samples, since it is compared with

@@ -367,19 +367,23 @@ impl Probe for WaitProbe<'_> {
         // With slack, the kernel would wake us together with the program's own timers, and so just
         // as its short sleeps end. The command has been forked already, and keeps its own.
         let _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1));
-        self.initial = opening.initial;
         self.only_in_regions = context.regions.is_selective();
+        self.initial = opening.initial;
         Ok(())
     }
 
     fn start(&mut self, context: &mut Context) -> Result<()> {
-        if self.initial == Switch::On {
+        if self.initial == Switch::On || self.only_in_regions {
             self.begin(context);
         }
         Ok(())
     }
 
     fn switch(&mut self, context: &mut Context, switch: Switch) -> Result<()> {
+        // The switches follow a region late, and would cut the start off each of its waits.
+        if self.only_in_regions {
+            return Ok(());
+        }
         match switch {
             Switch::On => self.begin(context),
             Switch::Off => self.pause(),

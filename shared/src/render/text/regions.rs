@@ -16,6 +16,8 @@ const NAME_WIDTH: usize = 28;
 const LAYOUT: &str = " >  <  <  <";
 /// A wait with a smaller share of its region's time is left to `-v`.
 const LEAST_WAIT: f64 = 0.1;
+/// So is a function with fewer samples, whose share would be chance.
+const LEAST_SAMPLES: u64 = 5;
 
 pub fn show(page: &mut Page, regions: &[Region], view: View) {
     if regions.is_empty() {
@@ -69,7 +71,10 @@ fn details_of(region: &Region, view: View) -> Vec<String> {
     let waits = region.waits.iter().take(most);
     let waits = waits.filter(|it| view.all_nodes || it.seconds >= LEAST_WAIT * region.seconds);
     details.extend(waits.map(|wait| wait.in_words()));
-    details.extend(region.hotspots.iter().take(most).map(|it| it.in_words()));
+
+    let hotspots = region.hotspots.iter().take(most);
+    let hotspots = hotspots.filter(|it| view.all_nodes || it.samples >= LEAST_SAMPLES);
+    details.extend(hotspots.map(|hotspot| hotspot.in_words()));
     details
 }
 

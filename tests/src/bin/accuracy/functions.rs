@@ -29,7 +29,7 @@ pub struct Options {
 
 /// What some runs got right and wrong.
 #[derive(Default)]
-struct Score {
+pub struct Score {
     /// The largest error at level 1 of each function, in points.
     errors: Vec<f64>,
     /// Whether each function's path is the true one.
@@ -63,15 +63,20 @@ pub fn print(cli: &Cli) {
     }
 }
 
+/// The true tree of each function, in the run that `tally` has saved as `run.json`.
+pub fn truth(shell: &Shell) -> Value {
+    let mut truth = Command::new(material("silicon/truth"));
+    let truth = truth.arg(shell.path("run.json")).output().unwrap();
+    serde_json::from_slice(&truth.stdout).unwrap()
+}
+
 impl Score {
     fn add_run(&mut self, shell: &Shell, tool: &str, mix: &str) {
         let script = format!("tally run.json {tool} -- {mix}");
         let output = shell.run(&script).ok();
         self.seconds.push(output.first("run").number("elapsed_s"));
 
-        let mut truth = Command::new(material("silicon/truth"));
-        let truth = truth.arg(shell.path("run.json")).output().unwrap();
-        let truth: Value = serde_json::from_slice(&truth.stdout).unwrap();
+        let truth = truth(shell);
         for function in output.all("function") {
             let true_tree = &truth[function.text("symbol")];
             if function.number("share") >= LEAST_SHARE && !true_tree.is_null() {
@@ -80,7 +85,7 @@ impl Score {
         }
     }
 
-    fn add_function(&mut self, function: &Value, truth: &Value) {
+    pub fn add_function(&mut self, function: &Value, truth: &Value) {
         let pmu = function.text("pmu");
         let true_nodes = truth[pmu].as_object().unwrap();
         let mut largest: f64 = 0.0;
@@ -109,14 +114,16 @@ impl Score {
     }
 
     fn cells(&self, alone_s: f64) -> String {
+        let slowdown = 100.0 * (mean(self.seconds.iter().copied()) / alone_s - 1.0);
+        format!("{} | {slowdown:.1}%", self.accuracy())
+    }
+
+    pub fn accuracy(&self) -> String {
         let functions = self.errors.len();
         let close = self.errors.iter().filter(|&&error| error <= 3.0).count();
         let largest = self.errors.iter().copied().fold(0.0, f64::max);
         let true_paths = self.paths.iter().filter(|&&is_true| is_true).count();
         let held = 100.0 * mean(self.intervals.iter().map(|&holds| f64::from(holds)));
-        let slowdown = 100.0 * (mean(self.seconds.iter().copied()) / alone_s - 1.0);
-        format!(
-            "{close} of {functions} | {largest:.1} | {true_paths} of {functions} | {held:.0}% | {slowdown:.1}%"
-        )
+        format!("{close} of {functions} | {largest:.1} | {true_paths} of {functions} | {held:.0}%")
     }
 }

@@ -13,6 +13,7 @@ mod mixes;
 mod overhead;
 mod pairs;
 mod peers;
+mod regions;
 mod services;
 mod trials;
 mod verdicts;
@@ -33,6 +34,8 @@ enum Part {
     Verdicts,
     /// The functions' trees, under silicon
     Functions,
+    /// The regions' trees under silicon, and their calls and times
+    Regions,
     /// The workload's slowdown on this machine's own kernel
     Overhead,
     /// The CPU time of programs that start many short threads or processes
@@ -110,6 +113,7 @@ fn main() {
         (Part::Bursts, bursts::print),
         (Part::Verdicts, verdicts::print),
         (Part::Functions, functions::print),
+        (Part::Regions, regions::print),
         (Part::Overhead, overhead::print),
         (Part::Forks, forks::print),
         (Part::Busy, busy::print),
