@@ -138,7 +138,12 @@ impl<N> Expr<N> {
         N: Clone,
     {
         let is_known = Self::binary(Op::AtLeast, self.clone(), Self::Number(0.0));
-        Self::If(Arc::new([is_known, self, other]))
+        Self::choice(is_known, self, other)
+    }
+
+    /// The formula `then if condition else otherwise`.
+    pub fn choice(condition: Self, then: Self, otherwise: Self) -> Self {
+        Self::If(Arc::new([condition, then, otherwise]))
     }
 
     /// Computes the formula, with `value_of` for its names.

@@ -12,7 +12,7 @@ use crate::{
     record::{CpuPlace, Mark},
 };
 use rustc_hash::FxHashMap;
-use std::{cell::OnceCell, collections::BTreeSet, convert::Infallible, rc::Rc, sync::Arc};
+use std::{cell::OnceCell, collections::BTreeSet, convert::Infallible, rc::Rc};
 
 /// The vendors' metrics refer to one another about 8 deep.
 const NESTING_LIMIT: usize = 32;
@@ -240,8 +240,8 @@ impl<'a> Binder<'a> {
             };
             let count = Expr::Name(Input::Event(event.clone()));
             let is_rare = Expr::binary(Op::Less, count, few.clone());
-            let choice = [is_rare, Expr::Number(0.0), Expr::Number(f64::NAN)];
-            Ok(name.or_else(Expr::If(Arc::new(choice))))
+            let stand_in = Expr::choice(is_rare, Expr::Number(0.0), Expr::Number(f64::NAN));
+            Ok(name.or_else(stand_in))
         });
         bound.formula = formula;
         Some(bound)
