@@ -62,11 +62,22 @@ impl Report<'_> {
                 continue;
             }
             let end = own.fold(self.offset(from), |end, &(it, _)| end.max(self.offset(it)));
+            if back_edges.iter().any(|&it| self.is_arm_of(it, head, end)) {
+                continue;
+            }
             if let Some(found) = self.measure_loop(branches, head, end) {
                 loops.insert((from, head), found);
             }
         }
         loops
+    }
+
+    /// Whether the code from `start` to the offset `end` begins before another back edge's loop
+    /// and ends inside it. It is then a part of that loop, since two loops nest or lie apart.
+    fn is_arm_of(&self, (from, head): Pair, start: AddressId, end: u64) -> bool {
+        self.is_in_same_function(start, head)
+            && self.offset(start) < self.offset(head)
+            && (self.offset(head)..self.offset(from)).contains(&end)
     }
 
     fn is_back_edge(&self, branches: &Branches, (from, to): Pair) -> bool {
