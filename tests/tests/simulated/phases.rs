@@ -62,7 +62,7 @@ fn saved_phases_show_in_each_format_unless_their_nodes_are_left_out() {
     };
 
     shown(&["--format", "text"]).prints("30% of the time: Bad_Speculation > Branch_Mispredicts");
-    shown(&["--format", "html"]).prints("30% of the time</span>");
+    shown(&["--format", "html"]).prints("<dt>30% of the time</dt>");
     shown(&["--format", "csv"]).prints("phase,,all,cpu,Branch_Mispredicts,Bad_Speculation,2,");
     assert_eq!(paths(&shown(&["-l3"])).len(), 2);
     assert_eq!(paths(&shown(&["-l1"])), [""; 0]);

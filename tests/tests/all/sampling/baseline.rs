@@ -156,7 +156,7 @@ fn the_flame_graph_has_both_sides() {
     assert_eq!(folded, "main;<a> 100000 300000\nmain;b 100000 50000\n");
     compare(&before, &after, "--format svg")
         .ok()
-        .prints("<title>&lt;a&gt; (300,000 weight, 85.71%; +57.14%)</title>");
+        .prints("<title>&lt;a&gt; (300,000 µs, 85.71%; +57.14%)</title>");
     compare(&before, &after, "--format pprof").exits(2);
 }
 
