@@ -4,9 +4,9 @@ use shared::{
     Error, Result,
     catalog::{Catalog, SOFTWARE},
     error::list_some,
-    event::{Event, Identity, Request, Resolver, metric_names},
+    event::{Event, Identity, Request, Resolver, is_unmapped, metric_names},
     formula::Expr,
-    kernel::Kernel,
+    kernel::{Kernel, pmu_type},
     plan::{
         metric_set::{Conditions, MetricSet, Selection, Supply, Term},
         pack::{self, Style},
@@ -63,7 +63,12 @@ pub fn to_count(
     notes: &mut Vec<Note>,
 ) -> Result<Groups> {
     let catalog = resolver.catalog;
-    let mut metric_set = metric_set_for(resolver, &requests, selection)?;
+    let mut metric_set = metric_set_for(resolver, &requests, selection, &[])?;
+    let unmapped = unmapped_cache_events(kernel, catalog, &metric_set);
+    if !unmapped.is_empty() {
+        metric_set = metric_set_for(resolver, &requests, selection, &unmapped)?;
+    }
+
     let mut formulas = metric_set
         .rows
         .iter()
@@ -100,10 +105,28 @@ pub fn to_count(
             return Ok(groups);
         }
 
-        let mut metric_set = metric_set_for(resolver, &remaining, &Selection::default())?;
+        let mut metric_set = metric_set_for(resolver, &remaining, &Selection::default(), &[])?;
         written.extend(metric_set.events.iter().map(identity_and_name));
         groups.extend(packed(kernel, catalog, &mut metric_set, notes)?);
     }
+}
+
+/// The generic cache events that the kernel has no code for, each with that reason. Most CPUs lack
+/// some, and perf cannot compute a metric of those.
+fn unmapped_cache_events(
+    kernel: &dyn Kernel,
+    catalog: &Catalog,
+    metric_set: &MetricSet,
+) -> Vec<(Identity, String)> {
+    let mut unmapped = Vec::new();
+    for event in &metric_set.events {
+        let is_of_cache = event.attr.type_id == pmu_type::CACHE;
+        if is_of_cache && is_unmapped(kernel, catalog, &event.pmu, &event.name) {
+            let reason = format!("the kernel has no {} on {}", event.name, event.pmu);
+            unmapped.push((event.identity(), reason));
+        }
+    }
+    unmapped
 }
 
 fn identity_and_name(event: &Event) -> (Identity, String) {
@@ -128,7 +151,7 @@ pub fn to_sample(
     notes: &mut Vec<Note>,
 ) -> Result<Groups> {
     if !selection.is_empty() {
-        let mut metric_set = metric_set_for(resolver, &[], selection)?;
+        let mut metric_set = metric_set_for(resolver, &[], selection, &[])?;
         // No formula is evaluated, so its substitutes do not matter.
         metric_set
             .notes
@@ -165,11 +188,12 @@ fn metric_set_for(
     resolver: Resolver,
     requests: &[Request],
     selection: &Selection,
+    refused: &[(Identity, String)],
 ) -> Result<MetricSet> {
     let software = resolver.catalog.machine.cores().is_empty();
     let conditions = Conditions {
         supply: Supply::Machine {
-            refused: &[],
+            refused,
             has_latencies: false,
         },
         privilege: resolver.privilege,

@@ -197,7 +197,10 @@ impl<'a> Listing<'a> {
         if self.cli.precise {
             events.retain(|event| event.precision != Precision::Never);
         }
-        events.retain(|event| !is_unmapped(self.kernel, self.catalog, event));
+        events.retain(|event| {
+            let may_be_generic = event.terms.is_empty();
+            !(may_be_generic && is_unmapped(self.kernel, self.catalog, &event.pmu, &event.name))
+        });
         Ok(events)
     }
 

@@ -274,10 +274,10 @@ pub fn generic_events(catalog: &Catalog, pmu: &str) -> Vec<EventDef> {
     events
 }
 
-/// Tells whether `def` is a generic event for which the running kernel has no code. No file says
-/// so, and the event is opened to find out.
-pub fn is_unmapped(kernel: &dyn Kernel, catalog: &Catalog, def: &EventDef) -> bool {
-    if !def.terms.is_empty() || catalog.machine.root().is_none() {
+/// Tells whether `name` is a generic event for which the running kernel has no code on that PMU. No
+/// file says so, and the event is opened to find out.
+pub fn is_unmapped(kernel: &dyn Kernel, catalog: &Catalog, pmu: &str, name: &str) -> bool {
+    if catalog.machine.root().is_none() {
         return false;
     }
 
@@ -289,7 +289,7 @@ pub fn is_unmapped(kernel: &dyn Kernel, catalog: &Catalog, def: &EventDef) -> bo
             kernel: false,
         },
     };
-    let attr = match resolver.one(&def.pmu, &def.name, &mut Vec::new()) {
+    let attr = match resolver.one(pmu, name, &mut Vec::new()) {
         Ok(event) if event.is_generic() => event.attr,
         _ => return false,
     };
