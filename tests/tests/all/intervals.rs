@@ -63,11 +63,11 @@ fn an_import_has_the_rounding_of_the_topdown_register() {
 fn turns_on_quiet_cpus_count_as_much_as_a_group_that_is_always_on() {
     let shell = Shell::silicon("spr").options(&["--cpus", "2"]).catalog();
     let output = shell
-        .run("tdstat -a -l6 -e instructions,INST_RETIRED.ANY_P -- sleep 1")
+        .run("tdstat -a -l6 -e cycles,CPU_CLK_UNHALTED.DISTRIBUTED -- sleep 1")
         .ok();
 
-    let in_turns = output.count("INST_RETIRED.ANY_P");
-    let ratio = in_turns.number("value") / output.count("instructions").number("value");
+    let in_turns = output.count("CPU_CLK_UNHALTED.DISTRIBUTED");
+    let ratio = in_turns.number("value") / output.count("cycles").number("value");
     assert!(in_turns.number("coverage") < 0.5, "{in_turns}");
     assert!((0.8..1.25).contains(&ratio), "{ratio}");
 }

@@ -371,9 +371,9 @@ fn the_larger_share_of_own_code_outranks_a_wait() {
 #[test]
 #[ignore = "needs root, to make a PID namespace"]
 fn a_pid_namespace_that_kept_the_outer_proc_has_its_own_times() {
-    let script = "unshare -pf tddrill --software --no-sample -- sh -c './work crowd 0.05; true'";
+    let script = "unshare -pf tddrill --software --no-sample -- sh -c './work crowd 0.25; true'";
     let output = with_work(Shell::new()).run(script).ok();
-    assert!((0.19..0.3).contains(&cpu_s(&output)), "{output}");
+    assert!((0.95..1.3).contains(&cpu_s(&output)), "{output}");
     assert_eq!(output.first("time")["threads"], 6);
     assert_eq!(output.first("task")["comm"], "work");
 }
