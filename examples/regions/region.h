@@ -16,8 +16,13 @@ __attribute__((weak)) int region_file = -1;
 __attribute__((constructor)) static void region_open(void)
 {
     const char *path = getenv("TDTOOLS_MARKS");
-    if (path && region_file < 0)
-        region_file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    int opened = path && region_file < 0 ? open(path, O_WRONLY | O_APPEND) : -1;
+    if (opened < 0)
+        return;
+
+    /* A daemon closes all descriptors, and its own files then get the low numbers. */
+    region_file = fcntl(opened, F_DUPFD_CLOEXEC, 1000);
+    close(opened);
 }
 
 static inline void region_mark(char sign, const char *name)

@@ -1,5 +1,6 @@
 """Named regions for tdtools, in Python: `with region("parse"): ...`, or `@region("parse")`."""
 
+import fcntl
 import os
 import threading
 import time
@@ -8,7 +9,10 @@ from contextlib import contextmanager, suppress
 
 _marks: int = -1
 with suppress(KeyError, OSError):
-    _marks = os.open(os.environ["TDTOOLS_MARKS"], os.O_WRONLY | os.O_APPEND)
+    _opened: int = os.open(os.environ["TDTOOLS_MARKS"], os.O_WRONLY | os.O_APPEND)
+    # A daemon closes all descriptors, and its own files then get the low numbers.
+    _marks = fcntl.fcntl(_opened, fcntl.F_DUPFD_CLOEXEC, 1000)
+    os.close(_opened)
 
 
 def _mark(action: str) -> None:

@@ -57,6 +57,9 @@ pub fn records(
         waits.describe_regions(&mut measured.regions, &measured.marked.totals, &report);
         measured.notes.extend(waits.note());
     }
+    if measured.marked.why_uncounted.is_some() {
+        findings.extend(region::answer_from_waits(&ranked, measured, catalog));
+    }
 
     let mut profile = Vec::new();
     let mut imbalance = None;

@@ -1,13 +1,56 @@
 //! The tree and the finding of `--region` where counters could not follow the region.
 //!
-//! Samples are sorted into regions exactly, so the region's sampled tree takes the counts' place.
+//! Samples and waits are sorted into regions exactly, so they take the counts' place.
 
+use crate::waiting::{BLOCKED, Waiting, software_finding};
+use profile::waits::RankedWait;
 use shared::{
     catalog::Catalog,
     event::{Privilege, Purpose, Resolver},
-    record::{ALL, Finding, Mode, Node, NoteCode, Origin, Record, RegionTree, SampledTree},
+    record::{
+        ALL, Finding, Mode, Node, NoteCode, Origin, Record, Region, RegionTree, SampledTree, Time,
+    },
     run::Measured,
 };
+
+/// The findings of a region that is blocked for most of its time.
+pub fn answer_from_waits(
+    waits: &[RankedWait],
+    measured: &Measured,
+    catalog: &Catalog,
+) -> Vec<Finding> {
+    let Some(region) = selected(measured) else {
+        return Vec::new();
+    };
+    let waited_s: f64 = waits.iter().map(|ranked| ranked.wait.seconds).sum();
+    let blocked_s = waited_s.min(region.seconds);
+    if blocked_s <= region.seconds / 2.0 {
+        return Vec::new();
+    }
+
+    let time = Time {
+        elapsed_s: region.seconds,
+        blocked_s: Some(blocked_s),
+        ..Time::default()
+    };
+    let path = vec![BLOCKED.into()];
+    let blocked = Finding {
+        value: Some(100.0 * blocked_s / region.seconds),
+        advice: catalog.advice(&path),
+        ..software_finding(path)
+    };
+    let waiting = Waiting {
+        catalog,
+        time: &time,
+        waits,
+    };
+    waiting.explain_blocked(&blocked)
+}
+
+fn selected(measured: &Measured) -> Option<&Region> {
+    let name = measured.run.settings.region.as_ref()?;
+    measured.regions.iter().find(|it| it.name == *name)
+}
 
 /// Gives the nodes among `records` the values of the region's samples, and returns its bottleneck.
 pub fn answer_from_samples(
@@ -15,8 +58,7 @@ pub fn answer_from_samples(
     measured: &mut Measured,
     catalog: &Catalog,
 ) -> Option<Finding> {
-    let name = measured.run.settings.region.as_ref()?;
-    let region = measured.regions.iter().find(|it| it.name == *name)?;
+    let region = selected(measured)?.clone();
     let main_tree = region.tree.as_ref()?;
 
     for RegionTree { pmu, tree } in region.other_trees.iter().chain([main_tree]) {

@@ -230,8 +230,7 @@ impl<'a> Runner<'a> {
                 Some(file)
             }
             Err(error) => {
-                let message =
-                    format!("The command cannot mark regions, for lack of a file: {error}.");
+                let message = format!("The command got no file to mark regions in: {error}.");
                 self.notes.push(Note::new(NoteCode::NoMarks, message));
                 None
             }

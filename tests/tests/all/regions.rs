@@ -97,6 +97,52 @@ fn a_bad_mark_costs_only_itself_and_a_note() {
 }
 
 #[test]
+fn a_call_with_the_times_of_two_clocks_is_left_out() {
+    let shell = with_snippets();
+    let source = r#"#include "region.h"
+        int main(void) { dprintf(region_file, "0 %d +mixed\n", getpid()); region_leave(); }"#;
+    shell.compile("mixed", source, &[]);
+
+    let output = shell.run("tdstat -- ./mixed").ok();
+    assert!(output.has_note("malformed-marks"), "{output}");
+    assert!(output.all("region").is_empty(), "{output}");
+}
+
+#[test]
+fn marks_stay_out_of_a_daemons_files_and_do_not_pass_a_limit_on_their_size() {
+    let shell = with_snippets();
+    let source = r#"#include "region.h"
+        int main(int argc, char **argv) {
+            for (int descriptor = 3; argc > 1 && descriptor < 1024; descriptor++) close(descriptor);
+            int data = open("data", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+            for (int i = 0; i < 10000; i++) { region_enter("save"); region_leave(); }
+            return write(data, "payload", 7) != 7;
+        }"#;
+    shell.compile("daemon", source, &[]);
+
+    shell.run("tdstat -- ./daemon close").ok();
+    assert_eq!(shell.read("data"), "payload");
+    let limited = shell.run("ulimit -f 100; tdstat -- ./daemon").ok();
+    assert!(limited.has_note("no-marks"), "{limited}");
+}
+
+#[test]
+fn a_region_of_short_sleeps_is_blocked() {
+    let shell = with_snippets();
+    let source = r#"#include "region.h"
+        int main(void) {
+            for (int i = 0; i < 500; i++) {
+                region_enter("nap"); usleep(1000); region_leave();
+                usleep(100);
+            }
+        }"#;
+    shell.compile("naps", source, &[]);
+
+    let output = shell.run("tddrill --software --region nap -- ./naps").ok();
+    assert_eq!(output.first("finding").texts("path"), ["Blocked", "Sleep"]);
+}
+
+#[test]
 fn a_region_that_is_never_left_ends_with_the_run() {
     let shell = with_snippets();
     let source = "#include \"region.h\"\nint main(void) { region_enter(\"open\"); usleep(20000); }";

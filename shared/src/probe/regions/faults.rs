@@ -15,7 +15,7 @@ const LONGEST_QUOTE: usize = 60;
 pub(super) enum Fault {
     Malformed,
     NothingToLeave,
-    LeftBeforeEntered,
+    WrongTimes,
     NeverLeft,
     NameTooLong,
     TooDeep,
@@ -54,9 +54,10 @@ impl Fault {
         match self {
             Self::Malformed => left_out(NoteCode::MalformedMarks, "that are malformed"),
             Self::NothingToLeave => left_out(NoteCode::UnbalancedMarks, "that leave no region"),
-            Self::LeftBeforeEntered => {
-                left_out(NoteCode::MalformedMarks, "that end a call before its start")
-            }
+            Self::WrongTimes => left_out(
+                NoteCode::MalformedMarks,
+                "that end a call before its start, or by another clock,",
+            ),
             Self::NeverLeft => (
                 NoteCode::UnbalancedMarks,
                 "Regions that were never left end with their thread, or with the run".into(),
@@ -75,7 +76,7 @@ impl Fault {
             Self::Malformed => Some(
                 "Write `NANOSECONDS TID +NAME` or `NANOSECONDS TID -`, each line in one write.",
             ),
-            Self::LeftBeforeEntered => Some("Take the time from CLOCK_MONOTONIC."),
+            Self::WrongTimes => Some("Take the time from CLOCK_MONOTONIC."),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@
 
 use rustix::{
     fs::{FallocateFlags, MemfdFlags, SealFlags, fallocate, fcntl_add_seals, memfd_create},
-    process::{DumpableBehavior, dumpable_behavior},
+    process::{DumpableBehavior, Resource, dumpable_behavior, getrlimit},
 };
 use std::{
     fs::{self, File, Permissions},
@@ -35,6 +35,11 @@ pub struct MarkFile {
 impl MarkFile {
     /// Makes an empty file that only this user can open.
     pub fn create() -> io::Result<Self> {
+        // The file's length grows with each mark, and the write that passes the limit kills.
+        if getrlimit(Resource::Fsize).current.is_some() {
+            return Err(io::Error::other("`ulimit -f` limits the size of files"));
+        }
+
         Self::in_memory().or_else(|error| {
             log::debug!("the marks get a file with a name: {error}");
             let (file, name) = NamedTempFile::with_prefix("tdtools-marks-")?.into_parts();

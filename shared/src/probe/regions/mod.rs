@@ -149,12 +149,13 @@ impl Regions {
             if length == 0 {
                 return pieces;
             }
+            let now_ns = clock.monotonic_ns();
+            self.tracker.run = Some(self.began_ns..=now_ns);
             self.transitions.clear();
             self.tracker.read(&buffer[..length], &mut self.transitions);
             self.piece.resize(PIECE_BYTES, 0);
 
             // A time in the future would upset the order of the samples.
-            let now_ns = clock.monotonic_ns();
             for transition in &mut self.transitions {
                 transition.time_ns = transition
                     .time_ns

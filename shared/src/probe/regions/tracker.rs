@@ -70,6 +70,8 @@ impl Stack {
 pub struct Tracker {
     /// The only region that counts, with those within it.
     selected: Option<String>,
+    /// The times of the run so far. A call with only one end in them has the times of two clocks.
+    pub(super) run: Option<RangeInclusive<u64>>,
     lines: Lines,
     stacks: FxHashMap<u32, Stack>,
     totals: RegionTotals,
@@ -206,14 +208,17 @@ impl Tracker {
         }
 
         let call = stack.calls.pop().ok_or(Fault::NothingToLeave)?;
+        let is_in_run = |time_ns| self.run.as_ref().is_some_and(|run| run.contains(&time_ns));
+        let has_one_clock = is_in_run(call.entered_ns) == is_in_run(mark.time_ns);
         let length_ns = mark.time_ns.checked_sub(call.entered_ns);
+        let length_ns = length_ns.filter(|_| has_one_clock);
         if let Some(length_ns) = length_ns {
             end_call(&mut self.totals, mark.tid, stack, &call, length_ns);
         }
         if stack.calls.is_empty() {
             self.stacks.remove(&mark.tid);
         }
-        length_ns.map(drop).ok_or(Fault::LeftBeforeEntered)
+        length_ns.map(drop).ok_or(Fault::WrongTimes)
     }
 }
 
