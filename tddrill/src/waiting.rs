@@ -114,8 +114,13 @@ impl Waiting<'_> {
 
             let path = vec![name.into()];
             let percent = |seconds: f64| 100.0 * seconds / (total.seconds + cpu_s);
+            let whole = if percent(self.time.cpu_wait_s.unwrap_or(0.0)) < LEAST_PERCENT {
+                "its threads' time"
+            } else {
+                "its threads' time, apart from waits for a CPU"
+            };
             let lead = format!(
-                "{:.0}% of its threads' time, it {}",
+                "{:.0}% of {whole}, it {}",
                 percent(place.seconds),
                 describe(&place)
             );

@@ -130,6 +130,10 @@ impl Report {
             !is_of_other_core && located.is_none_or(|located| located == name)
         });
         let sampled = profiles.next()?;
-        Some((sampled.hotspots.first()?, sampled))
+
+        let is_of_user_mode = finding.path == ["User_Code"];
+        let mut hotspots = sampled.hotspots.iter();
+        let hotspot = hotspots.find(|it| !(is_of_user_mode && it.module.starts_with("[kernel")))?;
+        Some((hotspot, sampled))
     }
 }

@@ -166,6 +166,21 @@ fn workers_that_wait_for_work_are_no_bottleneck() {
 }
 
 #[test]
+fn an_event_loop_with_a_pipe_beside_its_eventfd_is_idle() {
+    let shell = Shell::new();
+    let source = "#include <poll.h>\n#include <sys/eventfd.h>\n#include <unistd.h>
+        int main(void) {
+            int ends[2];
+            if (pipe(ends)) return 1;
+            return poll((struct pollfd[]){{ends[0], POLLIN}, {eventfd(0, 0), POLLIN}}, 2, 300);
+        }";
+    shell.compile("loop", source, &[]);
+
+    let output = shell.run("tdsample --waits -- ./loop").ok();
+    assert_eq!(output.first("wait")["kind"], "idle", "{output}");
+}
+
+#[test]
 #[ignore = "needs perf_event_open, and two CPUs"]
 fn a_thread_with_most_of_a_job_is_imbalance() {
     let shell = with_bottlenecks(Shell::new().unprivileged(), &[]);

@@ -207,6 +207,12 @@ fn of_descriptors(thread: Thread, descriptors: &[i32]) -> WaitKind {
             kind => kinds.push(kind),
         }
     }
+
+    // An event loop waits for work on an eventfd or a signalfd, and its pipe brings signals or tells
+    // of its parent's end.
+    if kinds.contains(&WaitKind::Idle) {
+        kinds.retain(|&kind| kind != WaitKind::Pipe);
+    }
     PRECEDENCE
         .into_iter()
         .find(|kind| kinds.contains(kind))

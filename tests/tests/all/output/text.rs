@@ -260,6 +260,24 @@ fn samples_are_headed_with_a_finding_about_time_on_a_cpu() {
 }
 
 #[test]
+fn user_code_is_not_placed_in_the_kernel() {
+    let samples = [
+        json!({"type": "profile", "precise_ip": 0, "samples": 100, "lost": 0}),
+        json!({"type": "hotspot", "symbol": "unlock", "module": "[kernel.kallsyms]",
+            "samples": 20, "share": 20}),
+        json!({"type": "hotspot", "symbol": "parse", "module": "app", "samples": 10, "share": 10}),
+    ];
+    let samples = samples.map(|mut record| {
+        record["event"] = "cpu-clock".into();
+        record["pmu"] = "software".into();
+        record
+    });
+
+    let records = software_run(&[&["User_Code"]], &samples);
+    on_terminal(&records, &[]).ok().prints("Where   parse");
+}
+
+#[test]
 fn a_blocked_program_is_not_sent_to_the_cpu_clock() {
     let output = on_terminal(&software_run(&[&["Blocked"]], &[]), &[]).ok();
     assert!(!output.stdout.contains("cpu-clock"), "{output}");
