@@ -64,7 +64,11 @@ impl Change {
             .error
             .zip(before)
             .map(|(error, before)| error / before.abs() * 100.0);
-        plus_minus(relative)
+        match relative {
+            // A change has no upper bound, so a wide interval may still tell much.
+            Some(relative @ 0.05..) if self.significant => format!("±{relative:.1}"),
+            _ => plus_minus(relative),
+        }
     }
 
     /// What stands beside the difference: its uncertainty, or that it is too small to get an arrow

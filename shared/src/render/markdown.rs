@@ -42,7 +42,8 @@ impl Renderer for Markdown {
         for note in report.conclusions.iter().rev() {
             writeln!(out, "**{}**\n", escape(note.message.trim()))?;
             if let Some(fix) = &note.fix {
-                writeln!(out, "{}\n", escape(fix))?;
+                // In a code block, a command can be copied as it stands.
+                writeln!(out, "    {}\n", printable(fix))?;
             }
         }
 

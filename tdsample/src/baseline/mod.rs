@@ -15,6 +15,7 @@ use noise::Noise;
 use profile::{collect::Wanted, export, perfdata, report::Report, sampler::CallGraph};
 use shared::{
     Error, Result,
+    compressed::decompressed,
     record::{ALL, Change, CodeKind, Note, NoteCode, Origin, Reader, Record, StackMethod},
     render::{Format, Output},
     tool::Host,
@@ -23,7 +24,7 @@ use snapshot::{Sampled, Snapshot};
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::{BufRead, BufReader},
+    io::{BufReader, Read},
     path::Path,
 };
 
@@ -178,13 +179,21 @@ impl Baseline {
     }
 }
 
+/// So many bytes tell a perf.data from records.
+const START_BYTES: u64 = 8;
+
 /// Reads saved records, or a perf.data.
 fn read(path: &Path, cli: &Cli, host: &Host) -> Result<Snapshot> {
     let name = path.display().to_string();
     let cannot_read = |error| Error::io(&name, error);
-    let mut file = BufReader::new(File::open(path).map_err(cannot_read)?);
+    let file = File::open(path).and_then(decompressed);
+    let mut rest = file.map_err(cannot_read)?;
+    let mut start = Vec::new();
+    let mut first_bytes = rest.by_ref().take(START_BYTES);
+    first_bytes.read_to_end(&mut start).map_err(cannot_read)?;
+    let mut file = BufReader::new(start.as_slice().chain(rest));
 
-    if !perfdata::is_recording(file.fill_buf().map_err(cannot_read)?) {
+    if !perfdata::is_recording(&start) {
         let lines = Reader::new(file, &name).among_other_lines();
         let records = lines.map(|line| Ok(line?.record));
         let records = records.collect::<Result<Vec<_>>>()?;

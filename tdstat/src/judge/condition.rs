@@ -103,7 +103,16 @@ impl Condition {
 
         match (first_undecided, passes.split_first()) {
             (Some(error), _) => Err(error),
-            (None, Some((state, others))) => Ok(self.pass(state, others.len())),
+            (None, Some((state, others))) => {
+                // A command that crashed at once would be under any limit.
+                if let Some(code @ 1..) = run.run.exit_code
+                    && !run.run.timed_out
+                    && !run.run.interrupted
+                {
+                    return Err(self.lacks_numbers(&format!("the run failed with status {code}")));
+                }
+                Ok(self.pass(state, others.len()))
+            }
             (None, None) => {
                 let names: Vec<_> = names.iter().map(|name| name.as_str()).collect();
                 Err(self.lacks_numbers(&format!("this run has no {}", names.join(" with "))))

@@ -315,6 +315,9 @@ fn a_run_that_failed_or_is_cut_off_never_passes() {
     judge(&good, &good[..good.len() - 9], "--fail-if-slower 3")
         .exits(125)
         .says("cut off");
+    judge(&good, &failed, "--fail-if 'time > 10'")
+        .exits(125)
+        .says("failed with status 3");
 }
 
 #[test]

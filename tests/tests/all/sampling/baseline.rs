@@ -148,6 +148,16 @@ fn a_side_that_may_lack_work_is_told() {
 }
 
 #[test]
+fn a_baseline_may_be_compressed() {
+    let shell = Shell::new();
+    shell.write("old.jsonl", saved("app", &[("main;f".into(), 100)]));
+    shell.write("new.jsonl", saved("app", &[("main;f".into(), 300)]));
+
+    let script = "gzip old.jsonl && tdsample --baseline old.jsonl.gz --format folded <new.jsonl";
+    assert_eq!(shell.run(script).ok().stdout, "main;f 100000 300000\n");
+}
+
+#[test]
 fn the_flame_graph_has_both_sides() {
     let before = saved("app", &[("main;<a>".into(), 100), ("main;b".into(), 100)]);
     let after = saved("app", &[("main;<a>".into(), 300), ("main;b".into(), 50)]);
