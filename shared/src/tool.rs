@@ -185,7 +185,9 @@ pub fn command<Cli: clap::Parser>() -> Command {
         .action(ArgAction::SetTrue)
         .help("Log each attr, errno, plan and step down on stderr")
         .help_heading(None);
-    Cli::command().arg(debug)
+
+    // An option of perf's may stand for one that the user has given too.
+    Cli::command().arg(debug).args_override_self(true)
 }
 
 /// Parses the command line, and runs the tool on this machine.

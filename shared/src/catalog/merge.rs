@@ -47,8 +47,9 @@ pub fn model(
     is_precise: impl Fn(&str) -> bool,
 ) -> Model {
     for other in built_in.metrics.extract_if(.., |metric| metric.level == 0) {
-        if !metrics.iter().any(|metric| metric.is_named(&other.name)) {
-            metrics.push(other);
+        match metrics.iter_mut().find(|it| it.is_named(&other.name)) {
+            Some(vendors) => add_aliases(vendors, &other),
+            None => metrics.push(other),
         }
     }
 
@@ -77,14 +78,18 @@ pub fn model(
     }
 }
 
-/// Gives the vendor's node the built-in aliases. The built-in events to sample go first, unless the
-/// vendor's best one is precise.
-fn node(vendor: &mut Metric, built_in: &Metric, is_precise: impl Fn(&str) -> bool) {
+fn add_aliases(vendor: &mut Metric, built_in: &Metric) {
     for alias in &built_in.aliases {
         if !vendor.is_named(alias) {
             vendor.aliases.push(alias.clone());
         }
     }
+}
+
+/// Gives the vendor's node the built-in aliases. The built-in events to sample go first, unless the
+/// vendor's best one is precise.
+fn node(vendor: &mut Metric, built_in: &Metric, is_precise: impl Fn(&str) -> bool) {
+    add_aliases(vendor, built_in);
 
     let events = &mut vendor.sample_events;
     if !events.first().is_some_and(|event| is_precise(event)) {

@@ -48,6 +48,17 @@ pub fn look_up(tool: &str, option: &str) -> Option<Answer> {
     (!advice.is_empty()).then(|| Answer::Advice(advice.join("\n  ")))
 }
 
+/// The answer to an option that the manual has only for another of our tools.
+pub fn refer_to_other_tool(option: &str) -> Option<Answer> {
+    let mut tools = ["tdstat", "tdsample", "pmu-list"].into_iter();
+    tools.find_map(|tool| {
+        let peer = rows(tool, option).first()?.peer;
+        Some(Answer::Advice(format!(
+            "For {peer}'s {option}, see {tool}."
+        )))
+    })
+}
+
 /// The answer of this tool to a phrase, such as `-j any`, if the manual lists it.
 pub fn look_up_phrase(tool: &str, phrase: &str) -> Option<Answer> {
     is_phrase(phrase).then(|| look_up(tool, phrase))?

@@ -136,7 +136,8 @@ fn replace(
     place: usize,
 ) -> Result<bool, clap::Error> {
     let name = words[place].to_string_lossy().into_owned();
-    let (ours, value_name) = match habits::look_up(tool.get_name(), &name) {
+    let answer = habits::look_up(tool.get_name(), &name);
+    let (ours, value_name) = match answer.or_else(|| habits::refer_to_other_tool(&name)) {
         None => return Ok(false),
         Some(Answer::TakenAs { ours, value_name }) => (ours, value_name),
         Some(Answer::Advice(advice)) => {

@@ -172,6 +172,23 @@ fn perfs_ratios_have_its_names() {
 }
 
 #[test]
+fn an_option_may_come_twice_and_one_for_another_tool_gets_no_guess() {
+    let shell = Shell::new();
+    shell.run("tdstat --all -v -l1 -- true").ok();
+    shell
+        .run("tdstat --stdio true")
+        .exits(2)
+        .says("For perf report's --stdio, see tdsample.");
+}
+
+#[test]
+#[ignore = "needs the vendors' files"]
+fn a_vendors_metric_keeps_perfs_name_for_it() {
+    let names = selected(&Shell::new().catalog(), "-M insn_per_cycle");
+    assert!(names.contains("IPC"), "{names}");
+}
+
+#[test]
 #[ignore = "needs the vendors' files"]
 fn a_group_holds_the_nodes_with_a_cause_in_common() {
     let names = selected(&Shell::new().catalog(), "-M IPC,tma_issueBW");
