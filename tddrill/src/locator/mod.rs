@@ -370,8 +370,11 @@ impl<'a> Locator<'a> {
         if let Some(trees) = &mut self.trees {
             trees.keep_within(affordable, sampler);
         }
-        let closed = self.latencies.keep_within(affordable, sampler);
-        if let Err(error) = closed.and_then(|()| self.suspects.keep_within(affordable, sampler)) {
+        let closed = sampler
+            .keep_within(affordable)
+            .and_then(|()| self.latencies.keep_within(affordable, sampler))
+            .and_then(|()| self.suspects.keep_within(affordable, sampler));
+        if let Err(error) = closed {
             self.give_up(error);
         }
     }

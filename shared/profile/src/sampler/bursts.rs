@@ -12,15 +12,18 @@
 //!
 //! Its samples count for the steady clock, each with sixteen times its own period. So the profile
 //! weighs the time before and after the change alike.
+//!
+//! Between two threads whose events were inherited together, the kernel switches at no cost. To open
+//! or close an event later ends that for good. So a command has its faster clock from the start.
 
-use super::{MOST_LATE_OPENS, RequestId, SampleRequest, Sampler, close_all};
+use super::{MOST_LATE_OPENS, RequestId, SampleRequest, Sampler};
 use crate::decode::StandIn;
 use shared::{
     Result,
     kernel::{Period, Switch},
     open::descriptors_left,
     probe::Context,
-    target::Thread,
+    target::{Subject, Target, Thread},
 };
 use std::{
     collections::BTreeSet,
@@ -49,6 +52,8 @@ pub(super) enum Pace {
     Steady {
         tries_left: u32,
     },
+    /// The same, with the faster clock open already.
+    Prepared(RequestId),
     Bursts(Bursts),
 }
 
@@ -69,13 +74,36 @@ impl Pace {
 
     pub fn deadline(&self) -> Option<Instant> {
         match self {
-            Self::Steady { .. } => None,
+            Self::Steady { .. } | Self::Prepared(_) => None,
             Self::Bursts(bursts) => Some(bursts.next_switch),
         }
     }
 }
 
 impl Sampler<'_> {
+    /// Opens the faster clock on a command that has not started. If that fails, it is tried again
+    /// when it is needed.
+    pub(super) fn prepare_bursts(&mut self, target: &Target) {
+        if matches!(target.subject, Subject::Command { .. })
+            && matches!(self.pace, Pace::Steady { tries_left: 1.. })
+            && let Some(request) = self.faster_clock()
+            && let Ok(id) = self.add(&request, target)
+        {
+            self.pace = Pace::Prepared(id);
+        }
+    }
+
+    /// Closes a faster clock that is not in use, if new threads cannot afford their copies of it.
+    pub fn keep_within(&mut self, affordable: usize) -> Result<()> {
+        if let Pace::Prepared(id) = self.pace
+            && self.inherited_events() > affordable
+        {
+            self.pace = Pace::ADAPTIVE;
+            self.close(id)?;
+        }
+        Ok(())
+    }
+
     /// Changes to bursts if that has become worth it, and begins or ends one if that is due.
     pub(super) fn keep_pace(&mut self, context: &Context) -> Result<()> {
         let (switches, cpu_s) = context.accounting.switches_and_cpu_s();
@@ -86,7 +114,8 @@ impl Sampler<'_> {
                 *tries_left -= 1;
                 self.replace_steady_clock(context)
             }
-            Pace::Steady { .. } => Ok(()),
+            &mut Pace::Prepared(id) if switches_often => self.begin_bursts(id),
+            Pace::Steady { .. } | Pace::Prepared(_) => Ok(()),
             Pace::Bursts(_) => self.switch_burst(),
         }
     }
@@ -109,19 +138,19 @@ impl Sampler<'_> {
             return self.close(id);
         }
 
+        self.begin_bursts(id)?;
+        self.close(RequestId(STEADY))
+    }
+
+    fn begin_bursts(&mut self, request: RequestId) -> Result<()> {
         log::debug!("the threads switch often, so the CPU clock is sampled in bursts");
         self.pace = Pace::Bursts(Bursts {
-            request: id,
+            request,
             on_since: None,
             next_switch: self.environment.clock.now(),
             jitter: fastrand::Rng::with_seed(self.environment.seed),
         });
-        match &mut self.live {
-            Some(live) => live
-                .worker
-                .add_round(close_all([&mut live.requests[STEADY]])),
-            None => Ok(()),
-        }
+        self.want(RequestId(STEADY), Switch::Off)
     }
 
     /// The request for the clock of the bursts, if it is the CPU clock that is being sampled.

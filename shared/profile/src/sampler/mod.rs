@@ -310,7 +310,9 @@ impl<'a> Sampler<'a> {
             observing,
             ..
         } = self.live.ok_or_else(not_open)?;
-        for request in &requests {
+        // Where a faster clock has taken over, the two cover the whole run together.
+        let replaced = usize::from(matches!(self.pace, Pace::Bursts(_)));
+        for request in requests.iter().skip(replaced) {
             let wanted = request.time_on.total.div_duration_f64(observing.total);
             let coverage = wanted * request.running_share;
             for index in request.indexes() {
@@ -496,6 +498,7 @@ impl Probe for Sampler<'_> {
             waiting_transitions: 0,
         });
         context.notes.extend(notes.into_iter().chain(missed));
+        self.prepare_bursts(target);
         Ok(())
     }
 
