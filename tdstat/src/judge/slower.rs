@@ -15,6 +15,8 @@ const MOST_DRIFT: f64 = 0.03;
 const LEAST_NOISE: f64 = 0.02;
 /// So many repeats show how runs vary.
 const TELLING_REPEATS: usize = 3;
+/// The sleep that samples may miss, as a share of what they find.
+const MISSED_SLEEP: f64 = 0.5;
 /// A margin is about this many standard errors.
 const ERRORS_IN_MARGIN: f64 = 3.0;
 
@@ -67,7 +69,27 @@ fn undisturbed_times(runs: [&ComparedRun; 2]) -> Option<Vec<Slowdown>> {
     measures.extend(of_repeats(runs, UNDISTURBED, |repeat| {
         times::undisturbed_s_at(repeat, parallelism.unwrap_or(1.0))
     })?);
+
+    let (gained_s, lost_s) = (
+        missed_sleep_s(after, before)?,
+        missed_sleep_s(before, after)?,
+    );
+    for measure in &mut measures {
+        measure.high += 100.0 * gained_s / measure.before;
+        measure.low -= 100.0 * lost_s / measure.before;
+    }
     Some(measures)
+}
+
+/// How much of the sleep that `run` has beyond `other` may have been taken for a wait for a CPU.
+/// The short sleeps of a pool of threads are sampled, and the samples miss the edges of each.
+fn missed_sleep_s(run: &ComparedRun, other: &ComparedRun) -> Option<f64> {
+    let mean = |run: &ComparedRun, time_of: fn(&Repeat) -> Option<f64>| {
+        Some(MeanEstimate::of(&run.times(time_of)?)?.mean)
+    };
+    let more_sleep_s = mean(run, |it| it.blocked_s)? - mean(other, |it| it.blocked_s)?;
+    let waiting_s = mean(run, |it| Some(it.elapsed_s - times::undisturbed_s(it)?))?;
+    Some((MISSED_SLEEP * more_sleep_s).min(waiting_s).max(0.0))
 }
 
 /// The change in all repeats, which shows a program that is slow only at times, and in the fastest,

@@ -246,6 +246,39 @@ fn processes_shorter_than_a_tick_are_mostly_kernel_time() {
 }
 
 #[test]
+fn a_pool_on_one_cpu_has_all_of_its_sleeps() {
+    let source = "#include <pthread.h>\n#include <time.h>\n#include <unistd.h>
+        static pthread_barrier_t barrier;
+        static long used_ns(void) {
+            struct timespec time;
+            clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+            return time.tv_sec * 1000000000 + time.tv_nsec;
+        }
+        static void *work(void *unused) {
+            for (;;) {
+                pthread_barrier_wait(&barrier);
+                for (long end = used_ns() + 3000000; used_ns() < end;) {}
+                pthread_barrier_wait(&barrier);
+            }
+        }
+        int main(void) {
+            pthread_barrier_init(&barrier, 0, 9);
+            for (pthread_t thread, i = 0; i < 8; i++) pthread_create(&thread, 0, work, 0);
+            for (int round = 0; round < 80; round++) {
+                pthread_barrier_wait(&barrier);
+                pthread_barrier_wait(&barrier);
+                usleep(12500);
+            }
+        }";
+    let shell = Shell::new();
+    shell.compile("pool", source, &["-pthread"]);
+
+    let output = shell.run("tdstat --software -- taskset -c 0 ./pool").ok();
+    let blocked_s = output.first("time").number("blocked_s");
+    assert!((0.4..1.8).contains(&blocked_s), "{output}");
+}
+
+#[test]
 fn a_pool_that_mostly_sleeps_is_blocked() {
     let output = with_work(Shell::new())
         .run("tdstat --software -- ./work pool 1")

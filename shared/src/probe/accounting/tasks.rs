@@ -27,7 +27,8 @@ use std::{
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// The pause is shorter where what a task does after its last look is lost: with results by
-/// thread, and with children that nobody waits for.
+/// thread, and with children that nobody waits for. So it is where a gate may judge a blocked
+/// time that is sampled.
 const LONGEST_LOSSY_PAUSE: Duration = Duration::from_millis(10);
 /// However many threads there are, the looks take no more than this fraction of a CPU.
 const CPU_FRACTION: u32 = 50;
@@ -56,6 +57,8 @@ pub struct TaskAccounting {
     detail: Detail,
     /// When to look next, from the start, if anything would be lost without it.
     next_look: Option<Duration>,
+    /// The CPU time that the latest look took.
+    look_cost: Option<Duration>,
     /// The time of the latest result, which stands still once the run has ended.
     settled: Option<Duration>,
     processes: Processes,
@@ -85,6 +88,7 @@ impl TaskAccounting {
             room: CpuRoom::Spare,
             detail: Detail::default(),
             next_look: None,
+            look_cost: None,
             settled: None,
             processes: Processes::default(),
             threads: Threads::default(),
@@ -304,7 +308,10 @@ impl TaskAccounting {
     }
 
     fn plan_next_look(&mut self, elapsed: Duration, cost: Duration) {
-        let longest = if self.detail.by_thread || self.processes.extrapolated() > 0.0 {
+        let is_lossy = self.detail.by_thread
+            || self.processes.extrapolated() > 0.0
+            || (self.detail.exact_end && self.timeline.is_sampled());
+        let longest = if is_lossy {
             LONGEST_LOSSY_PAUSE
         } else {
             LONGEST_PAUSE
@@ -313,7 +320,13 @@ impl TaskAccounting {
             CpuRoom::Spare => (elapsed / 16).clamp(SHORTEST_PAUSE, longest),
             CpuRoom::Crowded => (elapsed / 2).clamp(SHORTEST_PAUSE, longest),
         };
-        self.next_look = Some(elapsed + pause.max(cost * CPU_FRACTION));
+
+        // The looks are samples, and must keep step with no loop of the program. Nor may a pause
+        // depend on the look before it: one that finds all threads asleep costs less, and would
+        // stand for less time.
+        let earlier_cost = self.look_cost.replace(cost).unwrap_or(cost);
+        let pause = pause.max(earlier_cost * CPU_FRACTION);
+        self.next_look = Some(elapsed + pause.mul_f64(0.75 + 0.5 * fastrand::f64()));
     }
 
     /// Brings the accounts up to a time for which a result is wanted.

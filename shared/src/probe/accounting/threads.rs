@@ -152,9 +152,11 @@ impl Threads {
         let mut ran = Vec::new();
         let mut gone = Vec::new();
         let mut has_raced = false;
+        let mut longest_booked: f64 = 0.0;
         for (&thread, entry) in &mut self.living {
             let earlier = entry.used();
             let earlier_switches = entry.switches();
+            let was_runnable = entry.state == 'R';
             let is_there = entry.update(thread, depth);
             has_raced |= entry.first_seen == now && !is_there;
             if !is_there {
@@ -170,9 +172,18 @@ impl Threads {
                 ran.push(thread);
                 self.switches.0 += entry.switches().saturating_sub(earlier_switches);
                 self.switches.1 += change.cpu();
-                activity.longest_busy = activity.longest_busy.max(change.cpu() + change.runqueue);
+
+                // A wait is booked when it ends, so it may have begun before the last look.
+                let sure_wait = if was_runnable { 0.0 } else { change.runqueue };
+                activity.longest_busy = activity.longest_busy.max(change.cpu() + sure_wait);
+                longest_booked = longest_booked.max(change.cpu() + change.runqueue);
                 *activity.waits.entry(thread.pid).or_default() += change.runqueue;
             }
+        }
+
+        // For a lone thread, what one stretch gets too much the one before got too little.
+        if ran.len() == 1 {
+            activity.longest_busy = longest_booked;
         }
         for thread in gone {
             self.remove(thread);

@@ -30,6 +30,8 @@ pub struct Timeline {
     /// The part of that between the last two looks.
     last_idle: f64,
     stopped: f64,
+    /// Some look has found several threads runnable.
+    has_overlap: bool,
 }
 
 impl Timeline {
@@ -70,6 +72,7 @@ impl Timeline {
 
         self.end = now;
         self.runnable = runnable;
+        self.has_overlap |= runnable > 1;
         self.unseen_cpu = unseen_cpu;
         stopped
     }
@@ -111,7 +114,18 @@ impl Timeline {
     /// The time in which no thread ran or wanted to, given the sum of the times in which they did.
     pub fn blocked(&self, busy: f64) -> f64 {
         let least_idle = at_least_zero(self.end - self.stopped - busy);
+        log::debug!(
+            "blocked: {:.0} ns by the looks, and from {least_idle:.0} to {:.0} by the totals",
+            self.sampled_idle,
+            self.most_idle
+        );
         self.sampled_idle.min(self.most_idle).max(least_idle)
+    }
+
+    /// Whether threads have been seen both to run together and to rest. The blocked time then
+    /// depends on the looks, since the bounds are far apart.
+    pub fn is_sampled(&self) -> bool {
+        self.sampled_idle > 0.0 && self.has_overlap
     }
 
     /// The most time between the last two looks in which no thread can have run or wanted to.
