@@ -85,7 +85,8 @@ impl Score {
     pub fn add_peer(&mut self, peer: Peer, file: &str, truth: &[TrueNode]) {
         let values: HashMap<_, _> = file.lines().filter_map(|line| peer.node(line)).collect();
         let error = |node: &TrueNode| Some((values.get(&node.name)? - node.value).abs());
-        self.peers[peer as usize].extend(truth.iter().filter_map(error));
+        let errors = truth.iter().filter_map(error);
+        self.peers[peer as usize].extend(errors.filter(|error| error.is_finite()));
     }
 
     /// Our mean error, and then the [`COLUMNS`].
