@@ -1,6 +1,5 @@
 //! The estimator, on a workload whose phases each turn sees only a part of.
 
-use rayon::prelude::*;
 use serde_json::Value;
 use tests::{
     Output, Values,
@@ -70,8 +69,13 @@ struct Accuracy {
 }
 
 fn accuracy(options: &[&str]) -> Accuracy {
-    let seeds = (0..SEEDS).into_par_iter();
-    let all: Vec<_> = seeds.flat_map(|seed| estimates(seed, options)).collect();
+    // The seeds run in turn. A thread of rayon's that waits for the tool's own pool would start
+    // further seeds meanwhile, each on top of the last, until its stack overflows.
+    let mut all = Vec::new();
+    for seed in 0..SEEDS {
+        all.extend(estimates(seed, options));
+    }
+
     let count = all.len() as f64;
     Accuracy {
         mean_deviation: all.iter().map(|it| it.deviation).sum::<f64>() / count,
