@@ -42,8 +42,8 @@ pub enum Style {
     /// Our scheduler switches. Where a core PMU needs several turns, a cheap reference group stays
     /// on beside them.
     Referenced,
-    /// As `Referenced`, but a sampler needs counters too. If the events would leave it too few, they
-    /// also get a reference group, so that they can pause.
+    /// As `Referenced`, but a sampler needs counters too. If the events would leave it too few, or
+    /// include topdown events, they also get a reference group, so that the others can pause.
     BesideSampler,
     /// The kernel rotates all groups, and none stays on. That suits scopes which overlap, since
     /// each would need counters for a reference group at the same time.

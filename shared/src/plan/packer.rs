@@ -304,15 +304,15 @@ impl<'a> Packer<'a> {
     fn referenced_plan(&mut self, slots_groups: &[Bin], user_groups: &[Bin]) -> PmuPlan {
         let first = slots_groups.first().map_or(&[][..], Vec::as_slice);
         let all = bins::union(first, &self.own_events());
-        let needed_spare = match self.style {
-            Style::BesideSampler => SAMPLER_COUNTERS,
-            Style::Standalone | Style::Referenced | Style::Rotated => 0,
+        let spare = self.constraints.spare(&all);
+        let is_one_group = match self.style {
+            // Whenever a sampler switches its events, the kernel takes all groups that are not
+            // pinned off their counters. That rounds the topdown fractions each time, and the
+            // errors add up, so those events belong in a reference group.
+            Style::BesideSampler => slots_groups.is_empty() && spare >= Some(SAMPLER_COUNTERS),
+            Style::Standalone | Style::Referenced | Style::Rotated => spare.is_some(),
         };
-        if self
-            .constraints
-            .spare(&all)
-            .is_some_and(|spare| spare >= needed_spare)
-        {
+        if is_one_group {
             return self.single_turn(vec![all]);
         }
 

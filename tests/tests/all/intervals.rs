@@ -59,6 +59,18 @@ fn an_import_has_the_rounding_of_the_topdown_register() {
 }
 
 #[test]
+#[ignore = "needs silicon"]
+fn sampling_beside_the_topdown_register_does_not_add_up_its_rounding() {
+    let shell = Shell::silicon("spr").options(&["--cpus", "2"]);
+    let [sampled, counted] = ["", "--no-sample"].map(|option| {
+        let script = format!("tddrill {option} -- mix -s 1 -r -a 20");
+        let output = shell.run(&script).ok();
+        output.node("Bad_Speculation").number("value")
+    });
+    assert!((sampled - counted).abs() < 2.0, "{sampled} {counted}");
+}
+
+#[test]
 #[ignore = "needs silicon and the vendors' files"]
 fn turns_on_quiet_cpus_count_as_much_as_a_group_that_is_always_on() {
     let shell = Shell::silicon("spr").options(&["--cpus", "2"]).catalog();
