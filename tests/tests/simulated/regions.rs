@@ -109,7 +109,9 @@ fn calls_that_are_too_short_for_counters_are_left_to_the_samples() {
     let right = alone(&SAPPHIRE_RAPIDS, Branches, "-l1");
     let [sampled, right] = [&drilled, &right].map(|it| it.node("Bad_Speculation").number("value"));
     assert_near(sampled, right, 5.0, &drilled);
-    assert!(!drilled.first("finding").texts("sample_events").is_empty());
+    // The process that stands in for the program really is blocked, which has a finding too.
+    let finding = drilled.find("finding", &[("pmu", "cpu")]);
+    assert!(!finding.texts("sample_events").is_empty(), "{drilled}");
 }
 
 #[test]
