@@ -1,17 +1,15 @@
 //! Errors that no number of slices or repeats takes away, and phases, under vpmu and silicon.
 
-use rayon::prelude::*;
 use tests::{Shell, Values};
 
 #[test]
 #[ignore = "needs vpmu, the vendors' files and root"]
 fn a_phased_workload_is_reported_as_its_phases_and_a_noisy_one_is_not() {
-    let machines = ["spr", "zen4", "zen5", "neoverse-v2"];
-    machines.into_par_iter().for_each(|machine| {
+    for machine in ["spr", "zen4", "zen5", "neoverse-v2"] {
         let phases = |workload| {
             let shell = Shell::vpmu(machine, workload).catalog();
             let shell = shell.options(&["--noise", "0.1"]);
-            shell.run("tddrill -- spin 1.08").ok().all("phase")
+            shell.run("tddrill -- spin 2.16").ok().all("phase")
         };
         assert_eq!(phases("dram-latency").len(), 0, "{machine}");
 
@@ -25,7 +23,7 @@ fn a_phased_workload_is_reported_as_its_phases_and_a_noisy_one_is_not() {
             share_of("Backend_Bound") > 50.0 && share_of("Bad_Speculation") > 10.0,
             "{machine}: {phases:?}"
         );
-    });
+    }
 }
 
 #[test]
