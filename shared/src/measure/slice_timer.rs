@@ -10,8 +10,9 @@ const READ_BUDGET: u32 = 250;
 /// A workload that keeps every CPU busy bears all of the cost, so the budgets are larger then.
 const CROWDED_SWITCH_BUDGET: u32 = 300;
 const CROWDED_READ_BUDGET: u32 = 800;
-/// That holds only after this many steps, so that a short run still sees each turn.
-const FIRST_STEPS: usize = 24;
+/// Slices grow to those budgets only as this fraction of the run so far. After a sudden rise, most
+/// turns would have seen nothing but the program's start, and their errors would not show it.
+const RUN_FRACTION: u32 = 80;
 /// Interrupting the workload costs it something, however cheap the step is for us.
 const SHORTEST: Duration = Duration::from_micros(2600);
 /// The hardware's topdown fractions lose precision if they are read less often.
@@ -48,6 +49,8 @@ pub struct SliceTimer {
     steps: usize,
     /// Whether the steps take their time from the workload.
     pub room: CpuRoom,
+    /// How long the run has lasted.
+    pub elapsed: Duration,
     jitter: fastrand::Rng,
 }
 
@@ -59,6 +62,7 @@ impl SliceTimer {
             costs: [guess; STEPS_KEPT],
             steps: 0,
             room: CpuRoom::Spare,
+            elapsed: Duration::ZERO,
             jitter,
         }
     }
@@ -84,18 +88,21 @@ impl SliceTimer {
     }
 
     fn mean_length(&self, kind: StepKind) -> Duration {
-        let is_crowded = self.room == CpuRoom::Crowded && self.steps > FIRST_STEPS;
-        let budget = match kind {
-            StepKind::Switch if is_crowded => CROWDED_SWITCH_BUDGET,
-            StepKind::Read if is_crowded => CROWDED_READ_BUDGET,
-            StepKind::Switch => SWITCH_BUDGET,
-            StepKind::Read => READ_BUDGET,
+        let (budget, crowded_budget) = match kind {
+            StepKind::Switch => (SWITCH_BUDGET, CROWDED_SWITCH_BUDGET),
+            StepKind::Read => (READ_BUDGET, CROWDED_READ_BUDGET),
         };
 
         // The lower quartile ignores steps that were interrupted, or that did other work too.
         let mut costs = self.costs;
         costs.sort_unstable();
-        (costs[STEPS_KEPT / 4] * budget).clamp(SHORTEST, LONGEST)
+        let cost = costs[STEPS_KEPT / 4];
+
+        let mut length = cost * budget;
+        if self.room == CpuRoom::Crowded {
+            length = (self.elapsed / RUN_FRACTION).clamp(length, cost * crowded_budget);
+        }
+        length.clamp(SHORTEST, LONGEST)
     }
 }
 
@@ -104,17 +111,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn slices_grow_while_every_cpu_is_busy_but_not_before_the_first_round() {
+    fn slices_grow_with_the_run_while_every_cpu_is_busy() {
         let mut timer = SliceTimer::new(1, fastrand::Rng::with_seed(1));
         timer.room = CpuRoom::Crowded;
-        let mut length_after = |steps| {
-            for _ in 0..steps {
-                timer.record_step(Duration::from_micros(100));
-            }
+        for _ in 0..STEPS_KEPT {
+            timer.record_step(Duration::from_micros(100));
+        }
+        let mut length_after = |ms| {
+            timer.elapsed = Duration::from_millis(ms);
             timer.mean_length(StepKind::Switch)
         };
 
-        assert_eq!(length_after(20), Duration::from_micros(3500));
-        assert_eq!(length_after(20), Duration::from_millis(30));
+        assert_eq!(length_after(200), Duration::from_micros(3500));
+        assert_eq!(length_after(800), Duration::from_millis(10));
+        assert_eq!(length_after(9000), Duration::from_millis(30));
     }
 }

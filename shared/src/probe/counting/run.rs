@@ -337,6 +337,7 @@ impl CountingRun {
         } else {
             CpuRoom::Spare
         };
+        self.timer.elapsed = shared.now() - self.started;
         context.accounting.set_room(self.timer.room);
     }
 
