@@ -212,7 +212,8 @@ impl TreeEstimator {
             nodes.push(SampledNode {
                 name: metric.name.clone(),
                 level: metric.path.len() as u8,
-                value: estimate.value,
+                // A remainder can pass either end by the luck of sampling, which its error covers.
+                value: estimate.value.map(|percent| percent.clamp(0.0, 100.0)),
                 error: estimate.error,
                 reason: estimate.value.is_none().then_some(reason),
             });

@@ -7,7 +7,7 @@ use tests::{
     sim::{
         BUSIEST,
         Bottleneck::{self, Branches, Memory},
-        CHIPS, CULPRIT_CYCLES, Chip, SAPPHIRE_RAPIDS, Settings, Sim, Storm, Workload, ZEN,
+        CHIPS, CULPRIT_CYCLES, Chip, SAPPHIRE_RAPIDS, SKYLAKE, Settings, Sim, Storm, Workload, ZEN,
     },
 };
 
@@ -107,6 +107,22 @@ fn a_function_with_few_samples_gets_no_verdict() {
     assert_eq!(rare["verdict"], "too-little-data", "{output}");
     assert!(rare.texts("path").is_empty());
     assert_eq!(function(&output, "cpu", BUSIEST)["verdict"], "clear");
+}
+
+#[test]
+fn a_remainder_of_noisy_rates_is_no_negative_share() {
+    for seed in 0..4 {
+        let workload = Workload::of(&[(Memory, 3), (Branches, 2)].repeat(40));
+        let sim = Sim::new(&SKYLAKE).running(workload).seeded(seed);
+        let output = sim.run(tddrill::run, &[]).ok();
+
+        for symbol in [Memory.culprit(), Branches.culprit()] {
+            for node in nodes(&function(&output, "cpu", symbol)) {
+                let value = node["value"].as_f64().unwrap_or(0.0);
+                assert!((0.0..=100.0).contains(&value), "{node}");
+            }
+        }
+    }
 }
 
 #[test]
