@@ -2,7 +2,11 @@
 
 use crate::{Cli, mean};
 use serde_json::Value;
-use std::process::Command;
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    process::Command,
+};
 use tests::{Shell, Values, material, plain_name};
 
 const MACHINES: [&str; 6] = ["spr", "icx", "skx", "adl", "zen4", "zen5"];
@@ -47,6 +51,7 @@ pub fn print(cli: &Cli) {
     for machine in cli.machines(&MACHINES) {
         let mut shell = Shell::with_tools(&cli.tools).on_silicon(machine);
         if cli.functions.nobody {
+            fs::set_permissions(shell.path(""), Permissions::from_mode(0o777)).unwrap();
             shell = shell.options(&["--user"]);
         }
         for &stay in &cli.functions.stays {
