@@ -59,9 +59,13 @@ fn each_callers_share_is_what_the_program_measured() {
     let all_true: f64 = times.iter().map(|time| time.1).sum();
     let all_found: f64 = times.iter().map(|time| time.2).sum();
     assert_eq!(times.len(), 6);
+
+    // Looks are spaced by what they cost. In a debug build that is so much that the end of one
+    // wait's phase can be found 0.15 s off.
+    let tolerance = if cfg!(debug_assertions) { 0.07 } else { 0.02 };
     for (caller, true_s, found_s) in &times {
         assert!(
-            (true_s / all_true - found_s / all_found).abs() < 0.02,
+            (true_s / all_true - found_s / all_found).abs() < tolerance,
             "{caller}: {times:?}"
         );
     }
