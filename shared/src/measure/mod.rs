@@ -53,4 +53,4 @@ mod starvation;
 pub use plan_opener::{Failure, PlanOpener, Start};
 pub use pmu_counters::{NextSlice, PmuCounters, Reopened};
 pub use slice::{Gap, GroupDelta, Slice};
-pub use slice_timer::{CpuRoom, SliceTimer, StepKind};
+pub use slice_timer::{SliceTimer, StepCost, StepKind};

@@ -48,8 +48,8 @@ use std::{env::consts::ARCH, os::fd::BorrowedFd, time::Instant};
 use suspects::{Suspects, leading};
 
 /// Samples a second, for an event that is on all the time and for one that is on in the loans.
-/// An interrupt costs up to 10 µs in a virtual machine, so this stays within 2% of the time.
-const STEADY_RATE: Period = Period::Hertz(800);
+/// An interrupt costs up to 20 µs in a virtual machine, so this stays within 2% of the time.
+const STEADY_RATE: Period = Period::Hertz(600);
 const RATE_IN_LOANS: Period = Period::Hertz(12_800);
 /// The part of each loan that the profile has.
 const PROFILE_SHARE: f64 = 1.0 / 3.0;

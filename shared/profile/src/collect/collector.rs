@@ -1,7 +1,7 @@
 //! Puts records in order, while another thread aggregates them. Each takes about half of the time.
 
 use super::{Origin, Samples, Wanted, aggregate::Aggregators, nests, order::OrderingQueue};
-use crate::decode::{Decoder, Raw, SampledEvent};
+use crate::decode::{Decoder, KeptStack, Raw, SampledEvent};
 use shared::{Error, Result, probe::regions::Transition};
 use std::{
     mem, panic,
@@ -10,10 +10,11 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-/// Records go to the aggregating thread in batches of up to this size.
-const BATCH_BYTES: usize = 64 << 10;
+/// Records go to the aggregating thread in batches of up to this size. Each may wake that thread,
+/// which in a virtual machine costs as much as to aggregate hundreds of samples.
+const BATCH_BYTES: usize = 512 << 10;
 /// The ordering side waits when it is this many messages ahead.
-const MAX_PENDING_MESSAGES: usize = 32;
+const MAX_PENDING_MESSAGES: usize = 4;
 
 /// Turns the records of live rings or of a file into [`Samples`].
 ///
@@ -21,9 +22,9 @@ const MAX_PENDING_MESSAGES: usize = 32;
 /// rings, and take the result from [`finish`](Self::finish).
 pub struct Collector {
     decoder: Decoder,
-    keeps_stacks: bool,
-    /// The buffer for a sample without its copy of the stack.
-    stackless_sample: Vec<u8>,
+    kept_stack: KeptStack,
+    /// The buffer for a sample whose copy of the stack has been shrunk.
+    shrunk_sample: Vec<u8>,
     queue: OrderingQueue,
     batches: BatchSender,
     aggregating_thread: JoinHandle<Samples>,
@@ -40,7 +41,11 @@ impl Collector {
         wanted: Wanted,
         origin: Origin,
     ) -> Result<Self> {
-        let keeps_stacks = wanted.stacks;
+        let kept_stack = if wanted.stacks {
+            KeptStack::Filled
+        } else {
+            KeptStack::Nothing
+        };
         let aggregators = Aggregators::new(events, arch, wanted, origin);
         let (message_sender, message_receiver) = sync_channel(MAX_PENDING_MESSAGES);
         let (buffer_sender, buffer_receiver) = channel();
@@ -51,8 +56,8 @@ impl Collector {
 
         Ok(Self {
             decoder: Decoder::new(events),
-            keeps_stacks,
-            stackless_sample: Vec::new(),
+            kept_stack,
+            shrunk_sample: Vec::new(),
             queue: OrderingQueue::default(),
             batches: BatchSender {
                 batch: Vec::new(),
@@ -79,12 +84,10 @@ impl Collector {
 
     /// Takes a record of the kernel, which need not be newer than those before it.
     pub fn push(&mut self, raw: Raw) {
-        let stackless = if self.keeps_stacks {
-            None
-        } else {
-            self.decoder.without_stack(raw, &mut self.stackless_sample)
-        };
-        let raw = stackless.unwrap_or(raw);
+        let shrunk = self
+            .decoder
+            .shrink(raw, self.kept_stack, &mut self.shrunk_sample);
+        let raw = shrunk.unwrap_or(raw);
 
         let time = self.decoder.time(raw);
         self.queue

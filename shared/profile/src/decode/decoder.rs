@@ -3,6 +3,15 @@
 use super::{Layout, Mmap, PerfEvent, Raw, SampledEvent, field, kind, misc};
 use rustc_hash::FxHashMap;
 
+/// How much of its copy of the user stack a sample keeps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum KeptStack {
+    /// None of it.
+    Nothing,
+    /// The part that the kernel filled. A shallow stack leaves most of the room empty.
+    Filled,
+}
+
 /// Decodes the records of a set of events, each of which it knows by its index.
 #[derive(Default)]
 pub struct Decoder {
@@ -78,9 +87,14 @@ impl Decoder {
         })
     }
 
-    /// Copies a sample into `buffer` without its copy of the user stack, which is nearly all of its
-    /// size. Gives `None` for a record that is not such a sample.
-    pub fn without_stack<'b>(&self, raw: Raw, buffer: &'b mut Vec<u8>) -> Option<Raw<'b>> {
+    /// Copies a sample into `buffer` with less room for its copy of the user stack, which is nearly
+    /// all of its size. Gives `None` for a record that would not shrink to half.
+    pub fn shrink<'b>(
+        &self,
+        raw: Raw,
+        kept: KeptStack,
+        buffer: &'b mut Vec<u8>,
+    ) -> Option<Raw<'b>> {
         if !raw.is_sample() {
             return None;
         }
@@ -90,17 +104,31 @@ impl Decoder {
             return None;
         }
 
-        let (start, end) = layout.sample(event, raw)?.stack_fields;
-        let before = &raw.body.0[..start];
-        let empty_stack = 0u64.to_le_bytes();
-        let after = &raw.body.0[end..];
-        let size = Raw::HEADER + before.len() + empty_stack.len() + after.len();
+        let sample = layout.sample(event, raw)?;
+        let (start, end) = sample.stack_fields;
+        // A stack that fills its room counts as cut, so a word of the room stays empty.
+        let room = match kept {
+            KeptStack::Nothing => 0,
+            KeptStack::Filled => sample.stack.len().next_multiple_of(8) + 8,
+        };
+        if 2 * room > end - start {
+            return None;
+        }
 
         buffer.clear();
-        buffer.extend(Raw::header(raw.kind, raw.misc, size as u16));
-        buffer.extend(before);
-        buffer.extend(empty_stack);
-        buffer.extend(after);
+        buffer.extend([0; Raw::HEADER]);
+        buffer.extend(&raw.body.0[..start]);
+        buffer.extend((room as u64).to_le_bytes());
+        if kept == KeptStack::Filled {
+            let room_end = buffer.len() + room;
+            buffer.extend(sample.stack);
+            buffer.resize(room_end, 0);
+            buffer.extend((sample.stack.len() as u64).to_le_bytes());
+        }
+        buffer.extend(&raw.body.0[end..]);
+
+        let header = Raw::header(raw.kind, raw.misc, buffer.len() as u16);
+        buffer[..Raw::HEADER].copy_from_slice(&header);
         Raw::first(buffer)
     }
 

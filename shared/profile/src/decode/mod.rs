@@ -35,7 +35,7 @@ mod tests;
 
 pub use branch::{BranchEntry, branch_filter};
 pub use bytes::{Bytes, Words, bytes_of};
-pub use decoder::Decoder;
+pub use decoder::{Decoder, KeptStack};
 pub use event::{SampledEvent, StandIn, is_helper};
 pub use layout::{Layout, field};
 pub use raw::{Raw, kind, misc};

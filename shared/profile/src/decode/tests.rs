@@ -1,7 +1,7 @@
 //! Tests of the layout of records, with fields in the order that perf_event_open(2) gives.
 
 use super::{
-    Decoder, PerfEvent, Raw, Sample, SampledEvent, bytes_of,
+    Decoder, KeptStack, PerfEvent, Raw, Sample, SampledEvent, bytes_of,
     field::*,
     kind,
     testing::{kernel_sample, record},
@@ -139,7 +139,7 @@ fn a_sample_without_its_stack_keeps_all_else() {
         let mut buffer = Vec::new();
 
         let raw = decoder
-            .without_stack(Raw::first(&bytes).unwrap(), &mut buffer)
+            .shrink(Raw::first(&bytes).unwrap(), KeptStack::Nothing, &mut buffer)
             .unwrap();
 
         assert_eq!(raw.whole.len(), bytes.len() - 24);
@@ -147,6 +147,27 @@ fn a_sample_without_its_stack_keeps_all_else() {
         assert_fields(fields, &sample);
         assert!(sample.stack.is_empty());
     }
+}
+
+#[test]
+fn a_stack_shrinks_to_what_the_kernel_filled_and_stays_whole_or_cut() {
+    let decoder = decoder(STACK_USER | WEIGHT);
+    let with_filled_bytes = |filled| {
+        let stack = Vec::from_iter(1..=16);
+        kernel_sample(&[&[128][..], &stack, &[filled, 77]].concat())
+    };
+    let mut buffer = Vec::new();
+
+    let bytes = with_filled_bytes(16);
+    let shrunk = decoder.shrink(Raw::first(&bytes).unwrap(), KeptStack::Filled, &mut buffer);
+    assert_eq!(shrunk.unwrap().whole.len(), bytes.len() - 104);
+    let sample = decode_sample(&decoder, shrunk.unwrap());
+    assert_eq!(sample.stack, bytes_of(&[1, 2]));
+    assert_eq!((sample.stack_is_cut, sample.latency), (false, 77));
+
+    let bytes = with_filled_bytes(128);
+    let shrunk = decoder.shrink(Raw::first(&bytes).unwrap(), KeptStack::Filled, &mut buffer);
+    assert!(shrunk.is_none());
 }
 
 #[test]

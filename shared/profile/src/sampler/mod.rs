@@ -45,7 +45,7 @@ use shared::{
     open::{Opener, descriptors_left, raise_descriptor_limit},
     probe::{
         Context, Environment, Flow, Notice, Opening, Probe, WakeCause,
-        accounting::{Detail, Following},
+        accounting::{CpuRoom, Detail, Following},
         regions::Transition,
     },
     record::{Mode, Note, NoteCode, Run},
@@ -61,6 +61,8 @@ use worker::Worker;
 
 /// A binary is opened when its first sample is read, which should be while its process lives.
 const DRAIN_EVERY: Duration = Duration::from_millis(25);
+/// Each drain wakes three threads, so a companion drains less often while the target wants every CPU.
+const CROWDED_DRAIN_EVERY: Duration = Duration::from_millis(100);
 /// Events that are added to a run are expected to take this many times the descriptors of cycles.
 const LATER_REQUESTS: u64 = 3;
 /// The most events that are opened at once while the target runs. The loop stands still for that.
@@ -539,6 +541,10 @@ impl Probe for Sampler<'_> {
             self.drain()?;
             if self.options.role == Role::Main {
                 context.sink.progress(context.target.elapsed(clock), &[]);
+            } else if let (CpuRoom::Crowded, Some(live)) =
+                (context.accounting.room(), &mut self.live)
+            {
+                live.next_drain = clock.now() + CROWDED_DRAIN_EVERY;
             }
         }
         Ok(Flow::Continue)

@@ -36,6 +36,7 @@ use shared::{
     kernel::{Clock, Switch},
     probe::{
         Context, Environment, Flow, Opening, Probe, WakeCause,
+        accounting::CpuRoom,
         regions::{NestId, Regions},
     },
     target::Thread,
@@ -55,15 +56,17 @@ const QUIET_GAP: Duration = Duration::from_millis(5);
 const QUIET_AFTER: Duration = Duration::from_millis(100);
 /// A gap lasts at least this many times the cost of the looks. They take up to 6% of one CPU from a
 /// program that leaves its CPUs idle, and 2% from one that does not. They take 0.5% if it only
-/// computes, or has a thread ready for every CPU, so that all our time is taken from it.
+/// computes, or wants every CPU, so that all our time is taken from it, and 0.2% if it does both.
 const IDLE_BUDGET: f64 = 16.0;
 const BUSY_BUDGET: f64 = 50.0;
 const QUIET_BUDGET: u32 = 200;
+const QUIET_AND_CROWDED_BUDGET: u32 = 500;
 /// New threads are sought a sixteenth of the run so far apart, within these bounds.
 const SHORTEST_RESCAN: Duration = Duration::from_millis(2);
 const LONGEST_RESCAN: Duration = Duration::from_millis(40);
-/// That search takes up to 1% of one CPU.
+/// That search takes up to 1% of one CPU, and less of one that the program wants.
 const RESCAN_BUDGET: u32 = 100;
+const CROWDED_RESCAN_BUDGET: u32 = 1000;
 /// A running thread's account is read this often, since it leaves /proc with the thread.
 const ACCOUNT_GAP: Duration = Duration::from_millis(10);
 /// If a look comes this late, we were stopped together with the program, as by Ctrl-Z.
@@ -87,9 +90,6 @@ pub struct WaitProbe<'a> {
     cost: Duration,
     /// The recent share of the looks that found some thread running.
     running_share: f64,
-    /// The recent share of the looks that found a running thread for each of the `cpus`.
-    saturated_share: f64,
-    cpus: usize,
     shows_progress: bool,
     /// Only the waits within regions are wanted.
     only_in_regions: bool,
@@ -127,8 +127,6 @@ impl<'a> WaitProbe<'a> {
             last_wait: now,
             cost: Duration::ZERO,
             running_share: 0.0,
-            saturated_share: 0.0,
-            cpus: environment.catalog.machine.online.len(),
             shows_progress: false,
             only_in_regions: false,
         }
@@ -184,7 +182,11 @@ impl<'a> WaitProbe<'a> {
         let usual_cost = cost.min(mem::replace(&mut self.rescan_cost, cost));
         let pause =
             (context.target.elapsed(self.clock) / 16).clamp(SHORTEST_RESCAN, LONGEST_RESCAN);
-        self.next_rescan = self.clock.now() + pause.max(usual_cost * RESCAN_BUDGET);
+        let budget = match context.accounting.room() {
+            CpuRoom::Spare => RESCAN_BUDGET,
+            CpuRoom::Crowded => CROWDED_RESCAN_BUDGET,
+        };
+        self.next_rescan = self.clock.now() + pause.max(usual_cost * budget);
     }
 
     /// Looks at every thread, and closes the accounts of those that have gone.
@@ -224,8 +226,6 @@ impl<'a> WaitProbe<'a> {
 
         let now = self.clock.now();
         self.running_share += (f64::from(running > 0) - self.running_share) / 32.0;
-        let is_saturated = running >= self.cpus.max(2);
-        self.saturated_share += (f64::from(is_saturated) - self.saturated_share) / 32.0;
         if running == 0 {
             self.last_wait = now;
         }
@@ -243,17 +243,19 @@ impl<'a> WaitProbe<'a> {
 
     /// The gap varies, so that the looks keep step with nothing. It follows the program only slowly,
     /// since a gap that depended on the wait just seen would favour some waits.
-    fn next_gap(&mut self, cost: Duration, now: Instant) -> Duration {
+    fn next_gap(&mut self, cost: Duration, room: CpuRoom, now: Instant) -> Duration {
         // One dear look, such as the first at a large binary, must not silence us for long.
         self.cost = (self.cost * 7 + cost.min(self.cost * 4 + BUSY_GAP / 10)) / 8;
 
-        let mean = if now - self.last_wait < QUIET_AFTER {
-            let budget = IDLE_BUDGET
-                + (BUSY_BUDGET - IDLE_BUDGET) * self.running_share
-                + (f64::from(QUIET_BUDGET) - BUSY_BUDGET) * self.saturated_share;
-            BUSY_GAP.max(self.cost.mul_f64(budget))
-        } else {
-            QUIET_GAP.max(self.cost * QUIET_BUDGET)
+        let is_quiet = now - self.last_wait >= QUIET_AFTER;
+        let mean = match room {
+            CpuRoom::Spare if is_quiet => QUIET_GAP.max(self.cost * QUIET_BUDGET),
+            CpuRoom::Spare => {
+                let budget = IDLE_BUDGET + (BUSY_BUDGET - IDLE_BUDGET) * self.running_share;
+                BUSY_GAP.max(self.cost.mul_f64(budget))
+            }
+            CpuRoom::Crowded if is_quiet => QUIET_GAP.max(self.cost * QUIET_AND_CROWDED_BUDGET),
+            CpuRoom::Crowded => BUSY_GAP.max(self.cost * QUIET_BUDGET),
         };
         mean.mul_f64(0.5 + self.jitter.f64())
     }
@@ -422,7 +424,8 @@ impl Probe for WaitProbe<'_> {
         cost += self.clock.cpu_time().saturating_sub(before);
 
         let now = self.clock.now();
-        self.looks = Some((now, now + self.next_gap(cost, now)));
+        let gap = self.next_gap(cost, context.accounting.room(), now);
+        self.looks = Some((now, now + gap));
         if self.shows_progress {
             context
                 .sink

@@ -1,6 +1,7 @@
 //! One PMU's counters in all scopes, and which of its groups are on.
 
 mod closing;
+mod handover;
 mod rivals;
 
 pub use closing::Reopened;
@@ -8,13 +9,12 @@ pub use closing::Reopened;
 use super::{
     Slice,
     plan_opener::{Failure, PlanOpener, Start, event_count, groups_of},
-    rotation,
     scheduler::TurnScheduler,
     scope_counters::{ReadState, ScopeCounters},
     starvation::{Retry, Suspect, TurnTimes},
 };
 use crate::{
-    kernel::{Clock, Switch},
+    kernel::Switch,
     machine::Pmu,
     open::{Scope, ScopeId, raise_descriptor_limit},
     plan::{
@@ -127,6 +127,8 @@ pub struct PmuCounters {
     follows_tasks: bool,
     /// Whether the kernel's rotation costs little, once that has been tried.
     is_rotation_cheap: Option<bool>,
+    /// The reason for which the turns were left to the kernel has gone.
+    wants_turns_back: bool,
     /// How many CPUs the subject kept busy on this PMU, in the last slice.
     cpus_busy: Option<f64>,
     /// Some groups are off their counters for a part of the time.
@@ -198,6 +200,7 @@ impl PmuCounters {
             is_core,
             follows_tasks: opener.opener.subject.is_tasks() && !pmu.is_some_and(Pmu::is_uncore),
             is_rotation_cheap: None,
+            wants_turns_back: false,
             cpus_busy: None,
             is_multiplexed,
             time_base,
@@ -317,33 +320,6 @@ impl PmuCounters {
         self.state = switch;
     }
 
-    /// Leaves the turns to the kernel from now on, if a reference group keeps the time and the
-    /// kernel's rotation is cheap. Call it right after a step.
-    pub fn leave_turns_to_kernel(&mut self, opener: &PlanOpener, clock: &dyn Clock) {
-        if !self.can_lend() || self.is_contended() || self.change.is_some() {
-            return;
-        }
-        let try_rotation = || rotation::is_cheap(&self.plan, opener, clock);
-        if !*self.is_rotation_cheap.get_or_insert_with(try_rotation) {
-            return;
-        }
-        log::debug!(
-            "{}: steps are too dear, so the kernel rotates the turns",
-            self.plan.pmu
-        );
-
-        let already_on = self.slice_groups().turn;
-        let mut others = self.turns.concat();
-        others.retain(|index| !already_on.contains(index));
-        if self.state == Switch::On {
-            for counters in &mut self.scopes {
-                counters.switch(&others, Switch::On, &mut self.reads);
-            }
-        }
-        self.active = ActiveTurn::All;
-        self.weights.clear();
-    }
-
     /// Gives more time to the turns whose events have more `influence` on the errors.
     pub fn favour(&mut self, influence: &[f64]) {
         if self.active == ActiveTurn::All {
@@ -437,7 +413,7 @@ impl PmuCounters {
     }
 
     fn choose(&mut self, next: NextSlice, now: Instant) -> ActiveTurn {
-        if self.active == ActiveTurn::All || self.state == Switch::Off || next == NextSlice::Same {
+        if self.stays_with_kernel() || self.state == Switch::Off || next == NextSlice::Same {
             return self.active;
         }
         if next == NextSlice::Lent && self.can_lend() {

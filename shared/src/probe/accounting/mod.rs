@@ -28,6 +28,7 @@
 
 mod faults;
 mod processes;
+mod room;
 mod short_processes;
 mod system;
 mod task_list;
@@ -36,12 +37,12 @@ mod threads;
 mod timeline;
 mod usage;
 
+pub use room::CpuRoom;
 pub use usage::Usage;
 
 use crate::{
     kernel::{Clock, Switch},
     machine::Machine,
-    measure::CpuRoom,
     open::{Breakdown, CpuGroup, Scope},
     record::{Note, NoteCode, Repeat, Task, Time},
     target::{
@@ -194,10 +195,11 @@ impl Accounting {
         }
     }
 
-    /// Tells whether the looks take their time from the target, in which case they come seldom.
-    pub fn set_room(&mut self, room: CpuRoom) {
-        if let Source::Tasks(tasks) = &mut self.source {
-            tasks.room = room;
+    /// Whether the tool's work finds a CPU that the target leaves idle, as far as the looks tell.
+    pub fn room(&self) -> CpuRoom {
+        match &self.source {
+            Source::Tasks(tasks) => tasks.room(),
+            Source::System(_) => CpuRoom::Spare,
         }
     }
 

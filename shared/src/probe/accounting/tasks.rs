@@ -3,6 +3,7 @@
 use super::{
     Detail, Following, Owner, ResourceUsage, at_least_zero, faults,
     processes::Processes,
+    room::{CpuRoom, RoomWatch},
     short_processes::ShortProcesses,
     task_list::{self, TaskList},
     threads::{Depth, Threads},
@@ -10,7 +11,6 @@ use super::{
 };
 use crate::{
     kernel::Switch,
-    measure::CpuRoom,
     record::Task,
     target::{Subject, Target, Thread, procfs, sys},
 };
@@ -32,6 +32,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_LOSSY_PAUSE: Duration = Duration::from_millis(10);
 /// However many threads there are, the looks take no more than this fraction of a CPU.
 const CPU_FRACTION: u32 = 50;
+/// They take less while their time is taken from the tasks.
+const CROWDED_CPU_FRACTION: u32 = 500;
 /// A look that is this late after a SIGCONT shows that the tool was stopped.
 const LATE: Duration = Duration::from_millis(20);
 /// From this ratio of unseen to seen CPU time, processes come and go as fast as a look is taken.
@@ -52,8 +54,7 @@ static WAS_CONTINUED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
 pub struct TaskAccounting {
     /// Whether the time since the last look counts for the `task` records.
     pub observing: Switch,
-    /// Whether a look takes its time from the tasks.
-    pub room: CpuRoom,
+    room_watch: RoomWatch,
     detail: Detail,
     /// When to look next, from the start, if anything would be lost without it.
     next_look: Option<Duration>,
@@ -85,7 +86,7 @@ impl TaskAccounting {
     pub fn new(observing: Switch) -> Self {
         Self {
             observing,
-            room: CpuRoom::Spare,
+            room_watch: RoomWatch::default(),
             detail: Detail::default(),
             next_look: None,
             look_cost: None,
@@ -152,6 +153,11 @@ impl TaskAccounting {
         self.next_look
     }
 
+    /// Whether the tool's work takes its time from the tasks.
+    pub fn room(&self) -> CpuRoom {
+        self.room_watch.room
+    }
+
     /// Takes a look if one is due.
     pub fn poll(&mut self, target: &Target, elapsed: Duration) {
         self.own_wait = self.own_wait.and_then(|_| own_wait());
@@ -159,6 +165,8 @@ impl TaskAccounting {
             return;
         }
         let ((), cost) = sys::with_cpu_cost(|| self.look(target, elapsed, Depth::State));
+        let wanted_ns = (self.latest - self.before).cpu() + self.threads.sum().runqueue;
+        self.room_watch.observe(elapsed, wanted_ns);
         self.plan_next_look(elapsed, cost);
 
         // This waits for the first poll, so that the shortest runs do not pay for it.
@@ -316,16 +324,18 @@ impl TaskAccounting {
         } else {
             LONGEST_PAUSE
         };
-        let pause = match self.room {
-            CpuRoom::Spare => (elapsed / 16).clamp(SHORTEST_PAUSE, longest),
-            CpuRoom::Crowded => (elapsed / 2).clamp(SHORTEST_PAUSE, longest),
+        let (pause, fraction) = match self.room() {
+            CpuRoom::Spare => (elapsed / 16, CPU_FRACTION),
+            CpuRoom::Crowded if is_lossy => (elapsed / 2, CPU_FRACTION),
+            CpuRoom::Crowded => (elapsed / 2, CROWDED_CPU_FRACTION),
         };
+        let pause = pause.clamp(SHORTEST_PAUSE, longest);
 
         // The looks are samples, and must keep step with no loop of the program. Nor may a pause
         // depend on the look before it: one that finds all threads asleep costs less, and would
         // stand for less time.
         let earlier_cost = self.look_cost.replace(cost).unwrap_or(cost);
-        let pause = pause.max(earlier_cost * CPU_FRACTION);
+        let pause = pause.max(earlier_cost * fraction);
         self.next_look = Some(elapsed + pause.mul_f64(0.75 + 0.5 * fastrand::f64()));
     }
 

@@ -14,9 +14,9 @@ use crate::{
     Result,
     analyse::Evaluation,
     kernel::Switch,
-    measure::{CpuRoom, NextSlice, PlanOpener, PmuCounters, SliceTimer, StepKind},
+    measure::{NextSlice, PlanOpener, PmuCounters, SliceTimer, StepCost, StepKind},
     open::{Breakdown, Scope, ScopeId},
-    probe::{Context, CounterUse, Environment, Flow, Notice, Opening},
+    probe::{Context, CounterUse, Environment, Flow, Notice, Opening, accounting::CpuRoom},
     target::{Target, Thread},
 };
 use std::{
@@ -43,6 +43,10 @@ const CROWDED_BUDGET: u32 = 1000;
 const SUSPECTS_BUDGET: u32 = 5;
 /// The budget is smaller after new threads were found: more of their pool are likely on the way.
 const BURST_BUDGET: u32 = 5;
+
+/// Each change between our switching and the kernel's costs a call for each turn, so a target counts
+/// as wanting every CPU for this long after it did.
+const CROWDED_AFTERWARDS: Duration = Duration::from_millis(500);
 
 /// A turn that has been enabled for this long without running is starved.
 const PATIENCE: Duration = Duration::from_millis(4);
@@ -118,6 +122,8 @@ pub(super) struct CountingRun {
     deadlines: Deadlines,
     started: Instant,
     last_step: Instant,
+    /// The turns are left to the kernel up to this time, since the target wanted every CPU.
+    crowded_until: Instant,
     /// When the time was last booked, while counting is on.
     on_since: Option<Instant>,
     /// The threads that have counters, in a breakdown by thread.
@@ -172,6 +178,7 @@ impl CountingRun {
             deadlines: Deadlines::default(),
             started: clock.now(),
             last_step: clock.now(),
+            crowded_until: clock.now(),
             on_since: None,
             attached,
         }
@@ -232,13 +239,17 @@ impl CountingRun {
         if is_due(self.deadlines.slow_read) {
             self.read_everything(shared, context);
         } else if is_due(self.deadlines.step) {
+            let kind = self.step_kind();
+            let before = shared.cpu_time();
             self.advance(shared, context, Pmus::Watched);
+            let after = shared.cpu_time();
             self.timer.record_step(
-                shared
-                    .cpu_time()
-                    .saturating_sub(context.cpu_time_before_sleep),
+                kind,
+                StepCost {
+                    calls: after.saturating_sub(before),
+                    whole: after.saturating_sub(context.cpu_time_before_sleep),
+                },
             );
-            self.look_for_room(shared, context);
             self.plan_next_step(shared, context);
         }
 
@@ -265,7 +276,8 @@ impl CountingRun {
             if self.review(shared, context) == Flow::Stop {
                 return Flow::Stop;
             }
-            self.plan_next_review(shared, shared.cpu_time().saturating_sub(before));
+            let cost = shared.cpu_time().saturating_sub(before);
+            self.plan_next_review(shared, context.accounting.room(), cost);
         }
         Flow::Continue
     }
@@ -323,22 +335,6 @@ impl CountingRun {
             cpus_busy: self.cpus_busy(shared),
             open_events: self.pmus.iter().map(PmuCounters::inherited_events).sum(),
         }
-    }
-
-    /// Has all our work come seldom while the target's tasks keep every CPU busy. A drill keeps its
-    /// pace, since its sampler needs many short loans.
-    fn look_for_room(&mut self, shared: &Shared, context: &mut Context) {
-        if shared.options.beside_sampler || !context.target.subject.is_tasks() {
-            return;
-        }
-        let cpus = shared.environment.catalog.machine.online.len() as f64;
-        self.timer.room = if self.cpus_busy(shared) > cpus - 0.5 {
-            CpuRoom::Crowded
-        } else {
-            CpuRoom::Spare
-        };
-        self.timer.elapsed = shared.now() - self.started;
-        context.accounting.set_room(self.timer.room);
     }
 
     /// Has every probe close the events that the target's new tasks cannot afford, or open those
@@ -447,28 +443,40 @@ impl CountingRun {
         self.last_step = now;
     }
 
-    /// Sets the time of the next step. It first hands a PMU's turns to the kernel's rotation, if
-    /// that now does better.
-    fn plan_next_step(&mut self, shared: &Shared, context: &Context) {
+    /// Leaves each PMU's turns to the kernel's rotation for as long as that does better. It does
+    /// while the target wants every CPU, since it needs neither a wake-up nor a call to another CPU.
+    /// A drill keeps its turns even then, for its sampler's loans.
+    fn choose_who_switches(&mut self, shared: &Shared, context: &Context) {
+        let now = shared.now();
+        if context.accounting.room() == CpuRoom::Crowded && !shared.options.beside_sampler {
+            self.crowded_until = now + CROWDED_AFTERWARDS;
+        }
+
         for pmu in &mut self.pmus {
-            if let Some(turns) = pmu.own_turns()
-                && self.timer.kernel_does_better(turns, self.opening.interval)
+            let turns = pmu.own_turns().unwrap_or(pmu.planned_turns());
+            if now < self.crowded_until
+                || self.timer.kernel_does_better(turns, self.opening.interval)
             {
                 let opener = shared.opener(context.target, &[]);
                 pmu.leave_turns_to_kernel(&opener, shared.environment.clock);
+            } else {
+                pmu.take_turns_back();
             }
         }
+    }
+
+    /// Sets the time of the next step.
+    fn plan_next_step(&mut self, shared: &Shared, context: &Context) {
+        self.choose_who_switches(shared, context);
         if !self.pmus.iter().any(|pmu| is_watched(pmu, shared.setup)) {
             return;
         }
 
-        let kind = if self.is_switching() {
-            StepKind::Switch
-        } else {
-            StepKind::Read
-        };
+        let room = context.accounting.room();
         let now = shared.now();
-        let mut length = self.timer.next_length(kind);
+        let mut length = self
+            .timer
+            .next_length(self.step_kind(), room, now - self.started);
         // However dear a read is, a short run needs a few for its error bars. Intervals bring their
         // own.
         if self.interval.is_none() {
@@ -486,7 +494,7 @@ impl CountingRun {
         self.lending.rest_of_loan(now)
     }
 
-    fn plan_next_review(&mut self, shared: &Shared, cost: Duration) {
+    fn plan_next_review(&mut self, shared: &Shared, room: CpuRoom, cost: Duration) {
         let now = shared.now();
         let elapsed = now - self.started;
 
@@ -497,11 +505,20 @@ impl CountingRun {
         } else {
             (elapsed / 2).max(cost * CHORE_BUDGET)
         };
-        let pause = match self.timer.room {
+        let pause = match room {
             CpuRoom::Spare => pause.min(REVIEW_EVERY.max(cost * 10)),
+            CpuRoom::Crowded if shared.options.beside_sampler => pause.max(elapsed),
             CpuRoom::Crowded => REVIEW_EVERY.max(cost * CROWDED_BUDGET),
         };
         self.deadlines.review = Some(now + pause);
+    }
+
+    fn step_kind(&self) -> StepKind {
+        if self.is_switching() {
+            StepKind::Switch
+        } else {
+            StepKind::Read
+        }
     }
 
     fn is_switching(&self) -> bool {

@@ -1,5 +1,6 @@
 //! When the trees' events sample, and for how long each turn stays on.
 
+use shared::probe::accounting::CpuRoom;
 use std::{
     ops::Range,
     time::{Duration, Instant},
@@ -7,6 +8,8 @@ use std::{
 
 /// A turn lasts at least this many times what it costs us to switch to it.
 const SWITCH_BUDGET: u32 = 7;
+/// It lasts longer while the program wants every CPU, and so bears all of that cost.
+const CROWDED_SWITCH_BUDGET: u32 = 50;
 const SHORTEST_TURN: Duration = Duration::from_micros(300);
 /// A burst that paces itself is followed by a pause of about this many times its length.
 const PAUSE: f64 = 6.0;
@@ -19,6 +22,7 @@ pub(super) struct Bursts {
     is_self_paced: bool,
     /// What the latest two switches cost. One dear switch may have been interrupted.
     costs: [Duration; 2],
+    room: CpuRoom,
     random: fastrand::Rng,
 }
 
@@ -29,6 +33,7 @@ impl Bursts {
             turn_end: None,
             is_self_paced: false,
             costs: [Duration::ZERO; 2],
+            room: CpuRoom::Spare,
             random: fastrand::Rng::with_seed(seed),
         }
     }
@@ -55,7 +60,8 @@ impl Bursts {
     }
 
     /// Takes in that a turn has been switched on, at this cost.
-    pub fn begin_turn(&mut self, now: Instant, cost: Duration) {
+    pub fn begin_turn(&mut self, now: Instant, cost: Duration, room: CpuRoom) {
+        self.room = room;
         self.costs = [self.costs[1], cost];
         let length = self.turn_length();
         let Some(burst) = &mut self.burst else {
@@ -79,6 +85,10 @@ impl Bursts {
     }
 
     fn turn_length(&self) -> Duration {
-        SHORTEST_TURN.max(self.costs[0].min(self.costs[1]) * SWITCH_BUDGET)
+        let budget = match self.room {
+            CpuRoom::Spare => SWITCH_BUDGET,
+            CpuRoom::Crowded => CROWDED_SWITCH_BUDGET,
+        };
+        SHORTEST_TURN.max(self.costs[0].min(self.costs[1]) * budget)
     }
 }

@@ -189,7 +189,8 @@ impl<'a> TreeSampler<'a> {
         let before = clock.cpu_time();
         self.switch_to(&chosen, sampler)?;
         let cost = clock.cpu_time().saturating_sub(before);
-        self.bursts.begin_turn(clock.now(), cost);
+        self.bursts
+            .begin_turn(clock.now(), cost, context.accounting.room());
         Ok(())
     }
 
