@@ -41,16 +41,19 @@
 //! `PmuCounters` holds all of this for one PMU. It has a `ScopeCounters` for each scope, which
 //! holds the groups that are open on that scope's threads or CPUs.
 
+mod phase_visits;
 mod plan_opener;
 mod pmu_counters;
 mod rotation;
 mod scheduler;
 mod scope_counters;
+mod signature;
 mod slice;
 mod slice_timer;
 mod starvation;
 
 pub use plan_opener::{Failure, PlanOpener, Start};
 pub use pmu_counters::{NextSlice, PmuCounters, Reopened};
+pub(crate) use signature::Signature;
 pub use slice::{Gap, GroupDelta, Slice};
 pub use slice_timer::{SliceTimer, StepCost, StepKind};

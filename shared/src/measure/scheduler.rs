@@ -3,7 +3,10 @@
 //! Each turn has a share of the rounds, from 0 to 1, and earns that much credit in each. It takes
 //! part when its credit reaches 1. With shares of 1, 0.5 and 0.25, four rounds hold turn 0 four
 //! times, turn 1 twice and turn 2 once, at even distances. Chance would leave long gaps.
+//!
+//! Within a round, the turns that have seldom met the program's present phase go first.
 
+use super::phase_visits::PhaseVisits;
 use crate::plan::metric_set::EventId;
 
 /// This much of the time is shared evenly: an event that has been idle so far may matter in the
@@ -16,6 +19,7 @@ pub(super) struct TurnScheduler {
     credits: Vec<f64>,
     /// The turns that are left of this round, from the back.
     round: Vec<usize>,
+    pub phase_visits: PhaseVisits,
     random: fastrand::Rng,
 }
 
@@ -27,6 +31,7 @@ impl TurnScheduler {
             shares: vec![1.0; turns],
             credits: (0..turns).map(|_| random.f64()).collect(),
             round: (1..turns).rev().collect(),
+            phase_visits: PhaseVisits::default(),
             random,
         }
     }
@@ -69,7 +74,9 @@ impl TurnScheduler {
         if self.round.is_empty() {
             self.begin_round();
         }
-        self.round.pop().unwrap_or(0)
+        let visits = |&place: &usize| self.phase_visits.in_latest_phase(self.round[place]);
+        let place = (0..self.round.len()).rev().min_by_key(visits);
+        place.map_or(0, |place| self.round.remove(place))
     }
 
     fn begin_round(&mut self) {
@@ -97,6 +104,27 @@ fn time_by_event(turns: &[Vec<EventId>], times: &[f64], events: usize) -> Vec<f6
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_phase_that_lasts_for_a_round_in_all_meets_most_turns() {
+        const TURNS: usize = 40;
+        let mut met = 0;
+        for seed in 0..20 {
+            let mut scheduler = super::TurnScheduler::new(TURNS, fastrand::Rng::with_seed(seed));
+            let mut has_met = [false; TURNS];
+            for slice in 0..8 * TURNS {
+                let turn = scheduler.next_turn();
+                let is_rare = slice % 80 < 10;
+                has_met[turn] |= is_rare;
+                let count = if is_rare { 9.0 } else { 1.0 };
+                scheduler.phase_visits.add(turn, 10.0, &[count]);
+            }
+            met += has_met.iter().filter(|&&it| it).count();
+        }
+
+        // By chance it would meet 68% of them.
+        assert!(met > 20 * TURNS * 85 / 100, "{met}");
+    }
+
     #[test]
     fn a_turn_comes_as_much_more_often_as_its_events_weigh_less() {
         let mut scheduler = super::TurnScheduler::new(3, fastrand::Rng::with_seed(1));

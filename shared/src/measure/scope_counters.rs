@@ -134,7 +134,7 @@ impl ScopeCounters {
     }
 
     /// What these groups counted between their last two reads.
-    pub fn deltas<'a>(&'a self, groups: &'a [usize]) -> impl Iterator<Item = &'a GroupDelta> {
+    pub fn deltas<'a>(&'a self, groups: &[usize]) -> impl Iterator<Item = &'a GroupDelta> {
         self.chosen(groups).map(|group| &group.delta)
     }
 
@@ -244,7 +244,7 @@ impl ScopeCounters {
         groups.map(|group| group.places.len()).max().unwrap_or(0)
     }
 
-    fn chosen<'a>(&'a self, groups: &'a [usize]) -> impl Iterator<Item = &'a GroupCounters> {
+    fn chosen<'a>(&'a self, groups: &[usize]) -> impl Iterator<Item = &'a GroupCounters> {
         groups
             .iter()
             .filter_map(|&index| self.groups[index].as_ref())

@@ -26,9 +26,10 @@
 
 use super::{
     DEVIATIONS, Estimator, EventSums, MOST_PHASES, RawCount, nearest,
+    regression::{Fit, Moments},
     surprises::{Surprise, likely_step},
 };
-use crate::{analyse::Total, plan::metric_set::EventId};
+use crate::{analyse::Total, measure::Signature, plan::metric_set::EventId};
 use std::cell::OnceCell;
 
 /// The relative error that is assumed of a rate that was seen once in a phase.
@@ -51,6 +52,11 @@ const CONTRAST_WEIGHT: f64 = 1.5;
 
 /// A slice is unusual only beside others that have this share of the work that was seen.
 const LEAST_USUAL_WORK: f64 = 0.2;
+
+/// An event that has a fit keeps this many times the root of the unexplained variance, as a share
+/// of the errors within its phases, and at least the second share. Both come from simulation.
+const UNEXPLAINED_WEIGHT: f64 = 3.0;
+const LEAST_ERROR_LEFT: f64 = 0.3;
 
 /// Each event is held against at most this many others, or many events would take quadratic time.
 const MOST_WITNESSES: usize = 256;
@@ -186,18 +192,23 @@ impl<'a> Estimates<'a> {
     fn sum_over(&self, phases: &[usize], id: EventId, coverage: f64) -> PhasedEstimate {
         let mut estimate = PhasedEstimate::default();
         let mut missed_variance = 0.0;
+        let moments = self.estimator.moments.get(&id).filter(|_| coverage < 1.0);
+        let fit = moments.and_then(Moments::fit);
+        let left = fit.as_ref().map_or(1.0, share_of_error_left);
+
         for &phase in phases {
             let Some((lender, sums)) = self.own_or_borrowed(phase, id) else {
                 continue;
             };
-            let work = self.estimator.phases[phase].signature.work;
-            estimate.value += sums.rate() * work;
+            let signature = &self.estimator.phases[phase].signature;
+            let work = signature.work;
+            estimate.value += sums.rate_at(signature, fit.as_ref()) * work;
 
             let relative_error = if lender == phase {
-                estimate.add_differences(sums, work);
-                sums.assumed_error()
+                estimate.add_differences(sums, left * work);
+                left * sums.assumed_error()
             } else {
-                BORROWED_ERROR
+                left.sqrt() * BORROWED_ERROR
             };
 
             // Only the work during which the event was not counted is in doubt.
@@ -205,7 +216,8 @@ impl<'a> Estimates<'a> {
                 let unseen_work = work * (1.0 - coverage);
                 let assumed_error = relative_error * sums.rate() * unseen_work;
                 spread(assumed_error, id + phase, &mut estimate.deviations);
-                missed_variance += (self.missed_rate(phase, lender, sums) * unseen_work).powi(2);
+                let missed_rate = left * self.missed_rate(phase, lender, sums);
+                missed_variance += (missed_rate * unseen_work).powi(2);
             }
         }
 
@@ -227,7 +239,7 @@ impl<'a> Estimates<'a> {
         let rate = (sums.observed.count + 1.0) / sums.observed.work;
 
         // Less can hide in a phase the more visits it had, and the more rates tell it from others.
-        let rates = self.estimator.phases[phase].signature.rate_count().max(2);
+        let rates = self.estimator.phases[phase].signature.rates().len().max(2);
         let hiding = (sums.visits as f64 + 1.0).powf(-1.5) / (rates as f64).sqrt();
         let burst = BURST_WEIGHT * hiding * likely_step(self.surprises(lender, lender), rate);
         if lender == phase {
@@ -291,6 +303,14 @@ impl RawCount {
 }
 
 impl EventSums {
+    /// Returns the rate that it would have had in slices of this signature.
+    fn rate_at(&self, signature: &Signature, fit: Option<&Fit>) -> f64 {
+        let step = fit.map_or(0.0, |fit| fit.step(&self.signature, signature));
+        // The signature lacks the slices in which the kernel rotated the groups.
+        let share = self.signature.work / self.observed.work;
+        self.rate() + (share * step).max(-self.rate().abs())
+    }
+
     /// Returns the relative error that stands in for the differences while they are too few.
     fn assumed_error(&self) -> f64 {
         let visits = self.visits.max(1) as f64;
@@ -322,6 +342,11 @@ impl PhasedEstimate {
         }
         self.visits += sums.visits;
     }
+}
+
+/// Returns the share of an event's errors that its fit leaves.
+fn share_of_error_left(fit: &Fit) -> f64 {
+    (UNEXPLAINED_WEIGHT * fit.unexplained.sqrt()).clamp(LEAST_ERROR_LEFT, 1.0)
 }
 
 /// Spreads an error over all deviations, with the Walsh signs of `pattern`.

@@ -13,7 +13,8 @@
 //! total         1000                  200     100               260   (one rate would give 500)
 //! ```
 //!
-//! A phase in which the event was never counted borrows the rate of the most similar phase.
+//! A phase in which the event was never counted borrows the rate of the most similar phase. Each
+//! rate is then corrected for what the reference group saw of the difference (`regression`).
 //!
 //! # The error, from paired visits
 //!
@@ -33,17 +34,17 @@
 //! event's own visits cannot show.
 
 mod estimates;
-mod signature;
+mod regression;
 mod surprises;
 
 pub use estimates::Estimates;
 
 use crate::{
-    measure::{GroupDelta, Slice},
+    measure::{GroupDelta, Signature, Slice},
     plan::metric_set::EventId,
 };
+use regression::Moments;
 use rustc_hash::FxHashMap;
-use signature::Signature;
 
 /// How many deviations an estimated total has. Walsh signs need a power of two.
 pub const DEVIATIONS: usize = 16;
@@ -57,11 +58,16 @@ const VISIT_NS: f64 = 12e6;
 /// The kernel's rotation gives a group the counters for about this long at a time.
 const KERNEL_TURN_NS: f64 = 4e6;
 
+/// A group that ran for this share of a slice has seen what the reference group saw.
+const WHOLE_SLICE: f64 = 0.8;
+
 /// Estimates the totals of the events of one PMU in one scope, from the slices of a run.
 #[derive(Debug, Clone)]
 pub struct Estimator {
     phases: Vec<Phase>,
     raw_counts: FxHashMap<EventId, RawCount>,
+    /// The sums for the regression of each event that took turns.
+    moments: FxHashMap<EventId, Moments>,
     /// The time on the PMU, over all slices.
     present_ns: f64,
     /// Further time on the PMU, in which the reference group was off its counters.
@@ -119,6 +125,8 @@ struct Visit {
 #[derive(Debug, Clone, Default)]
 struct EventSums {
     observed: Observation,
+    /// What the reference group saw in the same slices, if the event took turns.
+    signature: Signature,
     /// The slice whose count was furthest above the rate.
     peak: Observation,
     visits: usize,
@@ -142,6 +150,7 @@ impl Estimator {
         Self {
             phases: Vec::new(),
             raw_counts: FxHashMap::default(),
+            moments: FxHashMap::default(),
             present_ns: 0.0,
             lost_ns: 0.0,
             starved: FxHashMap::default(),
@@ -175,6 +184,27 @@ impl Estimator {
             }
         }
         phase.present_ns += slice.present_ns;
+        self.observe_for_regression(slice, phase_index);
+    }
+
+    /// Holds the turn's rates against those of the reference group, which is the slice's first part.
+    fn observe_for_regression(&mut self, slice: &Slice, phase: usize) {
+        for delta in slice.parts.iter().skip(1) {
+            let work = slice.work_while(delta.running_ns);
+            if work <= WHOLE_SLICE * slice.work || slice.phase_counts.is_empty() {
+                continue;
+            }
+            for (&id, count) in delta.events.iter().zip(&delta.counts) {
+                let weighted = work * slice.weights.get(id).unwrap_or(&1.0);
+                self.moments
+                    .entry(id)
+                    .or_default()
+                    .add(&self.latest, count / work, work);
+                if let Some(sums) = self.phases[phase].events.get_mut(&id) {
+                    sums.signature.merge_as(&self.latest, weighted);
+                }
+            }
+        }
     }
 
     /// Returns the estimates from all slices so far.
@@ -314,6 +344,7 @@ impl EventSums {
 
     fn merge(&mut self, other: Self) {
         self.observed.add(other.observed, 1.0);
+        self.signature.merge(&other.signature);
         self.keep_if_peak(other.peak);
         self.visits += other.visits;
         self.kernel_turns += other.kernel_turns;
@@ -431,6 +462,41 @@ mod tests {
             shown_held >= 0.9 && hidden_held >= 0.9,
             "{shown_held} {hidden_held}"
         );
+    }
+
+    #[test]
+    fn slices_that_are_mixtures_are_corrected_by_the_reference_rates() {
+        let mut errors = 0.0;
+        for seed in 0..20 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut estimator = Estimator::new(seed);
+            let mut truth = 0.0;
+            for slice in 0..12 * GROUPS {
+                let mixture = random.f64();
+                let delta = |group, count| GroupDelta {
+                    group,
+                    events: vec![group],
+                    running_ns: 1e6,
+                    counts: vec![count],
+                    ..GroupDelta::default()
+                };
+                estimator.observe(&Slice {
+                    elapsed_ns: 1e6,
+                    present_ns: 1e6,
+                    lost_ns: 0.0,
+                    gap: Gap::default(),
+                    work: 1e6,
+                    phase_counts: &[1e6 * (1.0 + mixture)],
+                    parts: &[&delta(GROUPS, 1e6), &delta(slice % GROUPS, 1e4 * mixture)],
+                    weights: &[],
+                });
+                truth += 1e4 * mixture;
+            }
+            errors += (estimator.estimates().total(0).value.unwrap() / truth - 1.0).abs();
+        }
+
+        // The phases alone leave 7%.
+        assert!(errors / 20.0 < 0.005, "{}", errors / 20.0);
     }
 
     #[test]

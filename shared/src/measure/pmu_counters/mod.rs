@@ -392,6 +392,11 @@ impl PmuCounters {
                 weights: &self.weights,
             };
             observe(counters.id, &counters.scope, &slice);
+
+            // Several scopes are in several phases at once.
+            if let (ActiveTurn::One(turn), 1, None) = (ending.active, self.scopes.len(), &retired) {
+                self.scheduler.phase_visits.add(turn, work, phase_counts);
+            }
         }
 
         self.closed.book(all_present_ns);
@@ -500,9 +505,9 @@ impl PmuCounters {
     /// The reference group's leader measures the work, and its members tell the phases apart. A
     /// core's only group does the latter as well. Otherwise there is only the time.
     fn work_and_phase_counts<'a>(
-        &'a self,
+        &self,
         counters: &'a ScopeCounters,
-        ended: &'a SliceGroups,
+        ended: &SliceGroups,
         present_ns: f64,
     ) -> (f64, &'a [f64]) {
         if let Some(reference) = counters.deltas(&self.reference).next() {

@@ -8,7 +8,7 @@ const SMALL_RATE: f64 = 0.03;
 
 /// What the reference group saw in a slice or a phase.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Signature {
+pub(crate) struct Signature {
     /// The count of each of its events, divided by the work.
     rates: Vec<f64>,
     /// The work that was done: slots, cycles, or else nanoseconds.
@@ -24,9 +24,14 @@ impl Signature {
             .extend(counts.iter().map(|count| count / work.max(1.0)));
     }
 
-    /// Returns how many rates tell this phase from others.
-    pub fn rate_count(&self) -> usize {
-        self.rates.len()
+    /// Returns the rates that tell this phase from others.
+    pub fn rates(&self) -> &[f64] {
+        &self.rates
+    }
+
+    /// Returns the rate below which one is mostly noise, beside rates that have this sum.
+    pub fn floor(all_rates: f64) -> f64 {
+        SMALL_RATE * all_rates + f64::MIN_POSITIVE
     }
 
     /// Returns the greatest relative difference of a rate, from 0 to 1. Signatures of different
@@ -36,7 +41,7 @@ impl Signature {
             return 1.0;
         }
         let all_rates: f64 = self.rates.iter().chain(&other.rates).sum();
-        let floor = SMALL_RATE * all_rates + f64::MIN_POSITIVE;
+        let floor = Self::floor(all_rates);
         self.rates
             .iter()
             .zip(&other.rates)
@@ -51,9 +56,17 @@ impl Signature {
 
     /// Adds the other's work, and averages the rates by work.
     pub fn merge(&mut self, other: &Self) {
-        self.work += other.work;
+        self.merge_as(other, other.work);
+    }
+
+    /// Merges the other as if it had so much work.
+    pub fn merge_as(&mut self, other: &Self, work: f64) {
+        if self.work == 0.0 {
+            self.rates.clone_from(&other.rates);
+        }
+        self.work += work;
         let share = if self.work > 0.0 {
-            other.work / self.work
+            work / self.work
         } else {
             0.0
         };

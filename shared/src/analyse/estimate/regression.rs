@@ -1,0 +1,194 @@
+//! Corrects an event's rate for the way in which its slices differed from the rest of their phase.
+//!
+//! A program that changes faster than the slices do makes each of them a mixture. The slices of one
+//! phase are then only roughly alike, and those that counted an event may by chance hold more of
+//! some function than the others. The reference group shows that too. So the event's rate is fitted,
+//! by least squares over all its slices, as a linear function of the reference rates. With one
+//! reference rate:
+//!
+//! ```text
+//!                              reference rate   the event's rate
+//! its slices in this phase               0.30               0.20
+//! its slices in another                  0.70               0.40    a slope of 0.5
+//! all slices of this phase               0.34               0.22    0.20 + 0.5 x 0.04
+//! ```
+//!
+//! A fit that leaves much of the event's variation unexplained counts for less, or for nothing.
+
+use crate::measure::Signature;
+
+/// A reference rate that varies by less than this share of its size is mostly noise and rounding,
+/// and gets little slope. That is the penalty of a ridge regression.
+const NOISE: f64 = 0.01;
+/// A fit counts for nothing once it leaves this share of the variance.
+const MOST_UNEXPLAINED: f64 = 0.4;
+/// A fit is judged only if this many slices are left over beyond those that it takes.
+const LEAST_SPARE_SLICES: f64 = 2.0;
+
+/// The sums over one event's slices from which its fit is made.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Moments {
+    slices: usize,
+    /// The sums of the products of each two of: 1, the reference rates, and the event's rate. Each
+    /// slice is weighted by its work.
+    products: Matrix,
+}
+
+/// How one event's rate follows the reference rates.
+pub(super) struct Fit {
+    slopes: Vec<f64>,
+    /// The share of the rate's variance that the fit leaves.
+    pub unexplained: f64,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Matrix {
+    size: usize,
+    cells: Vec<f64>,
+}
+
+impl Moments {
+    /// Adds a slice. A change of plan may bring other reference rates, and the sums start anew then.
+    pub fn add(&mut self, signature: &Signature, rate: f64, work: f64) {
+        let size = signature.rates().len() + 2;
+        if self.products.size != size {
+            self.slices = 0;
+            self.products = Matrix::of_zeros(size);
+        }
+
+        let values = || {
+            [1.0]
+                .into_iter()
+                .chain(signature.rates().iter().copied())
+                .chain([rate])
+        };
+        for (row, a) in self.products.cells.chunks_mut(size).zip(values()) {
+            for (cell, b) in row.iter_mut().zip(values()) {
+                *cell += work * a * b;
+            }
+        }
+        self.slices += 1;
+    }
+
+    /// Fits the event's rate, unless the slices are too few or the fit explains too little.
+    pub fn fit(&self) -> Option<Fit> {
+        let mut matrix = self.products.clone();
+        let event = matrix.size.checked_sub(1)?;
+        let references = 1..event;
+        let work = matrix.at(0, 0);
+
+        // The first sweep takes out the means, and leaves them in the first row.
+        matrix.sweep(0);
+        let variance = matrix.at(event, event);
+        let means = Vec::from_iter(references.clone().map(|rate| matrix.at(0, rate)));
+        let floor = Signature::floor(means.iter().sum());
+        let penalty = |rate: usize| work * (NOISE * (means[rate - 1] + floor)).powi(2);
+        for rate in references.clone() {
+            *matrix.at_mut(rate, rate) += penalty(rate);
+        }
+        for rate in references.clone() {
+            matrix.sweep(rate);
+        }
+
+        // A rate takes up a whole slice if its slope is free, and none if the penalty holds it at 0.
+        let taken = references
+            .clone()
+            .map(|it| 1.0 + penalty(it) * matrix.at(it, it));
+        let degrees = self.slices as f64 - 1.0;
+        let spare = degrees - taken.sum::<f64>();
+        let unexplained = matrix.at(event, event) / variance * degrees / spare;
+        let trust = 1.0 - unexplained / MOST_UNEXPLAINED;
+
+        let is_useful = spare >= LEAST_SPARE_SLICES && trust > 0.0 && trust <= 1.0;
+        is_useful.then(|| Fit {
+            slopes: references.map(|it| trust * matrix.at(it, event)).collect(),
+            unexplained,
+        })
+    }
+}
+
+impl Fit {
+    /// Returns by how much the event's rate is higher in slices like `to` than in those like `from`.
+    pub fn step(&self, from: &Signature, to: &Signature) -> f64 {
+        let (from, to) = (from.rates(), to.rates());
+        if from.len() != self.slopes.len() || to.len() != self.slopes.len() {
+            return 0.0;
+        }
+        let slopes = self.slopes.iter().enumerate();
+        slopes.map(|(at, slope)| slope * (to[at] - from[at])).sum()
+    }
+}
+
+impl Matrix {
+    fn of_zeros(size: usize) -> Self {
+        Self {
+            size,
+            cells: vec![0.0; size * size],
+        }
+    }
+
+    fn at(&self, row: usize, column: usize) -> f64 {
+        self.cells[row * self.size + column]
+    }
+
+    fn at_mut(&mut self, row: usize, column: usize) -> &mut f64 {
+        &mut self.cells[row * self.size + column]
+    }
+
+    /// The sweep operator of statistics, which regresses all other variables on one more. The rows
+    /// that have been swept then hold the slopes, and minus the inverse of their own products. The
+    /// others hold the products of what is left unexplained.
+    fn sweep(&mut self, pivot: usize) {
+        let square = self.at(pivot, pivot);
+        let others = (0..self.size).filter(|&other| other != pivot);
+        for row in others.clone() {
+            let slope = self.at(row, pivot) / square;
+            for column in others.clone() {
+                *self.at_mut(row, column) -= slope * self.at(pivot, column);
+            }
+            *self.at_mut(row, pivot) = slope;
+        }
+        for column in others {
+            *self.at_mut(pivot, column) /= square;
+        }
+        *self.at_mut(pivot, pivot) = -1.0 / square;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn signature(rates: &[f64]) -> Signature {
+        let mut signature = Signature::default();
+        signature.set(1.0, rates);
+        signature
+    }
+
+    /// Fits slices whose two reference rates are random, and whose third is their sum.
+    fn fit_of(slices: usize, mut rate: impl FnMut(f64, f64) -> f64) -> Option<Fit> {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut moments = Moments::default();
+        for _ in 0..slices {
+            let (a, b) = (random.f64(), random.f64());
+            moments.add(&signature(&[a, b, a + b]), rate(a, b), 1e6);
+        }
+        moments.fit()
+    }
+
+    #[test]
+    fn a_mixture_is_fitted_although_the_reference_rates_depend_on_each_other() {
+        let fit = fit_of(12, |a, b| 3.0 + 0.5 * a - 2.0 * b).unwrap();
+        let step = fit.step(&signature(&[0.3, 0.2, 0.5]), &signature(&[0.7, 0.1, 0.8]));
+        assert!((step - 0.4).abs() < 0.005, "{step}");
+    }
+
+    #[test]
+    fn noise_a_constant_and_too_few_slices_have_no_fit() {
+        let mut noise = fastrand::Rng::with_seed(2);
+        assert!(fit_of(30, |_, _| noise.f64()).is_none());
+        assert!(fit_of(30, |_, _| 0.0).is_none());
+        assert!(fit_of(4, |a, _| a).is_none());
+        assert!(fit_of(0, |a, _| a).is_none());
+    }
+}
