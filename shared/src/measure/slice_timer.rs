@@ -17,6 +17,9 @@ const CROWDED_READ_BUDGET: u32 = 1500;
 const RUN_FRACTION: u32 = 80;
 /// Interrupting the workload costs it something, however cheap the step is for us.
 const SHORTEST: Duration = Duration::from_micros(2600);
+/// Where that makes a round longer than this, each turn sees too little of a short run. Slices may
+/// then be as short as half of it.
+const SHORT_ROUND: Duration = Duration::from_millis(50);
 /// The hardware's topdown fractions lose precision if they are read less often.
 const LONGEST: Duration = Duration::from_secs(1);
 /// Below this length our slices do better than the kernel's, which no read tells apart by phase.
@@ -69,12 +72,14 @@ impl LatestCosts {
 pub struct SliceTimer {
     switches: LatestCosts,
     reads: LatestCosts,
+    shortest: Duration,
     jitter: fastrand::Rng,
 }
 
 impl SliceTimer {
-    /// Starts with a guess, from the number of threads or CPUs that a step has to visit.
-    pub fn new(targets: usize, jitter: fastrand::Rng) -> Self {
+    /// Starts with a guess, from the number of threads or CPUs that a step has to visit. The
+    /// plan has so many `turns`.
+    pub fn new(targets: usize, turns: usize, jitter: fastrand::Rng) -> Self {
         let guess = FIRST_GUESS_PER_TARGET * targets as u32;
         let cost = StepCost {
             calls: guess,
@@ -87,6 +92,7 @@ impl SliceTimer {
         Self {
             switches: costs,
             reads: costs,
+            shortest: (SHORT_ROUND / turns.max(1) as u32).clamp(SHORTEST / 2, SHORTEST),
             jitter,
         }
     }
@@ -126,7 +132,7 @@ impl SliceTimer {
             }
             StepKind::Read => self.reads.typical(|cost| cost.whole) * READ_BUDGET,
         };
-        length.clamp(SHORTEST, LONGEST)
+        length.clamp(self.shortest, LONGEST)
     }
 
     fn crowded_length(&self, kind: StepKind, elapsed: Duration) -> Duration {
@@ -146,7 +152,7 @@ mod tests {
     use super::*;
 
     fn timer_after_steps(calls_us: u64, whole_us: u64) -> SliceTimer {
-        let mut timer = SliceTimer::new(1, fastrand::Rng::with_seed(1));
+        let mut timer = SliceTimer::new(1, 1, fastrand::Rng::with_seed(1));
         for _ in 0..STEPS_KEPT {
             timer.record_step(
                 StepKind::Switch,

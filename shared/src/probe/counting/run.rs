@@ -142,6 +142,7 @@ impl CountingRun {
         let clock = request.environment.clock;
         let watched = pmus.iter().filter(|pmu| is_watched(pmu, setup));
         let targets = watched.map(PmuCounters::target_count).sum();
+        let turns = pmus.iter().filter_map(PmuCounters::own_turns).max();
 
         let lends = request.options.beside_sampler && pmus.iter().any(PmuCounters::can_lend);
         let user = if lends {
@@ -171,7 +172,7 @@ impl CountingRun {
                 .interval
                 .map(|_| CountAccumulator::new(random.fork())),
             accounts: Accounts::default(),
-            timer: SliceTimer::new(targets, random.fork()),
+            timer: SliceTimer::new(targets, turns.unwrap_or(0), random.fork()),
             lending: Lending::new(user, clock.now(), random.fork()),
             forks: None,
             depth: Depth::new(setup),
