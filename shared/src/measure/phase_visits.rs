@@ -9,12 +9,15 @@ use super::Signature;
 const MOST_PHASES: usize = 12;
 /// Turns that have met a phase this often are all as good, which leaves their order to chance.
 const ENOUGH: u8 = 2;
+const LASTING_STAY: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct PhaseVisits {
     /// The phase of the latest slice comes first.
     phases: Vec<Phase>,
     latest: Signature,
+    /// For how many slices in a row the program has been in the first phase.
+    stay: u32,
 }
 
 struct Phase {
@@ -28,17 +31,36 @@ impl PhaseVisits {
     pub fn add(&mut self, turn: usize, work: f64, phase_counts: &[f64]) {
         self.latest.set(work, phase_counts);
         let is_like = |phase: &Phase| phase.signature.is_like(&self.latest);
-        let mut phase = match self.phases.iter().position(is_like) {
+        let index = self.phases.iter().position(is_like);
+        self.stay = if index == Some(0) {
+            self.stay.saturating_add(1)
+        } else {
+            1
+        };
+        let mut phase = match index {
             Some(index) => self.phases.remove(index),
             None => self.new_phase(),
         };
 
         phase.signature.merge(&self.latest);
-        if phase.visits.len() <= turn {
-            phase.visits.resize(turn + 1, 0);
-        }
-        phase.visits[turn] = ENOUGH.min(phase.visits[turn] + 1);
         self.phases.insert(0, phase);
+        self.count_visit(turn);
+    }
+
+    /// Counts a visit to the latest phase. A turn that is closed has one in place of each slice.
+    pub fn count_visit(&mut self, turn: usize) {
+        let Some(Phase { visits, .. }) = self.phases.first_mut() else {
+            return;
+        };
+        if visits.len() <= turn {
+            visits.resize(turn + 1, 0);
+        }
+        visits[turn] = ENOUGH.min(visits[turn] + 1);
+    }
+
+    /// Whether the program has stayed in its phase for so long that the next slice is likely in it.
+    pub fn is_lasting(&self) -> bool {
+        self.stay >= LASTING_STAY
     }
 
     /// How often a turn has met the phase that the program was last seen in.

@@ -4,7 +4,8 @@
 //! part when its credit reaches 1. With shares of 1, 0.5 and 0.25, four rounds hold turn 0 four
 //! times, turn 1 twice and turn 2 once, at even distances. Chance would leave long gaps.
 //!
-//! Within a round, the turns that have seldom met the program's present phase go first.
+//! Within a round, the turns that have seldom met the program's present phase go first. One that has
+//! never met a lasting phase does not even wait for its round, since the phase may not come again.
 
 use super::phase_visits::PhaseVisits;
 use crate::plan::metric_set::EventId;
@@ -19,6 +20,8 @@ pub(super) struct TurnScheduler {
     credits: Vec<f64>,
     /// The turns that are left of this round, from the back.
     round: Vec<usize>,
+    /// The turn that was chosen last. Its visit is booked only after the next choice.
+    latest: usize,
     pub phase_visits: PhaseVisits,
     random: fastrand::Rng,
 }
@@ -31,6 +34,7 @@ impl TurnScheduler {
             shares: vec![1.0; turns],
             credits: (0..turns).map(|_| random.f64()).collect(),
             round: (1..turns).rev().collect(),
+            latest: 0,
             phase_visits: PhaseVisits::default(),
             random,
         }
@@ -71,12 +75,28 @@ impl TurnScheduler {
     }
 
     pub fn next_turn(&mut self) -> usize {
+        self.latest = self.choose();
+        self.latest
+    }
+
+    fn choose(&mut self) -> usize {
         if self.round.is_empty() {
             self.begin_round();
         }
-        let visits = |&place: &usize| self.phase_visits.in_latest_phase(self.round[place]);
-        let place = (0..self.round.len()).rev().min_by_key(visits);
-        place.map_or(0, |place| self.round.remove(place))
+        let visits = |turn: usize| self.phase_visits.in_latest_phase(turn);
+        let places = (0..self.round.len()).rev();
+        let Some(place) = places.min_by_key(|&place| visits(self.round[place])) else {
+            return 0;
+        };
+
+        if self.phase_visits.is_lasting() && visits(self.round[place]) > 0 {
+            let is_due = |&turn: &usize| visits(turn) == 0 && turn != self.latest;
+            let unmet = Vec::from_iter((0..self.shares.len()).filter(is_due));
+            if let Some(turn) = self.random.choice(unmet) {
+                return turn;
+            }
+        }
+        self.round.remove(place)
     }
 
     fn begin_round(&mut self) {

@@ -8,7 +8,7 @@
 //! 2. Instructions, and the clocks that have a fixed counter free.
 //! 3. The cycles that the tree is made of.
 //! 4. Without topdown events, the main events of level 1: one if 4 to 6 general counters are
-//!    spare, and two if 7 to 9 are.
+//!    spare, and two if 7 to 9 are. With topdown events of level 1 alone, that of `Memory_Bound`.
 //! 5. The events that the user pinned.
 //!
 //! If that leaves no room for some event or for a group of the user's, it is cut from the end. The
@@ -24,6 +24,8 @@ use crate::formula::Expr;
 
 /// Any of a few events tells the usual modes, and to try them all would take quadratic time.
 const MODE_CANDIDATES: usize = 16;
+/// Code that waits for memory and code that waits for the core look alike at level 1.
+const MEMORY_BOUND: [&str; 2] = ["Backend_Bound", "Memory_Bound"];
 
 /// Returns the fullest reference group that leaves room for each given group and each event. It
 /// is empty if none does.
@@ -45,7 +47,9 @@ pub(super) fn choose(packer: &mut Packer, slots_groups: &[Bin], user_groups: &[B
             preferred = union(&preferred, &[cycles]);
         }
         if slots_groups.is_empty() {
-            add_level_1_events(packer, &mut preferred, &own);
+            add_main_events(packer, &mut preferred, &own, |path| path.len() == 1);
+        } else {
+            add_main_events(packer, &mut preferred, &own, |path| path == MEMORY_BOUND);
         }
     }
 
@@ -132,9 +136,14 @@ fn cycles_of_tree(packer: &Packer, own: &[EventId]) -> Option<EventId> {
         .find(|id| own.contains(id))
 }
 
-/// Adds the main event of each level 1 node, which tells phases apart, as far as that leaves most
-/// of the general counters to the turns.
-fn add_level_1_events(packer: &Packer, reference: &mut Bin, own: &[EventId]) {
+/// Adds the main event of each chosen node, which tells phases apart, as far as that leaves most of
+/// the general counters to the turns.
+fn add_main_events(
+    packer: &Packer,
+    reference: &mut Bin,
+    own: &[EventId],
+    is_chosen: impl Fn(&[String]) -> bool,
+) {
     let spare = packer.constraints.spare(&*reference).unwrap_or(0);
     let affordable = spare.saturating_sub(1) as usize / 3;
 
@@ -142,7 +151,7 @@ fn add_level_1_events(packer: &Packer, reference: &mut Bin, own: &[EventId]) {
         .metric_set
         .rows
         .iter()
-        .filter(|metric| metric.path.len() == 1 && metric.events.iter().any(|id| own.contains(id)))
+        .filter(|metric| is_chosen(&metric.path) && metric.events.iter().any(|id| own.contains(id)))
         .filter_map(|metric| metric.formula.as_ref().ok());
     for formula in formulas.take(affordable) {
         let mut events = events_as_written(formula).into_iter();

@@ -56,7 +56,9 @@ const LEAST_USUAL_WORK: f64 = 0.2;
 /// An event that has a fit keeps this many times the root of the unexplained variance, as a share
 /// of the errors within its phases, and at least the second share. Both come from simulation.
 const UNEXPLAINED_WEIGHT: f64 = 3.0;
-const LEAST_ERROR_LEFT: f64 = 0.3;
+const LEAST_ERROR_LEFT: f64 = 0.15;
+/// A fit tells nothing of a phase that is this many standard deviations from the event's slices.
+const UNMET_DISTANCE: f64 = 8.0;
 
 /// Each event is held against at most this many others, or many events would take quadratic time.
 const MOST_WITNESSES: usize = 256;
@@ -194,7 +196,6 @@ impl<'a> Estimates<'a> {
         let mut missed_variance = 0.0;
         let moments = self.estimator.moments.get(&id).filter(|_| coverage < 1.0);
         let fit = moments.and_then(Moments::fit);
-        let left = fit.as_ref().map_or(1.0, share_of_error_left);
 
         for &phase in phases {
             let Some((lender, sums)) = self.own_or_borrowed(phase, id) else {
@@ -203,6 +204,9 @@ impl<'a> Estimates<'a> {
             let signature = &self.estimator.phases[phase].signature;
             let work = signature.work;
             estimate.value += sums.rate_at(signature, fit.as_ref()) * work;
+            let left = fit
+                .as_ref()
+                .map_or(1.0, |fit| share_of_error_left(fit, signature));
 
             let relative_error = if lender == phase {
                 estimate.add_differences(sums, left * work);
@@ -344,9 +348,11 @@ impl PhasedEstimate {
     }
 }
 
-/// Returns the share of an event's errors that its fit leaves.
-fn share_of_error_left(fit: &Fit) -> f64 {
-    (UNEXPLAINED_WEIGHT * fit.unexplained.sqrt()).clamp(LEAST_ERROR_LEFT, 1.0)
+/// Returns the share of an event's errors that its fit leaves in a phase.
+fn share_of_error_left(fit: &Fit, phase: &Signature) -> f64 {
+    let unexplained = UNEXPLAINED_WEIGHT * fit.unexplained.sqrt();
+    let unmet = fit.distance(phase) / UNMET_DISTANCE;
+    unexplained.max(unmet).clamp(LEAST_ERROR_LEFT, 1.0)
 }
 
 /// Spreads an error over all deviations, with the Walsh signs of `pattern`.

@@ -39,6 +39,11 @@ pub(super) struct Fit {
     slopes: Vec<f64>,
     /// The share of the rate's variance that the fit leaves.
     pub unexplained: f64,
+    /// The means of the reference rates in the event's slices, and the work of those.
+    means: Vec<f64>,
+    work: f64,
+    /// The products, with the constant and all reference rates swept.
+    swept: Matrix,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -103,11 +108,30 @@ impl Moments {
         is_useful.then(|| Fit {
             slopes: references.map(|it| trust * matrix.at(it, event)).collect(),
             unexplained,
+            means,
+            work,
+            swept: matrix,
         })
     }
 }
 
 impl Fit {
+    /// Returns how far a signature lies from the event's slices, in their standard deviations. That
+    /// is Mahalanobis's distance, which is large for a kind of code that none of them held.
+    pub fn distance(&self, signature: &Signature) -> f64 {
+        if signature.rates().len() != self.means.len() {
+            return f64::INFINITY;
+        }
+        let offset = |rate: usize| signature.rates()[rate] - self.means[rate];
+        let mut square = 0.0;
+        for row in 0..self.means.len() {
+            for column in 0..self.means.len() {
+                square -= offset(row) * self.swept.at(row + 1, column + 1) * offset(column);
+            }
+        }
+        (square.max(0.0) * self.work).sqrt()
+    }
+
     /// Returns by how much the event's rate is higher in slices like `to` than in those like `from`.
     pub fn step(&self, from: &Signature, to: &Signature) -> f64 {
         let (from, to) = (from.rates(), to.rates());
@@ -181,6 +205,10 @@ mod tests {
         let fit = fit_of(12, |a, b| 3.0 + 0.5 * a - 2.0 * b).unwrap();
         let step = fit.step(&signature(&[0.3, 0.2, 0.5]), &signature(&[0.7, 0.1, 0.8]));
         assert!((step - 0.4).abs() < 0.005, "{step}");
+
+        // In no slice did the third rate differ from the sum.
+        assert!(fit.distance(&signature(&[0.3, 0.2, 0.5])) < 3.0);
+        assert!(fit.distance(&signature(&[0.3, 0.2, 0.9])) > 20.0);
     }
 
     #[test]

@@ -148,6 +148,7 @@ impl PmuCounters {
             if self.closed.spares(&self.present_turns()[turn]) {
                 return Some(turn);
             }
+            self.scheduler.phase_visits.count_visit(turn);
         }
         Some(first_open)
     }
