@@ -53,6 +53,9 @@ const STEADY_RATE: Period = Period::Hertz(600);
 const RATE_IN_LOANS: Period = Period::Hertz(12_800);
 /// The part of each loan that the profile has.
 const PROFILE_SHARE: f64 = 1.0 / 3.0;
+/// A sampled event costs a short task as much as this many counted ones, since the kernel visits it
+/// for each of the task's mappings too.
+const COPIES_PER_SAMPLED_EVENT: usize = 3;
 
 pub struct Locator<'a> {
     environment: Environment<'a>,
@@ -472,7 +475,7 @@ impl Probe for Locator<'_> {
             Notice::Held(events) => self.held = events.to_vec(),
             Notice::LoanUntil(end) => self.divide_loan(now, end),
             Notice::Counters(user) => self.change_use(user),
-            Notice::Affordable(events) => self.keep_within(events),
+            Notice::Affordable(events) => self.keep_within(events / COPIES_PER_SAMPLED_EVENT),
             Notice::Suspects(findings) => {
                 self.suspects.resolver = self.resolver(self.rate());
                 if let Some(sampler) = &mut self.sampler {

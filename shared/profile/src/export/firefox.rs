@@ -10,7 +10,7 @@ use fxprof_processed_profile::{
 };
 use rustc_hash::FxHashMap;
 use std::{
-    io::{self, Write},
+    io::{self, BufWriter, Write},
     time::SystemTime,
 };
 
@@ -58,7 +58,10 @@ pub fn write(report: &Report, event: &str, out: &mut dyn Write) -> io::Result<()
     }
 
     builder.profile.set_symbolicated(true);
-    Ok(serde_json::to_writer(out, &builder.profile)?)
+    // The JSON comes a few bytes at a time, which is slow through a `dyn Write`.
+    let mut out = BufWriter::new(out);
+    serde_json::to_writer(&mut out, &builder.profile)?;
+    out.flush()
 }
 
 /// The usual time between two samples of one thread, from each sample's thread and time. It is the

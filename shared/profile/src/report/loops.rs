@@ -16,7 +16,7 @@
 
 use super::{EventProfile, Report, branches::Pair};
 use crate::{
-    collect::{AddressId, BranchSums, Branches, Passage},
+    collect::{AddressId, BranchSums, Branches, ModuleId, Passage},
     symbols::is_call_or_return,
 };
 use rustc_hash::FxHashMap;
@@ -32,6 +32,9 @@ const LEAST_ENTRIES: u64 = 5;
 const LEAST_TRIPS: f64 = 1.5;
 /// Where functions are unknown, addresses this close are taken to be in the same.
 const NEAR_BYTES: u64 = 4096;
+
+/// A passage with its sums, after the module and the offset at which its run ends.
+type Run<'b> = ((ModuleId, u64), &'b Passage, &'b BranchSums);
 
 impl Report<'_> {
     /// The hot loops, by the back edge that closes each most often. `pairs` has the most taken
@@ -55,6 +58,7 @@ impl Report<'_> {
             .take(MOST_BACK_EDGES)
             .collect();
 
+        let runs = self.runs_by_end(branches);
         let mut loops = FxHashMap::default();
         for &(from, head) in &back_edges {
             let mut own = back_edges.iter().filter(|(_, to)| *to == head);
@@ -65,11 +69,35 @@ impl Report<'_> {
             if back_edges.iter().any(|&it| self.is_arm_of(it, head, end)) {
                 continue;
             }
-            if let Some(found) = self.measure_loop(branches, head, end) {
+            if let Some(found) = self.measure_loop(branches, self.runs_from(&runs, head), head, end)
+            {
                 loops.insert((from, head), found);
             }
         }
         loops
+    }
+
+    /// The passages whose runs have a known end, by the module and the offset of that end.
+    fn runs_by_end<'b>(&self, branches: &'b Branches) -> Vec<Run<'b>> {
+        let mut runs = Vec::new();
+        for (passage, sums) in &branches.by_passage {
+            if let Some(next) = passage.next {
+                runs.push((self.position(next), passage, sums));
+            }
+        }
+        runs.sort_unstable_by_key(|(end, ..)| *end);
+        runs
+    }
+
+    /// The runs that may end in the function of `head`, at or behind it.
+    fn runs_from<'r, 'b>(&self, runs: &'r [Run<'b>], head: AddressId) -> &'r [Run<'b>] {
+        let (module, start) = self.position(head);
+        let range = &self.symbols.function_at(head).range;
+        let reach = range.end.saturating_sub(range.start).max(NEAR_BYTES);
+        let first = runs.partition_point(|(end, ..)| *end < (module, start));
+        let count = runs[first..]
+            .partition_point(|(end, ..)| *end <= (module, start.saturating_add(reach)));
+        &runs[first..][..count]
     }
 
     /// Whether the code from `start` to the offset `end` begins before another back edge's loop
@@ -101,7 +129,13 @@ impl Report<'_> {
     }
 
     /// Measures the loop from `head` to the offset `end`. Gives None if it hardly repeats.
-    fn measure_loop(&self, branches: &Branches, head: AddressId, end: u64) -> Option<Loop> {
+    fn measure_loop(
+        &self,
+        branches: &Branches,
+        runs: &[Run],
+        head: AddressId,
+        end: u64,
+    ) -> Option<Loop> {
         let start = self.offset(head);
         let is_before = |it| self.is_in_same_function(it, head) && self.offset(it) < start;
         let is_behind = |it| self.is_in_same_function(it, head) && self.offset(it) >= start;
@@ -112,7 +146,7 @@ impl Report<'_> {
         // The run that leaves the loop has the cycles of other code too, so its trip is not timed.
         let mut timed_trips = 0;
         let mut cycles = 0;
-        for (&Passage { from, to, next }, sums) in &branches.by_passage {
+        for &(_, &Passage { from, to, next }, sums) in runs {
             let Some(next) = next.filter(|&next| is_behind(next)) else {
                 continue;
             };
@@ -163,6 +197,13 @@ impl Report<'_> {
     fn has_known_function(&self, address: AddressId) -> bool {
         let function = self.symbols.function_at(address);
         function.is_named || !function.range.is_empty()
+    }
+
+    fn position(&self, address: AddressId) -> (ModuleId, u64) {
+        (
+            self.symbols.function_id(address).module,
+            self.offset(address),
+        )
     }
 
     fn offset(&self, address: AddressId) -> u64 {

@@ -63,6 +63,8 @@ use worker::Worker;
 const DRAIN_EVERY: Duration = Duration::from_millis(25);
 /// Each drain wakes three threads, so a companion drains less often while the target wants every CPU.
 const CROWDED_DRAIN_EVERY: Duration = Duration::from_millis(100);
+/// From this many exits in a round on, rings that have room are drained by the clock alone.
+const MANY_EXITS: usize = 5;
 /// Events that are added to a run are expected to take this many times the descriptors of cycles.
 const LATER_REQUESTS: u64 = 3;
 /// The most events that are opened at once while the target runs. The loop stands still for that.
@@ -526,10 +528,20 @@ impl Probe for Sampler<'_> {
     }
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        self.live
+        let Some(live) = &self.live else {
+            return Vec::new();
+        };
+
+        // A task that exits wakes whoever waits for the rings, once for each of its events, and
+        // pays for that itself.
+        let many_exits = live
+            .threads
             .as_ref()
-            .map(|live| live.rings.descriptors())
-            .unwrap_or_default()
+            .is_some_and(|it| it.latest_exits >= MANY_EXITS);
+        if many_exits && live.rings.had_room {
+            return Vec::new();
+        }
+        live.rings.descriptors()
     }
 
     fn poll(&mut self, context: &mut Context, cause: WakeCause) -> Result<Flow> {

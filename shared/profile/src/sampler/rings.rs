@@ -29,6 +29,8 @@ pub(super) struct Rings {
     bytes_each: usize,
     /// The CPUs whose last records filled their ring.
     full: BTreeSet<u32>,
+    /// No ring was more than a quarter full at the last drain.
+    pub had_room: bool,
     /// The events that the rings belong to. They are on our own thread, since the ring of a task
     /// that has exited, or has run a set-uid program, is always readable.
     _owners: Vec<(Option<u32>, Box<dyn Group>)>,
@@ -100,6 +102,7 @@ impl Rings {
             by_cpu,
             bytes_each,
             full: BTreeSet::new(),
+            had_room: false,
             _owners: owners,
         })
     }
@@ -138,11 +141,13 @@ impl Rings {
     /// Takes one round: all the records that the rings hold now.
     pub fn drain(&mut self) -> Vec<u8> {
         let mut records = Vec::new();
+        self.had_room = true;
         for (&cpu, ring) in &mut self.by_cpu {
             let start = records.len();
             ring.drain(&mut records);
 
             let own = &records[start..];
+            self.had_room &= own.len() <= self.bytes_each / 4;
             let Some(largest) = Raw::all(own).map(|raw| raw.whole.len()).max() else {
                 continue;
             };

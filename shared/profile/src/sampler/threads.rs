@@ -19,6 +19,8 @@ pub(super) struct ThreadTracker {
     /// How many threads and processes have started, and how many have ended.
     pub forks: u64,
     pub exits: u64,
+    /// How many of those ended in the last round.
+    pub latest_exits: usize,
 }
 
 impl ThreadTracker {
@@ -30,6 +32,7 @@ impl ThreadTracker {
             latencies: FxHashMap::default(),
             forks: 0,
             exits: 0,
+            latest_exits: 0,
         }
     }
 
@@ -66,6 +69,7 @@ impl ThreadTracker {
                 _ => {}
             }
         }
+        self.latest_exits = exited.len();
         self.exits += exited.len() as u64;
         for thread in exited {
             self.living.remove(&thread);
