@@ -29,6 +29,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+/// A sampled event costs a short task as much as this many counted ones, since the kernel visits it
+/// for each of the task's mappings too.
+pub const COPIES_PER_SAMPLED_EVENT: usize = 3;
+
 /// What a run and its probes work with. Tests put a simulated kernel and clock here.
 #[derive(Clone, Copy)]
 pub struct Environment<'a> {
@@ -150,7 +154,8 @@ pub enum Notice<'a> {
     WantedLatencies(&'a [(EventId, &'a Event)]),
     /// These retire latencies have been measured so far.
     Latencies(&'a [(EventId, RetireLatency)]),
-    /// The target's new threads and processes can afford to inherit so many events of each probe.
+    /// The target's new threads and processes can afford to inherit so many counted events, or
+    /// their worth in sampled ones, from each probe.
     Affordable(usize),
     /// Threads have entered or left regions.
     Regions(&'a [Transition]),

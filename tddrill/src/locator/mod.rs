@@ -40,7 +40,10 @@ use shared::{
     kernel::{Period, Switch},
     open::step_down_to_user_mode,
     plan::sampled::Demand,
-    probe::{Context, CounterUse, Environment, Flow, Notice, Opening, Probe, WakeCause},
+    probe::{
+        COPIES_PER_SAMPLED_EVENT, Context, CounterUse, Environment, Flow, Notice, Opening, Probe,
+        WakeCause,
+    },
     record::{Finding, Note, NoteCode},
     target::Target,
 };
@@ -53,9 +56,6 @@ const STEADY_RATE: Period = Period::Hertz(600);
 const RATE_IN_LOANS: Period = Period::Hertz(12_800);
 /// The part of each loan that the profile has.
 const PROFILE_SHARE: f64 = 1.0 / 3.0;
-/// A sampled event costs a short task as much as this many counted ones, since the kernel visits it
-/// for each of the task's mappings too.
-const COPIES_PER_SAMPLED_EVENT: usize = 3;
 
 pub struct Locator<'a> {
     environment: Environment<'a>,

@@ -16,7 +16,10 @@ use crate::{
     kernel::Switch,
     measure::{NextSlice, PlanOpener, PmuCounters, SliceTimer, StepCost, StepKind},
     open::{Breakdown, Scope, ScopeId},
-    probe::{Context, CounterUse, Environment, Flow, Notice, Opening, accounting::CpuRoom},
+    probe::{
+        COPIES_PER_SAMPLED_EVENT, Context, CounterUse, Environment, Flow, Notice, Opening,
+        accounting::CpuRoom,
+    },
     target::{Target, Thread},
 };
 use std::{
@@ -311,7 +314,8 @@ impl CountingRun {
         } = shared.environment;
         let mut most_events = self.load(shared).open_events;
         if shared.options.beside_sampler {
-            most_events = most_events.max(SAMPLER_EVENTS * catalog.machine.online.len());
+            let sampled = SAMPLER_EVENTS * catalog.machine.online.len();
+            most_events = most_events.max(COPIES_PER_SAMPLED_EVENT * sampled);
         } else if !self.pmus.iter().any(PmuCounters::is_multiplexed) {
             return None;
         }
