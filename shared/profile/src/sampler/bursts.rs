@@ -3,14 +3,14 @@
 //! The clock is a timer, which the kernel starts and stops whenever a thread gets or leaves a CPU.
 //! In a virtual machine that costs up to 12 µs each time, whatever the rate of sampling, and a
 //! database that switches 50,000 times a second loses a third of its throughput. A clock that is
-//! off costs nothing. So a faster clock takes over, and is on for a sixteenth of the time:
+//! off costs nothing. So a faster clock takes over, and is on for a fortieth of the time:
 //!
 //! ```text
 //! steady   .    .    .    .
 //! bursts                     ....              ....           ....
 //! ```
 //!
-//! Its samples count for the steady clock, each with sixteen times its own period. So the profile
+//! Its samples count for the steady clock, each with forty times its own period. So the profile
 //! weighs the time before and after the change alike.
 //!
 //! Between two threads whose events were inherited together, the kernel switches at no cost. To open
@@ -34,11 +34,11 @@ use std::{
 const MANY_SWITCHES: f64 = 3000.0;
 /// With less CPU time than this, the switches are those of start-up.
 const LEAST_CPU_S: f64 = 0.02;
-const RATE_IN_BURSTS: Period = Period::Hertz(6400);
+const RATE_IN_BURSTS: Period = Period::Hertz(9600);
 /// The time from one burst to the next, in lengths of a burst.
-const SPACING: u32 = 16;
+const SPACING: u32 = 40;
 const SHORTEST_BURST: Duration = Duration::from_millis(1);
-/// A burst lasts this many times what it takes to start, which then stays within 2% of a CPU.
+/// A burst lasts this many times what it takes to start, which then stays within 1% of a CPU.
 const COST_BUDGET: u32 = 6;
 /// How often the faster clock is opened, if a thread is born each time that it might miss.
 const MOST_TRIES: u32 = 8;
