@@ -309,7 +309,9 @@ impl<'a> Packer<'a> {
             // Whenever a sampler switches its events, the kernel takes all groups that are not
             // pinned off their counters. That rounds the topdown fractions each time, and the
             // errors add up, so those events belong in a reference group.
-            Style::BesideSampler => slots_groups.is_empty() && spare >= Some(SAMPLER_COUNTERS),
+            Style::BesideSampler => {
+                slots_groups.is_empty() && spare.is_some_and(|spare| spare >= SAMPLER_COUNTERS)
+            }
             Style::Standalone | Style::Referenced | Style::Rotated => spare.is_some(),
         };
         if is_one_group {

@@ -18,9 +18,11 @@
 //! A tool can also add events while the target runs, and switch each on and off, as `tddrill` does
 //! once it suspects a bottleneck. The `trees` of functions are made of such events.
 
+mod attach;
 mod branches;
 mod bursts;
 mod late_cpus;
+mod later;
 mod open;
 mod options;
 mod rings;
@@ -35,14 +37,14 @@ pub(crate) use synthesize::SynthesizedRecords;
 pub use trees::{SamplerWithTrees, TreeSampler};
 
 use crate::{collect::Samples, perfdata::Header};
+use attach::Attached;
 use bursts::Pace;
-use open::{EventOpener, OpenRequest};
+use open::OpenRequest;
 use rings::Rings;
 use shared::{
     Error, Result,
-    analyse::LatencySums,
     kernel::{Recording, Switch},
-    open::{Opener, descriptors_left, raise_descriptor_limit},
+    open::Opener,
     probe::{
         Context, Environment, Flow, Notice, Opening, Probe, WakeCause,
         accounting::{CpuRoom, Detail, Following},
@@ -65,8 +67,6 @@ const DRAIN_EVERY: Duration = Duration::from_millis(25);
 const CROWDED_DRAIN_EVERY: Duration = Duration::from_millis(100);
 /// From this many exits in a round on, rings that have room are drained by the clock alone.
 const MANY_EXITS: usize = 5;
-/// Events that are added to a run are expected to take this many times the descriptors of cycles.
-const LATER_REQUESTS: u64 = 3;
 /// The most events that are opened at once while the target runs. The loop stands still for that.
 const MOST_LATE_OPENS: u64 = 4096;
 
@@ -177,76 +177,6 @@ impl<'a> Sampler<'a> {
             .map(|(index, request)| (RequestId(index), request.needs_counter()))
     }
 
-    /// Opens another request while the target runs. It stays off until [`Self::want`] says otherwise.
-    ///
-    /// An event reaches only the threads that it is opened on, and those that they start later. So
-    /// it is opened on each living thread, or on the busiest if they are too many.
-    pub fn add(&mut self, request: &SampleRequest, target: &Target) -> Result<RequestId> {
-        let cpus = self.environment.catalog.machine.online.len() as u64;
-        let each = cpus * request.events.len() as u64;
-        let most = descriptors_left()
-            .min(MOST_LATE_OPENS)
-            .checked_div(each)
-            .unwrap_or(0)
-            .max(1);
-        let (threads, note) = self.busiest_threads(&request.name(), most as usize)?;
-        self.notes.extend(note);
-        self.add_on(request, &target.subject, &threads)
-    }
-
-    /// The `most` busiest of the living threads. The note tells that `what` misses the others.
-    fn busiest_threads(&mut self, what: &str, most: usize) -> Result<(Vec<Thread>, Option<Note>)> {
-        self.drain()?;
-        let mut threads = self
-            .tracker()
-            .map(ThreadTracker::busiest)
-            .unwrap_or_default();
-        let cpus = self.environment.catalog.machine.online.len() as u64;
-        let note = (threads.len() > most).then(|| fewer_threads(what, most, threads.len(), cpus));
-        threads.truncate(most);
-        Ok((threads, note))
-    }
-
-    fn tracker(&self) -> Option<&ThreadTracker> {
-        self.live.as_ref()?.threads.as_ref()
-    }
-
-    /// Opens another request on these threads, or on the subject's CPUs.
-    fn add_on(
-        &mut self,
-        request: &SampleRequest,
-        subject: &Subject,
-        threads: &[Thread],
-    ) -> Result<RequestId> {
-        let Some(live) = &mut self.live else {
-            return Err(not_open());
-        };
-        let mut opener = EventOpener {
-            opener: opener(self.environment, subject, threads),
-            options: &self.options,
-            features: live.features,
-            start_on_exec: false,
-            late_cpus: live.rings.late_cpus(&self.environment.catalog.machine),
-            notes: Vec::new(),
-        };
-        let mut opened = opener
-            .request(request, Switch::Off)?
-            .ok_or_else(open::nowhere)?;
-        live.rings.connect(&mut opened)?;
-        opened.notes = opener.notes;
-
-        opened.first_event = live.header.sources.len();
-        for event in opened.sampled_events() {
-            if let Some(threads) = &mut live.threads {
-                threads.add_event(&event);
-            }
-            live.header.sources.push(event.clone());
-            live.worker.add_event(event)?;
-        }
-        live.requests.push(opened);
-        Ok(RequestId(live.requests.len() - 1))
-    }
-
     /// Has a request sample, or not, whenever the run is being observed.
     pub fn want(&mut self, id: RequestId, wanted: Switch) -> Result<()> {
         let now = self.environment.clock.now();
@@ -278,33 +208,6 @@ impl<'a> Sampler<'a> {
         events
     }
 
-    /// How many samples a request that was added has given, and for how long it has been on.
-    pub fn yield_of(&self, id: RequestId) -> (u64, Duration) {
-        let Some(live) = &self.live else {
-            return (0, Duration::ZERO);
-        };
-        let request = &live.requests[id.0];
-        let samples = live
-            .threads
-            .as_ref()
-            .map_or(0, |threads| threads.samples(request.indexes()));
-        (samples, request.time_on.read(self.environment.clock.now()))
-    }
-
-    /// The retire latencies that a request has given, if it has given any.
-    pub fn latencies_of(&self, id: RequestId) -> Option<&LatencySums> {
-        let event = self.live.as_ref()?.requests[id.0].first_event;
-        self.tracker()?.latencies.get(&event)
-    }
-
-    /// The notes on how a request that was added had to step down.
-    pub fn notes_of(&self, id: RequestId) -> Vec<Note> {
-        self.live
-            .as_ref()
-            .map(|live| live.requests[id.0].notes.clone())
-            .unwrap_or_default()
-    }
-
     /// Waits for the last records to be added up, and gives the result.
     pub fn finish(self) -> Result<Recorded> {
         let Live {
@@ -329,72 +232,6 @@ impl<'a> Sampler<'a> {
             samples: worker.finish()?,
             events_by_request: requests.iter().map(|it| it.indexes().collect()).collect(),
         })
-    }
-
-    /// Opens the side band, the rings and the requests, on these threads or on the subject's CPUs.
-    fn open_on(&self, target: &Target, threads: &[Thread], opening: Opening) -> Result<Attached> {
-        let machine = &self.environment.catalog.machine;
-        let mut notes = Vec::new();
-        let mut threads = threads.to_vec();
-        if self.options.role == Role::Companion {
-            notes.extend(keep_busiest(&mut threads, machine.online.len() as u64));
-        }
-
-        let is_command = matches!(target.subject, Subject::Command { .. });
-        let mut opener = EventOpener {
-            opener: opener(self.environment, &target.subject, &threads),
-            options: &self.options,
-            features: Recording {
-                build_ids: true,
-                count_lost: true,
-                ..Recording::default()
-            },
-            start_on_exec: is_command,
-            late_cpus: late_cpus::expected(machine, &target.subject),
-            notes,
-        };
-        raise_descriptor_limit(opener.descriptors())?;
-
-        let mut side_band = opener.side_band()?;
-        let cpus = [&machine.online[..], &opener.late_cpus].concat();
-        let rings = Rings::open(&opener.opener, &cpus, &self.options, &mut opener.notes)?;
-        rings.connect(&mut side_band)?;
-
-        opener.start_on_exec = is_command && opening.initial == Switch::On;
-        let mut requests = opener.all_requests()?;
-        for request in &mut requests {
-            rings.connect(request)?;
-        }
-
-        let EventOpener {
-            features, notes, ..
-        } = opener;
-        Ok(Attached {
-            threads,
-            side_band,
-            rings,
-            requests,
-            features,
-            notes,
-        })
-    }
-
-    /// The records for all that was there before the side band started.
-    fn describe_the_present(&self, subject: &Subject, threads: &[Thread]) -> Vec<u8> {
-        let mut records = SynthesizedRecords::default();
-        if self.options.perf_data.is_some() {
-            records.add_kernel();
-        }
-        match subject {
-            Subject::Command { .. } => {}
-            Subject::Tasks => {
-                for pid in BTreeSet::from_iter(threads.iter().map(|thread| thread.pid)) {
-                    records.add_process(pid);
-                }
-            }
-            Subject::Cpus(_) | Subject::Cgroups { .. } => records.add_all_processes(),
-        }
-        records.into_bytes()
     }
 
     fn drain(&mut self) -> Result<()> {
@@ -433,16 +270,6 @@ impl<'a> Sampler<'a> {
         }
         Ok(())
     }
-}
-
-/// What one try to attach has opened.
-struct Attached {
-    threads: Vec<Thread>,
-    side_band: OpenRequest,
-    rings: Rings,
-    requests: Vec<OpenRequest>,
-    features: Recording,
-    notes: Vec<Note>,
 }
 
 impl Probe for Sampler<'_> {
@@ -664,21 +491,6 @@ fn opener<'a>(
         subject,
         threads,
     }
-}
-
-/// Leaves out the threads that have run least, if the descriptors do not suffice for all. Each takes
-/// some on every CPU: for the side band, for cycles, and for the events that will be added.
-fn keep_busiest(threads: &mut Vec<Thread>, cpus: u64) -> Option<Note> {
-    let left = descriptors_left().saturating_sub(Rings::descriptors_for(cpus));
-    let most = (left / (cpus.max(1) * (2 + LATER_REQUESTS))).max(1) as usize;
-    if threads.len() <= most {
-        return None;
-    }
-
-    let note = fewer_threads("The program", most, threads.len(), cpus);
-    threads.sort_by_cached_key(|thread| std::cmp::Reverse(thread.cpu_time()));
-    threads.truncate(most);
-    Some(note)
 }
 
 fn fewer_threads(what: &str, kept: usize, all: usize, cpus: u64) -> Note {

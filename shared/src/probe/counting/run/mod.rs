@@ -1,10 +1,13 @@
 //! The counters during one run: their steps, intervals and reviews.
 
+mod pace;
+mod review;
+mod threads;
+
 use super::{
     CountingOptions, Policy,
     accumulator::CountAccumulator,
     depth::{Depth, Loss},
-    findings_among,
     forks::{ForkWatch, Load},
     lending::Lending,
     setup::{Request, Setup},
@@ -12,44 +15,25 @@ use super::{
 };
 use crate::{
     Result,
-    analyse::Evaluation,
     kernel::Switch,
-    measure::{NextSlice, PlanOpener, PmuCounters, SliceTimer, StepCost, StepKind},
-    open::{Breakdown, Scope, ScopeId},
-    probe::{
-        COPIES_PER_SAMPLED_EVENT, Context, CounterUse, Environment, Flow, Notice, Opening,
-        accounting::CpuRoom,
-    },
+    measure::{NextSlice, PlanOpener, PmuCounters, SliceTimer, StepCost},
+    open::{Breakdown, ScopeId},
+    probe::{COPIES_PER_SAMPLED_EVENT, Context, CounterUse, Environment, Flow, Notice, Opening},
     target::{Target, Thread},
 };
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     mem,
     time::{Duration, Instant},
 };
 
 /// Counters are read at least this often, even if nothing else asks for it.
 const SLOW_READ: Duration = Duration::from_secs(1);
-const FIRST_READ: Duration = Duration::from_millis(50);
 /// Reviews come often while the first results take shape, and seldom later.
 const FIRST_REVIEW: Duration = Duration::from_millis(60);
-const REVIEW_EVERY: Duration = Duration::from_millis(400);
-/// A shorter interval needs even turns, to see all of them.
-const FAVOURING_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_RESCAN: Duration = Duration::from_millis(2);
-const RESCAN_EVERY: Duration = Duration::from_millis(10);
 /// A review or a rescan is not done again until this many times its cost has passed.
 const CHORE_BUDGET: u32 = 50;
-/// The budget of reviews is larger while the workload keeps every CPU busy.
-const CROWDED_BUDGET: u32 = 1000;
-/// The budget is smaller where a sampler waits for the suspects.
-const SUSPECTS_BUDGET: u32 = 5;
-/// The budget is smaller after new threads were found: more of their pool are likely on the way.
-const BURST_BUDGET: u32 = 5;
-
-/// Each change between our switching and the kernel's costs a call for each turn, so a target counts
-/// as wanting every CPU for this long after it did.
-const CROWDED_AFTERWARDS: Duration = Duration::from_millis(500);
 
 /// A turn that has been enabled for this long without running is starved.
 const PATIENCE: Duration = Duration::from_millis(4);
@@ -261,15 +245,7 @@ impl CountingRun {
         self.keep_forks_cheap(shared, context);
 
         if is_due(self.deadlines.rescan) {
-            let before = shared.cpu_time();
-            let new_threads = self.follow_threads(shared, context);
-            let cost = shared.cpu_time().saturating_sub(before);
-            let budget = if new_threads > 0 {
-                BURST_BUDGET
-            } else {
-                CHORE_BUDGET
-            };
-            self.deadlines.rescan = Some(shared.now() + RESCAN_EVERY.max(cost * budget));
+            self.rescan(shared, context);
         }
 
         if is_due(self.deadlines.review) && self.rest_of_loan(now).is_some() {
@@ -448,88 +424,6 @@ impl CountingRun {
         self.last_step = now;
     }
 
-    /// Leaves each PMU's turns to the kernel's rotation for as long as that does better. It does
-    /// while the target wants every CPU, since it needs neither a wake-up nor a call to another CPU.
-    /// A drill keeps its turns even then, for its sampler's loans.
-    fn choose_who_switches(&mut self, shared: &Shared, context: &Context) {
-        let now = shared.now();
-        if context.accounting.room() == CpuRoom::Crowded && !shared.options.beside_sampler {
-            self.crowded_until = now + CROWDED_AFTERWARDS;
-        }
-
-        for pmu in &mut self.pmus {
-            let turns = pmu.own_turns().unwrap_or(pmu.planned_turns());
-            if now < self.crowded_until
-                || self.timer.kernel_does_better(turns, self.opening.interval)
-            {
-                let opener = shared.opener(context.target, &[]);
-                pmu.leave_turns_to_kernel(&opener, shared.environment.clock);
-            } else {
-                pmu.take_turns_back();
-            }
-        }
-    }
-
-    /// Sets the time of the next step.
-    fn plan_next_step(&mut self, shared: &Shared, context: &Context) {
-        self.choose_who_switches(shared, context);
-        if !self.pmus.iter().any(|pmu| is_watched(pmu, shared.setup)) {
-            return;
-        }
-
-        let room = context.accounting.room();
-        let now = shared.now();
-        let mut length = self
-            .timer
-            .next_length(self.step_kind(), room, now - self.started);
-        // However dear a read is, a short run needs a few for its error bars. Intervals bring their
-        // own.
-        if self.interval.is_none() {
-            length = length.min((now - self.started).max(FIRST_READ));
-        }
-        if let Some(rest) = self.rest_of_loan(now) {
-            length = length.min(rest);
-        }
-        self.deadlines.step = Some(now + length);
-    }
-
-    /// What is left of the present loan. No loan ends during a pause, so none is waited for then.
-    fn rest_of_loan(&self, now: Instant) -> Option<Duration> {
-        self.on_since?;
-        self.lending.rest_of_loan(now)
-    }
-
-    fn plan_next_review(&mut self, shared: &Shared, room: CpuRoom, cost: Duration) {
-        let now = shared.now();
-        let elapsed = now - self.started;
-
-        // The first suspects rest on a slice or two of each turn, and the right event has no
-        // samples until a review has named it. So a short run cannot wait for a dear review.
-        let pause = if shared.options.beside_sampler {
-            (elapsed / 4).max(cost * SUSPECTS_BUDGET)
-        } else {
-            (elapsed / 2).max(cost * CHORE_BUDGET)
-        };
-        let pause = match room {
-            CpuRoom::Spare => pause.min(REVIEW_EVERY.max(cost * 10)),
-            CpuRoom::Crowded if shared.options.beside_sampler => pause.max(elapsed.min(SLOW_READ)),
-            CpuRoom::Crowded => REVIEW_EVERY.max(cost * CROWDED_BUDGET),
-        };
-        self.deadlines.review = Some(now + pause);
-    }
-
-    fn step_kind(&self) -> StepKind {
-        if self.is_switching() {
-            StepKind::Switch
-        } else {
-            StepKind::Read
-        }
-    }
-
-    fn is_switching(&self) -> bool {
-        self.pmus.iter().any(|pmu| pmu.own_turns().is_some())
-    }
-
     /// Adds the time up to the step that was just taken, and the kernel's accounts of it.
     fn book_time(&mut self, shared: &mut Shared, context: &mut Context) {
         let Environment { clock, catalog, .. } = shared.environment;
@@ -589,91 +483,6 @@ impl CountingRun {
             }
         }
         context.sink.end_interval()
-    }
-
-    /// Shows the results so far to the policy, the sampler and the user.
-    fn review(&mut self, shared: &mut Shared, context: &mut Context) -> Flow {
-        let interval = self.opening.interval;
-        let may_stop = shared.policy.stops_by_itself() && !context.target.has_command();
-        let may_favour =
-            self.is_switching() && interval.is_none_or(|length| length >= FAVOURING_INTERVAL);
-        let shows_progress = interval.is_none() && context.sink.wants_progress();
-        let needs_records = shows_progress || shared.options.beside_sampler;
-        if !(may_stop || may_favour || needs_records) {
-            return Flow::Continue;
-        }
-
-        // While we switch turns, the counts are never more than a slice behind.
-        if tool_events::need_accounts(&shared.setup.metric_set) || !self.is_switching() {
-            self.advance(shared, context, Pmus::All);
-            self.book_time(shared, context);
-        }
-        let now = shared.now();
-        let unbooked = self.on_since.map_or(Duration::ZERO, |since| now - since);
-        let counted = Duration::from_secs_f64(shared.whole.duration_s) + unbooked;
-        let mut totals = shared.whole.merged_totals(shared.setup);
-        totals.duration_s = Some(counted.as_secs_f64());
-        let evaluation = Evaluation::new(&shared.setup.metric_set, &totals, 1);
-
-        if may_favour {
-            let influence = evaluation.influence(&shared.policy.interest(&evaluation));
-            for pmu in &mut self.pmus {
-                pmu.favour(&influence);
-            }
-        }
-
-        if shared.options.beside_sampler {
-            let events = &shared.setup.metric_set.events;
-            let ids = evaluation.suspect_latencies().into_iter();
-            let wanted: Vec<_> = ids.map(|id| (id, &events[id])).collect();
-            (context.announce)(&Notice::WantedLatencies(&wanted));
-        }
-
-        if needs_records {
-            let mut records = Vec::new();
-            shared
-                .setup
-                .analysis(shared.environment.catalog)
-                .metrics(&totals, &mut records);
-            (context.announce)(&Notice::Suspects(&findings_among(&records)));
-            if shows_progress {
-                context.sink.progress(now - self.started, &records);
-            }
-        }
-
-        if may_stop && shared.policy.has_seen_enough(&evaluation, counted) {
-            log::debug!("the answer has settled after {counted:?}");
-            return Flow::Stop;
-        }
-        Flow::Continue
-    }
-
-    /// Gives each new thread counters of its own, and closes those of the threads that have gone.
-    /// Gives the number of new threads.
-    fn follow_threads(&mut self, shared: &mut Shared, context: &mut Context) -> usize {
-        let mut living = BTreeMap::new();
-        let mut new_threads = Vec::new();
-        for thread in context.target.threads() {
-            let Some(scope) = Scope::living_thread(&thread) else {
-                continue;
-            };
-            if !self.attached.contains(&scope.id) {
-                new_threads.push(thread);
-            }
-            living.insert(scope.id, scope.label);
-        }
-
-        // A thread that has gone is read once more.
-        if self.attached.iter().any(|id| !living.contains_key(id)) {
-            self.step(shared, NextSlice::Same, Pmus::All);
-        }
-
-        let opener = shared.opener(context.target, &new_threads);
-        for pmu in &mut self.pmus {
-            pmu.follow_threads(&opener, &living);
-        }
-        self.attached = living.into_keys().collect();
-        new_threads.len()
     }
 }
 
