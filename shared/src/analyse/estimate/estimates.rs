@@ -53,9 +53,7 @@ const CONTRAST_WEIGHT: f64 = 1.5;
 /// A slice is unusual only beside others that have this share of the work that was seen.
 const LEAST_USUAL_WORK: f64 = 0.2;
 
-/// An event that has a fit keeps this many times the root of the unexplained variance, as a share
-/// of the errors within its phases, and at least the second share. Both come from simulation.
-const UNEXPLAINED_WEIGHT: f64 = 3.0;
+/// However well an event's fit explains its scatter, it keeps this share of its errors.
 const LEAST_ERROR_LEFT: f64 = 0.15;
 /// A fit tells nothing of a phase that is this many standard deviations from the event's slices.
 const UNMET_DISTANCE: f64 = 8.0;
@@ -350,9 +348,8 @@ impl PhasedEstimate {
 
 /// Returns the share of an event's errors that its fit leaves in a phase.
 fn share_of_error_left(fit: &Fit, phase: &Signature) -> f64 {
-    let unexplained = UNEXPLAINED_WEIGHT * fit.unexplained.sqrt();
     let unmet = fit.distance(phase) / UNMET_DISTANCE;
-    unexplained.max(unmet).clamp(LEAST_ERROR_LEFT, 1.0)
+    fit.scatter_left.max(unmet).clamp(LEAST_ERROR_LEFT, 1.0)
 }
 
 /// Spreads an error over all deviations, with the Walsh signs of `pattern`.

@@ -172,6 +172,7 @@ impl Estimator {
 
         self.latest.set(slice.work, slice.phase_counts);
         let phase_index = self.classify_latest();
+        self.observe_for_regression(slice, phase_index);
         let phase = &mut self.phases[phase_index];
 
         for delta in slice.parts.iter().filter(|delta| delta.running_ns > 0.0) {
@@ -184,7 +185,6 @@ impl Estimator {
             }
         }
         phase.present_ns += slice.present_ns;
-        self.observe_for_regression(slice, phase_index);
     }
 
     /// Holds the turn's rates against those of the reference group, which is the slice's first part.
@@ -195,14 +195,18 @@ impl Estimator {
                 continue;
             }
             for (&id, count) in delta.events.iter().zip(&delta.counts) {
+                let moments = self.moments.entry(id).or_default();
+                moments.add(&self.latest, count / work, work);
+
+                let sums = self.phases[phase].events.entry(id).or_default();
                 let weighted = work * slice.weights.get(id).unwrap_or(&1.0);
-                self.moments
-                    .entry(id)
-                    .or_default()
-                    .add(&self.latest, count / work, work);
-                if let Some(sums) = self.phases[phase].events.get_mut(&id) {
-                    sums.signature.merge_as(&self.latest, weighted);
+                if sums.observed.work > 0.0 {
+                    // The rate so far has a scatter of its own, which is no part of this slice's.
+                    let own_part = sums.observed.work / (sums.observed.work + weighted);
+                    moments
+                        .add_within_phase(own_part * work * (count / work - sums.rate()).powi(2));
                 }
+                sums.signature.merge_as(&self.latest, weighted);
             }
         }
     }

@@ -32,13 +32,16 @@ pub(super) struct Moments {
     /// The sums of the products of each two of: 1, the reference rates, and the event's rate. Each
     /// slice is weighted by its work.
     products: Matrix,
+    /// The squares by which the slices differ from the rates of their phases, and how many those are.
+    squares_within: f64,
+    slices_within: usize,
 }
 
 /// How one event's rate follows the reference rates.
 pub(super) struct Fit {
     slopes: Vec<f64>,
-    /// The share of the rate's variance that the fit leaves.
-    pub unexplained: f64,
+    /// The slices' scatter about the fit, divided by their scatter about the rates of their phases.
+    pub scatter_left: f64,
     /// The means of the reference rates in the event's slices, and the work of those.
     means: Vec<f64>,
     work: f64,
@@ -57,8 +60,10 @@ impl Moments {
     pub fn add(&mut self, signature: &Signature, rate: f64, work: f64) {
         let size = signature.rates().len() + 2;
         if self.products.size != size {
-            self.slices = 0;
-            self.products = Matrix::of_zeros(size);
+            *self = Self {
+                products: Matrix::of_zeros(size),
+                ..Self::default()
+            };
         }
 
         let values = || {
@@ -73,6 +78,12 @@ impl Moments {
             }
         }
         self.slices += 1;
+    }
+
+    /// Adds the square by which a slice differs from the earlier ones of its phase.
+    pub fn add_within_phase(&mut self, square: f64) {
+        self.squares_within += square;
+        self.slices_within += 1;
     }
 
     /// Fits the event's rate, unless the slices are too few or the fit explains too little.
@@ -101,13 +112,15 @@ impl Moments {
             .map(|it| 1.0 + penalty(it) * matrix.at(it, it));
         let degrees = self.slices as f64 - 1.0;
         let spare = degrees - taken.sum::<f64>();
-        let unexplained = matrix.at(event, event) / variance * degrees / spare;
+        let residual = matrix.at(event, event) / spare;
+        let unexplained = residual / (variance / degrees);
+        let within = self.squares_within / self.slices_within.max(1) as f64;
         let trust = 1.0 - unexplained / MOST_UNEXPLAINED;
 
         let is_useful = spare >= LEAST_SPARE_SLICES && trust > 0.0 && trust <= 1.0;
         is_useful.then(|| Fit {
             slopes: references.map(|it| trust * matrix.at(it, event)).collect(),
-            unexplained,
+            scatter_left: (residual / within).sqrt(),
             means,
             work,
             swept: matrix,
