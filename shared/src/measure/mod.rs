@@ -25,8 +25,8 @@
 //! - A turn whose events matter more to the result is in more rounds. Each slice carries the
 //!   inverse of its turn's share as a weight, so a change of shares adds no bias.
 //! - A slice lasts many times what a step is measured to cost. Where steps are dear, as with a
-//!   thousand threads, all turns are enabled at once and the kernel rotates them, unless
-//!   that is dearer still, as in a guest.
+//!   thousand threads or while the target wants every CPU, all turns are enabled at once and the
+//!   kernel rotates them, unless that is dearer still, as in a guest.
 //!
 //! A slice can also be *lent*: no turn is on, and a sampler has the counters. The reference group
 //! still counts its work, so the totals cover it.

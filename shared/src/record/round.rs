@@ -80,6 +80,14 @@ impl Record {
                 function.share.round_to(PERCENT);
                 round_tree(&mut function.tree);
             }
+            Self::Region(region) => {
+                for hotspot in &mut region.hotspots {
+                    hotspot.share.round_to(PERCENT);
+                }
+                for of_pmu in region.tree.iter_mut().chain(&mut region.other_trees) {
+                    round_tree(&mut of_pmu.tree);
+                }
+            }
             Self::Unattributed(rest) => {
                 rest.share.round_to(PERCENT);
                 rest.kernel.round_to(PERCENT);

@@ -55,3 +55,36 @@ fn level_1_is_right_beside_our_own_system_wide_run() {
     );
     assert!(output.has_note("counters-in-use"), "{output}");
 }
+
+#[test]
+#[ignore = "needs silicon and the vendors' files"]
+fn the_kernel_has_the_turns_only_while_the_program_wants_every_cpu() {
+    let shell = Shell::silicon("spr").options(&["--cpus", "2"]).catalog();
+    let program = "mix -t 2 -s 0.3 chase_pointers; mix -s 1 chase_pointers";
+    let output = shell
+        .run(&format!("tdstat --debug -l4 -- sh -c '{program}'"))
+        .ok();
+
+    let (_, later) = output.stderr.split_once("the kernel rotates").unwrap();
+    assert!(later.contains("we switch the turns again"), "{output}");
+    assert!(
+        output.node("L3_Miss_Bound").number("value") > 50.0,
+        "{output}"
+    );
+}
+
+#[test]
+#[ignore = "needs silicon and the vendors' files"]
+fn turns_that_starve_in_the_kernels_rotation_are_made_smaller() {
+    let shell = Shell::silicon("spr").options(&["--cpus", "2"]).catalog();
+    let script = "(sleep 0.3; tdstat -a -e branches:D,branch-misses:D,cache-misses:D -o /dev/null -- sleep 2) &
+                  tdstat -l4 -- mix -t 2 -s 1.5 chase_pointers; wait";
+    let output = shell.run(script).ok();
+
+    assert!(output.has_note("counters-in-use"), "{output}");
+    let node = output.node("L3_Miss_Bound");
+    assert!(
+        node.number("value") > 50.0 && node.number("error") < 10.0,
+        "{output}"
+    );
+}

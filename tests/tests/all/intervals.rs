@@ -81,3 +81,24 @@ fn turns_on_quiet_cpus_count_as_much_as_a_group_that_is_always_on() {
     assert!(in_turns.number("coverage") < 0.5, "{in_turns}");
     assert!((0.8..1.25).contains(&ratio), "{ratio}");
 }
+
+#[test]
+#[ignore = "needs silicon and the vendors' files"]
+fn slices_that_mix_functions_give_the_tree_that_fine_mixing_gives() {
+    for machine in ["spr", "icx"] {
+        let shell = Shell::silicon(machine).options(&["--cpus", "2"]).catalog();
+        // Without `-r` each function has its exact share, however long it stays.
+        let [fine, coarse] = [20, 1000].map(|stay| {
+            let script = format!("tdstat -l4 -- mix -s 1 -a {stay}");
+            shell.run(&script).ok()
+        });
+
+        for node in ["ICache_Misses", "L3_Miss_Bound", "Branch_Resteers"] {
+            let [fine, coarse] = [&fine, &coarse].map(|run| run.node(node).number("value"));
+            assert!(
+                (fine - coarse).abs() < 0.3,
+                "{machine} {node}: {fine} {coarse}"
+            );
+        }
+    }
+}

@@ -1,10 +1,13 @@
 //! The change from our switching of the turns to the kernel's rotation, and the change back.
 
-use super::{ActiveTurn, PmuCounters};
+use super::{ActiveTurn, PmuCounters, SliceGroups};
 use crate::{
     kernel::{Clock, Switch},
     measure::{PlanOpener, rotation},
 };
+
+/// A turn has starved if it waited in vain for this share of a slice.
+const STARVED: f64 = 0.5;
 
 impl PmuCounters {
     /// The number of turns that the plan has.
@@ -15,6 +18,9 @@ impl PmuCounters {
     /// Leaves the turns to the kernel from now on, if a reference group keeps the time and the
     /// kernel's rotation is cheap. Call it right after a step.
     pub fn leave_turns_to_kernel(&mut self, opener: &PlanOpener, clock: &dyn Clock) {
+        if self.has_starved_in_rotation {
+            return;
+        }
         self.wants_turns_back = false;
         if !self.can_lend() || self.is_contended() || self.change.is_some() {
             return;
@@ -42,7 +48,21 @@ impl PmuCounters {
 
     /// Has the next step switch the turns itself again, if they were left to the kernel.
     pub fn take_turns_back(&mut self) {
-        self.wants_turns_back = self.is_rotation_cheap == Some(true);
+        let was_left = self.active == ActiveTurn::All && self.is_rotation_cheap == Some(true);
+        if was_left && !self.wants_turns_back {
+            log::debug!("{}: we switch the turns again", self.plan.pmu);
+            self.wants_turns_back = true;
+        }
+    }
+
+    /// Takes the turns back for good if one of them has starved in the kernel's rotation, since only
+    /// our own switching can fall back to smaller ones.
+    pub(super) fn judge_rotation(&mut self, ended: &SliceGroups) {
+        let mut deltas = self.scopes.iter().flat_map(|it| it.deltas(&ended.turn));
+        if self.is_rotation_cheap == Some(true) && deltas.any(|it| it.starved_share > STARVED) {
+            self.has_starved_in_rotation = true;
+            self.wants_turns_back = true;
+        }
     }
 
     /// Whether the kernel rotates the turns, and goes on doing so.

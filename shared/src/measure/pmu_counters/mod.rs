@@ -129,6 +129,8 @@ pub struct PmuCounters {
     is_rotation_cheap: Option<bool>,
     /// The reason for which the turns were left to the kernel has gone.
     wants_turns_back: bool,
+    /// A rival has kept a turn from running while the kernel rotated them.
+    has_starved_in_rotation: bool,
     /// How many CPUs the subject kept busy on this PMU, in the last slice.
     cpus_busy: Option<f64>,
     /// Some groups are off their counters for a part of the time.
@@ -201,6 +203,7 @@ impl PmuCounters {
             follows_tasks: opener.opener.subject.is_tasks() && !pmu.is_some_and(Pmu::is_uncore),
             is_rotation_cheap: None,
             wants_turns_back: false,
+            has_starved_in_rotation: false,
             cpus_busy: None,
             is_multiplexed,
             time_base,

@@ -157,7 +157,8 @@ impl PmuCounters {
                 self.may_fall_back = true;
                 return;
             }
-            ActiveTurn::All | ActiveTurn::Lent | ActiveTurn::Retry(_) => return,
+            ActiveTurn::All => return self.judge_rotation(ended),
+            ActiveTurn::Lent | ActiveTurn::Retry(_) => return,
         };
         if self.may_fall_back && self.closed.spares(&ended.turn) {
             self.suspect = Suspect::after(self.suspect, turn, times, elapsed_ns);
