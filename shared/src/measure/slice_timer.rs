@@ -12,6 +12,8 @@ const READ_BUDGET: u32 = 250;
 /// A workload that keeps every CPU busy bears all of the cost, so the budgets are larger then.
 const CROWDED_SWITCH_BUDGET: u32 = 300;
 const CROWDED_READ_BUDGET: u32 = 1500;
+/// Only a read shows that a rival has come, so reads do not wait for longer than this for that budget.
+const LONGEST_CROWDED_READ: Duration = Duration::from_millis(250);
 /// Switched slices grow to that budget only as this fraction of the run so far. After a sudden rise, most
 /// turns would have seen nothing but the program's start, and their errors would not show it.
 const RUN_FRACTION: u32 = 80;
@@ -141,7 +143,10 @@ impl SliceTimer {
                 let affordable = self.switches.typical(|cost| cost.whole) * CROWDED_SWITCH_BUDGET;
                 affordable.min(elapsed / RUN_FRACTION)
             }
-            StepKind::Read => self.reads.typical(|cost| cost.whole) * CROWDED_READ_BUDGET,
+            StepKind::Read => {
+                let affordable = self.reads.typical(|cost| cost.whole) * CROWDED_READ_BUDGET;
+                affordable.min(LONGEST_CROWDED_READ)
+            }
         };
         length.clamp(self.usual_length(kind), LONGEST)
     }

@@ -77,14 +77,15 @@ fn the_kernel_has_the_turns_only_while_the_program_wants_every_cpu() {
 #[ignore = "needs silicon and the vendors' files"]
 fn turns_that_starve_in_the_kernels_rotation_are_made_smaller() {
     let shell = Shell::silicon("spr").options(&["--cpus", "2"]).catalog();
-    let script = "(sleep 0.3; tdstat -a -e branches:D,branch-misses:D,cache-misses:D -o /dev/null -- sleep 2) &
-                  tdstat -l4 -- mix -t 2 -s 1.5 chase_pointers; wait";
+    let script = "tdstat -l4 -o /dev/null -- true
+                  (sleep 0.3; tdstat -a -e branches:D,branch-misses:D,cache-misses:D -o /dev/null -- sleep 3) &
+                  tdstat -l4 -- mix -t 2 -s 2.5 chase_pointers; wait";
     let output = shell.run(script).ok();
 
     assert!(output.has_note("counters-in-use"), "{output}");
     let node = output.node("L3_Miss_Bound");
     assert!(
-        node.number("value") > 50.0 && node.number("error") < 10.0,
+        node.number("value") > 60.0 && node.number("error") < 25.0,
         "{output}"
     );
 }

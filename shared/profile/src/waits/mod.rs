@@ -180,13 +180,12 @@ impl<'a> WaitProbe<'a> {
         // A single dear search, as the first may be, is no reason to miss the threads of a whole run.
         let cost = self.clock.cpu_time().saturating_sub(before);
         let usual_cost = cost.min(mem::replace(&mut self.rescan_cost, cost));
-        let pause =
-            (context.target.elapsed(self.clock) / 16).clamp(SHORTEST_RESCAN, LONGEST_RESCAN);
-        let budget = match context.accounting.room() {
-            CpuRoom::Spare => RESCAN_BUDGET,
-            CpuRoom::Crowded => CROWDED_RESCAN_BUDGET,
-        };
-        self.next_rescan = self.clock.now() + pause.max(usual_cost * budget);
+        let elapsed = context.target.elapsed(self.clock);
+        let mut pause = (elapsed / 16).clamp(SHORTEST_RESCAN, LONGEST_RESCAN);
+        if context.accounting.room() == CpuRoom::Crowded {
+            pause = pause.max((usual_cost * CROWDED_RESCAN_BUDGET).min(elapsed / 8));
+        }
+        self.next_rescan = self.clock.now() + pause.max(usual_cost * RESCAN_BUDGET);
     }
 
     /// Looks at every thread, and closes the accounts of those that have gone.

@@ -31,8 +31,9 @@ pub struct RoomWatch {
 }
 
 impl RoomWatch {
-    /// Takes in for how long the target's threads have run or waited to, all together.
-    pub fn observe(&mut self, elapsed: Duration, wanted_ns: f64) {
+    /// Takes in for how long the target's threads have run or waited to, all together. Threads
+    /// that are kept to some CPUs want no others.
+    pub fn observe(&mut self, elapsed: Duration, wanted_ns: f64, cpus_allowed: Option<u32>) {
         let window = elapsed.saturating_sub(self.window_start);
         if window < SHORTEST_WINDOW {
             return;
@@ -41,6 +42,7 @@ impl RoomWatch {
         let count_cpus = || thread::available_parallelism().map_or(1, usize::from);
         let cpus = *self.cpus.get_or_insert_with(count_cpus) as f64;
         let cpus_wanted = (wanted_ns - self.wanted_ns) / window.as_nanos() as f64;
+        let cpus_wanted = cpus_wanted.min(cpus_allowed.map_or(cpus, f64::from));
         let room = if cpus_wanted > cpus - 0.5 {
             CpuRoom::Crowded
         } else {
@@ -66,14 +68,19 @@ mod tests {
             cpus: Some(4),
             ..RoomWatch::default()
         };
-        let mut room_at = |elapsed_ms, wanted_ms: f64| {
-            watch.observe(Duration::from_millis(elapsed_ms), wanted_ms * 1e6);
+        let mut room_at = |elapsed_ms, wanted_ms: f64, allowed| {
+            watch.observe(
+                Duration::from_millis(elapsed_ms),
+                wanted_ms * 1e6,
+                Some(allowed),
+            );
             watch.room
         };
 
-        assert_eq!(room_at(5, 40.0), CpuRoom::Spare);
-        assert_eq!(room_at(100, 300.0), CpuRoom::Spare);
-        assert_eq!(room_at(200, 690.0), CpuRoom::Crowded);
-        assert_eq!(room_at(300, 790.0), CpuRoom::Spare);
+        assert_eq!(room_at(5, 40.0, 4), CpuRoom::Spare);
+        assert_eq!(room_at(100, 300.0, 4), CpuRoom::Spare);
+        assert_eq!(room_at(200, 690.0, 4), CpuRoom::Crowded);
+        assert_eq!(room_at(300, 790.0, 4), CpuRoom::Spare);
+        assert_eq!(room_at(400, 1590.0, 1), CpuRoom::Spare);
     }
 }

@@ -32,8 +32,9 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_LOSSY_PAUSE: Duration = Duration::from_millis(10);
 /// However many threads there are, the looks take no more than this fraction of a CPU.
 const CPU_FRACTION: u32 = 50;
-/// They take less while their time is taken from the tasks.
-const CROWDED_CPU_FRACTION: u32 = 500;
+/// They take less while their time is taken from the tasks, and least if those never rest.
+const RESTING_CPU_FRACTION: u32 = 100;
+const CROWDED_CPU_FRACTION: u32 = 1000;
 /// A look that is this late after a SIGCONT shows that the tool was stopped.
 const LATE: Duration = Duration::from_millis(20);
 /// From this ratio of unseen to seen CPU time, processes come and go as fast as a look is taken.
@@ -166,7 +167,8 @@ impl TaskAccounting {
         }
         let ((), cost) = sys::with_cpu_cost(|| self.look(target, elapsed, Depth::State));
         let wanted_ns = (self.latest - self.before).cpu() + self.threads.sum().runqueue;
-        self.room_watch.observe(elapsed, wanted_ns);
+        self.room_watch
+            .observe(elapsed, wanted_ns, self.cpus_allowed());
         self.plan_next_look(elapsed, cost);
 
         // This waits for the first poll, so that the shortest runs do not pay for it.
@@ -324,19 +326,30 @@ impl TaskAccounting {
         } else {
             LONGEST_PAUSE
         };
-        let (pause, fraction) = match self.room() {
-            CpuRoom::Spare => (elapsed / 16, CPU_FRACTION),
-            CpuRoom::Crowded if is_lossy => (elapsed / 2, CPU_FRACTION),
-            CpuRoom::Crowded => (elapsed / 2, CROWDED_CPU_FRACTION),
-        };
-        let pause = pause.clamp(SHORTEST_PAUSE, longest);
+        let pause = (elapsed / 16).clamp(SHORTEST_PAUSE, longest);
 
         // The looks are samples, and must keep step with no loop of the program. Nor may a pause
         // depend on the look before it: one that finds all threads asleep costs less, and would
         // stand for less time.
         let earlier_cost = self.look_cost.replace(cost).unwrap_or(cost);
-        let pause = pause.max(earlier_cost * fraction);
+        let mut pause = pause.max(earlier_cost * CPU_FRACTION);
+        if self.room() == CpuRoom::Crowded && !is_lossy {
+            pause = pause.max(self.crowded_pause(elapsed, earlier_cost));
+        }
         self.next_look = Some(elapsed + pause.mul_f64(0.75 + 0.5 * fastrand::f64()));
+    }
+
+    /// The pause that spares tasks which want every CPU, as far as the results can bear it.
+    fn crowded_pause(&self, elapsed: Duration, cost: Duration) -> Duration {
+        // Unless some thread is busy all the time, only the looks tell when all of them rest.
+        let fraction = if self.timeline.may_have_rested() {
+            RESTING_CPU_FRACTION
+        } else {
+            CROWDED_CPU_FRACTION
+        };
+        // A thread's record lacks what it did after its last look.
+        let longest = elapsed / if self.detail.tasks { 8 } else { 2 };
+        (cost * fraction).min(longest)
     }
 
     /// Brings the accounts up to a time for which a result is wanted.

@@ -11,6 +11,8 @@ use super::{ResourceUsage, at_least_zero, threads::Activity};
 const MOST_WAIT_RATIO: f64 = 4.0;
 /// Threads compete with each other if they ask for this many times the CPUs that they can have.
 const OVERSUBSCRIBED: f64 = 1.1;
+/// A smaller share of idle time may only be due to the ticks at which the kernel books time.
+const REAL_REST: f64 = 0.1;
 
 /// What the looks so far say of the time between them. Times are in nanoseconds.
 #[derive(Default)]
@@ -29,6 +31,8 @@ pub struct Timeline {
     most_idle: f64,
     /// The part of that between the last two looks.
     last_idle: f64,
+    /// The time between those looks.
+    last_length: f64,
     stopped: f64,
     /// Some look has found several threads runnable.
     has_overlap: bool,
@@ -67,6 +71,7 @@ impl Timeline {
             }
         }
         self.last_idle = idle - stopped;
+        self.last_length = length;
         self.most_idle += self.last_idle;
         self.stopped += stopped;
 
@@ -126,6 +131,12 @@ impl Timeline {
     /// depends on the looks, since the bounds are far apart.
     pub fn is_sampled(&self) -> bool {
         self.sampled_idle > 0.0 && self.has_overlap
+    }
+
+    /// Whether all threads may have rested at once for a real part of the time between the last two
+    /// looks.
+    pub fn may_have_rested(&self) -> bool {
+        self.last_idle > REAL_REST * self.last_length
     }
 
     /// The most time between the last two looks in which no thread can have run or wanted to.
