@@ -118,6 +118,11 @@ impl SliceTimer {
         mean.mul_f64(0.75 + 0.5 * self.jitter.f64())
     }
 
+    /// The length of the next slice, where its turn hardly matters and only its cost does.
+    pub fn next_cheap_length(&mut self, kind: StepKind) -> Duration {
+        self.next_length(kind, CpuRoom::Crowded, Duration::MAX)
+    }
+
     /// Whether a round of so many turns takes too long. The kernel rotates groups on each CPU by
     /// itself, so its cost does not grow with the CPUs and threads.
     pub fn kernel_does_better(&self, turns: usize, interval: Option<Duration>) -> bool {

@@ -40,6 +40,8 @@ const BUDGET: f64 = 0.03;
 const MARGIN: f64 = 1.5;
 /// So many short tasks are borne whatever they cost, as those of a script that starts a program.
 const FREE_TASKS: f64 = 24.0;
+/// Tasks that can afford fewer events than this run for less than 2 ms.
+const STORM_LIMIT: f64 = 40.0;
 /// It takes this many witnesses that have gone to lower the limit.
 const LEAST_GONE: u32 = 2;
 const MOST_WITNESSES: usize = 8;
@@ -141,6 +143,11 @@ impl ForkWatch {
     /// The time of a look that should not wait until the loop wakes for something else.
     pub fn deadline(&self) -> Option<Instant> {
         self.is_urgent.then_some(self.next_look)
+    }
+
+    /// Whether the target does little but start tasks, which leaves it only the top of the tree.
+    pub fn is_storm(&self) -> bool {
+        self.limit < STORM_LIMIT
     }
 
     pub fn is_due(&self, now: Instant) -> bool {

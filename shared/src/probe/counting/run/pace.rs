@@ -1,6 +1,6 @@
 //! Decides who switches the turns, and when the next step comes.
 
-use super::{CountingRun, Shared, is_watched};
+use super::{CountingRun, ForkWatch, Shared, is_watched};
 use crate::{
     measure::StepKind,
     probe::{Context, accounting::CpuRoom},
@@ -22,9 +22,13 @@ impl CountingRun {
 
         let room = context.accounting.room();
         let now = shared.now();
-        let mut length = self
-            .timer
-            .next_length(self.step_kind(), room, now - self.started);
+        // A storm of forks leaves few turns, and bears each loan to the sampler on top of its copies.
+        let mut length = if self.forks.as_ref().is_some_and(ForkWatch::is_storm) {
+            self.timer.next_cheap_length(self.step_kind())
+        } else {
+            self.timer
+                .next_length(self.step_kind(), room, now - self.started)
+        };
         // However dear a read is, a short run needs a few for its error bars. Intervals bring their
         // own.
         if self.interval.is_none() {
