@@ -30,11 +30,13 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// thread, and with children that nobody waits for. So it is where a gate may judge a blocked
 /// time that is sampled.
 const LONGEST_LOSSY_PAUSE: Duration = Duration::from_millis(10);
+/// Only a look shows that the tasks no longer want every CPU.
+const LONGEST_CROWDED_PAUSE: Duration = Duration::from_secs(1);
 /// However many threads there are, the looks take no more than this fraction of a CPU.
 const CPU_FRACTION: u32 = 50;
 /// They take less while their time is taken from the tasks, and least if those never rest.
 const RESTING_CPU_FRACTION: u32 = 100;
-const CROWDED_CPU_FRACTION: u32 = 1000;
+const CROWDED_CPU_FRACTION: u32 = 4000;
 /// A look that is this late after a SIGCONT shows that the tool was stopped.
 const LATE: Duration = Duration::from_millis(20);
 /// From this ratio of unseen to seen CPU time, processes come and go as fast as a look is taken.
@@ -349,7 +351,7 @@ impl TaskAccounting {
         };
         // A thread's record lacks what it did after its last look.
         let longest = elapsed / if self.detail.tasks { 8 } else { 2 };
-        (cost * fraction).min(longest)
+        (cost * fraction).min(longest).min(LONGEST_CROWDED_PAUSE)
     }
 
     /// Brings the accounts up to a time for which a result is wanted.

@@ -6,12 +6,13 @@
 //! one thread the bounds meet, and the result is exact.
 
 use super::{ResourceUsage, at_least_zero, threads::Activity};
+use crate::target::sys::tick;
 
 /// An unseen process is taken to wait for a CPU at most this many times as much as the others do.
 const MOST_WAIT_RATIO: f64 = 4.0;
 /// Threads compete with each other if they ask for this many times the CPUs that they can have.
 const OVERSUBSCRIBED: f64 = 1.1;
-/// A smaller share of idle time may only be due to the ticks at which the kernel books time.
+/// A smaller share of idle time is not worth close looks.
 const REAL_REST: f64 = 0.1;
 
 /// What the looks so far say of the time between them. Times are in nanoseconds.
@@ -136,7 +137,8 @@ impl Timeline {
     /// Whether all threads may have rested at once for a real part of the time between the last two
     /// looks.
     pub fn may_have_rested(&self) -> bool {
-        self.last_idle > REAL_REST * self.last_length
+        // The kernel books a running thread's time only at its ticks.
+        self.last_idle > (REAL_REST * self.last_length).max(tick().as_nanos() as f64)
     }
 
     /// The most time between the last two looks in which no thread can have run or wanted to.

@@ -67,6 +67,9 @@ struct Cli {
     /// The command whose errors are measured
     #[arg(long, default_value = "tdstat -l6")]
     command: String,
+    /// Whether the NMI watchdog holds a counter, for `mixes`
+    #[arg(long, value_name = "0|1", default_value = "1")]
+    watchdog: String,
     /// Only these programs, for `pairs`
     #[arg(long, value_delimiter = ',')]
     programs: Vec<pairs::Program>,

@@ -19,6 +19,7 @@ pub fn print(cli: &Cli) {
     for machine in cli.machines(&["spr", "icx", "skx"]) {
         let shell = Shell::with_tools(&cli.tools).on_silicon(machine);
         let shell = shell.options(&["--cpus", "2", "--timeout", "3000"]);
+        let shell = shell.options(&["--watchdog", &cli.watchdog]);
         println!(
             "| {machine} | {} |",
             score(cli, machine, &shell.peers().catalog()).cells()

@@ -91,7 +91,7 @@ impl CountingRun {
         let pause = match room {
             CpuRoom::Spare => pause.min(REVIEW_EVERY.max(cost * 10)),
             CpuRoom::Crowded if shared.options.beside_sampler => pause.max(elapsed.min(SLOW_READ)),
-            CpuRoom::Crowded => REVIEW_EVERY.max(cost * CROWDED_BUDGET),
+            CpuRoom::Crowded => SLOW_READ.max(cost * CROWDED_BUDGET),
         };
         self.deadlines.review = Some(now + pause);
     }
