@@ -17,6 +17,8 @@ pub struct Slice<'a> {
     pub work: f64,
     /// The counts of the events that are on all the time, by which phases are told apart.
     pub phase_counts: &'a [f64],
+    /// All turns were on, and the kernel shared the counters among them.
+    pub is_rotated: bool,
     /// What each group that was on has counted.
     pub parts: &'a [&'a GroupDelta],
     /// For each event, the inverse of the share of slices that the schedule now gives it. It is

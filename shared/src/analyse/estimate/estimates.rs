@@ -215,7 +215,9 @@ impl<'a> Estimates<'a> {
 
             // Only the work during which the event was not counted is in doubt.
             if coverage < 1.0 {
-                let unseen_work = work * (1.0 - coverage);
+                let seen_ns = self.sums(phase, id).map_or(0.0, |own| own.running_ns);
+                let seen = seen_ns / self.estimator.phases[phase].present_ns;
+                let unseen_work = work * (1.0 - seen).max(0.0);
                 let assumed_error = relative_error * sums.rate() * unseen_work;
                 spread(assumed_error, id + phase, &mut estimate.deviations);
                 let missed_rate = left * self.missed_rate(phase, lender, sums);
@@ -244,10 +246,26 @@ impl<'a> Estimates<'a> {
         let rates = self.estimator.phases[phase].signature.rates().len().max(2);
         let hiding = (sums.visits as f64 + 1.0).powf(-1.5) / (rates as f64).sqrt();
         let burst = BURST_WEIGHT * hiding * likely_step(self.surprises(lender, lender), rate);
-        if lender == phase {
-            return burst;
+        let contrast = |other| CONTRAST_WEIGHT * likely_step(self.surprises(other, phase), rate);
+        if lender != phase {
+            return burst.hypot(contrast(lender));
         }
-        burst.hypot(CONTRAST_WEIGHT * likely_step(self.surprises(lender, phase), rate))
+
+        // A short stretch before the kernel took over has too few visits to show its own bursts.
+        match self.rotated_twin(phase) {
+            Some(twin) => burst.hypot(contrast(twin) / (sums.visits.max(1) as f64).sqrt()),
+            None => burst,
+        }
+    }
+
+    /// Returns the phase that differs from this one only in that the kernel rotated the turns.
+    fn rotated_twin(&self, phase: usize) -> Option<usize> {
+        let all = &self.estimator.phases;
+        if all[phase].is_rotated {
+            return None;
+        }
+        all.iter()
+            .position(|other| other.is_rotated && other.signature.is_like(&all[phase].signature))
     }
 
     /// Returns the steps of the events' rates from one phase to another. Within one phase, they

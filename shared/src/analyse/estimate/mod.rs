@@ -101,6 +101,8 @@ struct RawCount {
 #[derive(Debug, Clone, Default)]
 struct Phase {
     signature: Signature,
+    /// The kernel rotated the turns during its slices.
+    is_rotated: bool,
     /// The time on the PMU in this phase, which is the clock of its visits.
     present_ns: f64,
     /// The latest visit of each group.
@@ -127,6 +129,7 @@ struct EventSums {
     observed: Observation,
     /// What the reference group saw in the same slices, if the event took turns.
     signature: Signature,
+    running_ns: f64,
     /// The slice whose count was furthest above the rate.
     peak: Observation,
     visits: usize,
@@ -171,7 +174,7 @@ impl Estimator {
         }
 
         self.latest.set(slice.work, slice.phase_counts);
-        let phase_index = self.classify_latest();
+        let phase_index = self.classify_latest(slice.is_rotated);
         self.observe_for_regression(slice, phase_index);
         let phase = &mut self.phases[phase_index];
 
@@ -233,9 +236,12 @@ impl Estimator {
     }
 
     /// Adds the latest slice's signature to the phase that it is like, or to a new one, and
-    /// returns the index of that phase.
-    fn classify_latest(&mut self) -> usize {
-        if let Some(index) = nearest(self.phases.iter().enumerate(), &self.latest) {
+    /// returns the index of that phase. The kernel's rotation may give an event more time than our
+    /// switching, and its slices would outweigh the others in a phase that had both.
+    fn classify_latest(&mut self, is_rotated: bool) -> usize {
+        let phases = self.phases.iter().enumerate();
+        let alike = phases.filter(|(_, phase)| phase.is_rotated == is_rotated);
+        if let Some(index) = nearest(alike, &self.latest) {
             let signature = &mut self.phases[index].signature;
             if signature.is_like(&self.latest) || self.latest.work == 0.0 {
                 signature.merge(&self.latest);
@@ -248,6 +254,7 @@ impl Estimator {
         }
         self.phases.push(Phase {
             signature: self.latest.clone(),
+            is_rotated,
             ..Phase::default()
         });
         self.phases.len() - 1
@@ -298,6 +305,7 @@ impl Phase {
             let weight = slice.weights.get(id).copied().unwrap_or(1.0);
             let sums = self.events.entry(id).or_default();
             sums.observed.add(observation, weight);
+            sums.running_ns += delta.running_ns;
             sums.keep_if_peak(observation.times(weight));
             sums.differences[visit.deviation].add(observation, weight * visit.sign);
             sums.visits += usize::from(is_new_visit);
@@ -349,6 +357,7 @@ impl EventSums {
     fn merge(&mut self, other: Self) {
         self.observed.add(other.observed, 1.0);
         self.signature.merge(&other.signature);
+        self.running_ns += other.running_ns;
         self.keep_if_peak(other.peak);
         self.visits += other.visits;
         self.kernel_turns += other.kernel_turns;
@@ -405,6 +414,7 @@ mod tests {
             gap: Gap::default(),
             work,
             phase_counts: &[phase_count],
+            is_rotated: false,
             parts: &[&delta],
             weights: &[],
         });
@@ -491,6 +501,7 @@ mod tests {
                     gap: Gap::default(),
                     work: 1e6,
                     phase_counts: &[1e6 * (1.0 + mixture)],
+                    is_rotated: false,
                     parts: &[&delta(GROUPS, 1e6), &delta(slice % GROUPS, 1e4 * mixture)],
                     weights: &[],
                 });
@@ -550,6 +561,36 @@ mod tests {
             assert_eq!(total.value.map(f64::round), Some(21_900.0));
             assert!(error > missed && error < 4.0 * missed + 2500.0, "{error}");
         }
+    }
+
+    #[test]
+    fn a_burst_before_the_kernel_took_over_is_not_drowned_by_the_rest() {
+        let mut estimator = Estimator::new(1);
+        for slice in 0..2 * GROUPS {
+            observe(&mut estimator, slice % GROUPS, 500.0, 1e6, 1e6);
+        }
+        // The kernel finds room for the event all the time, and it has become rare.
+        let delta = GroupDelta {
+            events: vec![0],
+            running_ns: 1e8,
+            counts: vec![100.0],
+            ..GroupDelta::default()
+        };
+        estimator.observe(&Slice {
+            elapsed_ns: 1e8,
+            present_ns: 1e8,
+            lost_ns: 0.0,
+            gap: Gap::default(),
+            work: 1e8,
+            phase_counts: &[1e8],
+            is_rotated: true,
+            parts: &[&delta],
+            weights: &[],
+        });
+        assert_eq!(
+            estimator.estimates().total(0).value.map(f64::round),
+            Some(20_100.0)
+        );
     }
 
     #[test]

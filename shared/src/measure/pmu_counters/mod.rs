@@ -391,6 +391,7 @@ impl PmuCounters {
                 gap,
                 work,
                 phase_counts,
+                is_rotated: ending.active == ActiveTurn::All,
                 parts: &deltas,
                 weights: &self.weights,
             };
