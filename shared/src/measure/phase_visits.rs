@@ -9,6 +9,7 @@ use super::Signature;
 const MOST_PHASES: usize = 12;
 /// Turns that have met a phase this often are all as good, which leaves their order to chance.
 const ENOUGH: u8 = 2;
+/// After this many slices in a row in one phase, the next is likely in it too.
 const LASTING_STAY: u32 = 3;
 
 #[derive(Default)]

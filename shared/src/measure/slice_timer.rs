@@ -74,6 +74,7 @@ impl LatestCosts {
 pub struct SliceTimer {
     switches: LatestCosts,
     reads: LatestCosts,
+    /// The least length of a slice, for a plan with this many turns.
     shortest: Duration,
     jitter: fastrand::Rng,
 }

@@ -202,15 +202,15 @@ impl<'a> Estimates<'a> {
             let signature = &self.estimator.phases[phase].signature;
             let work = signature.work;
             estimate.value += sums.rate_at(signature, fit.as_ref()) * work;
-            let left = fit
+            let error_left = fit
                 .as_ref()
                 .map_or(1.0, |fit| share_of_error_left(fit, signature));
 
             let relative_error = if lender == phase {
-                estimate.add_differences(sums, left * work);
-                left * sums.assumed_error()
+                estimate.add_differences(sums, error_left * work);
+                error_left * sums.assumed_error()
             } else {
-                left.sqrt() * BORROWED_ERROR
+                error_left.sqrt() * BORROWED_ERROR
             };
 
             // Only the work during which the event was not counted is in doubt.
@@ -220,7 +220,7 @@ impl<'a> Estimates<'a> {
                 let unseen_work = work * (1.0 - seen).max(0.0);
                 let assumed_error = relative_error * sums.rate() * unseen_work;
                 spread(assumed_error, id + phase, &mut estimate.deviations);
-                let missed_rate = left * self.missed_rate(phase, lender, sums);
+                let missed_rate = error_left * self.missed_rate(phase, lender, sums);
                 missed_variance += (missed_rate * unseen_work).powi(2);
             }
         }

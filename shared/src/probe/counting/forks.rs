@@ -41,7 +41,7 @@ const MARGIN: f64 = 1.5;
 /// So many short tasks are borne whatever they cost, as those of a script that starts a program.
 const FREE_TASKS: f64 = 24.0;
 /// Tasks that can afford fewer events than this run for less than 2 ms.
-const STORM_LIMIT: f64 = 40.0;
+const FEW_EVENTS: f64 = 40.0;
 /// It takes this many witnesses that have gone to lower the limit.
 const LEAST_GONE: u32 = 2;
 const MOST_WITNESSES: usize = 8;
@@ -146,8 +146,8 @@ impl ForkWatch {
     }
 
     /// Whether the target does little but start tasks, which leaves it only the top of the tree.
-    pub fn is_storm(&self) -> bool {
-        self.limit < STORM_LIMIT
+    pub fn forks_constantly(&self) -> bool {
+        self.limit < FEW_EVENTS
     }
 
     pub fn is_due(&self, now: Instant) -> bool {

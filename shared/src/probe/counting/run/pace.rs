@@ -22,8 +22,9 @@ impl CountingRun {
 
         let room = context.accounting.room();
         let now = shared.now();
-        // A storm of forks leaves few turns, and bears each loan to the sampler on top of its copies.
-        let mut length = if self.forks.as_ref().is_some_and(ForkWatch::is_storm) {
+        // A program that forks all the time has few turns left, so short slices would only cost it
+        // more loans to the sampler.
+        let mut length = if self.forks.as_ref().is_some_and(ForkWatch::forks_constantly) {
             self.timer.next_cheap_length(self.step_kind())
         } else {
             self.timer
