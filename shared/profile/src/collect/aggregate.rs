@@ -1,7 +1,7 @@
 //! Adds up records that come in the order of their times.
 
 use super::{
-    AddressId, EventSamples, Moment, Origin, SampleWeight, Samples, Tree, Wanted,
+    AddressId, EventSamples, Origin, SampleWeight, Samples, Tree, Wanted,
     data_source::DataSource,
     deferred::{DeferredSamples, Waiting, cookie, joined_chain},
     interpreted::charge_to_interpreted,
@@ -112,7 +112,7 @@ impl Aggregators {
         let Samples {
             spaces,
             events,
-            thread_names,
+            timeline,
             damaged,
             ..
         } = &mut self.samples;
@@ -141,7 +141,7 @@ impl Aggregators {
                 }
                 self.tasks.rename(pid, tid, name);
                 if self.wanted.timeline {
-                    thread_names.insert(tid, String::from_utf8_lossy(name).into());
+                    timeline.rename(tid, name);
                 }
             }
             Some(PerfEvent::Fork {
@@ -159,9 +159,7 @@ impl Aggregators {
                 if !is_synthesized {
                     self.tasks.fork(pid, tid, parent_tid, events);
                 }
-                if let Some(name) = thread_names.get(&parent_tid) {
-                    thread_names.insert(tid, name.clone());
-                }
+                timeline.fork(tid, parent_tid);
             }
             Some(PerfEvent::Exit { pid, tid }) => {
                 if pid == tid {
@@ -417,14 +415,7 @@ impl Aggregators {
         event.cut_stacks += u64::from(stack.is_cut);
         event.by_stack.entry(stack.node).or_default().add(weight);
         if self.wanted.timeline {
-            self.samples.timeline.push(Moment {
-                event: sample.event,
-                time: sample.time,
-                period: sample.period,
-                pid: sample.pid,
-                tid: sample.tid,
-                stack: stack.node,
-            });
+            self.samples.timeline.add(sample, stack.node);
         }
     }
 
@@ -439,6 +430,6 @@ impl Aggregators {
         event.threads.clear();
         self.tasks.discard(index);
         event.cut_stacks = 0;
-        self.samples.timeline.retain(|moment| moment.event != index);
+        self.samples.timeline.discard(index);
     }
 }

@@ -54,6 +54,7 @@ mod skid;
 mod stack;
 mod tasks;
 mod threads;
+mod timeline;
 mod tree;
 mod unwind;
 
@@ -69,6 +70,7 @@ pub use origin::Origin;
 pub(crate) use stack::StackWalker;
 pub use tasks::{Comm, ThreadSamples};
 pub use threads::{ThreadTrace, ThreadTraces};
+pub use timeline::{Moment, Timeline};
 pub use tree::{NodeId, Tree};
 pub use unwind::registers_for_unwinding;
 
@@ -155,23 +157,6 @@ pub struct EventSamples {
     pub throttled: u64,
 }
 
-/// One sample on the timeline.
-#[derive(Debug, Clone, Copy)]
-pub struct Moment {
-    /// The index of the sample's event in [`Samples::events`].
-    pub event: usize,
-    /// The time of the sample in nanoseconds.
-    pub time: u64,
-    /// How many events the sample stands for.
-    pub period: u64,
-    /// The sampled process.
-    pub pid: u32,
-    /// The sampled thread.
-    pub tid: u32,
-    /// The sample's call stack in [`Samples::tree`].
-    pub stack: NodeId,
-}
-
 /// The result of a collection.
 pub struct Samples {
     /// The samples of each event, in the order in which the collector was given the events.
@@ -186,10 +171,8 @@ pub struct Samples {
     pub tree: Tree,
     /// The cache lines that sampled loads and stores accessed.
     pub lines: Lines,
-    /// Every sample in the order of time, if a timeline was wanted.
-    pub timeline: Vec<Moment>,
-    /// The last name of each thread, if a timeline was wanted.
-    pub thread_names: FxHashMap<u32, String>,
+    /// Every sample with its time, if a timeline was wanted.
+    pub timeline: Timeline,
     /// A few stacks of each thread. Only a live run with stacks has them.
     pub thread_traces: ThreadTraces,
     /// The times of the first and the last sample, if there was any.
@@ -208,8 +191,7 @@ impl Samples {
             cells_by_nest: FxHashMap::default(),
             tree: Tree::default(),
             lines: Lines::default(),
-            timeline: Vec::new(),
-            thread_names: FxHashMap::default(),
+            timeline: Timeline::default(),
             thread_traces: ThreadTraces::default(),
             span: None,
             damaged: 0,

@@ -1,77 +1,148 @@
-//! Writes the Firefox profiler's format, which shows each thread's samples over time.
+//! Writes the Firefox Profiler's format, which shows each thread's samples over time.
 
+use super::firefox_tables::{self as tables, Profile, SampleTable, StackTable, Task, Thread};
 use crate::{
-    collect::{Moment, NodeId, Samples},
+    collect::{Moment, NodeId, Tree},
     report::{NamedStacks, Report},
 };
-use fxprof_processed_profile::{
-    CategoryHandle, CpuDelta, Frame, FrameFlags, FrameInfo, ProcessHandle, Profile,
-    SamplingInterval, StackHandle, ThreadHandle, Timestamp,
-};
 use rustc_hash::FxHashMap;
-use std::{
-    io::{self, BufWriter, Write},
-    time::SystemTime,
-};
+use std::io::{self, BufWriter, Write};
 
 /// The weight of a sample that has the mean period. The format takes only whole weights.
 const MEAN_WEIGHT: f64 = 100.0;
 
 /// The interval of a profile in which no thread has two samples.
 const DEFAULT_INTERVAL_NS: u64 = 1_000_000;
+/// So many gaps between each thread's samples are enough to tell the interval.
+const GAPS_PER_THREAD: usize = 1000;
+
+const BUFFER_BYTES: usize = 128 << 10;
+
+/// The samples of one thread, in the order of time. There is at least one.
+struct Track<'a> {
+    pid: u32,
+    tid: u32,
+    moments: Vec<&'a Moment>,
+}
 
 /// Writes the samples of the first event that has any.
 pub fn write(report: &Report, event: &str, out: &mut dyn Write) -> io::Result<()> {
     let samples = report.samples;
-    let shown_events = report.main_profile_indexes();
-    let timeline: Vec<_> = samples
-        .timeline
-        .iter()
-        .filter(|sample| shown_events.contains(&sample.event))
-        .collect();
-
     let (start, _) = samples.span.unwrap_or_default();
-    let interval = interval_ns(timeline.iter().map(|sample| (sample.tid, sample.time)));
-    let mut builder = ProfileBuilder {
-        profile: Profile::new(
-            &format!("tdsample: {event}"),
-            SystemTime::now().into(),
-            SamplingInterval::from_nanos(interval),
-        ),
-        samples,
-        stacks: NamedStacks::new(samples, &report.symbols),
-        process_handles: FxHashMap::default(),
-        thread_handles: FxHashMap::default(),
-        stack_handles: FxHashMap::default(),
+    let task = |id, time: u64| Task {
+        id,
+        name: samples.timeline.name_of(id),
+        start_ms: milliseconds(time.saturating_sub(start)),
     };
 
-    let has_one_period = timeline.windows(2).all(|it| it[0].period == it[1].period);
-    let total_period: f64 = timeline.iter().map(|sample| sample.period as f64).sum();
-    for sample in &timeline {
-        let weight = if has_one_period {
-            1.0
-        } else {
-            MEAN_WEIGHT * sample.period as f64 * timeline.len() as f64 / total_period
-        };
-        let time = Timestamp::from_nanos_since_reference(sample.time.saturating_sub(start));
-        builder.add_sample(sample, time, weight.round() as i32);
+    let mut tracks = tracks(report);
+    let mut process_starts = FxHashMap::default();
+    for track in &tracks {
+        process_starts.entry(track.pid).or_insert(track.start());
+    }
+    // The viewer expects each process's threads together, after its main thread.
+    tracks.sort_by_key(|track| {
+        (
+            process_starts[&track.pid],
+            track.pid,
+            track.tid != track.pid,
+        )
+    });
+
+    let stacks = NamedStacks::new(samples, &report.symbols);
+    let mean_period = mean_of_unequal_periods(&tracks);
+    let mut threads = Vec::new();
+    for track in &tracks {
+        let mut own_stacks = ThreadStacks::default();
+        let moments = track.moments.iter();
+        let stack = moments.map(|it| own_stacks.index_of(it.stack, &stacks));
+
+        threads.push(Thread {
+            samples: SampleTable {
+                length: track.moments.len(),
+                stack: stack.collect(),
+                time_deltas: track.time_deltas(start),
+                weight: mean_period.map(|mean| track.weights(mean)),
+                weight_type: "samples",
+            },
+            stack_table: own_stacks.table(),
+            identity: tables::identity(
+                &task(track.pid, process_starts[&track.pid]),
+                &task(track.tid, track.start()),
+            ),
+            functions: tables::functions(&own_stacks.names),
+        });
     }
 
-    builder.profile.set_symbolicated(true);
+    let interval_ms = milliseconds(interval_ns(&tracks));
+    let header = tables::header(&format!("tdsample: {event}"), interval_ms);
     // The JSON comes a few bytes at a time, which is slow through a `dyn Write`.
-    let mut out = BufWriter::new(out);
-    serde_json::to_writer(&mut out, &builder.profile)?;
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
+    serde_json::to_writer(&mut out, &Profile { threads, header })?;
     out.flush()
 }
 
-/// The usual time between two samples of one thread, from each sample's thread and time. It is the
-/// median, which a thread's sleeps do not lengthen.
-fn interval_ns(samples: impl Iterator<Item = (u32, u64)>) -> u64 {
-    let mut last_times = FxHashMap::default();
+/// The threads that have samples of the events that are shown, the earliest first.
+fn tracks<'a>(report: &Report<'a>) -> Vec<Track<'a>> {
+    let shown_events = report.main_profile_indexes();
+    let is_shown = |moment: &&Moment| shown_events.contains(&(moment.event as usize));
+
+    let mut tracks = Vec::new();
+    for (&(pid, tid), moments) in &report.samples.timeline.threads {
+        let mut moments: Vec<_> = moments.iter().filter(is_shown).collect();
+        // A sample that waited for its stack was added late.
+        moments.sort_by_key(|moment| moment.time);
+        if !moments.is_empty() {
+            tracks.push(Track { pid, tid, moments });
+        }
+    }
+    tracks.sort_by_key(|track| (track.start(), track.tid));
+    tracks
+}
+
+impl Track<'_> {
+    fn start(&self) -> u64 {
+        self.moments[0].time
+    }
+
+    fn time_deltas(&self, start_of_profile: u64) -> Vec<f64> {
+        let mut deltas = Vec::with_capacity(self.moments.len());
+        let mut last_time = start_of_profile;
+        for moment in &self.moments {
+            deltas.push(milliseconds(moment.time.saturating_sub(last_time)));
+            last_time = moment.time;
+        }
+        deltas
+    }
+
+    fn weights(&self, mean_period: f64) -> Vec<u32> {
+        let weight = |period: u64| (MEAN_WEIGHT * period as f64 / mean_period).round() as u32;
+        self.moments.iter().map(|it| weight(it.period)).collect()
+    }
+}
+
+fn milliseconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e6
+}
+
+/// The mean period of the samples, unless all have the same and so need no weights.
+fn mean_of_unequal_periods(tracks: &[Track]) -> Option<f64> {
+    let periods = || tracks.iter().flat_map(|it| &it.moments).map(|it| it.period);
+    let first = periods().next()?;
+    if periods().all(|period| period == first) {
+        return None;
+    }
+    Some(periods().map(|period| period as f64).sum::<f64>() / periods().count() as f64)
+}
+
+/// The usual time between two samples of one thread. It is the median, which a thread's sleeps do not
+/// lengthen.
+fn interval_ns(tracks: &[Track]) -> u64 {
     let mut gaps = Vec::new();
-    for (tid, time) in samples {
-        if let Some(last) = last_times.insert(tid, time) {
-            gaps.push(time.saturating_sub(last));
+    for track in tracks {
+        let stride = track.moments.len().div_ceil(GAPS_PER_THREAD);
+        for pair in track.moments.windows(2).step_by(stride) {
+            gaps.push(pair[1].time - pair[0].time);
         }
     }
     if gaps.is_empty() {
@@ -83,72 +154,60 @@ fn interval_ns(samples: impl Iterator<Item = (u32, u64)>) -> u64 {
     median.max(1)
 }
 
-/// A profile in the making, with the handles of what it already has.
-struct ProfileBuilder<'a> {
-    profile: Profile,
-    samples: &'a Samples,
-    stacks: NamedStacks<'a>,
-    process_handles: FxHashMap<u32, ProcessHandle>,
-    /// By process id and thread id.
-    thread_handles: FxHashMap<(u32, u32), ThreadHandle>,
-    stack_handles: FxHashMap<(ThreadHandle, NodeId), Option<StackHandle>>,
+/// The stacks of one thread. The format has each thread number its own stacks and functions.
+#[derive(Default)]
+struct ThreadStacks<'a> {
+    /// The stacks, whose frames are indexes into `names`.
+    tree: Tree,
+    names: Vec<&'a str>,
+    /// The node of `tree` for each stack of addresses.
+    by_address_stack: FxHashMap<NodeId, NodeId>,
+    /// The index into `names` for each of the whole profile's names.
+    by_profile_name: FxHashMap<usize, u32>,
 }
 
-impl ProfileBuilder<'_> {
-    fn add_sample(&mut self, sample: &Moment, time: Timestamp, weight: i32) {
-        let thread = self.thread(sample.pid, sample.tid, time);
-        let stack = self.stack(thread, self.stacks.named(sample.stack));
-        self.profile
-            .add_sample(thread, time, stack, CpuDelta::ZERO, weight);
-    }
-
-    /// The handle of a thread. A new thread or process starts at `time`.
-    fn thread(&mut self, pid: u32, tid: u32, time: Timestamp) -> ThreadHandle {
-        let process = *self.process_handles.entry(pid).or_insert_with(|| {
-            let name = thread_name(self.samples, pid);
-            self.profile.add_process(&name, pid, time)
-        });
-
-        *self.thread_handles.entry((pid, tid)).or_insert_with(|| {
-            let is_main = tid == pid;
-            let thread = self.profile.add_thread(process, tid, time, is_main);
-            let name = thread_name(self.samples, tid);
-            self.profile.set_thread_name(thread, &name);
-            thread
-        })
-    }
-
-    fn stack(&mut self, thread: ThreadHandle, stack: NodeId) -> Option<StackHandle> {
-        let known = self.stack_handles.entry((thread, stack));
+impl<'a> ThreadStacks<'a> {
+    fn index_of(&mut self, address_stack: NodeId, all: &NamedStacks<'a>) -> NodeId {
+        let known = self.by_address_stack.entry(address_stack);
         *known.or_insert_with(|| {
-            let mut frames = Vec::new();
-            for name in self.stacks.frames(stack) {
-                frames.push(FrameInfo {
-                    frame: Frame::Label(self.profile.intern_string(self.stacks.names[name])),
-                    category_pair: CategoryHandle::OTHER.into(),
-                    flags: FrameFlags::empty(),
-                });
-            }
-            self.profile.intern_stack_frames(thread, frames.into_iter())
+            let frames = all.frames(all.named(address_stack)).map(|name| {
+                *self.by_profile_name.entry(name).or_insert_with(|| {
+                    self.names.push(all.names[name]);
+                    self.names.len() as u32 - 1
+                })
+            });
+            self.tree.extend(Tree::ROOT, frames)
         })
     }
-}
 
-fn thread_name(samples: &Samples, tid: u32) -> String {
-    match samples.thread_names.get(&tid) {
-        Some(name) => name.clone(),
-        None => tid.to_string(),
+    fn table(&self) -> StackTable {
+        let nodes = &self.tree.nodes;
+        let prefix = |parent| (parent != Tree::ROOT).then_some(parent);
+        StackTable {
+            length: nodes.len(),
+            prefix: nodes.iter().map(|&(parent, _)| prefix(parent)).collect(),
+            frame: nodes.iter().map(|&(_, frame)| frame).collect(),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::interval_ns;
+    use super::*;
 
     #[test]
     fn the_interval_is_that_of_one_running_thread() {
-        let times = [0, 250, 500, 750, 90_000].into_iter();
-        let samples = times.flat_map(|time| (0..4).map(move |tid| (tid, time + u64::from(tid))));
-        assert_eq!(interval_ns(samples), 250);
+        let moments = [0, 250, 500, 750, 90_000].map(|time| Moment {
+            time,
+            period: 1,
+            event: 0,
+            stack: 0,
+        });
+        let tracks = [1, 2, 3, 4].map(|tid| Track {
+            pid: 1,
+            tid,
+            moments: moments.iter().collect(),
+        });
+        assert_eq!(interval_ns(&tracks), 250);
     }
 }

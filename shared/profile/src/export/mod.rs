@@ -2,6 +2,7 @@
 
 mod differential;
 mod firefox;
+mod firefox_tables;
 mod flame;
 mod pprof;
 mod pprof_messages;

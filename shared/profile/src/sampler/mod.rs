@@ -464,7 +464,7 @@ impl Recorded {
         }
         self.header.sources = events;
         self.samples.events = samples;
-        self.samples.timeline.clear();
+        self.samples.timeline.threads.clear();
         self.events_by_request.fill(Vec::new());
     }
 }

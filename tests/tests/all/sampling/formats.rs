@@ -7,6 +7,7 @@ use super::{
     with_hot,
 };
 use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
 use tests::{Output, Shell, Values};
 
 /// A shell with a recording of `hot`: three samples at each instruction of `heavy` and one at each
@@ -72,6 +73,28 @@ fn folded_stacks_are_those_of_the_records() {
     folded.prints("main;both;heavy;churn ");
 }
 
+/// Follows the tables of a Firefox profile's thread from each sample to its names.
+fn folded_from_firefox(thread: &Value) -> BTreeSet<String> {
+    let cell = |table: &str, column: &str, row: u64| thread[table][column][row as usize].as_u64();
+    let mut counts = BTreeMap::<_, u32>::new();
+    for sample in 0..thread["samples"]["length"].as_u64().unwrap() {
+        let mut names = Vec::new();
+        let mut next = cell("samples", "stack", sample);
+        while let Some(stack) = next {
+            let frame = cell("stackTable", "frame", stack).unwrap();
+            let function = cell("frameTable", "func", frame).unwrap();
+            let name = cell("funcTable", "name", function).unwrap();
+            names.insert(0, thread["stringArray"][name as usize].as_str().unwrap());
+            next = cell("stackTable", "prefix", stack);
+        }
+        *counts.entry(names.join(";")).or_default() += 1;
+    }
+    counts
+        .iter()
+        .map(|(names, count)| format!("{names} {count}"))
+        .collect()
+}
+
 #[test]
 fn the_formats_of_other_viewers_hold_the_samples() {
     let recorded = Recorded::new();
@@ -81,6 +104,11 @@ fn the_formats_of_other_viewers_hold_the_samples() {
     let thread = &firefox["threads"][0];
     assert_eq!(thread["samples"].number("length"), recorded.samples);
     assert_eq!(thread.text("name"), "next");
+    let folded = recorded.import("--format folded").ok().stdout;
+    assert_eq!(
+        folded_from_firefox(thread),
+        folded.lines().map(String::from).collect()
+    );
 
     recorded.import("-o flame.svg").ok();
     assert!(recorded.shell.read("flame.svg").contains("<title>heavy ("));
