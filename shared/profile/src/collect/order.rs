@@ -2,20 +2,24 @@
 
 use crate::decode::Raw;
 
-/// Past this size, the older half of the queue goes on without waiting for the end of a round.
-/// That bounds the memory for a recording that marks no rounds.
-const MAX_QUEUE_BYTES: usize = 128 << 20;
+/// A round ends at this size, which bounds the memory for a recording that marks no rounds.
+const MAX_ROUND_BYTES: usize = 64 << 20;
+/// It also ends when so many records wait, since small ones take less room than their entries.
+const MAX_WAITING_RECORDS: usize = 2 << 20;
 
 /// Holds each record until no older one can come.
 ///
 /// A round is one pass over all rings. A record may be older than some of the round before its
-/// own, but not older than any of the round before that.
+/// own, but not older than any of the round before that. So no record waits for longer than to the
+/// end of the next round, and two buffers take turns.
 ///
 /// The methods pass the records that are ready to `emit`, the oldest first.
 #[derive(Default)]
 pub struct OrderingQueue {
-    /// The waiting records, in the order in which they came.
-    bytes: Vec<u8>,
+    /// The records of the last round and of this one, each in the order in which they came.
+    buffers: [Vec<u8>; 2],
+    /// The index of this round's buffer.
+    current: usize,
     entries: Vec<Entry>,
     /// The newest time of any record so far.
     newest_time: u64,
@@ -23,12 +27,12 @@ pub struct OrderingQueue {
     settled_time: u64,
 }
 
-/// A waiting record. Entries sort by time, and those of one time in the order in which they came.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// A waiting record.
 struct Entry {
     time: u64,
-    /// The offset of the record in `OrderingQueue::bytes`.
-    start: usize,
+    /// The index of its buffer, and its offset there.
+    buffer: u32,
+    start: u32,
 }
 
 impl OrderingQueue {
@@ -39,57 +43,43 @@ impl OrderingQueue {
             Some(time) => time,
         };
         self.newest_time = self.newest_time.max(time);
+
+        let buffer = &mut self.buffers[self.current];
         self.entries.push(Entry {
             time,
-            start: self.bytes.len(),
+            buffer: self.current as u32,
+            start: buffer.len() as u32,
         });
-        self.bytes.extend_from_slice(raw.whole);
+        buffer.extend_from_slice(raw.whole);
 
-        if self.bytes.len() + size_of_val(&self.entries[..]) > MAX_QUEUE_BYTES {
-            self.entries.sort();
-            self.emit_first(self.entries.len().div_ceil(2), emit);
+        if buffer.len() > MAX_ROUND_BYTES || self.entries.len() > MAX_WAITING_RECORDS {
+            self.end_round(emit);
         }
     }
 
     /// Emits the records that are no newer than the newest of the round before this one.
-    pub fn end_round(&mut self, emit: impl FnMut(&[u8])) {
-        self.entries.sort();
+    pub fn end_round(&mut self, mut emit: impl FnMut(&[u8])) {
+        // The sort is stable, so records of one time stay in the order in which they came.
+        self.entries.sort_by_key(|entry| entry.time);
         let ready = self
             .entries
             .partition_point(|entry| entry.time <= self.settled_time);
-        self.emit_first(ready, emit);
+        for entry in self.entries.drain(..ready) {
+            let bytes = &self.buffers[entry.buffer as usize][entry.start as usize..];
+            if let Some(raw) = Raw::first(bytes) {
+                emit(raw.whole);
+            }
+        }
 
         self.settled_time = self.newest_time;
+        self.current = 1 - self.current;
+        self.buffers[self.current].clear();
     }
 
     /// Emits all records that are left.
     pub fn finish(mut self, emit: impl FnMut(&[u8])) {
-        self.entries.sort();
-        self.emit_first(self.entries.len(), emit);
-    }
-
-    /// Emits and removes the records of the first `count` entries.
-    fn emit_first(&mut self, count: usize, mut emit: impl FnMut(&[u8])) {
-        for entry in self.entries.drain(..count) {
-            if let Some(raw) = Raw::first(&self.bytes[entry.start..]) {
-                emit(raw.whole);
-            }
-        }
-        self.compact();
-    }
-
-    /// Moves the waiting records to the front of the buffer, over those that have gone.
-    fn compact(&mut self) {
-        self.entries.sort_by_key(|entry| entry.start);
-
-        let mut end = 0;
-        for entry in &mut self.entries {
-            let size = Raw::size(&self.bytes[entry.start..]).unwrap_or(0);
-            self.bytes.copy_within(entry.start..entry.start + size, end);
-            entry.start = end;
-            end += size;
-        }
-        self.bytes.truncate(end);
+        self.settled_time = self.newest_time;
+        self.end_round(emit);
     }
 }
 
@@ -193,20 +183,20 @@ mod tests {
     }
 
     #[test]
-    fn without_rounds_the_older_half_goes_on_at_the_limit() {
+    fn without_rounds_one_ends_at_the_limit() {
         let bytes = record(kind::SAMPLE, 0, &[0; 8000]);
         let raw = Raw::first(&bytes).unwrap();
-        let fitting = MAX_QUEUE_BYTES / (bytes.len() + size_of::<Entry>());
+        let per_round = MAX_ROUND_BYTES / bytes.len() + 1;
         let mut queue = OrderingQueue::default();
         let mut emitted = 0;
 
-        for time in 0..=fitting as u64 {
+        for time in 1..=2 * per_round as u64 {
             assert_eq!(emitted, 0);
             queue.push(raw, Some(time), |_| emitted += 1);
         }
 
-        assert_eq!(emitted, (fitting + 1).div_ceil(2));
-        assert_eq!(queue.entries[0].time, emitted as u64);
-        assert_eq!(queue.bytes.len(), (fitting + 1 - emitted) * bytes.len());
+        assert_eq!(emitted, per_round);
+        assert_eq!(queue.entries[0].time, per_round as u64 + 1);
+        assert_eq!(queue.buffers.concat().len(), per_round * bytes.len());
     }
 }

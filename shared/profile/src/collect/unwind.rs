@@ -15,10 +15,12 @@ use framehop::{
 };
 use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
-use std::ops::Range;
+use std::{array, ops::Range};
 
 /// Unwinding stops at this depth, since damaged tables can lead in a circle.
 const MAX_FRAMES: usize = 1024;
+/// One of framehop's caches holds the rules of 509 addresses, and an interpreter has thousands.
+const RULE_CACHES: usize = 16;
 /// `mov $15, %rax; syscall`, to which a signal's handler returns on x86. On Arm, frame pointers
 /// lead past the frame of a signal.
 const SIGRETURN: &[u8] = &[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05];
@@ -38,10 +40,10 @@ pub fn registers_for_unwinding(arch: &str) -> Option<u64> {
 pub fn unwinder_for(arch: &str) -> Option<Box<dyn Unwind + Send>> {
     match arch {
         "x86_64" => Some(Box::new(TableUnwinder::<UnwinderX86_64<_>>::new(
-            CacheX86_64::new(),
+            CacheX86_64::new,
         ))),
         "aarch64" => Some(Box::new(TableUnwinder::<UnwinderAarch64<_>>::new(
-            CacheAarch64::new(),
+            CacheAarch64::new,
         ))),
         _ => None,
     }
@@ -149,28 +151,56 @@ impl Architecture for UnwinderAarch64<Vec<u8>> {
 
 /// The unwinder of one architecture, with the tables of the modules that it has met.
 struct TableUnwinder<U: Architecture> {
-    tables: FxHashMap<ModuleId, UnwindTables<U>>,
-    /// For each address that was seen as a caller, whether it returns from a signal.
-    is_sigreturn: Vec<Option<bool>>,
-    cache: U::Cache,
+    tables: Vec<UnwindTables<U>>,
+    /// The index into `tables` of each module.
+    tables_by_module: FxHashMap<ModuleId, usize>,
+    /// The addresses that stacks have passed through, by `AddressId`.
+    sites: Vec<Option<Site>>,
+    caches: [U::Cache; RULE_CACHES],
+}
+
+/// What a step from an address needs to know of it.
+#[derive(Clone, Copy)]
+struct Site {
+    /// The index of its module's tables.
+    tables: usize,
+    /// The address as those tables count it.
+    address: u64,
+    /// As a caller it would be no real one, but the code that a signal's handler returns to.
+    is_sigreturn: bool,
 }
 
 impl<U: Architecture> TableUnwinder<U> {
-    fn new(cache: U::Cache) -> Self {
+    fn new(new_cache: fn() -> U::Cache) -> Self {
         Self {
-            tables: FxHashMap::default(),
-            is_sigreturn: Vec::new(),
-            cache,
+            tables: Vec::new(),
+            tables_by_module: FxHashMap::default(),
+            sites: Vec::new(),
+            caches: array::from_fn(|_| new_cache()),
         }
     }
 
-    /// Whether `caller` is no real caller, but the code that a signal's handler returns to.
-    fn returns_from_signal(&mut self, caller: AddressId, spaces: &AddressSpaces) -> bool {
-        self.is_sigreturn.resize(spaces.sites.len(), None);
-        *self.is_sigreturn[caller as usize].get_or_insert_with(|| {
-            code_after(spaces.sites[caller as usize], spaces)
-                .is_some_and(|code| code.starts_with(SIGRETURN))
-        })
+    fn site(&mut self, id: AddressId, spaces: &AddressSpaces) -> Site {
+        if let Some(&Some(known)) = self.sites.get(id as usize) {
+            return known;
+        }
+
+        let code = spaces.sites[id as usize];
+        let tables = *self.tables_by_module.entry(code.module).or_insert_with(|| {
+            let module = &spaces.modules.all[code.module as usize];
+            self.tables.push(UnwindTables::of(module));
+            self.tables.len() - 1
+        });
+        let address = self.tables[tables].segments.address_of(code.offset);
+        let site = Site {
+            tables,
+            address: address.unwrap_or(code.offset),
+            is_sigreturn: code_after(code, spaces).is_some_and(|it| it.starts_with(SIGRETURN)),
+        };
+
+        self.sites.resize(spaces.sites.len(), None);
+        self.sites[id as usize] = Some(site);
+        site
     }
 }
 
@@ -203,31 +233,28 @@ impl<U: Architecture> Unwind for TableUnwinder<U> {
         let mut is_caller = false;
 
         for _ in 0..MAX_FRAMES {
-            if is_caller && self.returns_from_signal(frame, spaces) {
+            let mut site = self.site(frame, spaces);
+            if is_caller && site.is_sigreturn {
                 let Some(context) = U::context_before_signal(&registers, stack) else {
                     return sample.stack_is_cut;
                 };
                 registers = context.registers;
                 frame = spaces.in_process(sample.pid, context.ip);
+                site = self.site(frame, spaces);
                 is_caller = false;
             }
             frames.push(frame);
 
-            let CodeAddress { module, offset } = spaces.sites[frame as usize];
-            let tables = self
-                .tables
-                .entry(module)
-                .or_insert_with(|| UnwindTables::of(&spaces.modules.all[module as usize]));
-            let address = tables.segments.address_of(offset).unwrap_or(offset);
+            let address = site.address;
             let frame_address = match FrameAddress::from_return_address(address.wrapping_add(1)) {
                 Some(return_address) if is_caller => return_address,
                 _ => FrameAddress::from_instruction_pointer(address),
             };
 
-            let step = tables.unwinder_at(address).unwind_frame(
+            let step = self.tables[site.tables].unwinder_at(address).unwind_frame(
                 frame_address,
                 &mut registers,
-                &mut self.cache,
+                &mut self.caches[frame as usize % RULE_CACHES],
                 &mut |address| stack.word_at(address).ok_or(()),
             );
             let return_address = match step {

@@ -17,7 +17,7 @@ use shared::{
 };
 use std::{
     fs::File,
-    io::{self, Read, Write},
+    io::{self, Read, Seek, SeekFrom, Write},
     os::unix::fs::FileExt,
     path::Path,
     time::SystemTime,
@@ -161,7 +161,7 @@ impl<'a> Importer<'a> {
         self.finish()
     }
 
-    fn read_file_form(mut self, file: &File) -> Result<Imported> {
+    fn read_file_form(mut self, mut file: &File) -> Result<Imported> {
         let length = file.metadata().map_err(unreadable)?.len();
         let mut sections = SectionReader::new(file, length);
         let file_header = sections
@@ -187,8 +187,15 @@ impl<'a> Importer<'a> {
         if end < start {
             return Err(damaged("it ends before its data"));
         }
-        let window = MappedWindow::new(file, start..end).map_err(unreadable)?;
-        self.read_records(window, start, Some(end - start))?;
+        let size = end - start;
+        if self.wanted.stacks {
+            // All bytes are needed, and to copy a page takes less than to map it and unmap it.
+            file.seek(SeekFrom::Start(start)).map_err(unreadable)?;
+            self.read_records(BufferedWindow::new(file.take(size)), start, Some(size))?;
+        } else {
+            let window = MappedWindow::new(file, start..end).map_err(unreadable)?;
+            self.read_records(window, start, Some(size))?;
+        }
         self.finish()
     }
 
