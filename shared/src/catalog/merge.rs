@@ -48,7 +48,10 @@ pub fn model(
 ) -> Model {
     for other in built_in.metrics.extract_if(.., |metric| metric.level == 0) {
         match metrics.iter_mut().find(|it| it.is_named(&other.name)) {
-            Some(vendors) => add_aliases(vendors, &other),
+            Some(vendors) => {
+                add_aliases(vendors, &other);
+                vendors.groups.extend(other.groups);
+            }
             None => metrics.push(other),
         }
     }

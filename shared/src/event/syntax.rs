@@ -136,11 +136,10 @@ impl Modifiers {
                 'P' => self.best_effort = true,
                 'D' => self.pinned = true,
                 'W' => self.weak = true,
-                // It asks perf not to regroup, which we never do.
-                'X' => {}
+                // These tell perf how to count, and change no count: not to regroup, to have the
+                // PMU alone, and to go through BPF.
+                'X' | 'e' | 'b' => {}
                 'S' => self.reads_group = true,
-                'e' => self.foreign = Some("`e` (exclusive use of the PMU)"),
-                'b' => self.foreign = Some("`b` (counting through BPF)"),
                 'R' => self.foreign = Some("`R` (a retire latency, which is a mean of samples)"),
                 _ => return None,
             }

@@ -172,6 +172,31 @@ fn perfs_ratios_have_its_names() {
 }
 
 #[test]
+fn the_rates_of_a_plain_perf_stat_are_in_its_default_group() {
+    let shell = Shell::new();
+    shell.write(
+        "file",
+        "500,msec,task-clock,1000,100.00,,\n40,,context-switches,1000,100.00,,\n\
+         1500000000,,cycles,1000,100.00,,\n",
+    );
+    let output = shell
+        .run("tdstat --import file --model zen4 -M Default")
+        .ok();
+    let values = output.all("value");
+    for (name, expected) in [("cs_per_second", 80.0), ("cycles_frequency", 3.0)] {
+        let value = values.iter().find(|it| it["name"] == name).unwrap();
+        assert_eq!(value["value"], expected, "{output}");
+    }
+}
+
+#[test]
+fn modifiers_that_only_tell_perf_how_to_count_change_nothing() {
+    let shell = Shell::new();
+    let spelled = |event: &str| shell.run(&format!("evgen --model spr --perf {event}")).ok();
+    assert_eq!(spelled("cycles:ebu").stdout, spelled("cycles:u").stdout);
+}
+
+#[test]
 fn an_option_may_come_twice_and_one_for_another_tool_gets_no_guess() {
     let shell = Shell::new();
     shell.run("tdstat --all -v -l1 -- true").ok();

@@ -50,9 +50,6 @@ fn an_event_that_only_this_machine_lacks_loses_only_itself() {
 fn what_perf_has_and_we_lack_is_refused_by_name() {
     let sim = Sim::new(&SAPPHIRE_RAPIDS);
     for (text, cause) in [
-        ("{cycles,instructions}:eu", "modifier `e`"),
-        ("cpu/event=0x3c/e", "modifier `e`"),
-        ("cycles:b", "modifier `b`"),
         ("cycles:R", "modifier `R`"),
         ("cycles/call-graph=dwarf/", "term `call-graph`"),
         ("cpu/event=0x3c,no-inherit/", "term `no-inherit`"),

@@ -147,6 +147,7 @@ fn other_metric(block: &Block, name: &str, description: &str) -> Option<Metric> 
         unit: block.get("unit", name).unwrap_or_default().into(),
         formula,
         description: description.into(),
+        groups: words(block, "groups", name).map(String::from).collect(),
         ..Metric::default()
     })
 }
