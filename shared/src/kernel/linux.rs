@@ -59,19 +59,16 @@ impl Linux {
             .iter()
             .map(|attr| builder(attr, target, options.recording))
             .collect();
+        if let Some(recording) = options.recording.filter(|it| it.side_band)
+            && let Some(last) = builders.last_mut()
+        {
+            last.mmap(true).mmap2(true).build_id(recording.build_ids);
+            last.comm(true).comm_exec(true).task(true);
+        }
+
         let Some((first, rest)) = builders.split_first_mut() else {
             return Err(refusal(0, io::ErrorKind::InvalidInput.into()));
         };
-
-        if let Some(Recording {
-            side_band: true,
-            build_ids,
-            ..
-        }) = options.recording
-        {
-            first.mmap(true).mmap2(true).build_id(build_ids);
-            first.comm(true).comm_exec(true).task(true);
-        }
         first
             .enable_on_exec(options.start_on_exec)
             .pinned(options.pinned);

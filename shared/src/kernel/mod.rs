@@ -83,7 +83,7 @@ pub struct Recording {
     pub event_registers: u64,
     /// The branches that a sample's branch stack holds, as `PERF_SAMPLE_BRANCH_*` bits.
     pub branch_filter: u64,
-    /// The leader also reports mappings, names, forks and exits.
+    /// The last event also reports mappings, names, forks and exits.
     pub side_band: bool,
     /// Mappings carry their file's build id. Needs Linux 5.12.
     pub build_ids: bool,

@@ -258,6 +258,19 @@ fn a_clock_that_is_sampled_in_bursts_still_stands_for_all_the_time() {
 }
 
 #[test]
+#[ignore = "needs perf_event_open"]
+fn a_program_that_starts_between_bursts_has_its_names() {
+    let shell = Shell::new();
+    shell.compile("ping-pong", include_str!("../../fixtures/ping_pong.c"), &[]);
+    shell.compile("work", include_str!("../../fixtures/work.c"), &[]);
+    let line = "sh -c './ping-pong 1 rate; ./work busy 1' &
+        tddrill --software --debug -p $! -- sleep 2; wait";
+
+    let output = shell.run(line).ok().says("in bursts");
+    output.find("hotspot", &[("symbol", "busy")]);
+}
+
+#[test]
 fn waits_are_drawn_as_a_flame_graph_and_shown_in_each_format() {
     let shell = with_bottlenecks(Shell::new(), &[]);
     shell

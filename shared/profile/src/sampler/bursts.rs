@@ -3,20 +3,24 @@
 //! The clock is a timer, which the kernel starts and stops whenever a thread gets or leaves a CPU.
 //! In a virtual machine that costs up to 12 µs each time, whatever the rate of sampling, and a
 //! database that switches 50,000 times a second loses a third of its throughput. A clock that is
-//! off costs nothing. So a faster clock takes over, and is on for a fortieth of the time:
+//! off costs nothing. So a faster clock takes over, and is on for a sixtieth of the time:
 //!
 //! ```text
 //! steady   .    .    .    .
 //! bursts                     ....              ....           ....
 //! ```
 //!
-//! Its samples count for the steady clock, each with forty times its own period. So the profile
+//! Its samples count for the steady clock, each with sixty times its own period. So the profile
 //! weighs the time before and after the change alike.
 //!
 //! Between two threads whose events were inherited together, the kernel switches at no cost. To open
 //! or close an event later ends that for good. So a command has its faster clock from the start.
+//!
+//! Other threads pay at each switch for every event that is on, and the side band alone takes 4% from
+//! that database. But the kernel also reports to an enabled member of a group that is off, and does
+//! not switch such a group. So their side band moves into the group of the faster clock.
 
-use super::{MOST_LATE_OPENS, RequestId, SampleRequest, Sampler};
+use super::{MOST_LATE_OPENS, RequestId, SampleRequest, Sampler, close_all};
 use crate::decode::StandIn;
 use shared::{
     Result,
@@ -34,11 +38,11 @@ use std::{
 const MANY_SWITCHES: f64 = 3000.0;
 /// With less CPU time than this, the switches are those of start-up.
 const LEAST_CPU_S: f64 = 0.02;
-const RATE_IN_BURSTS: Period = Period::Hertz(9600);
+const RATE_IN_BURSTS: Period = Period::Hertz(14_400);
 /// The time from one burst to the next, in lengths of a burst.
-const SPACING: u32 = 40;
+const SPACING: u32 = 60;
 const SHORTEST_BURST: Duration = Duration::from_millis(1);
-/// A burst lasts this many times what it takes to start, which then stays within 1% of a CPU.
+/// A burst lasts this many times what it takes to start, which then stays within 0.3% of a CPU.
 const COST_BUDGET: u32 = 6;
 /// How often the faster clock is opened, if a thread is born each time that it might miss.
 const MOST_TRIES: u32 = 8;
@@ -124,12 +128,12 @@ impl Sampler<'_> {
     fn replace_steady_clock(&mut self, context: &Context) -> Result<()> {
         let threads = self.living_threads()?;
         let opens = (threads.len() * self.environment.catalog.machine.online.len()) as u64;
-        let request = self.faster_clock();
-        let Some(request) = request.filter(|_| opens <= descriptors_left().min(MOST_LATE_OPENS))
-        else {
+        let most_opens = descriptors_left().min(MOST_LATE_OPENS);
+        let Some(mut request) = self.faster_clock().filter(|_| opens <= most_opens) else {
             self.pace = Pace::FIXED;
             return Ok(());
         };
+        request.with_side_band = 2 * opens <= most_opens;
 
         let Ok(id) = self.add(&request, context.target) else {
             return Ok(());
@@ -139,6 +143,9 @@ impl Sampler<'_> {
         }
 
         self.begin_bursts(id)?;
+        if let Some(live) = self.live.as_mut().filter(|_| request.with_side_band) {
+            live.worker.add_round(close_all([&mut live.side_band]))?;
+        }
         self.close(RequestId(STEADY))
     }
 

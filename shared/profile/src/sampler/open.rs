@@ -119,6 +119,16 @@ fn needs_counter(events: &[Event]) -> bool {
     events.iter().any(|event| event.pmu != SOFTWARE)
 }
 
+/// The event that carries a side band.
+fn dummy() -> Event {
+    Event {
+        name: "dummy:u".into(),
+        pmu: SOFTWARE.into(),
+        attr: Attr::DUMMY,
+        ..Event::default()
+    }
+}
+
 /// Opens a sampler's events.
 pub(super) struct EventOpener<'a> {
     pub opener: Opener<'a>,
@@ -146,20 +156,13 @@ impl<'a> EventOpener<'a> {
     /// Opens the event that reports mappings, names, forks and exits. It also learns which features
     /// this kernel has.
     pub fn side_band(&mut self) -> Result<OpenRequest> {
-        let dummy = Event {
-            name: "dummy:u".into(),
-            pmu: SOFTWARE.into(),
-            attr: Attr::DUMMY,
-            ..Event::default()
-        };
         let targets = self.side_band_targets();
         let with_memory_data = self.options.requests.iter().any(|it| it.with_memory_data);
 
         loop {
             let mut recording = self.options.recording(with_memory_data, self.features)?;
             recording.side_band = true;
-            let refused = match self.try_open(vec![dummy.clone()], &targets, recording, Switch::On)
-            {
+            let refused = match self.try_open(vec![dummy()], &targets, recording, Switch::On) {
                 Ok(opened) => return Ok(opened),
                 Err(refused) => refused,
             };
@@ -249,6 +252,10 @@ impl<'a> EventOpener<'a> {
         let mut notes = request.notes.clone();
         for event in &mut events {
             notes.extend(self.limit_rate(event));
+        }
+        if request.with_side_band {
+            recording.side_band = true;
+            events.push(dummy());
         }
         if events.iter().any(|event| event.reads_group) {
             recording.sample_type |= field::READ;
