@@ -142,6 +142,7 @@ struct Family {
     model: OnceLock<Model>,
     counters: OnceLock<Counters>,
     expectations: OnceLock<Vec<Expectation>>,
+    with_periods: OnceLock<Vec<EventDef>>,
     faults: Mutex<Faults>,
 }
 
@@ -276,6 +277,18 @@ impl Catalog {
             }
         }
         events
+    }
+
+    /// The events of a PMU family that have a period for sampling, sorted by name.
+    pub fn events_with_periods(&self, pmu: &str) -> &[EventDef] {
+        let Some(family) = self.family(pmu) else {
+            return &[];
+        };
+        family.with_periods.get_or_init(|| {
+            let mut events = self.events(pmu);
+            events.retain(|event| event.period != 0);
+            events
+        })
     }
 
     /// The metrics of a core PMU, or of [`SOFTWARE`].

@@ -128,13 +128,26 @@ impl Resolver<'_> {
         event.attr.period?;
 
         let recipe = self.catalog.memory_recipe(&event.pmu)?;
-        let loads = self.catalog.event(&event.pmu, &recipe.loads?)?;
-        let config = encode::config_of(self.catalog.machine.pmu(&event.pmu)?, &loads.terms)?;
-        if config[0] == event.attr.config[0] {
-            recipe.leader
-        } else {
-            None
-        }
+        let is_of_loads = self.has_code_of(event, recipe.loads.as_deref()?);
+        recipe.leader.filter(|_| is_of_loads)
+    }
+
+    /// Tells whether an event is one that [`Self::memory`] would give, however it was spelled.
+    pub fn is_of_accesses(&self, event: &Event) -> bool {
+        let Some(recipe) = self.catalog.memory_recipe(&event.pmu) else {
+            return false;
+        };
+        let mut known = [recipe.loads, recipe.stores].into_iter().flatten();
+        known.any(|terms| self.has_code_of(event, &terms))
+    }
+
+    /// Tells whether an event has the code of a recipe's entry, which is a name or a list of terms.
+    fn has_code_of(&self, event: &Event, entry: &str) -> bool {
+        let named = self.catalog.event(&event.pmu, entry);
+        let terms = named.as_ref().map_or(entry, |def| &def.terms);
+        let mut pmus = self.catalog.machine.boxes(&event.pmu).into_iter();
+        let config = pmus.next().and_then(|pmu| encode::config_of(pmu, terms));
+        config.is_some_and(|config| config[0] == event.attr.config[0])
     }
 
     /// Returns the event strings whose samples locate a node in the code. They are the node's own,

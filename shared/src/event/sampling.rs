@@ -130,13 +130,14 @@ impl Resolver<'_> {
             return base.def.clone();
         }
 
-        let events = self.catalog.events(&pmu.name).into_iter();
+        let events = self.catalog.events_with_periods(&pmu.name).iter();
         events
             .filter(|def| has_period_and_code(def, pmu, config[0]))
             .max_by_key(|def| {
                 let is_exact = encode::config_of(pmu, &def.terms) == Some(config);
                 (is_exact, def.precision != Precision::Never, def.period)
             })
+            .cloned()
             .unwrap_or_default()
     }
 

@@ -7,7 +7,7 @@ use crate::{
 };
 use shared::{
     Error, Result,
-    event::{Access, Event, Resolver},
+    event::{Event, Resolver},
     kernel::{Period, Recording, Switch},
     record::{Note, NoteCode},
 };
@@ -55,6 +55,8 @@ pub struct SampleRequest {
     pub with_retire_latency: bool,
     /// Its samples also hold the address, latency and source of a load or store.
     pub with_memory_data: bool,
+    /// A side band joins its group, and reports from the moment that it opens.
+    pub with_side_band: bool,
     /// What there is to say of it, if it opens.
     pub notes: Vec<Note>,
     /// The event whose place it takes, if it has no profile of its own.
@@ -167,20 +169,7 @@ impl SampleRequest {
 
 /// Whether an event is one of those of `--mem`, however it was spelled.
 fn samples_accesses(event: &Event, resolver: &Resolver) -> bool {
-    if event.attr.precise_ip == 0 || event.name.starts_with("cycles") {
-        return false;
-    }
-    for access in [Access::Loads, Access::Stores] {
-        let requests = resolver
-            .memory(access, None, &mut Vec::new())
-            .unwrap_or_default();
-        let mut known = requests.iter().filter_map(|request| request.events.last());
-        if known.any(|known| known.pmu == event.pmu && known.attr.config[0] == event.attr.config[0])
-        {
-            return true;
-        }
-    }
-    false
+    event.attr.precise_ip > 0 && !event.name.starts_with("cycles") && resolver.is_of_accesses(event)
 }
 
 /// The note on a result that has no profile, because the kernel refused to sample.
