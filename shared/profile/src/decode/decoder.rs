@@ -53,6 +53,7 @@ impl Decoder {
     }
 
     /// Decodes a record. Gives `None` if it is damaged, or is the sample of an unknown event.
+    #[inline(always)]
     pub fn decode<'a>(&self, raw: Raw<'a>) -> Option<PerfEvent<'a>> {
         let event = self.event_of_record(raw)?;
         let mut body = raw.body;

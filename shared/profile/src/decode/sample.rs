@@ -122,6 +122,8 @@ impl<'a> Registers<'a> {
 
 impl Layout {
     /// Decodes a sample of the event with the index `event`. Gives `None` if it ends too soon.
+    // A sample is large, and its copy out of a call takes as long as to decode it.
+    #[inline(always)]
     pub(super) fn sample<'a>(&self, event: usize, raw: Raw<'a>) -> Option<Sample<'a>> {
         let mut body = raw.body;
         let mut sample = Sample {
