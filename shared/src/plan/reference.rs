@@ -9,6 +9,7 @@
 //! 3. The cycles that the tree is made of.
 //! 4. Without topdown events, the main events of level 1: one if 4 to 6 general counters are
 //!    spare, and two if 7 to 9 are. With topdown events of level 1 alone, that of `Memory_Bound`.
+//!    A deep tree has that one also where only 3 are spare.
 //! 5. The events that the user pinned.
 //!
 //! If that leaves no room for some event or for a group of the user's, it is cut from the end. The
@@ -26,6 +27,9 @@ use crate::formula::Expr;
 const MODE_CANDIDATES: usize = 16;
 /// Code that waits for memory and code that waits for the core look alike at level 1.
 const MEMORY_BOUND: [&str; 2] = ["Backend_Bound", "Memory_Bound"];
+/// With this many events each is seen so seldom that to tell phases apart is worth a third of the
+/// turns' counters.
+const DEEP_TREE_EVENTS: usize = 40;
 
 /// Returns the fullest reference group that leaves room for each given group and each event. It
 /// is empty if none does.
@@ -46,11 +50,7 @@ pub(super) fn choose(packer: &mut Packer, slots_groups: &[Bin], user_groups: &[B
         if !preferred.is_empty() {
             preferred = union(&preferred, &[cycles]);
         }
-        if slots_groups.is_empty() {
-            add_main_events(packer, &mut preferred, &own, |path| path.len() == 1);
-        } else {
-            add_main_events(packer, &mut preferred, &own, |path| path == MEMORY_BOUND);
-        }
+        add_phase_events(packer, &mut preferred, &own, slots_groups);
     }
 
     let groups = [slots_groups, user_groups].concat();
@@ -136,24 +136,37 @@ fn cycles_of_tree(packer: &Packer, own: &[EventId]) -> Option<EventId> {
         .find(|id| own.contains(id))
 }
 
-/// Adds the main event of each chosen node, which tells phases apart, as far as that leaves most of
-/// the general counters to the turns.
+/// Adds the events that tell phases apart, as far as that leaves most of the general counters to the
+/// turns.
+fn add_phase_events(packer: &Packer, reference: &mut Bin, own: &[EventId], slots_groups: &[Bin]) {
+    let spare = packer.constraints.spare(&*reference).unwrap_or(0) as usize;
+    let affordable = spare.saturating_sub(1) / 3;
+    let is_memory_bound = |path: &[String]| path == MEMORY_BOUND;
+
+    if !slots_groups.is_empty() {
+        add_main_events(packer, reference, own, affordable, is_memory_bound);
+    } else if affordable > 0 {
+        add_main_events(packer, reference, own, affordable, |path| path.len() == 1);
+    } else if spare == 3 && own.len() >= DEEP_TREE_EVENTS {
+        add_main_events(packer, reference, own, 1, is_memory_bound);
+    }
+}
+
+/// Adds the main event of the first `most` chosen nodes.
 fn add_main_events(
     packer: &Packer,
     reference: &mut Bin,
     own: &[EventId],
+    most: usize,
     is_chosen: impl Fn(&[String]) -> bool,
 ) {
-    let spare = packer.constraints.spare(&*reference).unwrap_or(0);
-    let affordable = spare.saturating_sub(1) as usize / 3;
-
     let formulas = packer
         .metric_set
         .rows
         .iter()
         .filter(|metric| is_chosen(&metric.path) && metric.events.iter().any(|id| own.contains(id)))
         .filter_map(|metric| metric.formula.as_ref().ok());
-    for formula in formulas.take(affordable) {
+    for formula in formulas.take(most) {
         let mut events = events_as_written(formula).into_iter();
         if let Some(main) = events.find(|id| own.contains(id) && !reference.contains(id)) {
             reference.push(main);
