@@ -25,7 +25,7 @@ mod statistics;
 mod totals;
 mod verdict;
 
-pub use estimate::{DEVIATIONS, Estimates, Estimator};
+pub use estimate::{DEVIATIONS, Estimates, Estimator, RawCount};
 pub use evaluate::{Estimate, Evaluation};
 pub use latency::{LatencySums, RetireLatency};
 pub use phases::PhasedRun;

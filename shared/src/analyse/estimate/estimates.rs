@@ -30,6 +30,7 @@ use super::{
     surprises::{Surprise, likely_step},
 };
 use crate::{analyse::Total, measure::Signature, plan::metric_set::EventId};
+use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 
 /// The relative error that is assumed of a rate that was seen once in a phase.
@@ -68,6 +69,8 @@ pub struct Estimates<'a> {
     phases: Vec<usize>,
     /// Events that took turns, each after its group, in the order of the groups.
     witnesses: Vec<(usize, EventId)>,
+    /// The regression of each such event that has a useful one.
+    fits: FxHashMap<EventId, Fit>,
     /// The surprises between each two phases, and of a phase with itself those within it. They are
     /// worked out when an event first needs them.
     surprises: Vec<OnceCell<Vec<Surprise>>>,
@@ -84,9 +87,12 @@ struct PhasedEstimate {
 impl<'a> Estimates<'a> {
     pub(super) fn new(estimator: &'a Estimator) -> Self {
         let mut witnesses = Vec::new();
+        let mut fits = FxHashMap::default();
         for (&id, raw) in &estimator.raw_counts {
             if raw.coverage(estimator.present_ns) < 1.0 {
                 witnesses.push((raw.group, id));
+                let fit = estimator.moments.get(&id).and_then(Moments::fit);
+                fits.extend(fit.map(|fit| (id, fit)));
             }
         }
         witnesses.sort_unstable();
@@ -97,6 +103,7 @@ impl<'a> Estimates<'a> {
             estimator,
             phases: (0..phases).collect(),
             witnesses: witnesses.into_iter().step_by(stride).collect(),
+            fits,
             surprises: vec![OnceCell::new(); phases * phases],
         }
     }
@@ -192,8 +199,7 @@ impl<'a> Estimates<'a> {
     fn sum_over(&self, phases: &[usize], id: EventId, coverage: f64) -> PhasedEstimate {
         let mut estimate = PhasedEstimate::default();
         let mut missed_variance = 0.0;
-        let moments = self.estimator.moments.get(&id).filter(|_| coverage < 1.0);
-        let fit = moments.and_then(Moments::fit);
+        let fit = self.fits.get(&id);
 
         for &phase in phases {
             let Some((lender, sums)) = self.own_or_borrowed(phase, id) else {
@@ -201,10 +207,8 @@ impl<'a> Estimates<'a> {
             };
             let signature = &self.estimator.phases[phase].signature;
             let work = signature.work;
-            estimate.value += sums.rate_at(signature, fit.as_ref()) * work;
-            let error_left = fit
-                .as_ref()
-                .map_or(1.0, |fit| share_of_error_left(fit, signature));
+            estimate.value += sums.rate_at(signature, fit) * work;
+            let error_left = fit.map_or(1.0, |fit| share_of_error_left(fit, signature));
 
             let relative_error = if lender == phase {
                 estimate.add_differences(sums, error_left * work);

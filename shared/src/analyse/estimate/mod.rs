@@ -92,11 +92,13 @@ struct Starvation {
 
 /// What the kernel counted of one event, unscaled.
 #[derive(Debug, Clone, Copy, Default)]
-struct RawCount {
+pub struct RawCount {
     /// The group that counted it last.
     group: usize,
-    count: f64,
-    running_ns: f64,
+    /// The sum of its counts.
+    pub count: f64,
+    /// The time for which it had a counter.
+    pub running_ns: f64,
 }
 
 /// The slices that the reference group cannot tell apart, summed.
@@ -218,6 +220,11 @@ impl Estimator {
                 sums.signature.merge_as(&self.latest, weighted);
             }
         }
+    }
+
+    /// Returns what the kernel has counted of each event that was ever on a counter.
+    pub fn raw_counts(&self) -> impl Iterator<Item = (EventId, RawCount)> {
+        self.raw_counts.iter().map(|(&id, &raw)| (id, raw))
     }
 
     /// Returns the estimates from all slices so far.

@@ -66,14 +66,9 @@ impl Moments {
             };
         }
 
-        let values = || {
-            [1.0]
-                .into_iter()
-                .chain(signature.rates().iter().copied())
-                .chain([rate])
-        };
-        for (row, a) in self.products.cells.chunks_mut(size).zip(values()) {
-            for (cell, b) in row.iter_mut().zip(values()) {
+        let values = [&[1.0], signature.rates(), &[rate]].concat();
+        for (row, a) in self.products.cells.chunks_mut(size).zip(&values) {
+            for (cell, b) in row.iter_mut().zip(&values) {
                 *cell += work * a * b;
             }
         }
@@ -176,19 +171,22 @@ impl Matrix {
     /// that have been swept then hold the slopes, and minus the inverse of their own products. The
     /// others hold the products of what is left unexplained.
     fn sweep(&mut self, pivot: usize) {
-        let square = self.at(pivot, pivot);
-        let others = (0..self.size).filter(|&other| other != pivot);
-        for row in others.clone() {
-            let slope = self.at(row, pivot) / square;
-            for column in others.clone() {
-                *self.at_mut(row, column) -= slope * self.at(pivot, column);
+        let pivot_row = self.cells[pivot * self.size..][..self.size].to_vec();
+        let square = pivot_row[pivot];
+        for (index, row) in self.cells.chunks_mut(self.size).enumerate() {
+            if index == pivot {
+                for cell in row.iter_mut() {
+                    *cell /= square;
+                }
+                row[pivot] = -1.0 / square;
+            } else {
+                let slope = row[pivot] / square;
+                for (cell, of_pivot) in row.iter_mut().zip(&pivot_row) {
+                    *cell -= slope * of_pivot;
+                }
+                row[pivot] = slope;
             }
-            *self.at_mut(row, pivot) = slope;
         }
-        for column in others {
-            *self.at_mut(pivot, column) /= square;
-        }
-        *self.at_mut(pivot, pivot) = -1.0 / square;
     }
 }
 

@@ -5,7 +5,7 @@ use super::{
     tool_events::{self, Accounts},
 };
 use crate::{
-    analyse::{Analysis, Estimator, PhasedRun, RetireLatency, Total, Totals},
+    analyse::{Analysis, Estimator, PhasedRun, RawCount, RetireLatency, Total, Totals},
     catalog::TOOL,
     measure::Slice,
     open::{Scope, ScopeId},
@@ -59,6 +59,12 @@ impl CountAccumulator {
     pub fn add_time(&mut self, seconds: f64, before: &Accounts, after: &Accounts) {
         self.duration_s += seconds;
         self.accounts.add_change(before, after);
+    }
+
+    /// What the kernel has counted of each event, once for each scope.
+    pub fn raw_counts(&self) -> impl Iterator<Item = (EventId, RawCount)> {
+        let estimators = self.estimators.values();
+        estimators.flat_map(|(_, estimator)| estimator.raw_counts())
     }
 
     /// The totals of each scope.

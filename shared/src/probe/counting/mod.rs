@@ -419,7 +419,7 @@ impl Probe for CountingProbe<'_> {
         ));
         if let Some(setup) = &mut self.setup {
             let mut scopes = accumulator.totals(setup);
-            setup.doubt_zeros(self.environment, &zeros_in(&scopes));
+            setup.doubt_zeros(self.environment, zeros_in(&accumulator));
             for totals in &mut scopes {
                 setup.hide_silent(totals);
             }

@@ -4,11 +4,14 @@
 //! show here.
 
 use super::{accumulator::CountAccumulator, setup::Setup};
-use crate::{analyse::Totals, plan::metric_set::EventId, probe::Environment};
-use std::time::{Duration, Instant};
+use crate::{plan::metric_set::EventId, probe::Environment};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 /// An event that was on its counter for less time than this may be 0 by chance.
-const LEAST_SECONDS: f64 = 0.002;
+const LEAST_NS: f64 = 2e6;
 
 /// The first look is after this much of the run, and each later one after twice as much.
 const FIRST_LOOK: Duration = Duration::from_millis(50);
@@ -34,26 +37,20 @@ impl ZeroWatch {
         let elapsed = environment.clock.now() - self.started;
         if elapsed >= self.next_look {
             self.next_look = 2 * elapsed;
-            let zeros = zeros_in(&[counts.merged_totals(setup)]);
-            setup.doubt_zeros(environment, &zeros);
+            setup.doubt_zeros(environment, zeros_in(counts));
         }
     }
 }
 
-/// Returns the events that ran for long enough to count, and are 0 in every scope.
-pub(super) fn zeros_in(scopes: &[Totals]) -> Vec<EventId> {
-    let count = scopes.first().map_or(0, |totals| totals.events.len());
-    (0..count).filter(|&id| is_zero(scopes, id)).collect()
-}
-
-fn is_zero(scopes: &[Totals], id: EventId) -> bool {
-    let mut seconds = 0.0;
-    for total in scopes.iter().filter_map(|totals| totals.event(id)) {
-        match total.value {
-            Some(0.0) => seconds += total.coverage * total.present_s.unwrap_or(0.0),
-            Some(_) => return false,
-            None => {}
-        }
+/// Returns the events that ran for long enough to count, and are 0 in every scope. It goes by the raw
+/// counts, since to estimate the totals would take milliseconds from the workload.
+pub(super) fn zeros_in(counts: &CountAccumulator) -> Vec<EventId> {
+    let mut sums = BTreeMap::<EventId, (f64, f64)>::new();
+    for (id, raw) in counts.raw_counts() {
+        let (count, running_ns) = sums.entry(id).or_default();
+        *count += raw.count;
+        *running_ns += raw.running_ns;
     }
-    seconds >= LEAST_SECONDS
+    sums.retain(|_, &mut (count, running_ns)| count == 0.0 && running_ns >= LEAST_NS);
+    sums.into_keys().collect()
 }

@@ -134,14 +134,15 @@ impl Setup {
 
     /// Has the PMUs tried whose events `zeros` have counted nothing in the run, and gives up those
     /// events whose 0 is the PMU's fault.
-    pub fn doubt_zeros(&mut self, environment: Environment, zeros: &[EventId]) {
+    pub fn doubt_zeros(&mut self, environment: Environment, mut zeros: Vec<EventId>) {
         let Environment {
             kernel, catalog, ..
         } = environment;
+        zeros.retain(|id| !self.silent.contains(id));
         if zeros.is_empty() {
             return;
         }
-        doubt::during_run(kernel, catalog, &self.metric_set, zeros);
+        doubt::during_run(kernel, catalog, &self.metric_set, &zeros);
 
         for id in 0..self.metric_set.events.len() {
             let event = &self.metric_set.events[id];
