@@ -1,6 +1,6 @@
 //! One run of the target, from its start to its end.
 
-use super::{Begin, Job};
+use super::{Begin, Job, migration::Migration};
 use crate::{
     Result,
     kernel::{Clock, Switch},
@@ -32,6 +32,7 @@ pub(super) struct EventLoop<'a, 'p> {
     delay_ends: Option<Instant>,
     interval_ends: Option<Instant>,
     cpu_time_before_sleep: Duration,
+    migration: Migration,
 }
 
 impl<'a, 'p> EventLoop<'a, 'p> {
@@ -71,6 +72,7 @@ impl<'a, 'p> EventLoop<'a, 'p> {
             delay_ends: None,
             interval_ends: None,
             cpu_time_before_sleep: Duration::ZERO,
+            migration: Migration::default(),
         };
         event_loop.call_probes(|probe, context| probe.open(context, opening))?;
         Ok(event_loop)
@@ -141,6 +143,8 @@ impl<'a, 'p> EventLoop<'a, 'p> {
 
     fn wait(&mut self, control: Option<&Control>) -> Result<Wake> {
         self.cpu_time_before_sleep = self.clock.cpu_time();
+        self.migration
+            .poll(self.accounting.room(), self.cpu_time_before_sleep);
 
         let own = [
             self.delay_ends,

@@ -4,6 +4,7 @@
 //! one run from its start to its end. `pairs` runs two jobs in turns.
 
 mod event_loop;
+mod migration;
 mod pairs;
 mod record;
 mod repeats;
