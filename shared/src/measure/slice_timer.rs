@@ -11,7 +11,7 @@ const SWITCH_BUDGET: u32 = 12;
 const READ_BUDGET: u32 = 250;
 /// A workload that keeps every CPU busy bears all of the cost, so the budgets are larger then.
 const CROWDED_SWITCH_BUDGET: u32 = 300;
-const CROWDED_READ_BUDGET: u32 = 1500;
+const CROWDED_READ_BUDGET: u32 = 4000;
 /// Only a read shows that a rival has come, so reads do not wait for longer than this for that budget.
 const LONGEST_CROWDED_READ: Duration = Duration::from_millis(250);
 /// Switched slices grow to that budget only as this fraction of the run so far. After a sudden rise, most

@@ -34,8 +34,10 @@ const LONGEST_LOSSY_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_CROWDED_PAUSE: Duration = Duration::from_secs(1);
 /// However many threads there are, the looks take no more than this fraction of a CPU.
 const CPU_FRACTION: u32 = 50;
-/// They take less while their time is taken from the tasks, and least if those never rest.
-const RESTING_CPU_FRACTION: u32 = 100;
+/// They take less while their time is taken from the tasks: early in the run, later, and least if
+/// the tasks never rest.
+const EARLY_CPU_FRACTION: u32 = 100;
+const RESTING_CPU_FRACTION: u32 = 250;
 const CROWDED_CPU_FRACTION: u32 = 4000;
 /// A look that is this late after a SIGCONT shows that the tool was stopped.
 const LATE: Duration = Duration::from_millis(20);
@@ -112,8 +114,12 @@ impl TaskAccounting {
 
     /// Takes the look that all later ones are measured from.
     pub fn start(&mut self, target: &Target, detail: Detail) {
-        self.detail = detail;
         let is_command = matches!(target.subject, Subject::Command { .. });
+        // A command that only times the observation of running tasks is not what a gate judges.
+        self.detail = Detail {
+            exact_end: detail.exact_end && is_command,
+            ..detail
+        };
         if is_command && detail.following == Following::Totals {
             return;
         }
@@ -350,8 +356,9 @@ impl TaskAccounting {
             CROWDED_CPU_FRACTION
         };
         // A thread's record lacks what it did after its last look.
-        let longest = elapsed / if self.detail.tasks { 8 } else { 2 };
-        (cost * fraction).min(longest).min(LONGEST_CROWDED_PAUSE)
+        let longest = elapsed / if self.detail.tasks { 8 } else { 1 };
+        let pause = longest.clamp(cost * EARLY_CPU_FRACTION, cost * fraction);
+        pause.min(LONGEST_CROWDED_PAUSE)
     }
 
     /// Brings the accounts up to a time for which a result is wanted.

@@ -23,6 +23,7 @@
 
 use crate::{
     kernel::{Forks, Kernel},
+    probe::accounting::CpuRoom,
     record::{Note, NoteCode},
     target::{Target, sys},
 };
@@ -50,6 +51,8 @@ const MOST_WITNESSES: usize = 8;
 const CLOSE_GAP: Duration = Duration::from_millis(1);
 const CLOSE_LOOKS: u32 = 12;
 const USUAL_GAP: Duration = Duration::from_millis(10);
+/// They are further apart while nobody forks and their time is taken from the target.
+const CROWDED_GAP: Duration = Duration::from_millis(50);
 /// The limit rises after a calm window. Each fall after a rise makes the windows twice as long,
 /// since a program that forks in bursts only seems to stop.
 const FIRST_WINDOW: Duration = Duration::from_millis(40);
@@ -93,6 +96,7 @@ impl Window {
 #[derive(Clone, Copy)]
 pub(super) struct Load {
     pub cpus_busy: f64,
+    pub room: CpuRoom,
     /// The counting events that are open on it.
     pub open_events: usize,
 }
@@ -179,7 +183,12 @@ impl ForkWatch {
         self.is_urgent =
             self.is_too_few(affordable_by_all) && may_be_ours && self.window.looks < CLOSE_LOOKS;
         let is_close = self.is_urgent || now - target.started() < USUAL_GAP;
-        self.next_look = now + if is_close { CLOSE_GAP } else { USUAL_GAP };
+        let gap = match load.room {
+            _ if is_close => CLOSE_GAP,
+            CpuRoom::Crowded if started == 0 => CROWDED_GAP,
+            CpuRoom::Crowded | CpuRoom::Spare => USUAL_GAP,
+        };
+        self.next_look = now + gap;
 
         let before = self.limit;
         self.judge(load);

@@ -16,11 +16,13 @@
 //! Loans are shortest at first, so that half a second has about a hundred. A sampler has an event
 //! on each CPU, so on a large machine a hand-over may cost 2 ms. A loan then lasts 40 ms.
 
-use crate::probe::CounterUse;
+use crate::probe::{CounterUse, accounting::CpuRoom};
 use std::time::{Duration, Instant};
 
 /// The part of the time for which the counters are lent.
 const SHARE: f64 = 1.0 / 6.0;
+/// A program that wants every CPU bears all our work on the samples, and gives them on each CPU.
+const CROWDED_SHARE: f64 = 1.0 / 12.0;
 /// A loan lasts at least this many times its cost, which thus stays within 1% of all the time.
 const COST_BUDGET: u32 = 20;
 /// Longer loans would each see a single phase of the program. The kernel then shares the counters
@@ -63,7 +65,11 @@ impl Lending {
     }
 
     /// Books the slice that ends now, and says who should have the counters in the next.
-    pub fn next_user(&mut self, now: Instant) -> CounterUse {
+    pub fn next_user(&mut self, now: Instant, room: CpuRoom) -> CounterUse {
+        let share = match room {
+            CpuRoom::Spare => SHARE,
+            CpuRoom::Crowded => CROWDED_SHARE,
+        };
         let slice = now - self.last_step;
         self.last_step = now;
         self.booked += slice;
@@ -71,11 +77,11 @@ impl Lending {
         match self.user {
             CounterUse::Shared => CounterUse::Shared,
             CounterUse::Counting => {
-                self.credit_s += slice.as_secs_f64() * SHARE;
-                self.lend_if_earned(now)
+                self.credit_s += slice.as_secs_f64() * share;
+                self.lend_if_earned(now, share)
             }
             CounterUse::Sampling => {
-                self.credit_s -= slice.as_secs_f64() * (1.0 - SHARE);
+                self.credit_s -= slice.as_secs_f64() * (1.0 - share);
                 if now < self.loan_end {
                     CounterUse::Sampling
                 } else {
@@ -85,7 +91,7 @@ impl Lending {
         }
     }
 
-    fn lend_if_earned(&mut self, now: Instant) -> CounterUse {
+    fn lend_if_earned(&mut self, now: Instant, share: f64) -> CounterUse {
         // One dear loan may have been interrupted, so it takes two in a row to count.
         let cost = self.costs[0].min(self.costs[1]);
         let cheap_loan = (self.booked / RUN_FRACTION).clamp(EARLY_LOAN, LATE_LOAN);
@@ -94,7 +100,7 @@ impl Lending {
             return CounterUse::Shared;
         }
 
-        let affordable_s = self.credit_s / (1.0 - SHARE);
+        let affordable_s = self.credit_s / (1.0 - share);
         if affordable_s < loan.as_secs_f64() * self.earned_first {
             return CounterUse::Counting;
         }
@@ -150,7 +156,7 @@ mod tests {
             }
             // Slices vary in length, as the timer's do.
             now += rest.unwrap_or(SLICE.mul_f64(0.75 + 0.5 * lending.random.f64()));
-            lending.user = lending.next_user(now);
+            lending.user = lending.next_user(now, CpuRoom::Spare);
         }
         (loans, lending.user)
     }

@@ -190,7 +190,7 @@ impl CountingRun {
         if shared.options.breakdown == Breakdown::Thread {
             self.deadlines.rescan = Some(now + FIRST_RESCAN);
         } else if context.target.subject.is_tasks() {
-            self.forks = self.watch_forks(shared);
+            self.forks = self.watch_forks(shared, context);
         }
     }
 
@@ -274,7 +274,9 @@ impl CountingRun {
             .notes
             .extend(self.pmus.iter().flat_map(PmuCounters::notes));
         if let Some(forks) = self.forks.take() {
-            context.notes.extend(forks.finish(self.load(shared)));
+            context
+                .notes
+                .extend(forks.finish(self.load(shared, context)));
         }
         self.report_interval(shared, context)
     }
@@ -284,11 +286,11 @@ impl CountingRun {
         self.depth.loss(&self.pmus)
     }
 
-    fn watch_forks(&self, shared: &Shared) -> Option<ForkWatch> {
+    fn watch_forks(&self, shared: &Shared, context: &Context) -> Option<ForkWatch> {
         let Environment {
             kernel, catalog, ..
         } = shared.environment;
-        let mut most_events = self.load(shared).open_events;
+        let mut most_events = self.load(shared, context).open_events;
         if shared.options.beside_sampler {
             let sampled = SAMPLER_EVENTS * catalog.machine.online.len();
             most_events = most_events.max(COPIES_PER_SAMPLED_EVENT * sampled);
@@ -311,9 +313,10 @@ impl CountingRun {
             .unwrap_or(1.0)
     }
 
-    fn load(&self, shared: &Shared) -> Load {
+    fn load(&self, shared: &Shared, context: &Context) -> Load {
         Load {
             cpus_busy: self.cpus_busy(shared),
+            room: context.accounting.room(),
             open_events: self.pmus.iter().map(PmuCounters::inherited_events).sum(),
         }
     }
@@ -325,7 +328,7 @@ impl CountingRun {
         if !self.forks.as_ref().is_some_and(|forks| forks.is_due(now)) {
             return;
         }
-        let load = self.load(shared);
+        let load = self.load(shared, context);
         let kernel = shared.environment.kernel;
         let look = |forks: &mut ForkWatch| forks.look(kernel, context.target, load, now);
         let Some(limit) = self.forks.as_mut().and_then(look) else {
@@ -378,7 +381,8 @@ impl CountingRun {
         let user = if self.on_since.is_none() {
             self.lending.user
         } else if self.pmus.iter().any(PmuCounters::can_lend) {
-            self.lending.next_user(shared.now())
+            self.lending
+                .next_user(shared.now(), context.accounting.room())
         } else {
             CounterUse::Shared
         };
