@@ -28,7 +28,7 @@ pub struct Shell {
     scratch: TempDir,
     search_path: Vec<PathBuf>,
     variables: Vec<(String, OsString)>,
-    /// vpmu or silicon, and its options.
+    /// What each command runs under, such as vpmu or silicon, with its options.
     wrapper: Vec<OsString>,
     user: Option<u32>,
 }
@@ -43,6 +43,11 @@ impl Shell {
     /// On this machine.
     pub fn new() -> Self {
         Self::with_tools(binaries())
+    }
+
+    /// For other programs than ours, which spares their build.
+    pub fn without_tools() -> Self {
+        Self::with_tools(Path::new("/nonexistent"))
     }
 
     pub fn with_tools(folder: &Path) -> Self {
@@ -78,6 +83,13 @@ impl Shell {
     pub fn on(mut self, machine: &str, workload: &str) -> Self {
         self.wrapper = vec![material("vpmu/vpmu").into()];
         self.options(&["--machine", machine, "--workload", workload])
+    }
+
+    /// Hides the system's separate debug files, which takes root.
+    pub fn without_debug_files(mut self) -> Self {
+        let script = r#"mount -t tmpfs none /usr/lib/debug; exec "$@""#;
+        self.wrapper = Vec::from(["unshare", "--mount", "sh", "-c", script].map(Into::into));
+        self
     }
 
     /// More options for vpmu or silicon, such as `["--watchdog", "1"]`.

@@ -38,7 +38,7 @@ use std::{
 const MANY_SWITCHES: f64 = 3000.0;
 /// With less CPU time than this, the switches are those of start-up.
 const LEAST_CPU_S: f64 = 0.02;
-const RATE_IN_BURSTS: Period = Period::Hertz(14_400);
+const RATE_IN_BURSTS: Period = Period::Hertz(9600);
 /// The time from one burst to the next, in lengths of a burst.
 const SPACING: u32 = 60;
 const SHORTEST_BURST: Duration = Duration::from_millis(1);

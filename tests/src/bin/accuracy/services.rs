@@ -2,15 +2,16 @@
 //!
 //! It needs PostgreSQL's programs, in the folder that `pg_config --bindir` or `PGBIN` names.
 
-use crate::{Cli, median};
+use crate::{Cli, mean};
 use tests::Shell;
 
-/// Each tool's name, and its command up to the target.
-const TOOLS: [(&str, &str); 4] = [
-    ("tddrill", "tddrill --timeout 60000 -o drill.jsonl"),
-    ("perf record -g", "perf record -q -g"),
-    ("perf trace -s", "perf trace -s -o trace.txt"),
-    ("strace -c -f", "strace -q -c -f -o strace.txt"),
+/// Each tool's name, its command up to the target, and its runs for each seed. The rates vary by a
+/// tenth from run to run, so a small loss takes many.
+const TOOLS: [(&str, &str, u32); 4] = [
+    ("tddrill", "tddrill --timeout 60000 -o drill.jsonl", 15),
+    ("perf record -g", "perf record -q -g", 1),
+    ("perf trace -s", "perf trace -s -o trace.txt", 1),
+    ("strace -c -f", "strace -q -c -f -o strace.txt", 1),
 ];
 
 /// PostgreSQL refuses to run as root. It listens on a socket in the scratch folder alone.
@@ -37,7 +38,7 @@ pub fn print(cli: &Cli) {
         &[],
     );
 
-    let names = TOOLS.map(|(name, _)| name);
+    let names = TOOLS.map(|(name, ..)| name);
     println!(
         "| Throughput lost | {} |\n|---|{}",
         names.join(" | "),
@@ -62,12 +63,15 @@ pub fn print(cli: &Cli) {
         &shell,
         "pgbench, by the postmaster's pid",
         PGBENCH,
-        |tool| format!("timeout -s INT 3.5 {tool} -p {postmaster} & sleep 1; {PGBENCH}; wait"),
+        |tool| {
+            format!("timeout 9 {tool} -p {postmaster} & sleep 0.3; {PGBENCH}; kill -INT $!; wait")
+        },
     );
     shell.run(&format!("kill -QUIT {postmaster}")).ok();
 }
 
-/// Runs the workload alone and under each tool in turn, and prints the median losses.
+/// Prints each tool's mean loss, with its standard error. Each run lies between two of the workload
+/// alone, which takes out the machine's drift.
 fn print_row(cli: &Cli, shell: &Shell, name: &str, alone: &str, under: impl Fn(&str) -> String) {
     let rate = |script: &str| {
         let output = shell.run(&format!("rm -f rate; {script}"));
@@ -78,17 +82,20 @@ fn print_row(cli: &Cli, shell: &Shell, name: &str, alone: &str, under: impl Fn(&
             .unwrap_or_else(|_| panic!("{script}: {output}"))
     };
 
-    let mut losses = TOOLS.map(|_| Vec::new());
-    for _ in 0..cli.seeds {
-        let undisturbed = rate(alone);
-        for ((_, tool), losses) in TOOLS.iter().zip(&mut losses) {
-            losses.push(100.0 * (1.0 - rate(&under(tool)) / undisturbed));
+    let mut before = rate(alone);
+    let cells = TOOLS.map(|(_, tool, runs)| {
+        let mut losses = Vec::new();
+        for _ in 0..runs * cli.seeds {
+            let observed = rate(&under(tool));
+            let after = rate(alone);
+            losses.push(100.0 * (1.0 - 2.0 * observed / (before + after)));
+            before = after;
         }
-    }
-    println!(
-        "| {name} | {} |",
-        losses
-            .map(|losses| format!("{:.1}%", median(losses)))
-            .join(" | ")
-    );
+
+        let loss = mean(losses.iter().copied());
+        let variance = mean(losses.iter().map(|it| (it - loss).powi(2)));
+        let error = (variance / (losses.len() - 1) as f64).sqrt();
+        format!("{loss:.1}% ±{error:.1}")
+    });
+    println!("| {name} | {} |", cells.join(" | "));
 }

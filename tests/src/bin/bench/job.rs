@@ -18,6 +18,7 @@ pub struct Job {
     race: Race,
     machine: Option<String>,
     catalog: bool,
+    hides_debug_files: bool,
     setup: Option<Setup>,
 }
 
@@ -97,6 +98,14 @@ impl Job {
         }
     }
 
+    /// As on a system that has no debug packages.
+    pub fn without_debug_files(self) -> Self {
+        Self {
+            hides_debug_files: true,
+            ..self
+        }
+    }
+
     /// Runs once, first, to make the job's input.
     pub fn setup(self, setup: impl Fn(&Shell) + 'static) -> Self {
         Self {
@@ -124,6 +133,9 @@ impl Job {
         }
         if self.catalog {
             shell = shell.catalog();
+        }
+        if self.hides_debug_files {
+            shell = shell.without_debug_files();
         }
         self.setup.iter().for_each(|setup| setup(&shell));
         let timings = race(

@@ -61,7 +61,7 @@ fn workloads(shell: &Shell) {
 
 fn recording(options: &'static str) -> Recording {
     Rc::new(LazyCell::new(Box::new(move || {
-        let shell = Shell::new().peers();
+        let shell = Shell::without_tools().peers();
         workloads(&shell);
         shell
             .run(&format!("perf record -e cpu-clock -o perf.data {options}"))
@@ -84,6 +84,8 @@ fn imports() -> Vec<Job> {
     let compiled = recording("-g -F 25000 ./calls 6.4");
     let compressed = recording("-g -z -F 25000 python3 work.py 6.4");
     let stack_copies = recording("--call-graph dwarf python3 work.py 1");
+    let stripped = recording("-g -F 25000 /usr/bin/python3 work.py 6.4");
+    let stripped_stack_copies = recording("--call-graph dwarf /usr/bin/python3 work.py 6.4");
     let gigabyte = recording("--call-graph dwarf -F 20000 -m 4096 python3 work.py 6.4");
     let build = recording("-g sh -c 'for i in $(seq 100); do cc -O2 -c calls.c; done'");
     let all_cpus = recording("-a -g python3 work.py 2");
@@ -106,10 +108,9 @@ fn imports() -> Vec<Job> {
     let folded = |name: &str, recording| {
         stacks(&format!("folded, {name}"), recording, "--format folded").target(10.0)
     };
-    // Like ours, this file has the functions' names, and needs no server.
+    // samply's file has addresses, which it names only when the file is viewed. Ours has the names.
     let firefox = |name: &str, recording| {
-        job(name, recording, "-o ours.firefox.json", "script")
-            .peer("samply import -s --unstable-presymbolicate -o theirs.json perf.data")
+        job(name, recording, "-o ours.firefox.json", "script").peer("samply import -s perf.data")
     };
     vec![
         flat("160,000 samples", &python),
@@ -161,8 +162,17 @@ fn imports() -> Vec<Job> {
         folded("cold cache", &python).before_each(EMPTY_CACHE),
         stacks("flame graph", &python, "--format svg"),
         stacks("pprof", &python, "--format pprof"),
-        firefox("Firefox profiler", &python).target(5.0),
-        firefox("Firefox profiler, DWARF stacks", &stack_copies).target(3.0),
+        firefox("Firefox profiler", &stripped)
+            .without_debug_files()
+            .target(5.0),
+        firefox("Firefox profiler, DWARF stacks", &stripped_stack_copies)
+            .without_debug_files()
+            .target(3.0),
+        firefox("Firefox profiler, with inlined calls", &python),
+        firefox(
+            "Firefox profiler, DWARF stacks with inlined calls",
+            &stack_copies,
+        ),
         job(
             "annotated",
             &compiled,
@@ -186,7 +196,8 @@ fn branches() -> Vec<Job> {
         }),
         // The host need have no branch records, so these come from an emulated CPU.
         job("Python").setup(|shell| {
-            let emulated = Shell::silicon("spr").options(&["--cpus", "2"]).peers();
+            let emulated = Shell::without_tools().on_silicon("spr");
+            let emulated = emulated.options(&["--cpus", "2"]).peers();
             emulated.write("work.py", SCRIPT);
             let record = "perf record -b -e branches:u -c 5003 -m 4096 python3 work.py 0.3";
             emulated.run(record).ok();
