@@ -20,7 +20,7 @@ const RUN_FRACTION: u32 = 80;
 /// Interrupting the workload costs it something, however cheap the step is for us.
 const SHORTEST: Duration = Duration::from_micros(2600);
 /// Where that makes a round longer than this, each turn sees too little of a short run. Slices may
-/// then be as short as half of it.
+/// then be as short as a quarter of it.
 const SHORT_ROUND: Duration = Duration::from_millis(50);
 /// The hardware's topdown fractions lose precision if they are read less often.
 const LONGEST: Duration = Duration::from_secs(1);
@@ -95,7 +95,7 @@ impl SliceTimer {
         Self {
             switches: costs,
             reads: costs,
-            shortest: (SHORT_ROUND / turns.max(1) as u32).clamp(SHORTEST / 2, SHORTEST),
+            shortest: (SHORT_ROUND / turns.max(1) as u32).clamp(SHORTEST / 4, SHORTEST),
             jitter,
         }
     }

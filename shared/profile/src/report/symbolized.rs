@@ -39,6 +39,8 @@ pub struct Symbolized<'a> {
     pool: ThreadPool,
     /// The symbols of each module, by `ModuleId`.
     symbols: Vec<ModuleSymbols>,
+    /// The name of each module, by `ModuleId`.
+    module_names: Vec<Cow<'a, str>>,
     /// The frames of each address, by `AddressId`. They are read when first needed.
     frames: Vec<OnceLock<Vec<Frame>>>,
     /// The position of each address, by `AddressId`.
@@ -67,6 +69,7 @@ impl<'a> Symbolized<'a> {
             pool,
             frames: vec![OnceLock::new(); positions.len()],
             symbols,
+            module_names: spaces.modules.all.iter().map(Module::name).collect(),
             positions,
         })
     }
@@ -181,10 +184,10 @@ impl<'a> Symbolized<'a> {
     }
 
     /// The name of a function's module. In the kernel, that may be a loadable module.
-    pub fn module_name(&self, id: FunctionId) -> Cow<'_, str> {
+    pub fn module_name(&self, id: FunctionId) -> &str {
         match &self.function(id).kernel_module {
-            Some(name) => name.into(),
-            None => self.module(id.module).name(),
+            Some(name) => name,
+            None => &self.module_names[id.module as usize],
         }
     }
 
