@@ -231,6 +231,13 @@ impl<'c> CounterConstraints<'c> {
             .is_some_and(|counters| counters >> FIRST_TOPDOWN_BIT != 0)
     }
 
+    /// Tells whether no general counter can take an event, as none takes `ref-cycles` before
+    /// Golden Cove.
+    pub fn needs_fixed_counter(&self, id: EventId) -> bool {
+        let counters = self.needs[id].counters;
+        counters.is_some_and(|counters| counters & GENERAL == 0)
+    }
+
     /// Tells whether an event is tied to its group, and cannot be copied into another.
     pub fn is_tied(&self, id: EventId) -> bool {
         self.needs_slots(id) || self.uncopyable.contains(&id)

@@ -157,6 +157,8 @@ pub struct MetricSet {
     pub zeros_in_trial: Vec<EventId>,
     /// The PMUs on which another user holds the one counter of `slots`.
     pub slots_held: Vec<String>,
+    /// The other events whose one counter another user holds. No plan has them.
+    pub shut_out: Vec<EventId>,
     ids: FxHashMap<Identity, EventId>,
 }
 

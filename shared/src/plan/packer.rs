@@ -140,19 +140,19 @@ impl<'a> Packer<'a> {
     }
 
     /// Returns this PMU's event of a name, in the modes of the event `like`. It is added to the
-    /// metric set if it is new.
+    /// metric set if it is new. There is none if another user holds its counter.
     pub fn add(&mut self, name: &str, like: EventId) -> Option<EventId> {
         let mut event = self.resolve(name)?;
         event.attr.exclude = self.exclude(like);
 
         let id = self.metric_set.add(event);
         self.constraints.learn(&self.metric_set.events);
-        Some(id)
+        (!self.metric_set.shut_out.contains(&id)).then_some(id)
     }
 
     fn is_own(&self, id: EventId) -> bool {
         let event = &self.metric_set.events[id];
-        event.pmu == self.pmu && event.absent.is_none()
+        event.pmu == self.pmu && event.absent.is_none() && !self.metric_set.shut_out.contains(&id)
     }
 
     fn has_pinned(&self, group: &[EventId]) -> bool {

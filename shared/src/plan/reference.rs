@@ -62,6 +62,8 @@ pub(super) fn choose(packer: &mut Packer, slots_groups: &[Bin], user_groups: &[B
     // `slots` cannot be in the reference without the events that it leads.
     let mut shorter = prefixes(&preferred, slots_groups.first().map_or(1, Vec::len));
     shorter.extend(prefixes(&with_clocks(packer, Bin::new(), like), 1));
+    // Instructions measure work too, and may have the last fixed counter that others leave.
+    shorter.extend(packer.add("instructions", like).map(|id| vec![id]));
     let with_pinned: Vec<_> = shorter
         .iter()
         .map(|reference| union(reference, &pinned))
@@ -109,10 +111,10 @@ fn prefixes(group: &[EventId], shortest: usize) -> Vec<Bin> {
 /// that cost no general counter.
 fn with_clocks(packer: &mut Packer, mut reference: Bin, like: EventId) -> Bin {
     if reference.is_empty() {
-        let free_clock = ["cycles", "ref-cycles"]
-            .into_iter()
-            .find(|clock| packer.has_fixed_counter_for(clock, &[]));
-        let Some(clock) = packer.add(free_clock.unwrap_or("cycles"), like) else {
+        let mut clocks = Vec::from(["cycles", "ref-cycles"]);
+        clocks.retain(|clock| packer.has_fixed_counter_for(clock, &[]));
+        clocks.push("cycles");
+        let Some(clock) = clocks.into_iter().find_map(|clock| packer.add(clock, like)) else {
             return reference;
         };
         reference.push(clock);

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     Result,
     catalog::Catalog,
+    event::Event,
     kernel::{Attr, Doubling, Kernel, Options, PerfTarget, Reading},
     machine::Pmu,
     record::{Note, NoteCode},
@@ -34,7 +35,9 @@ pub fn pack_tried(
             .iter()
             .find(|plan| lacks_counters(kernel, catalog, metric_set, plan, lost.on(&plan.pmu)))
         {
-            lost.add_one(&plan.pmu);
+            if !shut_out_held_event(kernel, catalog, metric_set, plan) {
+                lost.add_one(&plan.pmu);
+            }
             plans = pack(catalog, metric_set, style, &|pmu| lost.on(pmu))?;
         }
     }
@@ -43,12 +46,48 @@ pub fn pack_tried(
     Ok(plans)
 }
 
-/// Tells whether another user has pinned a core PMU's one counter for `slots`.
-pub fn is_slots_held(kernel: &dyn Kernel, catalog: &Catalog, pmu: &Pmu, slots: Attr) -> bool {
-    let groups = [vec![in_user_mode(slots)]];
+/// Gives up an event of the reference group whose one counter another user has pinned, since the
+/// whole group would never run. Tells whether there was one.
+fn shut_out_held_event(
+    kernel: &dyn Kernel,
+    catalog: &Catalog,
+    metric_set: &mut MetricSet,
+    plan: &PmuPlan,
+) -> bool {
+    let (Some(reference), Some(pmu)) = (&plan.reference, catalog.machine.pmu(&plan.pmu)) else {
+        return false;
+    };
+    let mut constraints = CounterConstraints::new(catalog, &plan.pmu, 0);
+    constraints.learn(&metric_set.events);
+
+    for id in on_counters(&constraints, metric_set, reference) {
+        let Event { name, attr, .. } = &metric_set.events[id];
+        // Whether `slots` is free was found out before the formulas were bound.
+        let is_slots = catalog.counters(&plan.pmu).slots == Some(attr.config[0]);
+        let is_in_doubt = !is_slots && !metric_set.shut_out.contains(&id);
+
+        if is_in_doubt
+            && constraints.needs_fixed_counter(id)
+            && is_held(kernel, catalog, pmu, *attr)
+        {
+            let reason = format!("{name}: another user of the PMU holds its counter");
+            metric_set.give_up(id, &reason);
+            metric_set
+                .notes
+                .push(Note::new(NoteCode::CountersInUse, reason));
+            metric_set.shut_out.push(id);
+            return true;
+        }
+    }
+    false
+}
+
+/// Tells whether another user has pinned the one counter of a core PMU that can take an event.
+pub fn is_held(kernel: &dyn Kernel, catalog: &Catalog, pmu: &Pmu, attr: Attr) -> bool {
+    let groups = [vec![in_user_mode(attr)]];
     let outcome = on_cpus_of(pmu, catalog, || try_groups(kernel, &groups));
     if let Some(outcome) = &outcome {
-        log::debug!("trial on {} of slots: {outcome}", pmu.name);
+        log::debug!("trial on {} of {attr}: {outcome}", pmu.name);
     }
     matches!(outcome, Some(Outcome::NoRoom))
 }

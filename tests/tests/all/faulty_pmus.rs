@@ -58,6 +58,20 @@ fn level_1_is_right_beside_our_own_system_wide_run() {
 
 #[test]
 #[ignore = "needs silicon and the vendors' files"]
+fn level_1_is_right_beside_our_own_run_that_holds_the_reference_clock() {
+    for machine in ["skx", "icx"] {
+        let shell = Shell::silicon(machine).options(&["--cpus", "2"]).catalog();
+        let script = "tdstat -a -l6 -o /dev/null --timeout 9000 >/dev/null 2>&1 & sleep 0.5
+                      tdstat -l1 -- mix -s 0.3 chase_pointers; kill $!";
+        let output = shell.run(script).ok();
+
+        let node = output.node("Backend_Bound");
+        assert!((node.number("value") - 84.0).abs() < 4.0, "{output}");
+    }
+}
+
+#[test]
+#[ignore = "needs silicon and the vendors' files"]
 fn the_kernel_has_the_turns_only_while_the_program_wants_every_cpu() {
     let shell = Shell::silicon("spr").options(&["--cpus", "2"]).catalog();
     let program = "mix -t 2 -s 0.3 chase_pointers; mix -s 1 chase_pointers";

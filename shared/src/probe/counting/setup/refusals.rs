@@ -12,7 +12,7 @@ use crate::{
         doubt,
         metric_set::{EventId, MetricSet},
         pack::PmuPlan,
-        trial::is_slots_held,
+        trial,
     },
     probe::Environment,
     record::{Note, NoteCode},
@@ -74,7 +74,7 @@ impl Setup {
             let mut leader = event.attr;
             leader.config[0] = slots;
             let is_held = self.slots_held.entry(pmu.name.clone());
-            if *is_held.or_insert_with(|| is_slots_held(kernel, catalog, pmu, leader)) {
+            if *is_held.or_insert_with(|| trial::is_held(kernel, catalog, pmu, leader)) {
                 let reason = format!("{}: another user of the PMU holds its counter", event.name);
                 held.push((event.identity(), reason));
             }
