@@ -44,3 +44,15 @@ fn move_to_next_cpu() -> rustix::io::Result<()> {
     sched_setaffinity(None, &only_next)?;
     sched_setaffinity(None, &allowed)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_move_leaves_the_thread_all_its_cpus() {
+        let before = sched_getaffinity(None).unwrap();
+        Migration::default().poll(CpuRoom::Crowded, WORK_PER_CPU);
+        assert_eq!(sched_getaffinity(None).unwrap(), before);
+    }
+}

@@ -172,7 +172,7 @@ impl Window for MappedWindow {
     }
 }
 
-/// A window on a stream, which is read into a buffer.
+/// A window on a stream, or on a file whose every byte is needed. It is read into a buffer.
 pub struct BufferedWindow<R> {
     input: R,
     buffer: Box<[u8]>,

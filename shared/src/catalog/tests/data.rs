@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 const KEYWORDS: &str = "cpu core pmu let set event alias period unit scale format cap node metric same formula \
     over threshold sample aka rename substitute estimate fixed rule term-rule precise-rule \
-    register twin precise-twin forward memory for occurs cause causes sampled peak";
+    register twin precise-twin forward memory for occurs cause causes sampled peak groups";
 const SETTINGS: &str = "smt listed-as per-task guessed estimated core-wide counters counters-without-smt \
     most-precise event-mask cycles whole-tree generic-counters instructions slots cycles-config \
     slots-config";

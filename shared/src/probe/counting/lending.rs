@@ -142,6 +142,15 @@ mod tests {
 
     /// The loans of a run, in milliseconds from its start, and who has the counters at its end.
     fn lend(run_ms: u64, cost: Duration, seed: u64) -> (Vec<Range<f64>>, CounterUse) {
+        lend_with(CpuRoom::Spare, run_ms, cost, seed)
+    }
+
+    fn lend_with(
+        room: CpuRoom,
+        run_ms: u64,
+        cost: Duration,
+        seed: u64,
+    ) -> (Vec<Range<f64>>, CounterUse) {
         let start = Instant::now();
         let ms = |time: Instant| (time - start).as_secs_f64() * 1e3;
         let mut lending = Lending::new(CounterUse::Counting, start, fastrand::Rng::with_seed(seed));
@@ -156,7 +165,7 @@ mod tests {
             }
             // Slices vary in length, as the timer's do.
             now += rest.unwrap_or(SLICE.mul_f64(0.75 + 0.5 * lending.random.f64()));
-            lending.user = lending.next_user(now, CpuRoom::Spare);
+            lending.user = lending.next_user(now, room);
         }
         (loans, lending.user)
     }
@@ -177,6 +186,12 @@ mod tests {
             lend(3000, Duration::from_millis(6), 1).1,
             CounterUse::Shared
         );
+    }
+
+    #[test]
+    fn a_program_that_wants_every_cpu_lends_half_as_much() {
+        let (loans, _) = lend_with(CpuRoom::Crowded, 3000, Duration::from_micros(20), 1);
+        assert!((total_ms(&loans) - 250.0).abs() < 5.0, "{loans:?}");
     }
 
     #[test]
