@@ -36,8 +36,8 @@ use std::{
 
 /// From this many switches in a second of CPU time, a steady clock may cost over 3%.
 const MANY_SWITCHES: f64 = 3000.0;
-/// With less CPU time than this, the switches are those of start-up.
-const LEAST_CPU_S: f64 = 0.02;
+/// Fewer switches than this may be those of start-up.
+const LEAST_SWITCHES: u64 = 120;
 const RATE_IN_BURSTS: Period = Period::Hertz(9600);
 /// The time from one burst to the next, in lengths of a burst.
 const SPACING: u32 = 60;
@@ -111,7 +111,7 @@ impl Sampler<'_> {
     /// Changes to bursts if that has become worth it, and begins or ends one if that is due.
     pub(super) fn keep_pace(&mut self, context: &Context) -> Result<()> {
         let (switches, cpu_s) = context.accounting.switches_and_cpu_s();
-        let switches_often = cpu_s > LEAST_CPU_S && switches as f64 > MANY_SWITCHES * cpu_s;
+        let switches_often = switches >= LEAST_SWITCHES && switches as f64 > MANY_SWITCHES * cpu_s;
 
         match &mut self.pace {
             Pace::Steady { tries_left } if *tries_left > 0 && switches_often => {
