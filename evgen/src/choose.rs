@@ -64,7 +64,7 @@ pub fn to_count(
 ) -> Result<Groups> {
     let catalog = resolver.catalog;
     let mut metric_set = metric_set_for(resolver, &requests, selection, &[])?;
-    let unmapped = unmapped_cache_events(kernel, catalog, &metric_set);
+    let unmapped = unmapped_events(kernel, catalog, &metric_set);
     if !unmapped.is_empty() {
         metric_set = metric_set_for(resolver, &requests, selection, &unmapped)?;
     }
@@ -111,9 +111,9 @@ pub fn to_count(
     }
 }
 
-/// The generic cache events that the kernel has no code for, each with that reason. Most CPUs lack
-/// some, and perf cannot compute a metric of those.
-fn unmapped_cache_events(
+/// The generic events of caches and stalls that the kernel has no code for, each with that reason.
+/// Most CPUs lack some, and perf cannot compute a metric of those.
+fn unmapped_events(
     kernel: &dyn Kernel,
     catalog: &Catalog,
     metric_set: &MetricSet,
@@ -121,7 +121,8 @@ fn unmapped_cache_events(
     let mut unmapped = Vec::new();
     for event in &metric_set.events {
         let is_of_cache = event.attr.type_id == pmu_type::CACHE;
-        if is_of_cache && is_unmapped(kernel, catalog, &event.pmu, &event.name) {
+        let is_of_stalls = event.name.starts_with("stalled-cycles");
+        if (is_of_cache || is_of_stalls) && is_unmapped(kernel, catalog, &event.pmu, &event.name) {
             let reason = format!("the kernel has no {} on {}", event.name, event.pmu);
             unmapped.push((event.identity(), reason));
         }
