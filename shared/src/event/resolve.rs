@@ -356,8 +356,9 @@ fn spans_pmus(members: &[Member]) -> Error {
 
 /// Refuses what parses, but is not supported on any PMU.
 fn check_supported(spec: &Spec) -> Result<()> {
-    if let Some(modifier) = spec.modifiers.foreign {
-        let message = format!("the modifier {modifier} is not supported");
+    if spec.modifiers.retire_latency {
+        let message =
+            "the modifier `R` (a retire latency, which is a mean of samples) is not supported";
         return Err(Error::usage(message).with_fix("leave it out"));
     }
     if let Some(term) = spec.foreign_term {

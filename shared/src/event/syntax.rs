@@ -101,8 +101,8 @@ pub struct Modifiers {
     pub weak: bool,
     /// `one_unit`: give the mean of the boxes, not their sum.
     pub one_unit: bool,
-    /// The description of a modifier that is valid for perf, but that these tools cannot honour.
-    pub foreign: Option<&'static str>,
+    /// `R` or `retire_latency`: the mean retire latency in place of the count.
+    pub retire_latency: bool,
 }
 
 impl Modifiers {
@@ -140,7 +140,7 @@ impl Modifiers {
                 // PMU alone, and to go through BPF.
                 'X' | 'e' | 'b' => {}
                 'S' => self.reads_group = true,
-                'R' => self.foreign = Some("`R` (a retire latency, which is a mean of samples)"),
+                'R' => self.retire_latency = true,
                 _ => return None,
             }
         }

@@ -111,6 +111,7 @@ fn prefixes(group: &[EventId], shortest: usize) -> Vec<Bin> {
 /// that cost no general counter.
 fn with_clocks(packer: &mut Packer, mut reference: Bin, like: EventId) -> Bin {
     if reference.is_empty() {
+        // A clock with a free fixed counter goes first, and else cycles take a general one.
         let mut clocks = Vec::from(["cycles", "ref-cycles"]);
         clocks.retain(|clock| packer.has_fixed_counter_for(clock, &[]));
         clocks.push("cycles");

@@ -7,7 +7,7 @@ use crate::probe::accounting::CpuRoom;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use std::time::Duration;
 
-/// The tool moves on after this much work on one CPU. A move costs about a hundredth of it.
+/// The tool moves on after this much work on one CPU.
 const WORK_PER_CPU: Duration = Duration::from_millis(3);
 
 #[derive(Default)]

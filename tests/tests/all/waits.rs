@@ -237,12 +237,17 @@ fn a_profile_that_misses_short_processes_says_so_and_blames_no_line() {
     }
 }
 
-#[test]
-#[ignore = "needs perf_event_open"]
-fn a_clock_that_is_sampled_in_bursts_still_stands_for_all_the_time() {
+fn with_ping_pong_and_work() -> Shell {
     let shell = Shell::new();
     shell.compile("ping-pong", include_str!("../../fixtures/ping_pong.c"), &[]);
     shell.compile("work", include_str!("../../fixtures/work.c"), &[]);
+    shell
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_clock_that_is_sampled_in_bursts_still_stands_for_all_the_time() {
+    let shell = with_ping_pong_and_work();
     let line = "tddrill --software --debug -- sh -c './ping-pong 1 rate; ./work busy 1'";
     let output = shell.run(line).ok().says("in bursts");
 
@@ -260,9 +265,7 @@ fn a_clock_that_is_sampled_in_bursts_still_stands_for_all_the_time() {
 #[test]
 #[ignore = "needs perf_event_open"]
 fn a_program_that_starts_between_bursts_has_its_names() {
-    let shell = Shell::new();
-    shell.compile("ping-pong", include_str!("../../fixtures/ping_pong.c"), &[]);
-    shell.compile("work", include_str!("../../fixtures/work.c"), &[]);
+    let shell = with_ping_pong_and_work();
     let line = "sh -c './ping-pong 1 rate; ./work busy 1' &
         tddrill --software --debug -p $! -- sleep 2; wait";
 

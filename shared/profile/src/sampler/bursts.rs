@@ -143,7 +143,9 @@ impl Sampler<'_> {
         }
 
         self.begin_bursts(id)?;
-        if let Some(live) = self.live.as_mut().filter(|_| request.with_side_band) {
+        if request.with_side_band
+            && let Some(live) = &mut self.live
+        {
             live.worker.add_round(close_all([&mut live.side_band]))?;
         }
         self.close(RequestId(STEADY))

@@ -356,8 +356,12 @@ impl TaskAccounting {
             CROWDED_CPU_FRACTION
         };
         // A thread's record lacks what it did after its last look.
-        let longest = elapsed / if self.detail.tasks { 8 } else { 1 };
-        let pause = longest.clamp(cost * EARLY_CPU_FRACTION, cost * fraction);
+        let by_age = if self.detail.tasks {
+            elapsed / 8
+        } else {
+            elapsed
+        };
+        let pause = by_age.clamp(cost * EARLY_CPU_FRACTION, cost * fraction);
         pause.min(LONGEST_CROWDED_PAUSE)
     }
 

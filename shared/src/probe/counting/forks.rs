@@ -51,7 +51,7 @@ const MOST_WITNESSES: usize = 8;
 const CLOSE_GAP: Duration = Duration::from_millis(1);
 const CLOSE_LOOKS: u32 = 12;
 const USUAL_GAP: Duration = Duration::from_millis(10);
-/// They are further apart while nobody forks and their time is taken from the target.
+/// Looks are further apart while nobody forks and the target wants every CPU.
 const CROWDED_GAP: Duration = Duration::from_millis(50);
 /// The limit rises after a calm window. Each fall after a rise makes the windows twice as long,
 /// since a program that forks in bursts only seems to stop.
@@ -183,10 +183,12 @@ impl ForkWatch {
         self.is_urgent =
             self.is_too_few(affordable_by_all) && may_be_ours && self.window.looks < CLOSE_LOOKS;
         let is_close = self.is_urgent || now - target.started() < USUAL_GAP;
-        let gap = match load.room {
-            _ if is_close => CLOSE_GAP,
-            CpuRoom::Crowded if started == 0 => CROWDED_GAP,
-            CpuRoom::Crowded | CpuRoom::Spare => USUAL_GAP,
+        let gap = if is_close {
+            CLOSE_GAP
+        } else if load.room == CpuRoom::Crowded && started == 0 {
+            CROWDED_GAP
+        } else {
+            USUAL_GAP
         };
         self.next_look = now + gap;
 

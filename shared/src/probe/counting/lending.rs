@@ -21,7 +21,8 @@ use std::time::{Duration, Instant};
 
 /// The part of the time for which the counters are lent.
 const SHARE: f64 = 1.0 / 6.0;
-/// A program that wants every CPU bears all our work on the samples, and gives them on each CPU.
+/// Less is lent while the program wants every CPU. It then waits for all our work on the samples, and
+/// several CPUs give enough of them.
 const CROWDED_SHARE: f64 = 1.0 / 12.0;
 /// A loan lasts at least this many times its cost, which thus stays within 1% of all the time.
 const COST_BUDGET: u32 = 20;
