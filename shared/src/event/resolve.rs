@@ -361,9 +361,9 @@ fn check_supported(spec: &Spec) -> Result<()> {
             "the modifier `R` (a retire latency, which is a mean of samples) is not supported";
         return Err(Error::usage(message).with_fix("leave it out"));
     }
-    if let Some(term) = spec.foreign_term {
+    if let Some((term, fix)) = spec.foreign_term {
         let message = format!("perf's term `{term}` is not supported");
-        return Err(Error::usage(message).with_fix("leave it out"));
+        return Err(Error::usage(message).with_fix(fix));
     }
     if spec.modifiers.precise > 3 {
         return Err(Error::usage("the highest precise level is 3 (ppp)"));

@@ -26,24 +26,41 @@ const FIELD_MODIFIERS: [(&str, &str); 9] = [
     ("tid=", "filter_tid"),
 ];
 
-/// perf's terms that set something other than the event, its name or its period.
-const FOREIGN_TERMS: [&str; 15] = [
-    "cpu",
-    "call-graph",
-    "stack-size",
-    "max-stack",
-    "branch_type",
-    "time",
-    "inherit",
-    "no-inherit",
-    "overwrite",
-    "no-overwrite",
-    "nr",
-    "aux-output",
-    "aux-action",
-    "aux-sample-size",
-    "ratio-to-prev",
+/// perf's terms that set one of its options for a single event, and what to do in their place.
+const FOREIGN_TERMS: [(&[&str], &str); 6] = [
+    (
+        &["cpu"],
+        "give the CPUs to -C, or name their PMU, as in cpu_atom/cycles/",
+    ),
+    (
+        &["call-graph", "stack-size", "max-stack"],
+        "use tdsample's --call-graph, for all events",
+    ),
+    (
+        &["branch_type"],
+        "use tdsample's --branches, for all events",
+    ),
+    (
+        &["no-inherit"],
+        "use --per-thread, or choose threads with -t",
+    ),
+    (
+        &["overwrite", "nr"],
+        "bound the run with --timeout or --control",
+    ),
+    (
+        &[
+            "aux-output",
+            "aux-action",
+            "aux-sample-size",
+            "ratio-to-prev",
+        ],
+        "leave it out",
+    ),
 ];
+
+/// perf's terms that change nothing here.
+const IDLE_TERMS: [&str; 4] = ["metric-id", "inherit", "no-overwrite", "time"];
 
 /// One entry of a list: an event, or a group in braces.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -70,8 +87,8 @@ pub struct Spec<'a> {
     pub label: Option<&'a str>,
     /// The modifiers, wherever in the text they stood.
     pub modifiers: Modifiers,
-    /// A term that is valid for perf, but that these tools cannot honour.
-    pub foreign_term: Option<&'a str>,
+    /// A term that is valid for perf but that these tools cannot honour, and what to do instead.
+    pub foreign_term: Option<(&'a str, &'static str)>,
 }
 
 /// The modifiers of one event: perf's letters, and Intel's words.
@@ -275,8 +292,11 @@ impl<'a> Spec<'a> {
     /// Adds one of the terms between the slashes: `key=value`, a flag, or an event's name.
     pub(super) fn add_term(&mut self, term: &'a str) -> Result<()> {
         let key = term.split('=').next().unwrap_or(term).trim();
-        if FOREIGN_TERMS.contains(&key) {
-            self.foreign_term = Some(key);
+        if let Some(&(_, fix)) = FOREIGN_TERMS.iter().find(|(keys, _)| keys.contains(&key)) {
+            self.foreign_term = Some((key, fix));
+            return Ok(());
+        }
+        if IDLE_TERMS.contains(&key) {
             return Ok(());
         }
 
@@ -288,7 +308,6 @@ impl<'a> Spec<'a> {
 
         match key {
             "name" => self.label = Some(value.trim_matches('\'')).filter(|label| !label.is_empty()),
-            "metric-id" => {}
             "legacy-hardware-config" | "legacy-cache-config" => self.words.push(term),
             // perf takes an event's name for its number.
             "event" if value.starts_with(char::is_alphabetic) => self.add_word(value)?,

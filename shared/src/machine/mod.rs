@@ -24,7 +24,7 @@ use crate::record::{self, CpuPlace};
 use cpuinfo::CpuInfo;
 use folder::read_text;
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     sync::OnceLock,
 };
@@ -282,6 +282,32 @@ impl Machine {
     pub fn topology(&self) -> &[CpuPlace] {
         self.topology
             .get_or_init(|| self.online.iter().map(|&cpu| self.place_of(cpu)).collect())
+    }
+
+    /// The number of sockets with a CPU online; 0 if the topology is not known.
+    pub fn socket_count(&self) -> usize {
+        self.count_distinct(|cpu| [cpu.socket, 0, 0])
+    }
+
+    /// The number of dies with a CPU online; 0 if the topology is not known.
+    pub fn die_count(&self) -> usize {
+        self.count_distinct(|cpu| [cpu.socket, cpu.die, 0])
+    }
+
+    /// The number of cores with a CPU online; 0 if the topology is not known.
+    pub fn core_count(&self) -> usize {
+        self.count_distinct(|cpu| [cpu.socket, cpu.die, cpu.core])
+    }
+
+    /// Whether the firmware has a table of persistent memory.
+    pub fn has_persistent_memory(&self) -> bool {
+        self.root()
+            .is_some_and(|root| root.join("sys/firmware/acpi/tables/NFIT").exists())
+    }
+
+    fn count_distinct(&self, key: fn(&CpuPlace) -> [u32; 3]) -> usize {
+        let keys: BTreeSet<_> = self.topology().iter().map(key).collect();
+        keys.len()
     }
 
     fn place_of(&self, cpu: u32) -> CpuPlace {

@@ -9,7 +9,7 @@ use crate::{
     event::{Event, Purpose, Resolver},
     formula::{Expr, Op},
     machine::Machine,
-    record::{CpuPlace, Mark},
+    record::Mark,
 };
 use rustc_hash::FxHashMap;
 use std::{cell::OnceCell, collections::BTreeSet, convert::Infallible, rc::Rc};
@@ -278,6 +278,7 @@ impl<'a> Binder<'a> {
         }
 
         let machine = &self.resolver.catalog.machine;
+        let if_known = |count: usize| (count > 0).then_some(count as f64);
         let number = match name {
             constant::DURATION_S => return Ok(Expr::Name(Input::Duration)),
             constant::SMT_ON => Some((self.smt == Smt::On).into()),
@@ -290,9 +291,9 @@ impl<'a> Binder<'a> {
                 machine.tsc_hz.or(Some(f64::NAN))
             }
             constant::TSC_HZ => machine.tsc_hz,
-            constant::SOCKETS => count_distinct(machine, |cpu| [cpu.socket, 0, 0]),
-            constant::DIES => count_distinct(machine, |cpu| [cpu.socket, cpu.die, 0]),
-            constant::CORES => count_distinct(machine, |cpu| [cpu.socket, cpu.die, cpu.core]),
+            constant::SOCKETS => if_known(machine.socket_count()),
+            constant::DIES => if_known(machine.die_count()),
+            constant::CORES => if_known(machine.core_count()),
             constant::CPUS => Some(machine.online.len() as f64),
             _ => None,
         };
@@ -416,10 +417,4 @@ fn argument_of<'a>(function: &str, call: &'a str) -> Option<&'a str> {
     call.strip_prefix(function)?
         .strip_prefix('(')?
         .strip_suffix(')')
-}
-
-/// Returns how many different keys the CPUs have, if the topology is known.
-fn count_distinct(machine: &Machine, key: fn(&CpuPlace) -> [u32; 3]) -> Option<f64> {
-    let keys: BTreeSet<_> = machine.topology().iter().map(key).collect();
-    (!keys.is_empty()).then_some(keys.len() as f64)
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use shared::kernel::Linux;
-use std::{fs, sync::Arc};
+use std::{collections::BTreeSet, fs, sync::Arc};
 use tests::{InProcess, Shell};
 
 /// The attrs that `evgen` gives for its arguments, on a Skylake server.
@@ -231,4 +231,73 @@ fn toplevs_names_for_metrics_lack_their_areas() {
         names,
         "Bottleneck_Big_Code Info_Thread_IPC Info_Thread_SLOTS Info_Memory_Latency_Load_L2_MLP"
     );
+}
+
+#[test]
+#[ignore = "needs the vendors' files"]
+fn perfs_own_metrics_rest_on_the_events_of_each_vendor() {
+    let shell = Shell::new().catalog();
+    for (model, taken, mispredicted) in [
+        (
+            "skx",
+            "BR_INST_RETIRED.NEAR_TAKEN",
+            "BR_MISP_RETIRED.NEAR_TAKEN",
+        ),
+        ("zen4", "ex_ret_brn_tkn", "ex_ret_brn_tkn_misp"),
+    ] {
+        let counts = format!("400,,{taken},1000,100.00,,\n20,,{mispredicted},1000,100.00,,\n");
+        shell.write("file", &counts);
+        let script = format!("tdstat --import file --model {model} -M lpm_br_taken_mispred");
+        assert_eq!(shell.run(&script).ok().first("value")["value"], 5.0);
+    }
+
+    shell.run("evgen --model zen4 -M lpm_ports").exits(2);
+}
+
+#[test]
+#[ignore = "needs the vendors' files, vpmu and perf"]
+fn each_metric_and_group_that_perf_lists_is_known() {
+    for machine in ["skx", "spr", "adl", "zen5", "neoverse-v2"] {
+        let shell = Shell::vpmu(machine, "mispredict").catalog().peers();
+        let listing = shell.run("perf list -j metric").ok().stdout;
+
+        let mut names = BTreeSet::new();
+        for entry in serde_json::from_str::<Vec<Value>>(&listing).unwrap() {
+            let listed = ["MetricName", "MetricGroup"].map(|field| entry[field].as_str());
+            let each = listed.into_iter().flatten().flat_map(|it| it.split(';'));
+            names.extend(each.map(String::from));
+        }
+        assert!(names.len() > 10, "{listing}");
+
+        let names = Vec::from_iter(names).join(",");
+        shell.run(&format!("evgen -M '{names}'")).ok();
+    }
+}
+
+#[test]
+fn a_fact_is_the_same_in_each_run_and_interval() {
+    let online = fs::read_to_string("/sys/devices/system/cpu/online").unwrap();
+    let online = shared::machine::parse_cpu_list(online.trim())
+        .unwrap()
+        .len();
+
+    for options in ["-r3", "-I 20"] {
+        let script = format!("tdstat {options} -e num_cpus_online,target_cpu -- sleep 0.1");
+        let output = Shell::new().run(&script).ok();
+        let counts = output.all("count");
+        assert!(counts.len() >= 2, "{output}");
+        for pair in counts.chunks(2) {
+            assert_eq!(pair[0]["value"].as_f64(), Some(online as f64), "{output}");
+            assert_eq!(pair[1]["value"].as_f64(), Some(0.0), "{output}");
+        }
+    }
+}
+
+#[test]
+fn a_term_that_is_an_option_of_perfs_gets_the_option_of_ours() {
+    assert_eq!(attrs("cycles/inherit,time=1/"), attrs("cycles"));
+    Shell::new()
+        .run("evgen --model skx cycles/cpu=0/")
+        .exits(2)
+        .says("give the CPUs to -C");
 }

@@ -9,6 +9,7 @@
 mod accumulator;
 mod caveats;
 mod depth;
+mod facts;
 mod forks;
 mod lending;
 mod policy;

@@ -1,6 +1,6 @@
 //! The `tool` PMU's events, such as `user_time`, which come from the kernel's accounts.
 
-use super::CountingOptions;
+use super::{CountingOptions, facts::is_fact};
 use crate::{
     analyse::{DEVIATIONS, Total, Totals},
     catalog::TOOL,
@@ -70,7 +70,7 @@ impl Accounts {
 
 /// Whether some event needs more than the clock.
 pub(super) fn need_accounts(metric_set: &MetricSet) -> bool {
-    configs(metric_set).any(|(_, config)| config != DURATION)
+    configs(metric_set).any(|(_, config)| config != DURATION && !is_fact(config))
 }
 
 /// What the accounts must hold for these events, and for the line of times above a tree.
@@ -108,8 +108,8 @@ pub(super) fn cpu_s(metric_set: &MetricSet, scopes: &[Totals]) -> Option<f64> {
     Some(sum_ns / 1e9)
 }
 
-/// Sets the total of each `tool` event that has a place in a scope. Only the duration has one in a
-/// scope without accounts.
+/// Sets the total of each `tool` event that has a place in a scope. Only the duration and the facts
+/// have one in a scope without accounts.
 pub(super) fn fill_in(
     totals: &mut Totals,
     metric_set: &MetricSet,
@@ -119,6 +119,7 @@ pub(super) fn fill_in(
     for (id, config) in configs(metric_set) {
         let value = match usage {
             _ if config == DURATION => Some(duration_s * 1e9),
+            _ if is_fact(config) => Some(0.0),
             Some(usage) => usage.get(config),
             None => continue,
         };

@@ -7,6 +7,7 @@ use crate::{
     event::{self, Privilege, Purpose, Resolver},
     kernel::happens_only_in_kernel,
     plan::metric_set::{Conditions, MetricSet, Selection, Supply},
+    probe::counting::facts,
     record::{Note, NoteCode},
 };
 
@@ -45,6 +46,13 @@ impl Setup {
             }
             built => built?,
         };
+        let subject = &request.target.subject;
+        facts::fill_in(
+            &mut metric_set,
+            &catalog.machine,
+            subject,
+            options.breakdown,
+        );
 
         if has_stepped_down {
             notes.push(self.software_model_note(catalog));
