@@ -206,6 +206,7 @@ impl<'a> Locator<'a> {
             call_graph: call_graph(catalog.machine.online.len()),
             wanted: Wanted {
                 stacks: true,
+                merges_rare_stacks: true,
                 comms: self.comms.clone(),
                 ..Wanted::default()
             },

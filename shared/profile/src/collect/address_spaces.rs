@@ -11,6 +11,10 @@ use std::{
 /// Samples trail a process's exit, so this many exited processes keep their mappings.
 const MAX_EXITED_PROCESSES: usize = 4096;
 
+/// A process forgets the addresses that it has looked up, once they are this many. A server has
+/// hundreds of processes, and each would come to hold all the addresses of its code.
+const MAX_CACHED_ADDRESSES: usize = 3500;
+
 /// A place in the code, which is the same in every process that maps it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct CodeAddress {
@@ -41,7 +45,7 @@ pub struct AddressSpaces {
 struct Process {
     /// The mappings are shared with the parent until either process changes them.
     mappings: Arc<Mappings>,
-    /// The addresses that were looked up since the last mmap, or since the exit.
+    /// The latest addresses that were looked up since the last mmap, or since the exit.
     cache: FxHashMap<u64, AddressId>,
     has_exited: bool,
 }
@@ -183,11 +187,11 @@ impl AddressSpaces {
         self.modules.open_if_live(code.module);
 
         let id = self.intern(code);
-        self.processes
-            .entry(pid)
-            .or_default()
-            .cache
-            .insert(address, id);
+        let cache = &mut self.processes.entry(pid).or_default().cache;
+        if cache.len() == MAX_CACHED_ADDRESSES {
+            cache.clear();
+        }
+        cache.insert(address, id);
         Some(id)
     }
 

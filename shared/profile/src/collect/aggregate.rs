@@ -8,6 +8,7 @@ use super::{
     nests::{NestSite, Nests, TRANSITION},
     stack::{Stack, StackWalker, sampled_address},
     tasks::Tasks,
+    thinning::Thinning,
 };
 use crate::decode::{
     Bytes, Decoder, Layout, PerfEvent, Raw, Sample, SampledEvent, StandIn, Words, field, misc,
@@ -26,6 +27,8 @@ pub struct Aggregators {
     wanted: Wanted,
     /// There is no walker for as long as no sample needs one.
     walker: Option<StackWalker>,
+    /// It is None where each stack must keep its own weight.
+    thinning: Option<Thinning>,
     /// The last count of each group member that its leader samples for, by id and thread.
     last_counts: FxHashMap<(u64, u32), u64>,
     tasks: Tasks,
@@ -48,6 +51,7 @@ impl Aggregators {
             decoder: Decoder::default(),
             arch: arch.into(),
             walker: wanted.timeline.then(|| StackWalker::new(arch)),
+            thinning: (wanted.merges_rare_stacks && !wanted.timeline).then(Thinning::new),
             last_counts: FxHashMap::default(),
             tasks: Tasks::new(&wanted.comms),
             nests: Nests::default(),
@@ -197,6 +201,11 @@ impl Aggregators {
         }
         self.tasks.finish(&mut samples.events);
         samples.tree.seal();
+        log::debug!(
+            "the samples have {} addresses, and their stacks {} nodes",
+            samples.spaces.sites.len(),
+            samples.tree.nodes.len()
+        );
         let last_time = samples.span.map_or(0, |(_, last)| last);
         samples.spaces.modules.end_at(last_time);
         samples.spaces.modules.name_generated(&samples.spaces.sites);
@@ -285,6 +294,13 @@ impl Aggregators {
         if self.wanted.branches && self.tasks.selects(sample) && !self.is_outside_region(sample) {
             let Samples { events, spaces, .. } = &mut self.samples;
             events[sample.event].branches.add(sample, spaces);
+        }
+
+        if let (Some(thinning), Some(walker)) = (&mut self.thinning, &mut self.walker)
+            && thinning.is_due(&self.samples.tree)
+        {
+            thinning.thin(&mut self.samples);
+            walker.forget_tree();
         }
     }
 

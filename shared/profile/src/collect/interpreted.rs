@@ -51,34 +51,36 @@ pub(super) fn charge_to_interpreted(samples: &mut Samples) {
 
 fn charge_event(event: &mut EventSamples, tree: &Tree, roles: &[Role]) {
     let has_role = |address: AddressId, role| roles[address as usize] == role;
-    let leaf_and_function = |stack| {
+    // A sample in the interpreter stays where it is if no interpreted function led there.
+    let charged_address = |stack| {
         let mut frames = tree.frames(stack);
         let leaf = frames
             .next()
             .filter(|&leaf| has_role(leaf, Role::Interpreter))?;
-        Some((
-            leaf,
-            frames.find(|&frame| has_role(frame, Role::Interpreted))?,
-        ))
+        let function = frames.find(|&frame| has_role(frame, Role::Interpreted));
+        Some(function.unwrap_or(leaf))
     };
 
     for (mut site, weight) in std::mem::take(&mut event.by_nest) {
-        if let Some((_, function)) = site.stack.and_then(leaf_and_function) {
-            site.address = function;
+        if let Some(address) = site.stack.and_then(charged_address) {
+            site.address = address;
         }
         event.by_nest.entry(site).or_default().add(weight);
     }
 
+    // The interpreter's sums are made anew from the stacks. Where rare stacks were merged, those of
+    // one address do not add up to its sum.
+    if event.by_stack.is_empty() {
+        return;
+    }
+    event
+        .by_site
+        .retain(|&address, _| !has_role(address, Role::Interpreter));
     for (&stack, &weight) in &event.by_stack {
-        if let Some((leaf, function)) = leaf_and_function(stack)
-            && let Some(of_leaf) = event.by_site.get_mut(&leaf)
-        {
-            of_leaf.period = of_leaf.period.saturating_sub(weight.period);
-            of_leaf.samples = of_leaf.samples.saturating_sub(weight.samples);
-            event.by_site.entry(function).or_default().add(weight);
+        if let Some(address) = charged_address(stack) {
+            event.by_site.entry(address).or_default().add(weight);
         }
     }
-    event.by_site.retain(|_, weight| weight.samples > 0);
 }
 
 /// The role of each address, by its id.

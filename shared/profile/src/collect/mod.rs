@@ -53,6 +53,7 @@ mod origin;
 mod skid;
 mod stack;
 mod tasks;
+mod thinning;
 mod threads;
 mod timeline;
 mod tree;
@@ -82,6 +83,8 @@ use shared::{analyse::sampled::Cell, event::Access, probe::regions::NestId};
 pub struct Wanted {
     /// Whether to keep the weight of each call stack.
     pub stacks: bool,
+    /// Whether rare stacks may be merged, so that memory stays flat. They never are with a timeline.
+    pub merges_rare_stacks: bool,
     /// Whether to keep every sample, with its time and its thread.
     pub timeline: bool,
     /// Whether to keep the branch records. A sampler then asks the CPU for them.

@@ -114,6 +114,11 @@ impl StackWalker {
         }
     }
 
+    /// Takes in that the stacks go into a new tree from now on.
+    pub fn forget_tree(&mut self) {
+        self.last_nodes.clear();
+    }
+
     /// The number of frames that a sample's copy of the stack unwinds to. They go into no tree.
     pub fn count_unwound_frames(&mut self, sample: &Sample, spaces: &mut AddressSpaces) -> usize {
         self.frames.clear();

@@ -28,6 +28,13 @@ impl ThreadTraces {
         self.0.get(&tid)
     }
 
+    /// Gives each stack its id in a new tree.
+    pub(super) fn renumber(&mut self, mut new_id: impl FnMut(NodeId) -> NodeId) {
+        for trace in self.0.values_mut() {
+            trace.stacks = trace.stacks.map(&mut new_id);
+        }
+    }
+
     pub(super) fn add(&mut self, tid: u32, time: u64, stack: NodeId) {
         if self.0.len() == MAX_THREADS && !self.0.contains_key(&tid) {
             let mut counts: Vec<_> = self.0.values().map(|trace| trace.samples).collect();

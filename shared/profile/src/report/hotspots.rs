@@ -110,7 +110,8 @@ impl Report<'_> {
         }
 
         let totals = baseline.totals.as_ref();
-        let total = totals.and_then(|totals| totals.total(id));
+        // A function's own samples may have gone to another stack, where rare ones were merged.
+        let total = totals.map(|totals| totals.total(id).max(group.total));
         let caller = totals.and_then(|totals| totals.caller(id));
         Hotspot {
             event: baseline.profile.event.name.clone(),

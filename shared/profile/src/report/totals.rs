@@ -25,8 +25,9 @@ pub struct Totals<'a> {
 }
 
 impl<'a> Totals<'a> {
-    pub fn total(&self, function: FunctionId) -> Option<SampleWeight> {
-        Some(self.inclusive.get(&function)?.total)
+    pub fn total(&self, function: FunctionId) -> SampleWeight {
+        let group = self.inclusive.get(&function);
+        group.map_or_else(SampleWeight::default, |group| group.total)
     }
 
     pub fn caller(&self, function: FunctionId) -> Option<CallSite<'a>> {
