@@ -4,8 +4,8 @@ pub use super::select::Selection;
 
 use super::{
     bind::{Binder, Binding, Input, Smt},
-    causes::{BoundCause, CAUSE_LEVEL, add_causes},
-    select::{parent_of, position},
+    causes::BoundCause,
+    rows::RowBuilder,
 };
 use crate::{
     Error, Result,
@@ -16,7 +16,7 @@ use crate::{
     record::{self, Mark, Note, NoteCode},
 };
 use rustc_hash::FxHashMap;
-use std::{collections::BTreeSet, convert::Infallible};
+use std::collections::BTreeSet;
 
 /// The most events that may be asked for: three times what the largest catalog has for one CPU.
 const EVENT_LIMIT: usize = 20_000;
@@ -333,14 +333,8 @@ impl MetricSet {
     ) -> Self {
         let mut metric_set = self.clone();
         for &(pmu, model) in models {
-            let builder = RowBuilder {
-                metric_set: &mut metric_set,
-                binder: Binder::new(catalog, pmu, model, conditions, smt, &self.events),
-                pmu,
-                model,
-                row_of_metric: vec![None; model.metrics.len()],
-            };
-            builder.add_selected(selection);
+            let binder = Binder::new(catalog, pmu, model, conditions, smt, &self.events);
+            RowBuilder::new(&mut metric_set, binder, pmu, model).add_selected(selection);
         }
         metric_set
     }
@@ -373,7 +367,7 @@ impl MetricSet {
     }
 
     /// Adds the events of a bound formula, and returns the formula over their ids.
-    fn add_formula(&mut self, binding: Binding) -> Result<Expr<Term>, String> {
+    pub(super) fn add_formula(&mut self, binding: Binding) -> Result<Expr<Term>, String> {
         let formula = binding?.formula;
         // The time cancels out of a frequency, and an imported file may not tell it.
         let is_timeless =
@@ -419,142 +413,6 @@ fn models_for<'a>(catalog: &'a Catalog, conditions: Conditions) -> Vec<(&'a str,
     pmus.into_iter()
         .filter_map(|pmu| Some((pmu, catalog.model(pmu)?)))
         .collect()
-}
-
-/// Adds the metrics of one PMU's model to a metric set. An `index` is a position in the model's
-/// metrics, and a `row` is one in the set's.
-struct RowBuilder<'a> {
-    metric_set: &'a mut MetricSet,
-    binder: Binder<'a>,
-    pmu: &'a str,
-    model: &'a Model,
-    /// The row of each metric that has been added.
-    row_of_metric: Vec<Option<usize>>,
-}
-
-impl RowBuilder<'_> {
-    fn add_selected(mut self, selection: &Selection) {
-        let model = self.model;
-        let shown = self.selected(selection);
-        let Some(&first) = shown.first() else {
-            return;
-        };
-
-        for &index in &shown {
-            let row = self.row(index);
-            self.metric_set.rows[row].shown = true;
-        }
-        // Thresholds come second, as they depend on which deeper nodes have rows.
-        for &index in &shown {
-            if model.metrics[index].level > 0 {
-                let row = self.row(index);
-                self.metric_set.rows[row].threshold = self.threshold(index);
-            }
-        }
-
-        if model.metrics[first].level > 0 {
-            self.add_whole();
-            self.metric_set.notes.extend(model.notes.iter().cloned());
-        }
-        if selection.is_empty() || selection.depth() >= CAUSE_LEVEL {
-            add_causes(self.metric_set, &mut self.binder, self.pmu, model);
-        }
-        if self.metric_set.model.source.is_empty() {
-            self.metric_set.model = model.about.clone();
-        }
-        let note = self.substitution_note();
-        self.metric_set.notes.extend(note);
-    }
-
-    /// Returns the indexes of the metrics to show. With no selection, those are the nodes whose
-    /// events are all at hand.
-    fn selected(&mut self, selection: &Selection) -> Vec<usize> {
-        let wanted = if selection.is_empty() {
-            let metrics = self.model.metrics.iter();
-            metrics
-                .map(|metric| metric.level > 0 && self.binder.bind_name(&metric.name).is_ok())
-                .collect()
-        } else {
-            selection.wanted(self.model)
-        };
-        (0..wanted.len()).filter(|&index| wanted[index]).collect()
-    }
-
-    /// Returns a metric's row, which is added, not shown, if it is new.
-    fn row(&mut self, index: usize) -> usize {
-        if let Some(row) = self.row_of_metric[index] {
-            return row;
-        }
-
-        let metric = &self.model.metrics[index];
-        let binding = self.binder.bind_name(&metric.name);
-        let bound = self
-            .metric_set
-            .bound_metric(&metric.name, self.pmu, binding);
-
-        let row = self.metric_set.rows.len();
-        self.metric_set.rows.push(BoundMetric {
-            path: self.model.path(metric),
-            parent: parent_of(self.model, index).and_then(|parent| self.row_of_metric[parent]),
-            unit: metric.unit.clone(),
-            description: metric.description.clone(),
-            ..bound
-        });
-        self.row_of_metric[index] = Some(row);
-        row
-    }
-
-    /// Returns a node's threshold over rows. It adds the rows that the threshold needs, but for
-    /// deeper nodes: those would cost a shallow run its counters.
-    fn threshold(&mut self, index: usize) -> Option<Expr<usize>> {
-        let model = self.model;
-        let metric = &model.metrics[index];
-        let threshold = metric.threshold.parse::<Expr>().ok()?;
-
-        let Ok(threshold) = threshold.substitute(&mut |name| {
-            let usable = position(model, name).filter(|&other| {
-                self.row_of_metric[other].is_some() || model.metrics[other].level <= metric.level
-            });
-            Ok::<_, Infallible>(match usable {
-                Some(other) => Expr::Name(self.row(other)),
-                None => Expr::Number(f64::NAN),
-            })
-        });
-        Some(threshold)
-    }
-
-    fn add_whole(&mut self) {
-        let model = self.model;
-        let slots = self.binder.bind_formula(&model.slots);
-        let whole = Whole {
-            pmu: self.pmu.into(),
-            slots: self.metric_set.add_formula(slots).ok(),
-            cycles: self.single_event(&model.cycles),
-            instructions: self.single_event(&model.instructions),
-        };
-        self.metric_set.wholes.push(whole);
-    }
-
-    /// Adds what a name stands for, and returns its id if that is just one event.
-    fn single_event(&mut self, name: &str) -> Option<EventId> {
-        match self.metric_set.add_formula(self.binder.bind_name(name)) {
-            Ok(Expr::Name(Term::Event(id))) => Some(id),
-            _ => None,
-        }
-    }
-
-    fn substitution_note(&self) -> Option<Note> {
-        let substitutes = &self.binder.used_substitutes;
-        let reason = &substitutes.first()?.reason;
-        let events: BTreeSet<_> = substitutes.iter().map(|used| used.event.as_str()).collect();
-        let events = Vec::from_iter(events).join(", ");
-
-        let message = format!(
-            "On {}, other events stand in for {events}: {reason}",
-            self.pmu
-        );
-        Some(Note::new(NoteCode::Substituted, message))
-    }
 }
 
 fn sorted_events(formula: &Expr<Term>) -> Vec<EventId> {

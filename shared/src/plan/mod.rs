@@ -54,6 +54,7 @@ pub mod metric_set;
 pub mod pack;
 mod packer;
 mod reference;
+mod rows;
 pub mod sampled;
 mod select;
 pub mod trial;

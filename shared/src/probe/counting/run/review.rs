@@ -6,7 +6,7 @@ use crate::{
     probe::{
         Context, Flow, Notice,
         accounting::CpuRoom,
-        counting::{findings_among, tool_events},
+        counting::{report::findings_among, tool_events},
     },
 };
 use std::time::Duration;
