@@ -40,10 +40,15 @@ pub fn name_callers(findings: &mut [Finding], report: &Report) {
 fn of_system_calls(report: &Report) -> Option<Cause> {
     let call = report.syscalls().into_iter().next()?;
     let caller = call.caller?;
-    let sentence = format!(
-        "{:.0}% of the CPU time is in {}, called from {caller}.",
-        call.share, call.name
-    );
+    let name = &call.name;
+
+    // Without the kernel's samples a rare long call may take the time, and not show at all.
+    let sentence = if call.estimated {
+        format!("The most frequent system call is {name}, called from {caller}.")
+    } else {
+        let share = call.share;
+        format!("{share:.0}% of the CPU time is in {name}, called from {caller}.")
+    };
     (call.share >= LEAST_SHARE).then_some(Cause { caller, sentence })
 }
 

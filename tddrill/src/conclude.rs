@@ -111,6 +111,9 @@ pub fn records(
     measured
         .notes
         .extend(no_waits_note(&findings, measured.run.target_kind));
+    if findings.first().is_some_and(names_a_wait) {
+        drop_advice_on_the_tree(&mut measured.notes);
+    }
 
     records.extend(findings.into_iter().map(Record::from));
     records.extend(
@@ -176,6 +179,19 @@ fn lead_with(leader: Finding, findings: &mut Vec<Finding>) {
 
 fn is_blocked(finding: &Finding) -> bool {
     finding.origin.pmu == SOFTWARE && finding.path == [BLOCKED]
+}
+
+fn names_a_wait(finding: &Finding) -> bool {
+    finding.path.len() > 1 && finding.path[0] == BLOCKED
+}
+
+/// A program that is told what it waits for needs neither a longer run nor a second one.
+fn drop_advice_on_the_tree(notes: &mut [Note]) {
+    for note in notes {
+        if matches!(note.code, NoteCode::ShortRun | NoteCode::MostlyWaiting) {
+            note.fix = None;
+        }
+    }
 }
 
 /// Tells why a `Blocked` of CPUs or cgroups has no kind and no line.

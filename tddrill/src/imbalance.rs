@@ -46,17 +46,20 @@ pub fn find(catalog: &Catalog, time: &Time, tasks: &[Task], report: &Report) -> 
     }
 
     let path = vec!["Imbalance".to_owned()];
+    let caller = report.typical_caller(busiest_tid);
+    let place = caller.as_ref().map(|it| format!(", in {it}"));
     let lead = format!(
-        "Of {workers} threads on one job, {}-{busiest_tid} runs for {:.2} s and the others for \
-         {:.2} s on average. Even shares would save {gain:.0}% of the time.",
+        "Of {workers} threads on one job, the others run for {:.2} s on average, and \
+         {}-{busiest_tid} for {:.2} s{}. Even shares would save {gain:.0}% of the time.",
+        others_s / peers_cpu_s.len() as f64,
         busiest.comm,
         busiest.cpu_s,
-        others_s / peers_cpu_s.len() as f64,
+        place.unwrap_or_default(),
     );
     Some(Finding {
         value: Some(gain),
         advice: format!("{lead} {}", catalog.advice(&path)),
-        caller: report.typical_caller(busiest_tid),
+        caller,
         ..software_finding(path)
     })
 }

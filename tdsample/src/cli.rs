@@ -159,7 +159,8 @@ fn parse_call_graph(text: &str) -> Result<CallGraph, &'static str> {
         None => (text, None),
     };
     match (method.to_lowercase().as_str(), size) {
-        ("fp", None) => Ok(CallGraph::FramePointers),
+        // perf takes a depth, to save space. Only sums are kept here, so whole stacks cost nothing.
+        ("fp", None | Some(Ok(_))) => Ok(CallGraph::FramePointers),
         ("dwarf", None) => Ok(CallGraph::Dwarf { bytes: None }),
         ("dwarf", Some(Ok(bytes @ 1..=65_528))) => Ok(CallGraph::Dwarf {
             bytes: Some(bytes.next_multiple_of(8)),

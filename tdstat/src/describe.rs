@@ -31,9 +31,13 @@ pub fn run(name: &str, cli: &Cli, host: &mut Host) -> Result<u8> {
             .iter()
             .flat_map(|(_, model)| &model.metrics)
             .map(|metric| &*metric.name);
+        let mut error = catalog.no_such_metric(name, known);
+        if catalog.machine.cores().is_empty() {
+            error = error.with_fix("this machine has no counters; name a CPU, as with --model spr");
+        }
         return Err(Error {
             kind: Kind::NoMatch,
-            ..catalog.no_such_metric(name, known)
+            ..error
         });
     }
 

@@ -44,6 +44,9 @@ impl Report {
         }
         let residency = finding.residency.unwrap_or(1.0);
         if USEFUL_WORK.contains(&finding.path.first()?.as_str()) {
+            if let Some(caller) = &finding.caller {
+                return self.gain_from_calls(caller);
+            }
             let (hotspot, _) = self.hottest(finding)?;
             let share = hotspot.cycles_share.unwrap_or(hotspot.share) * residency;
             let name = without_generics(&hotspot.symbol);
@@ -76,6 +79,15 @@ impl Report {
         };
         let percent = bound.clamp(0.0, 100.0) * residency;
         Some(format!("At most about {percent:.0}% of the {whole}."))
+    }
+
+    /// Where a finding names a line for what it calls, the best case does without those calls.
+    fn gain_from_calls(&self, caller: &Place) -> Option<String> {
+        let mut sites = self.profiles.iter().flat_map(|it| &it.call_sites);
+        let share = sites.find(|site| site.caller == *caller)?.share;
+        Some(format!(
+            "At most {share:.0}% of the CPU time in those calls."
+        ))
     }
 
     /// Where threads wait while others run, the best case keeps a CPU busy for each thread.

@@ -10,7 +10,10 @@ use super::Thread;
 use procfs::FromRead;
 pub use procfs::process::{Schedstat, Stat, Status};
 use rustc_hash::FxHashMap;
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::{
+    process::{Pid, PidfdFlags, pidfd_open},
+    time::{ClockId, clock_gettime},
+};
 use std::{
     cell::RefCell,
     fs::{self, File, Metadata},
@@ -63,6 +66,13 @@ pub fn value(text: &str, key: &str) -> Option<f64> {
 /// Converts a time in the unit of /proc to nanoseconds.
 pub fn ticks_to_ns(ticks: f64) -> f64 {
     ticks * 1e9 / procfs::ticks_per_second() as f64
+}
+
+/// How long ago the task with this `stat` file began. That may be up to one of /proc's ticks less.
+pub fn age(stat: &Stat) -> Option<Duration> {
+    let after_boot = Duration::from_nanos(ticks_to_ns(stat.starttime as f64) as u64);
+    let uptime = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
+    Some(uptime.saturating_sub(after_boot))
 }
 
 /// The `stat` file of a process, whose totals include its dead threads.

@@ -199,11 +199,11 @@ fn modifiers_that_only_tell_perf_how_to_count_change_nothing() {
 #[test]
 fn an_option_may_come_twice_and_one_for_another_tool_gets_no_guess() {
     let shell = Shell::new();
-    shell.run("tdstat --all -v -l1 -- true").ok();
+    shell.run("tdstat --all -v -l1 --stdio -- true").ok();
     shell
-        .run("tdstat --stdio true")
+        .run("tdstat --branch-history true")
         .exits(2)
-        .says("For perf report's --stdio, see tdsample.");
+        .says("For perf report's --branch-history, see tdsample.");
 }
 
 #[test]

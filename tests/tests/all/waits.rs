@@ -194,6 +194,7 @@ fn a_thread_with_most_of_a_job_is_imbalance() {
         .first("finding");
     assert_eq!(last_name(&finding), "Imbalance");
     assert_eq!(finding["caller"]["symbol"], "compute");
+    assert!(finding.text("advice").contains("in compute, "), "{finding}");
 
     let on_one_cpu = shell.run("taskset -c 0 tddrill -- ./slow imbalance").ok();
     assert!(
@@ -363,4 +364,23 @@ fn a_user_is_told_why_long_system_calls_have_no_line() {
     let copy = "dd if=/dev/urandom of=/dev/null bs=64M count=6 status=none";
     let output = shell.run(&format!("tddrill --software -- {copy}")).ok();
     output.prints("calls that are few and long");
+}
+
+#[test]
+#[ignore = "needs the scheduler's accounts in /proc, and two seconds"]
+fn threads_that_come_and_go_keep_their_waits() {
+    let shell = Shell::new();
+    let source = include_str!("../../fixtures/short_threads.c");
+    shell.compile("short", source, &["-O2", "-pthread"]);
+    let output = shell.run("tddrill -- sh -c './short >truth'").ok();
+    assert_eq!(output.first("finding")["caller"]["symbol"], "request");
+
+    let waits = output.all("wait");
+    let seconds = |caller| -> f64 {
+        let own = waits_of(&output, &waits, caller);
+        own.iter().map(|wait| wait.number("seconds")).sum()
+    };
+    let share = 100.0 * seconds("request") / (seconds("request") + seconds("pause_main"));
+    let truth: f64 = shell.read("truth").trim().parse().unwrap();
+    assert!((share - truth).abs() < 7.0, "{share} for {truth}: {output}");
 }

@@ -7,13 +7,8 @@ use crate::{
     symbols::{JitCode, JitProcess, Module, Root, is_jitdump},
 };
 use rustc_hash::FxHashMap;
-use rustix::time::{ClockId, clock_gettime};
-use shared::target::procfs::{process_path, process_stat, status};
-use std::{
-    fs,
-    path::PathBuf,
-    time::{Duration, SystemTime},
-};
+use shared::target::procfs::{age, process_path, process_stat, status};
+use std::{fs, path::PathBuf, time::SystemTime};
 
 /// The state that [`Modules`] keeps for generated code.
 #[derive(Default)]
@@ -109,7 +104,7 @@ impl Modules {
     }
 
     /// Reads the names of all generated code among these addresses.
-    pub(super) fn name_generated(&mut self, addresses: &[CodeAddress]) {
+    pub(crate) fn name_generated(&mut self, addresses: &[CodeAddress]) {
         let mut offsets = FxHashMap::<_, Vec<_>>::default();
         for address in addresses {
             if matches!(self.all[address.module as usize], Module::Jit(_)) {
@@ -175,11 +170,7 @@ fn working_folder(pid: u32) -> Option<PathBuf> {
 
 /// When the process that has this id at present began, and its user ids.
 fn start_and_users(pid: u32) -> Option<(SystemTime, Vec<u32>)> {
-    let ticks = process_stat(pid)?.starttime;
+    let began = SystemTime::now().checked_sub(age(&process_stat(pid)?)?)?;
     let status = status(pid)?;
-
-    let after_boot = Duration::from_millis(ticks.checked_mul(1000)? / procfs::ticks_per_second());
-    let uptime = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
-    let began = SystemTime::now().checked_sub(uptime.saturating_sub(after_boot))?;
     Some((began, vec![status.ruid, status.euid, status.suid]))
 }

@@ -61,7 +61,7 @@ const KERNEL_FUNCTIONS: [(&str, WaitKind); 12] = [
 
 /// A futex serves locks and idle workers alike, and its callers tell which. The first of these that
 /// is in the name of a frame decides, so a lock that is built on a condition comes before those.
-const FUTEX_FRAMES: [(&str, WaitKind); 18] = [
+const FUTEX_FRAMES: [(&str, WaitKind); 19] = [
     ("take_gil", WaitKind::Lock),
     ("ObjectMonitor::enter", WaitKind::Lock),
     ("ObjectMonitor::EnterI", WaitKind::Lock),
@@ -76,6 +76,7 @@ const FUTEX_FRAMES: [(&str, WaitKind); 18] = [
     ("clockjoin", WaitKind::Child),
     ("thread::join", WaitKind::Child),
     ("Thread::join", WaitKind::Child),
+    ("JVM_Sleep", WaitKind::Sleep),
     ("pthread_cond_", WaitKind::Idle),
     ("Condvar", WaitKind::Idle),
     ("barrier", WaitKind::Idle),

@@ -6,8 +6,9 @@ use rustix::{
 };
 use shared::target::{
     Thread,
-    procfs::{thread_path, thread_stat},
+    procfs::{age, thread_path, thread_stat, ticks_to_ns},
 };
+use std::time::Duration;
 
 /// No file that a look reads is longer than this.
 const LONGEST_FILE: usize = 512;
@@ -122,6 +123,12 @@ impl Call {
 /// The letter of a thread's state, such as `S` for asleep and `D` for waiting on a device.
 pub(super) fn state(thread: Thread) -> Option<char> {
     Some(thread_stat(thread)?.state)
+}
+
+/// A time for which a thread has certainly lived.
+pub(super) fn least_age(thread: Thread) -> Option<Duration> {
+    let tick = Duration::from_nanos(ticks_to_ns(1.0) as u64);
+    Some(age(&thread_stat(thread)?)?.saturating_sub(tick))
 }
 
 /// The kernel's function in which a thread sleeps. It is empty where the kernel hides it.

@@ -61,7 +61,7 @@ const IDLE_BUDGET: f64 = 16.0;
 const BUSY_BUDGET: f64 = 50.0;
 const QUIET_BUDGET: u32 = 200;
 const QUIET_AND_CROWDED_BUDGET: u32 = 500;
-/// New threads are sought a sixteenth of the run so far apart, within these bounds.
+/// New threads are sought a sixteenth of the time since the last one apart, within these bounds.
 const SHORTEST_RESCAN: Duration = Duration::from_millis(2);
 const LONGEST_RESCAN: Duration = Duration::from_millis(40);
 /// That search takes up to 1% of one CPU, and less of one that the program wants.
@@ -82,7 +82,10 @@ pub struct WaitProbe<'a> {
     initial: Switch,
     /// The times of the last and the next look, while the run is being observed.
     looks: Option<(Instant, Instant)>,
+    last_rescan: Instant,
     next_rescan: Instant,
+    /// When a search last found a new thread.
+    last_new_thread: Instant,
     rescan_cost: Duration,
     /// When a look last found that a wait had begun, or that no thread ran.
     last_wait: Instant,
@@ -97,6 +100,8 @@ pub struct WaitProbe<'a> {
 
 /// What is known of a living thread.
 struct Watched {
+    /// The time from which it has been charged.
+    since: Instant,
     /// The time up to which its blocked time has been charged, and its account then.
     charged_until: Instant,
     account: Option<Account>,
@@ -122,7 +127,9 @@ impl<'a> WaitProbe<'a> {
             totals: Totals::default(),
             initial: Switch::Off,
             looks: None,
+            last_rescan: now,
             next_rescan: now,
+            last_new_thread: now,
             rescan_cost: Duration::ZERO,
             last_wait: now,
             cost: Duration::ZERO,
@@ -154,6 +161,7 @@ impl<'a> WaitProbe<'a> {
         if context.target.subject.is_tasks() {
             let now = self.clock.now();
             self.looks = Some((now, now + BUSY_GAP));
+            self.last_rescan = now;
             self.next_rescan = now;
             self.last_wait = now;
         }
@@ -163,29 +171,32 @@ impl<'a> WaitProbe<'a> {
         let Some((last_look, _)) = self.looks.take() else {
             return;
         };
-        let unseen = self.clock.now() - last_look;
+        let now = self.clock.now();
         for (thread, watched) in self.threads.drain() {
-            watched.close(thread, unseen, &mut self.totals);
+            watched.close(thread, last_look, now, &mut self.totals);
         }
     }
 
     fn find_new_threads(&mut self, context: &Context) {
         let before = self.clock.cpu_time();
         for thread in context.target.threads() {
-            self.threads
-                .entry(thread)
-                .or_insert_with(|| Watched::new(thread, self.clock.now()));
+            self.threads.entry(thread).or_insert_with(|| {
+                self.last_new_thread = self.clock.now();
+                Watched::new(thread, self.last_new_thread, self.last_rescan)
+            });
         }
+        self.last_rescan = self.clock.now();
 
         // A single dear search, as the first may be, is no reason to miss the threads of a whole run.
         let cost = self.clock.cpu_time().saturating_sub(before);
         let usual_cost = cost.min(mem::replace(&mut self.rescan_cost, cost));
         let elapsed = context.target.elapsed(self.clock);
-        let mut pause = (elapsed / 16).clamp(SHORTEST_RESCAN, LONGEST_RESCAN);
+        let steady_for = self.last_rescan - self.last_new_thread;
+        let mut pause = (steady_for / 16).clamp(SHORTEST_RESCAN, LONGEST_RESCAN);
         if context.accounting.room() == CpuRoom::Crowded {
             pause = pause.max((usual_cost * CROWDED_RESCAN_BUDGET).min(elapsed / 8));
         }
-        self.next_rescan = self.clock.now() + pause.max(usual_cost * RESCAN_BUDGET);
+        self.next_rescan = self.last_rescan + pause.max(usual_cost * RESCAN_BUDGET);
     }
 
     /// Looks at every thread, and closes the accounts of those that have gone.
@@ -229,10 +240,9 @@ impl<'a> WaitProbe<'a> {
             self.last_wait = now;
         }
 
-        let unseen = now - last_look;
         for thread in gone {
             if let Some(watched) = self.threads.remove(&thread) {
-                watched.close(thread, unseen, &mut self.totals);
+                watched.close(thread, last_look, now, &mut self.totals);
             }
             if thread.pid == thread.tid {
                 self.stacks.forget(thread.pid);
@@ -299,16 +309,28 @@ fn identify(
 }
 
 impl Watched {
-    fn new(thread: Thread, now: Instant) -> Self {
+    /// A thread that began after the last search is charged from its start: it was blocked for all
+    /// of its life that its account does not explain.
+    fn new(thread: Thread, now: Instant, last_rescan: Instant) -> Self {
         let account = Account::read(thread);
+        let mut charged_until = now;
+        let mut account_at_start = account;
+        if let Some(account) = account
+            && let Some(age) = look::least_age(thread).filter(|&age| age <= now - last_rescan)
+        {
+            charged_until -= age.saturating_sub(Duration::from_nanos(account.busy_ns() as u64));
+            account_at_start = None;
+        }
+
         Self {
-            charged_until: now,
+            since: charged_until,
+            charged_until,
             account,
             running_read_at: now,
             running_account: None,
             place: None,
             is_blocked: false,
-            waits: ThreadWaits::new(account),
+            waits: ThreadWaits::new(account_at_start),
         }
     }
 
@@ -351,15 +373,16 @@ impl Watched {
 
     /// Adds its waits to the totals. One that was still going on lasted for half of the time since
     /// the last look, on average.
-    fn close(mut self, thread: Thread, unseen: Duration, totals: &mut Totals) {
+    fn close(mut self, thread: Thread, last_look: Instant, now: Instant, totals: &mut Totals) {
         if self.is_blocked {
+            let unseen = now - last_look;
             self.waits.add(self.place, unseen.as_nanos() as i64 / 2);
         }
 
         // The work that it did after its last wait counts too, when that wait is weighed.
         let accounts = [Account::read(thread), self.account, self.running_account];
         let latest = accounts.into_iter().flatten().max_by_key(|it| it.ran_ns);
-        totals.add_thread(self.waits, latest);
+        totals.add_thread(self.waits, latest, now - self.since);
     }
 }
 
@@ -407,6 +430,7 @@ impl Probe for WaitProbe<'_> {
             .saturating_sub(context.cpu_time_before_sleep);
 
         if now - due > STOPPED_FOR {
+            self.last_rescan = now;
             for watched in self.threads.values_mut() {
                 watched.charged_until += now - due;
             }

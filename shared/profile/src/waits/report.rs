@@ -103,7 +103,7 @@ impl Waits {
             .filter(|(_, total)| total.blocked_ns > 0)
         {
             let wait = record(place, total, report);
-            let weighted_s = total.weight / self.totals.most_effort / 1e9;
+            let weighted_s = self.totals.weighted_s(total);
 
             // Stacks that differ only in addresses have the same names.
             let key = (

@@ -120,6 +120,8 @@ impl StackReader {
     }
 
     pub fn finish(mut self) -> Samples {
+        let spaces = &mut self.samples.spaces;
+        spaces.modules.name_generated(&spaces.sites);
         self.samples.tree.seal();
         self.samples
     }

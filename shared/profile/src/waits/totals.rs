@@ -7,7 +7,7 @@ use super::{
 use crate::collect::NodeId;
 use rustc_hash::FxHashMap;
 use shared::{probe::regions::NestId, record::WaitKind, target::Thread};
-use std::{borrow::Cow, cmp::Reverse};
+use std::{borrow::Cow, cmp::Reverse, time::Duration};
 
 /// The most threads that a place names as its waiters, and as the holders of its lock.
 pub(super) const MOST_NAMED: usize = 4;
@@ -34,8 +34,10 @@ pub(super) struct PlaceTotal {
     pub blocked_ns: i64,
     /// The blocked time, with that of each thread weighed by how much that thread ran. A thread
     /// that does the program's work holds it up by waiting, and one that only stands by does not.
-    pub weight: f64,
+    weight: f64,
     pub thread_count: u32,
+    /// The time for which those threads were watched, added up.
+    watched: Duration,
     /// The threads that waited longest, each with its time.
     pub waiters: Vec<(i64, String)>,
     /// The threads that were seen to hold the lock, each with the number of looks.
@@ -46,7 +48,9 @@ pub(super) struct PlaceTotal {
 pub(super) struct Totals {
     pub places: Vec<(WaitPlace, PlaceTotal)>,
     /// The weight of a nanosecond of the thread that ran most.
-    pub most_effort: f64,
+    most_effort: f64,
+    /// The longest time for which a thread was watched.
+    longest_watched: Duration,
     ids: FxHashMap<WaitPlace, PlaceId>,
     /// The place of each call that was classified, by its number, its stack and its arguments.
     by_arguments: FxHashMap<(i64, NodeId, [u64; 3]), PlaceId>,
@@ -139,11 +143,12 @@ impl Totals {
     }
 
     /// Adds the waits of a thread that is no longer watched. `account` is its last.
-    pub fn add_thread(&mut self, waits: ThreadWaits, account: Option<Account>) {
+    pub fn add_thread(&mut self, waits: ThreadWaits, account: Option<Account>, watched: Duration) {
         // The square root keeps a thread's start-up from outweighing the work of lighter ones.
         let ran_ns = account.map_or(0, |account| account.ran_ns - waits.ran_before_ns);
         let effort = (ran_ns.max(1) as f64).sqrt();
         self.most_effort = self.most_effort.max(effort);
+        self.longest_watched = self.longest_watched.max(watched);
 
         for (id, blocked_ns) in waits.blocked_ns {
             if blocked_ns <= 0 {
@@ -153,12 +158,22 @@ impl Totals {
             total.blocked_ns += blocked_ns;
             total.weight += blocked_ns as f64 * effort;
             total.thread_count += 1;
+            total.watched += watched;
             total.waiters.push((blocked_ns, waits.name.clone()));
             total
                 .waiters
                 .sort_by_key(|(blocked_ns, _)| Reverse(*blocked_ns));
             total.waiters.truncate(MOST_NAMED);
         }
+    }
+
+    /// The blocked seconds at a place, of which a thread's count less the less that thread ran.
+    /// Short threads that follow one another, as one for each request does, count as one long one.
+    pub fn weighted_s(&self, total: &PlaceTotal) -> f64 {
+        let at_once = total.watched.div_duration_f64(self.longest_watched);
+        let in_succession = f64::from(total.thread_count) / at_once.max(1.0);
+        let weighted_ns = total.weight * in_succession.sqrt() / self.most_effort;
+        weighted_ns.min(total.blocked_ns as f64) / 1e9
     }
 }
 

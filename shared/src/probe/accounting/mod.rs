@@ -259,6 +259,8 @@ impl Accounting {
         }
         if let Subject::Cpus(cpus) | Subject::Cgroups { cpus, .. } = &target.subject {
             time.cpus_allowed = Some(cpus.len() as u32);
+            // The CPUs' accounts move in ticks, which a short run can overshoot.
+            time.cpus_busy = time.cpus_busy.map(|busy| busy.min(cpus.len() as f64));
         } else if let Source::Tasks(tasks) = &self.source {
             time.cpus_allowed = tasks.cpus_allowed();
             time.threads = tasks.most_threads();

@@ -55,7 +55,8 @@ pub fn show(page: &mut Page, report: &Report, view: View) {
     }
     page.table(LAYOUT, &rows);
 
-    if let Some(lock) = listed[..shown].iter().find(|wait| !wait.holders.is_empty()) {
+    let longest_lock = listed[..shown].iter().find(|it| it.kind == WaitKind::Lock);
+    if let Some(lock) = longest_lock.filter(|lock| !lock.holders.is_empty()) {
         let waiters = list_some(&lock.threads, 2);
         let holders = list_some(&lock.holders, 2);
         page.paragraph(

@@ -324,3 +324,18 @@ fn the_gain_is_bounded_by_level_3_and_for_a_lock_by_the_idle_cpus() {
         .ok()
         .prints("At most about 75% of the time, with 4 CPUs busy");
 }
+
+#[test]
+fn the_gain_is_that_of_the_line_which_the_finding_names() {
+    let caller = json!({"symbol": "parse", "module": "app", "file": "app.c", "line": 7});
+    let records = vec![
+        json!({"type": "finding", "v": 1, "path": ["User_Code"], "pmu": "software",
+        "scope": "all", "value": 99, "verdict": "clear", "advice": "", "sample_events": [],
+        "caller": caller}),
+        json!({"type": "callsite", "v": 1, "event": "cpu-clock", "pmu": "software",
+        "caller": caller, "samples": 550, "share": 55, "callees": []}),
+    ];
+    on_terminal(&lines(records), &[])
+        .ok()
+        .prints("At most 55% of the CPU time in those calls");
+}

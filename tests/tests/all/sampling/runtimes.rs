@@ -186,3 +186,31 @@ fn tddrill_names_the_command_that_gives_pythons_functions() {
     assert!(!sampled.has_note("interpreter-only"), "{sampled}");
     assert!(!map_is_left(&shell));
 }
+
+#[test]
+#[ignore = "needs Python 3.12 or later in TDTOOLS_PYTHON"]
+fn a_wait_has_pythons_own_function_if_the_switch_is_on() {
+    let python = env::var("TDTOOLS_PYTHON").expect("TDTOOLS_PYTHON is set");
+    let shell = Shell::new();
+    let program = "import os, time\ndef nap(): time.sleep(0.05)\nfor _ in range(10): nap()\n\
+                   open('pid', 'w').write(str(os.getpid()))";
+    shell.write("app.py", program);
+
+    let script =
+        format!("tdsample --waits -- {python} -X perf app.py; rm /tmp/perf-$(cat pid).map");
+    let output = shell.run(&script).ok();
+    let caller = &output.first("wait")["caller"];
+    assert!(caller.text("symbol").starts_with("py::nap:"), "{output}");
+}
+
+#[test]
+#[ignore = "needs perf_event_open and JDK 17"]
+fn javas_sleep_is_a_sleep() {
+    let shell = Shell::new();
+    let program = "public class Nap { public static void main(String[] arguments) \
+                   throws Exception { Thread.sleep(1500); } }";
+    shell.write("Nap.java", program);
+
+    let output = shell.run("javac Nap.java && tddrill -- java Nap").ok();
+    assert_eq!(output.first("finding").texts("path"), ["Blocked", "Sleep"]);
+}
