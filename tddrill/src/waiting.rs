@@ -19,9 +19,6 @@ const LEAST_PERCENT: f64 = 10.0;
 const SATURATED: f64 = 0.85;
 /// Threads that wait this many times as long for a CPU as for a lock need CPUs first.
 const STARVED: f64 = 3.0;
-/// Places of one kind that have this part of the most weight for each second are ranked by their
-/// seconds alone. Their threads all do real work, and the report lists them in that order.
-const FULL_WEIGHT: f64 = 0.5;
 
 /// For each kind, the percent of the threads' time from which it is a finding while others run, and
 /// whether it may lead. A wait on a socket or a pipe may as well be one for work, so it never does.
@@ -195,7 +192,7 @@ impl Waiting<'_> {
         let weighted: Vec<_> = self
             .of_kind(kind)
             .map(|ranked| Wait {
-                seconds: ranked.wait.seconds.min(ranked.weighted_s / FULL_WEIGHT),
+                seconds: ranked.weighted_s,
                 ..ranked.wait.clone()
             })
             .collect();

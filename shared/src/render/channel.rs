@@ -98,7 +98,7 @@ impl Channel {
     }
 
     /// Renders a record, unless its interval is left out.
-    pub fn record(&mut self, record: &Record) -> Result<()> {
+    pub fn record(&mut self, record: Record) -> Result<()> {
         if self.skips_interval && record.origin().is_some() {
             return Ok(());
         }
@@ -108,7 +108,7 @@ impl Channel {
         } else {
             record.masked()
         };
-        let record = masked.as_ref().unwrap_or(record);
+        let record = masked.unwrap_or(record);
         self.render(|renderer, out| renderer.record(record, out))
     }
 
@@ -166,8 +166,8 @@ impl Channel {
 struct JsonLines;
 
 impl Renderer for JsonLines {
-    fn record(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
-        write_line(out, record)
+    fn record(&mut self, record: Record, out: &mut Vec<u8>) -> io::Result<()> {
+        write_line(out, &record)
     }
 }
 
@@ -175,7 +175,7 @@ impl Renderer for JsonLines {
 struct NoRenderer;
 
 impl Renderer for NoRenderer {
-    fn record(&mut self, _: &Record, _: &mut Vec<u8>) -> io::Result<()> {
+    fn record(&mut self, _: Record, _: &mut Vec<u8>) -> io::Result<()> {
         Ok(())
     }
 }

@@ -293,14 +293,14 @@ enum Cell<'a> {
 use Cell::{Number, Text};
 
 impl Renderer for Csv {
-    fn record(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
-        if let Some(row) = ResultRow::of(record) {
+    fn record(&mut self, record: Record, out: &mut Vec<u8>) -> io::Result<()> {
+        if let Some(row) = ResultRow::of(&record) {
             self.start(RESULT_HEADER, out)?;
             self.line(&row.cells(), out)?;
-            if let Some(cause) = ResultRow::of_cause(record) {
+            if let Some(cause) = ResultRow::of_cause(&record) {
                 self.line(&cause.cells(), out)?;
             }
-        } else if let Some(row) = ListingRow::of(record) {
+        } else if let Some(row) = ListingRow::of(&record) {
             let mut line = Vec::new();
             self.line(&row.cells(), &mut line)?;
             self.listed.extend(line);

@@ -20,10 +20,10 @@ pub(super) struct Markdown {
 }
 
 impl Renderer for Markdown {
-    fn record(&mut self, record: &Record, _: &mut Vec<u8>) -> io::Result<()> {
+    fn record(&mut self, record: Record, _: &mut Vec<u8>) -> io::Result<()> {
         let is_interval = record.origin().is_some_and(|it| it.time_s.is_some());
         if !is_interval && !matches!(record, Record::Stack(_)) {
-            self.report.add(record.clone());
+            self.report.add(record);
         }
         Ok(())
     }

@@ -71,7 +71,7 @@ pub struct View {
 
 /// Turns records into the bytes of one format, which it adds to `out`.
 trait Renderer: Send {
-    fn record(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()>;
+    fn record(&mut self, record: Record, out: &mut Vec<u8>) -> io::Result<()>;
 
     /// Tells that all the records of an interval have come.
     fn end_interval(&mut self, _out: &mut Vec<u8>) -> io::Result<()> {

@@ -196,7 +196,7 @@ impl Output {
             node.description.clear();
         }
         self.observe(&record)?;
-        self.main.record(&record)
+        self.main.record(record)
     }
 
     /// Passes on a record that was read. As JSON, it keeps the fields that this release does not
@@ -296,7 +296,7 @@ impl Output {
         self.ending = self.ending.max(ending);
 
         if let Some(summary) = &mut self.summary {
-            summary.record(record)?;
+            summary.record(record.clone())?;
         }
         Ok(())
     }

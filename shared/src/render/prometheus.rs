@@ -205,8 +205,8 @@ impl Exposition {
 }
 
 impl Renderer for Exposition {
-    fn record(&mut self, record: &Record, _: &mut Vec<u8>) -> io::Result<()> {
-        self.observe(record);
+    fn record(&mut self, record: Record, _: &mut Vec<u8>) -> io::Result<()> {
+        self.observe(&record);
         Ok(())
     }
 

@@ -382,7 +382,7 @@ impl Watched {
         // The work that it did after its last wait counts too, when that wait is weighed.
         let accounts = [Account::read(thread), self.account, self.running_account];
         let latest = accounts.into_iter().flatten().max_by_key(|it| it.ran_ns);
-        totals.add_thread(self.waits, latest, now - self.since);
+        totals.add_thread(self.waits, latest, self.since..now);
     }
 }
 

@@ -7,12 +7,20 @@ use super::{
 use crate::collect::NodeId;
 use rustc_hash::FxHashMap;
 use shared::{probe::regions::NestId, record::WaitKind, target::Thread};
-use std::{borrow::Cow, cmp::Reverse, time::Duration};
+use std::{
+    borrow::Cow,
+    cmp::Reverse,
+    ops::Range,
+    time::{Duration, Instant},
+};
 
 /// The most threads that a place names as its waiters, and as the holders of its lock.
 pub(super) const MOST_NAMED: usize = 4;
 /// The most entries in each table of what looks have found, which are only there to save work.
 const MOST_REMEMBERED: usize = 4096;
+
+/// From this many threads in succession, the threads of a place come and go with the work.
+const LEAST_IN_SUCCESSION: f64 = 3.0;
 
 /// The index of a [`WaitPlace`] in [`Totals::places`].
 pub(super) type PlaceId = usize;
@@ -38,6 +46,8 @@ pub(super) struct PlaceTotal {
     pub thread_count: u32,
     /// The time for which those threads were watched, added up.
     watched: Duration,
+    /// The time from the first of them to the end of the last.
+    span: Option<Range<Instant>>,
     /// The threads that waited longest, each with its time.
     pub waiters: Vec<(i64, String)>,
     /// The threads that were seen to hold the lock, each with the number of looks.
@@ -49,8 +59,6 @@ pub(super) struct Totals {
     pub places: Vec<(WaitPlace, PlaceTotal)>,
     /// The weight of a nanosecond of the thread that ran most.
     most_effort: f64,
-    /// The longest time for which a thread was watched.
-    longest_watched: Duration,
     ids: FxHashMap<WaitPlace, PlaceId>,
     /// The place of each call that was classified, by its number, its stack and its arguments.
     by_arguments: FxHashMap<(i64, NodeId, [u64; 3]), PlaceId>,
@@ -143,12 +151,16 @@ impl Totals {
     }
 
     /// Adds the waits of a thread that is no longer watched. `account` is its last.
-    pub fn add_thread(&mut self, waits: ThreadWaits, account: Option<Account>, watched: Duration) {
+    pub fn add_thread(
+        &mut self,
+        waits: ThreadWaits,
+        account: Option<Account>,
+        watched: Range<Instant>,
+    ) {
         // The square root keeps a thread's start-up from outweighing the work of lighter ones.
         let ran_ns = account.map_or(0, |account| account.ran_ns - waits.ran_before_ns);
         let effort = (ran_ns.max(1) as f64).sqrt();
         self.most_effort = self.most_effort.max(effort);
-        self.longest_watched = self.longest_watched.max(watched);
 
         for (id, blocked_ns) in waits.blocked_ns {
             if blocked_ns <= 0 {
@@ -158,7 +170,9 @@ impl Totals {
             total.blocked_ns += blocked_ns;
             total.weight += blocked_ns as f64 * effort;
             total.thread_count += 1;
-            total.watched += watched;
+            total.watched += watched.end - watched.start;
+            let span = total.span.get_or_insert(watched.clone());
+            *span = span.start.min(watched.start)..watched.end;
             total.waiters.push((blocked_ns, waits.name.clone()));
             total
                 .waiters
@@ -168,12 +182,22 @@ impl Totals {
     }
 
     /// The blocked seconds at a place, of which a thread's count less the less that thread ran.
-    /// Short threads that follow one another, as one for each request does, count as one long one.
+    /// Threads that come and go, as one for each request does, never stand by, and count in full.
     pub fn weighted_s(&self, total: &PlaceTotal) -> f64 {
-        let at_once = total.watched.div_duration_f64(self.longest_watched);
-        let in_succession = f64::from(total.thread_count) / at_once.max(1.0);
-        let weighted_ns = total.weight * in_succession.sqrt() / self.most_effort;
-        weighted_ns.min(total.blocked_ns as f64) / 1e9
+        if total.threads_in_succession() >= LEAST_IN_SUCCESSION {
+            total.blocked_ns as f64 / 1e9
+        } else {
+            total.weight / self.most_effort / 1e9
+        }
+    }
+}
+
+impl PlaceTotal {
+    /// How many of its threads followed one another. Those of a pool, which live together, are one.
+    fn threads_in_succession(&self) -> f64 {
+        let Some(span) = &self.span else { return 0.0 };
+        let at_once = self.watched.div_duration_f64(span.end - span.start);
+        f64::from(self.thread_count) / at_once.max(1.0)
     }
 }
 

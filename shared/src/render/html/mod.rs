@@ -40,8 +40,8 @@ pub(super) struct Html {
 }
 
 impl Renderer for Html {
-    fn record(&mut self, record: &Record, _: &mut Vec<u8>) -> io::Result<()> {
-        self.report.add(record.clone());
+    fn record(&mut self, record: Record, _: &mut Vec<u8>) -> io::Result<()> {
+        self.report.add(record);
         Ok(())
     }
 

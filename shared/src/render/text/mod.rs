@@ -109,11 +109,11 @@ pub(super) fn preview(records: &[Record]) -> String {
 }
 
 impl Renderer for Text {
-    fn record(&mut self, record: &Record, _: &mut Vec<u8>) -> io::Result<()> {
+    fn record(&mut self, record: Record, _: &mut Vec<u8>) -> io::Result<()> {
         match record {
             // A profile may have millions of stacks, and only a few are shown.
-            Record::Stack(stack) => self.report.fold_stack(stack),
-            _ => self.report.add(record.clone()),
+            Record::Stack(stack) => self.report.fold_stack(&stack),
+            _ => self.report.add(record),
         }
         Ok(())
     }
