@@ -6,28 +6,30 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-/* It is weak, so that all source files share one descriptor. */
+/* They are weak, so that all source files share one descriptor. */
 __attribute__((weak)) int region_file = -1;
+__attribute__((weak)) struct stat region_opened;
 
 __attribute__((constructor)) static void region_open(void)
 {
     const char *path = getenv("TDTOOLS_MARKS");
-    int opened = path && region_file < 0 ? open(path, O_WRONLY | O_APPEND) : -1;
-    if (opened < 0)
-        return;
-
-    /* A daemon closes all descriptors, and its own files then get the low numbers. */
-    region_file = fcntl(opened, F_DUPFD_CLOEXEC, 1000);
-    close(opened);
+    if (path && region_file < 0) {
+        region_file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+        fstat(region_file, &region_opened);
+    }
 }
 
 static inline void region_mark(char sign, const char *name)
 {
-    if (region_file < 0)
+    /* A daemon closes all descriptors, and one of its own files may then have this number. */
+    struct stat file;
+    if (region_file < 0 || fstat(region_file, &file) != 0
+        || file.st_dev != region_opened.st_dev || file.st_ino != region_opened.st_ino)
         return;
 
     char line[320];

@@ -1,6 +1,8 @@
-"""Named regions for tdtools, in Python: `with region("parse"): ...`, or `@region("parse")`."""
+"""Named regions for tdtools, in Python: `with region("parse"): ...`, or `@region("parse")`.
 
-import fcntl
+A region belongs to its thread, so it must not last across an `await` or a `yield`.
+"""
+
 import os
 import threading
 import time
@@ -9,17 +11,17 @@ from contextlib import contextmanager, suppress
 
 _marks: int = -1
 with suppress(KeyError, OSError):
-    _opened: int = os.open(os.environ["TDTOOLS_MARKS"], os.O_WRONLY | os.O_APPEND)
-    # A daemon closes all descriptors, and its own files then get the low numbers.
-    _marks = fcntl.fcntl(_opened, fcntl.F_DUPFD_CLOEXEC, 1000)
-    os.close(_opened)
+    _marks = os.open(os.environ["TDTOOLS_MARKS"], os.O_WRONLY | os.O_APPEND)
+    _opened: os.stat_result = os.fstat(_marks)
 
 
 def _mark(action: str) -> None:
     if _marks >= 0:
         line = f"{time.monotonic_ns()} {threading.get_native_id()} {action}\n"
         with suppress(OSError):
-            os.write(_marks, line.encode(errors="replace"))
+            # A daemon closes all descriptors, and one of its own files may then have this number.
+            if os.path.samestat(os.fstat(_marks), _opened):
+                os.write(_marks, line.encode(errors="replace"))
 
 
 @contextmanager

@@ -103,7 +103,7 @@ fn of_window(first: &Run, ours: &Run) -> Option<Difference> {
             "it observed another window of time ({})",
             options.join(", ")
         ),
-        fix: "Give both tools the same -D, --control and --timeout.",
+        fix: "Give both tools the same -D, --region, --control and --timeout.",
     })
 }
 

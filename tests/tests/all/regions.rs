@@ -115,6 +115,7 @@ fn marks_stay_out_of_a_daemons_files_and_do_not_pass_a_limit_on_their_size() {
         int main(int argc, char **argv) {
             for (int descriptor = 3; argc > 1 && descriptor < 1024; descriptor++) close(descriptor);
             int data = open("data", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+            for (int copy = 3; argc > 1 && copy < 1024; copy++) dup2(data, copy);
             for (int i = 0; i < 10000; i++) { region_enter("save"); region_leave(); }
             return write(data, "payload", 7) != 7;
         }"#;
@@ -124,6 +125,29 @@ fn marks_stay_out_of_a_daemons_files_and_do_not_pass_a_limit_on_their_size() {
     assert_eq!(shell.read("data"), "payload");
     let limited = shell.run("ulimit -f 100; tdstat -- ./daemon").ok();
     assert!(limited.has_note("no-marks"), "{limited}");
+}
+
+#[test]
+fn a_region_that_sleeps_does_not_get_the_counts_of_a_busy_thread() {
+    let shell = with_snippets();
+    let source = r#"#include "region.h"
+        #include <pthread.h>
+        static void *spin(void *unused) { for (volatile long i = 0;; i++) {} return unused; }
+        int main(int argc, char **argv) {
+            pthread_t thread;
+            if (argc > 1) pthread_create(&thread, NULL, spin, NULL);
+            for (int i = 0; i < 4; i++) { region_enter("nap"); usleep(150000); region_leave(); }
+        }"#;
+    shell.compile("nap", source, &["-pthread"]);
+
+    let beside = shell
+        .run("tddrill --software --region nap -- ./nap busy")
+        .ok();
+    assert!(beside.has_note("region-not-counted"), "{beside}");
+    assert_eq!(beside.first("finding").texts("path"), ["Blocked", "Sleep"]);
+
+    let alone = shell.run("tddrill --software --region nap -- ./nap").ok();
+    assert!(!alone.has_note("region-not-counted"), "{alone}");
 }
 
 #[test]

@@ -60,7 +60,7 @@ impl Fault {
             ),
             Self::NeverLeft => (
                 NoteCode::UnbalancedMarks,
-                "Regions that were never left end with their thread, or with the run".into(),
+                "Regions that were never left end when their thread was last seen, which may be 0.1 s early".into(),
             ),
             Self::NameTooLong => over_limit(format!("with names of over {LONGEST_NAME} bytes")),
             Self::TooDeep => over_limit(format!("that nest more than {DEEPEST} deep")),

@@ -9,7 +9,8 @@
 //! mismatch              ^       ^     ^       ^
 //! ```
 //!
-//! The mismatch is measured. If it is large, the counts are not the region's, and have no value.
+//! The mismatch is measured. If it is large, the counts are not the region's, and have no value. Nor
+//! are they if all threads used much more CPU time than those in the region were awake for.
 
 use super::{NestId, Transition};
 use crate::{
@@ -23,7 +24,7 @@ const NOTEWORTHY_MISMATCH: f64 = 0.02;
 const MOST_MISMATCH: f64 = 0.2;
 /// After so many stays with too large a mismatch, the gate stays open, which disturbs less.
 const STAYS_TO_JUDGE: u64 = 64;
-/// Other threads may use this share of the region's time, and the kernel's accounts be off by this.
+/// Other threads may use this share of the region's CPU time, and the kernel's accounts be off by this.
 const MOST_FOREIGN_SHARE: f64 = 0.25;
 const ACCOUNTS_SLACK_S: f64 = 0.02;
 
@@ -40,6 +41,10 @@ pub(super) struct Gate {
     /// How often the first thread has come in.
     stays: u64,
     has_given_up: bool,
+    /// The looks at a thread in the region, and those that found it asleep. Each counts once for
+    /// each thread that was in the region then.
+    looks: usize,
+    looks_asleep: usize,
 }
 
 impl Gate {
@@ -53,6 +58,8 @@ impl Gate {
             mismatch_ns: 0,
             stays: 0,
             has_given_up: false,
+            looks: 0,
+            looks_asleep: 0,
         }
     }
 
@@ -78,6 +85,21 @@ impl Gate {
         self.state
     }
 
+    /// Looks whether one of the threads in the region is asleep. They take turns, so a look costs
+    /// the same however many there are.
+    pub fn look(&mut self, is_asleep: impl FnOnce(u32) -> bool) {
+        let threads = self.inside.len();
+        let turn = self.looks.checked_div(threads).map(|looks| looks % threads);
+        let Some(&tid) = turn.and_then(|turn| self.inside.iter().nth(turn)) else {
+            return;
+        };
+
+        self.looks += threads;
+        if is_asleep(tid) {
+            self.looks_asleep += threads;
+        }
+    }
+
     /// Whether it is still worth reading the marks at once.
     pub fn is_following(&self) -> bool {
         !self.has_given_up
@@ -100,7 +122,8 @@ impl Gate {
                 "the calls of `{name}` are too short for counters to follow"
             ));
         }
-        if cpu_s > (1.0 + MOST_FOREIGN_SHARE) * region_s + ACCOUNTS_SLACK_S {
+        let awake_s = region_s * (1.0 - self.looks_asleep as f64 / self.looks.max(1) as f64);
+        if cpu_s > (1.0 + MOST_FOREIGN_SHARE) * awake_s + ACCOUNTS_SLACK_S {
             return Err(format!(
                 "other threads ran beside those in `{name}`, and counters see all"
             ));

@@ -19,7 +19,7 @@ pub use tracker::{Tracker, Transition};
 use crate::{
     kernel::{Clock, Switch},
     record::{Note, NoteCode, Time},
-    target::sys,
+    target::{Thread, procfs, sys},
 };
 use gate::Gate;
 use std::time::{Duration, Instant};
@@ -34,6 +34,8 @@ const MOST_PIECES: usize = 64;
 /// The marks are read at least this often: while they come, and while counters have to follow them.
 const READ_EVERY: Duration = Duration::from_millis(10);
 const GATE_EVERY: Duration = Duration::from_micros(500);
+/// The gate learns this often whether a thread in its region is asleep.
+const GATE_LOOK_EVERY: Duration = Duration::from_millis(1);
 /// Threads within regions are looked for this often.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
@@ -51,6 +53,7 @@ pub struct Regions {
     began_ns: u64,
     next_read: Option<Instant>,
     next_look: Instant,
+    next_gate_look: Instant,
 }
 
 /// What the marks of a run have told.
@@ -75,6 +78,7 @@ impl Regions {
             began_ns: clock.monotonic_ns(),
             next_read: None,
             next_look: clock.now(),
+            next_gate_look: clock.now(),
         }
     }
 
@@ -114,6 +118,12 @@ impl Regions {
         };
         self.next_read = pause.map(|pause| now + pause);
 
+        if let Some(gate) = self.gate.as_mut().filter(|gate| gate.is_following())
+            && self.next_gate_look <= now
+        {
+            gate.look(is_asleep);
+            self.next_gate_look = now + GATE_LOOK_EVERY;
+        }
         if self.next_look <= now {
             self.tracker
                 .look_at_threads(clock.monotonic_ns(), sys::task_exists);
@@ -207,4 +217,10 @@ impl Regions {
             why_uncounted,
         }
     }
+}
+
+/// Whether a thread is known to be blocked. /proc finds any thread by its own id alone.
+fn is_asleep(tid: u32) -> bool {
+    let stat = procfs::thread_stat(Thread { pid: tid, tid });
+    stat.is_some_and(|stat| matches!(stat.state, 'S' | 'D'))
 }
