@@ -15,7 +15,7 @@
 
 use super::Evaluation;
 use crate::{
-    plan::causes::BoundCause,
+    plan::{causes::BoundCause, metric_set::Term},
     record::{CauseShare, EventRate, Evidence},
 };
 
@@ -52,6 +52,25 @@ pub(super) fn cause_of<'a>(
         events: rates(evaluation, leader.cause)?,
     };
     Some((leader.cause, evidence))
+}
+
+/// Returns the names of the events that locate a cause, with the one that costs most first.
+pub(super) fn events_to_sample(evaluation: &Evaluation, cause: &BoundCause) -> Vec<String> {
+    let cost_without = |name: &String| {
+        let left_out = cause.events.iter().find(|(known, _)| known == name);
+        let left_out = left_out.map(|&(_, id)| Term::Event(id));
+        let formula = evaluation.metric_set.rows[cause.cost].formula.as_ref();
+        formula.map_or(f64::NAN, |formula| {
+            formula.evaluate(&|&term| match left_out {
+                Some(left_out) if left_out == term => 0.0,
+                _ => evaluation.totals.term(term),
+            })
+        })
+    };
+
+    let mut names = cause.rule.sample_events.clone();
+    names.sort_by(|a, b| cost_without(a).total_cmp(&cost_without(b)));
+    names
 }
 
 /// Returns the causes behind a node, the largest first, unless one of them has no value.

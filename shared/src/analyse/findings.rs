@@ -1,7 +1,9 @@
 //! The `finding` records of an analysis.
 
 use super::{
-    Analysis, BottleneckPath, Evaluation, bottleneck_paths, causes::cause_of, report::origin,
+    Analysis, BottleneckPath, Evaluation, bottleneck_paths,
+    causes::{cause_of, events_to_sample},
+    report::origin,
 };
 use crate::{
     event::{Purpose, Resolver},
@@ -91,12 +93,10 @@ impl Analysis<'_> {
         finding.evidence = Some(evidence);
         finding.advice = self.catalog.advice(std::slice::from_ref(&rule.name));
 
-        let events = self.locators[cause.cost].get_or_init(|| {
-            self.resolver()
-                .locators_among(&finding.origin.pmu, &rule.sample_events)
-        });
+        let names = events_to_sample(evaluation, cause);
+        let events = self.resolver().locators_among(&finding.origin.pmu, &names);
         if !events.is_empty() {
-            finding.sample_events.clone_from(events);
+            finding.sample_events = events;
         }
     }
 

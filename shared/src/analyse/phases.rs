@@ -13,10 +13,11 @@
 //! ```
 
 use super::{
-    Analysis, Estimates, Evaluation, Total, Totals, bottleneck_paths, report::origin,
-    verdict::largest_suspect,
+    Analysis, Estimates, Evaluation, Total, Totals, bottleneck_paths, causes::cause_of,
+    report::origin, verdict::largest_suspect,
 };
 use crate::record::{Phase, PhaseNode, Verdict};
+use std::slice;
 
 /// Phases are told apart down to this level. The reference group seldom sees deeper changes.
 const LEVELS: usize = 2;
@@ -174,13 +175,16 @@ impl Analysis<'_> {
             }
         }
 
+        let advice = match leader.row.map(|row| cause_of(&evaluation, row)) {
+            Some(Some((cause, _))) => self.catalog.advice(slice::from_ref(&cause.rule.name)),
+            Some(None) => self.catalog.advice(&path),
+            None => String::new(),
+        };
         Some(Phase {
             origin: origin(run.pmu, run.totals),
             share: 100.0 * run.share(members),
             verdict: leader.verdict,
-            advice: leader
-                .row
-                .map_or(String::new(), |_| self.catalog.advice(&path)),
+            advice,
             path,
             nodes,
         })

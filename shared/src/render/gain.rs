@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     catalog::SOFTWARE,
-    record::{Finding, Hotspot, Place, Verdict},
+    record::{Finding, Function, Hotspot, Place, Verdict},
 };
 
 const DEEPEST_BOUND: u8 = 3;
@@ -121,6 +121,9 @@ impl Report {
             _ => place.to_string(),
         };
 
+        if let Some((_, node, share)) = self.culprit_by_trees(finding, sampled) {
+            return Some(format!("{place}, with {share:.0}% of {node}."));
+        }
         let is_own_event = self.bottleneck_located_by(&sampled.profile).is_some();
         let whole = if is_own_event { "it" } else { "the samples" };
         Some(format!("{place}, with {:.0}% of {whole}.", hotspot.share))
@@ -143,9 +146,45 @@ impl Report {
         });
         let sampled = profiles.next()?;
 
+        if let Some((hotspot, ..)) = self.culprit_by_trees(finding, sampled) {
+            return Some((hotspot, sampled));
+        }
         let is_of_user_mode = finding.path == ["User_Code"];
         let mut hotspots = sampled.hotspots.iter();
         let hotspot = hotspots.find(|it| !(is_of_user_mode && it.module.starts_with("[kernel")))?;
         Some((hotspot, sampled))
+    }
+
+    /// Cycles alone locate some nodes, and the function with the most of them may have another
+    /// bottleneck. This gives the function that has most of the finding's node at level 2 or 1, by
+    /// the functions' own trees, with the name of that node and the function's percent of it.
+    fn culprit_by_trees<'r>(
+        &'r self,
+        finding: &Finding,
+        sampled: &'r Sampled,
+    ) -> Option<(&'r Hotspot, &'r str, f64)> {
+        // Only the hotspots of another event have cycles beside them.
+        if sampled.hotspots.iter().any(|it| it.cycles_share.is_some()) {
+            return None;
+        }
+        let mut trees = self.functions.iter();
+        let functions = &trees.find(|it| it.pmu == finding.origin.pmu)?.functions;
+        let nodes = functions.first()?.tree.nodes.iter();
+        let on_path = nodes.filter(|it| it.value.is_some() && finding.path.contains(&it.name));
+        let name = &on_path.max_by_key(|node| node.level)?.name;
+
+        let part_of = |function: &Function| {
+            let node = function.tree.nodes.iter().find(|node| node.name == *name);
+            function.share * node.and_then(|node| node.value).unwrap_or(0.0)
+        };
+        let whole: f64 = functions.iter().map(part_of).sum();
+        let culprit = functions
+            .iter()
+            .max_by(|a, b| part_of(a).total_cmp(&part_of(b)))?;
+
+        let mut hotspots = sampled.hotspots.iter();
+        let hotspot =
+            hotspots.find(|it| it.symbol == culprit.symbol && it.module == culprit.module)?;
+        (whole > 0.0).then(|| (hotspot, name.as_str(), 100.0 * part_of(culprit) / whole))
     }
 }

@@ -48,6 +48,7 @@ impl Renderer for Markdown {
         }
 
         if report.changes.is_empty() {
+            write_bottlenecks(out, report)?;
             write_results(out, &report.results)?;
             write_hotspots(out, &report.profiles)?;
         } else {
@@ -55,6 +56,25 @@ impl Renderer for Markdown {
         }
         write_notes(out, &report.notes)
     }
+}
+
+/// Writes the leading findings of the busiest tree, with their places and advice.
+fn write_bottlenecks(out: &mut Vec<u8>, report: &Report) -> io::Result<()> {
+    let mut leaders = Vec::new();
+    if let Some(finding) = report.time_findings.first() {
+        leaders.push((("Bottleneck", finding.headline_of_time()), finding));
+    } else if let Some((_, tree)) = report.results.busiest() {
+        leaders.extend(tree.leaders().iter().map(|it| (tree.headline(it), it)));
+    }
+
+    for ((kind, headline), finding) in leaders {
+        writeln!(out, "**{kind}: {}**\n", escape(&headline))?;
+        if let Some(place) = report.whereabouts(finding) {
+            writeln!(out, "Where: {}\n", escape(&place))?;
+        }
+        writeln!(out, "{}\n", escape(&finding.advice))?;
+    }
+    Ok(())
 }
 
 fn write_changes(out: &mut Vec<u8>, changes: &[Change]) -> io::Result<()> {

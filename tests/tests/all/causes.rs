@@ -65,3 +65,29 @@ fn zen_5_tells_each_cause() {
 fn neoverse_tells_each_cause() {
     check_causes("neoverse-v2");
 }
+
+#[test]
+#[ignore = "needs vpmu"]
+fn a_cause_is_located_by_the_event_that_costs_most() {
+    let files = Shell::new();
+    let traits = [("stall_l3", 0.6), ("l2_loads", 0.002), ("l3_loads", 0.012)];
+    let shell = Shell::vpmu("zen4", &workload(&files, "l3", 0.05, &traits));
+    let output = shell.run("tddrill --no-sample -- spin 0.5").ok();
+
+    let findings = output.all("finding");
+    let finding = findings.iter().find(|it| it["cause"] == "cache");
+    let events = finding.expect("a cache").texts("sample_events");
+    assert!(events[0].contains("local_ccx"), "{output}");
+}
+
+#[test]
+#[ignore = "needs the vendors' files"]
+fn code_that_hits_l2_is_not_located_by_misses_of_l2() {
+    let script = "evgen --model spr --sample --nodes Code_L2_Hit --perf";
+    let output = Shell::new().catalog().run(script).ok();
+    let events = output.stdout.to_uppercase();
+    assert!(
+        events.contains("L1I_MISS") && !events.contains("L2_MISS"),
+        "{output}"
+    );
+}

@@ -339,3 +339,32 @@ fn the_gain_is_that_of_the_line_which_the_finding_names() {
         .ok()
         .prints("At most 55% of the CPU time in those calls");
 }
+
+#[test]
+fn a_node_that_cycles_locate_is_placed_by_the_functions_own_trees() {
+    let path = ["Backend_Bound", "Core_Bound", "Ports_Utilization"];
+    let mut records = vec![
+        json!({"type": "finding", "v": 1, "path": path, "pmu": "cpu", "scope": "all",
+        "value": 28, "verdict": "clear", "advice": "", "sample_events": ["cycles"]}),
+        json!({"type": "profile", "v": 1, "event": "cycles", "pmu": "cpu", "samples": 1000,
+        "precise_ip": 0, "lost": 0, "throttled": 0}),
+    ];
+    for (symbol, share, core_bound) in [("chase", 60, 10), ("multiply", 40, 85)] {
+        records.push(
+            json!({"type": "hotspot", "v": 1, "event": "cycles", "pmu": "cpu",
+            "symbol": symbol, "module": "app", "samples": 10 * share, "share": share}),
+        );
+        records.push(
+            json!({"type": "function", "v": 1, "pmu": "cpu", "symbol": symbol,
+            "module": "app", "share": share, "nodes": [
+                {"name": "Backend_Bound", "level": 1, "value": 90},
+                {"name": "Core_Bound", "level": 2, "value": core_bound}]}),
+        );
+    }
+
+    let place = "multiply, with 85% of Core_Bound";
+    on_terminal(&lines(records.clone()), &[]).ok().prints(place);
+    on_terminal(&lines(records), &["--format", "markdown"])
+        .ok()
+        .prints(&place.replace('_', r"\_"));
+}
