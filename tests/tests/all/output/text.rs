@@ -366,5 +366,5 @@ fn a_node_that_cycles_locate_is_placed_by_the_functions_own_trees() {
     on_terminal(&lines(records.clone()), &[]).ok().prints(place);
     on_terminal(&lines(records), &["--format", "markdown"])
         .ok()
-        .prints(&place.replace('_', r"\_"));
+        .prints(place);
 }
