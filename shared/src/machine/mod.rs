@@ -236,6 +236,13 @@ impl Machine {
         cpus
     }
 
+    /// Whether some CPUs are set aside for programs that nothing should disturb.
+    pub fn has_isolated_cpus(&self) -> bool {
+        ["isolated", "nohz_full"]
+            .iter()
+            .any(|name| !self.cpu_list(name).is_empty())
+    }
+
     /// The number and the CPUs of each NUMA node. A kernel that shows none has one.
     pub fn numa_nodes(&self) -> Vec<(u32, String)> {
         let mut nodes = Vec::new();

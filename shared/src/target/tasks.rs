@@ -109,6 +109,11 @@ impl Task {
 pub(super) type Listing = Vec<(u32, Vec<Thread>)>;
 
 impl Target {
+    /// Whether the subject is processes that were running, each with all its threads.
+    pub fn is_running_processes(&self) -> bool {
+        matches!(self.subject, Subject::Tasks) && self.tasks.iter().all(|task| task.tid.is_none())
+    }
+
     /// The subject's processes with their threads, each after its parent: the command or the
     /// processes of `-p`, and all that descends from them.
     pub(crate) fn processes(&self) -> Listing {

@@ -238,8 +238,7 @@ fn a_profile_that_misses_short_processes_says_so_and_blames_no_line() {
     }
 }
 
-fn with_ping_pong_and_work() -> Shell {
-    let shell = Shell::new();
+fn with_ping_pong_and_work(shell: Shell) -> Shell {
     shell.compile("ping-pong", include_str!("../../fixtures/ping_pong.c"), &[]);
     shell.compile("work", include_str!("../../fixtures/work.c"), &[]);
     shell
@@ -248,7 +247,7 @@ fn with_ping_pong_and_work() -> Shell {
 #[test]
 #[ignore = "needs perf_event_open"]
 fn a_clock_that_is_sampled_in_bursts_still_stands_for_all_the_time() {
-    let shell = with_ping_pong_and_work();
+    let shell = with_ping_pong_and_work(Shell::new());
     let line = "tddrill --software --debug -- sh -c './ping-pong 1 rate; ./work busy 1'";
     let output = shell.run(line).ok().says("in bursts");
 
@@ -264,14 +263,27 @@ fn a_clock_that_is_sampled_in_bursts_still_stands_for_all_the_time() {
 }
 
 #[test]
-#[ignore = "needs perf_event_open"]
+#[ignore = "needs perf_event_open, and root"]
 fn a_program_that_starts_between_bursts_has_its_names() {
-    let shell = with_ping_pong_and_work();
-    let line = "sh -c './ping-pong 1 rate; ./work busy 1' &
+    // Root has the clock on whole CPUs, where a stranger runs too.
+    let line = "cp work stranger; ./stranger busy 2 &
+        sh -c './ping-pong 1 rate; ./work busy 1' &
         tddrill --software --debug -p $! -- sleep 2; wait";
 
-    let output = shell.run(line).ok().says("in bursts");
-    output.find("hotspot", &[("symbol", "busy")]);
+    for (shell, is_root) in [(Shell::new(), true), (Shell::new().unprivileged(), false)] {
+        let output = with_ping_pong_and_work(shell)
+            .run(line)
+            .ok()
+            .says("in bursts");
+        assert_eq!(output.stderr.contains("on whole CPUs"), is_root, "{output}");
+
+        output.find("hotspot", &[("symbol", "busy")]);
+        let modules = output.column("hotspot", "module");
+        assert!(
+            !modules.iter().any(|it| it.ends_with("stranger")),
+            "{output}"
+        );
+    }
 }
 
 #[test]

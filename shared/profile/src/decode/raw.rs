@@ -106,7 +106,7 @@ impl<'a> Raw<'a> {
         })
     }
 
-    pub(super) fn is_sample(&self) -> bool {
+    pub(crate) fn is_sample(&self) -> bool {
         self.kind == kind::SAMPLE
     }
 

@@ -19,6 +19,10 @@
 //! Other threads pay at each switch for every event that is on, and the side band alone takes 4% from
 //! that database. But the kernel also reports to an enabled member of a group that is off, and does
 //! not switch such a group. So their side band moves into the group of the faster clock.
+//!
+//! Even that costs a thread up to a microsecond at each switch, and takes an event for each thread
+//! and CPU. So where running processes are observed and the user may observe whole CPUs, the group
+//! is opened on those. The threads then have no event, and a `process_filter` picks their records.
 
 use super::{MOST_LATE_OPENS, RequestId, SampleRequest, Sampler, close_all};
 use crate::decode::StandIn;
@@ -126,6 +130,10 @@ impl Sampler<'_> {
 
     /// Opens the faster clock, and closes the steady one if no thread is left without a clock.
     fn replace_steady_clock(&mut self, context: &Context) -> Result<()> {
+        if let Some(id) = self.open_on_cpus(context.target) {
+            return self.hand_over(id);
+        }
+
         let threads = self.living_threads()?;
         let opens = (threads.len() * self.environment.catalog.machine.online.len()) as u64;
         let most_opens = descriptors_left().min(MOST_LATE_OPENS);
@@ -142,9 +150,33 @@ impl Sampler<'_> {
             return self.close(id);
         }
 
+        self.hand_over(id)
+    }
+
+    /// Opens the faster clock and a side band on all CPUs, if that suits the target and is allowed.
+    fn open_on_cpus(&mut self, target: &Target) -> Option<RequestId> {
+        // Whoever runs on an isolated CPU must not get our interrupts.
+        let machine = &self.environment.catalog.machine;
+        if !target.is_running_processes() || machine.has_isolated_cpus() {
+            return None;
+        }
+
+        let mut request = self.faster_clock()?;
+        request.with_side_band = true;
+        request.events[0].attr.exclude.idle = true;
+        let cpus = Subject::Cpus(machine.online.clone());
+        let id = self.add_on(&request, &cpus, &[]).ok()?;
+
+        log::debug!("the faster clock is on whole CPUs");
+        self.live.as_mut()?.threads.as_mut()?.expect_strangers();
+        Some(id)
+    }
+
+    /// Begins the bursts, and closes the events whose work their group takes over.
+    fn hand_over(&mut self, id: RequestId) -> Result<()> {
         self.begin_bursts(id)?;
-        if request.with_side_band
-            && let Some(live) = &mut self.live
+        if let Some(live) = &mut self.live
+            && live.requests[id.0].has_side_band()
         {
             live.worker.add_round(close_all([&mut live.side_band]))?;
         }

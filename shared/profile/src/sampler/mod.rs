@@ -25,6 +25,7 @@ mod late_cpus;
 mod later;
 mod open;
 mod options;
+mod process_filter;
 mod rings;
 mod synthesize;
 mod threads;
@@ -238,8 +239,9 @@ impl<'a> Sampler<'a> {
         let Some(live) = &mut self.live else {
             return Ok(());
         };
-        let round = live.rings.drain();
+        let mut round = live.rings.drain();
         if let Some(threads) = &mut live.threads {
+            threads.drop_strangers(&mut round);
             threads.observe(&round);
         }
         live.next_drain = self.environment.clock.now() + DRAIN_EVERY;

@@ -53,6 +53,10 @@ impl OpenRequest {
         needs_counter(&self.events)
     }
 
+    pub fn has_side_band(&self) -> bool {
+        self.events.contains(&dummy())
+    }
+
     /// What a decoder must know of its events.
     pub fn sampled_events(&self) -> Vec<SampledEvent> {
         let mut sampled: Vec<_> = self

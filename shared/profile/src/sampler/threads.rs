@@ -3,6 +3,7 @@
 //! An event that is added during the run has to be opened on each of them. /proc could not tell
 //! which thread started which, and its numbers differ inside a PID namespace.
 
+use super::process_filter::ProcessFilter;
 use crate::decode::{Decoder, PerfEvent, Raw, SampledEvent};
 use rustc_hash::FxHashMap;
 use shared::{analyse::LatencySums, target::Thread};
@@ -21,6 +22,8 @@ pub(super) struct ThreadTracker {
     pub exits: u64,
     /// How many of those ended in the last round.
     pub latest_exits: usize,
+    /// It is there once some event sees all that runs on its CPU.
+    filter: Option<ProcessFilter>,
 }
 
 impl ThreadTracker {
@@ -33,12 +36,26 @@ impl ThreadTracker {
             forks: 0,
             exits: 0,
             latest_exits: 0,
+            filter: None,
         }
     }
 
     pub fn add_event(&mut self, event: &SampledEvent) {
         self.decoder.add_event(event);
         self.samples.push(0);
+    }
+
+    /// Takes in that the rounds have the records of other processes too from now on.
+    pub fn expect_strangers(&mut self) {
+        self.filter.get_or_insert_default();
+    }
+
+    /// Takes the records of other processes out of a round, if it can have any.
+    pub fn drop_strangers(&mut self, round: &mut Vec<u8>) {
+        if let Some(filter) = &mut self.filter {
+            let known = self.living.keys().map(|thread| thread.pid).collect();
+            *round = filter.keep(round, &self.decoder, known);
+        }
     }
 
     /// Takes in one round of records. They come ring by ring, so a thread's exit may come before

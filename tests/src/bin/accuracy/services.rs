@@ -7,16 +7,19 @@ use tests::Shell;
 
 /// Each tool's name, its command up to the target, and its runs for each seed. The rates vary by a
 /// tenth from run to run, so a small loss takes many.
-const TOOLS: [(&str, &str, u32); 4] = [
+const TOOLS: [(&str, &str, u32); 5] = [
     ("tddrill", "tddrill --timeout 60000 -o drill.jsonl", 15),
+    ("tddrill as nobody", AS_NOBODY, 15),
     ("perf record -g", "perf record -q -g", 1),
     ("perf trace -s", "perf trace -s -o trace.txt", 1),
     ("strace -c -f", "strace -q -c -f -o strace.txt", 1),
 ];
 
+const AS_NOBODY: &str = "setpriv --reuid=nobody --regid=nogroup --clear-groups \
+                         env HOME=db ./tddrill --timeout 60000 -o /dev/null";
+
 /// PostgreSQL refuses to run as root. It listens on a socket in the scratch folder alone.
 const START_SERVER: &str = r#"
-mkdir db && chmod 755 . && chown nobody db
 as_nobody() { setpriv --reuid=nobody --regid=nogroup --clear-groups "$@"; }
 as_nobody "$PGBIN/initdb" -N -U bench -D db/data
 as_nobody "$PGBIN/pg_ctl" -D db/data -l db/log -o "-c listen_addresses= -k $PWD/db" -w start
@@ -37,6 +40,10 @@ pub fn print(cli: &Cli) {
         include_str!("../../../fixtures/ping_pong.c"),
         &[],
     );
+
+    // The tools' own folder may be closed to other users.
+    let for_nobody = "mkdir db && chown nobody db && chmod 777 . && cp $(command -v tddrill) .";
+    shell.run(for_nobody).ok();
 
     let names = TOOLS.map(|(name, ..)| name);
     println!(
