@@ -149,9 +149,13 @@ impl Report {
         if let Some((hotspot, ..)) = self.culprit_by_trees(finding, sampled) {
             return Some((hotspot, sampled));
         }
-        let is_of_user_mode = finding.path == ["User_Code"];
-        let mut hotspots = sampled.hotspots.iter();
-        let hotspot = hotspots.find(|it| !(is_of_user_mode && it.module.starts_with("[kernel")))?;
+        // The software model's samples are of both modes, and its findings of one.
+        let is_in_its_mode = |hotspot: &&Hotspot| match finding.path[0].as_str() {
+            "User_Code" => !hotspot.module.starts_with("[kernel"),
+            "Kernel_Code" => hotspot.module.starts_with("[kernel"),
+            _ => true,
+        };
+        let hotspot = sampled.hotspots.iter().find(is_in_its_mode)?;
         Some((hotspot, sampled))
     }
 

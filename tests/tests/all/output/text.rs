@@ -260,21 +260,26 @@ fn samples_are_headed_with_a_finding_about_time_on_a_cpu() {
 }
 
 #[test]
-fn user_code_is_not_placed_in_the_kernel() {
-    let samples = [
+fn user_code_and_kernel_code_are_each_placed_in_their_own_mode() {
+    let mut samples = [
         json!({"type": "profile", "precise_ip": 0, "samples": 100, "lost": 0}),
         json!({"type": "hotspot", "symbol": "unlock", "module": "[kernel.kallsyms]",
             "samples": 20, "share": 20}),
         json!({"type": "hotspot", "symbol": "parse", "module": "app", "samples": 10, "share": 10}),
     ];
-    let samples = samples.map(|mut record| {
+    for record in &mut samples {
         record["event"] = "cpu-clock".into();
         record["pmu"] = "software".into();
-        record
-    });
+    }
 
     let records = software_run(&[&["User_Code"]], &samples);
     on_terminal(&records, &[]).ok().prints("Where   parse");
+
+    samples[2]["samples"] = 30.into();
+    samples[2]["share"] = 30.into();
+    samples.swap(1, 2);
+    let records = software_run(&[&["Kernel_Code"]], &samples);
+    on_terminal(&records, &[]).ok().prints("Where   unlock");
 }
 
 #[test]
