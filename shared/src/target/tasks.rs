@@ -109,9 +109,9 @@ impl Task {
 pub(super) type Listing = Vec<(u32, Vec<Thread>)>;
 
 impl Target {
-    /// Whether the subject is processes that were running, each with all its threads.
-    pub fn is_running_processes(&self) -> bool {
-        matches!(self.subject, Subject::Tasks) && self.tasks.iter().all(|task| task.tid.is_none())
+    /// Whether the subject is processes, each with all its threads.
+    pub fn is_whole_processes(&self) -> bool {
+        self.subject.is_tasks() && self.tasks.iter().all(|task| task.tid.is_none())
     }
 
     /// The subject's processes with their threads, each after its parent: the command or the

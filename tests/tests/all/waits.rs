@@ -266,13 +266,19 @@ fn a_clock_that_is_sampled_in_bursts_still_stands_for_all_the_time() {
 #[ignore = "needs perf_event_open, and root"]
 fn a_program_that_starts_between_bursts_has_its_names() {
     // Root has the clock on whole CPUs, where a stranger runs too.
-    let line = "cp work stranger; ./stranger busy 2 &
-        sh -c './ping-pong 1 rate; ./work busy 1' &
-        tddrill --software --debug -p $! -- sleep 2; wait";
+    let program = "sh -c './ping-pong 1 rate; ./work busy 1'";
+    let attached = format!("{program} & tddrill --software --debug -p $! -- sleep 2");
+    let started = format!("tddrill --software --debug -- {program}");
 
-    for (shell, is_root) in [(Shell::new(), true), (Shell::new().unprivileged(), false)] {
+    for (shell, is_root, line) in [
+        (Shell::new(), true, &attached),
+        (Shell::new(), true, &started),
+        (Shell::new().unprivileged(), false, &attached),
+    ] {
         let output = with_ping_pong_and_work(shell)
-            .run(line)
+            .run(&format!(
+                "cp work stranger; ./stranger busy 2 & {line}; wait"
+            ))
             .ok()
             .says("in bursts");
         assert_eq!(output.stderr.contains("on whole CPUs"), is_root, "{output}");

@@ -20,8 +20,8 @@
 //! that database. But the kernel also reports to an enabled member of a group that is off, and does
 //! not switch such a group. So their side band moves into the group of the faster clock.
 //!
-//! Even that costs a thread up to a microsecond at each switch, and takes an event for each thread
-//! and CPU. So where running processes are observed and the user may observe whole CPUs, the group
+//! Either way costs a thread up to a microsecond at each switch, and takes an event for each thread
+//! and CPU. So where whole processes are observed and the user may observe whole CPUs, the group
 //! is opened on those. The threads then have no event, and a `process_filter` picks their records.
 
 use super::{MOST_LATE_OPENS, RequestId, SampleRequest, Sampler, close_all};
@@ -122,7 +122,10 @@ impl Sampler<'_> {
                 *tries_left -= 1;
                 self.replace_steady_clock(context)
             }
-            &mut Pace::Prepared(id) if switches_often => self.begin_bursts(id),
+            &mut Pace::Prepared(id) if switches_often => match self.open_on_cpus(context.target) {
+                Some(on_cpus) => self.close(id).and_then(|()| self.hand_over(on_cpus)),
+                None => self.begin_bursts(id),
+            },
             Pace::Steady { .. } | Pace::Prepared(_) => Ok(()),
             Pace::Bursts(_) => self.switch_burst(),
         }
@@ -157,7 +160,7 @@ impl Sampler<'_> {
     fn open_on_cpus(&mut self, target: &Target) -> Option<RequestId> {
         // Whoever runs on an isolated CPU must not get our interrupts.
         let machine = &self.environment.catalog.machine;
-        if !target.is_running_processes() || machine.has_isolated_cpus() {
+        if !target.is_whole_processes() || machine.has_isolated_cpus() {
             return None;
         }
 

@@ -380,6 +380,9 @@ impl Probe for Sampler<'_> {
         let next_drain = self.live.as_ref().map(|live| live.next_drain);
         if cause == WakeCause::Descriptor || next_drain.is_some_and(|due| due <= clock.now()) {
             self.drain()?;
+            if let Some(threads) = self.live.as_mut().and_then(|live| live.threads.as_mut()) {
+                threads.recover(|| context.target.threads());
+            }
             if self.options.role == Role::Main {
                 context.sink.progress(context.target.elapsed(clock), &[]);
             } else if let (CpuRoom::Crowded, Some(live)) =

@@ -7,7 +7,7 @@ use super::process_filter::ProcessFilter;
 use crate::decode::{Decoder, PerfEvent, Raw, SampledEvent};
 use rustc_hash::FxHashMap;
 use shared::{analyse::LatencySums, target::Thread};
-use std::{cmp::Reverse, ops::Range};
+use std::{cmp::Reverse, mem, ops::Range};
 
 pub(super) struct ThreadTracker {
     decoder: Decoder,
@@ -24,6 +24,8 @@ pub(super) struct ThreadTracker {
     pub latest_exits: usize,
     /// It is there once some event sees all that runs on its CPU.
     filter: Option<ProcessFilter>,
+    /// A full ring may have dropped a fork.
+    has_lost_records: bool,
 }
 
 impl ThreadTracker {
@@ -37,6 +39,7 @@ impl ThreadTracker {
             exits: 0,
             latest_exits: 0,
             filter: None,
+            has_lost_records: false,
         }
     }
 
@@ -58,6 +61,16 @@ impl ThreadTracker {
         }
     }
 
+    /// After a loss, takes in the threads that `list` gives. A child whose fork was lost would be
+    /// taken for a stranger for good.
+    pub fn recover(&mut self, list: impl FnOnce() -> Vec<Thread>) {
+        if mem::take(&mut self.has_lost_records) && self.filter.is_some() {
+            for thread in list() {
+                self.living.entry(thread).or_default();
+            }
+        }
+    }
+
     /// Takes in one round of records. They come ring by ring, so a thread's exit may come before
     /// its fork, and the exits are left to the end.
     pub fn observe(&mut self, round: &[u8]) {
@@ -68,6 +81,7 @@ impl ThreadTracker {
                     self.forks += 1;
                     self.living.entry(Thread { pid, tid }).or_default();
                 }
+                Some(PerfEvent::RingFull { .. }) => self.has_lost_records = true,
                 Some(PerfEvent::Exit { pid, tid }) => exited.push(Thread { pid, tid }),
                 Some(PerfEvent::Sample(sample)) => {
                     self.samples[sample.event] += 1;
