@@ -8,8 +8,10 @@ use std::{
 };
 
 fn vendor_folder() -> PathBuf {
-    Path::new(&env::var_os("TDTOOLS_MATERIAL").expect("TDTOOLS_MATERIAL must name the material"))
-        .join("vendor")
+    Path::new(
+        &std::env::var_os("TDTOOLS_MATERIAL").expect("TDTOOLS_MATERIAL must name the material"),
+    )
+    .join("vendor")
 }
 
 /// Each CPU that has a built-in tree, without the vendors' files, and with them.
