@@ -171,7 +171,11 @@ impl Sampler<'_> {
         let id = self.add_on(&request, &cpus, &[]).ok()?;
 
         log::debug!("the faster clock is on whole CPUs");
-        self.live.as_mut()?.threads.as_mut()?.expect_strangers();
+        self.live
+            .as_mut()?
+            .threads
+            .as_mut()?
+            .expect_other_processes();
         Some(id)
     }
 

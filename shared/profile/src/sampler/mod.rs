@@ -241,7 +241,7 @@ impl<'a> Sampler<'a> {
         };
         let mut round = live.rings.drain();
         if let Some(threads) = &mut live.threads {
-            threads.drop_strangers(&mut round);
+            threads.drop_other_processes(&mut round);
             threads.observe(&round);
         }
         live.next_drain = self.environment.clock.now() + DRAIN_EVERY;

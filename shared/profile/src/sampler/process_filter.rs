@@ -103,7 +103,7 @@ mod tests {
             [name(8), fork(7, 8), sample(8)].concat()
         );
 
-        // An id that a stranger had is of no use to the child that gets it later.
+        // An id that another process had is of no use to the child that gets it later.
         assert_eq!(keep(&[fork(8, 11)], &[7, 8]), fork(8, 11));
         assert_eq!(keep(&[fork(8, 9)], &[7, 8, 11]), fork(8, 9));
     }

@@ -49,12 +49,12 @@ impl ThreadTracker {
     }
 
     /// Takes in that the rounds have the records of other processes too from now on.
-    pub fn expect_strangers(&mut self) {
+    pub fn expect_other_processes(&mut self) {
         self.filter.get_or_insert_default();
     }
 
     /// Takes the records of other processes out of a round, if it can have any.
-    pub fn drop_strangers(&mut self, round: &mut Vec<u8>) {
+    pub fn drop_other_processes(&mut self, round: &mut Vec<u8>) {
         if let Some(filter) = &mut self.filter {
             let known = self.living.keys().map(|thread| thread.pid).collect();
             *round = filter.keep(round, &self.decoder, known);
@@ -62,7 +62,7 @@ impl ThreadTracker {
     }
 
     /// After a loss, takes in the threads that `list` gives. A child whose fork was lost would be
-    /// taken for a stranger for good.
+    /// taken for another program's for good.
     pub fn recover(&mut self, list: impl FnOnce() -> Vec<Thread>) {
         if mem::take(&mut self.has_lost_records) && self.filter.is_some() {
             for thread in list() {
