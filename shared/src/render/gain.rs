@@ -21,6 +21,13 @@ const DEEPEST_BOUND: u8 = 3;
 /// These nodes are the work itself, and less work saves the stalls that come with it too.
 const USEFUL_WORK: [&str; 2] = ["Retiring", "User_Code"];
 
+/// The kernel and its modules are named in brackets, as in `[xfs]`. So are these, which are neither.
+const NOT_KERNEL: [&str; 4] = ["[vdso]", "[vdso32]", "[vsyscall]", "[unknown]"];
+
+fn is_in_kernel(hotspot: &Hotspot) -> bool {
+    hotspot.module.starts_with('[') && !NOT_KERNEL.contains(&hotspot.module.as_str())
+}
+
 impl Finding {
     /// Splits the advice after the sentence that names the finding's line, if it opens with one.
     pub(super) fn place_and_advice(&self) -> (Option<&str>, &str) {
@@ -151,8 +158,8 @@ impl Report {
         }
         // The software model's samples are of both modes, and its findings of one.
         let is_in_its_mode = |hotspot: &&Hotspot| match finding.path[0].as_str() {
-            "User_Code" => !hotspot.module.starts_with("[kernel"),
-            "Kernel_Code" => hotspot.module.starts_with("[kernel"),
+            "User_Code" => !is_in_kernel(hotspot),
+            "Kernel_Code" => is_in_kernel(hotspot),
             _ => true,
         };
         let hotspot = sampled.hotspots.iter().find(is_in_its_mode)?;

@@ -280,6 +280,9 @@ fn user_code_and_kernel_code_are_each_placed_in_their_own_mode() {
     samples.swap(1, 2);
     let records = software_run(&[&["Kernel_Code"]], &samples);
     on_terminal(&records, &[]).ok().prints("Where   unlock");
+
+    let records = records.replace("[kernel.kallsyms]", "[xfs]");
+    on_terminal(&records, &[]).ok().prints("Where   unlock");
 }
 
 #[test]
